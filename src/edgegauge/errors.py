@@ -1,0 +1,17 @@
+"""Errors that reach the user as a message, never as a traceback."""
+
+
+class EdgegaugeError(Exception):
+    """Base class. The text names the thing, the cause and the next step."""
+
+
+class InputError(EdgegaugeError):
+    """Bad usage or an unreadable input. The command line exits with 2."""
+
+
+class TargetError(EdgegaugeError):
+    """The target, or the link to it, failed. No single candidate is to blame."""
+
+
+class InstallError(EdgegaugeError):
+    """`edgegauge install` could not make its environment."""

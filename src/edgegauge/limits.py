@@ -1,0 +1,28 @@
+"""The stated limits. docs/models.md lists them for users."""
+
+MIB = 2**20
+GIB = 2**30
+
+# Weights included. Protobuf and FlatBuffers stop at 2 GiB; the rest lies in external data.
+MODEL_BYTES = 16 * GIB
+# One input tensor. A batch of 64 float images of 1024 x 1024 is 768 MiB.
+TENSOR_BYTES = 1 * GIB
+# All the samples that a worker holds. Fewer samples are used when they would exceed this.
+SAMPLE_SET_BYTES = 256 * MIB
+# Samples taken from a folder. They are there to check outputs, not to measure accuracy.
+USER_SAMPLES = 64
+# Numbers as text are parsed in memory.
+TEXT_FILE_BYTES = 256 * MIB
+THREADS = 256
+RUNS = 10_000_000
+
+CALL_SECONDS = 60.0
+READ_SECONDS = 300.0
+CONVERT_SECONDS = 1800.0
+
+
+def describe_bytes(count: float) -> str:
+    for unit, size in (("GiB", GIB), ("MiB", MIB), ("KiB", 1024)):
+        if count >= size:
+            return f"{count / size:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{count:.0f} bytes"
