@@ -1,0 +1,178 @@
+"""What a runtime's adapter declares, and what it implements.
+
+An adapter is one file with a `RUNTIME` declaration. It imports its runtime only inside methods, so
+the controller can read the declaration without loading the runtime. It holds no clock.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from edgegauge.worker.tensors import Sample
+
+__all__ = [
+    "SWITCH",
+    "Adapter",
+    "Backend",
+    "FallbackError",
+    "Job",
+    "Option",
+    "Placement",
+    "Reference",
+    "Runtime",
+    "Sample",
+    "UnsupportedError",
+]
+
+SWITCH = ("on", "off")
+
+
+class UnsupportedError(Exception):
+    """This runtime cannot take this model or these settings."""
+
+
+class FallbackError(Exception):
+    """None of the model would run on the backend that was asked for."""
+
+
+class Option(NamedTuple):
+    name: str
+    help: str
+    choices: tuple[str, ...] = ()
+    default: str | None = None
+    # Empty: every backend.
+    backends: tuple[str, ...] = ()
+    # Where there are no choices: "file" (exists on the host), "count" or "text".
+    kind: str = "text"
+
+
+class Backend(NamedTuple):
+    name: str
+    help: str
+    # "cpu", "gpu" or "npu". Turns are longer off the CPU, to let clocks rise.
+    device: str = "cpu"
+    sets_threads: bool = True
+    # The device admits one process at a time.
+    exclusive: bool = False
+    # Shown by `doctor` when the backend does not work.
+    remedy: str = ""
+
+
+class Reference(NamedTuple):
+    """One way to get the expected outputs of a model in this runtime's own format."""
+
+    backend: str
+    options: tuple[tuple[str, str], ...] = ()
+    # Whether the options select other kernels than the backend's usual ones. If they do not,
+    # agreement with a candidate on the same backend proves nothing.
+    other_kernels: bool = False
+
+
+class Job(NamedTuple):
+    model: str
+    backend: str
+    # None leaves the choice to the runtime.
+    threads: int | None
+    options: dict[str, str]
+    # A first sample, in the file's order. It fixes the shapes.
+    inputs: Sample
+    # The file's outputs, in its order.
+    outputs: list[str]
+    # Kept between workers of one candidate, for compile and weight caches.
+    cache_folder: str
+    # Tensor name: its batch axis, for a runtime that keeps the batch apart from the shape.
+    batch_axes: dict[str, int]
+
+
+class Placement(NamedTuple):
+    """What really applied. None where the runtime cannot tell."""
+
+    backend: str
+    precision: str | None = None
+    threads: int | None = None
+    delegated: int | None = None
+    total: int | None = None
+    device: str | None = None
+    options: tuple[tuple[str, str], ...] = ()
+
+
+class Adapter(ABC):
+    # Whether a call may overwrite its inputs. They are then set again before each call, untimed.
+    overwrites_inputs = False
+    # Runs once, and returns when the outputs are readable. `prepare` sets it to the runtime's
+    # cheapest call, with no Python frame in between where that is possible.
+    invoke: Callable[[], object]
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @staticmethod
+    @abstractmethod
+    def import_runtime() -> str:
+        """Imports the runtime, so that no load time includes it, and returns its version."""
+
+    @abstractmethod
+    def load(self) -> None:
+        """Reads the model."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Fixes the shapes, compiles, allocates, and sets `invoke`."""
+
+    @abstractmethod
+    def set_inputs(self, sample: Sample) -> None: ...
+
+    @abstractmethod
+    def read_outputs(self) -> Sample:
+        """Copies of the last call's outputs, under the names in `job.outputs`."""
+
+    @abstractmethod
+    def placement(self) -> Placement:
+        """Reads back where and how the model runs, or raises FallbackError."""
+
+    def reset(self) -> None:
+        """Forgets all state. Loading again is the one way that every runtime gets right."""
+        self.load()
+        self.prepare()
+
+
+class Runtime(NamedTuple):
+    name: str
+    title: str
+    # The top-level module, and the distribution that provides it.
+    module: str
+    package: str
+    # How to get it, as a command or a sentence.
+    install: str
+    # The formats it reads, the preferred one first.
+    formats: tuple[str, ...]
+    backends: tuple[Backend, ...]
+    # Tried in order when the user names no backend.
+    default_backends: tuple[str, ...]
+    adapter: Callable[[Job], Adapter]
+    import_runtime: Callable[[], str]
+    options: tuple[Option, ...] = ()
+    # Plainest first. Only for the runtime that owns `formats[0]`.
+    references: tuple[Reference, ...] = ()
+    # Set before the import. This is where telemetry is switched off.
+    environment: tuple[tuple[str, str], ...] = ()
+    # Backend names matching this pattern are passed on as accelerators, though not listed.
+    other_backends: str | None = None
+    # Finds the device's name in what the runtime logs while loading.
+    device_in_log: str | None = None
+    # Unless the user names the runtime, larger models get no row for it.
+    suits_up_to_bytes: int | None = None
+
+
+def load_declaration(path: str) -> Runtime:
+    name = "edgegauge_adapter_" + "".join(c if c.isalnum() else "_" for c in path)
+    if name not in sys.modules:
+        module = sys.modules[name] = type(sys)(name)
+        module.__file__ = path
+        importlib.machinery.SourceFileLoader(name, path).exec_module(module)
+    runtime: Runtime = sys.modules[name].RUNTIME
+    return runtime

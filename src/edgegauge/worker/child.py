@@ -1,0 +1,97 @@
+"""One process owned by the supervisor: its pipes, its log, and pausing and killing it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+
+from edgegauge.worker.protocol import READ_BYTES, FrameReader
+
+LOG_TAIL_BYTES = 32 << 10
+PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
+
+
+class Child:
+    def __init__(
+        self, argv: list[str], env: dict[str, str], folder: str | None, *, speaks_protocol: bool
+    ) -> None:
+        self._process = subprocess.Popen(
+            argv,
+            env={**os.environ, **env},
+            cwd=folder,
+            stdin=subprocess.PIPE if speaks_protocol else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            preexec_fn=_detach,
+        )
+        assert self._process.stdout and self._process.stderr
+        self.stdin = self._process.stdin.fileno() if self._process.stdin else -1
+        self.stdout = self._process.stdout.fileno()
+        self.stderr = self._process.stderr.fileno()
+        for descriptor in (self.stdin, self.stdout, self.stderr):
+            if descriptor >= 0:
+                os.set_blocking(descriptor, False)
+        self.frames = FrameReader(expect_handshake=True)
+        self.log_bytes = 0
+        self.log_open = True
+        self._log = b""
+
+    def read_log(self) -> None:
+        try:
+            data = os.read(self.stderr, READ_BYTES)
+        except BlockingIOError:
+            return
+        self.log_open = bool(data)
+        self.log_bytes += len(data)
+        self._log = (self._log + data)[-LOG_TAIL_BYTES:]
+
+    def take_log(self) -> str:
+        """The end of what the process has printed since this was last called."""
+        self.read_log()
+        log, self._log = self._log, b""
+        return log.decode("utf-8", "replace")
+
+    def pause(self) -> None:
+        """Returns only when the process has stopped, so that the next turn has the machine."""
+        self._signal(signal.SIGSTOP)
+        if self._process.returncode is None:
+            _, status = os.waitpid(self._process.pid, os.WUNTRACED)
+            if not os.WIFSTOPPED(status):
+                self._process.returncode = os.waitstatus_to_exitcode(status)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def exit_status(self, wait_seconds: float) -> int | None:
+        """Negative for a signal; None if the process is still there."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(wait_seconds)
+        return self._process.returncode
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
+            if pipe:
+                pipe.close()
+
+    def _signal(self, number: int) -> None:
+        # The whole group, since drivers and converters start helpers of their own.
+        # macOS answers EPERM for a group that holds only zombies.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+
+def _detach() -> None:
+    os.setpgid(0, 0)
+    if sys.platform == "linux":
+        # Covers a supervisor that is itself killed, when nobody is left to clean up.
+        _LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,0 +1,38 @@
+"""The one timing loop. Every runtime's figures come from these lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter_ns
+
+from edgegauge.worker.adapter import Adapter
+from edgegauge.worker.tensors import Sample
+
+
+def time_once(action: Callable[[], object]) -> int:
+    start = perf_counter_ns()
+    action()
+    return perf_counter_ns() - start
+
+
+def time_calls(adapter: Adapter, sample: Sample, calls: int) -> list[int]:
+    """Nanoseconds for each call, from inputs in place to outputs readable."""
+    invoke, clock, refill = adapter.invoke, perf_counter_ns, adapter.overwrites_inputs
+    times = [0] * calls
+    for index in range(calls):
+        if refill or not index:
+            adapter.set_inputs(sample)
+        start = clock()
+        invoke()
+        times[index] = clock() - start
+    return times
+
+
+def time_copies(adapter: Adapter, sample: Sample, calls: int) -> list[int]:
+    """Nanoseconds to copy the inputs in and the outputs out, around each of `calls` real calls."""
+    times = []
+    for _ in range(calls):
+        copying_in = time_once(lambda: adapter.set_inputs(sample))
+        adapter.invoke()
+        times.append(copying_in + time_once(adapter.read_outputs))
+    return times

@@ -1,0 +1,121 @@
+"""A worker's answers to requests. It obeys, and decides nothing."""
+
+from __future__ import annotations
+
+import os
+import time
+
+import numpy as np
+
+from edgegauge.worker import loop, memory
+from edgegauge.worker.adapter import (
+    Adapter,
+    FallbackError,
+    Job,
+    UnsupportedError,
+    load_declaration,
+)
+from edgegauge.worker.protocol import Frame
+from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
+
+
+class Session:
+    _adapter: Adapter
+
+    def __init__(self, adapter_path: str) -> None:
+        self._runtime = load_declaration(adapter_path)
+        self._samples: list[Sample] = []
+        self._stage = ""
+
+    def answer(self, request: Frame) -> Frame:
+        handlers = {
+            "hello": self._hello,
+            "inputs": self._inputs,
+            "load": self._load,
+            "infer": self._infer,
+            "turn": self._turn,
+            "copies": self._copies,
+            "outputs": self._outputs,
+        }
+        self._stage = "run"
+        try:
+            return handlers[request["op"]](request)
+        except FallbackError as error:
+            return Frame(error="fallback", reason=str(error))
+        except UnsupportedError as error:
+            return Frame(error="unsupported", reason=str(error))
+        except Exception as error:
+            reason = str(error) or type(error).__name__
+            return Frame(error="failed", stage=self._stage, reason=reason)
+
+    def _hello(self, request: Frame) -> Frame:
+        self._stage = "import"
+        os.environ.update(self._runtime.environment)
+        return Frame(version=self._runtime.import_runtime())
+
+    def _inputs(self, request: Frame) -> Frame:
+        self._samples = unpack_samples(request)
+        return Frame()
+
+    def _load(self, request: Frame) -> Frame:
+        job = Job(
+            model=request["model"],
+            backend=request["backend"],
+            threads=request.integer("threads"),
+            options=request.get_group("option"),
+            inputs=self._samples[0],
+            outputs=request.get_list("output"),
+            cache_folder=request["cache_folder"],
+            batch_axes={
+                name: int(axis)
+                for axis, name in (line.split(" ", 1) for line in request.get_list("batch_axis"))
+            },
+        )
+        idle_bytes = memory.start_watching()
+        self._stage = "load"
+        adapter = self._adapter = self._runtime.adapter(job)
+        load_ns = loop.time_once(adapter.load)
+        prepare_ns = loop.time_once(adapter.prepare)
+        placement = adapter.placement()
+        self._stage = "run"
+        (first_ns,) = loop.time_calls(adapter, job.inputs, 1)
+        peak_bytes = memory.peak_bytes()
+        reply = Frame(
+            load_ns=load_ns,
+            prepare_ns=prepare_ns,
+            first_ns=first_ns,
+            idle_bytes=idle_bytes,
+            peak_bytes=peak_bytes,
+            backend=placement.backend,
+            precision=placement.precision,
+            threads=placement.threads,
+            delegated=placement.delegated,
+            total=placement.total,
+            device=placement.device,
+        )
+        return reply.put_group("option", dict(placement.options))
+
+    def _infer(self, request: Frame) -> Frame:
+        first, results = int(request["first"]), []
+        for sample in self._samples[first : first + int(request["count"])]:
+            if request.flag("reset"):
+                self._adapter.reset()
+            for _ in range(int(request["steps"])):
+                self._adapter.set_inputs(sample)
+                self._adapter.invoke()
+            results.append(self._adapter.read_outputs())
+        return pack_samples(Frame(), results)
+
+    def _turn(self, request: Frame) -> Frame:
+        sample, calls = self._samples[int(request["sample"])], int(request["calls"])
+        wall, cpu = time.perf_counter_ns(), time.process_time_ns()
+        times = loop.time_calls(self._adapter, sample, calls)
+        cpu, wall = time.process_time_ns() - cpu, time.perf_counter_ns() - wall
+        return Frame(np.array(times, "<i8").tobytes(), wall_ns=wall, cpu_ns=cpu)
+
+    def _copies(self, request: Frame) -> Frame:
+        sample, calls = self._samples[int(request["sample"])], int(request["calls"])
+        return Frame(np.array(loop.time_copies(self._adapter, sample, calls), "<i8").tobytes())
+
+    def _outputs(self, request: Frame) -> Frame:
+        return pack_samples(Frame(), [self._adapter.read_outputs()])

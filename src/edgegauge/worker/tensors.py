@@ -1,0 +1,65 @@
+"""Named tensors inside a frame: one header line each, raw little-endian values in the body."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from edgegauge.worker.protocol import Frame
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+else:
+    Array = np.ndarray  # numpy.typing costs every worker 20 ms to import
+
+# One value for each input, or for each output, of a model.
+Sample = dict[str, Array]
+
+STRING = "string"
+
+
+def pack_samples(frame: Frame, samples: Sequence[Sample]) -> Frame:
+    lines, chunks = [], []
+    for index, sample in enumerate(samples):
+        for name, array in sample.items():
+            dtype, data = _encode(array)
+            shape = ",".join(map(str, array.shape))
+            lines.append(f"{index} {dtype} [{shape}] {len(data)} {name}")
+            chunks.append(data)
+    frame["samples"] = len(samples)
+    frame.body = b"".join(chunks)
+    return frame.put_list("tensor", lines)
+
+
+def unpack_samples(frame: Frame) -> list[Sample]:
+    samples: list[Sample] = [{} for _ in range(int(frame["samples"]))]
+    body, offset = memoryview(frame.body), 0
+    for line in frame.get_list("tensor"):
+        index, dtype, shape, size, name = line.split(" ", 4)
+        values = _decode(dtype, body[offset : offset + int(size)])
+        samples[int(index)][name] = values.reshape([int(n) for n in shape[1:-1].split(",") if n])
+        offset += int(size)
+    return samples
+
+
+def _encode(array: Array) -> tuple[str, bytes]:
+    if array.dtype.kind not in "OSUT":
+        return array.dtype.name, array.tobytes()
+    texts = [text if isinstance(text, bytes) else str(text).encode() for text in array.flat]
+    return STRING, b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+
+
+def _decode(dtype: str, data: memoryview) -> Array:
+    if dtype != STRING:
+        # The copy is aligned and writable, which runtimes assume of their inputs.
+        return np.frombuffer(data, dtype).copy()
+    texts, offset = [], 0
+    while offset < len(data):
+        end = offset + 4 + int.from_bytes(data[offset : offset + 4], "little")
+        texts.append(bytes(data[offset + 4 : end]))
+        offset = end
+    return np.array(texts, dtype=object)
