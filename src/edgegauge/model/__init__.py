@@ -1,0 +1,1 @@
+"""File formats, and the facts read from a model without running it."""

@@ -1,0 +1,109 @@
+"""What is known of a model without running it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# A size, or the name of a dynamic dimension ("?" where the file gives it none).
+Dimension = int | str
+UNNAMED = "?"
+
+Format = Literal["tflite", "onnx", "mnn", "ncnn"]
+Layout = Literal["NHWC", "NCHW", "HWC", "CHW"]
+# "hybrid" is float activations with integer weights.
+Arithmetic = Literal["fp32", "fp16", "hybrid", "int16", "int8"]
+
+
+class Quantization(Struct, frozen=True):
+    """real = (stored - zero_point) * scale"""
+
+    scale: float
+    zero_point: int
+
+
+class Role(Struct, frozen=True):
+    """What the graph does with an input, which decides the values that are valid for it."""
+
+    kind: Literal["values", "picture", "index", "mask", "shape", "fixed", "length", "state"]
+    # index: 0 <= value < limit.
+    limit: int | None = None
+    # fixed: the values. shape: the trailing sizes of a shape that the consumer accepts.
+    values: tuple[int, ...] = ()
+
+
+class Tensor(Struct, frozen=True):
+    name: str
+    dtype: str
+    # None where the file does not even give the rank.
+    shape: tuple[Dimension, ...] | None
+    # The sizes that a .tflite file stores for its dynamic dimensions.
+    stored_shape: tuple[int, ...] | None = None
+    # Its name in the signature.
+    alias: str | None = None
+    quantization: Quantization | None = None
+    layout: Layout | None = None
+    role: Role | None = None
+    # For a runtime that keeps the batch apart from the shape, where it is above 1.
+    batch_axis: int | None = None
+    # From metadata: real = (pixel - mean) / std, for pixels from 0 to 255.
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+
+    def describe(self) -> str:
+        return describe_tensor(self.dtype, self.shape)
+
+
+class SpecialOperator(Struct, frozen=True):
+    """An operator that a stock runtime may not have."""
+
+    name: str
+    kind: Literal["custom", "flex", "edgetpu", "ethos-u"]
+
+
+class Defect(Struct, frozen=True):
+    """A flaw of the export that edgegauge can repair in a copy."""
+
+    kind: Literal["weights-as-inputs", "quantized-dimension"]
+    description: str
+    # Whether runtimes refuse the file, as opposed to running it slowly.
+    blocks_loading: bool = False
+
+
+class Companion(Struct, frozen=True):
+    """Another file that belongs to the model, relative to the model's folder."""
+
+    location: str
+    least_bytes: int = 0
+
+
+class Facts(Struct, kw_only=True):
+    format: Format
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    operators: dict[str, int]
+    arithmetic: Arithmetic = "fp32"
+    parameters: int | None = None
+    # For one call with the default shapes. None where the file does not hold the shapes.
+    multiply_accumulates: int | None = None
+    signatures: list[str] = []
+    # The one that `inputs` and `outputs` describe.
+    signature: str | None = None
+    stateful: bool = False
+    random: bool = False
+    # "ranking": it ends in a sorted list, as a detector does. "argmax": it picks maxima.
+    selection: Literal["ranking", "argmax"] | None = None
+    has_weights: bool = True
+    special_operators: list[SpecialOperator] = []
+    defects: list[Defect] = []
+    companions: list[Companion] = []
+    metadata: dict[str, str] = {}
+    packed_files: list[str] = []
+    labels: list[str] = []
+
+
+class DamagedModelError(Exception):
+    """The text says what is wrong with the file, without naming it."""
+
+
+def describe_tensor(dtype: str, shape: tuple[Dimension, ...] | None) -> str:
+    return f"{dtype}[{'...' if shape is None else ','.join(map(str, shape))}]"

@@ -1,0 +1,79 @@
+"""Facts of an .mnn file. Field numbers are those of MNN's schema."""
+
+from collections import Counter
+from typing import Any
+
+from edgegauge.model.facts import UNNAMED, DamagedModelError, Facts, Tensor
+from edgegauge.model.flat_table import FlatTable
+from edgegauge.model.graph import Graph, is_random, selection_of
+from edgegauge.model.mnn_operators import operator_name
+from edgegauge.model.roles import with_role
+
+NET_OPERATORS, NET_OUTPUT_NAMES, NET_TENSOR_NAMES = 3, 4, 7
+OP_INPUTS, OP_PARAMETERS, OP_OUTPUTS, OP_TYPE = 0, 2, 4, 5
+INPUT_DIMS, INPUT_DTYPE = 0, 1
+CONVOLUTION_WEIGHTS, CONVOLUTION_BIAS, CONVOLUTION_QUANTIZED, CONVOLUTION_INT8 = 1, 2, 3, 4
+CONVOLUTION_EXTERNAL = 6
+CONSTANT_FLOATS = 7
+CONVOLUTIONS = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise")
+# MNN computes in 32 bits whatever the source said.
+DTYPES = {
+    1: "float32", 2: "float32", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string",
+    9: "int32", 10: "int32", 11: "int8", 12: "uint8", 19: "float32",
+}  # fmt: skip
+
+
+def read(data: Any) -> Facts:
+    net = FlatTable.root(data)
+    names = net.texts(NET_TENSOR_NAMES)
+    operators = [
+        (operator_name(op.scalar(OP_TYPE, "int32")), op) for op in net.tables(NET_OPERATORS)
+    ]
+    inputs = [_input(op, names) for name, op in operators if name == "Input"]
+    if not inputs:
+        raise DamagedModelError("it has no input operator")
+    consumed = {index for _, op in operators for index in op.array(OP_INPUTS, "<i4").tolist()}
+    ends = [
+        names[index]
+        for name, op in operators
+        for index in op.array(OP_OUTPUTS, "<i4").tolist()
+        if index not in consumed and name not in ("Input", "Const")
+    ]
+    counts = dict(Counter(name for name, _ in operators if name not in ("Input", "Const")))
+    tables = [(name, table) for name, op in operators if (table := op.table(OP_PARAMETERS))]
+    convolutions = [table for name, table in tables if name in CONVOLUTIONS]
+    stored_elsewhere = (CONVOLUTION_QUANTIZED, CONVOLUTION_INT8, CONVOLUTION_EXTERNAL)
+    opaque = [any(table.has(field) for field in stored_elsewhere) for table in convolutions]
+    weights = [len(table.array(CONVOLUTION_WEIGHTS, "<f4")) for table in convolutions]
+    parameters = (
+        sum(weights)
+        + sum(len(table.array(CONVOLUTION_BIAS, "<f4")) for table in convolutions)
+        + sum(len(table.array(CONSTANT_FLOATS, "<f4")) for name, table in tables if name == "Const")
+    )
+    # A convolution may also take its weights as a second input.
+    fed = any(
+        name in CONVOLUTIONS and len(op.array(OP_INPUTS, "<i4")) > 1 for name, op in operators
+    )
+    has_weights = not convolutions or any(weights) or any(opaque) or fed
+    is_int8 = any("Int8" in name or "Quantized" in name for name in counts)
+    return Facts(
+        format="mnn",
+        inputs=[with_role(tensor, Graph()) for tensor in inputs],
+        outputs=[Tensor(name, "unknown", None) for name in net.texts(NET_OUTPUT_NAMES) or ends],
+        operators=counts,
+        arithmetic="int8" if is_int8 else "hybrid" if any(opaque) else "fp32",
+        parameters=parameters if has_weights and not any(opaque) else None,
+        random=is_random(counts),
+        selection=selection_of(counts),
+        has_weights=has_weights,
+    )
+
+
+def _input(op: FlatTable, names: list[str]) -> Tensor:
+    table = op.table(OP_PARAMETERS)
+    if table is None:
+        raise DamagedModelError("an input has no description")
+    sizes = table.array(INPUT_DIMS, "<i4").tolist()
+    shape = tuple(size if size > 0 else UNNAMED for size in sizes)
+    dtype = DTYPES.get(table.scalar(INPUT_DTYPE, "int32", default=1), "unknown")
+    return Tensor(names[op.array(OP_OUTPUTS, "<i4")[0]], dtype, shape)

@@ -1,0 +1,161 @@
+"""Works out what each input is for, from how the graph uses it and, failing that, from its name."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from edgegauge.model.facts import Dimension, Layout, Role, Tensor
+from edgegauge.model.graph import Graph, Node
+
+# They move or retype their first input's values without changing them.
+KEEP_VALUES = {
+    "broadcastto", "cast", "expand", "expanddims", "flatten", "gather", "gathernd", "identity",
+    "pad", "reshape", "slice", "split", "splitv", "squeeze", "stridedslice", "tile", "transpose",
+    "unpack", "unsqueeze",
+}  # fmt: skip
+# Any input's values may come out. Negative indices are often wrapped with a select.
+MIX_VALUES = {"concat", "concatenation", "pack", "select", "selectv2", "where", "maximum", "max"}
+# Operator: pairs of (position of the indices, position of the table that they index).
+LOOKUPS = {
+    "gather": ((1, 0),),
+    "gatherelements": ((1, 0),),
+    "scatterelements": ((1, 0),),
+    "gatherblockquantized": ((1, 0),),
+    "embeddinglookup": ((0, 1),),
+    "embedlayernormalization": ((0, 2), (1, 4), (8, 3)),
+    "qembedlayernormalization": ((0, 2), (1, 4)),
+}
+# Operator: the position of an input that gives the shape of its result.
+SHAPE_ARGUMENTS = {
+    "reshape": 1, "expand": 1, "broadcastto": 1, "fill": 0, "constantofshape": 0, "resize": 3,
+    "resizebilinear": 1, "resizenearestneighbor": 1,
+}  # fmt: skip
+PICTURE_CHANNELS = (1, 3, 4)
+SMALLEST_PICTURE_SIDE = 16
+SPEECH_SAMPLE_RATE = 16000
+
+
+def with_role(tensor: Tensor, graph: Graph, key: str | None = None) -> Tensor:
+    """`key` is the tensor's name in `graph`, where that differs from its own."""
+    layout = picture_layout(tensor.shape) if tensor.dtype not in ("bool", "string") else None
+    role = _from_graph(graph, key or tensor.name)
+    if role is None or (role.kind == "shape" and "int" not in tensor.dtype):
+        role = _from_name(tensor)
+    if role is None and layout and tensor.dtype not in ("int32", "int64"):
+        return replace(tensor, layout=layout, role=Role("picture"))
+    return replace(tensor, role=role or Role("values"))
+
+
+def picture_layout(shape: tuple[Dimension, ...] | None) -> Layout | None:
+    def is_side(size: Dimension) -> bool:
+        return isinstance(size, str) or size >= SMALLEST_PICTURE_SIDE
+
+    if shape is None or len(shape) not in (3, 4):
+        return None
+    first, middle, last = shape[-3:]
+    batched = len(shape) == 4
+    # [1, frames, features] is a sequence far more often than a grey picture, unless it is square.
+    is_square = isinstance(middle, int) and middle in (first, last)
+    channels = PICTURE_CHANNELS if batched or is_square else (3,)
+    if last in channels and is_side(first) and is_side(middle):
+        return "NHWC" if batched else "HWC"
+    if first in channels and is_side(middle) and is_side(last):
+        return "NCHW" if batched else "CHW"
+    return None
+
+
+def _from_name(tensor: Tensor) -> Role | None:
+    words = set(re.findall("[a-z]+", f"{tensor.name} {tensor.alias or ''}".lower()))
+    whole_numbers = "int" in tensor.dtype and tensor.quantization is None
+    if tensor.dtype == "bool" or ({"mask", "masks"} & words and not picture_layout(tensor.shape)):
+        return Role("mask")
+    if whole_numbers and ({"sr", "samplerate"} & words or {"sample", "rate"} <= words):
+        return Role("fixed", values=(SPEECH_SAMPLE_RATE,))
+    if whole_numbers and {"len", "lens", "length", "lengths"} & words:
+        return Role("length")
+    if not whole_numbers and {"state", "past", "cache"} & words:
+        return Role("state")
+    return None
+
+
+def _from_graph(graph: Graph, name: str) -> Role | None:
+    uses = list(_uses_of_values(graph, name))
+    limits = [
+        size - offset
+        for node, position, offset in uses
+        if (size := _table_size(graph, node, position)) is not None
+    ]
+    if limits:
+        return Role("index", limit=max(1, min(limits)))
+    for node, position in graph.uses.get(name, []):
+        if SHAPE_ARGUMENTS.get(node.op) == position:
+            return _shape_role(graph, node)
+    for node, position, _ in uses:
+        if SHAPE_ARGUMENTS.get(node.op) == position and graph.shapes.get(name) not in ((), (1,)):
+            return _shape_role(graph, node)
+        # A scalar compared with a constant selects the branch that the model was made for.
+        if node.op == "equal" and graph.shapes.get(name) in ((), (1,)):
+            other = graph.constants.get(node.inputs[1 - position])
+            if other is not None and other.size == 1 and other.dtype.kind == "i":
+                return Role("fixed", values=(int(other.item()),))
+    return None
+
+
+def _uses_of_values(graph: Graph, name: str) -> Iterator[tuple[Node, int, int]]:
+    """Each node that receives the input's values, with the constant added to them on the way."""
+    pending, seen = [(name, 0)], {name}
+    while pending:
+        tensor, offset = pending.pop()
+        for node, position in graph.uses.get(tensor, []):
+            yield node, position, offset
+            added = 0
+            if node.op == "add" and len(node.inputs) == 2:
+                constant = graph.constants.get(node.inputs[1 - position])
+                if constant is None or constant.dtype.kind != "i" or not constant.size:
+                    continue
+                added = int(constant.max())
+            elif node.op not in MIX_VALUES and not (node.op in KEEP_VALUES and position == 0):
+                continue
+            fresh = [output for output in node.outputs if output not in seen]
+            seen.update(fresh)
+            pending += [(output, offset + added) for output in fresh]
+
+
+def _table_size(graph: Graph, node: Node, position: int) -> int | None:
+    for indices, table in LOOKUPS.get(node.op, ()):
+        if position == indices and table < len(node.inputs):
+            shape = graph.shapes.get(node.inputs[table])
+            # A table of unknown size has at least one row.
+            return (shape[node.axis] if shape and -len(shape) <= node.axis < len(shape) else 1) or 1
+    if node.op == "onehot" and position == 0 and len(node.inputs) > 1:
+        depth = graph.constants.get(node.inputs[1])
+        return int(depth.item()) if depth is not None and depth.size == 1 else 1
+    if node.op in ("gathernd", "scatternd") and position == 1:
+        shape = graph.shapes.get(node.inputs[0]) or (1,)
+        depth_of_index = (graph.shapes.get(node.inputs[1]) or (None,))[-1]
+        return min(size or 1 for size in shape[: depth_of_index or None])
+    return None
+
+
+def _shape_role(graph: Graph, node: Node) -> Role:
+    result = graph.shapes.get(node.outputs[0]) if node.outputs else None
+    source = (
+        graph.shapes.get(node.inputs[0]) if node.op not in ("fill", "constantofshape") else None
+    )
+    known_result = tuple(size for size in result or () if size)
+    known_source = tuple(size for size in source or () if size)
+    source_is_known = source is not None and len(known_source) == len(source)
+    if result and len(known_result) == len(result):
+        fits = not source_is_known or math.prod(known_source) == math.prod(known_result)
+        if fits or node.op != "reshape":
+            values = (
+                known_result[1:3] if node.op.startswith("resize") and node.op != "resize" else ()
+            )
+            return Role("shape", values=values or known_result)
+    if node.op == "reshape":
+        return Role("shape", values=(-1,))
+    if node.op in ("resizebilinear", "resizenearestneighbor"):
+        return Role("shape", values=known_source[1:3] if source_is_known else ())
+    return Role("shape", values=known_source if source_is_known else ())
