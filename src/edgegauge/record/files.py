@@ -1,0 +1,74 @@
+"""Records as JSON, and files written so that a reader never sees half of one."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edgegauge.errors import InputError
+from edgegauge.record.schema import FORMAT, Diagnosis, Document, Inspection, Record
+
+AnyDocument = Record | Inspection | Diagnosis
+
+
+def to_json(document: Document) -> bytes:
+    return msgspec.json.encode(document) + b"\n"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    # Renaming over /dev/stdout or a pipe would replace it rather than write to it.
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save_new(record: Record, folder: Path) -> None:
+    """Saves under a name that sorts by time, and notes that name in the record."""
+    folder.mkdir(parents=True, exist_ok=True)
+    stamp = "".join(c for c in record.created[:19] if c.isalnum())
+    path = Path(record.path or folder / f"{stamp}-{secrets.token_hex(3)}.json")
+    record.path = str(path)
+    write_atomically(path, to_json(record))
+
+
+def load_record(path: str | os.PathLike[str]) -> Record:
+    """Reads a record that `run` saved."""
+    try:
+        content = Path(path).read_text("utf-8-sig")
+        number = msgspec.json.decode(content, type=_Versioned).format
+        if number > FORMAT:
+            raise InputError(
+                f"{path} has record format {number}, and this edgegauge reads up to {FORMAT}. "
+                "Upgrade edgegauge."
+            )
+        return msgspec.json.decode(content, type=Record)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not a record of `edgegauge run`: {error}. Pass a file that --json wrote."
+        ) from None
+
+
+def json_schema() -> dict[str, Any]:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "edgegauge record",
+        **msgspec.json.schema(AnyDocument),
+    }
+
+
+class _Versioned(msgspec.Struct):
+    format: int

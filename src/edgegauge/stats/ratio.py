@@ -1,0 +1,79 @@
+"""One candidate's time over another's, from turns that they took side by side."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from edgegauge.stats.intervals import ALPHA, mean_interval
+from edgegauge.stats.latency import Turns, turn_logs
+
+# Identical processes differ by about this much for life, so less is never called a difference.
+SMALLEST_DIFFERENCE = math.log(1.01)
+# With a band of 1%, identical candidates rarely reach "same" in a few seconds.
+SAME_WITHIN = math.log(1.02)
+# Two generations and many comparisons give an interval of any width; past this it says nothing.
+WIDEST = math.log(1e6)
+
+Verdict = Literal["faster", "slower", "same", "unclear"]
+# Generation index: its turns.
+Samples = Mapping[int, Turns]
+
+
+class Ratio(NamedTuple):
+    ratio: float
+    low: float | None
+    high: float | None
+    verdict: Verdict
+
+
+def generation_logs(samples: Samples, baseline: Samples) -> list[float]:
+    """One value a generation: the median log ratio of turns from the same round.
+
+    Whatever slows the machine for longer than a round cancels in the pair, and the median
+    discards the rounds where it struck one side only.
+    """
+    return [
+        statistics.median(
+            ours - theirs
+            for ours, theirs in zip(turn_logs(turns), turn_logs(baseline[index]), strict=True)
+        )
+        for index, turns in samples.items()
+        if index in baseline
+    ]
+
+
+def compare(samples: Samples, baseline: Samples, comparisons: int = 1) -> Ratio | None:
+    """`comparisons` is how many verdicts share the 5% chance of a false one (Bonferroni)."""
+    logs = generation_logs(samples, baseline)
+    if not logs:
+        return None
+    interval = mean_interval(logs, ALPHA / comparisons)
+    if interval is None:
+        return Ratio(math.exp(logs[0]), None, None, "unclear")
+    centre, half_width = interval.centre, min(interval.half_width, WIDEST)
+    low, high = centre - half_width, centre + half_width
+    verdict: Verdict = "unclear"
+    if low > 0 and centre > SMALLEST_DIFFERENCE:
+        verdict = "slower"
+    elif high < 0 and centre < -SMALLEST_DIFFERENCE:
+        verdict = "faster"
+    elif low >= -SAME_WITHIN and high <= SAME_WITHIN:
+        verdict = "same"
+    return Ratio(math.exp(centre), math.exp(low), math.exp(high), verdict)
+
+
+def fastest(candidates: Sequence[Samples]) -> int:
+    """By paired turns, as the verdicts are, and not by medians taken at different moments."""
+    best = 0
+    for index, samples in enumerate(candidates):
+        logs = generation_logs(samples, candidates[best])
+        if logs and statistics.fmean(logs) < 0:
+            best = index
+    return best
+
+
+def count_comparisons(candidates: int, *, baseline_chosen_by_data: bool) -> int:
+    """Choosing the fastest as the baseline has, in effect, looked at every pair."""
+    pairs = candidates * (candidates - 1) // 2 if baseline_chosen_by_data else candidates - 1
+    return max(1, pairs)
