@@ -1,0 +1,1 @@
+"""Folders, the cache, and the environments that `install` makes."""
