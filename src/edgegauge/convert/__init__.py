@@ -1,0 +1,1 @@
+"""Getting a model into the format that a runtime reads: one file a converter."""

@@ -1,0 +1,78 @@
+"""A file that a runtime can load, and how its tensors correspond to those of the user's model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from edgegauge.convert.binding import Binding, BindingError, Channels, bind, pair_by_name
+from edgegauge.convert.step import ConversionError, Step, apply
+from edgegauge.model.facts import Tensor
+from edgegauge.sources.model import Model
+from edgegauge.worker.tensors import Sample
+
+
+@dataclass(frozen=True)
+class Artifact:
+    model: Model
+    # In the order of the file's inputs.
+    bindings: tuple[Binding, ...]
+    # The user's model's output names to this file's, where that is known before running it.
+    output_names: dict[str, str]
+    route: tuple[str, ...] = ()
+    channels: Channels = None
+    # Whether tensors may lie in another layout than in the user's model.
+    converted: bool = False
+
+    def translate(self, sample: Sample) -> Sample:
+        return {b.target.name: b.translate(sample[b.source.name]) for b in self.bindings}
+
+
+def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
+    """`inputs` are the model's own, with their shapes fixed."""
+    bindings = tuple(bind(tensor, tensor, None) for tensor in inputs)
+    return Artifact(model, bindings, {tensor.name: tensor.name for tensor in model.facts.outputs})
+
+
+def advance(artifact: Artifact, step: Step) -> Artifact:
+    shapes = {binding.target.name: binding.shape for binding in artifact.bindings}
+    result = apply(step, artifact.model, shapes)
+    channels = step.channels or artifact.channels
+    try:
+        bindings = rebind(artifact, result, channels)
+    except BindingError as error:
+        raise ConversionError(f"in what {step.name} wrote, {error}") from None
+    before, after = artifact.model.facts.outputs, result.facts.outputs
+    if step.keeps_order and len(before) == len(after):
+        pairs = {old.name: new for old, new in zip(before, after, strict=True)}
+    else:
+        pairs = pair_by_name(before, after)
+    names = {ours: pairs[old].name for ours, old in artifact.output_names.items() if old in pairs}
+    converted = artifact.converted or result.facts.format != artifact.model.facts.format
+    return Artifact(result, bindings, names, (*artifact.route, step.label), channels, converted)
+
+
+def twin(artifact: Artifact, other: Model) -> Artifact:
+    """Another file that the user says is the same model, bound to the same inputs."""
+    pairs = pair_by_name(artifact.model.facts.outputs, other.facts.outputs)
+    names = {ours: tensor.name for ours, tensor in pairs.items()}
+    return Artifact(other, rebind(artifact, other, None), names, converted=True)
+
+
+def rebind(artifact: Artifact, model: Model, channels: Channels) -> tuple[Binding, ...]:
+    """Inputs are paired by name, and those that were renamed by their order."""
+    old, new = artifact.bindings, model.facts.inputs
+    by_name = pair_by_name([binding.target for binding in old], new)
+    named = {by_name[b.target.name].name: b for b in old if b.target.name in by_name}
+    left = [binding for binding in old if binding.target.name not in by_name]
+    unnamed = [tensor for tensor in new if tensor.name not in named]
+    if unnamed and len(unnamed) != len(left):
+        raise BindingError(f"there are {len(new)} inputs, where the model has {len(old)}")
+    named |= {tensor.name: binding for tensor, binding in zip(unnamed, left, strict=False)}
+    return tuple(_carry_over(named[tensor.name], tensor, channels) for tensor in new)
+
+
+def _carry_over(previous: Binding, tensor: Tensor, channels: Channels) -> Binding:
+    if tensor.shape is None:
+        tensor = replace(tensor, shape=previous.shape)
+    return bind(previous.source, tensor, channels)

@@ -1,0 +1,101 @@
+""".onnx to ncnn. Tensors are renamed in0, out0 and so on, and a batch of 1 is dropped."""
+
+import re
+
+import msgspec
+from msgspec.structs import replace
+
+from edgegauge import limits
+from edgegauge.convert.step import Step, Task
+from edgegauge.envs import tools
+from edgegauge.model.facts import Facts
+from edgegauge.model.ncnn import SIZE_KEYS
+from edgegauge.model.shapes import Shape
+from edgegauge.sources.model import Model
+from edgegauge.targets.link import Finished
+from edgegauge.targets.local import execute_here
+
+TYPE_CODES = {"float32": "f32", "float16": "f16", "float64": "f64", "int64": "i64", "int32": "i32",
+              "int16": "i16", "int8": "i8", "uint8": "u8", "bool": "bool"}  # fmt: skip
+# The sample script that pnnx writes is the only place where it says which axis it took as the batch.
+BATCH_AXIS = re.compile(r"\b((?:in|out)\d+)\.numpy\(\)?,? ?batch_index=(\d)\)")
+NOTES = "tensors.json"
+
+
+class Notes(msgspec.Struct):
+    shapes: dict[str, Shape]
+    batch_axes: dict[str, int]
+
+
+def _convert(task: Task) -> Finished:
+    folder, stem = task.source.parent, task.source.stem
+    (program,) = tools.PNNX.folder.glob("lib/*/site-packages/pnnx/pnnx")
+    shapes = ",".join(
+        f"[{','.join(map(str, task.shapes[t.name]))}]{TYPE_CODES.get(t.dtype, '')}"
+        for t in task.facts.inputs
+    )
+    # By default it stores the weights as fp16.
+    argv = [str(program), task.source.name, f"inputshape={shapes}", "fp16=0"]
+    finished = execute_here(argv, limits.CONVERT_SECONDS, folder)
+    graph, script = folder / f"{stem}.ncnn.param", folder / f"{stem}_ncnn.py"
+    if finished.status == 0 and graph.is_file() and script.is_file():
+        notes = _take_notes(task, script.read_text(errors="replace"))
+        task.destination.with_name(NOTES).write_bytes(msgspec.json.encode(notes))
+        task.destination.write_text(_with_input_sizes(graph.read_text(errors="replace"), notes))
+        graph.with_suffix(".bin").rename(task.destination.with_suffix(".bin"))
+    return finished
+
+
+def _take_notes(task: Task, script: str) -> Notes:
+    axes = {name: int(axis) for name, axis in BATCH_AXIS.findall(script)}
+    shapes = {f"in{index}": shape for index, shape in enumerate(task.shapes.values())}
+    if any(shape[axes[name]] > 1 for name, shape in shapes.items() if name in axes):
+        return Notes(shapes, axes)
+    return Notes({name: _without(shape, axes.get(name)) for name, shape in shapes.items()}, {})
+
+
+def _without(shape: Shape, axis: int | None) -> Shape:
+    return tuple(size for index, size in enumerate(shape) if index != axis) or (1,)
+
+
+def _with_input_sizes(graph: str, notes: Notes) -> str:
+    """So that an exported file says what it takes."""
+    lines = graph.splitlines()
+    for number, words in enumerate(map(str.split, lines)):
+        if words[:1] == ["Input"] and words[-1] in notes.shapes:
+            shape = _without(notes.shapes[words[-1]], notes.batch_axes.get(words[-1]))
+            keys = SIZE_KEYS if len(shape) == 4 else ("2", "1", "0")[-len(shape) :]
+            lines[number] += "".join(f" {k}={size}" for k, size in zip(keys, shape, strict=False))
+    return "\n".join(lines) + "\n"
+
+
+def _annotate(model: Model) -> None:
+    notes = msgspec.json.decode(model.path.with_name(NOTES).read_bytes(), type=Notes)
+    facts, axes = model.facts, notes.batch_axes
+    facts.inputs = [
+        replace(t, shape=notes.shapes.get(t.name, t.shape), batch_axis=axes.get(t.name))
+        for t in facts.inputs
+    ]
+    facts.outputs = [replace(t, batch_axis=axes.get(t.name)) for t in facts.outputs]
+    # The file lists them in the order of computation.
+    for tensors in (facts.inputs, facts.outputs):
+        tensors.sort(key=lambda tensor: (len(tensor.name), tensor.name))
+
+
+def _refusal(facts: Facts) -> str | None:
+    if facts.arithmetic in ("fp32", "fp16"):
+        return None
+    return "pnnx cannot convert quantised models; ncnn quantises a float one with its ncnn2int8"
+
+
+PNNX = Step(
+    "pnnx",
+    "ncnn",
+    _convert,
+    tools.PNNX.version,
+    tools.PNNX.install_command,
+    refusal=_refusal,
+    bakes_shapes=True,
+    keeps_order=True,
+    annotate=_annotate,
+)

@@ -1,0 +1,61 @@
+"""Which steps lead from a model to a format that a runtime reads."""
+
+from collections.abc import Sequence
+
+from edgegauge.convert.mnn import MNNCONVERT
+from edgegauge.convert.onnx2tf import ONNX2TF
+from edgegauge.convert.pnnx import PNNX
+from edgegauge.convert.step import Step
+from edgegauge.convert.tf2onnx import TF2ONNX
+from edgegauge.convert.tflite2onnx import TFLITE2ONNX
+from edgegauge.model.facts import Facts
+from edgegauge.model.formats import SUFFIXES
+
+Route = tuple[Step, ...]
+
+CONVERTERS = (TFLITE2ONNX, MNNCONVERT, PNNX, TF2ONNX, ONNX2TF)
+# The cheapest first. A later one is tried when an earlier one fails, or fails the output check.
+ROUTES: dict[tuple[str, str], tuple[Route, ...]] = {
+    ("tflite", "onnx"): ((TFLITE2ONNX,), (TF2ONNX,)),
+    ("tflite", "mnn"): ((MNNCONVERT,), (TFLITE2ONNX, MNNCONVERT)),
+    ("tflite", "ncnn"): ((TFLITE2ONNX, PNNX), (TF2ONNX, PNNX)),
+    ("onnx", "tflite"): ((ONNX2TF,),),
+    ("onnx", "mnn"): ((MNNCONVERT,),),
+    ("onnx", "ncnn"): ((PNNX,),),
+}
+
+
+class Ways:
+    """The routes from one model to one runtime, sorted into usable ones and reasons why not."""
+
+    def __init__(self, facts: Facts, formats: Sequence[str]) -> None:
+        self.usable: list[Route] = []
+        self._refusals: list[str] = []
+        self._missing: list[Route] = []
+        self._facts, self._formats = facts, formats
+        if facts.format in formats:
+            self.usable.append(())
+            return
+        for route in (r for name in formats for r in ROUTES.get((facts.format, name), ())):
+            if refusals := [reason for step in route if (reason := step.refusal(facts))]:
+                self._refusals.append(refusals[-1])
+            elif missing := tuple(step for step in route if step.version() is None):
+                self._missing.append(missing)
+            else:
+                self.usable.append(route)
+
+    @property
+    def install_command(self) -> str | None:
+        """What to type for one more route."""
+        return " && ".join(step.install for step in self._missing[0]) if self._missing else None
+
+    def why_none(self) -> str:
+        if self.install_command:
+            names = " and ".join(step.name for step in self._missing[0])
+            return f"needs {names} to convert this model: run `{self.install_command}`"
+        if self._refusals:
+            return self._refusals[-1]
+        return (
+            f"cannot read {SUFFIXES[self._facts.format]} files, and nothing converts from them; "
+            "pass the .onnx or .tflite source instead"
+        )

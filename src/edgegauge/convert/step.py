@@ -1,0 +1,99 @@
+"""One step of a route, and how its result is cached."""
+
+import importlib.metadata
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from edgegauge.envs.cache import cached, code_version, key_of
+from edgegauge.errors import InputError
+from edgegauge.model.facts import Facts, Format
+from edgegauge.model.formats import SUFFIXES
+from edgegauge.model.shapes import Shape
+from edgegauge.sources.model import Model, read_model
+from edgegauge.targets.link import Finished
+
+# Converters import runtimes, and two of those report usage unless told not to.
+QUIET = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+}
+
+
+class ConversionError(Exception):
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Task:
+    # A copy that the converter may rewrite, in a folder that it may litter.
+    source: Path
+    facts: Facts
+    # Of the source's inputs, in its order.
+    shapes: Mapping[str, Shape]
+    destination: Path
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    produces: Format
+    convert: Callable[[Task], Finished | None]
+    # None where it is not installed.
+    version: Callable[[], str | None] = lambda: ""
+    install: str = ""
+    # Why it must not be tried on a model, judged on the file that the route starts from.
+    refusal: Callable[[Facts], str | None] = lambda facts: None
+    # Whether the result holds only for the input shapes that it was made with.
+    bakes_shapes: bool = False
+    # Whether it renames tensors but keeps their order.
+    keeps_order: bool = False
+    # Where it moves the channels of a picture.
+    channels: Literal["first", "last"] | None = None
+    # Adds what the converter knows of its result and the file does not say.
+    annotate: Callable[[Model], None] = lambda model: None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.version()}".strip()
+
+
+def package_version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def apply(step: Step, model: Model, shapes: Mapping[str, Shape]) -> Model:
+    name = f"model{SUFFIXES[step.produces]}"
+
+    def build(folder: Path) -> None:
+        import tempfile
+
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            source = model.copy_to(Path(scratch), "source")
+            finished = step.convert(Task(source, model.facts, shapes, folder / name))
+        log = finished.log if finished else ""
+        # Neither sign is enough alone: some converters exit with 0 on failure, some leave a file.
+        if finished and finished.status != 0:
+            raise ConversionError(f"{step.name} {finished.ending}", log)
+        if not (folder / name).is_file():
+            raise ConversionError(f"{step.name} wrote no model", log)
+
+    baked = list(shapes.values()) if step.bakes_shapes else None
+    key = key_of(
+        model.sha256, model.facts.signature, step.label, baked, code_version("convert/*.py")
+    )
+    path = cached("converted", key, build) / name
+    try:
+        result = read_model(path)
+    except InputError as error:
+        raise ConversionError(f"{step.name} wrote a file that is no model", str(error)) from None
+    step.annotate(result)
+    return result

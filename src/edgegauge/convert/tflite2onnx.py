@@ -1,0 +1,35 @@
+""".tflite to .onnx without TensorFlow. Pictures become NCHW, and uint8 ends become float."""
+
+import sys
+
+from edgegauge import limits
+from edgegauge.convert.step import QUIET, Step, Task, package_version
+from edgegauge.model.facts import Facts
+from edgegauge.targets.link import Finished
+from edgegauge.targets.local import execute_here
+
+SCRIPT = "import sys, tflite2onnx; tflite2onnx.convert(*sys.argv[1:])"
+
+
+def _convert(task: Task) -> Finished:
+    argv = [sys.executable, "-c", SCRIPT, task.source, task.destination]
+    return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
+
+
+def _refusal(facts: Facts) -> str | None:
+    # It does not fail on these: it writes invalid ONNX.
+    is_uint8 = facts.arithmetic == "int8" and all(t.dtype == "uint8" for t in facts.inputs)
+    if facts.arithmetic in ("fp32", "fp16") or is_uint8:
+        return None
+    return f"tflite2onnx cannot convert {facts.arithmetic} models"
+
+
+TFLITE2ONNX = Step(
+    "tflite2onnx",
+    "onnx",
+    _convert,
+    version=lambda: package_version("tflite2onnx"),
+    install="pip install tflite2onnx",
+    refusal=_refusal,
+    channels="first",
+)

@@ -1,0 +1,1 @@
+"""Input values: generated, or read from the user's files."""

@@ -1,0 +1,32 @@
+"""Between real numbers and the values that a tensor stores."""
+
+import numpy as np
+
+from edgegauge.model.facts import Quantization
+from edgegauge.worker.tensors import Array
+
+
+def to_real(stored: Array, quantization: Quantization | None) -> Array:
+    if quantization is None or stored.dtype.kind not in "iu":
+        return stored
+    return (stored.astype(np.float64) - quantization.zero_point) * quantization.scale
+
+
+def to_stored(real: Array, dtype: str, quantization: Quantization | None) -> Array:
+    """Rounds and clips, as a converter does."""
+    if dtype == "string" or real.dtype == dtype:
+        return real
+    if np.dtype(dtype).kind in "iu" and (quantization or real.dtype.kind == "f"):
+        if quantization:
+            real = real / quantization.scale + quantization.zero_point
+        real = np.rint(real.astype(np.float64)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.asarray(real).astype(dtype)
+
+
+def arrange_picture(pixels: Array, layout: str) -> Array:
+    """From height x width x channels to one picture of a layout, without its batch axis."""
+    return pixels.transpose(2, 0, 1) if layout.endswith("CHW") else pixels
+
+
+def picture_size(shape: tuple[int, ...], layout: str) -> tuple[int, int, int]:
+    return shape[layout.index("H")], shape[layout.index("W")], shape[layout.index("C")]

@@ -1,0 +1,49 @@
+"""`hf://OWNER/REPO[@REVISION]/FILE`: a model file from the Hugging Face Hub."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from edgegauge.envs.cache import key_of
+from edgegauge.envs.folders import cache_folder
+from edgegauge.errors import InputError
+from edgegauge.model.formats import detect
+from edgegauge.sources.model import companions_named_by
+
+PREFIX = "hf://"
+ADDRESS = re.compile(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?/(.+)")
+
+
+def download(address: str) -> Path:
+    match = ADDRESS.fullmatch(address)
+    if not match or ".." in Path(match[3]).parts:
+        raise InputError(f"{address} does not name a file. Write hf://OWNER/REPO/PATH/TO/FILE.")
+    repository, revision, name = match.groups()
+    path = _fetch(repository, revision, name)
+    for location in companions_named_by(path):
+        _fetch(repository, revision, str(Path(name).parent / location))
+    if detect(path) == "ncnn":
+        # A graph published without weights is still a model.
+        with contextlib.suppress(InputError):
+            _fetch(repository, revision, str(Path(name).with_suffix(".bin")))
+    return path
+
+
+def _fetch(repository: str, revision: str | None, name: str) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub
+
+    # A folder of plain files: ONNX refuses external data behind the links of the Hub's own cache.
+    folder = cache_folder() / "hub" / key_of(repository, revision)
+    try:
+        return Path(
+            huggingface_hub.hf_hub_download(repository, name, revision=revision, local_dir=folder)
+        )
+    # The library raises its own errors, its HTTP client's, and OSError.
+    except Exception as error:
+        cause = next((line for line in str(error).splitlines() if line.strip()), repr(error))
+        raise InputError(
+            f"hf://{repository}/{name} could not be downloaded: {cause.rstrip('.')}. Check the "
+            "name and the network; a private or gated model needs HF_TOKEN."
+        ) from None

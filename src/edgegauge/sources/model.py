@@ -1,0 +1,176 @@
+"""A model on this machine: its files, its hash and its facts."""
+
+import codecs
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from edgegauge import limits
+from edgegauge.envs.cache import cached, code_version, key_of
+from edgegauge.errors import InputError
+from edgegauge.model.facts import Companion, Facts, Format
+from edgegauge.model.formats import SUFFIXES, detect
+from edgegauge.targets.local import execute_module
+
+
+@dataclass(frozen=True)
+class Model:
+    # Has its format's usual extension, which some runtimes go by.
+    path: Path
+    # Of the file alone if it has no companions; otherwise of all the files' hashes in order.
+    sha256: str
+    bytes: int
+    facts: Facts
+
+    @property
+    def companions(self) -> list[str]:
+        return [companion.location for companion in self.facts.companions]
+
+    def copy_to(self, folder: Path, stem: str = "model") -> Path:
+        copy = folder / f"{stem}{SUFFIXES[self.facts.format]}"
+        shutil.copyfile(self.path, copy)
+        for location in self.companions:
+            destination = _sidecar(copy, self.facts.format) or folder / location
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.path.parent / location, destination)
+        return copy
+
+
+def read_model(path: Path, signature: str | None = None) -> Model:
+    """Raises InputError, naming the file and the cause, for anything that is not a whole model."""
+    try:
+        _require_file(path)
+        model_format = detect(path)
+        digest = _hash(path)
+        facts = _read_facts(path, digest, model_format, signature)
+        _add_sidecar(path, facts)
+        files = [path, *(_find_companion(path, companion) for companion in facts.companions)]
+        size = sum(file.stat().st_size for file in files)
+        _require_size(path, size)
+        if files[1:]:
+            digest = hashlib.sha256("".join([digest, *map(_hash, files[1:])]).encode()).hexdigest()
+        return _as_runtimes_expect(Model(path.absolute(), digest, size, facts))
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+
+
+def companions_named_by(path: Path) -> list[str]:
+    """The files to fetch along with a graph, leaving out any that lie outside its folder."""
+    facts = _read_facts(path, _hash(path), detect(path), None)
+    return [c.location for c in facts.companions if not _leaves_folder(c.location)]
+
+
+def _leaves_folder(location: str) -> bool:
+    return os.path.isabs(location) or ".." in Path(location).parts or "\0" in location
+
+
+def _require_file(path: Path) -> None:
+    if path.is_dir():
+        inside = sorted(p.name for p in path.iterdir() if p.suffix in SUFFIXES.values())
+        advice = f"Name a model in it, such as {inside[0]}." if inside else "Name a model file."
+        raise InputError(f"{path} is a folder. {advice}")
+    if not path.exists():
+        raise InputError(
+            f"{path} does not exist. Name a model file, zoo:mobilenet_v2 or hf://OWNER/REPO/FILE."
+        )
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file. Save the model to a file first.")
+    _require_size(path, path.stat().st_size)
+
+
+def _require_size(path: Path, size: int) -> None:
+    if size > limits.MODEL_BYTES:
+        raise InputError(
+            f"{path} takes {limits.describe_bytes(size)}, and the limit for a model is "
+            f"{limits.describe_bytes(limits.MODEL_BYTES)}. Measure a part of it."
+        )
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_facts(path: Path, digest: str, model_format: Format, signature: str | None) -> Facts:
+    def read(folder: Path) -> None:
+        # In a child: parsing takes the model's size in memory, and damaged files can loop.
+        result = folder / "facts.json"
+        arguments = [path.absolute(), model_format, result, *([signature] if signature else [])]
+        finished = execute_module("edgegauge.model.reading", arguments, limits.READ_SECONDS, folder)
+        if not result.exists():
+            last = "".join(finished.stderr.strip().splitlines()[-1:])
+            raise InputError(f"{path} could not be read: the reader {finished.ending}. {last}")
+        if isinstance(problem := msgspec.json.decode(result.read_bytes()), str):
+            raise InputError(f"{path}: {problem}")
+
+    folder = cached("facts", key_of(digest, signature, code_version("model/*.py")), read)
+    return msgspec.json.decode((folder / "facts.json").read_bytes(), type=Facts)
+
+
+def _sidecar(path: Path, model_format: Format) -> Path | None:
+    """Where the runtime looks for weights that the graph does not name."""
+    if model_format == "ncnn":
+        return path.with_suffix(".bin")
+    return path.with_name(path.name + ".weight") if model_format == "mnn" else None
+
+
+def _add_sidecar(path: Path, facts: Facts) -> None:
+    sidecar = _sidecar(path, facts.format)
+    if sidecar and sidecar != path and sidecar.is_file():
+        # At least a byte for each weight, and two unless they are int8.
+        width = 1 if facts.arithmetic == "int8" else 2
+        least = (facts.parameters or 0) * width if facts.format == "ncnn" else 0
+        facts.companions = [Companion(sidecar.name, least)]
+    elif facts.format == "ncnn":
+        facts.has_weights = False
+
+
+def _find_companion(model: Path, companion: Companion) -> Path:
+    path = model.parent / companion.location
+    # A hub's cache links the model and its data into one other folder.
+    homes = (model.parent.resolve(), model.resolve().parent)
+    if _leaves_folder(companion.location) or not any(map(path.resolve().is_relative_to, homes)):
+        raise InputError(
+            f'{model} takes its weights from "{companion.location}", which is outside the '
+            "model's folder. Export it again with the data file beside it."
+        )
+    if not path.is_file():
+        raise InputError(
+            f'{model} keeps its weights in "{companion.location}", which is missing. '
+            "Put that file beside the model."
+        )
+    if path.stat().st_size < companion.least_bytes:
+        with path.open("rb") as file:
+            is_pointer = file.read(23) == b"version https://git-lfs"
+        raise InputError(
+            f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`."
+            if is_pointer
+            else f"{path} is truncated: it has {path.stat().st_size} bytes, and {model.name} needs "
+            f"at least {companion.least_bytes}. Download or export it again."
+        )
+    return path
+
+
+def _as_runtimes_expect(model: Model) -> Model:
+    """A copy in the cache, if the extension, a link or a byte-order mark would trip a runtime."""
+    path, facts = model.path, model.facts
+    with path.open("rb") as file:
+        has_mark = facts.format == "ncnn" and file.read(3) == codecs.BOM_UTF8
+    linked = any((path.parent / location).is_symlink() for location in model.companions)
+    is_text = str(path).isprintable()
+    if path.suffix == SUFFIXES[facts.format] and is_text and not has_mark and not linked:
+        return model
+
+    def stage(folder: Path) -> None:
+        copy = model.copy_to(folder)
+        if has_mark:
+            copy.write_bytes(copy.read_bytes().removeprefix(codecs.BOM_UTF8))
+
+    copy = cached("staged", key_of(model.sha256), stage) / f"model{SUFFIXES[facts.format]}"
+    if (sidecar := _sidecar(copy, facts.format)) and facts.companions:
+        facts.companions = [Companion(sidecar.name)]
+    return replace(model, path=copy)
