@@ -1,0 +1,1 @@
+"""Workers as the controller sees them, the output check and the scheduler."""

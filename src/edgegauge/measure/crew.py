@@ -1,0 +1,120 @@
+"""The workers on one target: starting them, playing their turns, and ending them."""
+
+import contextlib
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.runtimes import KnownRuntime
+from edgegauge.measure.worker import Worker
+from edgegauge.targets.link import Link
+from edgegauge.worker.protocol import Frame
+
+# NumPy's BLAS would start a pool of threads in every worker, and no runtime here uses it.
+WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+# Spare cores start workers for this many later generations at no cost in time.
+MOST_SETS_AHEAD = 4
+STARTS_PER_CORE = 4
+
+
+class Turn(NamedTuple):
+    worker: Worker
+    sample: int
+    calls: int
+    expected_seconds: float
+
+
+class Played(NamedTuple):
+    times: list[int]
+    wall_ns: int
+    cpu_ns: int
+
+
+class Crew:
+    """Workers start side by side, since nothing is timed then, and wait paused until taken.
+
+    Each is a process of its own from `exec` on. Forking a template would be cheaper, but forks
+    share an address-space layout, and that luck is what generations exist to vary.
+    """
+
+    def __init__(self, link: Link, cores: int, timeout: float) -> None:
+        self._link, self._cores, self._timeout = link, cores, timeout
+        self._numbers = itertools.count(1)
+        self._spares: dict[str, list[Worker]] = defaultdict(list)
+
+    def stock(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
+        """Has one spare worker ready for each entry. With `ahead`, more if cores would idle."""
+        by_name = {runtime.name: runtime for runtime in runtimes}
+        wanted = Counter(runtime.name for runtime in runtimes)
+        missing = [
+            by_name[name]
+            for name, count in wanted.items()
+            for _ in range(count - len(self._spares[name]))
+        ]
+        if ahead and missing:
+            missing *= max(1, min(MOST_SETS_AHEAD, self._cores // len(missing)))
+        batch = STARTS_PER_CORE * self._cores
+        for first in range(0, len(missing), batch):
+            starting = [
+                (runtime, *self._start(runtime)) for runtime in missing[first : first + batch]
+            ]
+            for runtime, worker, started in starting:
+                worker.greet(started)
+                self._spares[runtime.name].append(worker)
+
+    def take(self, runtime: KnownRuntime) -> Worker:
+        self.stock([runtime])
+        return self._spares[runtime.name].pop()
+
+    @contextlib.contextmanager
+    def borrow(self, runtime: KnownRuntime) -> Iterator[Worker]:
+        worker = self.take(runtime)
+        try:
+            yield worker
+        except CandidateError:
+            self.dismiss([worker])
+            raise
+        # Not after other errors: the link may be in mid-request, and closing it ends every worker.
+        self.dismiss([worker])
+
+    def play(self, turns: Sequence[Turn]) -> tuple[list[Played], dict[Worker, CandidateError]]:
+        """One result a turn. A worker that fails has empty ones from then on."""
+        deadlines = [turn.worker.deadline(turn.expected_seconds) for turn in turns]
+        frame = Frame(command="play").put_list(
+            "turn",
+            (
+                f"{t.worker.name} {t.sample} {t.calls} {d}"
+                for t, d in zip(turns, deadlines, strict=True)
+            ),
+        )
+        workers = {turn.worker for turn in turns}
+        longest = len(workers) * max(deadlines) + 5 * sum(t.expected_seconds for t in turns)
+        reply = self._link.request(frame, longest)
+        times, played = iter(np.frombuffer(reply.body, "<i8").tolist()), []
+        for line in reply.get_list("outcome"):
+            calls, wall_ns, cpu_ns = map(int, line.split())
+            played.append(Played(list(itertools.islice(times, calls)), wall_ns, cpu_ns))
+        failures = {
+            worker: worker.explain(Frame(**fields), "being timed")
+            for worker in workers
+            if (fields := reply.get_group(f"failure.{worker.name}"))
+        }
+        return played, failures
+
+    def dismiss(self, workers: Iterable[Worker]) -> None:
+        self._link.request(Frame(command="stop").put_list("worker", (w.name for w in workers)))
+
+    def dismiss_spares(self) -> None:
+        self.dismiss(worker for spares in self._spares.values() for worker in spares)
+        self._spares.clear()
+
+    def _start(self, runtime: KnownRuntime) -> tuple[Worker, Frame]:
+        target = self._link.target
+        worker = Worker(self._link, str(next(self._numbers)), self._timeout)
+        argv = target.python_command("worker", target.push(runtime.adapter_path))
+        frame = Frame(command="start", worker=worker.name).put_list("arg", argv)
+        return worker, self._link.request(frame.put_group("env", WORKER_ENVIRONMENT))

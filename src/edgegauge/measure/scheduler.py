@@ -1,0 +1,225 @@
+"""Times candidates in generations of fresh workers that take short turns in shuffled order.
+
+How many generations there are depends on the clock alone, never on the samples, so stopping cannot
+favour a verdict. docs/method.md gives the reasons for the rest.
+"""
+
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from edgegauge.measure.crew import Crew, Turn
+from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.setup import Setup
+from edgegauge.measure.worker import Worker
+from edgegauge.record.schema import Generation
+from edgegauge.stats.latency import steady
+from edgegauge.stats.settling import has_settled
+from edgegauge.worker.tensors import Sample
+
+# Short, so that paired turns see the same machine; but a GPU's clocks need time to rise.
+TURN_SECONDS = {"cpu": 0.003, "gpu": 0.1, "npu": 0.1}
+# Bounds the record for models that take a microsecond.
+MOST_CALLS_A_TURN = 128
+MOST_CALLS_A_GENERATION = 4096
+FEWEST_ROUNDS = 3
+# Each process has a bias of its own, so more generations help more than longer ones: turns get
+# about as much time as it took to start the workers.
+TURN_TIME_PER_START_TIME = 0.6
+MOST_GENERATIONS = 64
+MOST_WARMUP_BURSTS = 20
+COPY_CALLS = 5
+# Copies are cheap to pin down, and on a slow model each costs a whole call.
+GENERATIONS_WITH_COPIES = 3
+# For `--runs`.
+FIXED_GENERATIONS = 6
+FIXED_ROUNDS = 16
+
+
+@dataclass
+class Contender:
+    """A candidate that passed the check, and what has been measured of it so far."""
+
+    setup: Setup
+    samples: Sequence[Sample]
+    # Raises CandidateError if the worker's outputs have gone wrong. Gets the last sample's index.
+    recheck: Callable[[Worker, int], None]
+    call_seconds: float
+    generations: list[Generation] = field(default_factory=list)
+    failure: CandidateError | None = None
+
+    @property
+    def steady_calls(self) -> int:
+        calls = round(TURN_SECONDS[self.setup.backend.device] / max(self.call_seconds, 1e-9))
+        return max(1, min(calls, MOST_CALLS_A_TURN))
+
+
+@dataclass(frozen=True)
+class Plan:
+    seconds: float
+    fewest_generations: int = 2
+    # Fixed counts: steady calls in all, and warm-up calls for each worker.
+    runs: int | None = None
+    warmup: int | None = None
+    together: bool = True
+    seed: int = 0
+
+
+@dataclass
+class _Seat:
+    """One contender's part in the generation being measured."""
+
+    contender: Contender
+    worker: Worker
+    result: Generation
+
+
+class Scheduler:
+    def __init__(
+        self,
+        crew: Crew,
+        contenders: Sequence[Contender],
+        plan: Plan,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._crew, self._contenders, self._plan, self._clock = crew, contenders, plan, clock
+        self._random = random.Random(plan.seed)
+        self._rounds_played = 0
+
+    def generations(self) -> Iterator[float]:
+        """Measures, yielding the fraction done after each generation.
+
+        A generation reaches its contender only once it is complete and rechecked, so what an
+        interruption leaves is sound.
+        """
+        started = self._clock()
+        for index in range(MOST_GENERATIONS):
+            live = [contender for contender in self._contenders if not contender.failure]
+            if not live:
+                return
+            self._random.shuffle(live)
+            seats = self._together(live, index) if self._plan.together else self._apart(live, index)
+            for seat in seats:
+                if not seat.contender.failure:
+                    self._keep(seat)
+            done, elapsed = index + 1, self._clock() - started
+            if self._plan.runs:
+                fraction = done / min(FIXED_GENERATIONS, self._plan.runs)
+            else:
+                out_of_time = elapsed + elapsed / done > self._plan.seconds
+                fraction = 1 if out_of_time else elapsed / self._plan.seconds
+                fraction = min(fraction, done / self._plan.fewest_generations)
+            yield fraction
+            if fraction >= 1:
+                return
+
+    def _together(self, live: list[Contender], index: int) -> list[_Seat]:
+        started = self._clock()
+        self._crew.stock([contender.setup.runtime for contender in live], ahead=True)
+        seats = [seat for contender in live if (seat := self._seat(contender, index))]
+        if seats:
+            self._play(seats, self._round_plan(live, index, self._clock() - started))
+        self._crew.dismiss(seat.worker for seat in seats)
+        return seats
+
+    def _apart(self, live: list[Contender], index: int) -> list[_Seat]:
+        seats, rounds = [], None
+        for contender in live:
+            started = self._clock()
+            if seat := self._seat(contender, index):
+                # One plan for all, so that their turns still pair up.
+                rounds = rounds or self._round_plan(
+                    live, index, len(live) * (self._clock() - started)
+                )
+                self._play([seat], rounds)
+                self._crew.dismiss([seat.worker])
+                seats.append(seat)
+        return seats
+
+    def _seat(self, contender: Contender, index: int) -> _Seat | None:
+        """Loads and warms one worker while all the others are paused."""
+        worker = self._crew.take(contender.setup.runtime)
+        try:
+            worker.set_samples(contender.samples)
+            loaded = worker.load(contender.setup)
+            result = Generation(
+                index=index,
+                load_ns=loaded.load_ns,
+                prepare_ns=loaded.prepare_ns,
+                first_ns=loaded.first_ns,
+                warmup_ns=self._warm_up(contender, worker, loaded.first_ns),
+            )
+        except CandidateError as error:
+            contender.failure = error
+            self._crew.dismiss([worker])
+            return None
+        return _Seat(contender, worker, result)
+
+    def _warm_up(self, contender: Contender, worker: Worker, first_ns: int) -> list[int]:
+        if self._plan.warmup is not None:
+            return worker.time_calls(0, self._plan.warmup, contender.call_seconds)
+        known = 1e9 * contender.call_seconds if contender.generations else None
+        # Where one call fills a turn, the first call is as good a burst as any.
+        bursts = [[first_ns]] if contender.steady_calls == 1 else []
+        skipped = len(bursts)
+        while len(bursts) < MOST_WARMUP_BURSTS and not has_settled(bursts, known):
+            bursts.append(worker.time_calls(0, contender.steady_calls, contender.call_seconds))
+            if known is None:
+                contender.call_seconds = statistics.median(bursts[-1]) / 1e9
+        return [time for burst in bursts[skipped:] for time in burst]
+
+    def _round_plan(self, live: list[Contender], index: int, start_seconds: float) -> list[int]:
+        """For each round, the steady calls of every turn; 0 leaves that to each contender."""
+        if runs := self._plan.runs:
+            share = _split(runs, min(FIXED_GENERATIONS, runs))[index]
+            return _split(share, min(FIXED_ROUNDS, share))
+        a_round = sum((c.steady_calls + 1) * c.call_seconds for c in live)
+        even_share = self._plan.seconds / MOST_GENERATIONS - start_seconds
+        rounds = round(max(TURN_TIME_PER_START_TIME * start_seconds, even_share) / a_round)
+        affordable = (self._plan.seconds / FIXED_GENERATIONS - start_seconds) / a_round
+        most = MOST_CALLS_A_GENERATION // max(contender.steady_calls for contender in live)
+        return [0] * min(most, max(1, rounds, min(FEWEST_ROUNDS, math.floor(affordable))))
+
+    def _play(self, seats: list[_Seat], rounds: list[int]) -> None:
+        order, turns, sample = [], [], 0
+        for fixed_calls in rounds:
+            # Every turn of a round gets the same input, and the next round another.
+            sample = self._rounds_played % len(seats[0].contender.samples)
+            self._rounds_played += 1
+            for seat in self._random.sample(seats, len(seats)):
+                calls = 1 + (fixed_calls or seat.contender.steady_calls)
+                order.append(seat)
+                turns.append(Turn(seat.worker, sample, calls, calls * seat.contender.call_seconds))
+        played, failures = self._crew.play(turns)
+        for seat in seats:
+            ours = [turn for owner, turn in zip(order, played, strict=True) if owner is seat]
+            try:
+                if seat.worker in failures:
+                    raise failures[seat.worker]
+                seat.result.turns_ns = [turn.times for turn in ours]
+                busy = sum(turn.cpu_ns for turn in ours) / sum(turn.wall_ns for turn in ours)
+                seat.result.busy_cores = round(busy, 2)
+                self._finish(seat, sample)
+            except CandidateError as error:
+                seat.contender.failure = error
+
+    def _finish(self, seat: _Seat, sample: int) -> None:
+        contender = seat.contender
+        contender.recheck(seat.worker, sample)
+        if len(contender.generations) < GENERATIONS_WITH_COPIES:
+            calls = min(COPY_CALLS, contender.steady_calls)
+            seat.result.copies_ns = seat.worker.time_copies(sample, calls, contender.call_seconds)
+
+    def _keep(self, seat: _Seat) -> None:
+        contender = seat.contender
+        contender.generations.append(seat.result)
+        if len(contender.generations) == 1:
+            # Fixed from here on: turns of equal count weigh fast and slow periods alike.
+            contender.call_seconds = statistics.median(steady(seat.result.turns_ns)) / 1e9
+
+
+def _split(total: int, parts: int) -> list[int]:
+    return [total // parts + (part < total % parts) for part in range(parts)]

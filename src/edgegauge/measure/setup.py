@@ -1,0 +1,38 @@
+"""Everything needed to load one candidate in a worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from edgegauge.convert.artifact import Artifact
+from edgegauge.measure.runtimes import KnownRuntime
+from edgegauge.worker.adapter import Backend
+
+
+@dataclass(frozen=True)
+class Setup:
+    runtime: KnownRuntime
+    backend: Backend
+    # None leaves the choice to the runtime.
+    threads: int | None
+    # Defaults included.
+    options: dict[str, str]
+    artifact: Artifact
+
+
+def make_setup(
+    runtime: KnownRuntime,
+    backend_name: str,
+    artifact: Artifact,
+    options: Mapping[str, str],
+    threads: int | None = 1,
+) -> Setup:
+    backend = runtime.backend(backend_name)
+    assert backend, "backends are checked when the user's text is parsed"
+    settings = runtime.default_options(backend.name) | dict(options)
+    return Setup(runtime, backend, threads if backend.sets_threads else None, settings, artifact)
+
+
+def spell(runtime: str, backend: str | None, options: Mapping[str, object]) -> str:
+    """As `-r` takes it."""
+    head = f"{runtime}:{backend}" if backend else runtime
+    return ",".join([head, *(f"{key}={value}" for key, value in options.items())])

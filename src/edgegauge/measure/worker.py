@@ -1,0 +1,167 @@
+"""One Python worker, as the controller sees it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgegauge.envs.cache import key_of
+from edgegauge.measure.failure import CandidateError, from_reply
+from edgegauge.measure.setup import Setup
+from edgegauge.record.schema import Applied
+from edgegauge.targets.link import Link
+from edgegauge.worker.protocol import Frame
+from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
+
+# Whatever `--timeout` says, a busy machine gets this long to import a runtime or take inputs.
+LEAST_START_SECONDS = 30.0
+# Load, prepare and the first call.
+CALLS_IN_LOAD = 3
+
+
+@dataclass(frozen=True)
+class Loaded:
+    load_ns: int
+    prepare_ns: int
+    first_ns: int
+    applied: Applied
+
+
+class Worker:
+    """Every method raises CandidateError if the worker refuses, fails or is lost."""
+
+    def __init__(self, link: Link, name: str, timeout: float) -> None:
+        self.name = name
+        self.version: str | None = None
+        self._link, self._timeout = link, timeout
+        self._setup: Setup | None = None
+        self._idle_bytes: int | None = None
+        self._peak_bytes: int | None = None
+        self._start_error: CandidateError | None = None
+
+    def greet(self, started: Frame) -> None:
+        """Waits until the runtime is imported. A failure is kept for whoever uses the worker."""
+        try:
+            if started.get("error"):
+                raise from_reply(started, "starting", None)
+            seconds = max(self._timeout, LEAST_START_SECONDS)
+            self.version = self._request(Frame(command="greet"), seconds, "starting")["version"]
+        except CandidateError as error:
+            self._start_error = error
+
+    def set_samples(self, samples: Sequence[Sample]) -> None:
+        """In the loaded file's own names, types and layouts."""
+        if self._start_error:
+            raise self._start_error
+        frame = pack_samples(Frame(command="ask", op="inputs"), samples)
+        self._request(frame, max(self._timeout, LEAST_START_SECONDS), "taking inputs")
+
+    def load(self, setup: Setup) -> Loaded:
+        """Also makes the first call, on the first sample."""
+        self._setup, model, target = setup, setup.artifact.model, self._link.target
+        files = {option.name for option in setup.runtime.declared.options if option.kind == "file"}
+        options = {
+            name: target.push(Path(value)) if name in files else value
+            for name, value in setup.options.items()
+        }
+        shapes = [binding.shape for binding in setup.artifact.bindings]
+        identity = (
+            model.sha256,
+            setup.runtime.name,
+            self.version,
+            setup.backend.name,
+            setup.threads,
+        )
+        frame = Frame(
+            command="ask",
+            op="load",
+            model=target.push(model.path, model.companions),
+            backend=setup.backend.name,
+            threads=setup.threads,
+            cache_folder=target.scratch_folder(key_of(identity, shapes, sorted(options.items()))),
+        )
+        tensors = (*model.facts.inputs, *model.facts.outputs)
+        frame.put_group("option", options).put_list("output", (t.name for t in model.facts.outputs))
+        frame.put_list(
+            "batch_axis", (f"{t.batch_axis} {t.name}" for t in tensors if t.batch_axis is not None)
+        )
+        reply = self._request(frame, CALLS_IN_LOAD * self._timeout, "loading or in its first call")
+        self._idle_bytes, self._peak_bytes = (
+            reply.integer("idle_bytes"),
+            reply.integer("peak_bytes"),
+        )
+        load_ns, prepare_ns, first_ns = (
+            int(reply[f"{k}_ns"]) for k in ("load", "prepare", "first")
+        )
+        return Loaded(load_ns, prepare_ns, first_ns, _applied(setup, reply))
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """The peak through load and the first call, over the idle worker's."""
+        if self._idle_bytes is None or self._peak_bytes is None:
+            return None
+        return self._peak_bytes - self._idle_bytes
+
+    @property
+    def resident_bytes(self) -> int:
+        return self._peak_bytes or 0
+
+    def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
+        frame = Frame(command="ask", op="infer", first=sample, count=1, steps=steps, reset=reset)
+        seconds = (steps + (CALLS_IN_LOAD if reset else 0)) * self._timeout
+        return unpack_samples(self._request(frame, seconds, "computing outputs"))[0]
+
+    def last_outputs(self) -> Sample:
+        frame = Frame(command="ask", op="outputs")
+        return unpack_samples(self._request(frame, self._timeout, "reading outputs"))[0]
+
+    def time_calls(self, sample: int, calls: int, call_seconds: float) -> list[int]:
+        return self._times(Frame(op="turn", sample=sample, calls=calls), calls * call_seconds)
+
+    def time_copies(self, sample: int, calls: int, call_seconds: float) -> list[int]:
+        return self._times(Frame(op="copies", sample=sample, calls=calls), calls * call_seconds)
+
+    def deadline(self, expected_seconds: float) -> float:
+        """For several calls at once: room for one of them to take the whole timeout."""
+        return self._timeout + 5 * expected_seconds
+
+    def explain(self, reply: Frame, doing: str) -> CandidateError:
+        facts = self._setup.artifact.model.facts if self._setup else None
+        error = from_reply(reply, doing, facts)
+        if "hung:" in error.reason:
+            error.reason += "; if it is only slow, raise --timeout"
+        return error
+
+    def _times(self, frame: Frame, expected_seconds: float) -> list[int]:
+        frame["command"] = "ask"
+        reply = self._request(frame, self.deadline(expected_seconds), "being timed")
+        times: list[int] = np.frombuffer(reply.body, "<i8").tolist()
+        return times
+
+    def _request(self, frame: Frame, seconds: float, doing: str) -> Frame:
+        frame["worker"], frame["deadline"] = self.name, seconds
+        reply = self._link.request(frame, seconds)
+        if reply.get("error"):
+            raise self.explain(reply, doing)
+        return reply
+
+
+def _applied(setup: Setup, reply: Frame) -> Applied:
+    pattern, device = setup.runtime.declared.device_in_log, reply.get("device")
+    if not device and pattern and (found := re.search(pattern, reply.get("log") or "")):
+        device = found[1]
+    options = setup.options | reply.get_group("option")
+    if "precision" in options and reply.get("precision"):
+        options["precision"] = reply["precision"]
+    return Applied(
+        backend=reply["backend"],
+        device=device,
+        precision=reply.get("precision"),
+        threads=reply.integer("threads"),
+        threads_controlled=setup.backend.sets_threads,
+        delegated_nodes=reply.integer("delegated"),
+        total_nodes=reply.integer("total"),
+        options=options,
+    )
