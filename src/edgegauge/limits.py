@@ -12,10 +12,11 @@ SAMPLE_SET_BYTES = 256 * MIB
 # Samples taken from a folder. They are there to check outputs, not to measure accuracy.
 USER_SAMPLES = 64
 # Numbers as text are parsed in memory.
-TEXT_FILE_BYTES = 256 * MIB
+TEXT_FILE_BYTES = 32 * MIB
 THREADS = 256
-RUNS = 10_000_000
+RUNS = 1_000_000
 
+BUDGET_SECONDS = 86_400.0
 CALL_SECONDS = 60.0
 READ_SECONDS = 300.0
 CONVERT_SECONDS = 1800.0

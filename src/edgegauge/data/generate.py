@@ -12,7 +12,7 @@ from edgegauge.model.facts import Role, Tensor
 from edgegauge.model.shapes import shape_of
 from edgegauge.worker.tensors import Array, Sample
 
-WORDS = "the quick brown fox jumps over a lazy dog on every edge device".split()
+WORDS = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
 # A batch repeats this many pictures, so that drawing it stays quick.
 DISTINCT_PICTURES = 4
 
@@ -159,7 +159,7 @@ def _signal(shape: tuple[int, ...], random: np.random.Generator) -> Array:
 
 
 def _mask(shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """Mostly ones, with a zero in each row: whichever of them means "keep", a row keeps something."""
+    """Mostly ones, with a zero in each row: whichever means "keep", a row keeps something."""
     if not shape or shape[-1] < 3:
         return np.ones(shape, bool)
     lengths = random.integers((shape[-1] + 1) // 2, shape[-1], size=(*shape[:-1], 1))

@@ -39,4 +39,8 @@ def mishandlings(sample: Sample, tensors: Sequence[Tensor]) -> list[Sample]:
         pair = (layout.index("H"), layout.index("W")) if layout else (wide[0], wide[-1])
         swapped = values.swapaxes(*pair) if len(wide) > 1 else np.roll(values, 1)
         swapped_axes[tensor.name] = swapped.reshape(values.shape)
-    return [reversed_channels, swapped_axes]
+    return [
+        variant
+        for variant in (reversed_channels, swapped_axes)
+        if any(values.size > 1 and values is not sample[name] for name, values in variant.items())
+    ]
