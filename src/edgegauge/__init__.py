@@ -1,0 +1,46 @@
+"""Which runtime, backend and settings run a model fastest, and is the output still right?"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from edgegauge.envs.tools import install
+    from edgegauge.errors import EdgegaugeError, InputError
+    from edgegauge.jobs.doctor import doctor
+    from edgegauge.jobs.inspect import inspect
+    from edgegauge.jobs.run import Interrupted, run
+    from edgegauge.record.files import load_record, to_json
+    from edgegauge.record.schema import Record, Row
+
+__version__ = "0.1.0"
+__all__ = [
+    "EdgegaugeError",
+    "InputError",
+    "Interrupted",
+    "Record",
+    "Row",
+    "doctor",
+    "inspect",
+    "install",
+    "load_record",
+    "run",
+    "to_json",
+]
+
+_HOMES = {
+    "envs.tools": ("install",),
+    "errors": ("EdgegaugeError", "InputError"),
+    "jobs.doctor": ("doctor",),
+    "jobs.inspect": ("inspect",),
+    "jobs.run": ("Interrupted", "run"),
+    "record.files": ("load_record", "to_json"),
+    "record.schema": ("Record", "Row"),
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `--help` and the child processes start quickly."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -18,4 +18,11 @@ def _convert(task: Task) -> Finished:
     return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
 
 
-MNNCONVERT = Step("mnnconvert", "mnn", _convert, lambda: package_version("MNN"), "pip install MNN")
+MNNCONVERT = Step(
+    "mnnconvert",
+    "mnn",
+    _convert,
+    lambda: package_version("MNN"),
+    "pip install MNN",
+    ".tflite or .onnx to .mnn",
+)

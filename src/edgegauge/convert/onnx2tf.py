@@ -1,6 +1,7 @@
 """.onnx to .tflite. Pictures become NHWC."""
 
 import os
+from pathlib import Path
 
 from edgegauge import limits
 from edgegauge.convert.step import QUIET, Step, Task
@@ -11,7 +12,16 @@ from edgegauge.targets.local import execute_here
 
 def _convert(task: Task) -> Finished:
     folder = task.source.parent
-    argv = [tools.ONNX2TF.python, "-I", "-m", "onnx2tf", "-i", task.source, "-o", folder / "out"]
+    argv: list[str | Path] = [
+        tools.ONNX2TF.python,
+        "-I",
+        "-m",
+        "onnx2tf",
+        "-i",
+        task.source,
+        "-o",
+        folder / "out",
+    ]
     argv += ["--copy_onnx_input_output_names_to_tflite", "--verbosity", "warn"]
     dynamic = [t.name for t in task.facts.inputs if t.shape != task.shapes[t.name]]
     if dynamic:
@@ -31,6 +41,7 @@ ONNX2TF = Step(
     _convert,
     tools.ONNX2TF.version,
     tools.ONNX2TF.install_command,
+    tools.ONNX2TF.description,
     bakes_shapes=True,
     channels="last",
 )

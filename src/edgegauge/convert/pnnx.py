@@ -17,7 +17,7 @@ from edgegauge.targets.local import execute_here
 
 TYPE_CODES = {"float32": "f32", "float16": "f16", "float64": "f64", "int64": "i64", "int32": "i32",
               "int16": "i16", "int8": "i8", "uint8": "u8", "bool": "bool"}  # fmt: skip
-# The sample script that pnnx writes is the only place where it says which axis it took as the batch.
+# The sample script that pnnx writes is the only place that says which axis it took as the batch.
 BATCH_AXIS = re.compile(r"\b((?:in|out)\d+)\.numpy\(\)?,? ?batch_index=(\d)\)")
 NOTES = "tensors.json"
 
@@ -94,6 +94,7 @@ PNNX = Step(
     _convert,
     tools.PNNX.version,
     tools.PNNX.install_command,
+    tools.PNNX.description,
     refusal=_refusal,
     bakes_shapes=True,
     keeps_order=True,

@@ -36,7 +36,7 @@ def repair_tflite(source: Path, destination: Path) -> None:
 
 
 def select_signature(source: Path, destination: Path, key: str) -> None:
-    """Makes a signature's graph the main one, which is all that most runtimes and converters see."""
+    """Makes a signature's graph the main one, the only one that most tools see."""
     from edgegauge.sources.tflite_writer import deserialize, serialize
 
     model = deserialize(source.read_bytes())

@@ -47,6 +47,7 @@ class Step:
     # None where it is not installed.
     version: Callable[[], str | None] = lambda: ""
     install: str = ""
+    purpose: str = ""
     # Why it must not be tried on a model, judged on the file that the route starts from.
     refusal: Callable[[Facts], str | None] = lambda facts: None
     # Whether the result holds only for the input shapes that it was made with.

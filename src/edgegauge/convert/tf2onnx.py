@@ -1,5 +1,7 @@
 """.tflite to .onnx through TensorFlow. It keeps layouts, types and dynamic dimensions."""
 
+from pathlib import Path
+
 from edgegauge import limits
 from edgegauge.convert.step import QUIET, Step, Task
 from edgegauge.envs import tools
@@ -10,9 +12,16 @@ OPSET = "18"
 
 
 def _convert(task: Task) -> Finished:
-    argv = [tools.TF2ONNX.python, "-I", "-m", "tf2onnx.convert", "--opset", OPSET]
+    argv: list[str | Path] = [tools.TF2ONNX.python, "-I", "-m", "tf2onnx.convert", "--opset", OPSET]
     argv += ["--tflite", task.source, "--output", task.destination]
     return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
 
 
-TF2ONNX = Step("tf2onnx", "onnx", _convert, tools.TF2ONNX.version, tools.TF2ONNX.install_command)
+TF2ONNX = Step(
+    "tf2onnx",
+    "onnx",
+    _convert,
+    tools.TF2ONNX.version,
+    tools.TF2ONNX.install_command,
+    tools.TF2ONNX.description,
+)

@@ -12,7 +12,7 @@ SCRIPT = "import sys, tflite2onnx; tflite2onnx.convert(*sys.argv[1:])"
 
 
 def _convert(task: Task) -> Finished:
-    argv = [sys.executable, "-c", SCRIPT, task.source, task.destination]
+    argv = [sys.executable, "-c", SCRIPT, str(task.source), str(task.destination)]
     return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
 
 
@@ -30,6 +30,7 @@ TFLITE2ONNX = Step(
     _convert,
     version=lambda: package_version("tflite2onnx"),
     install="pip install tflite2onnx",
+    purpose="float .tflite to .onnx",
     refusal=_refusal,
     channels="first",
 )

@@ -29,6 +29,10 @@ class Tool:
         return self.folder / "bin" / "python"
 
     @property
+    def description(self) -> str:
+        return f"{self.purpose}, {self.size}"
+
+    @property
     def install_command(self) -> str:
         return f"edgegauge install {self.name}"
 
@@ -56,16 +60,20 @@ ONNX2TF = Tool(
 TOOLS = {tool.name: tool for tool in (PNNX, TF2ONNX, ONNX2TF)}
 
 
-def install(name: str, *, python: str | None = None, force: bool = False) -> str:
-    """Makes the environment of one converter, unless it is there already, and returns its version."""
-    from filelock import FileLock
-
+def find_tool(name: str) -> Tool:
     if name not in TOOLS:
         raise InputError(
             f'"{name}" is not something that `edgegauge install` sets up. It takes '
             f"{', '.join(TOOLS)}; `edgegauge doctor` says how to get each runtime."
         )
-    tool = TOOLS[name]
+    return TOOLS[name]
+
+
+def install(name: str, *, python: str | None = None, force: bool = False) -> str:
+    """Makes one converter's environment, unless it is there already, and returns its version."""
+    from filelock import FileLock
+
+    tool = find_tool(name)
     try:
         environments_folder().mkdir(parents=True, exist_ok=True)
         with FileLock(tool.folder.with_suffix(".lock")):

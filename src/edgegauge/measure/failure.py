@@ -2,6 +2,7 @@
 
 import re
 
+from edgegauge.convert.step import ConversionError
 from edgegauge.model.facts import Facts, SpecialOperator
 from edgegauge.record.schema import Status
 from edgegauge.worker.protocol import Frame
@@ -17,19 +18,20 @@ TELLING = re.compile(
 NOISE = re.compile(r"^(INFO|WARNING|Warning|[IW]\d{4}|Traceback|File \"|raise |assert |The device)")
 # Time stamps, source positions and status codes that come before the words.
 CLUTTER = re.compile(
-    r"\x1b\[[\d;]*m|^ERROR: |\[ONNXRuntimeError\] : \d+ : \w+ : |^[EF]\d{4} .*?\] |^\[[\d:]+\] :?\d*:? ?"
-    r"|Exception from \S+\s*|Check '.*?' failed at \S+\s*|\[\w+\.(cc|h):\d+\] |(?<!\S)/\S+\.(cc|h):\d+ "
+    r"\x1b\[[\d;]*m|^ERROR: |\[ONNXRuntimeError\] : \d+ : \w+ : |^[EF]\d{4} .*?\] "
+    r"|^\[[\d:]+\] :?\d*:? ?|Exception from \S+\s*|Check '.*?' failed at \S+\s*"
+    r"|\[\w+\.(cc|h):\d+\] |(?<!\S)/\S+\.(cc|h):\d+ "
     r"|Load model from .*? failed:|\S+/\S+\.cc:\d+ "
 )
 MISSING_OPERATOR = re.compile(
     r"unresolved custom op|didn't find op|not exists or registered|no translator found"
-    r"|no conversion rule|not a registered|not support|unsupported|could not find an implementation",
+    r"|no conversion rule|not a registered|not support|unsupported|not find an implementation",
     re.IGNORECASE,
 )
 SPECIAL_ADVICE = {
     "flex": "a TensorFlow (Flex) operator, which needs the Flex delegate. Convert the model again "
     "with builtin operators only",
-    "edgetpu": "a graph compiled for the Edge TPU. Pass the file from before the Edge TPU compiler, "
+    "edgetpu": "a graph compiled for the Edge TPU. Pass the file from before that compiler, "
     "or, with the device, -r litert:external,library=PATH/libedgetpu.so.1",
     "ethos-u": "a graph compiled for an Ethos-U NPU. Pass the file from before Vela",
     "custom": "a custom operator that this runtime lacks. LiteRT and ONNX Runtime load one from "
@@ -63,6 +65,14 @@ def from_reply(reply: Frame, doing: str, facts: Facts | None) -> CandidateError:
     reason = with_cause(f"{verb} failed: {cause}", log, already=cause)
     status: Status = "unsupported" if MISSING_OPERATOR.search(reason) else "failed"
     return CandidateError(status, reason, f"{log}\n{message}", stage)
+
+
+def from_conversion(error: ConversionError, facts: Facts) -> CandidateError:
+    if special := special_operator(facts, error.log):
+        return CandidateError("unsupported", special, error.log)
+    reason = with_cause(str(error), error.log)
+    status: Status = "unsupported" if MISSING_OPERATOR.search(reason) else "failed"
+    return CandidateError(status, reason, error.log)
 
 
 def with_cause(what: str, log: str, already: str = "") -> str:

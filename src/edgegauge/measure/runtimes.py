@@ -1,5 +1,6 @@
 """Finds the adapters, built in or added by other packages, and reads their declarations."""
 
+import difflib
 import functools
 import importlib.metadata
 import importlib.util
@@ -14,6 +15,12 @@ from edgegauge.worker.adapter import Backend, Runtime, load_declaration
 ENTRY_POINTS = "edgegauge.runtimes"
 # The order of rows, and of asking for a second opinion.
 BUILT_IN = ("litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite_micro")
+NICKNAMES = {
+    "tflite": "litert",
+    "ort": "onnxruntime",
+    "onnx": "onnxruntime",
+    "tflm": "tflite-micro",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,15 @@ class KnownRuntime:
         return {
             option.name: option.default
             for option in self.declared.options
-            if option.default is not None and (not option.backends or backend in option.backends)
+            if option.default is not None and option.applies_to(backend)
+        }
+
+    def options_help(self, backend: str) -> dict[str, list[str]]:
+        return {
+            option.name: sorted(option.choices, key=lambda choice: choice != option.default)
+            or [option.kind.upper()]
+            for option in self.declared.options
+            if option.applies_to(backend)
         }
 
 
@@ -47,6 +62,15 @@ def known_runtimes() -> dict[str, KnownRuntime]:
     runtimes = [KnownRuntime(load_declaration(str(path)), path) for path in paths]
     runtimes += map(_load_plugin, importlib.metadata.entry_points(group=ENTRY_POINTS))
     return {runtime.name: runtime for runtime in runtimes}
+
+
+def find_runtime(name: str) -> KnownRuntime:
+    runtimes = known_runtimes()
+    if found := runtimes.get(name.lower().replace("_", "-")):
+        return found
+    close = difflib.get_close_matches(NICKNAMES.get(name.lower(), name.lower()), runtimes, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    raise InputError(f'-r: there is no runtime "{name}".{hint} Choose from {", ".join(runtimes)}.')
 
 
 def packages_by_module() -> dict[str, str]:

@@ -66,6 +66,8 @@ class Plan:
     warmup: int | None = None
     together: bool = True
     seed: int = 0
+    # One-thread workers share one of these for a generation, and the next for the next.
+    cores: Sequence[int] = ()
 
 
 @dataclass
@@ -144,9 +146,11 @@ class Scheduler:
         worker = self._crew.take(contender.setup.runtime)
         try:
             worker.set_samples(contender.samples)
-            loaded = worker.load(contender.setup)
+            cores = self._cores(contender, index)
+            loaded = worker.load(contender.setup, cores)
             result = Generation(
                 index=index,
+                cores=cores,
                 load_ns=loaded.load_ns,
                 prepare_ns=loaded.prepare_ns,
                 first_ns=loaded.first_ns,
@@ -157,6 +161,11 @@ class Scheduler:
             self._crew.dismiss([worker])
             return None
         return _Seat(contender, worker, result)
+
+    def _cores(self, contender: Contender, index: int) -> list[int]:
+        """Each core has a pace of its own, which cancels in a ratio only if both sides had it."""
+        cores = self._plan.cores
+        return [cores[index % len(cores)]] if cores and contender.setup.uses_one_core else []
 
     def _warm_up(self, contender: Contender, worker: Worker, first_ns: int) -> list[int]:
         if self._plan.warmup is not None:

@@ -18,6 +18,10 @@ class Setup:
     options: dict[str, str]
     artifact: Artifact
 
+    @property
+    def uses_one_core(self) -> bool:
+        return self.backend.device == "cpu" and (self.threads == 1 or self.backend.one_thread)
+
 
 def make_setup(
     runtime: KnownRuntime,

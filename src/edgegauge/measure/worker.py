@@ -58,8 +58,8 @@ class Worker:
         frame = pack_samples(Frame(command="ask", op="inputs"), samples)
         self._request(frame, max(self._timeout, LEAST_START_SECONDS), "taking inputs")
 
-    def load(self, setup: Setup) -> Loaded:
-        """Also makes the first call, on the first sample."""
+    def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
+        """Also makes the first call, on the first sample. With no `cores` it may use them all."""
         self._setup, model, target = setup, setup.artifact.model, self._link.target
         files = {option.name for option in setup.runtime.declared.options if option.kind == "file"}
         options = {
@@ -82,6 +82,7 @@ class Worker:
             threads=setup.threads,
             cache_folder=target.scratch_folder(key_of(identity, shapes, sorted(options.items()))),
         )
+        frame.put_list("core", cores)
         tensors = (*model.facts.inputs, *model.facts.outputs)
         frame.put_group("option", options).put_list("output", (t.name for t in model.facts.outputs))
         frame.put_list(

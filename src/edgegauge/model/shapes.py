@@ -132,7 +132,7 @@ def _is_batch(name: str, inputs: Sequence[Tensor]) -> bool:
 def _named_sizes(inputs: Sequence[Tensor], dims: Mapping[str, int]) -> dict[str, int]:
     names = list(dict.fromkeys(name for name, _, _ in _axis_names(inputs)))
     terms = [term for name in names for term in _terms(name) if not term.isdecimal()]
-    sizes = {}
+    sizes: dict[str, int] = {}
     for name, size in dims.items():
         matches = [name] if name in (*names, *terms) else []
         if not matches and name == BATCH:

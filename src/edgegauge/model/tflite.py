@@ -128,7 +128,7 @@ def _buffer(data: Any, table: Any) -> memoryview:
     # Models past 2 GiB keep their weights after the FlatBuffer, at an offset.
     if table.Offset() > 1:
         return np.frombuffer(data, np.uint8, table.Size(), table.Offset()).data
-    return table.DataAsNumpy().data if table.DataLength() else memoryview(b"")  # type: ignore[no-any-return]
+    return table.DataAsNumpy().data if table.DataLength() else memoryview(b"")
 
 
 def _operator_name(table: Any) -> tuple[str, bool]:
@@ -155,8 +155,9 @@ def _subgraph(
             )
         )
     operators = [
-        _Operator(*codes[op.OpcodeIndex()], _integers(op, "Inputs"), _integers(op, "Outputs"), op)
+        _Operator(name, is_custom, _integers(op, "Inputs"), _integers(op, "Outputs"), op)
         for op in _tables(table, "Operators", data)
+        for name, is_custom in [codes[op.OpcodeIndex()]]
     ]
     return _Subgraph(tensors, operators, _integers(table, "Inputs"), _integers(table, "Outputs"))
 

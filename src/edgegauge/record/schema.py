@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from edgegauge.model.facts import Facts, Quantization
+from edgegauge.model.facts import Arithmetic, Facts, Quantization
 
 FORMAT = 1
 
@@ -89,6 +89,8 @@ class Generation(Struct, kw_only=True):
     """One fresh worker's raw samples. Rows of one model pair up by index, then by turn."""
 
     index: int
+    # The cores that it was pinned to; empty if it could use any.
+    cores: list[int] = []
     load_ns: int
     prepare_ns: int
     first_ns: int
@@ -112,11 +114,14 @@ class Row(Struct, kw_only=True):
     candidate: str
     # Whether the user named it, so that it decides the exit status.
     named: bool = False
+    # An extra row, for a repaired copy of the model.
     repaired: bool = False
     asked: Asked = field(default_factory=Asked)
     applied: Applied = field(default_factory=Applied)
     # The steps from the user's file to the one that ran; empty if it ran as it is.
     route: list[str] = []
+    # Of the file that ran. `applied.precision` is that of its float operators.
+    arithmetic: Arithmetic | None = None
     status: Status = "interrupted"
     reason: str | None = None
     notes: list[str] = []
@@ -191,15 +196,20 @@ class Record(Document, kw_only=True, tag="run"):
     models: list[ModelRun] = []
     rows: list[Row] = []
     interrupted: bool = False
+    # Files that the user asked for and that could not be written.
+    errors: list[str] = []
+    warnings: list[str] = []
     # Where it was saved in the user's data folder.
     path: str | None = None
 
     @property
     def succeeded(self) -> bool:
-        """Every named candidate is ok, and every model has at least one ok row."""
+        """Every named candidate is ok, every model has an ok row, and every file was written."""
         ok_models = {row.model for row in self.rows if row.status == "ok"}
         named_ok = all(row.status == "ok" for row in self.rows if row.named)
-        return named_ok and all(model.name in ok_models for model in self.models)
+        return (
+            named_ok and not self.errors and all(model.name in ok_models for model in self.models)
+        )
 
 
 class Support(Struct, kw_only=True):
@@ -208,10 +218,12 @@ class Support(Struct, kw_only=True):
     runtime: str
     version: str | None = None
     backend: str | None = None
-    # "convertible": a route is installed, and only `run` will tell whether it gives right outputs.
-    status: Literal["ok", "convertible", "missing", "unusable"]
+    # "untried": it needs a conversion or a shape, and only `run` will tell.
+    status: Literal["ok", "untried", "missing", "unusable"]
     detail: str = ""
     remedy: str = ""
+    # A backend's options: each name, and the values that it takes with the default first.
+    options: dict[str, list[str]] = {}
 
 
 class Inspection(Document, kw_only=True, tag="inspect"):

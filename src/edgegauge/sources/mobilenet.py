@@ -32,7 +32,7 @@ LOGIT_SPREAD = 1.0
 
 
 class Activation(NamedTuple):
-    index: int
+    number: int
     # On the calibration pictures, NHWC.
     values: Array
     scale: float
@@ -71,7 +71,7 @@ class Network:
 
     def add(self, left: Activation, right: Activation) -> Activation:
         result = self._activation(self._name("add"), left.values + right.values)
-        self._writer.operator("ADD", [left.index, right.index], [result.index], "AddOptions")
+        self._writer.operator("ADD", [left.number, right.number], [result.number], "AddOptions")
         return result
 
     def classify(self, features: Activation) -> bytes:
@@ -79,7 +79,7 @@ class Network:
         averages = features.values.mean((1, 2), keepdims=True)
         pooled = self._activation("pooled", averages, (features.scale, features.zero_point))
         writer.operator(
-            "AVERAGE_POOL_2D", [features.index], [pooled.index], "Pool2DOptions",
+            "AVERAGE_POOL_2D", [features.number], [pooled.number], "Pool2DOptions",
             padding=schema.Padding.VALID, strideW=1, strideH=1, filterWidth=side, filterHeight=side,
         )  # fmt: skip
         logits = self.convolution(pooled, CLASSES, relu=False, spread=LOGIT_SPREAD)
@@ -87,10 +87,14 @@ class Network:
         flat = self._activation("logits", rows, (logits.scale, logits.zero_point))
         shape = writer.constant("shape", np.array([1, CLASSES], np.int32))
         writer.operator(
-            "RESHAPE", [logits.index, shape], [flat.index], "ReshapeOptions", newShape=[1, CLASSES]
+            "RESHAPE",
+            [logits.number, shape],
+            [flat.number],
+            "ReshapeOptions",
+            newShape=[1, CLASSES],
         )
         # The output is the logits: an untrained int8 softmax over 1001 classes is nearly all zero.
-        return writer.finish([self.input.index], [flat.index])
+        return writer.finish([self.input.number], [flat.number])
 
     def _layer(
         self,
@@ -118,13 +122,13 @@ class Network:
             weights = np.rint(weights / weight_scale.reshape(along_axis)).astype(np.int8)
             bias = np.rint(bias / bias_scale).astype(np.int32)
         inputs = [
-            source.index,
+            source.number,
             self._writer.constant(f"{name}_weights", weights, weight_scale, axis),
             self._writer.constant(f"{name}_bias", bias, bias_scale),
         ]
         functions = schema.ActivationFunctionType
         self._writer.operator(
-            operator, inputs, [result.index],
+            operator, inputs, [result.number],
             "Conv2DOptions" if axis == 0 else "DepthwiseConv2DOptions",
             padding=schema.Padding.SAME, strideW=stride, strideH=stride, depthMultiplier=1,
             fusedActivationFunction=functions.RELU6 if relu else functions.NONE,

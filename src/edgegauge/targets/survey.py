@@ -17,6 +17,8 @@ class Survey:
     available_bytes: int | None
     # Module: its distribution's version, or "" if another distribution provides it.
     installed: dict[str, str]
+    # Empty where a process cannot be pinned.
+    fast_cores: list[int]
 
 
 def survey(link: Link, packages: Mapping[str, str]) -> Survey:
@@ -41,4 +43,5 @@ def survey(link: Link, packages: Mapping[str, str]) -> Survey:
         memory_bytes=int(reply["memory_bytes"]),
         python=reply.get("python"),
     )
-    return Survey(machine, reply.integer("available_bytes"), reply.get_group("installed"))
+    cores = list(map(int, reply.get_list("fast_core")))
+    return Survey(machine, reply.integer("available_bytes"), reply.get_group("installed"), cores)

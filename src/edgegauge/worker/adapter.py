@@ -48,6 +48,11 @@ class Option(NamedTuple):
     backends: tuple[str, ...] = ()
     # Where there are no choices: "file" (exists on the host), "count" or "text".
     kind: str = "text"
+    # The model may not load without it, so the reference gets it too.
+    completes_model: bool = False
+
+    def applies_to(self, backend: str) -> bool:
+        return not self.backends or backend in self.backends
 
 
 class Backend(NamedTuple):
@@ -56,10 +61,14 @@ class Backend(NamedTuple):
     # "cpu", "gpu" or "npu". Turns are longer off the CPU, to let clocks rise.
     device: str = "cpu"
     sets_threads: bool = True
+    # Where threads cannot be set: whether that is because it never has more than one.
+    one_thread: bool = False
     # The device admits one process at a time.
     exclusive: bool = False
     # Shown by `doctor` when the backend does not work.
     remedy: str = ""
+    # Shown with every result.
+    caveat: str = ""
 
 
 class Reference(NamedTuple):
@@ -70,6 +79,8 @@ class Reference(NamedTuple):
     # Whether the options select other kernels than the backend's usual ones. If they do not,
     # agreement with a candidate on the same backend proves nothing.
     other_kernels: bool = False
+    # Past this many multiply-accumulates it would take minutes, and the next one serves.
+    most_operations: float = float("inf")
 
 
 class Job(NamedTuple):

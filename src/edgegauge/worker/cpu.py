@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+
+CORES = "/sys/devices/system/cpu"
+# Cores of one kind are binned to top speeds a few percent apart.
+SAME_KIND = 0.95
 
 
 def cpuinfo() -> dict[str, str]:
@@ -24,6 +29,22 @@ def features() -> set[str]:
 
 def has_arm_fp16() -> bool:
     return "asimdhp" in features() or (sys.platform == "darwin" and os.uname().machine == "arm64")
+
+
+def fastest_cores() -> list[int]:
+    """The usable cores of the most capable kind. Empty where a process cannot be pinned."""
+    if sys.platform != "linux":
+        return []
+    usable = sorted(os.sched_getaffinity(0))
+    strengths = {core: _strength(core) for core in usable}
+    return [core for core in usable if strengths[core] >= SAME_KIND * max(strengths.values())]
+
+
+def _strength(core: int) -> int:
+    for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"):
+        with contextlib.suppress(OSError, ValueError), open(f"{CORES}/cpu{core}/{name}") as file:
+            return int(file.read())
+    return 0
 
 
 def usable_count() -> int:

@@ -35,6 +35,7 @@ def load() -> None:
     sys.modules["numpy"] = numpy
     for name in DOCSTRING_MODULES:
         sys.modules[name] = type(sys)(name)
+    names["_NoValue"] = importlib.import_module("numpy._globals")._NoValue
     core = importlib.import_module("numpy._core")
     names.update({name: getattr(core, name) for name in core.__all__})
     names["__version__"] = importlib.import_module("numpy.version").version

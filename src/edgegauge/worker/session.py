@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 
 import numpy as np
@@ -71,6 +72,8 @@ class Session:
                 for axis, name in (line.split(" ", 1) for line in request.get_list("batch_axis"))
             },
         )
+        if sys.platform == "linux" and (cores := request.get_list("core")):
+            os.sched_setaffinity(0, map(int, cores))
         idle_bytes = memory.start_watching()
         self._stage = "load"
         adapter = self._adapter = self._runtime.adapter(job)

@@ -32,6 +32,7 @@ def main(*wanted: str) -> None:
         available_bytes=_available_bytes(),
         python=platform.python_version(),
     )
+    reply.put_list("fast_core", cpu.fastest_cores())
     for pair in wanted:
         module, package = pair.split(":")
         if importlib.util.find_spec(module):

@@ -46,8 +46,12 @@ class LiteRtInterpreter(Adapter):
             num_threads=self.job.threads,
             experimental_op_resolver_type=api.OpResolverType[RESOLVERS[self.job.backend]],
         )
-        # The wrapper's public methods check arguments and build dictionaries on every call.
-        self._native = self._interpreter._interpreter
+
+    @property
+    def _native(self) -> Any:
+        # The public methods build dictionaries on every call. No reference to this is kept before
+        # allocation, since the wrapper would take it for a live view of a tensor.
+        return self._interpreter._interpreter
 
     def prepare(self) -> None:
         self._inputs = [int(index) for index in self._native.InputIndices()]
@@ -72,7 +76,7 @@ class LiteRtInterpreter(Adapter):
 
     def placement(self) -> Placement:
         backend = self.job.backend
-        threads = None if backend == "reference" else self.job.threads or 1
+        threads = self.job.threads or 1
         if backend in ("builtin", "reference"):
             return Placement(backend, "fp32", threads)
         delegated, total = _count_delegated(self._native)
@@ -149,7 +153,7 @@ RUNTIME = Runtime(
     backends=(
         Backend("xnnpack", "the XNNPACK delegate on the CPU"),
         Backend("builtin", "the plain interpreter with its optimised kernels"),
-        Backend("reference", "the slow reference kernels", sets_threads=False),
+        Backend("reference", "the slow reference kernels", sets_threads=False, one_thread=True),
         Backend(
             "gpu",
             "the WebGPU accelerator",
@@ -162,7 +166,6 @@ RUNTIME = Runtime(
             "an external delegate, such as Edge TPU's or Arm NN's",
             device="npu",
             exclusive=True,
-            remedy="name its file: -r litert:external,library=PATH",
         ),
     ),
     default_backends=("xnnpack", "builtin"),
@@ -171,10 +174,25 @@ RUNTIME = Runtime(
         Option("cache", "keep packed weights in a file", SWITCH, "off", ("xnnpack",)),
         Option("library", "the delegate's shared library", backends=("external",), kind="file"),
         Option("settings", "the delegate's settings, as KEY:VALUE+...", backends=("external",)),
-        Option("ops", "a library of custom operators", backends=INTERPRETER_BACKENDS, kind="file"),
-        Option("register", "its function that registers them", backends=INTERPRETER_BACKENDS),
+        Option(
+            "ops",
+            "a library of custom operators",
+            backends=INTERPRETER_BACKENDS,
+            kind="file",
+            completes_model=True,
+        ),
+        Option(
+            "register",
+            "its function that registers them",
+            backends=INTERPRETER_BACKENDS,
+            completes_model=True,
+        ),
     ),
-    references=(Reference("reference"), Reference("builtin"), Reference("xnnpack")),
+    references=(
+        Reference("reference", most_operations=5e9),
+        Reference("builtin"),
+        Reference("xnnpack"),
+    ),
     device_in_log=r"Selected adapter: (.+?), arch=",
     adapter=_choose_adapter,
     import_runtime=LiteRtInterpreter.import_runtime,

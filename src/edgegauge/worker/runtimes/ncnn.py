@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,7 @@ class Ncnn(Adapter):
                 "no layer has a Vulkan form, so the model would have run on the CPU"
             )
         gpu = ncnn.get_gpu_info(ncnn.get_default_gpu_index())
-        device = gpu.device_name() + (", software" if gpu.type() == SOFTWARE_DEVICE else "")
+        device = ("software adapter " if gpu.type() == SOFTWARE_DEVICE else "") + gpu.device_name()
         return Placement("vulkan", precision, None, delegated, len(layers), device, options)
 
     def _batch(self, name: str) -> dict[str, int]:
@@ -110,7 +111,8 @@ class Ncnn(Adapter):
         extractor = self._net.create_extractor()
         for name, mat in self._inputs.items():
             extractor.input(name, mat)
-        self._results = results = []
+        results: list[Any] = []
+        self._results = results
         for name in self.job.outputs:
             code, mat = extractor.extract(name)
             if code:

@@ -237,7 +237,7 @@ RUNTIME = Runtime(
         Option("fast_math", "bf16 matrix products on Arm", SWITCH, "off", ("cpu",)),
         Option("exact_int8", "avoid int8 overflow on x86 without VNNI", SWITCH, "off", ("cpu",)),
         Option("settings", "the provider's own options, as KEY:VALUE+..."),
-        Option("ops", "a library of custom operators", kind="file"),
+        Option("ops", "a library of custom operators", kind="file", completes_model=True),
     ),
     references=(
         Reference("cpu", (("optimize", "off"),), other_kernels=True),

@@ -47,7 +47,7 @@ class TfliteMicro(Adapter):
         return {name: read(index).copy() for index, name in enumerate(self.job.outputs)}
 
     def placement(self) -> Placement:
-        return Placement("host", "fp32")
+        return Placement("host", "fp32", threads=1)
 
 
 RUNTIME = Runtime(
@@ -57,7 +57,15 @@ RUNTIME = Runtime(
     package="tflite-micro",
     install="pip install --pre tflite-micro (Linux x86-64 only)",
     formats=("tflite",),
-    backends=(Backend("host", "its reference kernels on this processor", sets_threads=False),),
+    backends=(
+        Backend(
+            "host",
+            "its reference kernels on this processor",
+            sets_threads=False,
+            one_thread=True,
+            caveat="this is the host's time, not a microcontroller's",
+        ),
+    ),
     default_backends=("host",),
     options=(Option("arena", "the arena's size in bytes", kind="count"),),
     # The limit of TFLite Micro's own generic benchmark.

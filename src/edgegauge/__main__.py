@@ -1,0 +1,3 @@
+from edgegauge.cli.app import main
+
+main()

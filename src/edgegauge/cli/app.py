@@ -1,0 +1,54 @@
+"""The command line. Each command imports its job only when it runs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import edgegauge
+from edgegauge.cli import doctor, inspect, install, run
+from edgegauge.errors import EdgegaugeError, InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (run.run, inspect.inspect, doctor.doctor, install.install):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"edgegauge {edgegauge.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Which runtime, backend and settings run your model fastest, and is the output still right?
+
+    Try: edgegauge run zoo:mobilenet_v2
+    """
+
+
+def main() -> None:
+    # The controller does no linear algebra, and an idle pool of threads would spin for a while.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A job runner's stop is a Ctrl-C: keep what was measured.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="edgegauge")
+    except EdgegaugeError as error:
+        from edgegauge.cli.output import warn
+
+        warn(f"error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

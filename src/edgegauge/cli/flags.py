@@ -1,0 +1,59 @@
+"""Flags that several commands share, and their text forms."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from edgegauge.errors import InputError
+
+Target = Annotated[str, typer.Option(metavar="TARGET", help="Where to run.")]
+Json = Annotated[
+    str | None,
+    typer.Option("--json", metavar="FILE|-", help="Write the record as JSON; - is stdout."),
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="[NAME=]1,3,224,224", help="An input's shape. Repeatable."),
+]
+Dims = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=N", help="A dynamic dimension, as batch=4. Repeatable."),
+]
+Signature = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which signature of a .tflite.")
+]
+
+SIZE = re.compile(r"\s*[0-9]{1,18}\s*")
+
+
+def parse_shapes(texts: Sequence[str] | None) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for text in texts or ():
+        name, _, sizes = text.rpartition("=")
+        inner = sizes.strip(" []()")
+        parts = re.split("[,x]", inner.removesuffix(",")) if inner else []
+        if not all(map(SIZE.fullmatch, parts)) or name in shapes:
+            raise InputError(f"--shape {text}: give each input once, as NAME=1,3,224,224.")
+        shapes[name] = tuple(map(int, parts))
+    return shapes
+
+
+def parse_dims(texts: Sequence[str] | None) -> dict[str, int]:
+    dims = {}
+    for text in ",".join(texts).split(",") if texts else ():
+        name, _, size = text.rpartition("=")
+        if not name or not SIZE.fullmatch(size) or name in dims:
+            raise InputError(f"--dim {text}: give each dimension once, as NAME=4.")
+        dims[name] = int(size)
+    return dims
+
+
+def parse_floats(flag: str, text: str | None) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(","))) if text is not None else ()
+    except ValueError:
+        raise InputError(
+            f"{flag} {text}: give one number, or one a channel, as 123.7,116.3,103.5."
+        ) from None

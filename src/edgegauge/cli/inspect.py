@@ -1,0 +1,26 @@
+"""`edgegauge inspect`"""
+
+from typing import Annotated
+
+import typer
+
+import edgegauge
+from edgegauge.cli import flags
+
+
+def inspect(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="As for `run`.")],
+    target: flags.Target = "local",
+    signature: flags.Signature = None,
+    shape: flags.Shapes = None,
+    dim: flags.Dims = None,
+    json: flags.Json = None,
+) -> None:
+    """Show what is in a model, and which runtimes can take it."""
+    from edgegauge.cli.output import check_destinations, deliver
+    from edgegauge.report.support import write_inspection
+
+    check_destinations({"--json": json}, [model])
+    shapes, dims = flags.parse_shapes(shape), flags.parse_dims(dim)
+    found = edgegauge.inspect(model, target=target, signature=signature, shapes=shapes, dims=dims)
+    deliver(lambda page: write_inspection(page, found), [(json, lambda: edgegauge.to_json(found))])

@@ -1,0 +1,99 @@
+"""Results go to stdout; progress and warnings go to stderr."""
+
+import contextlib
+import io
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from edgegauge.errors import InputError
+from edgegauge.record.files import write_atomically
+from edgegauge.report.text import Page, safe
+
+STDOUT = "-"
+BAR_CELLS = 20
+
+
+def warn(message: str) -> None:
+    print(safe(message), file=sys.stderr)
+
+
+def check_destinations(destinations: dict[str, str | None], inputs: Sequence[str] = ()) -> None:
+    """Before the work, so that a mistyped path loses no measurement and no model."""
+    given = {flag: text for flag, text in destinations.items() if text is not None}
+    if len({os.path.realpath(text) for text in given.values()}) < len(given):
+        raise InputError(f"{' and '.join(given)} name the same destination. Give each its own.")
+    for flag, text in given.items():
+        path = Path(text)
+        if text == STDOUT:
+            continue
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(
+                f"{flag}: {text} cannot be written. Name a file in a folder that exists."
+            )
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{flag}: {text} is not writable. Name another file.")
+        if path.exists() and any(os.path.exists(i) and path.samefile(i) for i in inputs):
+            raise InputError(
+                f"{flag}: {text} is also an input, and would be lost. Name another file."
+            )
+
+
+def deliver(
+    write_page: Callable[[Page], None], files: Sequence[tuple[str | None, Callable[[], bytes]]]
+) -> None:
+    """The page goes to stdout, unless a file does."""
+    failures = []
+    for destination, content in files:
+        if destination not in (None, STDOUT):
+            try:
+                write_atomically(Path(str(destination)), content())
+            except OSError as error:
+                failures.append(f"{destination} could not be written: {error.strerror}.")
+    piped = [content for destination, content in files if destination == STDOUT]
+    if piped:
+        sys.stdout.buffer.write(piped[0]())
+        sys.stdout.flush()
+    else:
+        _print_page(write_page)
+    if failures:
+        raise InputError(" ".join(failures))
+
+
+def _print_page(write_page: Callable[[Page], None]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    page = Page(shutil.get_terminal_size().columns if has_width else None)
+    write_page(page)
+    console = Console(soft_wrap=True)
+    for line in page.lines:
+        console.print(line)
+
+
+@contextlib.contextmanager
+def progress_line(*, quiet: bool = False) -> Iterator[Callable[[str, float | None], None]]:
+    """Redrawn only when called, between measurements: an animation would compete with them."""
+    is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not quiet
+    last = ""
+
+    def show(text: str, done: float | None) -> None:
+        nonlocal last
+        if is_live:
+            filled = round(BAR_CELLS * (done or 0))
+            bar = "" if done is None else f" [{'#' * filled:.<{BAR_CELLS}}] {done:.0%}"
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            print(f"\r\x1b[K{(safe(text) + bar)[1 - width :]}", end="", file=sys.stderr, flush=True)
+        elif text != last and not quiet:
+            warn(text)
+        last = text
+
+    try:
+        yield show
+    finally:
+        if is_live:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

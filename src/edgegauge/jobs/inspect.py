@@ -1,0 +1,108 @@
+"""`inspect`: what is in a model, and which installed runtimes can take it?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import edgegauge
+from edgegauge import limits
+from edgegauge.convert.routes import Ways
+from edgegauge.errors import InputError
+from edgegauge.jobs.admission import Admitter
+from edgegauge.jobs.bench import Bench, now, open_bench
+from edgegauge.jobs.candidates import Candidate
+from edgegauge.jobs.forms import Forms
+from edgegauge.jobs.options import ModelOptions, PathText
+from edgegauge.jobs.subject import Subject, describe_source
+from edgegauge.measure.examination import Standard
+from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.runtimes import KnownRuntime, known_runtimes
+from edgegauge.measure.scout import plain_choice
+from edgegauge.model.facts import Facts
+from edgegauge.record.schema import Inspection, Support
+from edgegauge.sources.resolve import Source, resolve
+from edgegauge.targets.choice import choose_target
+
+
+def inspect(
+    model: PathText,
+    *,
+    target: str = "local",
+    signature: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Inspection:
+    """Reads a model's facts, and tries it on each runtime that reads its format as it is."""
+    place, source = choose_target(target), resolve(model, signature)
+    options = ModelOptions(shapes=shapes or {}, dims=dims or {}, signature=signature)
+    with open_bench(place, limits.CALL_SECONDS) as bench:
+        rows = list(_supports(bench, source, options))
+    return Inspection(
+        edgegauge=edgegauge.__version__,
+        created=now(),
+        machines=[bench.survey.machine],
+        model=describe_source(source, source.name),
+        facts=source.model.facts,
+        rows=rows,
+    )
+
+
+def _supports(bench: Bench, source: Source, options: ModelOptions) -> Iterator[Support]:
+    trial: _Trial | str
+    try:
+        trial = _Trial(bench, Subject(source, source.name, options))
+    except InputError as error:
+        if options.shapes or options.dims:
+            raise
+        trial = str(error).removeprefix(f"{source.name}: ")
+    for runtime in known_runtimes().values():
+        support = Support(runtime=runtime.name, version=bench.version(runtime), status="unusable")
+        if runtime not in bench.installed:
+            support.status, support.remedy = "missing", runtime.declared.install
+        elif source.model.facts.format not in runtime.declared.formats:
+            _describe_routes(support, runtime, source.model.facts)
+        elif isinstance(trial, str):
+            support.status, support.detail = "untried", trial
+        else:
+            trial.describe(support, runtime)
+        yield support
+
+
+def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> None:
+    ways = Ways(facts, runtime.declared.formats)
+    if ways.usable:
+        support.status = "untried"
+        support.detail = (
+            f"through {' > '.join(step.name for step in ways.usable[0])}, which `run` checks"
+        )
+    else:
+        support.detail = ways.why_none()
+
+
+class _Trial:
+    def __init__(self, bench: Bench, subject: Subject) -> None:
+        self._subject = subject
+        standard = Standard(plain_choice(subject.fixed.tensors, 1, 0).samples)
+        self._admitter = Admitter(bench, subject, Forms(subject, lambda text: None), standard)
+
+    def describe(self, support: Support, runtime: KnownRuntime) -> None:
+        attempt = self._admitter.admit(Candidate(runtime)).attempt
+        if attempt.error:
+            support.detail = self._explain(attempt.error, runtime)
+        elif attempt.loaded:
+            applied = attempt.loaded.applied
+            support.status, support.backend = "ok", applied.backend
+            nodes = (
+                f", {applied.delegated_nodes} of {applied.total_nodes} nodes"
+                if applied.total_nodes
+                else ""
+            )
+            support.detail = f"runs on {applied.backend}{nodes}"
+
+    def _explain(self, error: CandidateError, runtime: KnownRuntime) -> str:
+        subject = self._subject
+        if (
+            subject.facts.defects
+            and not self._admitter.admit(Candidate(runtime), repaired=True).attempt.error
+        ):
+            return f"{error.reason}. It runs the repaired copy that `run` makes"
+        guessed = subject.fixed.guessed and error.status == "failed"
+        return f"{subject.fixed.advice()} Here, {error.reason}" if guessed else error.reason

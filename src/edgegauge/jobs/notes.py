@@ -1,0 +1,64 @@
+"""What a reader must know before trusting a figure."""
+
+import re
+import statistics
+from collections.abc import Iterator
+
+from edgegauge.jobs.entries import Entry
+from edgegauge.jobs.subject import Subject
+from edgegauge.record.schema import Machine, Row
+from edgegauge.stats.settling import drift
+
+SOFTWARE_GPU = re.compile("llvmpipe|lavapipe|swiftshader|software", re.IGNORECASE)
+# Room for the clock's coarseness and a runtime's housekeeping thread.
+SPARE_BUSY_CORES = 0.5
+
+
+def notes_on_model(subject: Subject) -> Iterator[str]:
+    if subject.source.untrained:
+        yield "This model is untrained: its times are real, and its outputs mean nothing."
+    if not subject.facts.has_weights and subject.facts.format == "ncnn":
+        yield "There is no .bin file beside the graph, so it runs with generated weights."
+    for defect in subject.facts.defects:
+        yield f'Export defect: {defect.description}. Rows marked "repaired" use a repaired copy.'
+    if len(subject.facts.signatures) > 1 and not subject.options.signature:
+        names = ", ".join(subject.facts.signatures)
+        yield f"The model has the signatures {names}. Choose with --signature."
+
+
+def notes_on_row(entry: Entry, machine: Machine) -> Iterator[str]:
+    row, setup, applied = entry.row, entry.attempt.setup, entry.row.applied
+    if not setup or not entry.admission or not row.generations:
+        return
+    for earlier in entry.admission.passed_over:
+        if earlier.error:
+            what = " > ".join(earlier.route) if earlier.route != entry.attempt.route else ""
+            what = what or (earlier.setup.backend.name if earlier.setup else "")
+            yield f"{what} was tried first: {earlier.error.reason}"
+    if setup.backend.caveat:
+        yield setup.backend.caveat
+    if applied.device and SOFTWARE_GPU.search(applied.device):
+        yield f"the GPU is emulated on the CPU ({applied.device}), so this is no real GPU's time"
+    if applied.total_nodes and applied.delegated_nodes != applied.total_nodes:
+        share = f"{applied.delegated_nodes} of {applied.total_nodes}"
+        yield f"only {share} nodes run on {applied.backend}"
+    for key, value in row.asked.options.items():
+        if value != "auto" and applied.options.get(key, value) != value:
+            yield f"{key}={value} did not apply here; it ran with {applied.options[key]}"
+    yield from _notes_on_threads(row, machine)
+    if change := drift([generation.turns_ns for generation in row.generations]):
+        trend = "was still speeding up; raise --warmup" if change < 1 else "slows down with use"
+        yield f"late calls took {change:.2f} times as long as early ones: it {trend}"
+
+
+def _notes_on_threads(row: Row, machine: Machine) -> Iterator[str]:
+    asked, applied = row.asked.threads, row.applied
+    if not applied.threads_controlled or asked == "auto":
+        return
+    if applied.threads and applied.threads != asked:
+        yield f"it uses {applied.threads} threads, not the {asked} asked for"
+    elif asked > machine.cores:
+        yield f"{asked} threads share {machine.cores} cores"
+    busy = statistics.median(generation.busy_cores or 0 for generation in row.generations)
+    if busy > asked + SPARE_BUSY_CORES:
+        yield f"it kept {busy:.1f} cores busy, with threads={asked}"

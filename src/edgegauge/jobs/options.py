@@ -1,0 +1,81 @@
+"""What `run` was asked to do, checked before any work starts."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgegauge import limits
+from edgegauge.data.images import Preprocessing
+from edgegauge.data.supplied import Given
+from edgegauge.errors import InputError
+
+PathText = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """How to feed a model and what to compare its outputs with."""
+
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    signature: str | None = None
+    inputs: Given | None = None
+    expect: Given | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    reference: PathText | None = None
+    outputs: Sequence[str] = ()
+    tolerance: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for size in (size for shape in self.shapes.values() for size in shape):
+            require_range("--shape", size, 0, limits.TENSOR_BYTES)
+        for size in self.dims.values():
+            require_range("--dim", size, 0, limits.TENSOR_BYTES)
+        require_range("--tolerance", self.tolerance, 0, 1e6)
+        require_range("--seed", self.seed, 0, 2**63 - 1)
+        require_range("--crop", self.preprocessing.crop, 0.01, 1)
+        mean, std = self.preprocessing.mean, self.preprocessing.std
+        if not all(map(math.isfinite, (*mean, *std))) or 0 in std:
+            raise InputError("--mean and --std take finite numbers, and --std cannot be 0.")
+        if self.expect is not None and self.reference is not None:
+            raise InputError("--expect and --reference both say what is right. Give one of them.")
+
+
+@dataclass(frozen=True)
+class Timing:
+    # For each model. None: in proportion to the number of candidates.
+    seconds: float | None = None
+    runs: int | None = None
+    warmup: int | None = None
+    one_at_a_time: bool = False
+
+    def __post_init__(self) -> None:
+        require_range("--time", self.seconds, 0.001, limits.BUDGET_SECONDS)
+        require_range("--runs", self.runs, 1, limits.RUNS)
+        require_range("--warmup", self.warmup, 0, limits.RUNS)
+        if self.seconds is not None and self.runs is not None:
+            raise InputError("--time and --runs both say how long to measure. Give one of them.")
+
+
+def require_range(flag: str, value: float | None, least: float, most: float) -> None:
+    if value is not None and not least <= value <= most:
+        raise InputError(f"{flag} cannot be {value}. Give a number from {least:g} to {most:g}.")
+
+
+def make_folder(flag: str, path: PathText | None) -> Path | None:
+    """Now, so that a wrong path does not come to light after minutes of measuring."""
+    if path is None:
+        return None
+    folder = Path(path).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{flag}: {folder} cannot be a folder: {error.strerror}. Name another."
+        ) from None
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{flag}: {folder} is not writable. Name another folder.")
+    return folder

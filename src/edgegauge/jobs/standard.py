@@ -1,0 +1,172 @@
+"""Settles the inputs that all candidates get, and the outputs that they are held to."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from edgegauge import limits
+from edgegauge.convert.artifact import Artifact
+from edgegauge.data.generate import describe
+from edgegauge.data.images import Preprocessing
+from edgegauge.errors import InputError
+from edgegauge.jobs.bench import Bench
+from edgegauge.jobs.candidates import Candidate
+from edgegauge.jobs.subject import Subject
+from edgegauge.measure import scout
+from edgegauge.measure.check import Expectation, Noise, judge, loosest
+from edgegauge.measure.examination import Standard, quantization_steps
+from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.opinions import Opinion, Panel
+from edgegauge.measure.probe import Probe, probing
+from edgegauge.measure.runtimes import KnownRuntime
+from edgegauge.model.shapes import default_shape
+from edgegauge.worker.tensors import Sample
+
+Result = TypeVar("Result")
+
+# A generated sample is fed this often after a reset, so that state comes into play.
+STATEFUL_STEPS = 4
+NO_WEIGHTS = "the weights are generated, so there is no right answer"
+RANDOM = "the model draws random numbers, so no two runs agree"
+
+
+class StandardSetter:
+    def __init__(
+        self, bench: Bench, subject: Subject, truth: Artifact, candidates: Sequence[Candidate]
+    ) -> None:
+        self._crew, self._subject, self._truth = bench.crew, subject, truth
+        self._candidates = candidates
+        self._panel = Panel(truth, bench.installed, self._needed_options)
+        self._tensors, self._seed = subject.fixed.tensors, subject.options.seed
+        self._pool = scout.pool_size(subject.truth, self._tensors)
+        self._choice = scout.plain_choice(self._tensors, self._pool, self._seed)
+        if subject.user_samples:
+            self._choice = self._choice._replace(samples=self._completed(subject.user_samples))
+        self._steps = None
+        if subject.facts.stateful or subject.truth.stateful:
+            self._steps = 1 if subject.user_samples else STATEFUL_STEPS
+        self._failures: list[tuple[Opinion, CandidateError]] = []
+
+    def settle(self) -> Standard:
+        """Raises CandidateError if the model fails on shapes that were only guessed."""
+        subject = self._subject
+        if not subject.facts.has_weights or subject.truth.random:
+            doubt = RANDOM if subject.facts.has_weights else NO_WEIGHTS
+            return Standard(self._choice.samples, self._steps, doubt=doubt)
+        scouted = self._first_able(self._panel.quickest_first(), self._scout)
+        witness, (seen, noise) = scouted or (None, ([], {}))
+        standard = Standard(
+            self._choice.samples, self._steps, facts=subject.truth, foreign=bool(subject.reference)
+        )
+        standard.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
+        if subject.expected:
+            outputs, standard.label = self._expected(seen), "--expect"
+        elif found := self._first_able(self._panel.plainest_first(), self._outputs):
+            standard.opinion, outputs = found
+            on = f" on {subject.reference.name}" if subject.reference else ""
+            standard.label = standard.opinion.label + on
+        else:
+            standard.doubt = self._why_no_reference()
+            return standard
+        counted = [{name: sample[name] for name in subject.counted_outputs} for sample in outputs]
+        standard.expectation = Expectation(
+            counted,
+            {name: noise[name] for name in subject.counted_outputs if name in noise},
+            subject.truth.selection,
+            subject.options.tolerance,
+        )
+        if witness and standard.opinion and not standard.opinion.is_repeated_by(witness.setup):
+            arithmetic, steps = loosest(subject.truth.arithmetic), quantization_steps(subject.truth)
+            standard.seconded = not judge(standard.expectation, seen, arithmetic, steps).problem
+        return standard
+
+    def describe_values(self) -> dict[str, str]:
+        supplied, preprocessing = self._subject.supplied, self._subject.options.preprocessing
+        return {
+            tensor.name: supplied.describe(tensor, preprocessing)
+            if supplied and tensor.name in supplied.names
+            else describe(tensor, self._choice.spread)
+            for tensor in self._tensors
+        }
+
+    def _needed_options(self, runtime: KnownRuntime) -> dict[str, str]:
+        needed = {option.name for option in runtime.declared.options if option.completes_model}
+        given = [c.options for c in reversed(self._candidates) if c.runtime is runtime]
+        return {key: value for options in given for key, value in options.items() if key in needed}
+
+    def _completed(self, given: list[Sample]) -> list[Sample]:
+        """With generated values for inputs that the user left out, and as many as fit a worker."""
+        filler = self._choice.samples
+        size = sum(values.nbytes for values in filler[0].values())
+        kept = given[: max(1, limits.SAMPLE_SET_BYTES // max(1, size))]
+        return [filler[index % len(filler)] | sample for index, sample in enumerate(kept)]
+
+    def _first_able(
+        self, opinions: Sequence[Opinion], work: Callable[[Probe], Result]
+    ) -> tuple[Opinion, Result] | None:
+        for opinion in opinions:
+            if any(opinion.label == failed.label for failed, _ in self._failures):
+                continue
+            try:
+                first = self._choice.samples[0]
+                with probing(self._crew, opinion.setup, first, self._steps) as probe:
+                    return opinion, work(probe)
+            except CandidateError as error:
+                self._failures.append((opinion, error))
+        return None
+
+    def _scout(self, probe: Probe) -> tuple[list[Sample], dict[str, Noise]]:
+        def run(samples: Sequence[Sample]) -> list[Sample]:
+            counted = self._subject.counted_outputs
+            return [{name: outputs[name] for name in counted} for outputs in probe.outputs(samples)]
+
+        if not self._subject.user_samples:
+            self._choice = scout.choose_samples(run, self._tensors, self._pool, self._seed)
+        samples, noise = self._choice.samples, {}
+        # A dithered input may be one that the model refuses. The fixed allowances then serve alone.
+        seen = run(samples)
+        with contextlib.suppress(CandidateError):
+            noise = scout.noise_floor(
+                run, samples, seen, self._tensors, self._subject.truth, self._seed
+            )
+        return seen, noise
+
+    def _outputs(self, probe: Probe) -> list[Sample]:
+        return probe.outputs(self._choice.samples)
+
+    def _expected(self, seen: list[Sample]) -> list[Sample]:
+        """Text and raw files have no shape, and a model may not store that of its outputs."""
+        subject = self._subject
+        assert subject.expected
+        implied = subject.expected.implied_shapes()
+        tensors = [
+            replace(
+                t, shape=seen[0][t.name].shape if seen else implied.get(t.name) or default_shape(t)
+            )
+            for t in subject.facts.outputs
+            if t.name in subject.counted_outputs
+        ]
+        outputs = subject.expected.samples(tensors, Preprocessing())
+        if len(outputs) != len(subject.user_samples):
+            raise InputError(
+                f"--input gives {len(subject.user_samples)} samples and --expect {len(outputs)}. "
+                "Give one expected output for each input."
+            )
+        return outputs[: len(self._choice.samples)]
+
+    def _why_no_reference(self) -> str:
+        subject = self._subject
+        if not self._failures:
+            return "no installed runtime reads the reference's format"
+        opinion, error = self._failures[0]
+        if subject.reference:
+            raise InputError(
+                f"--reference: {opinion.label} cannot run {subject.reference.name}: {error.reason}."
+            )
+        # Other runtimes may well return something for shapes that make no sense.
+        if subject.fixed.guessed and error.status == "failed":
+            reason = f"{subject.fixed.advice()} On {opinion.label}, {error.reason}"
+            raise CandidateError("failed", reason, error.log)
+        return f"no reference can run the model ({opinion.label}: {error.reason})"

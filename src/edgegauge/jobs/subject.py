@@ -1,0 +1,177 @@
+"""One of the user's models with its shapes fixed and its input files read. Nothing has run yet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from edgegauge.convert.binding import axis_orders, pair_by_name
+from edgegauge.data.images import Preprocessing
+from edgegauge.data.supplied import Supplied, holds_data_sets
+from edgegauge.errors import InputError
+from edgegauge.jobs.options import ModelOptions
+from edgegauge.model.facts import Facts, Role, Tensor
+from edgegauge.model.shapes import FixedInputs, Shape, default_shape, find_tensor, fix_shapes
+from edgegauge.record.schema import ModelRun, UsedInput
+from edgegauge.sources.resolve import Source, resolve
+from edgegauge.worker.tensors import Sample
+
+
+class Subject:
+    def __init__(self, source: Source, name: str, options: ModelOptions) -> None:
+        self.source, self.name, self.options = source, name, options
+        self.facts = source.model.facts
+        self.reference = None if options.reference is None else resolve(options.reference)
+        self.supplied: Supplied | None = None
+        self.expected: Supplied | None = None
+        self.user_samples: list[Sample] = []
+        with self.blamed():
+            self.fixed = self._read_inputs()
+            self._read_expected()
+            self.counted_outputs = self._counted_outputs()
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Puts the model's name in front of an InputError."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+    @property
+    def truth(self) -> Facts:
+        """The model whose outputs are the expected ones."""
+        return self.reference.model.facts if self.reference else self.facts
+
+    def describe(self) -> ModelRun:
+        entry = describe_source(self.source, self.name)
+        entry.inputs = [
+            UsedInput(
+                name=t.name,
+                dtype=t.dtype,
+                shape=[*self.fixed.shapes[t.name]],
+                quantization=t.quantization,
+            )
+            for t in self.fixed.tensors
+        ]
+        entry.notes += (
+            note for files in (self.supplied, self.expected) if files for note in files.notes
+        )
+        return entry
+
+    def _read_inputs(self) -> FixedInputs:
+        options, inputs, given = self.options, self.facts.inputs, self.options.inputs
+        if not inputs:
+            raise InputError(
+                "the model has no inputs, so it is a constant. Export it with its inputs."
+            )
+        if self.reference:
+            inputs = _completed_from(inputs, self.reference.model.facts.inputs)
+        if given is None and options.expect is not None and holds_data_sets(options.expect):
+            given = options.expect
+        shapes: dict[str, Sequence[int]] = {}
+        if given is not None:
+            self.supplied = Supplied(given, inputs, "input")
+            # Flags win. A file may hold a stack of samples, or a bare count of values.
+            shapes |= _without_conflicts(self.supplied.implied_shapes(), inputs, options.dims)
+        shapes |= {find_tensor(inputs, n, "--shape").name: s for n, s in options.shapes.items()}
+        fixed = fix_shapes(inputs, shapes, options.dims)
+        if self.supplied:
+            self.user_samples = self.supplied.samples(fixed.tensors, options.preprocessing)
+        if options.preprocessing != Preprocessing() and not (
+            self.supplied and self.supplied.has_images
+        ):
+            raise InputError(
+                "--mean, --std, --bgr and --crop apply to images. Pass one with --input."
+            )
+        return fixed
+
+    def _read_expected(self) -> None:
+        if self.options.expect is None:
+            return
+        given = self.supplied.names if self.supplied else []
+        if missing := [tensor.name for tensor in self.facts.inputs if tensor.name not in given]:
+            raise InputError(
+                f'--expect needs the inputs of those outputs. Add --input for "{missing[0]}".'
+            )
+        self.expected = Supplied(self.options.expect, self.facts.outputs, "output")
+
+    def _counted_outputs(self) -> list[str]:
+        """Named as in `truth`."""
+        outputs = self.truth.outputs
+        theirs = {ours: t.name for ours, t in pair_by_name(self.facts.outputs, outputs).items()}
+        known = {t.name for t in outputs}
+        chosen = [
+            find_tensor(
+                outputs, name if name in known else theirs.get(name, name), "--outputs"
+            ).name
+            for name in self.options.outputs
+        ]
+        available = self.expected.names if self.expected else [tensor.name for tensor in outputs]
+        if lacking := [name for name in chosen if name not in available]:
+            raise InputError(f'--outputs: --expect has no values for "{lacking[0]}". Add them.')
+        return list(dict.fromkeys(chosen or available))
+
+
+def describe_source(source: Source, name: str) -> ModelRun:
+    model = source.model
+    return ModelRun(
+        name=name,
+        source=source.text,
+        sha256=model.sha256,
+        bytes=model.bytes,
+        format=model.facts.format,
+        untrained=source.untrained,
+        signature=model.facts.signature,
+    )
+
+
+def distinct_names(sources: Sequence[Source]) -> list[str]:
+    shorts = [source.name for source in sources]
+    return numbered([s.name if shorts.count(s.name) == 1 else s.text for s in sources])
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """Repeats get #2, #3 and so on."""
+    result: list[str] = []
+    for name in names:
+        spellings = (f"{name} #{n}" if n > 1 else name for n in range(1, len(names) + 2))
+        result.append(next(spelling for spelling in spellings if spelling not in result))
+    return result
+
+
+def _without_conflicts(
+    implied: Mapping[str, Shape], inputs: Sequence[Tensor], dims: Mapping[str, int]
+) -> Mapping[str, Shape]:
+    try:
+        fix_shapes(inputs, implied, dims)
+    except InputError:
+        if dims:
+            return {}
+    return implied
+
+
+def _completed_from(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> list[Tensor]:
+    """A conversion loses what its source knew of an input: its shape, its role, its scaling."""
+    pairs = pair_by_name(inputs, originals)
+    if not pairs and len(inputs) == len(originals):
+        pairs = {ours.name: theirs for ours, theirs in zip(inputs, originals, strict=True)}
+    completed = []
+    for tensor in inputs:
+        if (original := pairs.get(tensor.name)) and original.shape is not None:
+            if tensor.shape is None:
+                tensor = replace(tensor, shape=_as_ncnn_takes_it(original))
+            if tensor.role == Role("values") and original.role and not original.layout:
+                tensor = replace(tensor, role=original.role)
+            if not tensor.mean:
+                tensor = replace(tensor, mean=original.mean, std=original.std)
+        completed.append(tensor)
+    return completed
+
+
+def _as_ncnn_takes_it(original: Tensor) -> Shape:
+    """The one format that leaves out whole shapes has no batch axis, and channels first."""
+    shape = default_shape(original)
+    if original.layout == "NHWC":
+        shape = tuple(shape[axis] for axis in axis_orders(4, "first")[0])
+    return shape[1:] if len(shape) > 1 and shape[0] == 1 else shape

@@ -1,0 +1,146 @@
+"""Puts one candidate through the output check, before it is timed and again afterwards."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgegauge.measure.check import Expectation, Finding, depends_on_input, judge, loosest
+from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.matching import Match, MismatchError, match_outputs
+from edgegauge.measure.opinions import Opinion
+from edgegauge.measure.probe import Probe, real_outputs
+from edgegauge.measure.worker import Worker
+from edgegauge.model.facts import Facts
+from edgegauge.record.schema import Check
+from edgegauge.worker.tensors import Sample
+
+INSENSITIVE = (
+    "the reference's output hardly depends on these inputs, so agreement proves little; "
+    "pass real ones with --input"
+)
+
+
+@dataclass
+class Standard:
+    """What every candidate of one model is held to."""
+
+    samples: list[Sample]
+    # Calls for each sample after a reset; None for a model without state.
+    steps: int | None = None
+    expectation: Expectation | None = None
+    # The model that the expected outputs are named after, and their names in the user's model.
+    facts: Facts | None = None
+    names: dict[str, str] = field(default_factory=dict)
+    # Where the expected outputs came from. No opinion: the user supplied them.
+    label: str | None = None
+    opinion: Opinion | None = None
+    # Whether they are another file's, and so may lie in another layout.
+    foreign: bool = False
+    # Whether a setup with other kernels has agreed with the opinion.
+    seconded: bool = False
+    # Why there is no expectation.
+    doubt: str | None = None
+
+
+class Examination:
+    def __init__(self, standard: Standard, probe: Probe) -> None:
+        self._standard, self._setup = standard, probe.setup
+        self._stored = [probe.stored_outputs(sample) for sample in standard.samples]
+        real = [real_outputs(stored, self._setup) for stored in self._stored]
+        facts = self._setup.artifact.model.facts
+        source = standard.facts or facts
+        self._arithmetic = loosest(
+            source.arithmetic,
+            facts.arithmetic,
+            # A backend that does not report its precision may be using a low one.
+            probe.loaded.applied.precision or "fp16",
+        )
+        self.matches: dict[str, Match] = {}
+        self._steps: dict[str, float] = {}
+        self.outputs = real
+        if standard.expectation is None:
+            # With nothing else to go by, later outputs must at least repeat these.
+            self._expectation = None if facts.random else Expectation(real, {}, facts.selection)
+            self.matches = {name: Match(name, ()) for name in real[0]}
+            self._steps = quantization_steps(facts)
+            self.check = Check(reason=standard.doubt)
+        else:
+            self._expectation = standard.expectation
+            self.check = self._first_check(standard.expectation, real, source)
+
+    @property
+    def stored_outputs(self) -> Sample:
+        return self._stored[0]
+
+    @property
+    def repeats_reference(self) -> bool:
+        opinion = self._standard.opinion
+        return opinion is not None and opinion.is_repeated_by(self._setup)
+
+    def recheck(self, worker: Worker, sample: int) -> None:
+        """Raises CandidateError if the worker's last call, on that sample, was wrong."""
+        if not self._expectation or not self._setup.artifact.model.facts.has_weights:
+            return
+        steps = self._standard.steps
+        # After many calls a model's state is its own business, so it starts afresh.
+        stored = worker.infer(sample, steps, reset=True) if steps else worker.last_outputs()
+        earlier = self._stored[sample]
+        if all(np.array_equal(stored[name], earlier[name]) for name in earlier):
+            return
+        outputs = list(self.outputs)
+        outputs[sample] = self._arrange(real_outputs(stored, self._setup), sample)
+        finding = judge(self._expectation, outputs, self._arithmetic, self._steps)
+        if finding.problem:
+            self.check = self._as_check(finding, "after the timed calls, ")
+            raise CandidateError("wrong", self.check.reason or "")
+
+    def _first_check(self, expectation: Expectation, real: list[Sample], source: Facts) -> Check:
+        standard, artifact = self._standard, self._setup.artifact
+        known = {
+            name: artifact.output_names[ours]
+            for name, ours in standard.names.items()
+            if ours in artifact.output_names
+        }
+        converted = artifact.converted or standard.foreign
+        try:
+            self.matches = match_outputs(expectation.outputs, real, known, converted=converted)
+        except MismatchError as error:
+            reason = f"{error}; choose the outputs that count with --outputs"
+            return Check(verdict="wrong", reference=standard.label, reason=reason)
+        expected_steps, own_steps = (
+            quantization_steps(source),
+            quantization_steps(artifact.model.facts),
+        )
+        self._steps = {
+            name: max(expected_steps.get(name, 0), own_steps.get(match.name, 0))
+            for name, match in self.matches.items()
+        }
+        self.outputs = [self._arrange(outputs, index) for index, outputs in enumerate(real)]
+        check = self._as_check(judge(expectation, self.outputs, self._arithmetic, self._steps))
+        # Outputs that the user vouches for are a proof whatever the inputs are.
+        needs_proof = check.verdict == "ok" and standard.opinion is not None
+        if needs_proof and not depends_on_input(expectation, self._arithmetic, self._steps):
+            check.verdict, check.reason = "unchecked", INSENSITIVE
+        return check
+
+    def _arrange(self, real: Sample, sample: int) -> Sample:
+        assert self._expectation
+        expected = self._expectation.outputs[sample]
+        return {
+            name: match.arrange(real[match.name], expected[name].shape)
+            for name, match in self.matches.items()
+        }
+
+    def _as_check(self, finding: Finding, when: str = "") -> Check:
+        return Check(
+            verdict="wrong" if finding.problem else "ok",
+            error=finding.error,
+            tolerance=finding.tolerance,
+            output=finding.output,
+            reference=self._standard.label,
+            reason=finding.problem and f'{when}output "{finding.output}" {finding.problem}',
+        )
+
+
+def quantization_steps(facts: Facts) -> dict[str, float]:
+    return {t.name: t.quantization.scale for t in facts.outputs if t.quantization}

@@ -1,0 +1,43 @@
+"""Runs a model for its outputs alone, in the names and layouts of the user's model."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from edgegauge.data.values import to_real
+from edgegauge.measure.crew import Crew
+from edgegauge.measure.setup import Setup
+from edgegauge.measure.worker import Loaded, Worker
+from edgegauge.worker.tensors import Array, Sample
+
+
+class Probe:
+    def __init__(self, worker: Worker, setup: Setup, first: Sample, steps: int | None) -> None:
+        """`steps` is how many calls each sample gets after a reset; None if there is no state."""
+        self.worker, self.setup, self._steps = worker, setup, steps
+        worker.set_samples([setup.artifact.translate(first)])
+        self.loaded: Loaded = worker.load(setup)
+
+    def stored_outputs(self, sample: Sample) -> Sample:
+        self.worker.set_samples([self.setup.artifact.translate(sample)])
+        return self.worker.infer(0, self._steps or 1, reset=self._steps is not None)
+
+    def outputs(self, samples: Sequence[Sample]) -> list[Sample]:
+        return [real_outputs(self.stored_outputs(sample), self.setup) for sample in samples]
+
+
+@contextlib.contextmanager
+def probing(crew: Crew, setup: Setup, first: Sample, steps: int | None) -> Iterator[Probe]:
+    with crew.borrow(setup.runtime) as worker:
+        yield Probe(worker, setup, first, steps)
+
+
+def real_outputs(stored: Sample, setup: Setup) -> Sample:
+    """Dequantised, and in a type that can be subtracted without wrapping or overflowing."""
+    scales = {t.name: t.quantization for t in setup.artifact.model.facts.outputs}
+    return {name: _widen(to_real(values, scales.get(name))) for name, values in stored.items()}
+
+
+def _widen(values: Array) -> Array:
+    return values if values.dtype == "O" else np.asarray(values, np.float64)

@@ -1,0 +1,128 @@
+"""Chooses generated inputs that the model's outputs respond to.
+
+A saturated classifier gives the same answer whatever is done to its input, and would let any fault
+pass. So a quick runtime tries a pool of inputs, each also mishandled, and telling ones are kept.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edgegauge import limits
+from edgegauge.data.generate import Spread, distinct_spreads, generate
+from edgegauge.data.perturb import dither, mishandlings
+from edgegauge.measure.check import Noise, measure_noise
+from edgegauge.model.facts import Facts, Tensor
+from edgegauge.model.shapes import shape_of
+from edgegauge.worker.tensors import Sample
+
+Run = Callable[[Sequence[Sample]], list[Sample]]
+
+KEPT_SAMPLES = 4
+# The pool's size comes from the graph and not from the clock, so that a seed gives the same inputs
+# on every machine.
+POOL_OPERATIONS = 1.5e9
+OPERATIONS_PER_INPUT_VALUE = 1000
+LARGEST_POOL = 32
+# A range of values will do when each mishandling moves some output by this much of its scale.
+TELLING_RESPONSE = 0.2
+MOST_DITHERED_RUNS = 24
+
+
+class Choice(NamedTuple):
+    samples: list[Sample]
+    spread: Spread
+
+
+def pool_size(facts: Facts, tensors: Sequence[Tensor]) -> int:
+    values = sum(math.prod(shape_of(tensor)) for tensor in tensors)
+    cost = max(facts.multiply_accumulates or 10 * (facts.parameters or 0), 1)
+    affordable = POOL_OPERATIONS // max(cost, OPERATIONS_PER_INPUT_VALUE * values)
+    fitting = limits.SAMPLE_SET_BYTES // max(1, 4 * values)
+    return int(max(2, min(max(affordable, KEPT_SAMPLES), LARGEST_POOL, fitting)))
+
+
+def plain_choice(tensors: Sequence[Tensor], count: int, seed: int) -> Choice:
+    spread = distinct_spreads(tensors)[0]
+    return Choice(_pool(tensors, spread, min(count, KEPT_SAMPLES), seed), spread)
+
+
+def choose_samples(run: Run, tensors: Sequence[Tensor], count: int, seed: int) -> Choice:
+    best, best_score = None, -math.inf
+    for spread in distinct_spreads(tensors):
+        pool = _pool(tensors, spread, count, seed)
+        chosen, score = _most_telling(run, pool, tensors)
+        # The narrower range is the safer one, so a wider one has to be clearly better.
+        if best is None or score > max(2 * best_score, best_score):
+            best, best_score = Choice([pool[index] for index in chosen], spread), score
+        if best_score >= TELLING_RESPONSE:
+            break
+    assert best
+    return best
+
+
+def noise_floor(
+    run: Run,
+    samples: Sequence[Sample],
+    outputs: Sequence[Sample],
+    tensors: Sequence[Tensor],
+    facts: Facts,
+    seed: int,
+) -> dict[str, Noise]:
+    random = np.random.default_rng([seed, 1])
+    repeats = max(1, min(pool_size(facts, tensors), MOST_DITHERED_RUNS) // len(samples))
+    dithered = [run([dither(sample, tensors, random)])[0] for sample in [*samples] * repeats]
+    return measure_noise([*outputs] * repeats, dithered, facts.selection)
+
+
+def _pool(tensors: Sequence[Tensor], spread: Spread, count: int, seed: int) -> list[Sample]:
+    random = np.random.default_rng(seed)
+    return [generate(tensors, spread, random) for _ in range(count)]
+
+
+def _most_telling(
+    run: Run, pool: list[Sample], tensors: Sequence[Tensor]
+) -> tuple[list[int], float]:
+    """The samples to keep, and the weakest of the responses that they show."""
+    outputs = run(pool)
+    usable = [index for index, output in enumerate(outputs) if _is_finite(output)]
+    if len(usable) < min(2, len(pool)):
+        return list(range(min(len(pool), KEPT_SAMPLES))), -1.0
+    scales = {
+        name: max(_magnitude(outputs[index], name) for index in usable) for name in outputs[0]
+    }
+
+    def apart(first: Sample, second: Sample) -> float:
+        return max(_distance(first, second, name) / (scale or 1) for name, scale in scales.items())
+
+    # One column for each kind of mishandling that changes these inputs at all.
+    responses = np.array(
+        [
+            [apart(outputs[i], other) for other in run(mishandlings(pool[i], tensors))]
+            for i in usable
+        ]
+    )
+    chosen = list(dict.fromkeys(usable[row] for row in responses.argmax(axis=0))) or usable[:1]
+    while len(chosen) < min(KEPT_SAMPLES, len(usable)):
+        rest = [index for index in usable if index not in chosen]
+        chosen.append(max(rest, key=lambda i: min(apart(outputs[i], outputs[j]) for j in chosen)))
+    variety = max(apart(outputs[chosen[0]], outputs[index]) for index in chosen)
+    return chosen, float(min([variety, *responses.max(axis=0)]))
+
+
+def _is_finite(outputs: Sample) -> bool:
+    return all(values.dtype == "O" or np.isfinite(values).all() for values in outputs.values())
+
+
+def _magnitude(outputs: Sample, name: str) -> float:
+    return 0.0 if outputs[name].dtype == "O" else float(np.abs(outputs[name]).max(initial=0))
+
+
+def _distance(first: Sample, second: Sample, name: str) -> float:
+    ours, theirs = first[name], second[name]
+    if ours.dtype == "O" or ours.shape != theirs.shape:
+        return float(not np.array_equal(ours, theirs))
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.abs(ours - theirs), posinf=0).max(initial=0))

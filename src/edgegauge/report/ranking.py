@@ -1,0 +1,212 @@
+"""A `run` record for the terminal."""
+
+from collections.abc import Callable, Sequence
+
+from edgegauge.model.facts import describe_tensor
+from edgegauge.record.schema import ModelRun, Record, Row
+from edgegauge.report.text import GAP, Column, Page, figure, plural, span
+
+STATUS_STYLES = {"wrong": "red", "failed": "red", "fallback": "yellow", "interrupted": "yellow"}
+MOST_INPUTS_LISTED = 4
+LONGEST_LABEL = 44
+
+
+def write_record(page: Page, record: Record) -> None:
+    for model in record.models:
+        rows = [row for row in record.rows if row.model == model.name]
+        timed = sorted((row for row in rows if row.generations), key=_place)
+        page.gap()
+        _write_heading(page, model)
+        if timed:
+            _write_ranking(page, model, timed)
+            page.table(_details(timed))
+        _write_remarks(page, model, rows, timed)
+    for machine in record.machines:
+        page.gap()
+        versions = {row.runtime: row.version for row in record.rows if row.version}
+        page.say(
+            f"{machine.cpu or machine.architecture}, {plural(machine.cores, 'core')}; "
+            + ", ".join(f"{name} {version}" for name, version in versions.items()),
+            "dim",
+            f"{machine.target}: ",
+        )
+
+
+def _place(row: Row) -> float:
+    return row.versus.ratio if row.versus else 1.0
+
+
+def _label(row: Row) -> str:
+    return row.id.removeprefix(f"{row.model}/")
+
+
+def _short_labels(rows: Sequence[Row]) -> list[str]:
+    """A library's path would crowd out the figures. The remarks give such labels in full."""
+    return [
+        label if len(label) <= LONGEST_LABEL else f"{label[:20]}...{label[-21:]}"
+        for label in map(_label, rows)
+    ]
+
+
+def _write_heading(page: Page, model: ModelRun) -> None:
+    signature = (
+        f", signature {model.signature}" if model.signature not in (None, "serving_default") else ""
+    )
+    page.say(f"{model.name}{signature}", "bold")
+    groups: dict[str, list[str]] = {}
+    for used in model.inputs:
+        what = describe_tensor(used.dtype, tuple(used.shape)) + (
+            f", {used.values}" if used.values else ""
+        )
+        groups.setdefault(what, []).append(used.name)
+    for what, names in groups.items():
+        more = f" and {len(names) - MOST_INPUTS_LISTED} more" if names[MOST_INPUTS_LISTED:] else ""
+        page.say(f"{', '.join(names[:MOST_INPUTS_LISTED])}{more}: {what}", lead="  input  ")
+    if model.reference and model.samples:
+        page.say(f"{plural(model.samples, 'sample')} against {model.reference}", lead="  check  ")
+    if model.generations:
+        spent = f" in {model.seconds:.1f} s" if model.seconds else ""
+        page.say(
+            f"{plural(model.generations, 'generation')}{spent}, {model.schedule}", lead="  timed  "
+        )
+
+
+def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
+    unit, factor = _unit(rows)
+    labels = _short_labels(rows)
+    baseline = next(
+        label for label, row in zip(labels, rows, strict=True) if row.id == model.baseline
+    )
+    is_fastest = not any(row.named for row in rows) and len(rows) > 1
+    medians = [f"{figure(factor * (row.latency_ms.median or 0))} {unit}" for row in rows]
+    checks = ["yellow" if row.check.verdict == "unchecked" else "green" for row in rows]
+    columns = [
+        Column(
+            "runtime",
+            labels,
+            styles=["bold" if _place(row) == _place(rows[0]) else "" for row in rows],
+        ),
+        Column("median", medians, numeric=True),
+        Column("95%", [_margin(row) for row in rows], numeric=True, styles=["dim"] * len(rows)),
+        Column("output", [_output(row) for row in rows], styles=checks),
+        Column("ran on", [_ran_on(row) for row in rows]),
+    ]
+    if len(rows) > 1:
+        verdicts = [_versus(row, "fastest" if is_fastest else "baseline") for row in rows]
+        columns.insert(3, Column(f"against {baseline}", verdicts))
+    # The ranking stays in one piece; what does not fit moves down.
+    if span(columns) > page.width >= span(columns[:-1]):
+        page.table(columns[:-1])
+        page.table([columns[0], columns[-1], *_routes(rows)])
+    else:
+        page.table([*columns, *_routes(rows)])
+
+
+def _routes(rows: Sequence[Row]) -> list[Column]:
+    routes = [" > ".join(_step_name(step) for step in row.route) or "as it is" for row in rows]
+    return [Column("route", routes)] if any(row.route for row in rows) else []
+
+
+def _step_name(step: str) -> str:
+    name, _, version = step.rpartition(" ")
+    return name if version[:1].isdecimal() else step
+
+
+def _details(rows: Sequence[Row]) -> list[Column]:
+    unit, factor = _unit(rows)
+
+    def times(heading: str, read: Callable[[Row], float | None], scale: float = factor) -> Column:
+        return Column(
+            heading, [figure((t := read(row)) and scale * t) for row in rows], numeric=True
+        )
+
+    memory = [figure(row.memory_bytes and row.memory_bytes / 2**20, 2) for row in rows]
+    steady = [
+        times(f"mean {unit}", lambda row: row.latency_ms.mean),
+        times("min", lambda row: row.latency_ms.min),
+        times("p90", lambda row: row.latency_ms.p90),
+        times("p99", lambda row: row.latency_ms.p99),
+        times("max", lambda row: row.latency_ms.max),
+        times("with copies", lambda row: row.with_copies_ms),
+        Column("calls", [str(row.latency_ms.count) for row in rows], numeric=True),
+    ]
+    return [
+        Column("runtime", _short_labels(rows)),
+        *(column for column in steady if set(column.cells) != {"-"}),
+        times("load ms", lambda row: row.load_ms, 1),
+        times("prepare ms", lambda row: row.prepare_ms, 1),
+        times("first ms", lambda row: row.first_ms, 1),
+        Column("memory MiB", memory, numeric=True),
+    ]
+
+
+def _unit(rows: Sequence[Row]) -> tuple[str, float]:
+    return ("us", 1000) if min(row.latency_ms.median or 0 for row in rows) < 0.1 else ("ms", 1)
+
+
+def _margin(row: Row) -> str:
+    latency = row.latency_ms
+    if not (latency.median and latency.low and latency.high):
+        return "-"
+    share = max(latency.high - latency.median, latency.median - latency.low) / latency.median
+    return "wide" if share >= 1 else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
+
+
+def _output(row: Row) -> str:
+    if row.check.verdict != "ok":
+        return row.check.verdict
+    return f"ok {row.check.error:.0e}".replace("e-0", "e-") if row.check.error else "ok exact"
+
+
+def _ran_on(row: Row) -> str:
+    applied = row.applied
+    nodes = f" {applied.delegated_nodes}/{applied.total_nodes}" if applied.total_nodes else ""
+    precisions = [str(row.arithmetic)] if row.arithmetic not in (None, "fp32", "fp16") else []
+    if applied.precision and (not precisions or applied.precision != "fp32"):
+        precisions.append(applied.precision)
+    threads = plural(applied.threads, "thread") if applied.threads else "own threads"
+    if not applied.threads_controlled:
+        threads = "1 thread only" if applied.threads == 1 else "threads not set"
+    return ", ".join(filter(None, [f"{applied.backend}{nodes}", *precisions, threads]))
+
+
+def _versus(row: Row, of_baseline: str) -> str:
+    versus = row.versus
+    if versus is None:
+        return of_baseline
+    # "Faster" reads as a speed-up, so its figures are the inverse of the ratio of times.
+    flip = versus.verdict == "faster"
+    ratio = 1 / versus.ratio if flip else versus.ratio
+    if versus.low is None or versus.high is None or versus.high > 100 * versus.low:
+        return f"{_times(ratio)}x {versus.verdict}"
+    low, high = (1 / versus.high, 1 / versus.low) if flip else (versus.low, versus.high)
+    return f"{_times(ratio)}x {versus.verdict} [{_times(low)}, {_times(high)}]"
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.2f}" if 0.1 <= ratio < 10 else figure(ratio)
+
+
+def _write_remarks(page: Page, model: ModelRun, rows: Sequence[Row], timed: Sequence[Row]) -> None:
+    # Rows with the same thing to say share it.
+    remarks: dict[tuple[str, str], list[str]] = {}
+    for row in (row for row in rows if row.status != "ok"):
+        remarks.setdefault((row.status, row.reason or ""), []).append(_label(row))
+    for row in timed:
+        said = [("note", note) for note in row.notes]
+        if row.check.verdict == "unchecked":
+            said.insert(0, ("unchecked", row.check.reason or ""))
+        if row.exported:
+            said.append(("exported", row.exported))
+        for remark in said:
+            remarks.setdefault(remark, []).append(_label(row))
+    if remarks or model.notes:
+        page.gap()
+    width = max(len(kind) for kind, _ in [*remarks, ("note", "")])
+    for (kind, text), labels in remarks.items():
+        lead = kind.ljust(width) + GAP
+        page.say(
+            f"{', '.join(labels)}: {text}", lead=lead, lead_style=STATUS_STYLES.get(kind, "dim")
+        )
+    for note in model.notes:
+        page.say(note, lead="note".ljust(width) + GAP, lead_style="dim")

@@ -1,0 +1,71 @@
+"""A record as CSV: one line a row, and an empty cell for a figure that was not measured."""
+
+import csv
+import io
+from collections.abc import Callable
+
+from edgegauge.record.schema import Latency, Record, Row
+from edgegauge.report.text import safe
+
+# A spreadsheet would evaluate a cell that starts with one of these.
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def _latency(name: str) -> Callable[[Row], object]:
+    return lambda row: getattr(row.latency_ms, name)
+
+
+def _versus(name: str) -> Callable[[Row], object]:
+    return lambda row: row.versus and getattr(row.versus, name)
+
+
+COLUMNS: dict[str, Callable[[Row], object]] = {
+    "id": lambda row: row.id,
+    "model": lambda row: row.model,
+    "target": lambda row: row.target,
+    "runtime": lambda row: row.runtime,
+    "version": lambda row: row.version,
+    "candidate": lambda row: row.candidate,
+    "route": lambda row: " > ".join(row.route),
+    "status": lambda row: row.status,
+    "reason": lambda row: row.reason,
+    "check": lambda row: row.check.verdict,
+    "check_error": lambda row: row.check.error,
+    "check_tolerance": lambda row: row.check.tolerance,
+    "backend_asked": lambda row: row.asked.backend,
+    "backend": lambda row: row.applied.backend,
+    "device": lambda row: row.applied.device,
+    "arithmetic": lambda row: row.arithmetic,
+    "precision": lambda row: row.applied.precision,
+    "threads_asked": lambda row: row.asked.threads,
+    "threads": lambda row: row.applied.threads,
+    "delegated_nodes": lambda row: row.applied.delegated_nodes,
+    "total_nodes": lambda row: row.applied.total_nodes,
+    **{f"{name}_ms": _latency(name) for name in Latency.__struct_fields__ if name != "count"},
+    "calls": _latency("count"),
+    "with_copies_ms": lambda row: row.with_copies_ms,
+    "load_ms": lambda row: row.load_ms,
+    "prepare_ms": lambda row: row.prepare_ms,
+    "first_ms": lambda row: row.first_ms,
+    "memory_bytes": lambda row: row.memory_bytes,
+    "baseline": _versus("baseline"),
+    "ratio": _versus("ratio"),
+    "ratio_low": _versus("low"),
+    "ratio_high": _versus("high"),
+    "verdict": _versus("verdict"),
+    "notes": lambda row: "; ".join(row.notes),
+}
+
+
+def to_csv(record: Record) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    writer.writerows([_cell(read(row)) for read in COLUMNS.values()] for row in record.rows)
+    return text.getvalue().encode()
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return ("'" if value.lstrip().startswith(FORMULA_STARTS) else "") + safe(value)

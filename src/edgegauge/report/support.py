@@ -1,0 +1,129 @@
+"""`inspect` and `doctor` for the terminal."""
+
+from collections.abc import Sequence
+
+from edgegauge import limits
+from edgegauge.model.facts import Facts, Tensor
+from edgegauge.record.schema import Diagnosis, Inspection, Support
+from edgegauge.report.text import Page, count, plural
+
+STATUS_STYLES = {"ok": "green", "untried": "", "missing": "yellow", "unusable": "yellow"}
+KINDS = {"custom": "custom", "flex": "Flex", "edgetpu": "Edge TPU", "ethos-u": "Ethos-U"}
+ARITHMETICS = {"hybrid": "hybrid (float activations, integer weights)"}
+LABELS_SHOWN = 5
+LONGEST_METADATA = 300
+
+
+def write_inspection(page: Page, inspection: Inspection) -> None:
+    model, facts = inspection.model, inspection.facts
+
+    def field(name: str, *values: str) -> None:
+        for index, value in enumerate(filter(None, values)):
+            page.say(value, lead=f"{'' if index else name:<12}", lead_style="bold")
+
+    page.say(model.name, "bold")
+    files = "".join(f", with {companion.location}" for companion in facts.companions)
+    field("format", f"{facts.format}, {limits.describe_bytes(model.bytes)}{files}")
+    field("sha256", model.sha256)
+    field("arithmetic", ARITHMETICS.get(facts.arithmetic, facts.arithmetic))
+    field("size", _size(facts), "untrained: the weights are seeded" if model.untrained else "")
+    field(
+        "signatures",
+        ", ".join(f"{s} (shown)" if s == facts.signature else s for s in facts.signatures),
+    )
+    field("inputs", *map(_tensor, facts.inputs))
+    field("outputs", *map(_tensor, facts.outputs))
+    field(
+        "state",
+        "kept between calls, and reset between checked samples" if facts.stateful else "none",
+    )
+    by_count = sorted(facts.operators.items(), key=lambda item: (-item[1], item[0]))
+    field(
+        "operators",
+        f"{sum(facts.operators.values())}: " + ", ".join(f"{name} {n}" for name, n in by_count),
+    )
+    field("special", *(f"{op.name} ({KINDS[op.kind]} operator)" for op in facts.special_operators))
+    field(
+        "defects",
+        *(f"{defect.description}. `run` adds a repaired copy." for defect in facts.defects),
+    )
+    field(
+        "metadata", *(f"{key}: {value}"[:LONGEST_METADATA] for key, value in facts.metadata.items())
+    )
+    field("packed", ", ".join(facts.packed_files))
+    if facts.labels:
+        more = ", ..." if facts.labels[LABELS_SHOWN:] else ""
+        field("labels", f"{len(facts.labels)}: {', '.join(facts.labels[:LABELS_SHOWN])}{more}")
+    page.gap()
+    _write_supports(page, [(row.runtime, row) for row in inspection.rows])
+
+
+def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
+    for machine in diagnosis.machines:
+        page.say(
+            f"{machine.system} {machine.architecture}, {machine.cpu or 'unknown processor'}, "
+            f"{plural(machine.cores, 'core')}, {limits.describe_bytes(machine.memory_bytes)}, "
+            f"Python {machine.python}, edgegauge {diagnosis.edgegauge}",
+            lead=f"{machine.target}: ",
+            lead_style="bold",
+        )
+    for runtime in dict.fromkeys(row.runtime for row in diagnosis.rows):
+        rows = [row for row in diagnosis.rows if row.runtime == runtime]
+        page.gap()
+        page.say(f"{runtime} {rows[0].version or ''}", "bold")
+        _write_supports(page, [(f"  {row.backend or runtime}", row) for row in rows])
+    page.gap()
+    page.say("converters", "bold")
+    _write_supports(
+        page, [(f"  {row.runtime} {row.version or ''}", row) for row in diagnosis.converters]
+    )
+    page.gap()
+    for name, path in diagnosis.folders.items():
+        page.say(path, lead=f"{name:<12}", lead_style="bold")
+
+
+def _write_supports(page: Page, named: Sequence[tuple[str, Support]]) -> None:
+    width = max(12, *(len(name) for name, _ in named))
+    for name, row in named:
+        if row.status == "missing":
+            text = "; ".join(filter(None, [row.detail, f"run `{row.remedy}`"]))
+        elif row.status == "ok":
+            options = " ".join(f"{key}={'|'.join(values)}" for key, values in row.options.items())
+            text = f"{row.detail}. Options: {options}" if options else row.detail
+        else:
+            # That a missing backend would have fallen back says less than how to get it.
+            explains = not (row.remedy and "would have run on" in row.detail)
+            text = "; ".join(filter(None, [row.detail if explains else "", row.remedy]))
+        page.say(
+            text, lead=f"{name:<{width}}  {row.status:<8}  ", lead_style=STATUS_STYLES[row.status]
+        )
+
+
+def _size(facts: Facts) -> str:
+    if not facts.has_weights:
+        stored = "no weights in the file"
+    else:
+        stored = (
+            "parameters not counted"
+            if facts.parameters is None
+            else f"{count(facts.parameters)} parameters"
+        )
+    if facts.multiply_accumulates is None:
+        return f"{stored}; the file lacks the shapes to count multiply-accumulates"
+    is_dynamic = any(isinstance(size, str) for t in facts.inputs for size in t.shape or ())
+    shapes = " at the default shapes" if is_dynamic else ""
+    return f"{stored}, {count(facts.multiply_accumulates)} multiply-accumulates{shapes}"
+
+
+def _tensor(tensor: Tensor) -> str:
+    alias = f" ({tensor.alias})" if tensor.alias and tensor.alias != tensor.name else ""
+    parts = [f"{tensor.name}{alias}: {tensor.describe()}"]
+    if quantization := tensor.quantization:
+        parts.append(f"scale {quantization.scale:.6g}, zero point {quantization.zero_point}")
+    if tensor.role and tensor.role.kind != "values":
+        limit = f" below {tensor.role.limit}" if tensor.role.limit else ""
+        parts.append(f"{tensor.layout or ''} {tensor.role.kind}{limit}".strip())
+    if tensor.mean:
+        mean, std = (",".join(f"{value:g}" for value in part) for part in (tensor.mean, tensor.std))
+        parts.append(f"mean {mean}, std {std}")
+    return ", ".join(parts)
