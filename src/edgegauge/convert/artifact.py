@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from edgegauge.convert.binding import Binding, BindingError, Channels, bind, pair_by_name
 from edgegauge.convert.step import ConversionError, Step, apply
-from edgegauge.model.facts import Tensor
+from edgegauge.model.facts import Facts, Tensor
 from edgegauge.sources.model import Model
 from edgegauge.worker.tensors import Sample
 
@@ -38,6 +38,7 @@ def advance(artifact: Artifact, step: Step) -> Artifact:
     shapes = {binding.target.name: binding.shape for binding in artifact.bindings}
     result = apply(step, artifact.model, shapes)
     channels = step.channels or artifact.channels
+    inherit_scales(result.facts, artifact.model.facts)
     try:
         bindings = rebind(artifact, result, channels)
     except BindingError as error:
@@ -50,6 +51,18 @@ def advance(artifact: Artifact, step: Step) -> Artifact:
     names = {ours: pairs[old].name for ours, old in artifact.output_names.items() if old in pairs}
     converted = artifact.converted or result.facts.format != artifact.model.facts.format
     return Artifact(result, bindings, names, (*artifact.route, step.label), channels, converted)
+
+
+def inherit_scales(facts: Facts, origin: Facts) -> None:
+    """ONNX and MNN files have integer inputs and outputs without saying what a step is worth."""
+    for ours, theirs in ((facts.inputs, origin.inputs), (facts.outputs, origin.outputs)):
+        pairs = pair_by_name(ours, theirs)
+        if len(ours) == len(theirs) == 1:
+            pairs = {ours[0].name: theirs[0]}
+        for index, tensor in enumerate(ours):
+            old = pairs.get(tensor.name)
+            if old and not tensor.quantization and tensor.dtype in (old.dtype, "unknown"):
+                ours[index] = replace(tensor, quantization=old.quantization)
 
 
 def twin(artifact: Artifact, other: Model) -> Artifact:

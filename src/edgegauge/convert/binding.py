@@ -8,11 +8,13 @@ import numpy as np
 
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.model.facts import Dimension, Tensor
-from edgegauge.model.shapes import Shape, shape_of
+from edgegauge.model.shapes import FEEDABLE, Shape, shape_of
 from edgegauge.worker.tensors import Array
 
 Axes = tuple[int, ...]
 Channels = Literal["first", "last"] | None
+
+NUMERIC = set(FEEDABLE) - {"string"}
 
 
 class BindingError(Exception):
@@ -66,6 +68,8 @@ def axis_orders(rank: int, channels: Channels = None) -> list[Axes]:
 
 def bind(source: Tensor, target: Tensor, channels: Channels) -> Binding:
     shape = shape_of(source)
+    if source.dtype != target.dtype and not {source.dtype, target.dtype} <= NUMERIC:
+        raise BindingError(f'input "{target.name}" takes {target.dtype} in place of {source.dtype}')
     # Only pictures are known to be moved; for other tensors the shape alone decides.
     for axes in axis_orders(len(shape), channels if source.layout else None):
         moved = tuple(shape[axis] for axis in axes)

@@ -13,6 +13,7 @@ from edgegauge.model.formats import SUFFIXES
 
 Route = tuple[Step, ...]
 
+COMPILED = ("edgetpu", "ethos-u")
 CONVERTERS = (TFLITE2ONNX, MNNCONVERT, PNNX, TF2ONNX, ONNX2TF)
 # The cheapest first. A later one is tried when an earlier one fails, or fails the output check.
 ROUTES: dict[tuple[str, str], tuple[Route, ...]] = {
@@ -35,6 +36,12 @@ class Ways:
         self._facts, self._formats = facts, formats
         if facts.format in formats:
             self.usable.append(())
+            return
+        if compiled := [op.name for op in facts.special_operators if op.kind in COMPILED]:
+            self._refusals.append(
+                f"{compiled[0]} is a graph compiled for an accelerator, which nothing converts. "
+                "Pass the file from before that compiler"
+            )
             return
         for route in (r for name in formats for r in ROUTES.get((facts.format, name), ())):
             if refusals := [reason for step in route if (reason := step.refusal(facts))]:

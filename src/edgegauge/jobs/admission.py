@@ -10,7 +10,7 @@ from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure.examination import Examination, Standard
-from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.failure import CandidateError, special_operator
 from edgegauge.measure.probe import probing
 from edgegauge.measure.setup import Setup, make_setup
 from edgegauge.measure.worker import Loaded
@@ -89,13 +89,20 @@ class Admitter:
                 )
                 attempt.examination = Examination(standard, probe)
         except CandidateError as error:
-            attempt.error = self._blame_defect(error, artifact)
+            attempt.error = self._blame_model(error, artifact)
             return attempt
         if attempt.examination.check.verdict == "wrong":
             attempt.error = CandidateError("wrong", attempt.examination.check.reason or "")
         return attempt
 
-    def _blame_defect(self, error: CandidateError, artifact: Artifact) -> CandidateError:
+    def _blame_model(self, error: CandidateError, artifact: Artifact) -> CandidateError:
+        # Converters pass an operator that they do not know on, under another name.
+        if (
+            artifact.converted
+            and error.status == "failed"
+            and (special := special_operator(self._subject.facts, error.log))
+        ):
+            return CandidateError("unsupported", special, error.log)
         blocking = [defect for defect in artifact.model.facts.defects if defect.blocks_loading]
         if blocking and error.stage == "load":
             return CandidateError(

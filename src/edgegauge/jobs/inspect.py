@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import edgegauge
 from edgegauge import limits
 from edgegauge.convert.routes import Ways
+from edgegauge.data.generate import SPREADS
 from edgegauge.errors import InputError
 from edgegauge.jobs.admission import Admitter
 from edgegauge.jobs.bench import Bench, now, open_bench
@@ -80,7 +81,7 @@ def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> N
 class _Trial:
     def __init__(self, bench: Bench, subject: Subject) -> None:
         self._subject = subject
-        standard = Standard(plain_choice(subject.fixed.tensors, 1, 0).samples)
+        standard = Standard(plain_choice(subject.fixed.tensors, SPREADS[1], 1, 0).samples)
         self._admitter = Admitter(bench, subject, Forms(subject, lambda text: None), standard)
 
     def describe(self, support: Support, runtime: KnownRuntime) -> None:

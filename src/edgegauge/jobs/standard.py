@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from edgegauge import limits
 from edgegauge.convert.artifact import Artifact
-from edgegauge.data.generate import describe
+from edgegauge.data.generate import Spread, describe, distinct_spreads
 from edgegauge.data.images import Preprocessing
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Bench
@@ -41,9 +41,7 @@ class StandardSetter:
         self._panel = Panel(truth, bench.installed, self._needed_options)
         self._tensors, self._seed = subject.fixed.tensors, subject.options.seed
         self._pool = scout.pool_size(subject.truth, self._tensors)
-        self._choice = scout.plain_choice(self._tensors, self._pool, self._seed)
-        if subject.user_samples:
-            self._choice = self._choice._replace(samples=self._completed(subject.user_samples))
+        self._start_from(distinct_spreads(self._tensors))
         self._steps = None
         if subject.facts.stateful or subject.truth.stateful:
             self._steps = 1 if subject.user_samples else STATEFUL_STEPS
@@ -55,7 +53,7 @@ class StandardSetter:
         if not subject.facts.has_weights or subject.truth.random:
             doubt = RANDOM if subject.facts.has_weights else NO_WEIGHTS
             return Standard(self._choice.samples, self._steps, doubt=doubt)
-        scouted = self._first_able(self._panel.quickest_first(), self._scout)
+        scouted = self._scouted()
         witness, (seen, noise) = scouted or (None, ([], {}))
         standard = Standard(
             self._choice.samples, self._steps, facts=subject.truth, foreign=bool(subject.reference)
@@ -91,6 +89,27 @@ class StandardSetter:
             for tensor in self._tensors
         }
 
+    def _start_from(self, spreads: list[Spread]) -> None:
+        self._spreads = spreads
+        self._choice = scout.plain_choice(self._tensors, spreads[0], self._pool, self._seed)
+        if given := self._subject.user_samples:
+            self._choice = self._choice._replace(samples=self._completed(given))
+
+    def _scouted(self) -> tuple[Opinion, tuple[list[Sample], dict[str, Noise]]] | None:
+        spreads = self._spreads
+        positive = [spread for spread in spreads if spread.positive]
+        for opinion in self._panel.quickest_first():
+            # A size, a rate or a divisor that the graph does not reveal as one must be above 0.
+            for attempt in filter(None, (spreads, positive)):
+                self._start_from(attempt)
+                if found := self._first_able([opinion], self._scout):
+                    return found
+                if attempt is positive or not positive or self._failures[-1][1].stage != "run":
+                    break
+                self._failures.pop()
+        self._start_from(spreads)
+        return None
+
     def _needed_options(self, runtime: KnownRuntime) -> dict[str, str]:
         needed = {option.name for option in runtime.declared.options if option.completes_model}
         given = [c.options for c in reversed(self._candidates) if c.runtime is runtime]
@@ -123,7 +142,9 @@ class StandardSetter:
             return [{name: outputs[name] for name in counted} for outputs in probe.outputs(samples)]
 
         if not self._subject.user_samples:
-            self._choice = scout.choose_samples(run, self._tensors, self._pool, self._seed)
+            self._choice = scout.choose_samples(
+                run, self._tensors, self._subject.truth, self._spreads, self._seed
+            )
         samples, noise = self._choice.samples, {}
         # A dithered input may be one that the model refuses. The fixed allowances then serve alone.
         seen = run(samples)

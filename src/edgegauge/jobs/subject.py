@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
 from edgegauge.data.images import Preprocessing
 from edgegauge.data.supplied import Supplied, holds_data_sets
@@ -22,6 +23,9 @@ class Subject:
         self.source, self.name, self.options = source, name, options
         self.facts = source.model.facts
         self.reference = None if options.reference is None else resolve(options.reference)
+        if self.reference:
+            inherit_scales(self.facts, self.truth)
+            inherit_scales(self.truth, self.facts)
         self.supplied: Supplied | None = None
         self.expected: Supplied | None = None
         self.user_samples: list[Sample] = []

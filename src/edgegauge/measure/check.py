@@ -16,33 +16,34 @@ class Allowance(NamedTuple):
     fraction: float
     # Of a quantised output's steps.
     steps: float
-    # Of the model's own response to 8-bit noise on its inputs.
+    # Of the model's own response to 8-bit noise on that sample.
     noise: float
 
 
 # From strictest to loosest. Calibrated on the corpus: see docs/output-check.md.
 ALLOWANCES = {
-    "fp32": Allowance(1e-3, 1, 0.01),
+    "fp32": Allowance(1e-3, 1, 0.02),
     "int16": Allowance(5e-3, 4, 0.25),
     "fp16": Allowance(2e-2, 2, 2),
-    "hybrid": Allowance(3e-2, 4, 4),
+    "hybrid": Allowance(3e-2, 4, 3),
+    "int8": Allowance(3e-2, 4, 3),
     "bf16": Allowance(5e-2, 4, 6),
-    "int8": Allowance(3e-2, 4, 4),
 }
 # An output that rides on a large constant can be all wrong within the above. So the rms error must
 # also stay below this share of how much the output varies between samples.
 SHARE_OF_VARIATION = 0.25
 # After an argmax a near-tie moves a few values a long way, so this quantile stands for the largest.
 QUANTILE_AFTER_SELECTION = 0.75
-# Added to the inputs' dither where an output is all but zero: float32 rounding of values near 1.
+# For an output that is all but zero: float32's rounding of values near 1.
 SMALLEST_ERROR = 1e-7
 
 
 class Noise(NamedTuple):
     """How far an output moves when the inputs are dithered."""
 
-    largest: float = 0.0
-    rms: float = 0.0
+    # One for each sample. A classifier is steady where it is sure, and jumpy where it is not.
+    largest: tuple[float, ...]
+    rms: float
 
 
 class Finding(NamedTuple):
@@ -66,6 +67,12 @@ class Expectation:
     def scales(self) -> dict[str, float]:
         return {name: _largest(_joined(self.outputs, name)) for name in self.outputs[0]}
 
+    @property
+    def is_constant(self) -> bool:
+        first, *others = self.outputs
+        same = all(np.array_equal(first[name], other[name]) for other in others for name in first)
+        return bool(others) and same
+
 
 def loosest(*arithmetics: str | None) -> str:
     return max((a for a in arithmetics if a in ALLOWANCES), key=list(ALLOWANCES).index)
@@ -75,110 +82,125 @@ def judge(
     expectation: Expectation, actual: Sequence[Sample], arithmetic: str, steps: dict[str, float]
 ) -> Finding:
     """`actual` is under the expected names and shapes. `steps` has each quantised output's step."""
-    allowance = ALLOWANCES[arithmetic]
-    slack = {
-        name: _slack(expectation, name, allowance, steps.get(name, 0.0))
-        for name in expectation.scales
-    }
-    if expectation.selection == "ranking":
-        actual = [reconcile(e, a, slack) for e, a in zip(expectation.outputs, actual, strict=True)]
-    findings = [
-        _judge_output(expectation, actual, name, slack[name], allowance, steps.get(name, 0.0))
-        for name in expectation.scales
-    ]
-    return max(findings, key=_severity)
+    allowance, names = ALLOWANCES[arithmetic], list(expectation.scales)
+    forgives_jumps = expectation.selection == "argmax" and arithmetic != "fp32"
+    findings: list[Finding] = []
+    errors: dict[str, list[Array]] = {name: [] for name in names}
+    for index, (expected, sample) in enumerate(zip(expectation.outputs, actual, strict=True)):
+        slack = {n: _slack(expectation, n, index, allowance, steps.get(n, 0.0)) for n in names}
+        if expectation.selection == "ranking":
+            sample = reconcile(expected, sample, slack)
+        for name in names:
+            if problem := _misfit(expected[name], sample[name]):
+                return Finding(name, None, None, problem)
+            error = _differences(expected[name], sample[name], forgives_jumps)
+            errors[name].append(error)
+            findings.append(_against_slack(name, error, slack[name], expectation.scales[name]))
+    worst = max(findings, key=lambda f: (f.problem is not None, _used_share(f)))
+    if worst.problem is None and expectation.tolerance is None:
+        for name in names:
+            rms = _rms(np.concatenate(errors[name]))
+            if problem := _against_variation(expectation, name, rms, allowance, steps.get(name, 0)):
+                ours = (finding for finding in findings if finding.output == name)
+                return max(ours, key=_used_share)._replace(problem=problem)
+    return worst
 
 
 def depends_on_input(expectation: Expectation, arithmetic: str, steps: dict[str, float]) -> bool:
     """Whether the right answer to the wrong sample would fail. If not, a pass proves nothing."""
     outputs = expectation.outputs
     if len(outputs) == 1:
-        return not expectation.noise or any(noise.largest for noise in expectation.noise.values())
-    return judge(expectation, [*outputs[1:], outputs[0]], arithmetic, steps).problem is not None
+        return not expectation.noise or any(noise.rms for noise in expectation.noise.values())
+    ours = Expectation(outputs, expectation.noise, expectation.selection)
+    return any(
+        judge(ours, [*outputs[shift:], *outputs[:shift]], arithmetic, steps).problem
+        for shift in {1, len(outputs) - 1}
+    )
 
 
 def measure_noise(
-    plain: Sequence[Sample], dithered: Sequence[Sample], selection: str | None
+    plain: Sequence[Sample], dithered: Sequence[Sequence[Sample]], selection: str | None
 ) -> dict[str, Noise]:
+    """`dithered` has, for each of the `plain` outputs, those of its dithered inputs."""
     noise = {}
     for name in plain[0]:
-        pairs = [(a[name], b[name]) for a, b in zip(plain, dithered, strict=True)]
-        pairs = [(a, b) for a, b in pairs if a.shape == b.shape and a.dtype != "O"]
-        with np.errstate(all="ignore"):
-            moves = np.concatenate([np.abs(a - b).ravel() for a, b in pairs] or [np.zeros(0)])
-        moves = moves[np.isfinite(moves)]
-        if selection and moves.size:
-            # Reordered entries and jumped maxima are not noise; the typical value's move is.
-            moves = np.minimum(moves, np.quantile(moves, 0.25 if selection == "ranking" else 0.75))
-        noise[name] = Noise(_largest(moves), _rms(moves))
+        moves = [
+            _moves(ours[name], [theirs[name] for theirs in others], selection)
+            for ours, others in zip(plain, dithered, strict=True)
+        ]
+        noise[name] = Noise(tuple(map(_largest, moves)), _rms(np.concatenate(moves)))
     return noise
 
 
-def _slack(expectation: Expectation, name: str, allowance: Allowance, step: float) -> float:
+def _moves(plain: Array, dithered: Sequence[Array], selection: str | None) -> Array:
+    comparable = [other for other in dithered if not _misfit(plain, other)]
+    moves = np.concatenate([np.zeros(0), *(_differences(plain, o, False) for o in comparable)])
+    if selection and moves.size:
+        # Reordered entries and jumped maxima are not noise; the typical value's move is.
+        return np.minimum(moves, np.quantile(moves, 0.25 if selection == "ranking" else 0.75))
+    return moves
+
+
+def _slack(
+    expectation: Expectation, name: str, sample: int, allowance: Allowance, step: float
+) -> float:
     scale = expectation.scales[name]
     if expectation.tolerance is not None:
-        return expectation.tolerance * scale
-    noise = allowance.noise * expectation.noise.get(name, Noise()).largest
-    return max(allowance.fraction * scale, allowance.steps * step, noise, SMALLEST_ERROR)
+        return expectation.tolerance * (scale or 1.0)
+    noise = expectation.noise[name].largest[sample] if name in expectation.noise else 0.0
+    fixed = max(allowance.fraction * scale, allowance.steps * step, SMALLEST_ERROR)
+    return fixed + allowance.noise * noise
 
 
-def _judge_output(
-    expectation: Expectation,
-    actual: Sequence[Sample],
-    name: str,
-    slack: float,
-    allowance: Allowance,
-    step: float,
-) -> Finding:
-    for expected, sample in zip(expectation.outputs, actual, strict=True):
-        if expected[name].shape != sample[name].shape:
-            shapes = f"{list(sample[name].shape)} where {list(expected[name].shape)} is expected"
-            return Finding(name, None, None, f"has shape {shapes}")
-    ours, theirs = _joined(expectation.outputs, name), _joined(actual, name)
-    if ours.dtype == "O" or theirs.dtype == "O":
-        same = ours.tolist() == theirs.tolist()
-        return Finding(name, 0.0, 0.0) if same else Finding(name, None, None, "holds other strings")
-    finite = np.isfinite(ours)
-    if broken := int((finite & ~np.isfinite(theirs)).sum()):
-        return Finding(name, None, None, f"has {broken} NaN or Inf values that the reference lacks")
+def _misfit(expected: Array, actual: Array) -> str | None:
+    if expected.shape != actual.shape:
+        return f"has shape {list(actual.shape)} where {list(expected.shape)} is expected"
+    if expected.dtype == "O" or actual.dtype == "O":
+        return None if expected.tolist() == actual.tolist() else "holds other strings"
+    broken = int((np.isfinite(expected) & ~np.isfinite(actual)).sum())
+    return f"has {broken} NaN or Inf values that the reference lacks" if broken else None
 
-    errors = np.abs(ours[finite] - theirs[finite])
-    if expectation.selection == "argmax" and errors.size and allowance is not ALLOWANCES["fp32"]:
+
+def _differences(expected: Array, actual: Array, forgives_jumps: bool) -> Array:
+    if expected.dtype == "O":
+        return np.zeros(0)
+    finite = np.isfinite(expected)
+    errors: Array = np.abs(expected[finite] - actual[finite])
+    if forgives_jumps and errors.size:
         errors = np.minimum(errors, np.quantile(errors, QUANTILE_AFTER_SELECTION))
-    scale = expectation.scales[name] or 1.0
-    finding = Finding(name, _largest(errors) / scale, slack / scale)
+    return errors
+
+
+def _against_slack(name: str, errors: Array, slack: float, scale: float) -> Finding:
+    error, tolerance = _largest(errors) / (scale or 1.0), slack / (scale or 1.0)
     # Steps are exact in theory, and a hair off after dequantising.
-    if _largest(errors) > slack * (1 + 1e-6):
-        problem = (
-            f"is off by {finding.error:.2g} of its scale, and {finding.tolerance:.2g} is allowed"
-        )
-        return finding._replace(problem=problem)
-    variation = _variation(expectation.outputs, name)
-    if expectation.tolerance is None and variation:
-        floor = max(allowance.noise * expectation.noise.get(name, Noise()).rms, step, slack / 10)
-        if _rms(errors) > max(SHARE_OF_VARIATION * variation, floor):
-            share = (
-                f"{_rms(errors) / variation:.0%} of how much it varies from one input to another"
-            )
-            return finding._replace(problem=f"is off by {share}")
-    return finding
+    if error <= tolerance * (1 + 1e-6):
+        return Finding(name, error, tolerance)
+    problem = f"is off by {error:.2g} of its scale, and {tolerance:.2g} is allowed"
+    return Finding(name, error, tolerance, problem)
 
 
-def _severity(finding: Finding) -> tuple[bool, float]:
-    if finding.error is None or finding.tolerance is None:
-        return True, np.inf
-    return finding.problem is not None, finding.error / (finding.tolerance or SMALLEST_ERROR)
+def _against_variation(
+    expectation: Expectation, name: str, rms: float, allowance: Allowance, step: float
+) -> str | None:
+    samples = [sample[name] for sample in expectation.outputs]
+    if not rms or len({sample.shape for sample in samples}) > 1:
+        return None
+    stack = np.nan_to_num(np.stack(samples), posinf=0, neginf=0)
+    variation = _rms(stack - stack.mean(axis=0))
+    noise = expectation.noise[name].rms if name in expectation.noise else 0.0
+    rounding = max(allowance.fraction * expectation.scales[name] / 10, step, SMALLEST_ERROR)
+    if variation and rms > max(SHARE_OF_VARIATION * variation, rounding + allowance.noise * noise):
+        return f"is off by {rms / variation:.0%} of how much it varies from one input to another"
+    return None
+
+
+def _used_share(finding: Finding) -> float:
+    return (finding.error or 0.0) / (finding.tolerance or SMALLEST_ERROR)
 
 
 def _joined(samples: Sequence[Sample], name: str) -> Array:
     return np.concatenate([sample[name].ravel() for sample in samples])
-
-
-def _variation(samples: Sequence[Sample], name: str) -> float:
-    if len({sample[name].shape for sample in samples}) > 1:
-        return 0.0
-    stack = np.nan_to_num(np.stack([sample[name] for sample in samples]), posinf=0, neginf=0)
-    return _rms(stack - stack.mean(axis=0))
 
 
 def _largest(values: Array) -> float:

@@ -18,6 +18,9 @@ INSENSITIVE = (
     "the reference's output hardly depends on these inputs, so agreement proves little; "
     "pass real ones with --input"
 )
+CONSTANT = "the reference's output is the same for every input, so it cannot say who is right"
+# From minus the output's scale to plus.
+WHOLE_RANGE = 2.0
 
 
 @dataclass
@@ -118,10 +121,21 @@ class Examination:
         self.outputs = [self._arrange(outputs, index) for index, outputs in enumerate(real)]
         check = self._as_check(judge(expectation, self.outputs, self._arithmetic, self._steps))
         # Outputs that the user vouches for are a proof whatever the inputs are.
-        needs_proof = check.verdict == "ok" and standard.opinion is not None
-        if needs_proof and not depends_on_input(expectation, self._arithmetic, self._steps):
-            check.verdict, check.reason = "unchecked", INSENSITIVE
+        if standard.opinion is None:
+            return check
+        if check.verdict == "ok":
+            if not depends_on_input(expectation, self._arithmetic, self._steps):
+                check.verdict, check.reason = "unchecked", INSENSITIVE
+        elif self._is_undecidable(expectation, check):
+            check.verdict, check.reason = "unchecked", f"{check.reason}, but {CONSTANT}"
+            self._expectation = Expectation(self.outputs, {}, expectation.selection)
         return check
+
+    def _is_undecidable(self, expectation: Expectation, check: Check) -> bool:
+        """Where ties decide a constant output, rounding can move it anywhere within its range."""
+        within_range = check.error is not None and check.error <= WHOLE_RANGE
+        by_default = expectation.tolerance is None and not self._standard.foreign
+        return within_range and by_default and expectation.is_constant
 
     def _arrange(self, real: Sample, sample: int) -> Sample:
         assert self._expectation

@@ -15,7 +15,10 @@ TELLING = re.compile(
     re.IGNORECASE,
 )
 # Lines that look telling and are not.
-NOISE = re.compile(r"^(INFO|WARNING|Warning|[IW]\d{4}|Traceback|File \"|raise |assert |The device)")
+NOISE = re.compile(
+    r"^(INFO|WARNING|Warning|[IW]\d{4}|Traceback|File \"|raise |assert |The device)"
+    r"|^Don't has bizCode"
+)
 # Time stamps, source positions and status codes that come before the words.
 CLUTTER = re.compile(
     r"\x1b\[[\d;]*m|^ERROR: |\[ONNXRuntimeError\] : \d+ : \w+ : |^[EF]\d{4} .*?\] "
@@ -89,7 +92,11 @@ def special_operator(facts: Facts, said: str) -> str | None:
     """If a failure is down to an operator that stock runtimes lack, which, and what to do."""
 
     def is_blamed(operator: SpecialOperator) -> bool:
-        return operator.kind != "custom" or operator.name.rpartition(":")[2] in said
+        return (
+            operator.kind != "custom"
+            or operator.name.rpartition(":")[2] in said
+            or "op code CUSTOM" in said
+        )
 
     blamed = next(filter(is_blamed, facts.special_operators), None)
     return f"{blamed.name} is {SPECIAL_ADVICE[blamed.kind]}" if blamed else None

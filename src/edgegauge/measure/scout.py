@@ -11,24 +11,26 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.data.generate import Spread, distinct_spreads, generate
+from edgegauge.data.generate import Spread, generate
 from edgegauge.data.perturb import dither, mishandlings
-from edgegauge.measure.check import Noise, measure_noise
+from edgegauge.measure.check import ALLOWANCES, Noise, measure_noise
+from edgegauge.measure.failure import CandidateError
 from edgegauge.model.facts import Facts, Tensor
 from edgegauge.model.shapes import shape_of
 from edgegauge.worker.tensors import Sample
 
 Run = Callable[[Sequence[Sample]], list[Sample]]
 
-KEPT_SAMPLES = 4
+KEPT_SAMPLES = 5
 # The pool's size comes from the graph and not from the clock, so that a seed gives the same inputs
 # on every machine.
-POOL_OPERATIONS = 1.5e9
+POOL_OPERATIONS = 2e9
 OPERATIONS_PER_INPUT_VALUE = 1000
 LARGEST_POOL = 32
-# A range of values will do when each mishandling moves some output by this much of its scale.
-TELLING_RESPONSE = 0.2
-MOST_DITHERED_RUNS = 24
+# A range of values will do when each mishandling moves some output by this many tolerances.
+TELLING_RESPONSE = 3.0
+CLEARLY_BETTER = 1.5
+DITHERS, FEWEST_DITHERS = 8, 3
 
 
 class Choice(NamedTuple):
@@ -44,18 +46,25 @@ def pool_size(facts: Facts, tensors: Sequence[Tensor]) -> int:
     return int(max(2, min(max(affordable, KEPT_SAMPLES), LARGEST_POOL, fitting)))
 
 
-def plain_choice(tensors: Sequence[Tensor], count: int, seed: int) -> Choice:
-    spread = distinct_spreads(tensors)[0]
+def plain_choice(tensors: Sequence[Tensor], spread: Spread, count: int, seed: int) -> Choice:
     return Choice(_pool(tensors, spread, min(count, KEPT_SAMPLES), seed), spread)
 
 
-def choose_samples(run: Run, tensors: Sequence[Tensor], count: int, seed: int) -> Choice:
+def choose_samples(
+    run: Run, tensors: Sequence[Tensor], facts: Facts, spreads: Sequence[Spread], seed: int
+) -> Choice:
+    """Raises CandidateError if the model refuses the values of the first spread."""
     best, best_score = None, -math.inf
-    for spread in distinct_spreads(tensors):
-        pool = _pool(tensors, spread, count, seed)
-        chosen, score = _most_telling(run, pool, tensors)
+    for spread in spreads:
+        pool = _pool(tensors, spread, pool_size(facts, tensors), seed)
+        try:
+            chosen, score = _most_telling(run, pool, tensors, facts, seed)
+        except CandidateError as error:
+            if best is None or error.stage != "run":
+                raise
+            continue
         # The narrower range is the safer one, so a wider one has to be clearly better.
-        if best is None or score > max(2 * best_score, best_score):
+        if best is None or score > max(CLEARLY_BETTER * best_score, best_score):
             best, best_score = Choice([pool[index] for index in chosen], spread), score
         if best_score >= TELLING_RESPONSE:
             break
@@ -70,11 +79,13 @@ def noise_floor(
     tensors: Sequence[Tensor],
     facts: Facts,
     seed: int,
+    dithers: int | None = None,
 ) -> dict[str, Noise]:
-    random = np.random.default_rng([seed, 1])
-    repeats = max(1, min(pool_size(facts, tensors), MOST_DITHERED_RUNS) // len(samples))
-    dithered = [run([dither(sample, tensors, random)])[0] for sample in [*samples] * repeats]
-    return measure_noise([*outputs] * repeats, dithered, facts.selection)
+    is_costly = (facts.multiply_accumulates or 0) > POOL_OPERATIONS or len(samples) > LARGEST_POOL
+    count = dithers or (FEWEST_DITHERS if is_costly else DITHERS)
+    random = np.random.default_rng([seed, count])
+    dithered = [[run([dither(s, tensors, random)])[0] for _ in range(count)] for s in samples]
+    return measure_noise(outputs, dithered, facts.selection)
 
 
 def _pool(tensors: Sequence[Tensor], spread: Spread, count: int, seed: int) -> list[Sample]:
@@ -83,32 +94,33 @@ def _pool(tensors: Sequence[Tensor], spread: Spread, count: int, seed: int) -> l
 
 
 def _most_telling(
-    run: Run, pool: list[Sample], tensors: Sequence[Tensor]
+    run: Run, pool: list[Sample], tensors: Sequence[Tensor], facts: Facts, seed: int
 ) -> tuple[list[int], float]:
-    """The samples to keep, and the weakest of the responses that they show."""
+    """The samples to keep, and the weakest of their responses, in 8-bit tolerances."""
     outputs = run(pool)
     usable = [index for index, output in enumerate(outputs) if _is_finite(output)]
     if len(usable) < min(2, len(pool)):
         return list(range(min(len(pool), KEPT_SAMPLES))), -1.0
-    scales = {
-        name: max(_magnitude(outputs[index], name) for index in usable) for name in outputs[0]
-    }
+    scales = {name: max(_magnitude(outputs[i], name) for i in usable) for name in outputs[0]}
+    noise = noise_floor(run, pool, outputs, tensors, facts, seed, dithers=2)
+    allowance = ALLOWANCES["int8"]
 
-    def apart(first: Sample, second: Sample) -> float:
-        return max(_distance(first, second, name) / (scale or 1) for name, scale in scales.items())
+    def response(index: int, other: Sample) -> float:
+        return max(
+            _distance(outputs[index], other, name)
+            / (allowance.fraction * (scale or 1) + allowance.noise * noise[name].largest[index])
+            for name, scale in scales.items()
+        )
 
     # One column for each kind of mishandling that changes these inputs at all.
     responses = np.array(
-        [
-            [apart(outputs[i], other) for other in run(mishandlings(pool[i], tensors))]
-            for i in usable
-        ]
+        [[response(i, other) for other in run(mishandlings(pool[i], tensors))] for i in usable]
     )
     chosen = list(dict.fromkeys(usable[row] for row in responses.argmax(axis=0))) or usable[:1]
     while len(chosen) < min(KEPT_SAMPLES, len(usable)):
         rest = [index for index in usable if index not in chosen]
-        chosen.append(max(rest, key=lambda i: min(apart(outputs[i], outputs[j]) for j in chosen)))
-    variety = max(apart(outputs[chosen[0]], outputs[index]) for index in chosen)
+        chosen.append(max(rest, key=lambda i: min(response(i, outputs[j]) for j in chosen)))
+    variety = max(response(index, outputs[chosen[0]]) for index in chosen)
     return chosen, float(min([variety, *responses.max(axis=0)]))
 
 

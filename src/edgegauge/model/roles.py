@@ -43,6 +43,9 @@ def with_role(tensor: Tensor, graph: Graph, key: str | None = None) -> Tensor:
     role = _from_graph(graph, key or tensor.name)
     if role is None or (role.kind == "shape" and "int" not in tensor.dtype):
         role = _from_name(tensor)
+    # One size among others, which the graph computes: 1 is the size that always fits.
+    if role is None and _feeds_a_shape(graph, key or tensor.name):
+        role = Role("fixed", values=(1,))
     if role is None and layout and tensor.dtype not in ("int32", "int64"):
         return replace(tensor, layout=layout, role=Role("picture"))
     return replace(tensor, role=role or Role("values"))
@@ -101,6 +104,11 @@ def _from_graph(graph: Graph, name: str) -> Role | None:
             if other is not None and other.size == 1 and other.dtype.kind == "i":
                 return Role("fixed", values=(int(other.item()),))
     return None
+
+
+def _feeds_a_shape(graph: Graph, name: str) -> bool:
+    uses = _uses_of_values(graph, name)
+    return any(SHAPE_ARGUMENTS.get(node.op) == position for node, position, _ in uses)
 
 
 def _uses_of_values(graph: Graph, name: str) -> Iterator[tuple[Node, int, int]]:

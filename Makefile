@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint setup
+
+demo: setup
+	$(BIN)/edgegauge run zoo:mobilenet_v2
+
+test: lint setup
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+setup: $(READY)
+	-$(BIN)/edgegauge install pnnx
+
+# Each runtime on its own if need be, since not all of them have a wheel for every platform.
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "edgegauge needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(INSTALL) -e '.[all,dev]' || { $(INSTALL) -e '.[dev]' && for extra in $(EXTRAS); do \
+		$(INSTALL) -e ".[$$extra]" || echo "$$extra has no wheel for this platform"; done; }
+	touch $@
+
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+EXTRAS := openvino mnn ncnn tflite-micro webgpu
