@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint setup schema
 
 demo: setup
 	$(BIN)/edgegauge run zoo:mobilenet_v2
@@ -30,3 +30,7 @@ $(READY): pyproject.toml
 
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 EXTRAS := openvino mnn ncnn tflite-micro webgpu
+
+schema: $(READY)
+	$(BIN)/python -c 'import json; from edgegauge.record.files import json_schema; \
+		print(json.dumps(json_schema(), indent=1))' > docs/record.schema.json

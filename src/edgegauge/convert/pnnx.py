@@ -1,6 +1,7 @@
 """.onnx to ncnn. Tensors are renamed in0, out0 and so on, and a batch of 1 is dropped."""
 
 import re
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from edgegauge.model.ncnn import SIZE_KEYS
 from edgegauge.model.shapes import Shape
 from edgegauge.sources.model import Model
 from edgegauge.targets.link import Finished
-from edgegauge.targets.local import execute_here
+from edgegauge.targets.local import execute_here, execute_module
 
 TYPE_CODES = {"float32": "f32", "float16": "f16", "float64": "f64", "int64": "i64", "int32": "i32",
               "int16": "i16", "int8": "i8", "uint8": "u8", "bool": "bool"}  # fmt: skip
@@ -34,6 +35,12 @@ def _convert(task: Task) -> Finished:
         f"[{','.join(map(str, task.shapes[t.name]))}]{TYPE_CODES.get(t.dtype, '')}"
         for t in task.facts.inputs
     )
+    if task.facts.companions:
+        # It takes external weights for uninitialised memory, and says nothing.
+        edit: list[str | Path] = ["onnx", task.source, task.source, "inline"]
+        inlined = execute_module("edgegauge.convert.rewrite", edit, limits.READ_SECONDS, folder)
+        if inlined.status != 0:
+            return inlined
     # By default it stores the weights as fp16.
     argv = [str(program), task.source.name, f"inputshape={shapes}", "fp16=0"]
     finished = execute_here(argv, limits.CONVERT_SECONDS, folder)

@@ -18,6 +18,12 @@ def repair_onnx(source: Path, destination: Path) -> None:
     destination.write_bytes(model.SerializeToString())
 
 
+def inline_onnx(source: Path, destination: Path) -> None:
+    import onnx
+
+    destination.write_bytes(onnx.load(source).SerializeToString())
+
+
 def repair_tflite(source: Path, destination: Path) -> None:
     """In place, so that nothing else about the file changes."""
     from ai_edge_litert import schema_py_generated as schema
@@ -58,6 +64,8 @@ def select_signature(source: Path, destination: Path, key: str) -> None:
 def main(model_format: str, source: str, destination: str, edit: str, key: str = "") -> None:
     if edit == "select":
         select_signature(Path(source), Path(destination), key)
+    elif edit == "inline":
+        inline_onnx(Path(source), Path(destination))
     else:
         repair = repair_onnx if model_format == "onnx" else repair_tflite
         repair(Path(source), Path(destination))

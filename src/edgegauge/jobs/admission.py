@@ -58,7 +58,7 @@ class Admitter:
             # The backend is missing, and another file would not bring it back.
             if failed[-1].error and failed[-1].error.status == "fallback":
                 return Admission(failed[-1], [])
-        return Admission(max(failed, key=_how_far), [], ways.install_command)
+        return Admission(max(failed, key=_how_telling), [], ways.install_command)
 
     def _attempts(self, candidate: Candidate, route: Route, repaired: bool) -> Iterator[Attempt]:
         try:
@@ -115,8 +115,12 @@ def _refused(reason: str) -> Admission:
     return Admission(Attempt(error=CandidateError("unsupported", reason)), [])
 
 
-def _how_far(attempt: Attempt) -> int:
+def _how_telling(attempt: Attempt) -> tuple[bool, ...]:
     """Running and being wrong says more than not loading, and that more than not converting."""
-    if attempt.error and attempt.error.status == "fallback":
-        return -1
-    return 2 if attempt.examination else 1 if attempt.setup else 0
+    status = attempt.error and attempt.error.status
+    return (
+        status != "fallback",
+        bool(attempt.examination),
+        bool(attempt.setup),
+        status == "unsupported",
+    )

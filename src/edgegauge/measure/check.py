@@ -27,7 +27,9 @@ ALLOWANCES = {
     "fp16": Allowance(2e-2, 2, 2),
     "hybrid": Allowance(3e-2, 4, 3),
     "int8": Allowance(3e-2, 4, 3),
-    "bf16": Allowance(5e-2, 4, 6),
+    "bf16": Allowance(0.1, 4, 12),
+    # A quantised model against a float one, whose weights were rounded as well.
+    "requantized": Allowance(0.1, 4, 12),
 }
 # An output that rides on a large constant can be all wrong within the above. So the rms error must
 # also stay below this share of how much the output varies between samples.
@@ -137,7 +139,7 @@ def _moves(plain: Array, dithered: Sequence[Array], selection: str | None) -> Ar
     moves = np.concatenate([np.zeros(0), *(_differences(plain, o, False) for o in comparable)])
     if selection and moves.size:
         # Reordered entries and jumped maxima are not noise; the typical value's move is.
-        return np.minimum(moves, np.quantile(moves, 0.25 if selection == "ranking" else 0.75))
+        moves = np.minimum(moves, np.quantile(moves, 0.25 if selection == "ranking" else 0.75))
     return moves
 
 

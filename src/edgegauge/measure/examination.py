@@ -55,6 +55,9 @@ class Examination:
         self._arithmetic = loosest(
             source.arithmetic,
             facts.arithmetic,
+            "requantized"
+            if standard.foreign and _is_quantized(source) != _is_quantized(facts)
+            else None,
             # A backend that does not report its precision may be using a low one.
             probe.loaded.applied.precision or "fp16",
         )
@@ -154,6 +157,10 @@ class Examination:
             reference=self._standard.label,
             reason=finding.problem and f'{when}output "{finding.output}" {finding.problem}',
         )
+
+
+def _is_quantized(facts: Facts) -> bool:
+    return facts.arithmetic in ("int8", "hybrid")
 
 
 def quantization_steps(facts: Facts) -> dict[str, float]:

@@ -83,9 +83,11 @@ def _merge(ours: Array, theirs: Array, slack: Array) -> Array | None:
     if is_score.any():
         score = int(is_score.argmax())
         at_cut_off = ours[:, score] <= ours[-1, score] + slack[score]
-        rivals = np.delete(theirs[:, score], columns)
-        has_rival = (np.abs(ours[:, score, None] - rivals) <= slack[score]).any(axis=1)
-        if not (at_cut_off | has_rival)[unmatched].all():
+        agrees = np.abs(ours[unmatched, None] - np.delete(theirs, columns, axis=0)) <= slack
+        # A rival has the same score, and either the same class or the same place.
+        is_alike = agrees[..., is_label].all(axis=2) | agrees[..., ~is_label].all(axis=2)
+        has_rival = (agrees[..., score] & is_alike).any(axis=1)
+        if not (at_cut_off[unmatched] | has_rival).all():
             return None
     if len(rows) < LEAST_MATCHED * len(ours):
         return None

@@ -17,8 +17,8 @@ from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
 
 # Whatever `--timeout` says, a busy machine gets this long to import a runtime or take inputs.
 LEAST_START_SECONDS = 30.0
-# Load, prepare and the first call.
-CALLS_IN_LOAD = 3
+# Loading compiles, so it gets several timeouts, and no less than this.
+TIMEOUTS_IN_LOAD, LEAST_LOAD_SECONDS = 5, 10.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Worker:
         self.name = name
         self.version: str | None = None
         self._link, self._timeout = link, timeout
+        self._load_seconds = max(TIMEOUTS_IN_LOAD * timeout, LEAST_LOAD_SECONDS)
         self._setup: Setup | None = None
         self._idle_bytes: int | None = None
         self._peak_bytes: int | None = None
@@ -88,15 +89,16 @@ class Worker:
         frame.put_list(
             "batch_axis", (f"{t.batch_axis} {t.name}" for t in tensors if t.batch_axis is not None)
         )
-        reply = self._request(frame, CALLS_IN_LOAD * self._timeout, "loading or in its first call")
+        reply = self._request(frame, self._load_seconds, "loading")
+        first = self._request(
+            Frame(command="ask", op="first"), self._timeout, "making its first call"
+        )
         self._idle_bytes, self._peak_bytes = (
             reply.integer("idle_bytes"),
-            reply.integer("peak_bytes"),
+            first.integer("peak_bytes"),
         )
-        load_ns, prepare_ns, first_ns = (
-            int(reply[f"{k}_ns"]) for k in ("load", "prepare", "first")
-        )
-        return Loaded(load_ns, prepare_ns, first_ns, _applied(setup, reply))
+        times = int(reply["load_ns"]), int(reply["prepare_ns"]), int(first["first_ns"])
+        return Loaded(*times, _applied(setup, reply))
 
     @property
     def memory_bytes(self) -> int | None:
@@ -111,7 +113,7 @@ class Worker:
 
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
         frame = Frame(command="ask", op="infer", first=sample, count=1, steps=steps, reset=reset)
-        seconds = (steps + (CALLS_IN_LOAD if reset else 0)) * self._timeout
+        seconds = steps * self._timeout + (self._load_seconds if reset else 0)
         return unpack_samples(self._request(frame, seconds, "computing outputs"))[0]
 
     def last_outputs(self) -> Sample:

@@ -163,7 +163,19 @@ def _shape_role(graph: Graph, node: Node) -> Role:
             )
             return Role("shape", values=values or known_result)
     if node.op == "reshape":
-        return Role("shape", values=(-1,))
+        size = math.prod(known_source) if source_is_known else None
+        return Role("shape", values=_shape_wanted_later(graph, node, size) or (-1,))
     if node.op in ("resizebilinear", "resizenearestneighbor"):
         return Role("shape", values=known_source[1:3] if source_is_known else ())
     return Role("shape", values=known_source if source_is_known else ())
+
+
+def _shape_wanted_later(graph: Graph, reshape: Node, size: int | None) -> tuple[int, ...]:
+    """That of a tensor of the same size and rank which the result meets in its next operator."""
+    rank = (graph.shapes.get(reshape.inputs[1]) or (None,))[0]
+    for node, _ in (use for name in reshape.outputs for use in graph.uses.get(name, [])):
+        for shape in (graph.shapes.get(name) or () for name in (*node.outputs, *node.inputs)):
+            known = tuple(filter(None, shape))
+            if len(known) == len(shape) == rank and math.prod(known) == size:
+                return known
+    return ()

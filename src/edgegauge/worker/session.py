@@ -33,6 +33,7 @@ class Session:
             "hello": self._hello,
             "inputs": self._inputs,
             "load": self._load,
+            "first": self._first,
             "infer": self._infer,
             "turn": self._turn,
             "copies": self._copies,
@@ -80,15 +81,10 @@ class Session:
         load_ns = loop.time_once(adapter.load)
         prepare_ns = loop.time_once(adapter.prepare)
         placement = adapter.placement()
-        self._stage = "run"
-        (first_ns,) = loop.time_calls(adapter, job.inputs, 1)
-        peak_bytes = memory.peak_bytes()
         reply = Frame(
             load_ns=load_ns,
             prepare_ns=prepare_ns,
-            first_ns=first_ns,
             idle_bytes=idle_bytes,
-            peak_bytes=peak_bytes,
             backend=placement.backend,
             precision=placement.precision,
             threads=placement.threads,
@@ -97,6 +93,10 @@ class Session:
             device=placement.device,
         )
         return reply.put_group("option", dict(placement.options))
+
+    def _first(self, request: Frame) -> Frame:
+        (first_ns,) = loop.time_calls(self._adapter, self._samples[0], 1)
+        return Frame(first_ns=first_ns, peak_bytes=memory.peak_bytes())
 
     def _infer(self, request: Frame) -> Frame:
         first, results = int(request["first"]), []

@@ -1,0 +1,67 @@
+"""Running the product as a user does, and skipping where the machine lacks something."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import edgegauge
+from edgegauge.envs.tools import TOOLS
+
+COMMAND = [sys.executable, "-m", "edgegauge"]
+
+
+def cli(*arguments, cwd=None, **environment):
+    finished = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env={**os.environ, **environment},
+        timeout=600,
+    )
+    assert "Traceback" not in finished.stderr, finished.stderr
+    return finished
+
+
+def quick(models, runtimes=(), **options):
+    """The whole check, and as little timing as there can be."""
+    return edgegauge.run(models, runtimes, **{"runs": 1, "warmup": 0, **options})
+
+
+def only_row(models, runtime, **options):
+    (row,) = quick(models, runtime, **options).rows
+    return row
+
+
+def verdicts(record):
+    return [(row.status, row.check.verdict) for row in record.rows]
+
+
+@functools.cache
+def diagnosis():
+    return edgegauge.doctor()
+
+
+def need_runtime(*names):
+    for row in diagnosis().rows:
+        if row.runtime in names and row.status == "missing":
+            pytest.skip(f"{row.runtime} is not installed: {row.remedy}")
+
+
+def need_tool(*names):
+    for name in names:
+        if not TOOLS[name].version():
+            pytest.skip(f"needs `{TOOLS[name].install_command}`")
+
+
+def need_program(name):
+    return shutil.which(name) or pytest.skip(f"needs the program {name}")
+
+
+def need_vulkan():
+    if not os.environ.get("VK_ICD_FILENAMES"):
+        pytest.skip("set VK_ICD_FILENAMES to a Vulkan driver, such as lavapipe from Mesa 25")

@@ -1,0 +1,51 @@
+"""`hf://` through the real client, against a stand-in for the Hub on loopback."""
+
+import hashlib
+import http.server
+import json
+import threading
+
+import models
+import pytest
+from support import cli
+
+
+@pytest.fixture
+def hub(tmp_path):
+    folder = tmp_path / "owner/repo/resolve/main/onnx"
+    folder.mkdir(parents=True)
+    models.classifier_onnx(folder / "net.onnx", save_as_external_data=True, location="net.data")
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=tmp_path)
+
+        def end_headers(self):
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.sha1(self.path.encode()).hexdigest())
+            super().end_headers()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        yield {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "hf"), "NO_PROXY": "127.0.0.1"}
+        server.shutdown()
+
+
+def test_a_hub_model_is_fetched_with_its_external_data(hub):
+    finished = cli(
+        "run", "hf://owner/repo/onnx/net.onnx", "-r", "onnxruntime", "--runs=1", "--json=-", **hub
+    )
+    assert json.loads(finished.stdout)["rows"][0]["check"]["verdict"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("hf://owner/repo/absent.onnx", "could not be downloaded"),
+        ("hf://owner", "does not name a file"),
+    ],
+)
+def test_a_wrong_address_is_exit_2(address, message, hub):
+    finished = cli("run", address, **hub)
+    assert finished.returncode == 2 and message in finished.stderr
