@@ -95,7 +95,7 @@ def test_floats_are_quantised_and_integers_are_taken_as_stored(tmp_path):
 @pytest.mark.parametrize(
     ("name", "save", "message"),
     [
-        ("a.npy", lambda p: np.save(p, np.zeros((49, 40), "f")), r"\[1,2,3\], but .* float32\[49,40\]"),
+        ("a.npy", lambda p: np.save(p, np.eye(49, 40)), r"\[1,2,3\], but .*\[49,40\]"),
         ("a.npy", lambda p: np.save(p, VALUES.T), r"holds float32\[3,2\]"),
         ("a.npy", lambda p: np.save(p, np.array([{}])), "never unpickles"),
         ("a.npy", lambda p: p.write_bytes(b"\x93NUMPY\x01"), "cannot be read as a .npy"),

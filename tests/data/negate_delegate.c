@@ -30,7 +30,9 @@ typedef struct {
 typedef struct Delegate {
   void *data;
   int (*prepare)(Context *, struct Delegate *);
-  void *rest[5];
+  void *buffer_functions[3];
+  int64_t flags;
+  void *builder;
 } Delegate;
 struct Context {
   size_t tensor_count;
@@ -41,7 +43,7 @@ struct Context {
   int (*replace_nodes)(Context *, Registration, const Ints *, Delegate *);
 };
 
-enum { DELEGATE_OPERATOR = 51 };
+enum { DELEGATE_OPERATOR = 51, ALLOW_DYNAMIC_TENSORS = 1 };
 static float factor = -1;
 
 static int invoke(Context *context, Node *node) {
@@ -68,7 +70,7 @@ static int prepare(Context *context, Delegate *delegate) {
 }
 
 Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count, void *report) {
-  static Delegate delegate = {.prepare = prepare};
+  static Delegate delegate = {.prepare = prepare, .flags = ALLOW_DYNAMIC_TENSORS};
   for (size_t i = 0; i < count; i++)
     if (!strcmp(keys[i], "factor")) factor = (float)atof(values[i]);
   (void)report;

@@ -58,6 +58,7 @@ class StandardSetter:
         standard = Standard(
             self._choice.samples, self._steps, facts=subject.truth, foreign=bool(subject.reference)
         )
+        standard.generated = not subject.user_samples
         standard.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
         if subject.expected:
             outputs, standard.label = self._expected(seen), "--expect"

@@ -18,6 +18,8 @@ class Allowance(NamedTuple):
     steps: float
     # Of the model's own response to 8-bit noise on that sample.
     noise: float
+    # For the rms error: of how much the output varies between samples.
+    variation: float = 0.25
 
 
 # From strictest to loosest. Calibrated on the corpus: see docs/output-check.md.
@@ -27,13 +29,12 @@ ALLOWANCES = {
     "fp16": Allowance(2e-2, 2, 2),
     "hybrid": Allowance(3e-2, 4, 3),
     "int8": Allowance(3e-2, 4, 3),
-    "bf16": Allowance(0.1, 4, 12),
+    "bf16": Allowance(0.1, 4, 12, 0.6),
     # A quantised model against a float one, whose weights were rounded as well.
-    "requantized": Allowance(0.1, 4, 12),
+    "requantized": Allowance(0.1, 4, 12, 0.6),
 }
-# An output that rides on a large constant can be all wrong within the above. So the rms error must
-# also stay below this share of how much the output varies between samples.
-SHARE_OF_VARIATION = 0.25
+# The share of samples that must pass where a selection may have jumped in the others.
+LEAST_STEADY = 0.6
 # After an argmax a near-tie moves a few values a long way, so this quantile stands for the largest.
 QUANTILE_AFTER_SELECTION = 0.75
 # For an output that is all but zero: float32's rounding of values near 1.
@@ -84,27 +85,29 @@ def judge(
     expectation: Expectation, actual: Sequence[Sample], arithmetic: str, steps: dict[str, float]
 ) -> Finding:
     """`actual` is under the expected names and shapes. `steps` has each quantised output's step."""
-    allowance, names = ALLOWANCES[arithmetic], list(expectation.scales)
-    forgives_jumps = expectation.selection == "argmax" and arithmetic != "fp32"
-    findings: list[Finding] = []
-    errors: dict[str, list[Array]] = {name: [] for name in names}
+    allowance = ALLOWANCES[arithmetic]
+    # A selection turns low-precision rounding into jumps. A fault would show in most samples.
+    may_jump = bool(expectation.selection) and arithmetic != "fp32"
+    judged: list[tuple[Finding, dict[str, Array]]] = []
     for index, (expected, sample) in enumerate(zip(expectation.outputs, actual, strict=True)):
-        slack = {n: _slack(expectation, n, index, allowance, steps.get(n, 0.0)) for n in names}
+        slack = {n: _slack(expectation, n, index, allowance, steps.get(n, 0.0)) for n in expected}
         if expectation.selection == "ranking":
             sample = reconcile(expected, sample, slack)
-        for name in names:
+        for name in expected:
             if problem := _misfit(expected[name], sample[name]):
                 return Finding(name, None, None, problem)
-            error = _differences(expected[name], sample[name], forgives_jumps)
-            errors[name].append(error)
-            findings.append(_against_slack(name, error, slack[name], expectation.scales[name]))
-    worst = max(findings, key=lambda f: (f.problem is not None, _used_share(f)))
-    if worst.problem is None and expectation.tolerance is None:
-        for name in names:
-            rms = _rms(np.concatenate(errors[name]))
-            if problem := _against_variation(expectation, name, rms, allowance, steps.get(name, 0)):
-                ours = (finding for finding in findings if finding.output == name)
-                return max(ours, key=_used_share)._replace(problem=problem)
+        trimmed = may_jump and expectation.selection == "argmax"
+        errors = {name: _differences(expected[name], sample[name], trimmed) for name in expected}
+        findings = [_against_slack(n, errors[n], slack[n], expectation.scales[n]) for n in errors]
+        judged.append((max(findings, key=_used_share), errors))
+    passing = [entry for entry in judged if not entry[0].problem]
+    if may_jump and expectation.tolerance is None and len(passing) >= LEAST_STEADY * len(judged):
+        judged = passing
+    worst = max((finding for finding, _ in judged), key=_used_share)
+    for name in expectation.scales if not worst.problem and expectation.tolerance is None else ():
+        errors_of_all = np.concatenate([errors[name] for _, errors in judged])
+        if found := _against_variation(expectation, name, errors_of_all, allowance, steps):
+            return found
     return worst
 
 
@@ -183,18 +186,29 @@ def _against_slack(name: str, errors: Array, slack: float, scale: float) -> Find
 
 
 def _against_variation(
-    expectation: Expectation, name: str, rms: float, allowance: Allowance, step: float
-) -> str | None:
-    samples = [sample[name] for sample in expectation.outputs]
+    expectation: Expectation,
+    name: str,
+    errors: Array,
+    allowance: Allowance,
+    steps: dict[str, float],
+) -> Finding | None:
+    """An output that rides on a large constant can be all wrong within its slack."""
+    samples, rms, scale = (
+        [sample[name] for sample in expectation.outputs],
+        _rms(errors),
+        expectation.scales[name],
+    )
     if not rms or len({sample.shape for sample in samples}) > 1:
         return None
     stack = np.nan_to_num(np.stack(samples), posinf=0, neginf=0)
     variation = _rms(stack - stack.mean(axis=0))
     noise = expectation.noise[name].rms if name in expectation.noise else 0.0
-    rounding = max(allowance.fraction * expectation.scales[name] / 10, step, SMALLEST_ERROR)
-    if variation and rms > max(SHARE_OF_VARIATION * variation, rounding + allowance.noise * noise):
-        return f"is off by {rms / variation:.0%} of how much it varies from one input to another"
-    return None
+    rounding = max(allowance.fraction * scale / 10, steps.get(name, 0.0), SMALLEST_ERROR)
+    allowed = max(allowance.variation * variation, rounding + allowance.noise * noise)
+    if not variation or rms <= allowed:
+        return None
+    problem = f"is off by {rms / variation:.0%} of how much it varies from one input to another"
+    return Finding(name, rms / scale, allowed / scale, problem)
 
 
 def _used_share(finding: Finding) -> float:

@@ -19,6 +19,10 @@ INSENSITIVE = (
     "pass real ones with --input"
 )
 CONSTANT = "the reference's output is the same for every input, so it cannot say who is right"
+UNCALIBRATED = (
+    "Generated inputs may lie outside the ranges that it was quantised for; confirm with real "
+    "ones, through --input"
+)
 # From minus the output's scale to plus.
 WHOLE_RANGE = 2.0
 
@@ -30,6 +34,7 @@ class Standard:
     samples: list[Sample]
     # Calls for each sample after a reset; None for a model without state.
     steps: int | None = None
+    generated: bool = True
     expectation: Expectation | None = None
     # The model that the expected outputs are named after, and their names in the user's model.
     facts: Facts | None = None
@@ -129,6 +134,8 @@ class Examination:
         if check.verdict == "ok":
             if not depends_on_input(expectation, self._arithmetic, self._steps):
                 check.verdict, check.reason = "unchecked", INSENSITIVE
+        elif self._arithmetic == "requantized" and standard.generated:
+            check.reason = f"{check.reason}. {UNCALIBRATED}"
         elif self._is_undecidable(expectation, check):
             check.verdict, check.reason = "unchecked", f"{check.reason}, but {CONSTANT}"
             self._expectation = Expectation(self.outputs, {}, expectation.selection)

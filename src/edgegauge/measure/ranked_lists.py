@@ -14,6 +14,8 @@ from edgegauge.worker.tensors import Array, Sample
 LEAST_MATCHED = 0.5
 # How much longer one list may be, from entries at the score threshold.
 LENGTH_ALLOWANCE = 0.25
+# In tolerances: rival boxes come from neighbouring anchors, and overlap without being equal.
+SAME_PLACE = 5
 # Matching takes the square of this in memory.
 LONGEST_LIST = 2000
 
@@ -30,9 +32,13 @@ def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, float]) -> S
     theirs_length = _length(actual[names[0]])
     allowance = max(1, LENGTH_ALLOWANCE * length)
     widths = [expected[name].size // length for name in names]
-    if abs(theirs_length - length) > allowance or any(
-        actual[name].size != width * theirs_length
-        for name, width in zip(names, widths, strict=True)
+    if (
+        not theirs_length
+        or abs(theirs_length - length) > allowance
+        or any(
+            actual[name].size != width * theirs_length
+            for name, width in zip(names, widths, strict=True)
+        )
     ):
         return actual
     ours, theirs = (
@@ -82,11 +88,12 @@ def _merge(ours: Array, theirs: Array, slack: Array) -> Array | None:
     is_score = (np.diff(ours, axis=0) <= 0).all(axis=0) & ~is_label
     if is_score.any():
         score = int(is_score.argmax())
-        at_cut_off = ours[:, score] <= ours[-1, score] + slack[score]
-        agrees = np.abs(ours[unmatched, None] - np.delete(theirs, columns, axis=0)) <= slack
+        at_cut_off = ours[:, score] <= max(ours[-1, score], theirs[-1, score]) + slack[score]
+        gaps = np.abs(ours[unmatched, None] - np.delete(theirs, columns, axis=0)) / slack
         # A rival has the same score, and either the same class or the same place.
-        is_alike = agrees[..., is_label].all(axis=2) | agrees[..., ~is_label].all(axis=2)
-        has_rival = (agrees[..., score] & is_alike).any(axis=1)
+        same_class = (gaps[..., is_label] <= 1).all(axis=2)
+        same_place = (gaps[..., ~is_label] <= SAME_PLACE).all(axis=2)
+        has_rival = ((gaps[..., score] <= 1) & (same_class | same_place)).any(axis=1)
         if not (at_cut_off[unmatched] | has_rival).all():
             return None
     if len(rows) < LEAST_MATCHED * len(ours):
