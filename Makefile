@@ -26,6 +26,7 @@ $(READY): pyproject.toml
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 	$(INSTALL) -e '.[all,dev]' || { $(INSTALL) -e '.[dev]' && for extra in $(EXTRAS); do \
 		$(INSTALL) -e ".[$$extra]" || echo "$$extra has no wheel for this platform"; done; }
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python

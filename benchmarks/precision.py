@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests" / "plugin"))
 
 SECONDS = 3
 PLANTED = 0.03
-RECORDED_PAIRS, RECORDED_TURNS, RECORDED_CALLS = 24, 6, 4
+RECORDED_PAIRS, RECORDED_TURNS, RECORDED_CALLS = 24, 10, 4
 # As the makers' tools do it: one process, a warm-up, and the mean of a fixed time.
 ALONE = """
 import sys, time
@@ -56,10 +56,11 @@ def shortened(record: edgegauge.Record) -> list[list[list[list[int]]]]:
 
 def main(model: str, trials: str = "40", recording: str = "") -> None:
     identical, planted, sequential = [], [], []
-    for seed in range(int(trials)):
-        identical.append(edgegauge.run(model, ["litert", "litert"], time=SECONDS, seed=seed))
+    edgegauge.run(model, "litert", runs=1)  # Warms the caches.
+    for _ in range(int(trials)):
+        identical.append(edgegauge.run(model, ["litert", "litert"], time=SECONDS))
         slowed = ["faulty", f"faulty,slower={PLANTED}"]
-        planted.append(edgegauge.run(model, slowed, time=SECONDS, seed=seed).rows[1].versus)
+        planted.append(edgegauge.run(model, slowed, time=SECONDS).rows[1].versus)
         sequential.append(alone(model) / alone(model))
     pairs = [record.rows[1].versus for record in identical]
     generations = statistics.median(record.models[0].generations for record in identical)

@@ -47,7 +47,7 @@ class FakeCrew:
         self.now += START_SECONDS
         return FakeWorker(self)
 
-    def play(self, turns):
+    def play(self, turns, cores):
         self.rounds.append(turns)
         return [Played(t.worker.time_calls(t.sample, t.calls, 0), 1, 1) for t in turns], {}
 
@@ -107,6 +107,13 @@ def test_slow_early_calls_stay_out_of_the_steady_samples():
     warming = contender("a", lambda call: 0.0002 * (1 + 4 * 0.8**call))
     measure([warming])
     assert max(t for g in warming.generations for t in steady(g.turns_ns)) < 1.1 * 200_000
+
+
+def test_the_cold_calls_of_each_turn_are_kept_apart():
+    quick, slow = contender("a", lambda call: 0.0001), contender("b", lambda call: 0.05)
+    measure([quick, slow])
+    assert {len(calls) for g in quick.generations for calls in g.lead_ins_ns} == {12}
+    assert {len(calls) for g in slow.generations for calls in g.lead_ins_ns} == {1}
 
 
 def test_a_gpu_gets_turns_long_enough_for_its_clocks_to_rise():

@@ -15,18 +15,19 @@ TRIALS = 300
 RECORDED = json.loads((Path(__file__).parent / "data" / "identical_pairs.json").read_text())
 
 
-def simulate(random, costs, generations=8, rounds=8, bias=0.007, wander=0.05, slope=0.0):
+def simulate(
+    random, costs, generations=8, rounds=8, bias=0.007, wander=0.05, slope=0.0, pinned=True
+):
     """Each process has a bias for life, the machine's pace wanders, and some calls are hit hard."""
     result = [{} for _ in costs]
     for index in range(generations):
         pace = random.normal(0, wander) + np.cumsum(random.normal(0, wander / 5, rounds))
         pace += slope * np.linspace(0, 1, rounds)
         for samples, cost in zip(result, costs, strict=True):
-            logs = pace[:, None] + random.normal(0, bias) + random.normal(0, 0.01, (rounds, 5))
+            logs = pace[:, None] + random.normal(0, bias) + random.normal(0, 0.01, (rounds, 4))
             times = 1e6 * cost * np.exp(logs) * np.where(random.random(logs.shape) < 0.03, 5, 1)
-            times[:, 0] *= 1.5
             samples[index] = times.astype(int).tolist()
-    return result
+    return [ratio.Samples(samples, pinned) for samples in result]
 
 
 def trials(costs, **machine):
@@ -38,14 +39,17 @@ def share(outcomes):
     return float(np.mean(list(outcomes)))
 
 
-@pytest.mark.parametrize("generations", [2, 4, 12])
-def test_the_interval_of_a_ratio_covers_the_truth(generations):
-    found = [ratio.compare(a, b) for a, b in trials([1.2, 1], generations=generations)]
+@pytest.mark.parametrize("pinned", [True, False])
+@pytest.mark.parametrize("generations", [2, 4, 7, 12])
+def test_the_interval_of_a_ratio_covers_the_truth(generations, pinned):
+    found = [
+        ratio.compare(a, b) for a, b in trials([1.2, 1], generations=generations, pinned=pinned)
+    ]
     assert 0.92 <= share(r.low <= 1.2 <= r.high for r in found) <= 0.985
 
 
 def test_the_interval_of_a_median_covers_the_truth():
-    found = [summarize(list(samples.values())) for (samples,) in trials([1])]
+    found = [summarize(list(samples.generations.values())) for (samples,) in trials([1])]
     assert share(s.low <= 1e6 <= s.high for s in found) >= 0.93
 
 
@@ -80,24 +84,35 @@ def test_verdicts(cost, bias, verdict):
     )
 
 
+def test_one_unlucky_generation_does_not_move_the_ratio():
+    ours, theirs = simulate(np.random.default_rng(0), [1, 1], generations=10, bias=0.002)
+    ours.generations[3] = (1.4 * np.array(ours.generations[3])).astype(int).tolist()
+    assert ratio.compare(ours, theirs).verdict == "same"
+
+
+def test_a_pool_of_threads_is_judged_by_its_typical_call_not_its_luckiest():
+    jittery = ratio.Samples({n: [[100, 200, 200 + n]] for n in range(4)})
+    even = ratio.Samples({n: [[150, 150, 150]] for n in range(4)}, pinned=True)
+    assert ratio.compare(jittery, even).verdict == "slower"
+
+
 def test_one_generation_gives_no_interval_and_no_verdict():
     ours, theirs = simulate(np.random.default_rng(0), [2, 1], generations=1)
     assert ratio.compare(ours, theirs)[1:] == (None, None, "unclear")
-    assert summarize([ours[0]]).low is None
+    assert summarize([ours.generations[0]]).low is None
 
 
 @pytest.mark.parametrize(
     ("calls", "p90", "p99"), [(63, 0, 0), (64, 1, 0), (661, 1, 0), (662, 1, 1)]
 )
 def test_a_percentile_needs_enough_samples(calls, p90, p99):
-    summary = summarize([[[10**9, *range(1, calls + 1)]]])
+    summary = summarize([[list(range(1, calls + 1))]])
     assert (summary.p90 is not None, summary.p99 is not None) == (p90, p99)
-    assert summary.max == calls, "the first call of a turn is left out"
 
 
 @pytest.mark.parametrize(("slope", "least", "most"), [(0, 0, 0.03), (0.3, 0.9, 1), (-0.3, 0.9, 1)])
 def test_drift_within_a_process_is_reported_only_where_there_is_some(slope, least, most):
-    found = [drift(list(samples.values())) for (samples,) in trials([1], slope=slope)]
+    found = [drift(list(samples.generations.values())) for (samples,) in trials([1], slope=slope)]
     assert least <= share(change is not None for change in found) <= most
     assert all((change > 1) == (slope > 0) for change in found if change and slope)
 
@@ -124,7 +139,7 @@ def test_a_worker_at_its_predecessors_pace_is_warm():
 def recorded_pairs(slowdown=1.0):
     for ours, theirs in RECORDED:
         slowed = [[[round(slowdown * time) for time in turn] for turn in turns] for turns in ours]
-        yield ratio.compare(dict(enumerate(slowed)), dict(enumerate(theirs)))
+        yield ratio.compare(*(ratio.Samples(dict(enumerate(s)), True) for s in (slowed, theirs)))
 
 
 def test_recorded_identical_pairs_are_covered_and_raise_no_alarm():

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from edgegauge.convert.routes import Ways
 from edgegauge.jobs.admission import Admitter
 from edgegauge.jobs.bench import Bench
 from edgegauge.jobs.candidates import Candidate
@@ -28,6 +29,7 @@ FEWEST_GENERATIONS, FEWEST_IN_A_HURRY = 4, 2
 LEAST_TIMING_SHARE = 0.5
 NOTEWORTHY_OVERRUN = 1.25
 USABLE_MEMORY = 0.7
+MOST_STOCKED = 8
 NO_SECOND_OPINION = (
     "it is itself the reference, and nothing else agreed with it; "
     "pass --reference SOURCE_MODEL or --expect FILE"
@@ -96,12 +98,22 @@ class Contest:
         candidates = [entry.candidate for entry in self.entries]
         setter = StandardSetter(self._bench, self.subject, self._forms.truth(), candidates)
         self._progress("computing the reference")
+        self._stock_for_the_check()
         with self.subject.blamed():
             standard = setter.settle()
         self.model.samples, self.model.reference = len(standard.samples), standard.label
         for used, values in zip(self.model.inputs, setter.describe_values().values(), strict=True):
             used.values = values
         return standard
+
+    def _stock_for_the_check(self) -> None:
+        """Side by side, which is quicker than one by one as each is needed."""
+        facts = self.subject.facts
+        wanted = [owner_of(self.subject.truth.format)] * 2 + [
+            e.candidate.runtime for e in self.entries
+        ]
+        usable = [r for r in self._bench.installed if Ways(facts, r.declared.formats).usable]
+        self._bench.crew.stock([runtime for runtime in wanted if runtime in usable][:MOST_STOCKED])
 
     def _admit_all(self, standard: Standard) -> None:
         admitter = Admitter(self._bench, self.subject, self._forms, standard)

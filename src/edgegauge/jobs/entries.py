@@ -84,7 +84,12 @@ def compare_rows(rows: Sequence[Row]) -> Row | None:
     timed = [row for row in rows if row.generations]
     if not timed:
         return None
-    samples = [{g.index: g.turns_ns for g in row.generations} for row in timed]
+    samples = [
+        ratio.Samples(
+            {g.index: g.turns_ns for g in row.generations}, len(row.generations[0].cores) == 1
+        )
+        for row in timed
+    ]
     by_data = not any(row.named for row in rows)
     chosen = ratio.fastest(samples) if by_data else 0
     comparisons = ratio.count_comparisons(len(timed), baseline_chosen_by_data=by_data)

@@ -16,7 +16,7 @@ from edgegauge.jobs.subject import Subject, describe_source
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.runtimes import KnownRuntime, known_runtimes
-from edgegauge.measure.scout import plain_choice
+from edgegauge.measure.scout import Choice
 from edgegauge.model.facts import Facts
 from edgegauge.record.schema import Inspection, Support
 from edgegauge.sources.resolve import Source, resolve
@@ -81,7 +81,7 @@ def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> N
 class _Trial:
     def __init__(self, bench: Bench, subject: Subject) -> None:
         self._subject = subject
-        standard = Standard(plain_choice(subject.fixed.tensors, SPREADS[1], 1, 0).samples)
+        standard = Standard(Choice(SPREADS[1], (0,)).samples(subject.fixed.tensors, seed=0))
         self._admitter = Admitter(bench, subject, Forms(subject, lambda text: None), standard)
 
     def describe(self, support: Support, runtime: KnownRuntime) -> None:

@@ -1,15 +1,17 @@
 """Settles the inputs that all candidates get, and the outputs that they are held to."""
 
-import contextlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from edgegauge import limits
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.generate import Spread, describe, distinct_spreads
 from edgegauge.data.images import Preprocessing
+from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Bench
 from edgegauge.jobs.candidates import Candidate
@@ -28,6 +30,7 @@ Result = TypeVar("Result")
 
 # A generated sample is fed this often after a reset, so that state comes into play.
 STATEFUL_STEPS = 4
+FINDINGS = "findings.json"
 NO_WEIGHTS = "the weights are generated, so there is no right answer"
 RANDOM = "the model draws random numbers, so no two runs agree"
 
@@ -40,7 +43,6 @@ class StandardSetter:
         self._candidates = candidates
         self._panel = Panel(truth, bench.installed, self._needed_options)
         self._tensors, self._seed = subject.fixed.tensors, subject.options.seed
-        self._pool = scout.pool_size(subject.truth, self._tensors)
         self._start_from(distinct_spreads(self._tensors))
         self._steps = None
         if subject.facts.stateful or subject.truth.stateful:
@@ -52,11 +54,11 @@ class StandardSetter:
         subject = self._subject
         if not subject.facts.has_weights or subject.truth.random:
             doubt = RANDOM if subject.facts.has_weights else NO_WEIGHTS
-            return Standard(self._choice.samples, self._steps, doubt=doubt)
+            return Standard(self._samples, self._steps, doubt=doubt)
         scouted = self._scouted()
         witness, (seen, noise) = scouted or (None, ([], {}))
         standard = Standard(
-            self._choice.samples, self._steps, facts=subject.truth, foreign=bool(subject.reference)
+            self._samples, self._steps, facts=subject.truth, foreign=bool(subject.reference)
         )
         standard.generated = not subject.user_samples
         standard.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
@@ -86,15 +88,18 @@ class StandardSetter:
         return {
             tensor.name: supplied.describe(tensor, preprocessing)
             if supplied and tensor.name in supplied.names
-            else describe(tensor, self._choice.spread)
+            else describe(tensor, self._spread)
             for tensor in self._tensors
         }
 
     def _start_from(self, spreads: list[Spread]) -> None:
         self._spreads = spreads
-        self._choice = scout.plain_choice(self._tensors, spreads[0], self._pool, self._seed)
+        self._adopt(scout.plain_choice(spreads[0], self._subject.truth, self._tensors))
+
+    def _adopt(self, choice: scout.Choice) -> None:
+        self._spread, self._samples = choice.spread, choice.samples(self._tensors, self._seed)
         if given := self._subject.user_samples:
-            self._choice = self._choice._replace(samples=self._completed(given))
+            self._samples = self._completed(given)
 
     def _scouted(self) -> tuple[Opinion, tuple[list[Sample], dict[str, Noise]]] | None:
         spreads = self._spreads
@@ -118,7 +123,7 @@ class StandardSetter:
 
     def _completed(self, given: list[Sample]) -> list[Sample]:
         """With generated values for inputs that the user left out, and as many as fit a worker."""
-        filler = self._choice.samples
+        filler = self._samples
         size = sum(values.nbytes for values in filler[0].values())
         kept = given[: max(1, limits.SAMPLE_SET_BYTES // max(1, size))]
         return [filler[index % len(filler)] | sample for index, sample in enumerate(kept)]
@@ -130,7 +135,7 @@ class StandardSetter:
             if any(opinion.label == failed.label for failed, _ in self._failures):
                 continue
             try:
-                first = self._choice.samples[0]
+                first = self._samples[0]
                 with probing(self._crew, opinion.setup, first, self._steps) as probe:
                     return opinion, work(probe)
             except CandidateError as error:
@@ -142,21 +147,42 @@ class StandardSetter:
             counted = self._subject.counted_outputs
             return [{name: outputs[name] for name in counted} for outputs in probe.outputs(samples)]
 
-        if not self._subject.user_samples:
-            self._choice = scout.choose_samples(
-                run, self._tensors, self._subject.truth, self._spreads, self._seed
-            )
-        samples, noise = self._choice.samples, {}
-        # A dithered input may be one that the model refuses. The fixed allowances then serve alone.
-        seen = run(samples)
-        with contextlib.suppress(CandidateError):
-            noise = scout.noise_floor(
-                run, samples, seen, self._tensors, self._subject.truth, self._seed
-            )
-        return seen, noise
+        def measure_noise() -> dict[str, Noise]:
+            samples, facts = self._samples, self._subject.truth
+            try:
+                return scout.noise_floor(
+                    run, samples, run(samples), self._tensors, facts, self._seed
+                )
+            except CandidateError as error:
+                # The model may refuse a dithered input. The fixed allowances then serve alone.
+                if error.stage != "run":
+                    raise
+                return {}
+
+        def explore(folder: Path) -> None:
+            facts = self._subject.truth
+            choice = scout.choose_samples(run, self._tensors, facts, self._spreads, self._seed)
+            self._adopt(choice)
+            (folder / FINDINGS).write_bytes(msgspec.json.encode((choice, measure_noise())))
+
+        if self._subject.user_samples:
+            return run(self._samples), measure_noise()
+        # The choice of inputs is kept between runs. Expected outputs are always computed afresh.
+        setup, code = probe.setup, code_version("measure/*.py", "data/*.py", "jobs/standard.py")
+        who = setup.runtime.name, probe.worker.version, setup.backend.name, setup.options
+        what = setup.artifact.model.sha256, self._tensors, self._subject.counted_outputs
+        findings = (
+            cached("scouted", key_of(who, what, self._spreads, self._seed, code), explore)
+            / FINDINGS
+        )
+        choice, noise = msgspec.json.decode(
+            findings.read_bytes(), type=tuple[scout.Choice, dict[str, Noise]]
+        )
+        self._adopt(choice)
+        return run(self._samples), noise
 
     def _outputs(self, probe: Probe) -> list[Sample]:
-        return probe.outputs(self._choice.samples)
+        return probe.outputs(self._samples)
 
     def _expected(self, seen: list[Sample]) -> list[Sample]:
         """Text and raw files have no shape, and a model may not store that of its outputs."""
@@ -176,7 +202,7 @@ class StandardSetter:
                 f"--input gives {len(subject.user_samples)} samples and --expect {len(outputs)}. "
                 "Give one expected output for each input."
             )
-        return outputs[: len(self._choice.samples)]
+        return outputs[: len(self._samples)]
 
     def _why_no_reference(self) -> str:
         subject = self._subject

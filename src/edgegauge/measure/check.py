@@ -34,7 +34,9 @@ ALLOWANCES = {
     "requantized": Allowance(0.1, 4, 12, 0.6),
 }
 # The share of samples that must pass where a selection may have jumped in the others.
-LEAST_STEADY = 0.6
+LEAST_STEADY = 0.8
+# Dither reorders a sorted list, which hides how far its values move. This factor stands in.
+ROOM_IN_LISTS = 2
 # After an argmax a near-tie moves a few values a long way, so this quantile stands for the largest.
 QUANTILE_AFTER_SELECTION = 0.75
 # For an output that is all but zero: float32's rounding of values near 1.
@@ -88,10 +90,12 @@ def judge(
     allowance = ALLOWANCES[arithmetic]
     # A selection turns low-precision rounding into jumps. A fault would show in most samples.
     may_jump = bool(expectation.selection) and arithmetic != "fp32"
+    room = ROOM_IN_LISTS if may_jump and expectation.tolerance is None else 1
     judged: list[tuple[Finding, dict[str, Array]]] = []
     for index, (expected, sample) in enumerate(zip(expectation.outputs, actual, strict=True)):
         slack = {n: _slack(expectation, n, index, allowance, steps.get(n, 0.0)) for n in expected}
         if expectation.selection == "ranking":
+            slack = {name: room * size for name, size in slack.items()}
             sample = reconcile(expected, sample, slack)
         for name in expected:
             if problem := _misfit(expected[name], sample[name]):

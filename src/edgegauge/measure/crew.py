@@ -81,7 +81,9 @@ class Crew:
         # Not after other errors: the link may be in mid-request, and closing it ends every worker.
         self.dismiss([worker])
 
-    def play(self, turns: Sequence[Turn]) -> tuple[list[Played], dict[Worker, CandidateError]]:
+    def play(
+        self, turns: Sequence[Turn], cores: Sequence[int]
+    ) -> tuple[list[Played], dict[Worker, CandidateError]]:
         """One result a turn. A worker that fails has empty ones from then on."""
         deadlines = [turn.worker.deadline(turn.expected_seconds) for turn in turns]
         frame = Frame(command="play").put_list(
@@ -91,6 +93,7 @@ class Crew:
                 for t, d in zip(turns, deadlines, strict=True)
             ),
         )
+        frame.put_list("core", cores)
         workers = {turn.worker for turn in turns}
         longest = len(workers) * max(deadlines) + 5 * sum(t.expected_seconds for t in turns)
         reply = self._link.request(frame, longest)

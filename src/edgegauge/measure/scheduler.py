@@ -20,8 +20,14 @@ from edgegauge.stats.latency import steady
 from edgegauge.stats.settling import has_settled
 from edgegauge.worker.tensors import Sample
 
-# Short, so that paired turns see the same machine; but a GPU's clocks need time to rise.
-TURN_SECONDS = {"cpu": 0.003, "gpu": 0.1, "npu": 0.1}
+# Short, so that paired turns see the same machine. But a pool of threads needs time to wake up,
+# and a GPU's clocks to rise.
+TURN_SECONDS = {"core": 0.001, "cpu": 0.008, "gpu": 0.1, "npu": 0.1}
+# After another process has run, caches and branch predictors take up to ten calls to recover. A
+# call that is long enough to evict its own data has nothing to recover after the first.
+LEAD_IN_SECONDS, LONGEST_LEAD_IN = 0.003, 12
+# Contenders this close in speed make equally many calls a turn.
+CLOSE_IN_SPEED = 1.5
 # Bounds the record for models that take a microsecond.
 MOST_CALLS_A_TURN = 128
 MOST_CALLS_A_GENERATION = 4096
@@ -39,7 +45,7 @@ FIXED_GENERATIONS = 6
 FIXED_ROUNDS = 16
 
 
-@dataclass
+@dataclass(eq=False)
 class Contender:
     """A candidate that passed the check, and what has been measured of it so far."""
 
@@ -53,8 +59,13 @@ class Contender:
 
     @property
     def steady_calls(self) -> int:
-        calls = round(TURN_SECONDS[self.setup.backend.device] / max(self.call_seconds, 1e-9))
+        seconds = TURN_SECONDS["core" if self.setup.uses_one_core else self.setup.backend.device]
+        calls = round(seconds / max(self.call_seconds, 1e-9))
         return max(1, min(calls, MOST_CALLS_A_TURN))
+
+    @property
+    def lead_in_calls(self) -> int:
+        return max(1, min(round(LEAD_IN_SECONDS / max(self.call_seconds, 1e-9)), LONGEST_LEAD_IN))
 
 
 @dataclass(frozen=True)
@@ -172,20 +183,22 @@ class Scheduler:
             return worker.time_calls(0, self._plan.warmup, contender.call_seconds)
         known = 1e9 * contender.call_seconds if contender.generations else None
         # Where one call fills a turn, the first call is as good a burst as any.
-        bursts = [[first_ns]] if contender.steady_calls == 1 else []
-        skipped = len(bursts)
+        bursts, times = [[first_ns]] if contender.steady_calls == 1 else [], []
         while len(bursts) < MOST_WARMUP_BURSTS and not has_settled(bursts, known):
-            bursts.append(worker.time_calls(0, contender.steady_calls, contender.call_seconds))
+            steady_calls = contender.steady_calls
+            calls = contender.lead_in_calls - 1 + steady_calls
+            times += worker.time_calls(0, calls, contender.call_seconds)
+            bursts.append(times[-steady_calls:])
             if known is None:
                 contender.call_seconds = statistics.median(bursts[-1]) / 1e9
-        return [time for burst in bursts[skipped:] for time in burst]
+        return times
 
     def _round_plan(self, live: list[Contender], index: int, start_seconds: float) -> list[int]:
         """For each round, the steady calls of every turn; 0 leaves that to each contender."""
         if runs := self._plan.runs:
             share = _split(runs, min(FIXED_GENERATIONS, runs))[index]
             return _split(share, min(FIXED_ROUNDS, share))
-        a_round = sum((c.steady_calls + 1) * c.call_seconds for c in live)
+        a_round = sum((c.lead_in_calls + c.steady_calls) * c.call_seconds for c in live)
         even_share = self._plan.seconds / MOST_GENERATIONS - start_seconds
         rounds = round(max(TURN_TIME_PER_START_TIME * start_seconds, even_share) / a_round)
         affordable = (self._plan.seconds / FIXED_GENERATIONS - start_seconds) / a_round
@@ -194,21 +207,25 @@ class Scheduler:
 
     def _play(self, seats: list[_Seat], rounds: list[int]) -> None:
         order, turns, sample = [], [], 0
+        setters = _pace_setters([seat.contender for seat in seats])
         for fixed_calls in rounds:
             # Every turn of a round gets the same input, and the next round another.
             sample = self._rounds_played % len(seats[0].contender.samples)
             self._rounds_played += 1
             for seat in self._random.sample(seats, len(seats)):
-                calls = 1 + (fixed_calls or seat.contender.steady_calls)
+                setter = setters[seat.contender]
+                calls = setter.lead_in_calls + (fixed_calls or setter.steady_calls)
                 order.append(seat)
                 turns.append(Turn(seat.worker, sample, calls, calls * seat.contender.call_seconds))
-        played, failures = self._crew.play(turns)
+        played, failures = self._crew.play(turns, max(seat.result.cores for seat in seats))
         for seat in seats:
             ours = [turn for owner, turn in zip(order, played, strict=True) if owner is seat]
             try:
                 if seat.worker in failures:
                     raise failures[seat.worker]
-                seat.result.turns_ns = [turn.times for turn in ours]
+                lead_in = setters[seat.contender].lead_in_calls
+                seat.result.lead_ins_ns = [turn.times[:lead_in] for turn in ours]
+                seat.result.turns_ns = [turn.times[lead_in:] for turn in ours]
                 busy = sum(turn.cpu_ns for turn in ours) / sum(turn.wall_ns for turn in ours)
                 seat.result.busy_cores = round(busy, 2)
                 self._finish(seat, sample)
@@ -228,6 +245,16 @@ class Scheduler:
         if len(contender.generations) == 1:
             # Fixed from here on: turns of equal count weigh fast and slow periods alike.
             contender.call_seconds = statistics.median(steady(seat.result.turns_ns)) / 1e9
+
+
+def _pace_setters(contenders: Sequence[Contender]) -> dict[Contender, Contender]:
+    """Whose counts of calls each uses. Between close rivals a longer turn is a small advantage."""
+    setters, leader = {}, None
+    for contender in sorted(contenders, key=lambda each: -each.steady_calls):
+        if leader is None or leader.steady_calls > CLOSE_IN_SPEED * contender.steady_calls + 0.5:
+            leader = contender
+        setters[contender] = leader
+    return setters
 
 
 def _split(total: int, parts: int) -> list[int]:

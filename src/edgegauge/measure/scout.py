@@ -34,8 +34,13 @@ DITHERS, FEWEST_DITHERS = 8, 3
 
 
 class Choice(NamedTuple):
-    samples: list[Sample]
     spread: Spread
+    # Which of the samples that the seed gives.
+    picks: tuple[int, ...]
+
+    def samples(self, tensors: Sequence[Tensor], seed: int) -> list[Sample]:
+        randoms = (np.random.default_rng([seed, 0, pick]) for pick in self.picks)
+        return [generate(tensors, self.spread, random) for random in randoms]
 
 
 def pool_size(facts: Facts, tensors: Sequence[Tensor]) -> int:
@@ -46,8 +51,8 @@ def pool_size(facts: Facts, tensors: Sequence[Tensor]) -> int:
     return int(max(2, min(max(affordable, KEPT_SAMPLES), LARGEST_POOL, fitting)))
 
 
-def plain_choice(tensors: Sequence[Tensor], spread: Spread, count: int, seed: int) -> Choice:
-    return Choice(_pool(tensors, spread, min(count, KEPT_SAMPLES), seed), spread)
+def plain_choice(spread: Spread, facts: Facts, tensors: Sequence[Tensor]) -> Choice:
+    return Choice(spread, tuple(range(min(pool_size(facts, tensors), KEPT_SAMPLES))))
 
 
 def choose_samples(
@@ -56,7 +61,7 @@ def choose_samples(
     """Raises CandidateError if the model refuses the values of the first spread."""
     best, best_score = None, -math.inf
     for spread in spreads:
-        pool = _pool(tensors, spread, pool_size(facts, tensors), seed)
+        pool = Choice(spread, tuple(range(pool_size(facts, tensors)))).samples(tensors, seed)
         try:
             chosen, score = _most_telling(run, pool, tensors, facts, seed)
         except CandidateError as error:
@@ -65,7 +70,7 @@ def choose_samples(
             continue
         # The narrower range is the safer one, so a wider one has to be clearly better.
         if best is None or score > max(CLEARLY_BETTER * best_score, best_score):
-            best, best_score = Choice([pool[index] for index in chosen], spread), score
+            best, best_score = Choice(spread, tuple(chosen)), score
         if best_score >= TELLING_RESPONSE:
             break
     assert best
@@ -86,11 +91,6 @@ def noise_floor(
     random = np.random.default_rng([seed, count])
     dithered = [[run([dither(s, tensors, random)])[0] for _ in range(count)] for s in samples]
     return measure_noise(outputs, dithered, facts.selection)
-
-
-def _pool(tensors: Sequence[Tensor], spread: Spread, count: int, seed: int) -> list[Sample]:
-    random = np.random.default_rng(seed)
-    return [generate(tensors, spread, random) for _ in range(count)]
 
 
 def _most_telling(

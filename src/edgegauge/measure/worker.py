@@ -37,7 +37,7 @@ class Worker:
         self.version: str | None = None
         self._link, self._timeout = link, timeout
         self._load_seconds = max(TIMEOUTS_IN_LOAD * timeout, LEAST_LOAD_SECONDS)
-        self._setup: Setup | None = None
+        self.setup: Setup | None = None
         self._idle_bytes: int | None = None
         self._peak_bytes: int | None = None
         self._start_error: CandidateError | None = None
@@ -61,7 +61,7 @@ class Worker:
 
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
         """Also makes the first call, on the first sample. With no `cores` it may use them all."""
-        self._setup, model, target = setup, setup.artifact.model, self._link.target
+        self.setup, model, target = setup, setup.artifact.model, self._link.target
         files = {option.name for option in setup.runtime.declared.options if option.kind == "file"}
         options = {
             name: target.push(Path(value)) if name in files else value
@@ -131,7 +131,7 @@ class Worker:
         return self._timeout + 5 * expected_seconds
 
     def explain(self, reply: Frame, doing: str) -> CandidateError:
-        facts = self._setup.artifact.model.facts if self._setup else None
+        facts = self.setup.artifact.model.facts if self.setup else None
         error = from_reply(reply, doing, facts)
         if "hung:" in error.reason:
             error.reason += "; if it is only slow, raise --timeout"

@@ -95,7 +95,8 @@ class Generation(Struct, kw_only=True):
     prepare_ns: int
     first_ns: int
     warmup_ns: list[int] = []
-    # The first call of each turn found cold caches, and is left out of the steady figures.
+    # Each turn opens with calls that find cold caches, and goes on with the steady ones.
+    lead_ins_ns: list[list[int]] = []
     turns_ns: list[list[int]] = []
     copies_ns: list[int] = []
     # Processor time over wall time during the turns: how many cores were kept busy.

@@ -1,4 +1,4 @@
-"""Student's interval for a mean."""
+"""Intervals for the centre of a few values, one from each generation."""
 
 import math
 import statistics
@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 ALPHA = 0.05
+# From each end. The usual choice: little is lost on normal data.
+TRIMMED_SHARE = 0.2
+# Trimming costs degrees of freedom, which fewer values than this cannot spare.
+FEWEST_TO_TRIM = 7
 
 
 class Interval(NamedTuple):
@@ -13,12 +17,23 @@ class Interval(NamedTuple):
     half_width: float
 
 
-def mean_interval(values: Sequence[float], alpha: float = ALPHA) -> Interval | None:
-    """None for a single value, which says nothing of its own spread."""
+def mean_interval(values: Sequence[float], alpha: float = ALPHA, trim: int = 0) -> Interval | None:
+    """Student's interval, or with `trim` values off each end, Tukey and McLaughlin's.
+
+    None for a single value, which says nothing of its own spread.
+    """
     if len(values) < 2:
         return None
     from scipy.special import stdtrit  # a third of a second, so only when there is a result
 
-    quantile = float(stdtrit(len(values) - 1, 1 - alpha / 2))
-    error = statistics.stdev(values) / math.sqrt(len(values))
-    return Interval(statistics.fmean(values), quantile * error)
+    kept = sorted(values)[trim : len(values) - trim]
+    winsorized = [kept[0]] * trim + kept + [kept[-1]] * trim
+    squares = statistics.variance(winsorized) * (len(values) - 1)
+    error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
+    return Interval(statistics.fmean(kept), float(stdtrit(len(kept) - 1, 1 - alpha / 2)) * error)
+
+
+def trimmed_interval(values: Sequence[float], alpha: float = ALPHA) -> Interval | None:
+    """Not thrown by the odd generation that met a burst of noise or an unlucky process."""
+    trim = math.floor(TRIMMED_SHARE * len(values)) if len(values) >= FEWEST_TO_TRIM else 0
+    return mean_interval(values, alpha, trim)

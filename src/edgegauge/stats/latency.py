@@ -1,6 +1,7 @@
 """One candidate's steady figures, with an interval from the spread between generations."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from edgegauge.stats.intervals import mean_interval
 # BinomCDF(1; n, 1 - p) <= 0.01, which is MLPerf LoadGen's rule.
 FEWEST_SAMPLES = {90: 64, 99: 662}
 
-# A generation is a list of turns; a turn is the times of its calls, the cold first one included.
+# A generation is a list of turns; a turn is the times of its steady calls.
 Turns = Sequence[Sequence[int]]
 
 
@@ -29,11 +30,12 @@ class Summary(NamedTuple):
 
 def steady(turns: Turns) -> list[int]:
     # A clock too coarse for the call reads 0, which has no logarithm.
-    return [max(1, time) for turn in turns for time in turn[1:]]
+    return [max(1, time) for turn in turns for time in turn]
 
 
-def turn_logs(turns: Turns) -> list[float]:
-    return [math.log(np.median(steady([turn]))) for turn in turns]
+def turn_logs(turns: Turns, by_least: bool = False) -> list[float]:
+    typical = min if by_least else statistics.median
+    return [math.log(typical(steady([turn]))) for turn in turns]
 
 
 def summarize(generations: Sequence[Turns]) -> Summary:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from edgegauge.stats.intervals import ALPHA, mean_interval
+from edgegauge.stats.intervals import ALPHA, trimmed_interval
 from edgegauge.stats.latency import Turns, turn_logs
 
 # Identical processes differ by about this much for life, so less is never called a difference.
@@ -16,8 +16,13 @@ SAME_WITHIN = math.log(1.02)
 WIDEST = math.log(1e6)
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
-# Generation index: its turns.
-Samples = Mapping[int, Turns]
+
+
+class Samples(NamedTuple):
+    # Generation index: its turns.
+    generations: Mapping[int, Turns]
+    # Whether it ran on one core, where every call of a turn does exactly the same work.
+    pinned: bool = False
 
 
 class Ratio(NamedTuple):
@@ -33,14 +38,15 @@ def generation_logs(samples: Samples, baseline: Samples) -> list[float]:
     Whatever slows the machine for longer than a round cancels in the pair, and the median
     discards the rounds where it struck one side only.
     """
-    return [
-        statistics.median(
-            ours - theirs
-            for ours, theirs in zip(turn_logs(turns), turn_logs(baseline[index]), strict=True)
-        )
-        for index, turns in samples.items()
-        if index in baseline
-    ]
+    logs = []
+    for index, ours in samples.generations.items():
+        if theirs := baseline.generations.get(index):
+            # On one core, calls differ only by interference, which only ever adds time. The least
+            # of several is then the sharper figure, and a fair one if both sides have as many.
+            by_least = samples.pinned and baseline.pinned and len(ours[0]) == len(theirs[0])
+            pairs = zip(turn_logs(ours, by_least), turn_logs(theirs, by_least), strict=True)
+            logs.append(statistics.median(first - second for first, second in pairs))
+    return logs
 
 
 def compare(samples: Samples, baseline: Samples, comparisons: int = 1) -> Ratio | None:
@@ -48,7 +54,7 @@ def compare(samples: Samples, baseline: Samples, comparisons: int = 1) -> Ratio 
     logs = generation_logs(samples, baseline)
     if not logs:
         return None
-    interval = mean_interval(logs, ALPHA / comparisons)
+    interval = trimmed_interval(logs, ALPHA / comparisons)
     if interval is None:
         return Ratio(math.exp(logs[0]), None, None, "unclear")
     centre, half_width = interval.centre, min(interval.half_width, WIDEST)
@@ -67,8 +73,8 @@ def fastest(candidates: Sequence[Samples]) -> int:
     """By paired turns, as the verdicts are, and not by medians taken at different moments."""
     best = 0
     for index, samples in enumerate(candidates):
-        logs = generation_logs(samples, candidates[best])
-        if logs and statistics.fmean(logs) < 0:
+        found = compare(samples, candidates[best])
+        if found and found.ratio < 1:
             best = index
     return best
 

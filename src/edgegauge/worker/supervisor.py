@@ -86,6 +86,17 @@ class Supervisor:
 
     def _play(self, request: Frame) -> Frame:
         """All the turns of a generation, with no word from the controller between them."""
+        if sys.platform != "linux" or not request.get_list("core"):
+            return self._play_turns(request)
+        # On the workers' core a hand-over wakes no other core, and theirs never falls idle.
+        before = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, map(int, request.get_list("core")))
+        try:
+            return self._play_turns(request)
+        finally:
+            os.sched_setaffinity(0, before)
+
+    def _play_turns(self, request: Frame) -> Frame:
         reply, samples, outcomes = Frame(), [], []
         failed: set[str] = set()
         for line in request.get_list("turn"):

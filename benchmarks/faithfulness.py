@@ -1,0 +1,88 @@
+"""Whether turns and pauses distort a time: edgegauge's median over that of a bare loop.
+
+Usage: python benchmarks/faithfulness.py MODEL.tflite [GENERATIONS]
+
+In each generation fresh workers take their usual turns, all runtimes together. Between the rounds
+each one also makes a long run of the same call with nobody in between, which is the bare loop.
+Then LiteRT at two threads beside ONNX Runtime is set against LiteRT alone.
+"""
+
+import math
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+
+import edgegauge
+from edgegauge.measure import crew
+from edgegauge.measure.scheduler import Contender
+from edgegauge.stats.intervals import mean_interval
+
+BARE_SECONDS = 0.03
+SIX = ["litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro"]
+
+
+def summary(logs: Sequence[float]) -> str:
+    centre, half_width = mean_interval(logs)
+    low, high = math.exp(centre - half_width), math.exp(centre + half_width)
+    return f"{math.exp(centre):.3f} [{low:.3f}, {high:.3f}]"
+
+
+def lead_in(turn: crew.Turn) -> int:
+    setup, call_seconds = turn.worker.setup, turn.expected_seconds / turn.calls
+    return min(turn.calls - 1, Contender(setup, [], print, call_seconds).lead_in_calls)
+
+
+def against_bare_loops(model: str, runtimes: list[str], threads: int, generations: int) -> None:
+    logs, gaps = defaultdict(list), defaultdict(list)
+    play = crew.Crew.play
+
+    def play_with_bare_loops(self: crew.Crew, turns: list[crew.Turn], cores: list[int]) -> object:
+        usual, bare, every, played = defaultdict(list), defaultdict(list), len(runtimes), []
+        for start in range(0, len(turns), every):
+            ours = turns[start : start + every]
+            long = [
+                t._replace(calls=max(2, round(BARE_SECONDS * t.calls / t.expected_seconds)))
+                for t in ours
+            ]
+            results, _ = play(self, [*ours, *long], cores)
+            played += results[:every]
+            for turn, short, loop in zip(ours, results, results[every:], strict=False):
+                usual[turn.worker].append(statistics.median(short.times[lead_in(turn) :]))
+                bare[turn.worker].append(statistics.median(loop.times[len(loop.times) // 2 :]))
+        for worker in usual:
+            pairs = list(zip(usual[worker], bare[worker], strict=True))
+            name = worker.setup.runtime.name
+            logs[name].append(statistics.median(math.log(a / b) for a, b in pairs))
+            gaps[name].append(statistics.median(a - b for a, b in pairs) / 1000)
+        return played, {}
+
+    crew.Crew.play = play_with_bare_loops
+    try:
+        while len(logs[runtimes[0]]) < generations:
+            edgegauge.run(model, runtimes, threads=threads)
+    finally:
+        crew.Crew.play = play
+    for name in runtimes:
+        print(f"  {name}: {summary(logs[name])}, {statistics.median(gaps[name]):+.1f} us")
+
+
+def beside_a_neighbour(model: str, pairs: int) -> None:
+    def median(*others: str) -> float:
+        record = edgegauge.run(model, ["litert", *others], threads=2, time=1 + len(others))
+        return record.rows[0].latency_ms.median
+
+    logs = [math.log(median("onnxruntime") / median()) for _ in range(pairs)]
+    print(f"  LiteRT beside ONNX Runtime over LiteRT alone: {summary(logs)}")
+
+
+def main(model: str, generations: str = "24") -> None:
+    print("one thread, turns over bare loop")
+    against_bare_loops(model, SIX, 1, int(generations))
+    print("two threads")
+    against_bare_loops(model, SIX[:2], 2, int(generations))
+    beside_a_neighbour(model, int(generations))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
