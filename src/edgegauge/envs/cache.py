@@ -23,7 +23,7 @@ def code_version(*patterns: str) -> str:
     return key_of(*(path.read_bytes() for path in files))
 
 
-def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
+def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     """The folder for `key`. If there is none yet, `build` fills an empty one."""
     folder = cache_folder() / kind / key
     if folder.is_dir():

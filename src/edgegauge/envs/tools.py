@@ -1,4 +1,4 @@
-"""Converters that cannot share edgegauge's environment, each in one of its own made with uv."""
+"""Converters and runtimes that cannot share edgegauge's environment, each in one made with uv."""
 
 import os
 import shutil
@@ -10,6 +10,8 @@ from pathlib import Path
 from edgegauge.envs.folders import environments_folder
 from edgegauge.errors import InputError, InstallError
 
+COMPLETE = "complete"
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -19,6 +21,8 @@ class Tool:
     requirements: tuple[str, ...]
     with_dependencies: bool = True
     oldest_python: tuple[int, int] = (3, 11)
+    # Whether no later Python will do either.
+    exact_python: bool = False
 
     @property
     def folder(self) -> Path:
@@ -36,10 +40,13 @@ class Tool:
     def install_command(self) -> str:
         return f"edgegauge install {self.name}"
 
-    def version(self) -> str | None:
-        """None unless an installation ran to its end."""
-        marker = self.folder / "version"
-        return marker.read_text() if marker.is_file() and self.python.exists() else None
+    def version(self, package: str = "") -> str | None:
+        """Of a package in it, by default the main one. None unless it is fully installed."""
+        if not ((self.folder / COMPLETE).exists() and self.python.exists()):
+            return None
+        name = package or self.name.replace("-", "")
+        found = self.folder.glob(f"lib/*/site-packages/{name}-*.dist-info")
+        return next((path.stem.partition("-")[2] for path in found), None)
 
 
 # It declares PyTorch, gigabytes that its bundled executable does not use.
@@ -57,7 +64,18 @@ TF2ONNX = Tool(
 ONNX2TF = Tool(
     "onnx2tf", ".onnx to .tflite", "550 MB", ("onnx2tf>=2.6.9,<3",), oldest_python=(3, 12)
 )
-TOOLS = {tool.name: tool for tool in (PNNX, TF2ONNX, ONNX2TF)}
+# Its newest wheel is for Python 3.10, and under NumPy 2 it silently computes on wrong inputs.
+# Paddle 3 writes graphs that Paddle-Lite cannot read.
+PADDLE_LITE = Tool(
+    "paddle-lite",
+    "Paddle-Lite and its converters",
+    "800 MB",
+    ("paddlelite==2.13rc0", "numpy<2", "x2paddle==1.6.0", "paddlepaddle==2.6.2", "onnx==1.14.1",
+     "requests", "setuptools", "six"),
+    oldest_python=(3, 10),
+    exact_python=True,
+)  # fmt: skip
+TOOLS = {tool.name: tool for tool in (PNNX, TF2ONNX, ONNX2TF, PADDLE_LITE)}
 
 
 def find_tool(name: str) -> Tool:
@@ -70,7 +88,7 @@ def find_tool(name: str) -> Tool:
 
 
 def install(name: str, *, python: str | None = None, force: bool = False) -> str:
-    """Makes one converter's environment, unless it is there already, and returns its version."""
+    """Makes one tool's environment, unless it is there already, and returns its version."""
     from filelock import FileLock
 
     tool = find_tool(name)
@@ -102,18 +120,19 @@ def _replace(tool: Tool, python: str | None) -> None:
 
 def _create(tool: Tool, python: str | None) -> None:
     oldest = ".".join(map(str, tool.oldest_python))
-    interpreter = python or (sys.executable if sys.version_info >= tool.oldest_python else oldest)
+    ours_will_do = sys.version_info >= tool.oldest_python and not tool.exact_python
+    interpreter = python or (sys.executable if ours_will_do else oldest)
+    wanted = f"Python {oldest}{'' if tool.exact_python else ' or later'}"
     _uv(
         ["venv", "--no-project", "--python", interpreter, str(tool.folder)],
-        f"{tool.name} needs Python {oldest} or later. Name one with --python PATH",
+        f"{tool.name} needs {wanted}. Name one with --python PATH",
     )
     flags = ["--compile-bytecode"] if tool.with_dependencies else ["--no-deps"]
     _uv(
         ["pip", "install", "--python", str(tool.python), *flags, *tool.requirements],
-        f"{tool.name} could not be installed. Check the network and the package index",
+        f"{tool.name} could not be installed. It needs {wanted}, and a package index",
     )
-    (found,) = tool.folder.glob(f"lib/*/site-packages/{tool.name}-*.dist-info")
-    (tool.folder / "version").write_text(found.stem.partition("-")[2])
+    (tool.folder / COMPLETE).touch()
 
 
 def _uv(arguments: list[str], advice: str) -> None:

@@ -1,5 +1,6 @@
 """What is known of a model without running it."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 Dimension = int | str
 UNNAMED = "?"
 
-Format = Literal["tflite", "onnx", "mnn", "ncnn"]
+Format = Literal["tflite", "onnx", "mnn", "ncnn", "circle", "pdmodel", "nb", "mace"]
 Layout = Literal["NHWC", "NCHW", "HWC", "CHW"]
 # "hybrid" is float activations with integer weights.
 Arithmetic = Literal["fp32", "fp16", "hybrid", "int16", "int8"]
@@ -45,6 +46,8 @@ class Tensor(Struct, frozen=True):
     role: Role | None = None
     # For a runtime that keeps the batch apart from the shape, where it is above 1.
     batch_axis: int | None = None
+    # How the file says its axes are ordered, for a program that has to be told.
+    data_format: str | None = None
     # From metadata: real = (pixel - mean) / std, for pixels from 0 to 255.
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
@@ -99,6 +102,15 @@ class Facts(Struct, kw_only=True):
     metadata: dict[str, str] = {}
     packed_files: list[str] = []
     labels: list[str] = []
+    # The one backend that the converter chose the kernels for, where the format has such a thing.
+    made_for: str | None = None
+
+    def is_among(self, formats: Sequence[str]) -> bool:
+        """`formats` are a runtime's, such as "onnx", or "nb:arm" for files made for one backend."""
+        return any(
+            name == self.format and (not target or self.made_for in (None, target))
+            for name, _, target in (text.partition(":") for text in formats)
+        )
 
 
 class DamagedModelError(Exception):

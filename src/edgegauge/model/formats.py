@@ -1,6 +1,7 @@
 """Knows a model's format by its content. Extensions lie: .lite and .bin are common."""
 
 import codecs
+import re
 import struct
 from pathlib import Path
 
@@ -12,12 +13,27 @@ SUFFIXES: dict[Format, str] = {
     "onnx": ".onnx",
     "mnn": ".mnn",
     "ncnn": ".param",
+    "circle": ".circle",
+    "pdmodel": ".pdmodel",
+    "nb": ".nb",
+    "mace": ".pb",
 }
 NCNN_MAGIC = "7767517"
 HEAD_BYTES = 4096
-TAKES = "edgegauge takes .tflite, .onnx, .mnn and ncnn .param files."
+TAKES = "edgegauge takes .tflite, .onnx, .mnn, ncnn .param, .circle, .pdmodel, .nb and MACE .pb."
 EXPORT = "Export the model to .onnx or .tflite."
 UNPACK = "Unpack it, and name the model inside."
+
+# A format number, then the converter's release or commit.
+PADDLE_LITE = re.compile(rb"[\x01\x02]\x00(v?\d+\.\d|[0-9a-f]{7})")
+# In protobuf: a first block, whose index is 0 and whose parent is -1.
+LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+PADDLE = re.compile(rb"\x0a" + LENGTH + rb"\x08\x00\x10\xff{9}\x01")
+# A first operator that opens with a name, alone or inside the first of several nets.
+MACE = re.compile(
+    rb"(\x08\x01)?(\x12[\x01-\x7f][ -~]*?)?(\x1a%b)?\x0a%b\x0a%b[ -~]" % (LENGTH, LENGTH, LENGTH)
+)
+TENSORFLOW = re.compile(rb"\x12(\x0bPlaceholder|\x05Const)[\x1a\x22\x2a]")
 
 # Offset, signature, and what to tell the user.
 NOT_MODELS = (
@@ -30,8 +46,6 @@ NOT_MODELS = (
     (8, b'{"', f"a safetensors file, which holds weights but no graph. {EXPORT}"),
     (4, b"ET1", f"an ExecuTorch program, which none of the runtimes here reads. {EXPORT}"),
     (4, b"ORTM", "in ONNX Runtime's .ort format. Pass the .onnx file that it was made from."),
-    (4, b"CIR0", f"a Circle model for the ONE runtime, which edgegauge does not run. {EXPORT}"),
-    (0, b"\x02\x00v2.", f"a Paddle-Lite model, which edgegauge does not run. {EXPORT}"),
     (0, struct.pack("<i", int(NCNN_MAGIC)), "ncnn's binary graph. Pass the text .param instead."),
 )
 
@@ -43,6 +57,10 @@ def detect(path: Path) -> Format:
         raise InputError(f"{path} is empty. Download or export it again.")
     if head[4:8] == b"TFL3":
         return "tflite"
+    if head[4:8] == b"CIR0":
+        return "circle"
+    if PADDLE_LITE.match(head):
+        return "nb"
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if text.startswith(NCNN_MAGIC.encode()):
         return "ncnn"
@@ -58,6 +76,14 @@ def detect(path: Path) -> Format:
         return "mnn"
     if _starts_like_onnx(head):
         return "onnx"
+    if PADDLE.match(head):
+        return "pdmodel"
+    if TENSORFLOW.search(head[:200]):
+        raise InputError(
+            f"{path} is a TensorFlow graph, which none of the runtimes reads. {EXPORT}"
+        )
+    if MACE.match(head):
+        return "mace"
     raise InputError(f"{path} is not a model in a known format (it starts {head[:12]!r}). {TAKES}")
 
 

@@ -10,7 +10,16 @@ import msgspec
 from edgegauge.errors import InputError
 from edgegauge.model.facts import DamagedModelError, Facts, Format
 
-TITLES = {"tflite": "a TFLite", "onnx": "an ONNX", "mnn": "an MNN", "ncnn": "an ncnn"}
+TITLES = {
+    "tflite": "a TFLite",
+    "onnx": "an ONNX",
+    "mnn": "an MNN",
+    "ncnn": "an ncnn",
+    "circle": "a Circle",
+    "pdmodel": "a Paddle",
+    "nb": "a Paddle-Lite",
+    "mace": "a MACE",
+}
 
 
 def read_facts(data: Any, model_format: Format, signature: str | None = None) -> Facts:
@@ -36,17 +45,26 @@ def read_facts(data: Any, model_format: Format, signature: str | None = None) ->
 
 def _read(data: Any, model_format: Format, signature: str | None) -> Facts:
     # Imported on demand: the onnx package alone takes a second.
-    if model_format == "tflite":
+    if model_format in ("tflite", "circle"):
         from edgegauge.model import tflite
 
-        return tflite.read(data, signature)
+        # Circle's schema is TFLite's with additions.
+        return msgspec.structs.replace(tflite.read(data, signature), format=model_format)
     if model_format == "onnx":
         from edgegauge.model import onnx
 
         return onnx.read(data)
-    from edgegauge.model import mnn, ncnn
+    from edgegauge.model import mace, mnn, ncnn, paddle
 
-    return mnn.read(data) if model_format == "mnn" else ncnn.read(bytes(data))
+    if model_format == "ncnn":
+        return ncnn.read(bytes(data))
+    readers = {
+        "mnn": mnn.read,
+        "pdmodel": paddle.read_program,
+        "nb": paddle.read_optimized,
+        "mace": mace.read,
+    }
+    return readers[model_format](data)
 
 
 def main(path: str, model_format: str, destination: str, signature: str | None = None) -> None:

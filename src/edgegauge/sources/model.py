@@ -16,6 +16,8 @@ from edgegauge.model.facts import Companion, Facts, Format
 from edgegauge.model.formats import SUFFIXES, detect
 from edgegauge.targets.local import execute_module
 
+WEIGHT_SUFFIXES = {"ncnn": ".bin", "pdmodel": ".pdiparams", "mace": ".data"}
+
 
 @dataclass(frozen=True)
 class Model:
@@ -113,8 +115,8 @@ def _read_facts(path: Path, digest: str, model_format: Format, signature: str | 
 
 def _sidecar(path: Path, model_format: Format) -> Path | None:
     """Where the runtime looks for weights that the graph does not name."""
-    if model_format == "ncnn":
-        return path.with_suffix(".bin")
+    if model_format in WEIGHT_SUFFIXES:
+        return path.with_suffix(WEIGHT_SUFFIXES[model_format])
     return path.with_name(path.name + ".weight") if model_format == "mnn" else None
 
 
@@ -123,10 +125,12 @@ def _add_sidecar(path: Path, facts: Facts) -> None:
     if sidecar and sidecar != path and sidecar.is_file():
         # At least a byte for each weight, and two unless they are int8.
         width = 1 if facts.arithmetic == "int8" else 2
-        least = (facts.parameters or 0) * width if facts.format == "ncnn" else 0
+        least = (facts.parameters or 0) * width if facts.format in WEIGHT_SUFFIXES else 0
         facts.companions = [Companion(sidecar.name, least)]
     elif facts.format == "ncnn":
         facts.has_weights = False
+    elif sidecar and facts.format in WEIGHT_SUFFIXES and facts.parameters:
+        facts.companions = [Companion(sidecar.name)]
 
 
 def _find_companion(model: Path, companion: Companion) -> Path:

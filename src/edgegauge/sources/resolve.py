@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgegauge.sources import hub, zoo
-from edgegauge.sources.model import Model, read_model
+from edgegauge.model.formats import SUFFIXES
+from edgegauge.sources import hub, packages, zoo
+from edgegauge.sources.model import WEIGHT_SUFFIXES, Model, read_model
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,17 @@ def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Sou
     if text.startswith(zoo.PREFIX):
         return Source(shown, shown, read_model(zoo.generate(text), signature), untrained=True)
     path = hub.download(text) if text.startswith(hub.PREFIX) else _graph_file(Path(text))
-    return Source(shown, Path(shown).name, read_model(path, signature))
+    if path.suffix in packages.YAML_SUFFIXES and path.is_file():
+        return Source(shown, Path(shown).name, packages.read_deployment(path))
+    return Source(shown, Path(shown).name or shown, read_model(path, signature))
 
 
 def _graph_file(path: Path) -> Path:
-    """An ncnn model is two files, and either may be named."""
-    if path.suffix == ".bin" and path.is_file() and path.with_suffix(".param").is_file():
-        return path.with_suffix(".param")
+    """Where a model is a graph and its weights, either may be named."""
+    if os.path.isfile(path / packages.MANIFEST):
+        return packages.model_in_nnpackage(path)
+    for model_format, graph_suffix in SUFFIXES.items():
+        if path.suffix == WEIGHT_SUFFIXES.get(model_format):
+            graph = path.with_suffix(graph_suffix)
+            return graph if os.path.isfile(path) and os.path.isfile(graph) else path
     return path

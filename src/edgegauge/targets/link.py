@@ -76,8 +76,13 @@ class Link:
         seconds: float,
         env: Mapping[str, str] | None = None,
         folder: str | None = None,
+        *,
+        on_terminal: bool = False,
+        cores: Sequence[int] = (),
     ) -> Finished:
+        """On a terminal, both streams arrive as stdout, in order and up to the last line."""
         frame = Frame(command="execute", worker="program", deadline=seconds, folder=folder)
+        frame.put_list("core", cores)["terminal"] = on_terminal
         reply = self.request(frame.put_list("arg", argv).put_group("env", {**(env or {})}), seconds)
         return Finished(
             reply.integer("status"), reply["reason"], reply.body, reply.get("log") or ""

@@ -21,12 +21,20 @@ class LocalTarget(Target):
             raise InputError("edgegauge pauses workers with POSIX signals. On Windows, use WSL.")
         return [sys.executable, "-S", BOOT, "supervisor", str(silence_seconds)]
 
-    def python_command(self, role: str, *arguments: str) -> list[str]:
+    def python_command(self, role: str, *arguments: str, python: str | None = None) -> list[str]:
         # -u also unbuffers C's stdout, or a runtime's last words would die with it.
-        return [sys.executable, "-u", BOOT, role, *arguments]
+        return [python or sys.executable, "-u", BOOT, role, *arguments]
 
     def push(self, path: Path, companions: Sequence[str] = ()) -> str:
         return str(path.absolute())
+
+    def pull(self, path: str) -> bytes | None:
+        try:
+            content = Path(path).read_bytes()
+        except FileNotFoundError:
+            return None
+        os.remove(path)
+        return content
 
     def scratch_folder(self, key: str) -> str:
         return str(cached("scratch", key, lambda folder: None))

@@ -1,6 +1,6 @@
 """Asks a target what it is and which modules its Python has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from edgegauge.errors import TargetError
@@ -19,12 +19,14 @@ class Survey:
     installed: dict[str, str]
     # Empty where a process cannot be pinned.
     fast_cores: list[int]
+    # Those of the paths asked about that exist.
+    paths: list[str]
 
 
-def survey(link: Link, packages: Mapping[str, str]) -> Survey:
+def survey(link: Link, packages: Mapping[str, str], paths: Sequence[str]) -> Survey:
     """`packages` maps each module to look for to its distribution."""
     wanted = [f"{module}:{package}" for module, package in packages.items()]
-    finished = link.execute(link.target.python_command("survey", *wanted), SURVEY_SECONDS)
+    finished = link.execute(link.target.python_command("survey", *wanted, *paths), SURVEY_SECONDS)
     reader = FrameReader(expect_handshake=True)
     reader.feed(finished.stdout)
     reply = reader.take()
@@ -44,4 +46,10 @@ def survey(link: Link, packages: Mapping[str, str]) -> Survey:
         python=reply.get("python"),
     )
     cores = list(map(int, reply.get_list("fast_core")))
-    return Survey(machine, reply.integer("available_bytes"), reply.get_group("installed"), cores)
+    return Survey(
+        machine,
+        reply.integer("available_bytes"),
+        reply.get_group("installed"),
+        cores,
+        reply.get_list("path"),
+    )

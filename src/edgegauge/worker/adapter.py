@@ -50,9 +50,11 @@ class Option(NamedTuple):
     kind: str = "text"
     # The model may not load without it, so the reference gets it too.
     completes_model: bool = False
+    # A build may lack some of its choices, so `doctor` tries each.
+    probed: bool = False
 
     def applies_to(self, backend: str) -> bool:
-        return not self.backends or backend in self.backends
+        return not self.backends or backend.partition("+")[0] in self.backends
 
 
 class Backend(NamedTuple):
@@ -69,6 +71,10 @@ class Backend(NamedTuple):
     remedy: str = ""
     # Shown with every result.
     caveat: str = ""
+    # Where they differ from the runtime's. "nb:arm" is a .nb file that was made for Arm.
+    formats: tuple[str, ...] = ()
+    # As `uname -m` prints them. Empty: any.
+    architectures: tuple[str, ...] = ()
 
 
 class Reference(NamedTuple):
@@ -109,6 +115,8 @@ class Placement(NamedTuple):
     total: int | None = None
     device: str | None = None
     options: tuple[tuple[str, str], ...] = ()
+    # What runs on another backend, in words.
+    elsewhere: str | None = None
 
 
 class Adapter(ABC):
@@ -164,8 +172,11 @@ class Runtime(NamedTuple):
     backends: tuple[Backend, ...]
     # Tried in order when the user names no backend.
     default_backends: tuple[str, ...]
-    adapter: Callable[[Job], Adapter]
-    import_runtime: Callable[[], str]
+    # None for a maker's program.
+    adapter: Callable[[Job], Adapter] | None = None
+    import_runtime: Callable[[], str] = str
+    # Whether it takes several backends in order of preference, as A+B.
+    lists_backends: bool = False
     options: tuple[Option, ...] = ()
     # Plainest first. Only for the runtime that owns `formats[0]`.
     references: tuple[Reference, ...] = ()
@@ -177,6 +188,9 @@ class Runtime(NamedTuple):
     device_in_log: str | None = None
     # Unless the user names the runtime, larger models get no row for it.
     suits_up_to_bytes: int | None = None
+    suits_any_size_on: tuple[str, ...] = ()
+    # An interpreter that has it if edgegauge's has not, and a path that exists when it does.
+    system_python: tuple[str, str] | None = None
 
 
 def load_declaration(path: str) -> Runtime:

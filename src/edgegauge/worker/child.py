@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import os
 import signal
 import subprocess
 import sys
+import tty
 
 from edgegauge.worker.protocol import READ_BYTES, FrameReader
 
@@ -18,28 +20,52 @@ _LIBC = ctypes.CDLL(None)
 
 class Child:
     def __init__(
-        self, argv: list[str], env: dict[str, str], folder: str | None, *, speaks_protocol: bool
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        folder: str | None,
+        *,
+        speaks_protocol: bool,
+        on_terminal: bool,
+        cores: list[int],
     ) -> None:
-        self._process = subprocess.Popen(
-            argv,
-            env={**os.environ, **env},
-            cwd=folder,
-            stdin=subprocess.PIPE if speaks_protocol else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            preexec_fn=_detach,
-        )
-        assert self._process.stdout and self._process.stderr
+        # A program that aborts loses what it has buffered, and into a terminal it buffers nothing.
+        self.stdout, theirs = os.openpty() if on_terminal else os.pipe()
+        try:
+            if on_terminal:
+                tty.setraw(theirs)
+            self._process = subprocess.Popen(
+                argv,
+                env={**os.environ, **env},
+                cwd=folder,
+                stdin=subprocess.PIPE if speaks_protocol else subprocess.DEVNULL,
+                stdout=theirs,
+                stderr=theirs if on_terminal else subprocess.PIPE,
+                preexec_fn=lambda: _detach(cores),
+            )
+        except OSError:
+            os.close(self.stdout)
+            raise
+        finally:
+            os.close(theirs)
         self.stdin = self._process.stdin.fileno() if self._process.stdin else -1
-        self.stdout = self._process.stdout.fileno()
-        self.stderr = self._process.stderr.fileno()
+        self.stderr = self._process.stderr.fileno() if self._process.stderr else -1
         for descriptor in (self.stdin, self.stdout, self.stderr):
             if descriptor >= 0:
                 os.set_blocking(descriptor, False)
         self.frames = FrameReader(expect_handshake=True)
         self.log_bytes = 0
-        self.log_open = True
+        self.log_open = not on_terminal
         self._log = b""
+
+    def read_output(self) -> bytes:
+        """Empty at its end, which a terminal reports as an error."""
+        try:
+            return os.read(self.stdout, READ_BYTES)
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return b""
 
     def read_log(self) -> None:
         try:
@@ -52,7 +78,8 @@ class Child:
 
     def take_log(self) -> str:
         """The end of what the process has printed since this was last called."""
-        self.read_log()
+        if self.log_open:
+            self.read_log()
         log, self._log = self._log, b""
         return log.decode("utf-8", "replace")
 
@@ -79,7 +106,8 @@ class Child:
     def close(self) -> None:
         self.kill()
         self._process.wait()
-        for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
+        os.close(self.stdout)
+        for pipe in (self._process.stdin, self._process.stderr):
             if pipe:
                 pipe.close()
 
@@ -90,8 +118,10 @@ class Child:
             os.killpg(self._process.pid, number)
 
 
-def _detach() -> None:
+def _detach(cores: list[int]) -> None:
     os.setpgid(0, 0)
     if sys.platform == "linux":
         # Covers a supervisor that is itself killed, when nobody is left to clean up.
         _LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if cores:
+            os.sched_setaffinity(0, cores)

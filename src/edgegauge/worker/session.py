@@ -77,6 +77,7 @@ class Session:
             os.sched_setaffinity(0, map(int, cores))
         idle_bytes = memory.start_watching()
         self._stage = "load"
+        assert self._runtime.adapter
         adapter = self._adapter = self._runtime.adapter(job)
         load_ns = loop.time_once(adapter.load)
         prepare_ns = loop.time_once(adapter.prepare)
@@ -91,6 +92,7 @@ class Session:
             delegated=placement.delegated,
             total=placement.total,
             device=placement.device,
+            elsewhere=placement.elsewhere,
         )
         return reply.put_group("option", dict(placement.options))
 

@@ -73,6 +73,8 @@ class Supervisor:
                 request.get_group("env"),
                 request.get("folder"),
                 speaks_protocol=speaks_protocol,
+                on_terminal=request.flag("terminal"),
+                cores=[int(core) for core in request.get_list("core")],
             )
         except OSError as error:
             return Frame(error="lost", reason=f"could not be started: {argv[0]}: {error.strerror}")
@@ -176,7 +178,7 @@ class Supervisor:
     def _read_stdout(self, child: Child, deadline: float, seconds: float) -> bytes:
         while child.stdout not in self._pump(child, [], deadline, seconds, [child.stdout]):
             pass
-        return os.read(child.stdout, READ_BYTES)
+        return child.read_output()
 
     def _pump(
         self,

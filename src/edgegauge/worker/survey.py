@@ -19,7 +19,7 @@ KERNEL_FEATURES = (
 
 
 def main(*wanted: str) -> None:
-    """Each argument is `module:distribution`."""
+    """Each argument is `module:distribution` to look for, or a path to test."""
     fields, features = cpu.cpuinfo(), cpu.features()
     reply = Frame(
         system=platform.system(),
@@ -33,7 +33,10 @@ def main(*wanted: str) -> None:
         python=platform.python_version(),
     )
     reply.put_list("fast_core", cpu.fastest_cores())
-    for pair in wanted:
+    reply.put_list(
+        "path", (path for path in wanted if path.startswith("/") and os.path.exists(path))
+    )
+    for pair in (pair for pair in wanted if not pair.startswith("/")):
         module, package = pair.split(":")
         if importlib.util.find_spec(module):
             reply[f"installed.{module}"] = _version(package)

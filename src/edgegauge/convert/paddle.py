@@ -1,0 +1,78 @@
+""".onnx to .pdmodel with X2Paddle, and .pdmodel to a .nb for one target with Paddle-Lite's opt."""
+
+from pathlib import Path
+
+from edgegauge import limits
+from edgegauge.convert.step import QUIET, Step, Task
+from edgegauge.envs.tools import PADDLE_LITE
+from edgegauge.model.facts import Facts
+from edgegauge.targets.link import Finished
+from edgegauge.targets.local import execute_here
+
+# Without disable_feedback it reports each conversion to its makers.
+X2PADDLE_SCRIPT = """
+import sys
+from x2paddle.convert import onnx2paddle
+onnx2paddle(
+    sys.argv[1], "out", sys.argv[2], disable_feedback=True, enable_onnx_checker=False
+)
+"""
+OPT_SCRIPT = """
+import sys
+from paddlelite.lite import Opt
+opt = Opt()
+opt.set_model_file(sys.argv[1])
+opt.set_param_file(sys.argv[2])
+opt.set_optimize_out(sys.argv[3])
+opt.set_valid_places(sys.argv[4])
+opt.set_model_type("naive_buffer")
+opt.run()
+"""
+# A GPU leaves some operators to the CPU.
+PLACES = {"x86": "x86", "arm": "arm", "opencl": "opencl,arm"}
+
+
+def _run(script: str, arguments: list[str | Path], task: Task) -> Finished:
+    argv = [PADDLE_LITE.python, "-I", "-u", "-c", script, *arguments]
+    return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
+
+
+def _to_paddle(task: Task) -> Finished:
+    shapes = repr({name: list(shape) for name, shape in task.shapes.items()})
+    finished = _run(X2PADDLE_SCRIPT, [task.source, shapes], task)
+    for result in task.source.parent.glob("out/inference_model/model.pd*"):
+        if result.suffix in (".pdmodel", ".pdiparams"):
+            result.rename(task.destination.with_suffix(result.suffix))
+    return finished
+
+
+def _refusal(facts: Facts) -> str | None:
+    return None if facts.arithmetic == "fp32" else "X2Paddle converts only float32 models"
+
+
+def optimize_for(target: str) -> Step:
+    def convert(task: Task) -> Finished:
+        files = [
+            task.source,
+            task.source.with_suffix(".pdiparams"),
+            task.destination.with_suffix(""),
+        ]
+        return _run(OPT_SCRIPT, [*files, PLACES[target]], task)
+
+    name = f"opt-{target}"
+    return Step(
+        name, "nb", convert, PADDLE_LITE.version, PADDLE_LITE.install_command, keeps_order=True
+    )
+
+
+X2PADDLE = Step(
+    "x2paddle",
+    "pdmodel",
+    _to_paddle,
+    lambda: PADDLE_LITE.version("x2paddle"),
+    PADDLE_LITE.install_command,
+    ".onnx to Paddle",
+    refusal=_refusal,
+    bakes_shapes=True,
+    keeps_order=True,
+)
