@@ -11,7 +11,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-RUNTIMES = ("litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro")
+RUNTIMES = ("litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro", "armnn",
+            "paddle-lite", "onert")  # fmt: skip
+WORDS = {"wrong": "**wrong**", "unsupported": "no"}
+OWN_RUNTIMES = {"tflite": "litert", "onnx": "onnxruntime", "circle": "onert"}
 MODEL_SUFFIXES = (".tflite", ".onnx", ".mnn", ".param", ".circle", ".pte", ".nb", ".pdmodel")
 # Where the file does not give its shapes.
 FLAGS = {
@@ -32,7 +35,7 @@ def models_in(folder: Path) -> list[Path]:
 def cell(row: dict[str, Any]) -> str:
     unchecked = row["status"] == "ok" and row["check"]["verdict"] == "unchecked"
     word = "unchecked" if unchecked else row["status"]
-    return ("repaired: " if row["repaired"] else "") + ("**wrong**" if word == "wrong" else word)
+    return ("repaired: " if row["repaired"] else "") + WORDS.get(word, word)
 
 
 def main(folder: str, pattern: str = "") -> int:
@@ -40,9 +43,9 @@ def main(folder: str, pattern: str = "") -> int:
     print(f"| Model | {' | '.join(RUNTIMES)} |\n|---|{'---|' * len(RUNTIMES)}")
     for path in (path for path in models_in(Path(folder)) if pattern in str(path)):
         name = path.relative_to(folder)
-        command = [sys.executable, "-m", "edgegauge", "run", str(name), "-q", "--runs", "2"]
+        command = [sys.executable, "-m", "edgegauge", "run", str(name), "-q", "--runs", "1"]
         finished = subprocess.run(
-            [*command, "--json", "-", *FLAGS.get(path.name, [])],
+            [*command, "--warmup", "0", "--json", "-", *FLAGS.get(path.name, [])],
             cwd=folder,
             capture_output=True,
             text=True,
@@ -56,7 +59,8 @@ def main(folder: str, pattern: str = "") -> int:
         rows = json.loads(finished.stdout)["rows"]
         cells = [", ".join(cell(row) for row in rows if row["runtime"] == r) for r in RUNTIMES]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-        owner = next((r for r in rows if not r["route"]), rows[0])
+        own = OWN_RUNTIMES.get(name.parts[0], name.parts[0])
+        owner = next(row for row in rows if row["runtime"] == own)
         for row in rows:
             if row["status"] == "wrong" or (row is owner and row["status"] != "ok"):
                 remarks.append(f"- {name} on {row['runtime']}, {row['status']}: {row['reason']}")

@@ -10,6 +10,9 @@ import pytest
 
 import edgegauge
 from edgegauge.envs.tools import TOOLS
+from edgegauge.jobs.bench import open_bench
+from edgegauge.measure.runtimes import known_runtimes
+from edgegauge.targets.local import LocalTarget
 
 COMMAND = [sys.executable, "-m", "edgegauge"]
 
@@ -42,14 +45,14 @@ def verdicts(record):
 
 
 @functools.cache
-def diagnosis():
-    return edgegauge.doctor()
+def installed_runtimes():
+    with open_bench(LocalTarget(), 60) as bench:
+        return {runtime.name for runtime in bench.installed}
 
 
 def need_runtime(*names):
-    for row in diagnosis().rows:
-        if row.runtime in names and row.status == "missing":
-            pytest.skip(f"{row.runtime} is not installed: {row.remedy}")
+    for name in set(names) - installed_runtimes():
+        pytest.skip(f"{name} is not installed: {known_runtimes()[name].declared.install}")
 
 
 def need_tool(*names):

@@ -12,7 +12,7 @@ import edgegauge
 from edgegauge.measure.runtimes import known_runtimes
 
 CPU = ["litert:xnnpack", "litert:builtin", "litert:reference", "onnxruntime", "openvino", "mnn",
-       "ncnn", "tflite-micro"]  # fmt: skip
+       "ncnn", "tflite-micro", "armnn", "paddle-lite", "onert"]  # fmt: skip
 GPU = ["litert:gpu", "onnxruntime:webgpu", "ncnn:vulkan"]
 
 
@@ -61,14 +61,14 @@ def test_a_runtime_without_threads_gets_one_marked_row(net):
 
 def cpu_choices():
     for runtime in known_runtimes().values():
-        backend = runtime.declared.default_backends[0]
+        backend = runtime.declared.default_backends[-1 if runtime.name == "armnn" else 0]
         choices = [
             f"{runtime.name}:{backend},{option.name}={value}"
             for option in runtime.declared.options
             for value in option.choices
             if option.applies_to(backend) and value != option.default
         ]
-        if choices and runtime.name != "faulty":
+        if choices and runtime.name not in ("faulty", "mace"):
             yield pytest.param(choices, id=runtime.name)
 
 
@@ -90,11 +90,14 @@ def test_refuses_an_unknown_option_and_backend(runtime, net):
         quick(net, f"{runtime}:warp")
 
 
-@pytest.mark.parametrize("candidate", ["mnn:opencl", "mnn:vulkan", "onnxruntime:cuda"])
+@pytest.mark.parametrize(
+    "candidate",
+    ["mnn:opencl", "mnn:vulkan", "onnxruntime:cuda", "armnn:GpuAcc+CpuRef", "onert:acl_cl+cpu"],
+)
 def test_a_backend_that_the_build_lacks_is_fallback_with_no_time(candidate, net):
     need(candidate)
     row = only_row(net, candidate)
-    assert row.status == "fallback" and "CPU" in row.reason
+    assert row.status == "fallback" and "would have run on" in row.reason
     assert row.latency_ms.median is None and row.versus is None
 
 
@@ -137,7 +140,7 @@ def test_litert_gpu_time_includes_the_wait_for_the_output():
 
 
 def test_the_controller_imports_no_runtime(net):
-    modules = [runtime.declared.module for runtime in known_runtimes().values()]
+    modules = [r.declared.module for r in known_runtimes().values() if r.declared.module]
     script = (
         "import sys, edgegauge; edgegauge.run(sys.argv[1], runs=1); edgegauge.inspect(sys.argv[1]);"
         "print(*(name for name in sys.argv[2:] if name in sys.modules))"

@@ -24,7 +24,7 @@ def steps(row):
 
 def test_one_tflite_file_reaches_every_runtime(net):
     need_all()
-    record = quick(net)
+    record = quick(net, ["litert", *FLOAT_RUNTIMES, "tflite-micro"])
     assert {row.runtime: steps(row) for row in record.rows} == {
         "litert": [],
         "onnxruntime": ["tflite2onnx"],

@@ -9,11 +9,36 @@ import edgegauge
 SIX = ["litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro"]
 
 
-@pytest.mark.parametrize("name", ["vww_96_float", "pretrainedResnet"])
-def test_six_checked_rows(name, corpus):
+def test_six_checked_rows(corpus):
     need_runtime(*SIX)
     need_tool("pnnx")
-    assert verdicts(quick(corpus / f"tflite/{name}.tflite", SIX)) == [("ok", "ok")] * 6
+    assert verdicts(quick(corpus / "tflite/vww_96_float.tflite", SIX)) == [("ok", "ok")] * 6
+
+
+def test_nine_runtimes_in_one_table(corpus):
+    nine = [*SIX, "armnn", "paddle-lite", "onert"]
+    need_runtime(*nine)
+    need_tool("pnnx")
+    record = quick(corpus / "tflite/pretrainedResnet.tflite")
+    assert [row.runtime for row in record.rows] == nine
+    assert verdicts(record) == [("ok", "ok")] * 9
+
+
+@pytest.mark.parametrize("name", ["resnet8_x86.nb", "resnet8.pdmodel"])
+def test_paddles_own_files_agree_with_their_source(name, corpus):
+    need_runtime("paddle-lite")
+    source = corpus / "tflite/pretrainedResnet.tflite"
+    assert (
+        only_row(corpus / "paddle-lite" / name, "paddle-lite", reference=source).check.verdict
+        == "ok"
+    )
+
+
+@pytest.mark.parametrize("name", ["resnet8_arm.nb", "mask_detector.nb"])
+def test_a_nb_for_another_target_is_refused(name, corpus):
+    need_runtime("paddle-lite")
+    row = only_row(corpus / "paddle-lite" / name, "paddle-lite:x86")
+    assert row.status == "unsupported" and "made for arm" in row.reason
 
 
 def test_the_face_detector_runs_on_four_runtimes_and_repaired(corpus):
@@ -61,12 +86,15 @@ def test_mnn_is_not_timed_on_garbage_or_without_weights(name, corpus):
         "onnx/mnist-external/mnist.onnx",
         "onnx/shufflenet-v2-12-int8/model.onnx",
         "onnx/tiny-random-gpt2-past.onnx",
+        "circle/test_onnx.circle",
         "ncnn/mobilenet_int8.param",
         "ncnn/mobilenet_ssd.param",
     ],
 )
 def test_awkward_models_run_in_their_own_runtime_without_flags(name, corpus):
-    runtime = {"tflite": "litert", "onnx": "onnxruntime", "ncnn": "ncnn"}[name.partition("/")[0]]
+    runtime = {"tflite": "litert", "onnx": "onnxruntime", "ncnn": "ncnn", "circle": "onert"}[
+        name.partition("/")[0]
+    ]
     need_runtime(runtime)
     row = only_row(corpus / name, runtime)
     assert row.status == "ok", row.reason

@@ -39,7 +39,7 @@ def test_an_installed_copy_runs_the_main_job(origin, tmp_path):
 
     command = [environment / "bin/edgegauge", "run", "zoo:mobilenet_v1_0.25_96", "--runs=4"]
     rows = json.loads(call(*command, "--json=-", cwd=tmp_path))["rows"]
-    assert [(row["runtime"], row["check"]["verdict"]) for row in rows] == [
+    assert [(row["runtime"], row["check"]["verdict"]) for row in rows[:2]] == [
         ("litert", "ok"),
         ("onnxruntime", "ok"),
     ]

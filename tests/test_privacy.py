@@ -45,7 +45,17 @@ def test_the_trace_sees_an_attempt(tmp_path):
 
 
 def test_no_runtime_or_converter_connects_or_installs(net, onnx_net, tmp_path):
-    runtimes = ["litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro"]
+    runtimes = [
+        "litert",
+        "onnxruntime",
+        "openvino",
+        "mnn",
+        "ncnn",
+        "tflite-micro",
+        "armnn",
+        "paddle-lite",
+        "onert",
+    ]
     need_runtime(*runtimes)
     need_tool("pnnx", "tf2onnx", "onnx2tf")
     sources = [net, onnx_net, "zoo:mobilenet_v1_0.25_96_int8"]
@@ -56,7 +66,7 @@ def test_no_runtime_or_converter_connects_or_installs(net, onnx_net, tmp_path):
     ran = [row for row in json.loads(output)["rows"] if row["status"] == "ok"]
     assert {row["runtime"] for row in ran} >= set(runtimes)
     converters = {step.split()[0] for row in ran for step in row["route"]}
-    assert converters >= {"tflite2onnx", "mnnconvert", "pnnx", "tf2onnx", "onnx2tf"}
+    assert converters >= {"tflite2onnx", "mnnconvert", "pnnx", "tf2onnx", "onnx2tf", "x2paddle"}
     assert attempts == []
     assert [line for line in programs if re.search(r'\bpip3?\b|/uv"', line)] == []
     written = [str(path.relative_to(tmp_path)) for path in (tmp_path / "home").rglob("*")]

@@ -25,7 +25,9 @@ class FakeWorker:
         self.setup = setup
         self.crew.resident.add(self)
         self.crew.most_resident = max(self.crew.most_resident, len(self.crew.resident))
-        return SimpleNamespace(load_ns=1, prepare_ns=1, first_ns=self.time_calls(0, 1, 0)[0])
+        return SimpleNamespace(
+            load_ns=1, prepare_ns=1, first_ns=1, call_ns=self.time_calls(0, 1, 0)[0]
+        )
 
     def time_calls(self, sample, calls, call_seconds):
         times = [self.setup.cost(self.calls + number) for number in range(calls)]
@@ -57,7 +59,13 @@ class FakeCrew:
 
 def contender(name, cost=lambda call: 0.0005, device="cpu", recheck=lambda worker, sample: None):
     backend = Backend("", "", device)
-    setup = SimpleNamespace(runtime=name, backend=backend, cost=cost, uses_one_core=device == "cpu")
+    setup = SimpleNamespace(
+        name=name,
+        runtime=SimpleNamespace(is_resident=True),
+        backend=backend,
+        cost=cost,
+        uses_one_core=device == "cpu",
+    )
     return Contender(setup, [{}, {}, {}], recheck, cost(0))
 
 
@@ -79,7 +87,7 @@ def test_it_keeps_to_the_budget_with_many_generations():
 def test_every_round_has_each_worker_once_in_shuffled_order_on_one_input():
     crew = measure([contender(name) for name in "abc"])
     rounds = [turns[n : n + 3] for turns in crew.rounds for n in range(0, len(turns), 3)]
-    orders = Counter("".join(turn.worker.setup.runtime for turn in turns) for turns in rounds)
+    orders = Counter("".join(turn.worker.setup.name for turn in turns) for turns in rounds)
     assert set(orders) == {"abc", "acb", "bac", "bca", "cab", "cba"}
     assert all(len({turn.sample for turn in turns}) == 1 for turns in rounds)
     assert {turns[0].sample for turns in rounds} == {0, 1, 2}

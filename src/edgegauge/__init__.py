@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from edgegauge.envs.tools import install
     from edgegauge.errors import EdgegaugeError, InputError
     from edgegauge.jobs.doctor import doctor
+    from edgegauge.jobs.import_logs import import_logs
     from edgegauge.jobs.inspect import inspect
     from edgegauge.jobs.run import Interrupted, run
     from edgegauge.record.files import load_record, to_json
@@ -20,6 +21,7 @@ __all__ = [
     "Record",
     "Row",
     "doctor",
+    "import_logs",
     "inspect",
     "install",
     "load_record",
@@ -31,6 +33,7 @@ _HOMES = {
     "envs.tools": ("install",),
     "errors": ("EdgegaugeError", "InputError"),
     "jobs.doctor": ("doctor",),
+    "jobs.import_logs": ("import_logs",),
     "jobs.inspect": ("inspect",),
     "jobs.run": ("Interrupted", "run"),
     "record.files": ("load_record", "to_json"),

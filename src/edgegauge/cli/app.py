@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import edgegauge
-from edgegauge.cli import doctor, inspect, install, run
+from edgegauge.cli import doctor, import_logs, inspect, install, run
 from edgegauge.errors import EdgegaugeError, InputError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (run.run, inspect.inspect, doctor.doctor, install.install):
     app.command()(command)
+app.command("import")(import_logs.import_logs)
 
 
 def _print_version(wanted: bool) -> None:

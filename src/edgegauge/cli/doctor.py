@@ -1,15 +1,31 @@
 """`edgegauge doctor`"""
 
+from typing import Annotated
+
+import typer
+
 import edgegauge
 from edgegauge.cli import flags
 
 
-def doctor(target: flags.Target = "local", json: flags.Json = None) -> None:
+def doctor(
+    runtime: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-r",
+            "--runtime",
+            metavar="RUNTIME[,KEY=VALUE...]",
+            help="Try only this, as armnn,program=PATH. Repeatable.",
+        ),
+    ] = None,
+    target: flags.Target = "local",
+    json: flags.Json = None,
+) -> None:
     """Try every runtime and backend, and say how to get the missing ones."""
     from edgegauge.cli.output import check_destinations, deliver, progress_line
     from edgegauge.report.support import write_diagnosis
 
     check_destinations({"--json": json})
     with progress_line() as progress:
-        found = edgegauge.doctor(target=target, progress=progress)
+        found = edgegauge.doctor(runtime or (), target=target, progress=progress)
     deliver(lambda page: write_diagnosis(page, found), [(json, lambda: edgegauge.to_json(found))])

@@ -13,6 +13,9 @@ Json = Annotated[
     str | None,
     typer.Option("--json", metavar="FILE|-", help="Write the record as JSON; - is stdout."),
 ]
+Csv = Annotated[
+    str | None, typer.Option("--csv", metavar="FILE|-", help="Write the rows as CSV; - is stdout.")
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="[NAME=]1,3,224,224", help="An input's shape. Repeatable."),

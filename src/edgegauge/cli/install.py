@@ -9,7 +9,7 @@ import edgegauge
 
 def install(
     names: Annotated[
-        list[str], typer.Argument(metavar="NAME...", help="pnnx, tf2onnx or onnx2tf.")
+        list[str], typer.Argument(metavar="NAME...", help="pnnx, tf2onnx, onnx2tf or paddle-lite.")
     ],
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="The interpreter for its environment.")
@@ -18,7 +18,7 @@ def install(
         bool, typer.Option("--force", help="Install the newest release afresh.")
     ] = False,
 ) -> None:
-    """Download a converter into an environment of its own."""
+    """Download a converter or runtime into an environment of its own."""
     from edgegauge.cli.output import progress_line
     from edgegauge.envs.tools import find_tool
 

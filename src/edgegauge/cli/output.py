@@ -11,7 +11,9 @@ from pathlib import Path
 from rich.console import Console
 
 from edgegauge.errors import InputError
-from edgegauge.record.files import write_atomically
+from edgegauge.record.files import to_json, write_atomically
+from edgegauge.record.schema import Record
+from edgegauge.report.spreadsheet import to_csv
 from edgegauge.report.text import Page, safe
 
 STDOUT = "-"
@@ -62,6 +64,24 @@ def deliver(
         _print_page(write_page)
     if failures:
         raise InputError(" ".join(failures))
+
+
+def deliver_record(
+    record: Record,
+    write: Callable[[Page, Record], None],
+    json: str | None,
+    csv: str | None,
+    *,
+    quiet: bool = False,
+) -> None:
+    try:
+        files = [(json, lambda: to_json(record)), (csv, lambda: to_csv(record))]
+        deliver(lambda page: write(page, record), files)
+    finally:
+        for message in (*record.errors, *record.warnings):
+            warn(f"warning: {message}")
+        if record.path and not quiet:
+            warn(f"record saved as {record.path}")
 
 
 def _print_page(write_page: Callable[[Page], None]) -> None:

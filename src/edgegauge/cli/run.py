@@ -100,15 +100,12 @@ def run(
         str | None, Option(metavar="DIR", help="Save the inputs and every row's outputs.")
     ] = None,
     json: flags.Json = None,
-    csv: Annotated[
-        str | None, Option(metavar="FILE|-", help="Write the rows as CSV; - is stdout.")
-    ] = None,
+    csv: flags.Csv = None,
     quiet: Annotated[bool, Option("-q", "--quiet", help="Show no progress.")] = False,
 ) -> None:
     """Check and time a model on each runtime, and rank them."""
-    from edgegauge.cli.output import check_destinations, deliver, progress_line, warn
+    from edgegauge.cli.output import check_destinations, deliver_record, progress_line
     from edgegauge.report.ranking import write_record
-    from edgegauge.report.spreadsheet import to_csv
 
     sources = [*models, *(inputs or ()), *(expect or ()), reference or ""]
     check_destinations(
@@ -149,12 +146,5 @@ def run(
             )
     except edgegauge.Interrupted as interruption:
         record = interruption.record
-    try:
-        files = [(json, lambda: edgegauge.to_json(record)), (csv, lambda: to_csv(record))]
-        deliver(lambda page: write_record(page, record), files)
-    finally:
-        for message in (*record.errors, *record.warnings):
-            warn(f"warning: {message}")
-        if record.path and not quiet:
-            warn(f"record saved as {record.path}")
+    deliver_record(record, write_record, json, csv, quiet=quiet)
     raise typer.Exit(EXIT_INTERRUPTED if record.interrupted else 0 if record.succeeded else 1)

@@ -1,6 +1,5 @@
 """Finds a route and a backend on which a candidate loads and gives the right outputs."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from edgegauge.convert.artifact import Artifact
@@ -12,8 +11,15 @@ from edgegauge.jobs.subject import Subject
 from edgegauge.measure.examination import Examination, Standard
 from edgegauge.measure.failure import CandidateError, special_operator
 from edgegauge.measure.probe import probing
+from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.measure.setup import Setup, make_setup
 from edgegauge.measure.worker import Loaded
+from edgegauge.worker.adapter import Backend
+
+NO_WEIGHTS = (
+    "the file holds a graph without its weights, as MNN's benchmark models do, and MNN computes "
+    "nothing for it. Convert the model from its source, or use -r mnn,program=PATH/benchmark.out"
+)
 
 
 @dataclass
@@ -43,41 +49,63 @@ class Admitter:
         self._bench, self._subject, self._forms, self._standard = bench, subject, forms, standard
 
     def admit(self, candidate: Candidate, *, repaired: bool = False) -> Admission:
-        declared = candidate.runtime.declared
-        if candidate.runtime not in self._bench.installed:
-            return _refused(f"{declared.title} is not installed: run `{declared.install}`")
-        ways = Ways(self._subject.facts, declared.formats)
-        if not ways.usable:
-            return _refused(ways.why_none())
+        declared, runtime = candidate.runtime.declared, self._bench.locate(candidate.runtime)
+        if runtime is None:
+            how = (
+                "is not installed: run"
+                if declared.adapter
+                else "runs only through its maker's program: add"
+            )
+            return _refused(f"{declared.title} {how} `{declared.install}`")
+        if self._lacks_weights(runtime):
+            return _refused(NO_WEIGHTS)
+        architecture = self._bench.survey.machine.architecture
+        backends = [
+            b for b in candidate.backends if architecture in (b.architectures or architecture)
+        ]
+        if not backends:
+            return _refused(
+                f"its {candidate.backends[0].name} backend does not run on {architecture}"
+            )
+        options = [(b, Ways(self._subject.facts, runtime.formats(b))) for b in backends]
         failed: list[Attempt] = []
-        for route in ways.usable:
-            for attempt in self._attempts(candidate, route, repaired):
+        for backend, ways in options:
+            for route in ways.usable:
+                attempt = self._attempt(candidate, runtime, backend, route, repaired)
                 if not attempt.error:
                     return Admission(attempt, failed)
                 failed.append(attempt)
-            # The backend is missing, and another file would not bring it back.
-            if failed[-1].error and failed[-1].error.status == "fallback":
-                return Admission(failed[-1], [])
-        return Admission(max(failed, key=_how_telling), [], ways.install_command)
+                # The backend is missing, and another file would not bring it back.
+                if attempt.error.status == "fallback":
+                    break
+            # A wrong answer from the default backend is a finding, and must not be papered over.
+            if any(attempt.examination for attempt in failed):
+                break
+        if not failed:
+            return _refused(options[0][1].why_none())
+        worst = max(failed, key=_how_telling)
+        is_fallback = worst.error and worst.error.status == "fallback"
+        return Admission(worst, [], None if is_fallback else options[0][1].install_command)
 
-    def _attempts(self, candidate: Candidate, route: Route, repaired: bool) -> Iterator[Attempt]:
+    def _lacks_weights(self, runtime: KnownRuntime) -> bool:
+        facts = self._subject.facts
+        makes_them = facts.format == "ncnn" or (runtime.program and runtime.program.ignores_weights)
+        return not facts.has_weights and not makes_them
+
+    def _attempt(
+        self,
+        candidate: Candidate,
+        runtime: KnownRuntime,
+        backend: Backend,
+        route: Route,
+        repaired: bool,
+    ) -> Attempt:
         try:
             artifact = self._forms.repaired(route) if route or repaired else self._forms.original()
         except CandidateError as error:
-            yield Attempt(tuple(step.label for step in route), error=error)
-            return
-        for backend in candidate.backends:
-            attempt = self._attempt(candidate, backend, artifact)
-            yield attempt
-            # A wrong answer from the default backend is a finding, and must not be papered over.
-            if attempt.examination:
-                return
-
-    def _attempt(self, candidate: Candidate, backend: str, artifact: Artifact) -> Attempt:
+            return Attempt(tuple(step.label for step in route), error=error)
         standard = self._standard
-        setup = make_setup(
-            candidate.runtime, backend, artifact, candidate.options, candidate.threads
-        )
+        setup = make_setup(runtime, backend.name, artifact, candidate.options, candidate.threads)
         attempt = Attempt(artifact.route, setup)
         try:
             with probing(self._bench.crew, setup, standard.samples[0], standard.steps) as probe:

@@ -1,15 +1,21 @@
 """From the text of `-r` and `--threads` to the candidates to measure."""
 
+import os
 import re
+import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from edgegauge import limits
+from edgegauge.convert.routes import Ways
 from edgegauge.errors import InputError
-from edgegauge.measure.runtimes import KnownRuntime, find_runtime
+from edgegauge.jobs.bench import Bench
+from edgegauge.measure.runtimes import KnownRuntime, find_runtime, known_runtimes
 from edgegauge.measure.setup import spell
-from edgegauge.worker.adapter import SWITCH, Backend, Option
+from edgegauge.programs.logs import PROGRAMS
+from edgegauge.sources.model import Model
+from edgegauge.worker.adapter import SWITCH, Backend, Option, Runtime
 
 Threads = int | str | Iterable[int | str]
 
@@ -29,19 +35,24 @@ class Candidate:
     named: bool = False
 
     @property
-    def backends(self) -> tuple[str, ...]:
-        if self.backend:
-            return (self.backend,)
+    def backends(self) -> list[Backend]:
         declared = self.runtime.declared
         given = [option for option in declared.options if option.name in self.options]
-        return tuple(
-            name for name in declared.default_backends if all(o.applies_to(name) for o in given)
-        )
+        defaults = [n for n in declared.default_backends if all(o.applies_to(n) for o in given)]
+        return [
+            _find_backend(self.runtime, name)
+            for name in ([self.backend] if self.backend else defaults)
+        ]
+
+    @property
+    def all_options(self) -> dict[str, str]:
+        places = {"python": self.runtime.python, "program": self.runtime.executable}
+        return {**{key: path for key, path in places.items() if path}, **self.options}
 
     @property
     def text(self) -> str:
         threads = {} if self.threads == 1 else {"threads": self.threads or "auto"}
-        return spell(self.runtime.name, self.backend, {**self.options, **threads})
+        return spell(self.runtime.name, self.backend, {**self.all_options, **threads})
 
 
 def parse_threads(threads: Threads) -> list[int | None]:
@@ -65,12 +76,25 @@ def parse_candidates(texts: Sequence[str], threads: Sequence[int | None]) -> lis
 
 
 def default_candidates(
-    installed: Sequence[KnownRuntime], model_bytes: int, threads: Sequence[int | None]
+    bench: Bench, model: Model, threads: Sequence[int | None]
 ) -> list[Candidate]:
+    def suits(declared: Runtime) -> bool:
+        any_size = bench.survey.machine.architecture in declared.suits_any_size_on
+        return any_size or model.bytes <= (declared.suits_up_to_bytes or model.bytes)
+
+    def could_take(runtime: KnownRuntime) -> bool:
+        ways = Ways(model.facts, runtime.declared.formats)
+        return bool(ways.usable or ways.install_command)
+
+    runtimes = [runtime for runtime in bench.installed if suits(runtime.declared)]
+    if not any(map(could_take, runtimes)):
+        # Its row says how to get it.
+        runtimes += (
+            r for r in known_runtimes().values() if r not in bench.installed and could_take(r)
+        )
     return [
         Candidate(runtime, threads=count)
-        for runtime in installed
-        if model_bytes <= (runtime.declared.suits_up_to_bytes or model_bytes)
+        for runtime in runtimes
         for count in _distinct_counts(_find_backend(runtime, None), threads)
     ]
 
@@ -79,7 +103,6 @@ def _parse(text: str, threads: Sequence[int | None]) -> list[Candidate]:
     head, _, tail = text.partition(",")
     name, colon, backend_name = map(str.strip, head.partition(":"))
     runtime = find_runtime(name)
-    backend = _find_backend(runtime, backend_name if colon else None)
     options: dict[str, str] = {}
     for pair in NEXT_OPTION.split(tail) if tail else ():
         key, equals, value = map(str.strip, pair.partition("="))
@@ -87,6 +110,13 @@ def _parse(text: str, threads: Sequence[int | None]) -> list[Candidate]:
         if not equals or not value or key in options:
             raise InputError(f'-r {text}: write each option once, as KEY=VALUE, not "{pair}".')
         options[key] = value
+    if "python" in options and "program" in options:
+        raise InputError(f"-r {text}: a program needs no Python. Give python= or program=.")
+    if "python" in options and runtime.adapter_path:
+        runtime = replace(runtime, python=_find_executable("python", options.pop("python")))
+    elif "program" in options:
+        runtime = runtime.through_program(_find_executable("program", options.pop("program")))
+    backend = _find_backend(runtime, backend_name if colon else None)
     if "threads" in options:
         threads = parse_threads(options.pop("threads"))
     checked = {
@@ -97,6 +127,20 @@ def _parse(text: str, threads: Sequence[int | None]) -> list[Candidate]:
         Candidate(runtime, backend.name if colon else None, checked, count, named=True)
         for count in _distinct_counts(backend, threads)
     ]
+
+
+def _find_executable(key: str, value: str) -> str:
+    # Links are left alone: a virtual environment's Python is one.
+    path = os.path.expanduser(value)
+    found = shutil.which(os.path.abspath(path)) or shutil.which(path)
+    if not found:
+        flaw = (
+            "is not executable; run chmod +x on it"
+            if os.path.isfile(path)
+            else "is not a file; give its full path"
+        )
+        raise InputError(f"-r: {key}={value} {flaw}.")
+    return os.path.abspath(found)
 
 
 def _distinct_counts(backend: Backend, threads: Sequence[int | None]) -> Sequence[int | None]:
@@ -115,7 +159,14 @@ def _find_option(runtime: KnownRuntime, backend: Backend, key: str) -> Option:
     options = runtime.declared.options
     option = next((option for option in options if option.name == key), None)
     if option is None:
-        known = ", ".join([*(o.name for o in options if o.applies_to(backend.name)), "threads"])
+        known = ", ".join(
+            [
+                *(o.name for o in options if o.applies_to(backend.name)),
+                "threads",
+                *(["python"] if runtime.adapter_path else []),
+                *(["program"] if runtime.name in PROGRAMS else []),
+            ]
+        )
         raise InputError(
             f'-r: {runtime.name}:{backend.name} has no option "{key}". It takes {known}.'
         )

@@ -7,7 +7,8 @@ from edgegauge.convert.routes import Ways
 from edgegauge.jobs.admission import Admitter
 from edgegauge.jobs.bench import Bench
 from edgegauge.jobs.candidates import Candidate
-from edgegauge.jobs.entries import Entry, compare_rows, new_row
+from edgegauge.jobs.entries import Entry, new_row
+from edgegauge.jobs.figures import compare_rows
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.notes import notes_on_model, notes_on_row
 from edgegauge.jobs.options import Timing
@@ -22,9 +23,9 @@ from edgegauge.record.schema import Row
 # What is going on, and how far along it is where that is known.
 Progress = Callable[[str, float | None], None]
 
-SECONDS_PER_CANDIDATE = 2.4
-# Four generations give an interval that is worth having, and two give one at all.
-FEWEST_GENERATIONS, FEWEST_IN_A_HURRY = 4, 2
+SECONDS_PER_CANDIDATE, USUAL_SECONDS = 2.4, 14.4
+# Four generations give an interval worth having, and three one that can decide anything.
+FEWEST_GENERATIONS, FEWEST_IN_A_HURRY = 4, 3
 # However long the check took, timing gets this much of the budget.
 LEAST_TIMING_SHARE = 0.5
 NOTEWORTHY_OVERRUN = 1.25
@@ -93,8 +94,6 @@ class Contest:
         return Entry(candidate, row)
 
     def _settle_standard(self) -> Standard:
-        # A file that cannot run at all is refused before any worker starts.
-        self._forms.original()
         candidates = [entry.candidate for entry in self.entries]
         setter = StandardSetter(self._bench, self.subject, self._forms.truth(), candidates)
         self._progress("computing the reference")
@@ -108,12 +107,16 @@ class Contest:
 
     def _stock_for_the_check(self) -> None:
         """Side by side, which is quicker than one by one as each is needed."""
-        facts = self.subject.facts
-        wanted = [owner_of(self.subject.truth.format)] * 2 + [
-            e.candidate.runtime for e in self.entries
+        readers = [owner_of(self.subject.truth.format)] * 2
+        readers += (
+            entry.candidate.runtime
+            for entry in self.entries
+            if Ways(self.subject.facts, entry.candidate.runtime.declared.formats).usable
+        )
+        located = [
+            found for runtime in readers if runtime and (found := self._bench.locate(runtime))
         ]
-        usable = [r for r in self._bench.installed if Ways(facts, r.declared.formats).usable]
-        self._bench.crew.stock([runtime for runtime in wanted if runtime in usable][:MOST_STOCKED])
+        self._bench.crew.stock(located[:MOST_STOCKED])
 
     def _admit_all(self, standard: Standard) -> None:
         admitter = Admitter(self._bench, self.subject, self._forms, standard)
@@ -140,7 +143,11 @@ class Contest:
         ):
             return False
         error = entry.attempt.error
-        return error.status != "fallback" if error else runtime is owner_of(facts.format)
+        return (
+            error.status != "fallback"
+            if error
+            else runtime.declared.formats[0] == facts.format and bool(runtime.declared.references)
+        )
 
     def _time_all(self, standard: Standard) -> None:
         for entry in self.entries:
@@ -150,7 +157,7 @@ class Contest:
                     attempt.setup,
                     [attempt.setup.artifact.translate(sample) for sample in standard.samples],
                     attempt.examination.recheck,
-                    attempt.loaded.first_ns / 1e9,
+                    attempt.loaded.call_ns / 1e9,
                 )
         contenders = [entry.contender for entry in self.entries if entry.contender]
         if not contenders:
@@ -168,12 +175,16 @@ class Contest:
 
     def _plan(self, contenders: Sequence[Contender]) -> Plan:
         timing = self._timing
-        budget = timing.seconds or SECONDS_PER_CANDIDATE * len(contenders)
+        usual = SECONDS_PER_CANDIDATE * len(contenders)
+        # Beyond six candidates each further one adds less, or the default would grow tiresome.
+        budget = timing.seconds or min(usual, max(USUAL_SECONDS, usual / 2))
         obstacle = self._obstacle_to_interleaving(contenders)
         if obstacle:
             self.model.notes.append(f"The candidates ran one at a time, since {obstacle}.")
         together = not obstacle and not timing.one_at_a_time
-        self.model.schedule = "interleaved" if together else "one-at-a-time"
+        programs = sum(not contender.setup.runtime.is_resident for contender in contenders)
+        took_turns = together and (not programs or len(contenders) - programs > 1)
+        self.model.schedule = "interleaved" if took_turns else "one-at-a-time"
         self.model.budget_seconds = None if timing.runs else budget
         return Plan(
             seconds=max(budget - self._seconds_spent(), LEAST_TIMING_SHARE * budget),
@@ -186,7 +197,7 @@ class Contest:
         )
 
     def _obstacle_to_interleaving(self, contenders: Sequence[Contender]) -> str | None:
-        if sum(contender.setup.backend.exclusive for contender in contenders) > 1:
+        if sum(c.setup.backend.exclusive and c.setup.runtime.is_resident for c in contenders) > 1:
             return "the accelerator admits one process"
         needed = sum(entry.attempt.resident_bytes for entry in self.entries if entry.contender)
         available = self._bench.survey.available_bytes

@@ -1,14 +1,15 @@
 """`doctor`: which runtimes and backends really work here, and how to get the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.convert.routes import CONVERTERS
+from edgegauge.convert.routes import CONVERTERS, Ways
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
 from edgegauge.jobs.admission import Admitter
 from edgegauge.jobs.bench import Bench, now, open_bench
-from edgegauge.jobs.candidates import Candidate
+from edgegauge.jobs.candidates import Candidate, parse_candidates
 from edgegauge.jobs.contest import Progress
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.notes import SOFTWARE_GPU
@@ -20,17 +21,25 @@ from edgegauge.record.schema import Diagnosis, Support
 from edgegauge.sources.resolve import resolve
 from edgegauge.sources.specimens import specimens
 from edgegauge.targets.choice import choose_target
+from edgegauge.worker.adapter import Option
 
 
-def doctor(*, target: str = "local", progress: Progress | None = None) -> Diagnosis:
-    """Runs a small model on every backend of every installed runtime, and checks its output."""
+def doctor(
+    runtimes: str | Sequence[str] = (), *, target: str = "local", progress: Progress | None = None
+) -> Diagnosis:
+    """Runs a small model on every backend of every installed runtime, and checks its output.
+
+    `runtimes` are texts as for `-r`. They narrow the trial, and may name a `python` or a `program`.
+    """
+    named = parse_candidates([runtimes] if isinstance(runtimes, str) else runtimes, [1])
     rows: list[Support] = []
     with open_bench(choose_target(target), limits.CALL_SECONDS) as bench:
-        for runtime in known_runtimes().values():
+        for candidate in named or map(Candidate, known_runtimes().values()):
+            runtime = candidate.runtime
             if progress:
                 progress(f"trying {runtime.name}", None)
-            if runtime in bench.installed:
-                rows += _try_backends(bench, runtime)
+            if bench.locate(runtime):
+                rows += _try_backends(bench, candidate)
             else:
                 rows.append(
                     Support(runtime=runtime.name, status="missing", remedy=runtime.declared.install)
@@ -56,21 +65,25 @@ def doctor(*, target: str = "local", progress: Progress | None = None) -> Diagno
     )
 
 
-def _try_backends(bench: Bench, runtime: KnownRuntime) -> Iterator[Support]:
-    files = specimens()
+def _try_backends(bench: Bench, asked: Candidate) -> Iterator[Support]:
+    files, runtime = specimens(), asked.runtime
     path = next((p for name, p in files.items() if name in runtime.declared.formats), files["onnx"])
     subject = Subject(resolve(path), path.name, ModelOptions())
     forms = Forms(subject, lambda text: None)
-    admitter = Admitter(
-        bench, subject, forms, StandardSetter(bench, subject, forms.truth(), []).settle()
-    )
-    bench.crew.stock([runtime] * len(runtime.declared.backends))
-    for backend in runtime.declared.backends:
-        attempt = admitter.admit(Candidate(runtime, backend.name)).attempt
-        version = attempt.version or bench.version(runtime)
-        support = Support(runtime=runtime.name, version=version, backend=backend.name, status="ok")
-        support.options = runtime.options_help(backend.name)
-        if attempt.error:
+    standard = StandardSetter(bench, subject, forms.truth(), []).settle()
+    admitter = Admitter(bench, subject, forms, standard)
+    backends = asked.backends if asked.backend else runtime.declared.backends
+    located = bench.locate(runtime)
+    bench.crew.stock([located] * len(backends) if located else [])
+    for backend in backends:
+        options = runtime.options_help(backend.name)
+        given = {key: value for key, value in asked.options.items() if key in options}
+        attempt = admitter.admit(replace(asked, backend=backend.name, options=given)).attempt
+        support = Support(runtime=runtime.name, backend=backend.name, status="ok", options=options)
+        support.version = attempt.version or bench.version(runtime)
+        if runtime.program and not Ways(subject.facts, runtime.formats(backend)).usable:
+            support.status, support.detail = "untried", _describe_untried(bench, runtime)
+        elif attempt.error:
             support.status, support.detail, support.remedy = (
                 "unusable",
                 attempt.error.reason,
@@ -81,3 +94,30 @@ def _try_backends(bench: Bench, runtime: KnownRuntime) -> Iterator[Support]:
             emulated = ", emulated on the CPU" if SOFTWARE_GPU.search(device or "") else ""
             support.detail = f"{backend.help}{f': {device}{emulated}' if device else ''}"
         yield support
+    for option in (o for o in runtime.declared.options if o.probed and o.name not in asked.options):
+        yield from _try_choices(admitter, asked, option)
+
+
+def _try_choices(admitter: Admitter, asked: Candidate, option: Option) -> Iterator[Support]:
+    """Those that a build may lack, such as a delegate."""
+    for choice in (choice for choice in option.choices if choice != option.default):
+        error = admitter.admit(
+            replace(asked, options={**asked.options, option.name: choice})
+        ).attempt.error
+        yield Support(
+            runtime=asked.runtime.name,
+            backend=f"{option.name}={choice}",
+            status="unusable" if error else "ok",
+            detail=error.reason if error else option.help,
+        )
+
+
+def _describe_untried(bench: Bench, runtime: KnownRuntime) -> str:
+    assert runtime.program
+    said = bench.crew.take_program(runtime).help_text
+    starts = (
+        "starts"
+        if runtime.program.signature.search(said)
+        else f"does not answer --help as {runtime.program.name} does"
+    )
+    return f"the program {starts}, and only a model converted for this backend can show more"

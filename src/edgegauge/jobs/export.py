@@ -73,7 +73,7 @@ def save_outputs(contest: Contest, folder: Path) -> None:
     if standard.expectation:
         _save_samples(folder / "expected", standard.expectation.outputs)
     for entry in contest.entries:
-        if examination := entry.attempt.examination:
+        if (examination := entry.attempt.examination) and examination.stored_outputs:
             name = entry.row.id.removeprefix(contest.subject.name)
             _save_samples(folder / _plain(name), examination.outputs)
 
@@ -117,14 +117,16 @@ def _contract(
     sources = {match.name: (name, match.axes) for name, match in examination.matches.items()}
     outputs = []
     for tensor in facts.outputs:
-        values = examination.stored_outputs[tensor.name]
+        values = examination.stored_outputs.get(tensor.name)
+        if values is None:
+            continue
         source, axes = sources.get(tensor.name, (None, ()))
         inverse = tuple(sorted(range(len(axes)), key=axes.__getitem__)) or None
         dtype = "string" if values.dtype == "O" else values.dtype.name
         outputs.append(
             Port(tensor.name, dtype, values.shape, None, tensor.quantization, source, inverse)
         )
-    source_file, digest = contest.model.source, contest.model.sha256
+    source_file, digest = contest.model.source, contest.subject.source.model.sha256
     return Contract(
         path.name,
         facts.format,

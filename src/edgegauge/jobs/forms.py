@@ -26,13 +26,7 @@ class Forms:
     def original(self, route: Route = ()) -> Artifact:
         """The user's file, changed only as far as running it at all demands."""
         facts = self._subject.facts
-        if not facts.has_weights and facts.format != "ncnn":
-            raise CandidateError(
-                "unsupported",
-                "the file holds a graph without its weights, as MNN's benchmark models do, and MNN "
-                "computes nothing for it. Convert the model from its source",
-            )
-        if not facts.has_weights:
+        if not facts.has_weights and facts.format == "ncnn":
             route = (GENERATE_WEIGHTS, *route)
         if self._subject.options.signature and len(facts.signatures) > 1:
             route = (SELECT_SIGNATURE, *route)

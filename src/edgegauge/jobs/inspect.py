@@ -56,9 +56,11 @@ def _supports(bench: Bench, source: Source, options: ModelOptions) -> Iterator[S
         trial = str(error).removeprefix(f"{source.name}: ")
     for runtime in known_runtimes().values():
         support = Support(runtime=runtime.name, version=bench.version(runtime), status="unusable")
+        if not runtime.adapter_path and not source.model.facts.is_among(runtime.declared.formats):
+            continue
         if runtime not in bench.installed:
             support.status, support.remedy = "missing", runtime.declared.install
-        elif source.model.facts.format not in runtime.declared.formats:
+        elif not source.model.facts.is_among(runtime.declared.formats):
             _describe_routes(support, runtime, source.model.facts)
         elif isinstance(trial, str):
             support.status, support.detail = "untried", trial

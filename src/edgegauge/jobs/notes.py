@@ -35,6 +35,8 @@ def notes_on_row(entry: Entry, machine: Machine) -> Iterator[str]:
             what = " > ".join(earlier.route) if earlier.route != entry.attempt.route else ""
             what = what or (earlier.setup.backend.name if earlier.setup else "")
             yield f"{what} was tried first: {earlier.error.reason}"
+    yield from entry.attempt.loaded.notes if entry.attempt.loaded else ()
+    yield from entry.contender.notes if entry.contender else ()
     if setup.backend.caveat:
         yield setup.backend.caveat
     if applied.device and SOFTWARE_GPU.search(applied.device):
@@ -46,14 +48,16 @@ def notes_on_row(entry: Entry, machine: Machine) -> Iterator[str]:
         if value != "auto" and applied.options.get(key, value) != value:
             yield f"{key}={value} did not apply here; it ran with {applied.options[key]}"
     yield from _notes_on_threads(row, machine)
-    if change := drift([generation.turns_ns for generation in row.generations]):
+    if not row.program and (
+        change := drift([generation.turns_ns for generation in row.generations])
+    ):
         trend = "was still speeding up; raise --warmup" if change < 1 else "slows down with use"
         yield f"late calls took {change:.2f} times as long as early ones: it {trend}"
 
 
 def _notes_on_threads(row: Row, machine: Machine) -> Iterator[str]:
     asked, applied = row.asked.threads, row.applied
-    if not applied.threads_controlled or asked == "auto":
+    if not applied.threads_controlled or not isinstance(asked, int):
         return
     if applied.threads and applied.threads != asked:
         yield f"it uses {applied.threads} threads, not the {asked} asked for"

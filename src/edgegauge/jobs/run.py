@@ -8,15 +8,14 @@ import edgegauge
 from edgegauge import limits
 from edgegauge.data.images import Preprocessing
 from edgegauge.data.supplied import Given
-from edgegauge.envs.folders import records_folder
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import now, open_bench
 from edgegauge.jobs.candidates import Threads, default_candidates, parse_candidates, parse_threads
 from edgegauge.jobs.contest import Contest, Progress
 from edgegauge.jobs.export import export_models, file_stems, save_outputs
 from edgegauge.jobs.options import ModelOptions, PathText, Timing, make_folder, require_range
+from edgegauge.jobs.saving import save_record
 from edgegauge.jobs.subject import Subject, distinct_names
-from edgegauge.record.files import save_new
 from edgegauge.record.schema import Record, Settings
 from edgegauge.sources.resolve import resolve
 from edgegauge.targets.choice import choose_target
@@ -100,8 +99,7 @@ def run(
         with open_bench(place, timeout) as bench:
             record.machines.append(bench.survey.machine)
             for subject in subjects:
-                size = subject.source.model.bytes
-                candidates = named or default_candidates(bench.installed, size, counts)
+                candidates = named or default_candidates(bench, subject.source.model, counts)
                 contests.append(Contest(bench, subject, candidates, timing, report))
             for contest in contests:
                 contest.hold()
@@ -148,15 +146,7 @@ def _conclude(
             record.errors.append(
                 f"{error.filename or export or outputs} could not be written: {error.strerror}."
             )
-    if not record.interrupted and all(
-        row.status == "interrupted" and not row.generations for row in record.rows
+    if record.interrupted or any(
+        row.status != "interrupted" or row.generations for row in record.rows
     ):
-        return
-    try:
-        save_new(record, records_folder())
-    except OSError as error:
-        record.path = None
-        record.warnings.append(
-            f"the record could not be saved in {records_folder()}: {error.strerror}. "
-            "Set EDGEGAUGE_DATA_DIR to a writable folder."
-        )
+        save_record(record)

@@ -41,7 +41,8 @@ class StandardSetter:
     ) -> None:
         self._crew, self._subject, self._truth = bench.crew, subject, truth
         self._candidates = candidates
-        self._panel = Panel(truth, bench.installed, self._needed_options)
+        ours = [runtime for runtime in bench.installed if bench.locate(runtime) is runtime]
+        self._panel = Panel(truth, ours, self._needed_options)
         self._tensors, self._seed = subject.fixed.tensors, subject.options.seed
         self._start_from(distinct_spreads(self._tensors))
         self._steps = None
@@ -118,7 +119,7 @@ class StandardSetter:
 
     def _needed_options(self, runtime: KnownRuntime) -> dict[str, str]:
         needed = {option.name for option in runtime.declared.options if option.completes_model}
-        given = [c.options for c in reversed(self._candidates) if c.runtime is runtime]
+        given = [c.options for c in reversed(self._candidates) if c.runtime.name == runtime.name]
         return {key: value for options in given for key, value in options.items() if key in needed}
 
     def _completed(self, given: list[Sample]) -> list[Sample]:
@@ -206,8 +207,13 @@ class StandardSetter:
 
     def _why_no_reference(self) -> str:
         subject = self._subject
+        if not self._failures and subject.reference:
+            raise InputError(
+                f"--reference: no installed runtime can serve as the reference for "
+                f"{subject.reference.name}. Name the .tflite or .onnx source."
+            )
         if not self._failures:
-            return "no installed runtime reads the reference's format"
+            return "there is no second opinion; pass --reference SOURCE_MODEL or --expect FILE"
         opinion, error = self._failures[0]
         if subject.reference:
             raise InputError(

@@ -1,5 +1,6 @@
 """One of the user's models with its shapes fixed and its input files read. Nothing has run yet."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -137,11 +138,15 @@ def distinct_names(sources: Sequence[Source]) -> list[str]:
 
 def numbered(names: Sequence[str]) -> list[str]:
     """Repeats get #2, #3 and so on."""
-    result: list[str] = []
+    result: dict[str, None] = {}
+    counts: Counter[str] = Counter()
     for name in names:
-        spellings = (f"{name} #{n}" if n > 1 else name for n in range(1, len(names) + 2))
-        result.append(next(spelling for spelling in spellings if spelling not in result))
-    return result
+        spelling = name
+        while spelling in result:
+            counts[name] += 1
+            spelling = f"{name} #{counts[name] + 1}"
+        result[spelling] = None
+    return list(result)
 
 
 def _without_conflicts(

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.program_worker import Executable, ProgramWorker, examine_executable
+from edgegauge.measure.python_worker import PythonWorker
 from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.measure.worker import Worker
 from edgegauge.targets.link import Link
@@ -22,7 +24,7 @@ STARTS_PER_CORE = 4
 
 
 class Turn(NamedTuple):
-    worker: Worker
+    worker: PythonWorker
     sample: int
     calls: int
     expected_seconds: float
@@ -44,17 +46,13 @@ class Crew:
     def __init__(self, link: Link, cores: int, timeout: float) -> None:
         self._link, self._cores, self._timeout = link, cores, timeout
         self._numbers = itertools.count(1)
-        self._spares: dict[str, list[Worker]] = defaultdict(list)
+        self._spares: dict[KnownRuntime, list[PythonWorker]] = defaultdict(list)
+        self._executables: dict[KnownRuntime, Executable] = {}
 
     def stock(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
         """Has one spare worker ready for each entry. With `ahead`, more if cores would idle."""
-        by_name = {runtime.name: runtime for runtime in runtimes}
-        wanted = Counter(runtime.name for runtime in runtimes)
-        missing = [
-            by_name[name]
-            for name, count in wanted.items()
-            for _ in range(count - len(self._spares[name]))
-        ]
+        wanted = Counter(runtime for runtime in runtimes if runtime.is_resident)
+        missing = [r for r, count in wanted.items() for _ in range(count - len(self._spares[r]))]
         if ahead and missing:
             missing *= max(1, min(MOST_SETS_AHEAD, self._cores // len(missing)))
         batch = STARTS_PER_CORE * self._cores
@@ -64,14 +62,22 @@ class Crew:
             ]
             for runtime, worker, started in starting:
                 worker.greet(started)
-                self._spares[runtime.name].append(worker)
+                self._spares[runtime].append(worker)
 
-    def take(self, runtime: KnownRuntime) -> Worker:
+    def take(self, runtime: KnownRuntime) -> PythonWorker:
         self.stock([runtime])
-        return self._spares[runtime.name].pop()
+        return self._spares[runtime].pop()
+
+    def take_program(self, runtime: KnownRuntime) -> ProgramWorker:
+        if runtime not in self._executables:
+            self._executables[runtime] = examine_executable(self._link, runtime)
+        return ProgramWorker(self._link, self._timeout, runtime, self._executables[runtime])
 
     @contextlib.contextmanager
     def borrow(self, runtime: KnownRuntime) -> Iterator[Worker]:
+        if not runtime.is_resident:
+            yield self.take_program(runtime)
+            return
         worker = self.take(runtime)
         try:
             yield worker
@@ -83,7 +89,7 @@ class Crew:
 
     def play(
         self, turns: Sequence[Turn], cores: Sequence[int]
-    ) -> tuple[list[Played], dict[Worker, CandidateError]]:
+    ) -> tuple[list[Played], dict[PythonWorker, CandidateError]]:
         """One result a turn. A worker that fails has empty ones from then on."""
         deadlines = [turn.worker.deadline(turn.expected_seconds) for turn in turns]
         frame = Frame(command="play").put_list(
@@ -108,16 +114,19 @@ class Crew:
         }
         return played, failures
 
-    def dismiss(self, workers: Iterable[Worker]) -> None:
+    def dismiss(self, workers: Iterable[PythonWorker]) -> None:
         self._link.request(Frame(command="stop").put_list("worker", (w.name for w in workers)))
 
     def dismiss_spares(self) -> None:
         self.dismiss(worker for spares in self._spares.values() for worker in spares)
         self._spares.clear()
 
-    def _start(self, runtime: KnownRuntime) -> tuple[Worker, Frame]:
+    def _start(self, runtime: KnownRuntime) -> tuple[PythonWorker, Frame]:
         target = self._link.target
-        worker = Worker(self._link, str(next(self._numbers)), self._timeout)
-        argv = target.python_command("worker", target.push(runtime.adapter_path))
+        worker = PythonWorker(self._link, str(next(self._numbers)), self._timeout)
+        assert runtime.adapter_path
+        argv = target.python_command(
+            "worker", target.push(runtime.adapter_path), python=runtime.python
+        )
         frame = Frame(command="start", worker=worker.name).put_list("arg", argv)
         return worker, self._link.request(frame.put_group("env", WORKER_ENVIRONMENT))

@@ -9,6 +9,7 @@ from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.matching import Match, MismatchError, match_outputs
 from edgegauge.measure.opinions import Opinion
 from edgegauge.measure.probe import Probe, real_outputs
+from edgegauge.measure.setup import Setup
 from edgegauge.measure.worker import Worker
 from edgegauge.model.facts import Facts
 from edgegauge.record.schema import Check
@@ -53,7 +54,8 @@ class Standard:
 class Examination:
     def __init__(self, standard: Standard, probe: Probe) -> None:
         self._standard, self._setup = standard, probe.setup
-        self._stored = [probe.stored_outputs(sample) for sample in standard.samples]
+        blind = probe.worker.why_no_outputs
+        self._stored = [{} if blind else probe.stored_outputs(s) for s in standard.samples]
         real = [real_outputs(stored, self._setup) for stored in self._stored]
         facts = self._setup.artifact.model.facts
         source = standard.facts or facts
@@ -63,18 +65,19 @@ class Examination:
             "requantized"
             if standard.foreign and _is_quantized(source) != _is_quantized(facts)
             else None,
-            # A backend that does not report its precision may be using a low one.
-            probe.loaded.applied.precision or "fp16",
+            probe.loaded.applied.precision or _assumed_precision(self._setup),
         )
         self.matches: dict[str, Match] = {}
         self._steps: dict[str, float] = {}
         self.outputs = real
-        if standard.expectation is None:
+        if blind or standard.expectation is None:
             # With nothing else to go by, later outputs must at least repeat these.
-            self._expectation = None if facts.random else Expectation(real, {}, facts.selection)
+            self._expectation = (
+                None if blind or facts.random else Expectation(real, {}, facts.selection)
+            )
             self.matches = {name: Match(name, ()) for name in real[0]}
             self._steps = quantization_steps(facts)
-            self.check = Check(reason=standard.doubt)
+            self.check = Check(reason=blind or standard.doubt)
         else:
             self._expectation = standard.expectation
             self.check = self._first_check(standard.expectation, real, source)
@@ -96,7 +99,7 @@ class Examination:
         # After many calls a model's state is its own business, so it starts afresh.
         stored = worker.infer(sample, steps, reset=True) if steps else worker.last_outputs()
         earlier = self._stored[sample]
-        if all(np.array_equal(stored[name], earlier[name]) for name in earlier):
+        if stored is None or all(np.array_equal(stored[name], earlier[name]) for name in earlier):
             return
         outputs = list(self.outputs)
         outputs[sample] = self._arrange(real_outputs(stored, self._setup), sample)
@@ -164,6 +167,12 @@ class Examination:
             reference=self._standard.label,
             reason=finding.problem and f'{when}output "{finding.output}" {finding.problem}',
         )
+
+
+def _assumed_precision(setup: Setup) -> str:
+    """Where it is not reported. An accelerator that was not told otherwise may use a low one."""
+    asked = setup.options.get("precision", "fp32" if setup.backend.device == "cpu" else "auto")
+    return "fp16" if asked == "auto" else asked
 
 
 def _is_quantized(facts: Facts) -> bool:

@@ -26,7 +26,9 @@ class Match:
 
     def arrange(self, values: Array, shape: Shape) -> Array:
         moved = values.transpose(self.axes) if values.ndim == len(self.axes) else values
-        return moved.reshape(shape) if _same_but_for_ones(moved.shape, shape) else moved
+        # A program writes its outputs without their shapes.
+        is_flat = moved.shape == (math.prod(shape),)
+        return moved.reshape(shape) if is_flat or _same_but_for_ones(moved.shape, shape) else moved
 
 
 def match_outputs(

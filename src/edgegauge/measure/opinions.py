@@ -45,10 +45,11 @@ class Panel:
 
     def plainest_first(self) -> list[Opinion]:
         operations = self._artifact.model.facts.multiply_accumulates or 0
-        references = self._owner.declared.references if self._owner in self._readers else ()
         own = [
-            self._opinion(self._owner, ref.backend, dict(ref.options), ref.other_kernels)
-            for ref in references
+            self._opinion(runtime, ref.backend, dict(ref.options), ref.other_kernels)
+            for runtime in self._readers
+            if runtime is self._owner
+            for ref in runtime.declared.references
             if operations <= ref.most_operations
         ]
         return [*own, *self._others()]

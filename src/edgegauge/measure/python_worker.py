@@ -1,15 +1,13 @@
-"""One Python worker, as the controller sees it."""
+"""A resident Python worker, as the controller sees it."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from edgegauge.envs.cache import key_of
 from edgegauge.measure.failure import CandidateError, from_reply
 from edgegauge.measure.setup import Setup
+from edgegauge.measure.worker import SLOW_ADVICE, Loaded, Worker, cache_folder, pushed_options
 from edgegauge.record.schema import Applied
 from edgegauge.targets.link import Link
 from edgegauge.worker.protocol import Frame
@@ -17,29 +15,13 @@ from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
 
 # Whatever `--timeout` says, a busy machine gets this long to import a runtime or take inputs.
 LEAST_START_SECONDS = 30.0
-# Loading compiles, so it gets several timeouts, and no less than this.
-TIMEOUTS_IN_LOAD, LEAST_LOAD_SECONDS = 5, 10.0
 
 
-@dataclass(frozen=True)
-class Loaded:
-    load_ns: int
-    prepare_ns: int
-    first_ns: int
-    applied: Applied
-
-
-class Worker:
-    """Every method raises CandidateError if the worker refuses, fails or is lost."""
-
+class PythonWorker(Worker):
     def __init__(self, link: Link, name: str, timeout: float) -> None:
+        super().__init__(link, timeout)
         self.name = name
-        self.version: str | None = None
-        self._link, self._timeout = link, timeout
-        self._load_seconds = max(TIMEOUTS_IN_LOAD * timeout, LEAST_LOAD_SECONDS)
         self.setup: Setup | None = None
-        self._idle_bytes: int | None = None
-        self._peak_bytes: int | None = None
         self._start_error: CandidateError | None = None
 
     def greet(self, started: Frame) -> None:
@@ -53,39 +35,26 @@ class Worker:
             self._start_error = error
 
     def set_samples(self, samples: Sequence[Sample]) -> None:
-        """In the loaded file's own names, types and layouts."""
         if self._start_error:
             raise self._start_error
         frame = pack_samples(Frame(command="ask", op="inputs"), samples)
         self._request(frame, max(self._timeout, LEAST_START_SECONDS), "taking inputs")
 
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
-        """Also makes the first call, on the first sample. With no `cores` it may use them all."""
         self.setup, model, target = setup, setup.artifact.model, self._link.target
-        files = {option.name for option in setup.runtime.declared.options if option.kind == "file"}
-        options = {
-            name: target.push(Path(value)) if name in files else value
-            for name, value in setup.options.items()
-        }
-        shapes = [binding.shape for binding in setup.artifact.bindings]
-        identity = (
-            model.sha256,
-            setup.runtime.name,
-            self.version,
-            setup.backend.name,
-            setup.threads,
-        )
         frame = Frame(
             command="ask",
             op="load",
             model=target.push(model.path, model.companions),
             backend=setup.backend.name,
             threads=setup.threads,
-            cache_folder=target.scratch_folder(key_of(identity, shapes, sorted(options.items()))),
+            cache_folder=cache_folder(setup, target, self.version),
         )
         frame.put_list("core", cores)
         tensors = (*model.facts.inputs, *model.facts.outputs)
-        frame.put_group("option", options).put_list("output", (t.name for t in model.facts.outputs))
+        frame.put_group("option", pushed_options(setup, target)).put_list(
+            "output", (t.name for t in model.facts.outputs)
+        )
         frame.put_list(
             "batch_axis", (f"{t.batch_axis} {t.name}" for t in tensors if t.batch_axis is not None)
         )
@@ -93,23 +62,12 @@ class Worker:
         first = self._request(
             Frame(command="ask", op="first"), self._timeout, "making its first call"
         )
-        self._idle_bytes, self._peak_bytes = (
-            reply.integer("idle_bytes"),
-            first.integer("peak_bytes"),
-        )
-        times = int(reply["load_ns"]), int(reply["prepare_ns"]), int(first["first_ns"])
-        return Loaded(*times, _applied(setup, reply))
-
-    @property
-    def memory_bytes(self) -> int | None:
-        """The peak through load and the first call, over the idle worker's."""
-        if self._idle_bytes is None or self._peak_bytes is None:
-            return None
-        return self._peak_bytes - self._idle_bytes
-
-    @property
-    def resident_bytes(self) -> int:
-        return self._peak_bytes or 0
+        idle, peak = reply.integer("idle_bytes"), first.integer("peak_bytes")
+        self.memory_bytes = None if idle is None or peak is None else peak - idle
+        self.resident_bytes, first_ns = peak or 0, int(first["first_ns"])
+        notes = [f"not on {reply['backend']}: {rest}"] if (rest := reply.get("elsewhere")) else []
+        times = int(reply["load_ns"]), int(reply["prepare_ns"]), first_ns
+        return Loaded(*times, first_ns, _applied(setup, reply), notes)
 
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
         frame = Frame(command="ask", op="infer", first=sample, count=1, steps=steps, reset=reset)
@@ -126,15 +84,11 @@ class Worker:
     def time_copies(self, sample: int, calls: int, call_seconds: float) -> list[int]:
         return self._times(Frame(op="copies", sample=sample, calls=calls), calls * call_seconds)
 
-    def deadline(self, expected_seconds: float) -> float:
-        """For several calls at once: room for one of them to take the whole timeout."""
-        return self._timeout + 5 * expected_seconds
-
     def explain(self, reply: Frame, doing: str) -> CandidateError:
         facts = self.setup.artifact.model.facts if self.setup else None
         error = from_reply(reply, doing, facts)
         if "hung:" in error.reason:
-            error.reason += "; if it is only slow, raise --timeout"
+            error.reason += SLOW_ADVICE
         return error
 
     def _times(self, frame: Frame, expected_seconds: float) -> list[int]:

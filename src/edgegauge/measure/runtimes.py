@@ -10,35 +10,76 @@ from pathlib import Path
 
 from edgegauge.envs.cache import PACKAGE
 from edgegauge.errors import InputError
+from edgegauge.programs.logs import PROGRAMS
+from edgegauge.programs.program import Program
 from edgegauge.worker.adapter import Backend, Runtime, load_declaration
 
 ENTRY_POINTS = "edgegauge.runtimes"
 # The order of rows, and of asking for a second opinion.
-BUILT_IN = ("litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite_micro")
+BUILT_IN = (
+    "litert",
+    "onnxruntime",
+    "openvino",
+    "mnn",
+    "ncnn",
+    "tflite_micro",
+    "armnn",
+    "paddle_lite",
+    "onert",
+)
 NICKNAMES = {
     "tflite": "litert",
     "ort": "onnxruntime",
     "onnx": "onnxruntime",
     "tflm": "tflite-micro",
+    "one": "onert",
+    "paddle": "paddle-lite",
 }
 
 
 @dataclass(frozen=True)
 class KnownRuntime:
     declared: Runtime
-    adapter_path: Path
+    # None where there is only the maker's program.
+    adapter_path: Path | None
+    # The interpreter for its workers, where that is not the target's usual one.
+    python: str | None = None
+    # Or the maker's program that runs it, and the user's build of that.
+    program: Program | None = None
+    executable: str | None = None
 
     @property
     def name(self) -> str:
         return self.declared.name
 
+    @property
+    def is_resident(self) -> bool:
+        """Whether a worker stays loaded between turns, as opposed to being a process for each."""
+        return self.program is None
+
+    def through_program(self, executable: str) -> "KnownRuntime":
+        if self.name not in PROGRAMS:
+            raise InputError(
+                f"-r: no benchmark program is known for {self.name}. "
+                f"There is one for {', '.join(PROGRAMS)}."
+            )
+        program = PROGRAMS[self.name]
+        return KnownRuntime(program.runtime, None, program=program, executable=executable)
+
     def backend(self, name: str) -> Backend | None:
+        if "+" in name and self.declared.lists_backends:
+            listed = [backend for part in name.split("+") if (backend := self.backend(part))]
+            is_whole = len(listed) == name.count("+") + 1
+            return listed[0]._replace(name="+".join(b.name for b in listed)) if is_whole else None
         for backend in self.declared.backends:
             if backend.name.lower() == name.lower():
                 return backend
         if self.declared.other_backends and re.fullmatch(self.declared.other_backends, name):
             return Backend(name, "", device="gpu", sets_threads=False)
         return None
+
+    def formats(self, backend: Backend) -> tuple[str, ...]:
+        return backend.formats or self.declared.formats
 
     def default_options(self, backend: str) -> dict[str, str]:
         return {
@@ -60,6 +101,10 @@ class KnownRuntime:
 def known_runtimes() -> dict[str, KnownRuntime]:
     paths = [PACKAGE / "worker" / "runtimes" / f"{name}.py" for name in BUILT_IN]
     runtimes = [KnownRuntime(load_declaration(str(path)), path) for path in paths]
+    adapted = {runtime.name for runtime in runtimes}
+    runtimes += (
+        KnownRuntime(p.runtime, None) for name, p in PROGRAMS.items() if name not in adapted
+    )
     runtimes += map(_load_plugin, importlib.metadata.entry_points(group=ENTRY_POINTS))
     return {runtime.name: runtime for runtime in runtimes}
 
@@ -73,17 +118,10 @@ def find_runtime(name: str) -> KnownRuntime:
     raise InputError(f'-r: there is no runtime "{name}".{hint} Choose from {", ".join(runtimes)}.')
 
 
-def packages_by_module() -> dict[str, str]:
-    return {r.declared.module: r.declared.package for r in known_runtimes().values()}
-
-
-def owner_of(model_format: str) -> KnownRuntime:
-    """The runtime whose own format this is."""
-    return next(
-        runtime
-        for runtime in known_runtimes().values()
-        if runtime.declared.references and runtime.declared.formats[0] == model_format
-    )
+def owner_of(model_format: str) -> KnownRuntime | None:
+    """The runtime whose own format this is, if it can serve as a reference."""
+    declaring = (r for r in known_runtimes().values() if r.declared.references)
+    return next((r for r in declaring if r.declared.formats[0] == model_format), None)
 
 
 def _load_plugin(entry: importlib.metadata.EntryPoint) -> KnownRuntime:

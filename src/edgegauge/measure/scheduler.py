@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from edgegauge.measure.crew import Crew, Turn
 from edgegauge.measure.failure import CandidateError
+from edgegauge.measure.python_worker import PythonWorker
 from edgegauge.measure.setup import Setup
 from edgegauge.measure.worker import Worker
 from edgegauge.record.schema import Generation
@@ -40,6 +41,8 @@ MOST_WARMUP_BURSTS = 20
 COPY_CALLS = 5
 # Copies are cheap to pin down, and on a slow model each costs a whole call.
 GENERATIONS_WITH_COPIES = 3
+# Programs share the budget as if there were this many, which leaves room for their starts.
+PROGRAM_GENERATIONS = 16
 # For `--runs`.
 FIXED_GENERATIONS = 6
 FIXED_ROUNDS = 16
@@ -56,6 +59,9 @@ class Contender:
     call_seconds: float
     generations: list[Generation] = field(default_factory=list)
     failure: CandidateError | None = None
+    # From a program: what its output gave cause to note, and its last command line.
+    notes: list[str] = field(default_factory=list)
+    command: str | None = None
 
     @property
     def steady_calls(self) -> int:
@@ -86,7 +92,7 @@ class _Seat:
     """One contender's part in the generation being measured."""
 
     contender: Contender
-    worker: Worker
+    worker: PythonWorker
     result: Generation
 
 
@@ -114,10 +120,9 @@ class Scheduler:
             if not live:
                 return
             self._random.shuffle(live)
-            seats = self._together(live, index) if self._plan.together else self._apart(live, index)
-            for seat in seats:
-                if not seat.contender.failure:
-                    self._keep(seat)
+            for contender, generation in self._measure(live, index):
+                if not contender.failure:
+                    _keep(contender, generation)
             done, elapsed = index + 1, self._clock() - started
             if self._plan.runs:
                 fraction = done / min(FIXED_GENERATIONS, self._plan.runs)
@@ -128,6 +133,43 @@ class Scheduler:
             yield fraction
             if fraction >= 1:
                 return
+
+    def _measure(self, live: list[Contender], index: int) -> list[tuple[Contender, Generation]]:
+        """The resident workers take turns, and each program runs by itself, in shuffled order."""
+        residents = [contender for contender in live if contender.setup.runtime.is_resident]
+        play = self._together if self._plan.together else self._apart
+        results = []
+        for contender in live:
+            if contender not in residents:
+                results += self._run_program(contender, index, len(live))
+            elif contender is residents[0]:
+                results += [(seat.contender, seat.result) for seat in play(residents, index)]
+        return results
+
+    def _run_program(
+        self, contender: Contender, index: int, rivals: int
+    ) -> list[tuple[Contender, Generation]]:
+        plan, sample = self._plan, index % len(contender.samples)
+        seconds = plan.seconds / PROGRAM_GENERATIONS / rivals
+        calls = max(
+            FEWEST_ROUNDS, min(round(seconds / contender.call_seconds), MOST_CALLS_A_GENERATION)
+        )
+        if plan.runs:
+            calls = _split(plan.runs, min(FIXED_GENERATIONS, plan.runs))[index]
+        warmup = max(contender.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
+        worker = self._crew.take_program(contender.setup.runtime)
+        try:
+            worker.set_samples(contender.samples)
+            cores = self._cores(contender, index)
+            generation, contender.notes = worker.take_turn(
+                contender.setup, cores, sample, calls, warmup, contender.call_seconds
+            )
+            generation.index, contender.command = index, worker.command
+            contender.recheck(worker, sample)
+        except CandidateError as error:
+            contender.failure = error
+            return []
+        return [(contender, generation)]
 
     def _together(self, live: list[Contender], index: int) -> list[_Seat]:
         started = self._clock()
@@ -165,7 +207,7 @@ class Scheduler:
                 load_ns=loaded.load_ns,
                 prepare_ns=loaded.prepare_ns,
                 first_ns=loaded.first_ns,
-                warmup_ns=self._warm_up(contender, worker, loaded.first_ns),
+                warmup_ns=self._warm_up(contender, worker, loaded.call_ns),
             )
         except CandidateError as error:
             contender.failure = error
@@ -178,7 +220,7 @@ class Scheduler:
         cores = self._plan.cores
         return [cores[index % len(cores)]] if cores and contender.setup.uses_one_core else []
 
-    def _warm_up(self, contender: Contender, worker: Worker, first_ns: int) -> list[int]:
+    def _warm_up(self, contender: Contender, worker: PythonWorker, first_ns: int) -> list[int]:
         if self._plan.warmup is not None:
             return worker.time_calls(0, self._plan.warmup, contender.call_seconds)
         known = 1e9 * contender.call_seconds if contender.generations else None
@@ -239,12 +281,13 @@ class Scheduler:
             calls = min(COPY_CALLS, contender.steady_calls)
             seat.result.copies_ns = seat.worker.time_copies(sample, calls, contender.call_seconds)
 
-    def _keep(self, seat: _Seat) -> None:
-        contender = seat.contender
-        contender.generations.append(seat.result)
-        if len(contender.generations) == 1:
-            # Fixed from here on: turns of equal count weigh fast and slow periods alike.
-            contender.call_seconds = statistics.median(steady(seat.result.turns_ns)) / 1e9
+
+def _keep(contender: Contender, generation: Generation) -> None:
+    contender.generations.append(generation)
+    if len(contender.generations) == 1:
+        # Fixed from here on: turns of equal count weigh fast and slow periods alike.
+        times = [generation.summary.mean_ns] if generation.summary else steady(generation.turns_ns)
+        contender.call_seconds = statistics.median(times) / 1e9
 
 
 def _pace_setters(contenders: Sequence[Contender]) -> dict[Contender, Contender]:

@@ -20,6 +20,8 @@ class Setup:
 
     @property
     def uses_one_core(self) -> bool:
+        if self.runtime.program and not self.runtime.program.pinnable:
+            return False
         return self.backend.device == "cpu" and (self.threads == 1 or self.backend.one_thread)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from edgegauge.errors import InputError
-from edgegauge.record.schema import FORMAT, Diagnosis, Document, Inspection, Record
+from edgegauge.record.schema import FORMAT, Diagnosis, Document, Import, Inspection, Record
 
-AnyDocument = Record | Inspection | Diagnosis
+AnyDocument = Record | Import | Inspection | Diagnosis
 
 
 def to_json(document: Document) -> bytes:
@@ -44,7 +44,7 @@ def save_new(record: Record, folder: Path) -> None:
 
 
 def load_record(path: str | os.PathLike[str]) -> Record:
-    """Reads a record that `run` saved."""
+    """Reads a record that `run` or `import` saved."""
     try:
         content = Path(path).read_text("utf-8-sig")
         number = msgspec.json.decode(content, type=_Versioned).format
@@ -53,7 +53,8 @@ def load_record(path: str | os.PathLike[str]) -> Record:
                 f"{path} has record format {number}, and this edgegauge reads up to {FORMAT}. "
                 "Upgrade edgegauge."
             )
-        return msgspec.json.decode(content, type=Record)
+        record: Record = msgspec.json.decode(content, type=Record | Import)
+        return record
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -33,7 +33,8 @@ class Asked(Struct, kw_only=True):
     """What the user asked for. A null backend is the runtime's default."""
 
     backend: str | None = None
-    threads: int | Literal["auto"] = 1
+    # Null where an imported log does not say.
+    threads: int | Literal["auto"] | None = 1
     options: dict[str, str] = {}
 
 
@@ -62,7 +63,7 @@ class Check(Struct, kw_only=True):
 
 
 class Latency(Struct, kw_only=True):
-    """Steady calls. `low` and `high` are the 95% interval of the median."""
+    """Steady calls. `low` and `high` are the 95% interval of `typical`."""
 
     median: float | None = None
     low: float | None = None
@@ -73,6 +74,11 @@ class Latency(Struct, kw_only=True):
     p90: float | None = None
     p99: float | None = None
     count: int | None = None
+
+    @property
+    def typical(self) -> float | None:
+        """The median, or the mean where a program prints no median."""
+        return self.median or self.mean
 
 
 class Versus(Struct, kw_only=True):
@@ -85,19 +91,38 @@ class Versus(Struct, kw_only=True):
     verdict: Verdict
 
 
+class Summary(Struct, kw_only=True):
+    """All that a program which prints no time for each call said of one process."""
+
+    calls: int | None
+    mean_ns: int
+    median_ns: int | None = None
+    min_ns: int | None = None
+    max_ns: int | None = None
+
+
+class ProgramUse(Struct, kw_only=True):
+    """The maker's program behind a row, and the command line that repeats its last timed run."""
+
+    name: str
+    sha256: str | None = None
+    command: str | None = None
+
+
 class Generation(Struct, kw_only=True):
     """One fresh worker's raw samples. Rows of one model pair up by index, then by turn."""
 
     index: int
     # The cores that it was pinned to; empty if it could use any.
     cores: list[int] = []
-    load_ns: int
-    prepare_ns: int
-    first_ns: int
+    load_ns: int | None
+    prepare_ns: int | None
+    first_ns: int | None
     warmup_ns: list[int] = []
     # Each turn opens with calls that find cold caches, and goes on with the steady ones.
     lead_ins_ns: list[list[int]] = []
     turns_ns: list[list[int]] = []
+    summary: Summary | None = None
     copies_ns: list[int] = []
     # Processor time over wall time during the turns: how many cores were kept busy.
     busy_cores: float | None = None
@@ -117,6 +142,9 @@ class Row(Struct, kw_only=True):
     named: bool = False
     # An extra row, for a repaired copy of the model.
     repaired: bool = False
+    program: ProgramUse | None = None
+    # The log that it was read from, where edgegauge did not measure it.
+    imported_from: str | None = None
     asked: Asked = field(default_factory=Asked)
     applied: Applied = field(default_factory=Applied)
     # The steps from the user's file to the one that ran; empty if it ran as it is.
@@ -155,9 +183,10 @@ class ModelRun(Struct, kw_only=True):
 
     name: str
     source: str
-    sha256: str
-    bytes: int
-    format: str
+    # Null for a model that is known only from a log.
+    sha256: str | None = None
+    bytes: int | None = None
+    format: str | None = None
     untrained: bool = False
     signature: str | None = None
     inputs: list[UsedInput] = []
@@ -193,7 +222,7 @@ class Document(Struct, kw_only=True, tag_field="kind"):
 class Record(Document, kw_only=True, tag="run"):
     """The result of `run`. Rows are in the order asked."""
 
-    settings: Settings
+    settings: Settings | None = None
     models: list[ModelRun] = []
     rows: list[Row] = []
     interrupted: bool = False
@@ -211,6 +240,10 @@ class Record(Document, kw_only=True, tag="run"):
         return (
             named_ok and not self.errors and all(model.name in ok_models for model in self.models)
         )
+
+
+class Import(Record, kw_only=True, tag="import"):
+    """The result of `import`."""
 
 
 class Support(Struct, kw_only=True):

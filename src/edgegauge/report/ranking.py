@@ -1,5 +1,6 @@
 """A `run` record for the terminal."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from edgegauge.model.facts import describe_tensor
@@ -8,7 +9,9 @@ from edgegauge.report.text import GAP, Column, Page, figure, plural, span
 
 STATUS_STYLES = {"wrong": "red", "failed": "red", "fallback": "yellow", "interrupted": "yellow"}
 MOST_INPUTS_LISTED = 4
+MOST_ROWS_NAMED = 9
 LONGEST_LABEL = 44
+FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
 
 
 def write_record(page: Page, record: Record) -> None:
@@ -20,13 +23,17 @@ def write_record(page: Page, record: Record) -> None:
         if timed:
             _write_ranking(page, model, timed)
             page.table(_details(timed))
-        _write_remarks(page, model, rows, timed)
+        write_remarks(page, rows, _label, model.notes)
     for machine in record.machines:
         page.gap()
-        versions = {row.runtime: row.version for row in record.rows if row.version}
+        versions = dict.fromkeys(
+            f"{row.runtime} {row.version}"
+            for row in record.rows
+            if row.version and row.applied.backend
+        )
+        hardware = f"{machine.cpu or machine.architecture}, {plural(machine.cores, 'core')}"
         page.say(
-            f"{machine.cpu or machine.architecture}, {plural(machine.cores, 'core')}; "
-            + ", ".join(f"{name} {version}" for name, version in versions.items()),
+            f"{hardware}{'; ' if versions else ''}{', '.join(versions)}",
             "dim",
             f"{machine.target}: ",
         )
@@ -37,7 +44,8 @@ def _place(row: Row) -> float:
 
 
 def _label(row: Row) -> str:
-    return row.id.removeprefix(f"{row.model}/")
+    """A path keeps only its end, which is what tells two builds apart."""
+    return FOLDERS.sub("=.../", row.id.removeprefix(f"{row.model}/"))
 
 
 def _short_labels(rows: Sequence[Row]) -> list[str]:
@@ -78,7 +86,11 @@ def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
         label for label, row in zip(labels, rows, strict=True) if row.id == model.baseline
     )
     is_fastest = not any(row.named for row in rows) and len(rows) > 1
-    medians = [f"{figure(factor * (row.latency_ms.median or 0))} {unit}" for row in rows]
+    medians = [
+        ("" if row.latency_ms.median else "mean ")
+        + f"{figure(factor * (row.latency_ms.typical or 0))} {unit}"
+        for row in rows
+    ]
     checks = ["yellow" if row.check.verdict == "unchecked" else "green" for row in rows]
     columns = [
         Column(
@@ -141,14 +153,14 @@ def _details(rows: Sequence[Row]) -> list[Column]:
 
 
 def _unit(rows: Sequence[Row]) -> tuple[str, float]:
-    return ("us", 1000) if min(row.latency_ms.median or 0 for row in rows) < 0.1 else ("ms", 1)
+    return ("us", 1000) if min(row.latency_ms.typical or 0 for row in rows) < 0.1 else ("ms", 1)
 
 
 def _margin(row: Row) -> str:
-    latency = row.latency_ms
-    if not (latency.median and latency.low and latency.high):
+    typical, low, high = row.latency_ms.typical, row.latency_ms.low, row.latency_ms.high
+    if not (typical and low and high):
         return "-"
-    share = max(latency.high - latency.median, latency.median - latency.low) / latency.median
+    share = max(high - typical, typical - low) / typical
     return "wide" if share >= 1 else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
 
 
@@ -165,6 +177,8 @@ def _ran_on(row: Row) -> str:
     if applied.precision and (not precisions or applied.precision != "fp32"):
         precisions.append(applied.precision)
     threads = plural(applied.threads, "thread") if applied.threads else "own threads"
+    if not applied.threads and isinstance(row.asked.threads, int):
+        threads = f"{plural(row.asked.threads, 'thread')} asked"
     if not applied.threads_controlled:
         threads = "1 thread only" if applied.threads == 1 else "threads not set"
     return ", ".join(filter(None, [f"{applied.backend}{nodes}", *precisions, threads]))
@@ -187,26 +201,31 @@ def _times(ratio: float) -> str:
     return f"{ratio:.2f}" if 0.1 <= ratio < 10 else figure(ratio)
 
 
-def _write_remarks(page: Page, model: ModelRun, rows: Sequence[Row], timed: Sequence[Row]) -> None:
+def write_remarks(
+    page: Page, rows: Sequence[Row], label: Callable[[Row], str], notes: Sequence[str] = ()
+) -> None:
     # Rows with the same thing to say share it.
     remarks: dict[tuple[str, str], list[str]] = {}
     for row in (row for row in rows if row.status != "ok"):
-        remarks.setdefault((row.status, row.reason or ""), []).append(_label(row))
-    for row in timed:
+        remarks.setdefault((row.status, row.reason or ""), []).append(label(row))
+    for row in (row for row in rows if row.generations):
         said = [("note", note) for note in row.notes]
-        if row.check.verdict == "unchecked":
+        if row.check.verdict == "unchecked" and not row.imported_from:
             said.insert(0, ("unchecked", row.check.reason or ""))
         if row.exported:
             said.append(("exported", row.exported))
         for remark in said:
-            remarks.setdefault(remark, []).append(_label(row))
-    if remarks or model.notes:
+            remarks.setdefault(remark, []).append(label(row))
+    if remarks or notes:
         page.gap()
     width = max(len(kind) for kind, _ in [*remarks, ("note", "")])
     for (kind, text), labels in remarks.items():
         lead = kind.ljust(width) + GAP
+        more = f" and {len(labels) - MOST_ROWS_NAMED} more" if labels[MOST_ROWS_NAMED:] else ""
         page.say(
-            f"{', '.join(labels)}: {text}", lead=lead, lead_style=STATUS_STYLES.get(kind, "dim")
+            f"{', '.join(labels[:MOST_ROWS_NAMED])}{more}: {text}",
+            lead=lead,
+            lead_style=STATUS_STYLES.get(kind, "dim"),
         )
-    for note in model.notes:
+    for note in notes:
         page.say(note, lead="note".ljust(width) + GAP, lead_style="dim")

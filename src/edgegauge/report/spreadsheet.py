@@ -53,6 +53,9 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "ratio_low": _versus("low"),
     "ratio_high": _versus("high"),
     "verdict": _versus("verdict"),
+    "program": lambda row: row.program and row.program.name,
+    "command": lambda row: row.program and row.program.command,
+    "imported_from": lambda row: row.imported_from,
     "notes": lambda row: "; ".join(row.notes),
 }
 

@@ -23,8 +23,9 @@ def write_inspection(page: Page, inspection: Inspection) -> None:
 
     page.say(model.name, "bold")
     files = "".join(f", with {companion.location}" for companion in facts.companions)
-    field("format", f"{facts.format}, {limits.describe_bytes(model.bytes)}{files}")
-    field("sha256", model.sha256)
+    field("format", f"{facts.format}, {limits.describe_bytes(model.bytes or 0)}{files}")
+    field("sha256", model.sha256 or "")
+    field("made for", facts.made_for or "")
     field("arithmetic", ARITHMETICS.get(facts.arithmetic, facts.arithmetic))
     field("size", _size(facts), "untrained: the weights are seeded" if model.untrained else "")
     field(
@@ -70,7 +71,7 @@ def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
     for runtime in dict.fromkeys(row.runtime for row in diagnosis.rows):
         rows = [row for row in diagnosis.rows if row.runtime == runtime]
         page.gap()
-        page.say(f"{runtime} {rows[0].version or ''}", "bold")
+        page.say(f"{runtime} {next((row.version for row in rows if row.version), '')}", "bold")
         _write_supports(page, [(f"  {row.backend or runtime}", row) for row in rows])
     page.gap()
     page.say("converters", "bold")
@@ -86,7 +87,15 @@ def _write_supports(page: Page, named: Sequence[tuple[str, Support]]) -> None:
     width = max(12, *(len(name) for name, _ in named))
     for name, row in named:
         if row.status == "missing":
-            text = "; ".join(filter(None, [row.detail, f"run `{row.remedy}`"]))
+            text = "; ".join(
+                filter(
+                    None,
+                    [
+                        row.detail,
+                        f"{'add' if row.remedy.startswith('-r') else 'run'} `{row.remedy}`",
+                    ],
+                )
+            )
         elif row.status == "ok":
             options = " ".join(f"{key}={'|'.join(values)}" for key, values in row.options.items())
             text = f"{row.detail}. Options: {options}" if options else row.detail

@@ -2,11 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from edgegauge.stats.intervals import ALPHA, trimmed_interval
-from edgegauge.stats.latency import Turns, turn_logs
+from edgegauge.stats.latency import Turns, steady, turn_logs
 
 # Identical processes differ by about this much for life, so less is never called a difference.
 SMALLEST_DIFFERENCE = math.log(1.01)
@@ -23,6 +23,9 @@ class Samples(NamedTuple):
     generations: Mapping[int, Turns]
     # Whether it ran on one core, where every call of a turn does exactly the same work.
     pinned: bool = False
+    # A program runs by itself, and may print nothing but the mean of its calls.
+    took_turns: bool = True
+    means_only: bool = False
 
 
 class Ratio(NamedTuple):
@@ -40,7 +43,13 @@ def generation_logs(samples: Samples, baseline: Samples) -> list[float]:
     """
     logs = []
     for index, ours in samples.generations.items():
-        if theirs := baseline.generations.get(index):
+        theirs = baseline.generations.get(index)
+        if theirs and not (samples.took_turns and baseline.took_turns):
+            centre: Callable[[list[int]], float] = (
+                statistics.fmean if samples.means_only or baseline.means_only else statistics.median
+            )
+            logs.append(math.log(centre(steady(ours)) / centre(steady(theirs))))
+        elif theirs:
             # On one core, calls differ only by interference, which only ever adds time. The least
             # of several is then the sharper figure, and a fair one if both sides have as many.
             by_least = samples.pinned and baseline.pinned and len(ours[0]) == len(theirs[0])

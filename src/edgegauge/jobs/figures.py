@@ -1,0 +1,76 @@
+"""From raw generations to the figures of a row, and from rows to their comparison."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from edgegauge.record.schema import Generation, Latency, Row, Summary, Versus
+from edgegauge.stats import ratio
+from edgegauge.stats.latency import steady, summarize
+
+NS_PER_MS = 1e6
+
+
+def summarize_row(row: Row, generations: list[Generation]) -> None:
+    row.generations = generations
+    row.load_ms = _median_ms(generation.load_ns for generation in generations)
+    row.prepare_ms = _median_ms(generation.prepare_ns for generation in generations)
+    row.first_ms = _median_ms(generation.first_ns for generation in generations)
+    if summaries := [generation.summary for generation in generations if generation.summary]:
+        row.latency_ms = _from_summaries(summaries)
+    elif all(generation.turns_ns for generation in generations):
+        figures = summarize([generation.turns_ns for generation in generations])
+        row.latency_ms = Latency(**{k: v and v / NS_PER_MS for k, v in figures._asdict().items()})
+        row.latency_ms.count = sum(len(steady(generation.turns_ns)) for generation in generations)
+        if copies := _median_ms(
+            time for generation in generations for time in generation.copies_ns
+        ):
+            row.with_copies_ms = figures.median / NS_PER_MS + copies
+
+
+def compare_rows(rows: Sequence[Row]) -> Row | None:
+    """Fills in `versus` for the rows of one model, and returns their baseline."""
+    timed = [row for row in rows if row.generations]
+    if not timed:
+        return None
+    samples = list(map(_samples, timed))
+    by_data = not any(row.named for row in rows)
+    chosen = ratio.fastest(samples) if by_data else 0
+    comparisons = ratio.count_comparisons(len(timed), baseline_chosen_by_data=by_data)
+    for row, ours in zip(timed, samples, strict=True):
+        if row is not timed[chosen] and (
+            found := ratio.compare(ours, samples[chosen], comparisons)
+        ):
+            row.versus = Versus(baseline=timed[chosen].id, **found._asdict())
+    return timed[chosen]
+
+
+def _samples(row: Row) -> ratio.Samples:
+    return ratio.Samples(
+        {g.index: [[g.summary.mean_ns]] if g.summary else g.turns_ns for g in row.generations},
+        pinned=len(row.generations[0].cores) == 1,
+        took_turns=row.program is None,
+        means_only=any(generation.summary for generation in row.generations),
+    )
+
+
+def _from_summaries(summaries: Sequence[Summary]) -> Latency:
+    counts = [summary.calls or 0 for summary in summaries]
+    means = [summary.mean_ns for summary in summaries]
+    medians = [summary.median_ns for summary in summaries if summary.median_ns]
+    latency = Latency(
+        mean=statistics.fmean(means, counts if all(counts) else None) / NS_PER_MS,
+        median=_median_ms(medians),
+        min=min((s.min_ns / NS_PER_MS for s in summaries if s.min_ns is not None), default=None),
+        max=max((s.max_ns / NS_PER_MS for s in summaries if s.max_ns is not None), default=None),
+        count=sum(counts) or None,
+    )
+    spread = summarize([[[centre]] for centre in medians or means])
+    if spread.low and spread.high and latency.typical:
+        latency.low = min(spread.low / NS_PER_MS, latency.typical)
+        latency.high = max(spread.high / NS_PER_MS, latency.typical)
+    return latency
+
+
+def _median_ms(times: Iterable[int | None]) -> float | None:
+    known = [time for time in times if time is not None]
+    return statistics.median(known) / NS_PER_MS if known else None

@@ -1,0 +1,83 @@
+"""What the controller can ask of any kind of worker."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgegauge.envs.cache import key_of
+from edgegauge.measure.setup import Setup
+from edgegauge.record.schema import Applied, ProgramUse
+from edgegauge.targets.link import Link
+from edgegauge.targets.target import Target
+from edgegauge.worker.tensors import Sample
+
+# Loading compiles, so it gets several timeouts, and no less than this.
+TIMEOUTS_IN_LOAD, LEAST_LOAD_SECONDS = 5, 10.0
+SLOW_ADVICE = "; if it is only slow, raise --timeout"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    # None where a program does not print it.
+    load_ns: int | None
+    prepare_ns: int | None
+    first_ns: int | None
+    # A first idea of how long a call takes.
+    call_ns: int
+    applied: Applied
+    notes: Sequence[str] = ()
+    program: ProgramUse | None = None
+
+
+class Worker(ABC):
+    """Every method raises CandidateError if the worker refuses, fails or is lost."""
+
+    version: str | None = None
+    # The peak through load and the first call, over the idle worker's; and the whole of it.
+    memory_bytes: int | None = None
+    resident_bytes: int = 0
+    # After `load`: why its outputs cannot be checked, if they cannot.
+    why_no_outputs: str | None = None
+
+    def __init__(self, link: Link, timeout: float) -> None:
+        self._link, self._timeout = link, timeout
+        self._load_seconds = max(TIMEOUTS_IN_LOAD * timeout, LEAST_LOAD_SECONDS)
+
+    @abstractmethod
+    def set_samples(self, samples: Sequence[Sample]) -> None:
+        """In the loaded file's own names, types and layouts."""
+
+    @abstractmethod
+    def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
+        """Also makes the first call, on the first sample. With no `cores` it may use them all."""
+
+    @abstractmethod
+    def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample: ...
+
+    @abstractmethod
+    def last_outputs(self) -> Sample | None:
+        """Of the last timed call, where those can be had."""
+
+    def deadline(self, expected_seconds: float) -> float:
+        """For several calls at once: room for one of them to take the whole timeout."""
+        return self._timeout + 5 * expected_seconds
+
+
+def pushed_options(setup: Setup, target: Target) -> dict[str, str]:
+    """With each file's path on the target in place of that on the host."""
+    files = {option.name for option in setup.runtime.declared.options if option.kind == "file"}
+    return {k: target.push(Path(v)) if k in files else v for k, v in setup.options.items()}
+
+
+def cache_folder(setup: Setup, target: Target, version: str | None) -> str:
+    """Shared by all the workers of one candidate, for compiled kernels and tuning files."""
+    shapes = [binding.shape for binding in setup.artifact.bindings]
+    who = (
+        setup.runtime.name,
+        version,
+        setup.backend.name,
+        setup.threads,
+        sorted(setup.options.items()),
+    )
+    return target.scratch_folder(key_of(who, setup.artifact.model.sha256, shapes))

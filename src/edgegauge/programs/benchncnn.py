@@ -1,0 +1,110 @@
+"""ncnn's benchncnn."""
+
+import re
+
+from edgegauge.programs.program import (
+    NO_TIME,
+    NUMBER,
+    Call,
+    Invocation,
+    Program,
+    Result,
+    UnfitError,
+    find,
+    find_count,
+)
+from edgegauge.worker.adapter import Option
+from edgegauge.worker.runtimes import ncnn
+
+POWER_MODES = {"all": 0, "little": 1, "big": 2}
+TIMES = re.compile(rf"^ *(\S.*?)  min = +({NUMBER})  max = +({NUMBER})  avg = +({NUMBER})$")
+DEVICE = re.compile(r"^\[(\d+) (.+?)\]  queueC=")
+PROBLEM = re.compile(
+    r"failed|not exists|not ready|shape empty|tensors while model|too old|not support|error", re.I
+)
+ZERO_WEIGHTS = "benchncnn runs all-zero weights, with fp16 on wherever the device has it"
+
+
+class Benchncnn(Program):
+    name = "benchncnn"
+    runtime = ncnn.RUNTIME._replace(
+        options=(
+            Option("power_mode", "the cores it binds to", tuple(POWER_MODES), "all", ("cpu",)),
+            Option("device", "the Vulkan device's number", default="0", backends=("vulkan",)),
+        )
+    )
+    signature = re.compile(
+        rf"^loop_count = \d|^input tensor shape empty|  min = +{NUMBER}  max = +{NUMBER}  avg = ",
+        re.MULTILINE,
+    )
+    has_help = False
+    ignores_weights = True
+    limits = "prints only the mean, least and greatest time, and takes no inputs"
+
+    def invocation(self, call: Call) -> Invocation:
+        if any(tensor.batch_axis is not None for tensor in call.facts.inputs):
+            raise UnfitError("benchncnn runs no batches")
+        shapes = ",".join(f"[{','.join(map(str, v.shape[::-1]))}]" for v in call.inputs.values())
+        power_mode = POWER_MODES[call.options.get("power_mode", "all")]
+        if call.threads is None and call.backend == "cpu":
+            raise UnfitError("benchncnn has to be told its threads; give a number in place of auto")
+        no_cooling = 0
+        settings = [
+            call.calls,
+            call.threads or 1,
+            power_mode,
+            call.options.get("device", -1),
+            no_cooling,
+        ]
+        return Invocation([*map(str, settings), f"param={call.model}", f"shape={shapes}"])
+
+    def parse(self, text: str) -> list[Result]:
+        results: list[Result] = []
+        # Device lines come before the settings of the run that they belong to.
+        announced: dict[int, str] = {}
+        devices: dict[int, str] = {}
+        settings, problem = "", None
+        for line in text.splitlines():
+            if device := DEVICE.match(line):
+                announced[int(device[1])] = device[2]
+            elif line.startswith("loop_count = "):
+                settings, devices, announced = line, announced, {}
+            elif re.match(r"(num_threads|gpu_device) = ", line):
+                settings += "\n" + line
+            elif times := TIMES.match(line):
+                results.append(_result(times, settings, devices, problem))
+                problem = None
+            elif PROBLEM.search(line):
+                problem = problem or line
+        if problem or not results:
+            results.append(Result().refuse("failed", problem or NO_TIME))
+        return results
+
+
+def _result(
+    times: re.Match[str], settings: str, devices: dict[int, str], problem: str | None
+) -> Result:
+    gpu = find(r"gpu_device = (-?\d{1,9})", settings)
+    backend = None if gpu is None else "cpu" if int(gpu) < 0 else "vulkan"
+    result = Result(
+        model=times[1],
+        backend_asked=backend,
+        threads_asked=find_count("num_threads =", settings),
+        resolution=0.01,
+    )
+    # It goes on to print times of 0.00, and exits with 0.
+    if problem:
+        return result.refuse("unsupported" if "not exists" in problem else "failed", problem)
+    if backend == "vulkan":
+        if (device := devices.get(int(gpu or 0))) is None:
+            return result.refuse(
+                "fallback", "it lists no Vulkan device, so the model ran on the CPU"
+            )
+        result.device = device
+    result.backend, result.count, result.notes = (
+        backend,
+        find_count("loop_count =", settings),
+        [ZERO_WEIGHTS],
+    )
+    result.min, result.max, result.mean = map(float, times.groups()[1:])
+    return result

@@ -1,0 +1,145 @@
+"""Arm NN's ExecuteNetwork, with its TFLite parser or its delegate."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgegauge.model.facts import Tensor
+from edgegauge.programs.program import (
+    NO_TIME,
+    NUMBER,
+    Call,
+    Invocation,
+    Program,
+    Result,
+    UnfitError,
+    as_text,
+    find,
+    find_number,
+    require_stored_shapes,
+    split_before,
+)
+from edgegauge.worker.adapter import SWITCH, Option
+from edgegauge.worker.runtimes import armnn
+from edgegauge.worker.tensors import Array, Sample
+
+EXECUTORS = ("parser", "delegate", "opaquedelegate")
+SOURCE_POSITION = re.compile(r" +at function .*")
+
+
+class ExecuteNetwork(Program):
+    name = "ExecuteNetwork"
+    runtime = armnn.RUNTIME._replace(
+        options=(
+            *armnn.RUNTIME.options,
+            Option("executor", "how the model gets into Arm NN", EXECUTORS, "parser", probed=True),
+            Option("cache", "keep the compiled network in a file", SWITCH, "off", ("GpuAcc",)),
+        )
+    )
+    signature = re.compile(
+        r"Info: ArmNN v|^Fatal: |^Warning: No input files provided|Executes a neural network model",
+        re.MULTILINE,
+    )
+    limits = "does not say which backend ran, how many threads it used, or its memory"
+
+    def input_files(self, sample: Sample) -> dict[str, bytes]:
+        return {f"{index}.txt": as_text(values) for index, values in enumerate(sample.values())}
+
+    def invocation(self, call: Call) -> Invocation:
+        require_stored_shapes(self, call)
+        options, first = call.options, call.backend.partition("+")[0]
+        inputs = ",".join(f"{call.input_folder}/{index}.txt" for index in range(len(call.inputs)))
+        # It has no warm-up: the first iterations serve as one.
+        iterations = 1 if call.checking else 1 + call.warmup + call.calls
+        arguments = ["-m", call.model, "-c", call.backend.replace("+", ","), "-d", inputs]
+        arguments += ["--iterations", str(iterations), "-T", options["executor"]]
+        # Printing would be timed, and not printing also stops it from writing.
+        outputs = [f"{call.output_prefix}_{n}.txt" for n in range(len(call.facts.outputs))]
+        arguments += ["-w", ",".join(outputs)] if call.checking else ["--do-not-print-output"]
+        if first == "CpuAcc" and call.threads:
+            if call.threads > armnn.MOST_THREADS:
+                raise UnfitError(
+                    f"ExecuteNetwork silently ignores more than {armnn.MOST_THREADS} threads"
+                )
+            arguments += ["--number-of-threads", str(call.threads)]
+        arguments += ["--fp16-turbo-mode"] * (options["precision"] == "fp16")
+        arguments += ["--enable-fast-math"] * (options["fast_math"] == "on")
+        arguments += ["-b", options["backends"]] if "backends" in options else []
+        if options.get("tuning", "none") != "none":
+            # The runs that check outputs search and write the file; the timed ones only read it.
+            level = armnn.TUNING_LEVELS[options["tuning"]] if call.checking else 0
+            path = options.get("tuning_file", f"{call.cache_folder}/tuning")
+            arguments += ["--tuning-level", str(level), "--tuning-path", path]
+        files = []
+        if options.get("cache") == "on":
+            files = [f"{call.cache_folder}/network"]
+            arguments += ["--cached-network-filepath", *files] + [
+                "--save-cached-network"
+            ] * call.checking
+        return Invocation(
+            arguments, output_files=outputs if call.checking else [], touched_files=files
+        )
+
+    def read_outputs(self, contents: Sequence[bytes], tensors: Sequence[Tensor]) -> list[Array]:
+        """Each file is `name, Type : v v v`."""
+        texts = [data.rpartition(b" : ")[2].split() for data in contents]
+        return [
+            np.array(text, np.float64).astype(t.dtype)
+            for text, t in zip(texts, tensors, strict=True)
+        ]
+
+    def parse(self, text: str) -> list[Result]:
+        return [_parse_run(run) for run in split_before("Info: ArmNN v", text)]
+
+
+def _parse_run(text: str) -> Result:
+    interface = find(r"ArmNN v(\S+)", text)
+    result = Result(
+        version=interface and armnn.RELEASES.get(interface, f"interface {interface}"),
+        resolution=0.01,
+    )
+    # It exits with 0 after some of these.
+    if problem := find(r"^(?:ERROR: )?(?:Error|Fatal): (.+)", text):
+        lacks = re.search("not supported|None of the|Not built", text)
+        # Where the last line is only an echo of an earlier one.
+        cause = find(r"(Layer of type \w+ is not supported on any .*|Given file path .*)", text)
+        if "Couldn't find any of the following OpenCL" in text and problem.startswith("cl"):
+            cause = f"{problem} failed: there is no OpenCL library"
+        refused = result.refuse(
+            "unsupported" if lacks else "failed", cause or SOURCE_POSITION.sub("", problem)
+        )
+        refused.backend_missing = "None of the preferred backends" in problem
+        return refused
+    if "Byte level root mean square error" in text:
+        # A second executor follows, which -A builds from the first one's options.
+        text = split_before("Info: Optimization time", text)[0]
+        result.notes.append("its comparison (-A, -B) set Arm NN against itself, and proves nothing")
+    times = [float(time) for time in re.findall(rf"(?<!- )Inference time: ({NUMBER}) ms", text)]
+    if not times:
+        return result.refuse("failed", NO_TIME)
+    result.first, result.times = times[0], times[1:]
+    if not result.times:
+        result.notes.append(
+            "it made one call, which found everything cold; there is no steady figure"
+        )
+    # "Initialization time" is the runtime's start, and not the model's load.
+    result.load = find_number("(?:Network parsing|Parse nodes to ArmNN) time:", text)
+    stages = re.findall(
+        rf"(?:Optimization|Network loading|(?:Optimize|Load) ArmnnSubgraph) time: ({NUMBER})", text
+    )
+    result.prepare = round(sum(map(float, stages)), 2) if stages else None
+    if "does not have FP16 support" in text:
+        result.precision = "fp32"
+    if moved := re.findall(
+        r"Layer of type (\w+) is not supported on requested backend (\w+)", text
+    ):
+        result.backend_asked = moved[0][1]
+        result.moved_layers = sum(backend == moved[0][1] for _, backend in moved)
+        kinds = ", ".join(sorted({kind for kind, _ in moved}))
+        result.notes.append(
+            f"layers of type {kinds} fell back from {moved[0][1]} to the next backend"
+        )
+    if '"ArmNN": {' in text:
+        result.notes.append("profiling was on, so the times include its cost")
+    return result

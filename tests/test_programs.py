@@ -1,0 +1,177 @@
+"""Program workers, against stand-ins. docs/runtimes.md says which ran against the real program."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import cli, need_runtime, need_tool, only_row, quick
+
+import edgegauge
+
+STAND_INS = {
+    "armnn:CpuRef": "execute_network",
+    "paddle-lite": "benchmark_bin",
+    "onert": "onert_run",
+    "litert": "benchmark_model",
+    "ncnn": "benchncnn",
+    "mnn": "benchmark_out",
+}
+WITH_OUTPUTS = list(STAND_INS)[:4]
+
+
+@pytest.fixture
+def program(tmp_path, net, monkeypatch):
+    monkeypatch.setenv("STAND_IN_MODEL", str(net))
+
+    def make(name, script=None):
+        path = tmp_path / f"my {name}"
+        command = shlex.join([sys.executable, str(Path(__file__).with_name("stand_in.py")), name])
+        path.write_text(f"#!/bin/sh\n{script or f'exec {command} ' + chr(34) + '$@' + chr(34)}\n")
+        path.chmod(0o755)
+        return f"program={path}"
+
+    return make
+
+
+def need_converters(candidate):
+    need_tool(*{"paddle-lite": ["paddle-lite"], "ncnn": ["pnnx"]}.get(candidate, []))
+    need_runtime(*["mnn"] * (candidate == "mnn"))
+
+
+@pytest.mark.parametrize("candidate", STAND_INS)
+def test_a_program_gives_a_row_with_what_it_can_tell(candidate, program, net):
+    need_converters(candidate)
+    ours, row = quick(
+        net, ["litert", f"{candidate},{program(STAND_INS[candidate])}"], runs=3, warmup=2
+    ).rows
+    assert row.status == "ok", row.reason
+    assert row.check.verdict == ("ok" if candidate in WITH_OUTPUTS else "unchecked")
+    prints_each_call = candidate in ("armnn:CpuRef", "onert")
+    assert (row.latency_ms.mean, row.latency_ms.count) == (4, 3)
+    assert row.latency_ms.median == (4 if prints_each_call else None)
+    assert row.with_copies_ms is None and row.load_ms != 7, "start-up is not the model's load"
+    assert row.versus.baseline == ours.id and row.versus.ratio > 1
+    assert row.version and len(row.program.sha256) == 64 and row.notes
+    assert "4" in subprocess.check_output(row.program.command, shell=True, text=True)
+
+
+@pytest.mark.parametrize("candidate", WITH_OUTPUTS)
+def test_a_programs_wrong_outputs_are_caught(candidate, program, net, monkeypatch):
+    need_converters(candidate)
+    monkeypatch.setenv("STAND_IN_FAULT", "garbage")
+    row = only_row(net, f"{candidate},{program(STAND_INS[candidate])}")
+    assert (row.status, row.latency_ms.mean) == ("wrong", None)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "name"),
+    [
+        ("armnn:GpuAcc+CpuRef", "execute_network"),
+        ("onert:acl_cl+cpu", "onert_run"),
+        ("litert:nnapi", "benchmark_model"),
+        ("ncnn:vulkan", "benchncnn"),
+        ("mnn:opencl", "benchmark_out"),
+    ],
+)
+def test_a_gpu_heading_over_a_cpu_run_is_fallback(candidate, name, program, net):
+    need_converters(candidate.partition(":")[0])
+    row = only_row(net, f"{candidate},{program(name)}")
+    assert (row.status, row.latency_ms.mean) == ("fallback", None)
+
+
+def test_partial_delegation_is_read_from_the_log(program, net):
+    row = only_row(net, f"litert:gpu,{program('benchmark_model')}")
+    assert (row.applied.backend, row.applied.delegated_nodes, row.applied.total_nodes) == (
+        "gpu",
+        2,
+        3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("kill -SEGV $$", "SIGSEGV"),
+        ("echo 'error while loading shared libraries: libc++.so'; exit 127", "libc++.so"),
+        ("echo 'Inference timings in us: Init: 1, Inference (avg): 5'", "wrote no usable outputs"),
+        ("echo 'Inference timings in us: Init: 1, Inference (avg): 5'; exit 3", "status 3"),
+        ('[ "$1" = --help ] || exec sleep 99', "--timeout"),
+        ("exec yes", "flooded"),
+    ],
+)
+def test_a_failing_program_costs_one_row(script, cause, program, net):
+    broken, fine = quick(net, [f"litert,{program('broken', script)}", "litert"], timeout=1).rows
+    assert (broken.status, fine.status) == ("failed", "ok") and cause in broken.reason
+
+
+def test_bad_program_options_are_refused(net):
+    with pytest.raises(edgegauge.InputError, match="chmod"):
+        quick(net, f"litert,program={net}")
+    with pytest.raises(edgegauge.InputError, match="no benchmark program is known for openvino"):
+        quick(net, "openvino,program=/bin/true")
+    assert "program=PATH/mace_run" in only_row(net, "mace").reason
+
+
+def test_doctor_probes_a_programs_backends_and_delegate(program, monkeypatch):
+    from edgegauge.sources.specimens import specimens
+
+    monkeypatch.setenv("STAND_IN_MODEL", str(specimens()["tflite"]))
+    found = json.loads(
+        cli("doctor", "-r", f"armnn,{program('execute_network')}", "--json=-").stdout
+    )
+    assert {row["backend"]: row["status"] for row in found["rows"]} == {
+        "CpuAcc": "unusable",
+        "CpuRef": "ok",
+        "GpuAcc": "unusable",
+        "executor=delegate": "unusable",
+        "executor=opaquedelegate": "unusable",
+    }
+
+
+@pytest.fixture
+def mace(program, corpus, test_data, monkeypatch):
+    monkeypatch.setenv("STAND_IN_MODEL", str(corpus / "tflite/pretrainedResnet.tflite"))
+    monkeypatch.setenv("STAND_IN_TRANSCRIPTS", str(test_data / "transcripts"))
+    return program("mace_run")
+
+
+def test_a_mace_model_goes_through_mace_run(mace, corpus):
+    model, source = corpus / "mace/resnet8_mace.pb", corpus / "tflite/pretrainedResnet.tflite"
+    row, gpu = quick(model, [f"mace,{mace}", f"mace:gpu,{mace}"], reference=source).rows
+    assert (row.status, row.check.verdict, row.version) == ("ok", "ok", "0fc55a5")
+    assert (row.load_ms, row.first_ms, row.latency_ms.mean) == (1.233, 26.942, 48.277)
+    assert gpu.status == "unsupported" and "made for cpu" in gpu.reason
+
+
+def test_mace_names_and_shapes_come_from_a_deployment_file(mace, corpus, tmp_path):
+    for suffix in (".pb", ".data"):
+        shutil.copyfile(corpus / f"mace/resnet8_mace{suffix}", tmp_path / f"net{suffix}")
+    deployment = tmp_path / "deploy.yml"
+    graph = "input_tensors: [input_1], input_shapes: ['1,32,32,3'], output_tensors: Identity"
+    deployment.write_text(f"models: {{net: {{subgraphs: [{{{graph}, output_shapes: '1,10'}}]}}}}")
+    assert only_row(deployment, f"mace,{mace}").status == "ok"
+    deployment.write_text(deployment.read_text().replace("1,10", "1,11"))
+    assert edgegauge.inspect(deployment).facts.outputs[0].shape == (1, 11)
+    assert only_row(deployment, f"mace,{mace},output_shapes=1x10").status == "ok"
+    with pytest.raises(edgegauge.InputError, match=r"mobilenet_v1\.pb"):
+        quick(corpus / "mace/mobilenet-v1.yml")
+
+
+@pytest.mark.parametrize(
+    ("transcript", "status", "cause"),
+    [
+        ("2024-fail-wrong-input-name", 134, "Can not find flow's input"),
+        ("2024-fail-shape-count", 0, "do not match"),
+    ],
+)
+def test_mace_runs_real_errors_reach_the_row(
+    transcript, status, cause, mace, corpus, test_data, monkeypatch
+):
+    monkeypatch.setenv("STAND_IN_REPLAY", str(test_data / f"transcripts/mace_run/{transcript}.txt"))
+    monkeypatch.setenv("STAND_IN_STATUS", str(status))
+    row = only_row(corpus / "mace/resnet8_mace.pb", f"mace,{mace}")
+    assert row.status == "failed" and cause in row.reason
