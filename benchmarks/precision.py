@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests" / "plugin"))
 
 SECONDS = 3
 PLANTED = 0.03
-RECORDED_PAIRS, RECORDED_TURNS, RECORDED_CALLS = 24, 10, 4
+RECORDED_PAIRS, RECORDED_TURNS, RECORDED_CALLS = 24, 12, 5
 # As the makers' tools do it: one process, a warm-up, and the mean of a fixed time.
 ALONE = """
 import sys, time

@@ -232,7 +232,7 @@ def test_the_command_marks_and_saves_the_record(tmp_path):
 LINES = [
     *TFLITE_RUN.format(delegation=DELEGATED).splitlines(),
     "count=1", "Info: ArmNN v1", "Inference time: 0.00 ms", "Inference time: 1e999 ms",
-    "Fatal: x", "time 1 2 3", "time 1 2 3 -1", "model name: m", "Run without statistics", "| 1 | 2 |",
+    "Fatal: x", "time 1 2 3", "time 1 2 3 -1", "model name: m", "Run without statistics", "| 1 |",
     "======= Perf Info =======", "avg = 1", "min = -3", "m min = 2 max = 1 average = 1",
     "EXECUTE takes 1 ms", "... run 1 takes 0 ms", "- GEOMEAN : 1 ms", "loop_count = x",
     "gpu_device = 3", "m  min = 1  max = 1  avg = 1", "Forward type: **", "[0 GPU]  queueC=",

@@ -14,6 +14,7 @@ SMALLEST_DIFFERENCE = math.log(1.01)
 SAME_WITHIN = math.log(1.02)
 # Two generations and many comparisons give an interval of any width; past this it says nothing.
 WIDEST = math.log(1e6)
+QUICKEST_SHARE = 1 / 3
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
 
@@ -36,26 +37,40 @@ class Ratio(NamedTuple):
 
 
 def generation_logs(samples: Samples, baseline: Samples) -> list[float]:
-    """One value a generation: the median log ratio of turns from the same round.
-
-    Whatever slows the machine for longer than a round cancels in the pair, and the median
-    discards the rounds where it struck one side only.
-    """
+    """One log ratio for each generation that both took part in."""
     logs = []
     for index, ours in samples.generations.items():
         theirs = baseline.generations.get(index)
-        if theirs and not (samples.took_turns and baseline.took_turns):
-            centre: Callable[[list[int]], float] = (
-                statistics.fmean if samples.means_only or baseline.means_only else statistics.median
-            )
-            logs.append(math.log(centre(steady(ours)) / centre(steady(theirs))))
-        elif theirs:
-            # On one core, calls differ only by interference, which only ever adds time. The least
-            # of several is then the sharper figure, and a fair one if both sides have as many.
-            by_least = samples.pinned and baseline.pinned and len(ours[0]) == len(theirs[0])
-            pairs = zip(turn_logs(ours, by_least), turn_logs(theirs, by_least), strict=True)
-            logs.append(statistics.median(first - second for first, second in pairs))
+        if not theirs:
+            continue
+        if not (samples.took_turns and baseline.took_turns):
+            logs.append(_by_process(ours, theirs, samples.means_only or baseline.means_only))
+        elif samples.pinned and baseline.pinned and len(ours[0]) == len(theirs[0]):
+            logs.append(_by_rank(ours, theirs))
+        else:
+            logs.append(_by_round(ours, theirs))
     return logs
+
+
+def _by_round(ours: Turns, theirs: Turns) -> float:
+    """Whatever slows the machine for longer than a round cancels in the pair, and the median
+    discards the rounds where it struck one side only."""
+    pairs = zip(turn_logs(ours), turn_logs(theirs), strict=True)
+    return statistics.median(first - second for first, second in pairs)
+
+
+def _by_rank(ours: Turns, theirs: Turns) -> float:
+    """On one core, calls differ only by interference, which only adds time and comes and goes
+    faster than a round. So the least disturbed turns of each side are paired with the other's.
+    That is fair because both had as many chances, over the same stretch of time."""
+    ranked = (sorted(turn_logs(turns, by_least=True)) for turns in (ours, theirs))
+    ratios = [first - second for first, second in zip(*ranked, strict=True)]
+    return statistics.median(ratios[: math.ceil(QUICKEST_SHARE * len(ratios))])
+
+
+def _by_process(ours: Turns, theirs: Turns, by_mean: bool) -> float:
+    centre: Callable[[list[int]], float] = statistics.fmean if by_mean else statistics.median
+    return math.log(centre(steady(ours)) / centre(steady(theirs)))
 
 
 def compare(samples: Samples, baseline: Samples, comparisons: int = 1) -> Ratio | None:

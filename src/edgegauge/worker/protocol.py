@@ -1,4 +1,4 @@
-"""Length-prefixed frames on stdio. docs/protocol.md is the specification.
+"""Length-prefixed frames on stdio. docs/architecture.md is the specification.
 
 A frame is a fixed prefix, a header of `key=value` lines and a raw body, so that a few lines of C
 can parse it.
