@@ -64,7 +64,7 @@ def _by_rank(ours: Turns, theirs: Turns) -> float:
     faster than a round. So the least disturbed turns of each side are paired with the other's.
     That is fair because both had as many chances, over the same stretch of time."""
     ranked = (sorted(turn_logs(turns, by_least=True)) for turns in (ours, theirs))
-    ratios = [first - second for first, second in zip(*ranked, strict=True)]
+    ratios: list[float] = [first - second for first, second in zip(*ranked, strict=True)]
     return statistics.median(ratios[: math.ceil(QUICKEST_SHARE * len(ratios))])
 
 
