@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import edgegauge
 from edgegauge.measure import crew
-from edgegauge.measure.scheduler import Contender
+from edgegauge.measure.contender import Contender
 from edgegauge.stats.intervals import mean_interval
 
 BARE_SECONDS = 0.03

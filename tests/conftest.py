@@ -1,8 +1,14 @@
 import os
+import subprocess
+import tempfile
 from pathlib import Path
 
 import models
 import pytest
+from rigs.board import Board
+from rigs.phone import Phone
+from rigs.rig import wait_for
+from support import need_program, need_test_tool
 
 TESTS = Path(__file__).parent
 
@@ -52,3 +58,49 @@ def net(tmp_path_factory):
 @pytest.fixture(scope="session")
 def onnx_net(tmp_path_factory):
     return models.classifier_onnx(tmp_path_factory.mktemp("models") / "net.onnx")
+
+
+def _started(make):
+    isolate = [need_program("unshare"), "--user", "--map-root-user", "--net", "true"]
+    if subprocess.run(isolate, capture_output=True).returncode:
+        pytest.skip("this user may not create namespaces")
+    # A socket's path must be short, and pytest's own folders are not.
+    rig = make(Path(tempfile.mkdtemp(prefix="rig")))
+    yield rig
+    rig.stop()
+
+
+@pytest.fixture(scope="session")
+def _phone():
+    tree = need_test_tool("phone")
+    yield from _started(lambda folder: Phone(folder, tree))
+
+
+@pytest.fixture(scope="session")
+def _board():
+    need_program("ssh")
+    tools = need_test_tool("sshd").parent
+    yield from _started(lambda folder: Board(folder, tools))
+
+
+def _attached(rig, monkeypatch):
+    monkeypatch.setenv("PATH", str(rig.bin), prepend=os.pathsep)
+    rig.reset_hardware()
+    assert wait_for(rig.connect)
+    return rig
+
+
+@pytest.fixture
+def phone(_phone, monkeypatch):
+    return _attached(_phone, monkeypatch)
+
+
+@pytest.fixture
+def board(_board, monkeypatch):
+    return _attached(_board, monkeypatch)
+
+
+@pytest.fixture(params=["phone", "board"])
+def device(request):
+    """The phone has the native supervisor and worker, and the board the Python ones."""
+    return request.getfixturevalue(request.param)

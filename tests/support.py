@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +69,8 @@ def need_program(name):
 def need_vulkan():
     if not os.environ.get("VK_ICD_FILENAMES"):
         pytest.skip("set VK_ICD_FILENAMES to a Vulkan driver, such as lavapipe from Mesa 25")
+
+
+def need_test_tool(name):
+    path = Path(os.environ.get("EDGEGAUGE_TEST_TOOLS", "/nonexistent"), name)
+    return path if path.exists() else pytest.skip(f"needs {name}, which .ci/run sets up")

@@ -1,7 +1,6 @@
 """What is particular to Arm NN, Paddle-Lite and onert, and runtimes under another interpreter."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -9,16 +8,13 @@ from pathlib import Path
 
 import models
 import pytest
-from support import cli, need_runtime, only_row, quick, verdicts
+from support import cli, need_runtime, need_test_tool, only_row, quick, verdicts
 
 import edgegauge
 
 
 def armnn_python(architecture):
-    python = Path(os.environ.get("EDGEGAUGE_TEST_ARMNN", "/nonexistent"), architecture, "python")
-    if not python.exists():
-        pytest.skip(f"run .ci/unpack-armnn {architecture} $EDGEGAUGE_TEST_ARMNN/{architecture}")
-    return python
+    return need_test_tool(f"armnn/{architecture}/python")
 
 
 def test_two_versions_of_one_runtime_in_one_run(net):

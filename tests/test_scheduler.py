@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from edgegauge.measure.contender import Contender
 from edgegauge.measure.crew import Played
 from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.scheduler import Contender, Plan, Scheduler
+from edgegauge.measure.scheduler import Plan, Scheduler
 from edgegauge.stats.latency import steady
 from edgegauge.worker.adapter import Backend
 
@@ -26,7 +27,7 @@ class FakeWorker:
         self.crew.resident.add(self)
         self.crew.most_resident = max(self.crew.most_resident, len(self.crew.resident))
         return SimpleNamespace(
-            load_ns=1, prepare_ns=1, first_ns=1, call_ns=self.time_calls(0, 1, 0)[0]
+            cores=cores, load_ns=1, prepare_ns=1, first_ns=1, call_ns=self.time_calls(0, 1, 0)[0]
         )
 
     def time_calls(self, sample, calls, call_seconds):
@@ -64,6 +65,7 @@ def contender(name, cost=lambda call: 0.0005, device="cpu", recheck=lambda worke
         runtime=SimpleNamespace(is_resident=True),
         backend=backend,
         cost=cost,
+        cores=(),
         uses_one_core=device == "cpu",
     )
     return Contender(setup, [{}, {}, {}], recheck, cost(0))

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from edgegauge.envs.tools import install
-    from edgegauge.errors import EdgegaugeError, InputError
+    from edgegauge.errors import EdgegaugeError, InputError, TargetError
     from edgegauge.jobs.doctor import doctor
     from edgegauge.jobs.import_logs import import_logs
     from edgegauge.jobs.inspect import inspect
+    from edgegauge.jobs.install import clean, install
     from edgegauge.jobs.run import Interrupted, run
     from edgegauge.record.files import load_record, to_json
     from edgegauge.record.schema import Record, Row
@@ -20,6 +20,8 @@ __all__ = [
     "Interrupted",
     "Record",
     "Row",
+    "TargetError",
+    "clean",
     "doctor",
     "import_logs",
     "inspect",
@@ -30,11 +32,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "envs.tools": ("install",),
-    "errors": ("EdgegaugeError", "InputError"),
+    "errors": ("EdgegaugeError", "InputError", "TargetError"),
     "jobs.doctor": ("doctor",),
     "jobs.import_logs": ("import_logs",),
     "jobs.inspect": ("inspect",),
+    "jobs.install": ("clean", "install"),
     "jobs.run": ("Interrupted", "run"),
     "record.files": ("load_record", "to_json"),
     "record.schema": ("Record", "Row"),

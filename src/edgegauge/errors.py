@@ -13,5 +13,9 @@ class TargetError(EdgegaugeError):
     """The target, or the link to it, failed. No single candidate is to blame."""
 
 
+class DeviceFullError(TargetError):
+    """A file did not fit on the target. What is already there can still run."""
+
+
 class InstallError(EdgegaugeError):
     """`edgegauge install` could not make its environment."""

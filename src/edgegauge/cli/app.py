@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import edgegauge
-from edgegauge.cli import doctor, import_logs, inspect, install, run
+from edgegauge.cli import clean, doctor, import_logs, inspect, install, run
 from edgegauge.errors import EdgegaugeError, InputError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (run.run, inspect.inspect, doctor.doctor, install.install):
+for command in (run.run, inspect.inspect, doctor.doctor, install.install, clean.clean):
     app.command()(command)
 app.command("import")(import_logs.import_logs)
 
@@ -45,7 +45,8 @@ def main() -> None:
     # The controller does no linear algebra, and an idle pool of threads would spin for a while.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A job runner's stop is a Ctrl-C: keep what was measured.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         app(prog_name="edgegauge")
     except EdgegaugeError as error:

@@ -8,7 +8,9 @@ import typer
 
 from edgegauge.errors import InputError
 
-Target = Annotated[str, typer.Option(metavar="TARGET", help="Where to run.")]
+Target = Annotated[
+    str, typer.Option(metavar="TARGET", help="local, adb[:SERIAL] or ssh:[USER@]HOST.")
+]
 Json = Annotated[
     str | None,
     typer.Option("--json", metavar="FILE|-", help="Write the record as JSON; - is stdout."),
@@ -29,6 +31,7 @@ Signature = Annotated[
 ]
 
 SIZE = re.compile(r"\s*[0-9]{1,18}\s*")
+DURATION = re.compile(r"(?:({0})h)?(?:({0})m(?:in)?)?(?:({0})s?)?".format(r"[0-9]+(?:\.[0-9]+)?"))
 
 
 def parse_shapes(texts: Sequence[str] | None) -> dict[str, tuple[int, ...]]:
@@ -51,6 +54,17 @@ def parse_dims(texts: Sequence[str] | None) -> dict[str, int]:
             raise InputError(f"--dim {text}: give each dimension once, as NAME=4.")
         dims[name] = int(size)
     return dims
+
+
+def parse_duration(flag: str, text: str | None) -> float | None:
+    """In seconds."""
+    if text is None:
+        return None
+    found = DURATION.fullmatch(text.lower().replace(" ", ""))
+    if not found or not any(found.groups()):
+        raise InputError(f"{flag} {text}: write a duration, as 90, 30s, 10m or 1h30m.")
+    hours, minutes, seconds = (float(part or 0) for part in found.groups())
+    return 3600 * hours + 60 * minutes + seconds
 
 
 def parse_floats(flag: str, text: str | None) -> tuple[float, ...]:

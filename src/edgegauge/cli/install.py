@@ -3,28 +3,49 @@
 from typing import Annotated
 
 import typer
+from typer import Option
 
 import edgegauge
+from edgegauge.cli import flags
 
 
 def install(
     names: Annotated[
-        list[str], typer.Argument(metavar="NAME...", help="pnnx, tf2onnx, onnx2tf or paddle-lite.")
+        list[str],
+        typer.Argument(
+            metavar="NAME...",
+            help="pnnx, tf2onnx, onnx2tf or paddle-lite; with --target, a runtime.",
+        ),
     ],
-    python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The interpreter for its environment.")
+    target: flags.Target = "local",
+    source: Annotated[
+        str | None,
+        Option("--from", metavar="PATH", help="Take the libraries from this folder or archive."),
     ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Install the newest release afresh.")
+    native: Annotated[
+        bool, Option("--native", help="Libraries for the native worker, even if there is Python.")
     ] = False,
+    python: Annotated[
+        str | None, Option(metavar="PATH", help="The interpreter for a converter's environment.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Install it afresh.")] = False,
 ) -> None:
-    """Download a converter or runtime into an environment of its own."""
+    """Download a converter, or a runtime for this machine or a device."""
     from edgegauge.cli.output import progress_line
     from edgegauge.envs.tools import find_tool
 
-    for tool in [find_tool(name) for name in names]:
+    if target == "local" and not native and source is None:
+        # A mistyped last name must not come to light after the others have been downloaded.
+        names = [find_tool(name).name for name in names]
+    for name in names:
         with progress_line() as progress:
-            if force or not tool.version():
-                progress(f"installing {tool.name} ({tool.description})", None)
-            version = edgegauge.install(tool.name, python=python, force=force)
-        print(f"{tool.name} {version} is installed")
+            version = edgegauge.install(
+                name,
+                target=target,
+                source=source,
+                native=native,
+                python=python,
+                force=force,
+                progress=progress,
+            )
+        print(f"{name} {version}".strip(), "is installed")

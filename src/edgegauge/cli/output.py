@@ -78,8 +78,10 @@ def deliver_record(
         files = [(json, lambda: to_json(record)), (csv, lambda: to_csv(record))]
         deliver(lambda page: write(page, record), files)
     finally:
-        for message in (*record.errors, *record.warnings):
+        for message in record.warnings:
             warn(f"warning: {message}")
+        for message in record.errors:
+            warn(f"error: {message}")
         if record.path and not quiet:
             warn(f"record saved as {record.path}")
 

@@ -32,16 +32,29 @@ def run(
             "runtime. `edgegauge doctor` lists backends and options.",
         ),
     ] = None,
-    target: flags.Target = "local",
+    target: Annotated[
+        list[str] | None,
+        Option(
+            "--target",
+            metavar="TARGET",
+            help="local, adb[:SERIAL] or ssh:[USER@]HOST. Several run in parallel.",
+        ),
+    ] = None,
     threads: Annotated[
         str, Option(metavar="SET", help="A row for each of 1,2,4 or 1..8 or auto.")
     ] = "1",
+    cpus: Annotated[
+        str | None, Option(metavar="CORES", help="Run on big, little, prime, 4-7 or 0xf0.")
+    ] = None,
     time: Annotated[
         float | None,
         Option(metavar="SECONDS", help="The budget for each model.  [default: 2.4 a candidate]"),
     ] = None,
     runs: Annotated[
         int | None, Option(metavar="N", help="Time this many calls, in place of --time.")
+    ] = None,
+    max_runs: Annotated[
+        int | None, Option(metavar="N", help="Stop after this many calls, even if time is left.")
     ] = None,
     warmup: Annotated[
         int | None,
@@ -50,6 +63,25 @@ def run(
     one_at_a_time: Annotated[
         bool, Option("--one-at-a-time", help="Never keep two candidates loaded.")
     ] = False,
+    rate: Annotated[
+        float | None,
+        Option(metavar="N", help="Also make N calls a second, and count missed deadlines."),
+    ] = None,
+    sustain: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="Also load the device for this long, as 10m, with each."),
+    ] = None,
+    cool_to: Annotated[
+        float | None,
+        Option(metavar="CELSIUS", help="Before each generation, wait until it is this cool."),
+    ] = None,
+    cool_wait: Annotated[
+        str, Option(metavar="DURATION", help="The longest wait for cooling; 0 never waits.")
+    ] = f"{limits.COOLING_SECONDS:g}s",
+    lock_clocks: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="Hold the cores at this share of top speed. Needs root."),
+    ] = None,
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="The longest that one call may take.")
     ] = limits.CALL_SECONDS,
@@ -116,12 +148,19 @@ def run(
             record = edgegauge.run(
                 models,
                 runtime or (),
-                target=target,
+                target=target or (),
+                cpus=cpus,
                 threads=threads,
                 time=time,
                 runs=runs,
                 warmup=warmup,
                 one_at_a_time=one_at_a_time,
+                max_runs=max_runs,
+                rate=rate,
+                sustain=flags.parse_duration("--sustain", sustain),
+                cool_to=cool_to,
+                cool_wait=flags.parse_duration("--cool-wait", cool_wait) or 0,
+                lock_clocks=lock_clocks,
                 timeout=timeout,
                 seed=seed,
                 shapes=flags.parse_shapes(shape),

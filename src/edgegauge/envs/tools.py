@@ -123,19 +123,19 @@ def _create(tool: Tool, python: str | None) -> None:
     ours_will_do = sys.version_info >= tool.oldest_python and not tool.exact_python
     interpreter = python or (sys.executable if ours_will_do else oldest)
     wanted = f"Python {oldest}{'' if tool.exact_python else ' or later'}"
-    _uv(
+    run_uv(
         ["venv", "--no-project", "--python", interpreter, str(tool.folder)],
         f"{tool.name} needs {wanted}. Name one with --python PATH",
     )
     flags = ["--compile-bytecode"] if tool.with_dependencies else ["--no-deps"]
-    _uv(
+    run_uv(
         ["pip", "install", "--python", str(tool.python), *flags, *tool.requirements],
         f"{tool.name} could not be installed. It needs {wanted}, and a package index",
     )
     (tool.folder / COMPLETE).touch()
 
 
-def _uv(arguments: list[str], advice: str) -> None:
+def run_uv(arguments: list[str], advice: str) -> None:
     import uv
 
     # pyenv's shims hide every version but the selected one from uv's search.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.routes import Route, Ways
+from edgegauge.errors import DeviceFullError
 from edgegauge.jobs.bench import Bench
 from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.forms import Forms
@@ -49,14 +50,9 @@ class Admitter:
         self._bench, self._subject, self._forms, self._standard = bench, subject, forms, standard
 
     def admit(self, candidate: Candidate, *, repaired: bool = False) -> Admission:
-        declared, runtime = candidate.runtime.declared, self._bench.locate(candidate.runtime)
+        runtime = self._bench.locate(candidate.runtime)
         if runtime is None:
-            how = (
-                "is not installed: run"
-                if declared.adapter
-                else "runs only through its maker's program: add"
-            )
-            return _refused(f"{declared.title} {how} `{declared.install}`")
+            return _refused(self._why_absent(candidate.runtime))
         if self._lacks_weights(runtime):
             return _refused(NO_WEIGHTS)
         architecture = self._bench.survey.machine.architecture
@@ -71,7 +67,7 @@ class Admitter:
         failed: list[Attempt] = []
         for backend, ways in options:
             for route in ways.usable:
-                attempt = self._attempt(candidate, runtime, backend, route, repaired)
+                attempt = self._attempt(candidate, backend, route, repaired)
                 if not attempt.error:
                     return Admission(attempt, failed)
                 failed.append(attempt)
@@ -87,6 +83,15 @@ class Admitter:
         is_fallback = worst.error and worst.error.status == "fallback"
         return Admission(worst, [], None if is_fallback else options[0][1].install_command)
 
+    def _why_absent(self, runtime: KnownRuntime) -> str:
+        title, target = runtime.declared.title, self._bench.link.target
+        remedy, there = self._bench.remedy(runtime), f" on {target.name}" * target.is_remote
+        if not remedy:
+            return f"{title} runs only in Python, and there is none{there}"
+        if remedy.startswith("-r"):
+            return f"{title} runs{there} only through its maker's program: add `{remedy}`"
+        return f"{title} is not installed{there}: run `{remedy}`"
+
     def _lacks_weights(self, runtime: KnownRuntime) -> bool:
         facts = self._subject.facts
         makes_them = facts.format == "ncnn" or (runtime.program and runtime.program.ignores_weights)
@@ -95,7 +100,6 @@ class Admitter:
     def _attempt(
         self,
         candidate: Candidate,
-        runtime: KnownRuntime,
         backend: Backend,
         route: Route,
         repaired: bool,
@@ -104,8 +108,12 @@ class Admitter:
             artifact = self._forms.repaired(route) if route or repaired else self._forms.original()
         except CandidateError as error:
             return Attempt(tuple(step.label for step in route), error=error)
-        standard = self._standard
-        setup = make_setup(runtime, backend.name, artifact, candidate.options, candidate.threads)
+        standard, runtime = self._standard, self._bench.locate(candidate.runtime, backend)
+        assert runtime
+        cores = self._bench.select_cores(candidate.cpus)
+        setup = make_setup(
+            runtime, backend.name, artifact, candidate.options, candidate.threads, cores
+        )
         attempt = Attempt(artifact.route, setup)
         try:
             with probing(self._bench.crew, setup, standard.samples[0], standard.steps) as probe:
@@ -118,6 +126,9 @@ class Admitter:
                 attempt.examination = Examination(standard, probe)
         except CandidateError as error:
             attempt.error = self._blame_model(error, artifact)
+            return attempt
+        except DeviceFullError as error:
+            attempt.error = CandidateError("failed", str(error))
             return attempt
         if attempt.examination.check.verdict == "wrong":
             attempt.error = CandidateError("wrong", attempt.examination.check.reason or "")

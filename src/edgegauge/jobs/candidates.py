@@ -1,20 +1,19 @@
 """From the text of `-r` and `--threads` to the candidates to measure."""
 
-import os
 import re
-import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgegauge import limits
 from edgegauge.convert.routes import Ways
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Bench
+from edgegauge.jobs.worker_choice import choose_worker, worker_options
 from edgegauge.measure.runtimes import KnownRuntime, find_runtime, known_runtimes
 from edgegauge.measure.setup import spell
-from edgegauge.programs.logs import PROGRAMS
 from edgegauge.sources.model import Model
+from edgegauge.targets.topology import parse_cpus
 from edgegauge.worker.adapter import SWITCH, Backend, Option, Runtime
 
 Threads = int | str | Iterable[int | str]
@@ -33,6 +32,8 @@ class Candidate:
     # None leaves the choice to the runtime.
     threads: int | None = 1
     named: bool = False
+    # As `--cpus` takes them.
+    cpus: str | None = None
 
     @property
     def backends(self) -> list[Backend]:
@@ -46,13 +47,18 @@ class Candidate:
 
     @property
     def all_options(self) -> dict[str, str]:
-        places = {"python": self.runtime.python, "program": self.runtime.executable}
+        runtime = self.runtime
+        places = {"python": runtime.python, "program": runtime.executable}
+        places |= (
+            {"libraries": runtime.libraries} if runtime.libraries else {"worker": runtime.worker}
+        )
         return {**{key: path for key, path in places.items() if path}, **self.options}
 
     @property
     def text(self) -> str:
         threads = {} if self.threads == 1 else {"threads": self.threads or "auto"}
-        return spell(self.runtime.name, self.backend, {**self.all_options, **threads})
+        cpus = {"cpus": self.cpus} if self.cpus else {}
+        return spell(self.runtime.name, self.backend, {**self.all_options, **threads, **cpus})
 
 
 def parse_threads(threads: Threads) -> list[int | None]:
@@ -71,12 +77,18 @@ def parse_threads(threads: Threads) -> list[int | None]:
     return list(dict.fromkeys(counts))
 
 
-def parse_candidates(texts: Sequence[str], threads: Sequence[int | None]) -> list[Candidate]:
-    return [candidate for text in texts for candidate in _parse(text, threads)]
+def parse_candidates(
+    texts: Sequence[str],
+    threads: Sequence[int | None],
+    cpus: str | None = None,
+    *,
+    remote: bool = False,
+) -> list[Candidate]:
+    return [candidate for text in texts for candidate in _parse(text, threads, cpus, remote)]
 
 
 def default_candidates(
-    bench: Bench, model: Model, threads: Sequence[int | None]
+    bench: Bench, model: Model, threads: Sequence[int | None], cpus: str | None
 ) -> list[Candidate]:
     def suits(declared: Runtime) -> bool:
         any_size = bench.survey.machine.architecture in declared.suits_any_size_on
@@ -90,16 +102,20 @@ def default_candidates(
     if not any(map(could_take, runtimes)):
         # Its row says how to get it.
         runtimes += (
-            r for r in known_runtimes().values() if r not in bench.installed and could_take(r)
+            r
+            for r in known_runtimes().values()
+            if r not in bench.installed and could_take(r) and bench.remedy(r)
         )
     return [
-        Candidate(runtime, threads=count)
+        Candidate(runtime, threads=count, cpus=cpus)
         for runtime in runtimes
         for count in _distinct_counts(_find_backend(runtime, None), threads)
     ]
 
 
-def _parse(text: str, threads: Sequence[int | None]) -> list[Candidate]:
+def _parse(
+    text: str, threads: Sequence[int | None], cpus: str | None, remote: bool
+) -> list[Candidate]:
     head, _, tail = text.partition(",")
     name, colon, backend_name = map(str.strip, head.partition(":"))
     runtime = find_runtime(name)
@@ -110,12 +126,9 @@ def _parse(text: str, threads: Sequence[int | None]) -> list[Candidate]:
         if not equals or not value or key in options:
             raise InputError(f'-r {text}: write each option once, as KEY=VALUE, not "{pair}".')
         options[key] = value
-    if "python" in options and "program" in options:
-        raise InputError(f"-r {text}: a program needs no Python. Give python= or program=.")
-    if "python" in options and runtime.adapter_path:
-        runtime = replace(runtime, python=_find_executable("python", options.pop("python")))
-    elif "program" in options:
-        runtime = runtime.through_program(_find_executable("program", options.pop("program")))
+    runtime = choose_worker(runtime, options, text, remote=remote)
+    if cpus := options.pop("cpus", cpus):
+        parse_cpus(cpus)
     backend = _find_backend(runtime, backend_name if colon else None)
     if "threads" in options:
         threads = parse_threads(options.pop("threads"))
@@ -124,23 +137,9 @@ def _parse(text: str, threads: Sequence[int | None]) -> list[Candidate]:
         for key, value in options.items()
     }
     return [
-        Candidate(runtime, backend.name if colon else None, checked, count, named=True)
+        Candidate(runtime, backend.name if colon else None, checked, count, named=True, cpus=cpus)
         for count in _distinct_counts(backend, threads)
     ]
-
-
-def _find_executable(key: str, value: str) -> str:
-    # Links are left alone: a virtual environment's Python is one.
-    path = os.path.expanduser(value)
-    found = shutil.which(os.path.abspath(path)) or shutil.which(path)
-    if not found:
-        flaw = (
-            "is not executable; run chmod +x on it"
-            if os.path.isfile(path)
-            else "is not a file; give its full path"
-        )
-        raise InputError(f"-r: {key}={value} {flaw}.")
-    return os.path.abspath(found)
 
 
 def _distinct_counts(backend: Backend, threads: Sequence[int | None]) -> Sequence[int | None]:
@@ -163,8 +162,8 @@ def _find_option(runtime: KnownRuntime, backend: Backend, key: str) -> Option:
             [
                 *(o.name for o in options if o.applies_to(backend.name)),
                 "threads",
-                *(["python"] if runtime.adapter_path else []),
-                *(["program"] if runtime.name in PROGRAMS else []),
+                "cpus",
+                *worker_options(runtime),
             ]
         )
         raise InputError(

@@ -1,35 +1,29 @@
 """All the candidates of one model: check first, time second."""
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from edgegauge.convert.routes import Ways
+from edgegauge.errors import EdgegaugeError
 from edgegauge.jobs.admission import Admitter
-from edgegauge.jobs.bench import Bench
+from edgegauge.jobs.bench import Bench, Progress
 from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.entries import Entry, new_row
 from edgegauge.jobs.figures import compare_rows
 from edgegauge.jobs.forms import Forms
+from edgegauge.jobs.host import Host
 from edgegauge.jobs.notes import notes_on_model, notes_on_row
 from edgegauge.jobs.options import Timing
-from edgegauge.jobs.standard import StandardSetter
 from edgegauge.jobs.subject import Subject, numbered
+from edgegauge.jobs.timekeeper import Timekeeper
+from edgegauge.measure.climate import Climate
+from edgegauge.measure.contender import Contender
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.runtimes import owner_of
-from edgegauge.measure.scheduler import Contender, Plan, Scheduler
 from edgegauge.record.schema import Row
 
-# What is going on, and how far along it is where that is known.
-Progress = Callable[[str, float | None], None]
-
-SECONDS_PER_CANDIDATE, USUAL_SECONDS = 2.4, 14.4
-# Four generations give an interval worth having, and three one that can decide anything.
-FEWEST_GENERATIONS, FEWEST_IN_A_HURRY = 4, 3
-# However long the check took, timing gets this much of the budget.
-LEAST_TIMING_SHARE = 0.5
-NOTEWORTHY_OVERRUN = 1.25
-USABLE_MEMORY = 0.7
 MOST_STOCKED = 8
 NO_SECOND_OPINION = (
     "it is itself the reference, and nothing else agreed with it; "
@@ -41,42 +35,49 @@ class Contest:
     def __init__(
         self,
         bench: Bench,
+        host: Host,
         subject: Subject,
         candidates: Sequence[Candidate],
-        timing: Timing,
         progress: Progress,
     ) -> None:
-        self._bench, self.subject, self._timing = bench, subject, timing
-        self._report = progress
-        self._forms = Forms(subject, self._progress)
+        self._bench, self._host, self.subject, self._report = bench, host, subject, progress
+        self._forms = Forms(subject, self._progress, host.lock)
         self.model = subject.describe()
+        self.model.target = bench.link.target.name
         self.model.notes += notes_on_model(subject)
         self.standard: Standard | None = None
         self.entries = [self._new_entry(candidate) for candidate in candidates]
-        self._started: float | None = None
+        self._timing = Timing()
         self._complete = False
 
-    def hold(self) -> None:
-        self._started = time.monotonic()
-        try:
-            self.standard = self._settle_standard()
-        except CandidateError as error:
-            for entry in self.entries:
-                entry.fail(error)
-        else:
-            self._admit_all(self.standard)
-            self._time_all(self.standard)
-        self._bench.crew.dismiss_spares()
-        self._complete = True
-        self.model.seconds = round(self._seconds_spent(), 3)
+    def hold(self, timing: Timing, climate: Climate) -> None:
+        self._timing = timing
+        is_here = not self._bench.link.target.is_remote
+        with self._host.lock if is_here else contextlib.nullcontext():
+            started = time.monotonic()
+            try:
+                self.standard = self._settle_standard()
+            except CandidateError as error:
+                for entry in self.entries:
+                    entry.fail(error)
+            else:
+                # On a device the budget is the device's: the reference is the host's work.
+                started = started if is_here else time.monotonic() - self._forms.seconds
+                self._admit_all(self.standard)
+                self._time_all(self.standard, climate, started)
+            self._complete = True
+            self._bench.crew.dismiss_spares()
 
-    def rows(self) -> list[Row]:
-        """What has been measured, also after an interruption."""
+    def rows(self, cause: EdgegaugeError | None, *, name_target: bool) -> list[Row]:
+        """What has been measured, also after an interruption or the error that is `cause`."""
         rows = [entry.row for entry in self.entries]
         for entry, name in zip(self.entries, numbered([row.id for row in rows]), strict=True):
-            entry.row.id = name
-            entry.take_measurements(complete=self._complete)
-            entry.row.notes = list(notes_on_row(entry, self._bench.survey.machine))
+            row = entry.row
+            row.id = f"{name}@{row.target}" if name_target else name
+            entry.take_measurements(self._timing.rate, complete=self._complete)
+            row.notes = list(notes_on_row(entry, self._bench.survey.machine, self._timing))
+            if cause and row.status == "interrupted":
+                row.reason = str(cause).rstrip(".")
         if baseline := compare_rows(rows):
             self.model.baseline = baseline.id
             self.model.generations = max(len(row.generations) for row in rows)
@@ -88,35 +89,34 @@ class Contest:
         self._report(f"{self.subject.name}: {text}", done)
 
     def _new_entry(self, candidate: Candidate, *, repaired: bool = False) -> Entry:
-        target = self._bench.survey.machine.target
+        """Raises InputError for cores or libraries that the target cannot have."""
+        bench, target = self._bench, self._bench.link.target.name
         row = new_row(candidate, self.subject.name, target, repaired=repaired)
-        row.version = self._bench.version(candidate.runtime)
+        row.version = bench.version(candidate.runtime)
+        bench.select_cores(candidate.cpus)
         return Entry(candidate, row)
 
     def _settle_standard(self) -> Standard:
         candidates = [entry.candidate for entry in self.entries]
-        setter = StandardSetter(self._bench, self.subject, self._forms.truth(), candidates)
+        self._forms.truth()
         self._progress("computing the reference")
         self._stock_for_the_check()
-        with self.subject.blamed():
-            standard = setter.settle()
+        standard, values = self._host.settle(self.subject, self._forms, self._bench, candidates)
         self.model.samples, self.model.reference = len(standard.samples), standard.label
-        for used, values in zip(self.model.inputs, setter.describe_values().values(), strict=True):
-            used.values = values
+        for used, text in zip(self.model.inputs, values, strict=True):
+            used.values = text
         return standard
 
     def _stock_for_the_check(self) -> None:
         """Side by side, which is quicker than one by one as each is needed."""
-        readers = [owner_of(self.subject.truth.format)] * 2
-        readers += (
-            entry.candidate.runtime
-            for entry in self.entries
-            if Ways(self.subject.facts, entry.candidate.runtime.declared.formats).usable
+        bench, owner = self._bench, owner_of(self.subject.truth.format)
+        located = [bench.locate(owner)] * 2 if owner and not bench.link.target.is_remote else []
+        located += (
+            bench.locate(candidate.runtime, candidate.backends[0])
+            for candidate in (entry.candidate for entry in self.entries)
+            if Ways(self.subject.facts, candidate.runtime.declared.formats).usable
         )
-        located = [
-            found for runtime in readers if runtime and (found := self._bench.locate(runtime))
-        ]
-        self._bench.crew.stock(located[:MOST_STOCKED])
+        bench.crew.stock([runtime for runtime in located if runtime][:MOST_STOCKED])
 
     def _admit_all(self, standard: Standard) -> None:
         admitter = Admitter(self._bench, self.subject, self._forms, standard)
@@ -149,7 +149,7 @@ class Contest:
             else runtime.declared.formats[0] == facts.format and bool(runtime.declared.references)
         )
 
-    def _time_all(self, standard: Standard) -> None:
+    def _time_all(self, standard: Standard, climate: Climate, started: float) -> None:
         for entry in self.entries:
             attempt = entry.attempt
             if attempt.setup and attempt.loaded and attempt.examination and not attempt.error:
@@ -159,52 +159,15 @@ class Contest:
                     attempt.examination.recheck,
                     attempt.loaded.call_ns / 1e9,
                 )
-        contenders = [entry.contender for entry in self.entries if entry.contender]
-        if not contenders:
+        timed = [entry for entry in self.entries if entry.contender]
+        spent = time.monotonic() - started - self._forms.seconds
+        if not timed:
+            self.model.seconds = round(spent, 3)
             return
-        plan = self._plan(contenders)
-        self._progress("timing", 0.0)
-        for done in Scheduler(self._bench.crew, contenders, plan).generations():
-            self._progress("timing", done)
-        budget, spent = self._timing.seconds, self._seconds_spent()
-        if budget and spent > NOTEWORTHY_OVERRUN * budget:
-            self.model.notes.append(
-                f"The check and {FEWEST_IN_A_HURRY} generations are the least that gives a result; "
-                f"they took {spent:.1f} s, past --time {budget:g}."
-            )
-
-    def _plan(self, contenders: Sequence[Contender]) -> Plan:
-        timing = self._timing
-        usual = SECONDS_PER_CANDIDATE * len(contenders)
-        # Beyond six candidates each further one adds less, or the default would grow tiresome.
-        budget = timing.seconds or min(usual, max(USUAL_SECONDS, usual / 2))
-        obstacle = self._obstacle_to_interleaving(contenders)
-        if obstacle:
-            self.model.notes.append(f"The candidates ran one at a time, since {obstacle}.")
-        together = not obstacle and not timing.one_at_a_time
-        programs = sum(not contender.setup.runtime.is_resident for contender in contenders)
-        took_turns = together and (not programs or len(contenders) - programs > 1)
-        self.model.schedule = "interleaved" if took_turns else "one-at-a-time"
-        self.model.budget_seconds = None if timing.runs else budget
-        return Plan(
-            seconds=max(budget - self._seconds_spent(), LEAST_TIMING_SHARE * budget),
-            fewest_generations=FEWEST_IN_A_HURRY if timing.seconds else FEWEST_GENERATIONS,
-            runs=timing.runs,
-            warmup=timing.warmup,
-            together=together,
-            seed=self.subject.options.seed,
-            cores=self._bench.survey.fast_cores,
+        seed = self.subject.options.seed
+        keeper = Timekeeper(self._bench, climate, self._timing, self.model, seed, self._progress)
+        keeper.time_all(
+            {entry.contender: entry.candidate.text for entry in timed if entry.contender},
+            spent,
+            sum(entry.attempt.resident_bytes for entry in timed),
         )
-
-    def _obstacle_to_interleaving(self, contenders: Sequence[Contender]) -> str | None:
-        if sum(c.setup.backend.exclusive and c.setup.runtime.is_resident for c in contenders) > 1:
-            return "the accelerator admits one process"
-        needed = sum(entry.attempt.resident_bytes for entry in self.entries if entry.contender)
-        available = self._bench.survey.available_bytes
-        if len(contenders) > 1 and available and needed > USABLE_MEMORY * available:
-            return "they do not fit in memory together"
-        return None
-
-    def _seconds_spent(self) -> float:
-        assert self._started is not None
-        return time.monotonic() - self._started - self._forms.seconds

@@ -8,14 +8,15 @@ from edgegauge import limits
 from edgegauge.convert.routes import CONVERTERS, Ways
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
 from edgegauge.jobs.admission import Admitter
-from edgegauge.jobs.bench import Bench, now, open_bench
+from edgegauge.jobs.attached import attached_devices
+from edgegauge.jobs.bench import Bench, Progress, now, open_bench
 from edgegauge.jobs.candidates import Candidate, parse_candidates
-from edgegauge.jobs.contest import Progress
 from edgegauge.jobs.forms import Forms
+from edgegauge.jobs.host import Host
 from edgegauge.jobs.notes import SOFTWARE_GPU
 from edgegauge.jobs.options import ModelOptions
-from edgegauge.jobs.standard import StandardSetter
 from edgegauge.jobs.subject import Subject
+from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.runtimes import KnownRuntime, known_runtimes
 from edgegauge.record.schema import Diagnosis, Support
 from edgegauge.sources.resolve import resolve
@@ -31,19 +32,18 @@ def doctor(
 
     `runtimes` are texts as for `-r`. They narrow the trial, and may name a `python` or a `program`.
     """
-    named = parse_candidates([runtimes] if isinstance(runtimes, str) else runtimes, [1])
+    place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
+    named = parse_candidates(texts, [1], remote=place.is_remote)
     rows: list[Support] = []
-    with open_bench(choose_target(target), limits.CALL_SECONDS) as bench:
+    with open_bench(place, limits.CALL_SECONDS, progress) as bench:
         for candidate in named or map(Candidate, known_runtimes().values()):
             runtime = candidate.runtime
             if progress:
                 progress(f"trying {runtime.name}", None)
             if bench.locate(runtime):
                 rows += _try_backends(bench, candidate)
-            else:
-                rows.append(
-                    Support(runtime=runtime.name, status="missing", remedy=runtime.declared.install)
-                )
+            elif (remedy := bench.remedy(runtime)) or named:
+                rows.append(Support(runtime=runtime.name, status="missing", remedy=remedy))
     converters = [
         Support(runtime=step.name, version=version, status="ok", detail=step.purpose)
         if (version := step.version())
@@ -54,6 +54,7 @@ def doctor(
         "records": records_folder(),
         "cache": cache_folder(),
         "converters": environments_folder(),
+        **({"on device": bench.link.site.folder} if place.is_remote else {}),
     }
     return Diagnosis(
         edgegauge=edgegauge.__version__,
@@ -61,6 +62,7 @@ def doctor(
         machines=[bench.survey.machine],
         rows=rows,
         converters=converters,
+        devices=[] if named or place.is_remote else list(attached_devices()),
         folders={name: str(path) for name, path in folders.items()},
     )
 
@@ -69,12 +71,11 @@ def _try_backends(bench: Bench, asked: Candidate) -> Iterator[Support]:
     files, runtime = specimens(), asked.runtime
     path = next((p for name, p in files.items() if name in runtime.declared.formats), files["onnx"])
     subject = Subject(resolve(path), path.name, ModelOptions())
-    forms = Forms(subject, lambda text: None)
-    standard = StandardSetter(bench, subject, forms.truth(), []).settle()
+    forms = Forms(subject)
+    standard = Host().settle(subject, forms, bench).standard
     admitter = Admitter(bench, subject, forms, standard)
     backends = asked.backends if asked.backend else runtime.declared.backends
-    located = bench.locate(runtime)
-    bench.crew.stock([located] * len(backends) if located else [])
+    bench.crew.stock([found for each in backends if (found := bench.locate(runtime, each))])
     for backend in backends:
         options = runtime.options_help(backend.name)
         given = {key: value for key, value in asked.options.items() if key in options}
@@ -114,7 +115,10 @@ def _try_choices(admitter: Admitter, asked: Candidate, option: Option) -> Iterat
 
 def _describe_untried(bench: Bench, runtime: KnownRuntime) -> str:
     assert runtime.program
-    said = bench.crew.take_program(runtime).help_text
+    try:
+        said = bench.crew.take_program(runtime).help_text
+    except CandidateError as error:
+        return error.reason
     starts = (
         "starts"
         if runtime.program.signature.search(said)

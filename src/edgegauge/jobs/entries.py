@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from edgegauge.jobs.admission import Admission, Attempt
 from edgegauge.jobs.candidates import Candidate
-from edgegauge.jobs.figures import summarize_row
+from edgegauge.jobs.figures import summarize_paced, summarize_row, summarize_sustained
+from edgegauge.measure.contender import Contender
 from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.scheduler import Contender
 from edgegauge.record.schema import Asked, Row
 
 
@@ -33,8 +33,14 @@ class Entry:
         row.route, row.version = list(attempt.route), attempt.version or row.version
         if attempt.setup:
             row.arithmetic = attempt.setup.artifact.model.facts.arithmetic
+            program = attempt.setup.runtime.program
+            row.worker, row.context = (
+                attempt.setup.runtime.kind,
+                program.context if program else "shell",
+            )
         if attempt.loaded:
             row.applied, row.program = attempt.loaded.applied, attempt.loaded.program
+            row.applied.cores = list(attempt.loaded.cores) if row.asked.cpus else []
         if attempt.examination:
             row.check = attempt.examination.check
         if attempt.error:
@@ -42,7 +48,7 @@ class Entry:
             if admission.install_command:
                 row.reason = f"{row.reason}. For another route, run `{admission.install_command}`"
 
-    def take_measurements(self, *, complete: bool) -> None:
+    def take_measurements(self, rate: float | None, *, complete: bool) -> None:
         contender, row = self.contender, self.row
         if contender is None:
             return
@@ -54,6 +60,12 @@ class Entry:
             row.status, row.reason = ("ok", None) if complete else (row.status, row.reason)
             row.memory_bytes = self.attempt.memory_bytes
             summarize_row(row, contender.generations)
+            if rate and contender.paced:
+                row.paced = summarize_paced(contender.paced, rate, contender.paced_throttling)
+            if contender.windows:
+                row.sustained = summarize_sustained(
+                    contender.windows, contender.sustained_from, rate
+                )
             if row.program:
                 row.program.command = contender.command
 
@@ -70,6 +82,7 @@ def new_row(candidate: Candidate, model: str, target: str, *, repaired: bool = F
         asked=Asked(
             backend=candidate.backend,
             threads=candidate.threads or "auto",
+            cpus=candidate.cpus,
             options=candidate.all_options,
         ),
         reason="stopped before it was fully measured",

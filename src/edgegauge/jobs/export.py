@@ -74,14 +74,19 @@ def save_outputs(contest: Contest, folder: Path) -> None:
         _save_samples(folder / "expected", standard.expectation.outputs)
     for entry in contest.entries:
         if (examination := entry.attempt.examination) and examination.stored_outputs:
-            name = entry.row.id.removeprefix(contest.subject.name)
+            name = entry.row.id.removeprefix(contest.subject.name).removesuffix(
+                f"@{entry.row.target}"
+            )
             _save_samples(folder / _plain(name), examination.outputs)
 
 
-def file_stems(names: Sequence[str]) -> list[str]:
-    """One for each model, safe as a file name."""
-    suffixes = "|".join(map(re.escape, SUFFIXES.values()))
-    stems = [_plain(re.sub(f"({suffixes})$", "", name)) for name in names]
+def file_stems(contests: Sequence[Contest], *, name_targets: bool) -> list[str]:
+    """One for each, safe as a file name."""
+    suffix = re.compile(f"({'|'.join(map(re.escape, SUFFIXES.values()))})$")
+    stems = [
+        _plain(suffix.sub("", model.name) + f"-{model.target}" * name_targets)
+        for model in (contest.model for contest in contests)
+    ]
     return [stem.replace(" #", "-") for stem in numbered(stems)]
 
 

@@ -3,28 +3,67 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
-from edgegauge.record.schema import Generation, Latency, Row, Summary, Versus
+from edgegauge.measure.resident_worker import PacedCalls
+from edgegauge.record.schema import (
+    DeviceState,
+    Generation,
+    Latency,
+    Paced,
+    Row,
+    Summary,
+    Sustained,
+    Versus,
+    Window,
+)
 from edgegauge.stats import ratio
-from edgegauge.stats.latency import steady, summarize
+from edgegauge.stats.latency import Turns, steady, summarize
+from edgegauge.stats.timeline import trace_course
 
 NS_PER_MS = 1e6
 
 
 def summarize_row(row: Row, generations: list[Generation]) -> None:
     row.generations = generations
+    row.throttled = any(generation.throttling for generation in generations)
     row.load_ms = _median_ms(generation.load_ns for generation in generations)
     row.prepare_ms = _median_ms(generation.prepare_ns for generation in generations)
     row.first_ms = _median_ms(generation.first_ns for generation in generations)
     if summaries := [generation.summary for generation in generations if generation.summary]:
         row.latency_ms = _from_summaries(summaries)
     elif all(generation.turns_ns for generation in generations):
-        figures = summarize([generation.turns_ns for generation in generations])
-        row.latency_ms = Latency(**{k: v and v / NS_PER_MS for k, v in figures._asdict().items()})
-        row.latency_ms.count = sum(len(steady(generation.turns_ns)) for generation in generations)
+        row.latency_ms = _latency([generation.turns_ns for generation in generations])
         if copies := _median_ms(
             time for generation in generations for time in generation.copies_ns
         ):
-            row.with_copies_ms = figures.median / NS_PER_MS + copies
+            row.with_copies_ms = (row.latency_ms.median or 0) + copies
+
+
+def summarize_paced(rounds: Sequence[PacedCalls], rate: float, throttling: str | None) -> Paced:
+    return Paced(
+        rate=rate,
+        frames=sum(each.frames for each in rounds),
+        missed=sum(each.missed for each in rounds),
+        latency_ms=_latency([[each.calls_ns] for each in rounds]),
+        calls_ns=[each.calls_ns for each in rounds],
+        responses_ns=[each.responses_ns for each in rounds],
+        throttling=throttling,
+    )
+
+
+def summarize_sustained(
+    windows: list[Window], before: DeviceState | None, rate: float | None
+) -> Sustained:
+    course = trace_course([window.median_ms for window in windows])
+    readings = [(0.0, before), *((window.seconds, window.state) for window in windows)]
+    return Sustained(
+        rate=rate,
+        started_from=before,
+        windows=windows,
+        opening_ms=course.opening,
+        closing_ms=course.closing,
+        throttled_after=next((at for at, state in readings if state and state.throttling), None),
+        slowed_after=None if course.slowed_from is None else readings[course.slowed_from][0],
+    )
 
 
 def compare_rows(rows: Sequence[Row]) -> Row | None:
@@ -47,10 +86,17 @@ def compare_rows(rows: Sequence[Row]) -> Row | None:
 def _samples(row: Row) -> ratio.Samples:
     return ratio.Samples(
         {g.index: [[g.summary.mean_ns]] if g.summary else g.turns_ns for g in row.generations},
-        pinned=len(row.generations[0].cores) == 1,
+        pinned=all(len(generation.cores) == 1 for generation in row.generations),
         took_turns=row.program is None,
         means_only=any(generation.summary for generation in row.generations),
     )
+
+
+def _latency(generations: Sequence[Turns]) -> Latency:
+    figures = summarize(generations)._asdict()
+    latency = Latency(**{name: time and time / NS_PER_MS for name, time in figures.items()})
+    latency.count = sum(len(steady(turns)) for turns in generations)
+    return latency
 
 
 def _from_summaries(summaries: Sequence[Summary]) -> Latency:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from edgegauge.convert.artifact import Artifact, advance, as_it_is, twin
 from edgegauge.convert.binding import BindingError
@@ -16,8 +17,13 @@ from edgegauge.measure.failure import CandidateError, from_conversion
 class Forms:
     """Every method raises CandidateError if a step fails."""
 
-    def __init__(self, subject: Subject, announce: Callable[[str], None]) -> None:
-        self._subject, self._announce = subject, announce
+    def __init__(
+        self,
+        subject: Subject,
+        announce: Callable[[str], None] = lambda text: None,
+        lock: AbstractContextManager[object] | None = None,
+    ) -> None:
+        self._subject, self._announce, self._lock = subject, announce, lock or nullcontext()
         self._made: dict[tuple[str, ...], Artifact | CandidateError] = {}
         self._given = as_it_is(subject.source.model, subject.fixed.tensors)
         # Time spent converting, which no budget includes.
@@ -63,7 +69,8 @@ class Forms:
                 self._announce(f"converting: {step.name}")
                 started = time.monotonic()
                 try:
-                    self._made[key] = advance(artifact, step)
+                    with self._lock:
+                        self._made[key] = advance(artifact, step)
                 except ConversionError as error:
                     self._made[key] = from_conversion(error, self._subject.facts)
                 self.seconds += time.monotonic() - started

@@ -59,7 +59,7 @@ def _supports(bench: Bench, source: Source, options: ModelOptions) -> Iterator[S
         if not runtime.adapter_path and not source.model.facts.is_among(runtime.declared.formats):
             continue
         if runtime not in bench.installed:
-            support.status, support.remedy = "missing", runtime.declared.install
+            support.status, support.remedy = "missing", bench.remedy(runtime)
         elif not source.model.facts.is_among(runtime.declared.formats):
             _describe_routes(support, runtime, source.model.facts)
         elif isinstance(trial, str):
@@ -84,7 +84,7 @@ class _Trial:
     def __init__(self, bench: Bench, subject: Subject) -> None:
         self._subject = subject
         standard = Standard(Choice(SPREADS[1], (0,)).samples(subject.fixed.tensors, seed=0))
-        self._admitter = Admitter(bench, subject, Forms(subject, lambda text: None), standard)
+        self._admitter = Admitter(bench, subject, Forms(subject), standard)
 
     def describe(self, support: Support, runtime: KnownRuntime) -> None:
         attempt = self._admitter.admit(Candidate(runtime)).attempt

@@ -5,13 +5,34 @@ import statistics
 from collections.abc import Iterator
 
 from edgegauge.jobs.entries import Entry
+from edgegauge.jobs.options import Timing
 from edgegauge.jobs.subject import Subject
+from edgegauge.measure.climate import Climate, Cooling
 from edgegauge.record.schema import Machine, Row
 from edgegauge.stats.settling import drift
+from edgegauge.targets.topology import spell_cores
 
 SOFTWARE_GPU = re.compile("llvmpipe|lavapipe|swiftshader|software", re.IGNORECASE)
 # Room for the clock's coarseness and a runtime's housekeeping thread.
 SPARE_BUSY_CORES = 0.5
+# Percent. Battery savers commonly start at 15 to 20.
+LOW_BATTERY = 25
+
+
+def warnings_on_device(machine: Machine, climate: Climate, cooling: Cooling) -> Iterator[str]:
+    if machine.emulated:
+        yield f"{machine.target} is an emulator, so its times say nothing of real hardware."
+    battery = climate.latest and climate.latest.battery
+    if battery and battery.percent < LOW_BATTERY:
+        yield (
+            f"{machine.target} has {battery.percent}% of its battery left, and may be saving "
+            "power by running slower. Charge it first."
+        )
+    if climate.gave_up_on and cooling.most_seconds:
+        yield (
+            f"{machine.target} did not cool within {cooling.most_seconds:g} s "
+            f"({climate.gave_up_on}), and was measured as it was. Raise --cool-wait."
+        )
 
 
 def notes_on_model(subject: Subject) -> Iterator[str]:
@@ -26,7 +47,7 @@ def notes_on_model(subject: Subject) -> Iterator[str]:
         yield f"The model has the signatures {names}. Choose with --signature."
 
 
-def notes_on_row(entry: Entry, machine: Machine) -> Iterator[str]:
+def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str]:
     row, setup, applied = entry.row, entry.attempt.setup, entry.row.applied
     if not setup or not entry.admission or not row.generations:
         return
@@ -47,7 +68,16 @@ def notes_on_row(entry: Entry, machine: Machine) -> Iterator[str]:
     for key, value in row.asked.options.items():
         if value != "auto" and applied.options.get(key, value) != value:
             yield f"{key}={value} did not apply here; it ran with {applied.options[key]}"
-    yield from _notes_on_threads(row, machine)
+    yield from _notes_on_threads(row, len(setup.cores) or machine.cores)
+    allowed = {core for generation in row.generations for core in generation.cores}
+    if setup.cores and allowed != {*setup.cores}:
+        got = f"cores {spell_cores(allowed)}" if allowed else "cores that could not be read back"
+        yield f"it ran on {got}, not on the {spell_cores(setup.cores)} asked for"
+    if causes := [generation.throttling for generation in row.generations if generation.throttling]:
+        share = f"{len(causes)} of {len(row.generations)} generations"
+        yield f"the device was throttled in {share}: {causes[-1]}"
+    if row.program and (timing.rate or timing.sustain):
+        yield "a maker's program keeps its own pace, so --rate and --sustain pass it over"
     if not row.program and (
         change := drift([generation.turns_ns for generation in row.generations])
     ):
@@ -55,14 +85,14 @@ def notes_on_row(entry: Entry, machine: Machine) -> Iterator[str]:
         yield f"late calls took {change:.2f} times as long as early ones: it {trend}"
 
 
-def _notes_on_threads(row: Row, machine: Machine) -> Iterator[str]:
+def _notes_on_threads(row: Row, cores: int) -> Iterator[str]:
     asked, applied = row.asked.threads, row.applied
     if not applied.threads_controlled or not isinstance(asked, int):
         return
     if applied.threads and applied.threads != asked:
         yield f"it uses {applied.threads} threads, not the {asked} asked for"
-    elif asked > machine.cores:
-        yield f"{asked} threads share {machine.cores} cores"
+    elif asked > cores:
+        yield f"{asked} threads share {cores} core{'s' * (cores > 1)}"
     busy = statistics.median(generation.busy_cores or 0 for generation in row.generations)
     if busy > asked + SPARE_BUSY_CORES:
         yield f"it kept {busy:.1f} cores busy, with threads={asked}"

@@ -51,11 +51,20 @@ class Timing:
     runs: int | None = None
     warmup: int | None = None
     one_at_a_time: bool = False
+    max_runs: int | None = None
+    # Calls a second, and seconds for each candidate.
+    rate: float | None = None
+    sustain: float | None = None
 
     def __post_init__(self) -> None:
         require_range("--time", self.seconds, 0.001, limits.BUDGET_SECONDS)
         require_range("--runs", self.runs, 1, limits.RUNS)
         require_range("--warmup", self.warmup, 0, limits.RUNS)
+        require_range("--max-runs", self.max_runs, 1, limits.RUNS)
+        require_range("--rate", self.rate, 0.01, limits.CALLS_A_SECOND)
+        require_range("--sustain", self.sustain, 1, limits.BUDGET_SECONDS)
+        if self.max_runs is not None and self.runs is not None:
+            raise InputError("--runs fixes the count, and --max-runs limits --time. Give one.")
         if self.seconds is not None and self.runs is not None:
             raise InputError("--time and --runs both say how long to measure. Give one of them.")
 

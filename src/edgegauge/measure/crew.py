@@ -2,15 +2,18 @@
 
 import contextlib
 import itertools
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from edgegauge.errors import DeviceFullError
+from edgegauge.measure.executable import Executable, provide_executable
 from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.program_worker import Executable, ProgramWorker, examine_executable
-from edgegauge.measure.python_worker import PythonWorker
+from edgegauge.measure.program_worker import ProgramWorker
+from edgegauge.measure.resident_worker import ResidentWorker
 from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.measure.worker import Worker
 from edgegauge.targets.link import Link
@@ -24,7 +27,7 @@ STARTS_PER_CORE = 4
 
 
 class Turn(NamedTuple):
-    worker: PythonWorker
+    worker: ResidentWorker
     sample: int
     calls: int
     expected_seconds: float
@@ -46,7 +49,7 @@ class Crew:
     def __init__(self, link: Link, cores: int, timeout: float) -> None:
         self._link, self._cores, self._timeout = link, cores, timeout
         self._numbers = itertools.count(1)
-        self._spares: dict[KnownRuntime, list[PythonWorker]] = defaultdict(list)
+        self._spares: dict[KnownRuntime, list[ResidentWorker]] = defaultdict(list)
         self._executables: dict[KnownRuntime, Executable] = {}
 
     def stock(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
@@ -64,13 +67,13 @@ class Crew:
                 worker.greet(started)
                 self._spares[runtime].append(worker)
 
-    def take(self, runtime: KnownRuntime) -> PythonWorker:
+    def take(self, runtime: KnownRuntime) -> ResidentWorker:
         self.stock([runtime])
         return self._spares[runtime].pop()
 
     def take_program(self, runtime: KnownRuntime) -> ProgramWorker:
         if runtime not in self._executables:
-            self._executables[runtime] = examine_executable(self._link, runtime)
+            self._executables[runtime] = provide_executable(self._link, runtime)
         return ProgramWorker(self._link, self._timeout, runtime, self._executables[runtime])
 
     @contextlib.contextmanager
@@ -81,7 +84,7 @@ class Crew:
         worker = self.take(runtime)
         try:
             yield worker
-        except CandidateError:
+        except (CandidateError, DeviceFullError):
             self.dismiss([worker])
             raise
         # Not after other errors: the link may be in mid-request, and closing it ends every worker.
@@ -89,7 +92,7 @@ class Crew:
 
     def play(
         self, turns: Sequence[Turn], cores: Sequence[int]
-    ) -> tuple[list[Played], dict[PythonWorker, CandidateError]]:
+    ) -> tuple[list[Played], dict[ResidentWorker, CandidateError]]:
         """One result a turn. A worker that fails has empty ones from then on."""
         deadlines = [turn.worker.deadline(turn.expected_seconds) for turn in turns]
         frame = Frame(command="play").put_list(
@@ -114,19 +117,33 @@ class Crew:
         }
         return played, failures
 
-    def dismiss(self, workers: Iterable[PythonWorker]) -> None:
+    def dismiss(self, workers: Iterable[ResidentWorker]) -> None:
         self._link.request(Frame(command="stop").put_list("worker", (w.name for w in workers)))
 
     def dismiss_spares(self) -> None:
         self.dismiss(worker for spares in self._spares.values() for worker in spares)
         self._spares.clear()
 
-    def _start(self, runtime: KnownRuntime) -> tuple[PythonWorker, Frame]:
-        target = self._link.target
-        worker = PythonWorker(self._link, str(next(self._numbers)), self._timeout)
-        assert runtime.adapter_path
-        argv = target.python_command(
-            "worker", target.push(runtime.adapter_path), python=runtime.python
-        )
+    def _start(self, runtime: KnownRuntime) -> tuple[ResidentWorker, Frame]:
+        version = runtime.library.version if runtime.library else None
+        worker = ResidentWorker(self._link, str(next(self._numbers)), self._timeout, version)
+        try:
+            argv, environment = self._command(runtime)
+        except DeviceFullError as error:
+            return worker, Frame(error="full", reason=str(error))
         frame = Frame(command="start", worker=worker.name).put_list("arg", argv)
-        return worker, self._link.request(frame.put_group("env", WORKER_ENVIRONMENT))
+        environment |= {**WORKER_ENVIRONMENT, **dict(runtime.declared.environment)}
+        return worker, self._link.request(frame.put_group("env", environment))
+
+    def _command(self, runtime: KnownRuntime) -> tuple[list[str], dict[str, str]]:
+        site, store = self._link.site, self._link.store
+        if library := runtime.library:
+            path = store.push(library.path_of(library.name), library.companions)
+            argv = self._link.native_command("worker", library.adapter, path)
+            return argv, {"LD_LIBRARY_PATH": os.path.dirname(path)}
+        assert runtime.adapter_path
+        argv = site.python_command(
+            "worker", store.push(runtime.adapter_path), python=runtime.python
+        )
+        is_ours = site.packages and not runtime.python
+        return argv, {"PYTHONPATH": f"{site.packages}/{runtime.name}"} if is_ours else {}

@@ -59,6 +59,8 @@ def from_reply(reply: Frame, doing: str, facts: Facts | None) -> CandidateError:
         return CandidateError("fallback", message, log)
     if kind == "unsupported":
         return CandidateError("unsupported", message, log)
+    if kind == "full":
+        return CandidateError("failed", message)
     if kind == "lost":
         return CandidateError("failed", with_cause(f"the worker {message} while {doing}", log), log)
     if facts and (special := special_operator(facts, message + log)):

@@ -17,7 +17,7 @@ class Probe:
         """`steps` is how many calls each sample gets after a reset; None if there is no state."""
         self.worker, self.setup, self._steps = worker, setup, steps
         worker.set_samples([setup.artifact.translate(first)])
-        self.loaded: Loaded = worker.load(setup)
+        self.loaded: Loaded = worker.load(setup, setup.cores)
 
     def stored_outputs(self, sample: Sample) -> Sample:
         self.worker.set_samples([self.setup.artifact.translate(sample)])

@@ -6,10 +6,11 @@ import os
 import secrets
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from edgegauge.envs.cache import cached, key_of
+from edgegauge.measure.executable import HELP_SECONDS, Executable
 from edgegauge.measure.failure import CandidateError, with_cause
 from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.measure.setup import Setup
@@ -21,27 +22,6 @@ from edgegauge.record.schema import Applied, Generation, ProgramUse, Summary
 from edgegauge.targets.link import Link
 from edgegauge.worker.tensors import Array, Sample
 
-HELP_SECONDS = 20.0
-
-
-@dataclass(frozen=True)
-class Executable:
-    # On the target.
-    path: str
-    sha256: str
-    help_text: str
-
-
-def examine_executable(link: Link, runtime: KnownRuntime) -> Executable:
-    assert runtime.program and runtime.executable
-    with open(runtime.executable, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    path, help_text = link.target.push(Path(runtime.executable)), ""
-    if runtime.program.has_help:
-        finished = link.execute([path, "--help"], HELP_SECONDS, on_terminal=True)
-        help_text = finished.stdout.decode("utf-8", "replace")
-    return Executable(path, digest, help_text)
-
 
 class ProgramWorker(Worker):
     def __init__(
@@ -52,6 +32,7 @@ class ProgramWorker(Worker):
         self._program, self._executable = runtime.program, executable
         self._samples: Sequence[Sample] = ()
         self._outputs: Sample | None = None
+        self._allowed: list[int] = []
         self.command, self.help_text = "", executable.help_text
 
     def set_samples(self, samples: Sequence[Sample]) -> None:
@@ -59,6 +40,8 @@ class ProgramWorker(Worker):
 
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
         self._setup, self._cores = setup, cores
+        if cores and self._program.context == "app":
+            raise CandidateError("unsupported", "Android chooses an app's cores; leave out --cpus")
         self._require_first_backend()
         result, name = self._run(self._call(0)), self._program.name
         facts = setup.artifact.model.facts
@@ -87,7 +70,8 @@ class ProgramWorker(Worker):
         use = ProgramUse(name=name, sha256=self._executable.sha256, command=self.command)
         first = _nanoseconds(result.first)
         call_ns = _nanoseconds(result.mean) or first or 1
-        return Loaded(None, None, first, call_ns, applied, [f"{name} {self._program.limits}"], use)
+        notes = [f"{name} {self._program.limits}"]
+        return Loaded(None, None, first, call_ns, applied, self._allowed, notes, use)
 
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
         self._run(self._call(sample))
@@ -118,7 +102,7 @@ class ProgramWorker(Worker):
         generation = as_generation(
             replace(result, times=result.times[-calls:], count=result.count or calls)
         )
-        generation.cores = cores
+        generation.cores = self._allowed if cores else []
         generation.warmup_ns = [round(1e6 * time) for time in result.times[:-calls]]
         return generation, result.notes
 
@@ -130,17 +114,17 @@ class ProgramWorker(Worker):
             raise CandidateError("fallback", reason)
 
     def _call(self, sample: int) -> Call:
-        setup, target, inputs = self._setup, self._link.target, self._samples[sample]
-        model, scratch = setup.artifact.model, cache_folder(setup, target, self._executable.sha256)
+        setup, store, inputs = self._setup, self._link.store, self._samples[sample]
+        model, scratch = setup.artifact.model, cache_folder(setup, store, self._executable.sha256)
         path = model.path
         if self._program.takes_folder:
             path = cached("alone", key_of(model.sha256), model.copy_to) / f"model{path.suffix}"
         return Call(
-            model=target.push(path, model.companions),
+            model=store.push(path, model.companions),
             facts=model.facts,
             backend=setup.backend.name,
             threads=setup.threads,
-            options=pushed_options(setup, target),
+            options=pushed_options(setup, store),
             inputs=inputs,
             input_folder=self._push_inputs(inputs),
             output_prefix=f"{scratch}/out{secrets.token_hex(4)}",
@@ -165,7 +149,7 @@ class ProgramWorker(Worker):
         digests = [(name, hashlib.sha256(content).digest()) for name, content in files.items()]
         first, *others = files
         return os.path.dirname(
-            self._link.target.push(cached("inputs", key_of(digests), write) / first, others)
+            self._link.store.push(cached("inputs", key_of(digests), write) / first, others)
         )
 
     def _run(self, call: Call, expected_seconds: float = 0) -> Result:
@@ -187,11 +171,10 @@ class ProgramWorker(Worker):
     def _execute(
         self, call: Call, expected_seconds: float = 0
     ) -> tuple[Result, str, list[bytes | None]]:
-        invocation, target = self._invocation(call), self._link.target
-        invocation = replace(
-            invocation, env=dict(self._program.runtime.environment) | invocation.env
-        )
-        argv = [self._executable.path, *invocation.arguments]
+        invocation, executable = self._invocation(call), self._executable
+        environment = executable.environment | dict(self._program.runtime.environment)
+        invocation = replace(invocation, env=environment | invocation.env)
+        argv = self._program.command(executable.path, invocation.arguments)
         self.command = shlex.join(
             [*(["env"] if invocation.env else []), *map("=".join, invocation.env.items()), *argv]
         )
@@ -201,7 +184,8 @@ class ProgramWorker(Worker):
         finished = self._link.execute(
             argv, seconds, invocation.env, call.cache_folder, on_terminal=True, cores=self._cores
         )
-        contents = [target.pull(path) for path in invocation.output_files]
+        self._allowed = finished.cores
+        contents = [self._link.store.pull(path) for path in invocation.output_files]
         log = plain_text(finished.stdout.decode("utf-8", "replace"))
         result = read_results(self._program, log)[-1]
         # Neither sign is enough alone: programs exit with 0 after errors, and crash after results.

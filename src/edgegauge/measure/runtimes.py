@@ -7,9 +7,12 @@ import importlib.util
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from edgegauge.envs.cache import PACKAGE
+from edgegauge.envs.libraries import Library
 from edgegauge.errors import InputError
+from edgegauge.programs.benchmark_app import BenchmarkApp
 from edgegauge.programs.logs import PROGRAMS
 from edgegauge.programs.program import Program
 from edgegauge.worker.adapter import Backend, Runtime, load_declaration
@@ -47,10 +50,19 @@ class KnownRuntime:
     # Or the maker's program that runs it, and the user's build of that.
     program: Program | None = None
     executable: str | None = None
+    # "python" or "native", where the user chose, and their own libraries for the second.
+    worker: str | None = None
+    libraries: str | None = None
+    # The one that a native worker opens.
+    library: Library | None = None
 
     @property
     def name(self) -> str:
         return self.declared.name
+
+    @property
+    def kind(self) -> Literal["python", "native", "program"]:
+        return "program" if self.program else "native" if self.library else "python"
 
     @property
     def is_resident(self) -> bool:
@@ -63,7 +75,12 @@ class KnownRuntime:
                 f"-r: no benchmark program is known for {self.name}. "
                 f"There is one for {', '.join(PROGRAMS)}."
             )
-        program = PROGRAMS[self.name]
+        is_app = executable.lower().endswith(".apk")
+        program = BenchmarkApp() if is_app else PROGRAMS[self.name]
+        if program.runtime.name != self.name:
+            raise InputError(
+                "-r: the only app that is known is TFLite's. Write litert,program=APK."
+            )
         return KnownRuntime(program.runtime, None, program=program, executable=executable)
 
     def backend(self, name: str) -> Backend | None:
@@ -109,13 +126,15 @@ def known_runtimes() -> dict[str, KnownRuntime]:
     return {runtime.name: runtime for runtime in runtimes}
 
 
-def find_runtime(name: str) -> KnownRuntime:
+def find_runtime(name: str, where: str = "-r") -> KnownRuntime:
     runtimes = known_runtimes()
     if found := runtimes.get(name.lower().replace("_", "-")):
         return found
     close = difflib.get_close_matches(NICKNAMES.get(name.lower(), name.lower()), runtimes, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
-    raise InputError(f'-r: there is no runtime "{name}".{hint} Choose from {", ".join(runtimes)}.')
+    raise InputError(
+        f'{where}: there is no runtime "{name}".{hint} Choose from {", ".join(runtimes)}.'
+    )
 
 
 def owner_of(model_format: str) -> KnownRuntime | None:

@@ -9,28 +9,19 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from edgegauge.measure.contender import MOST_CALLS_A_TURN, Contender
 from edgegauge.measure.crew import Crew, Turn
 from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.python_worker import PythonWorker
-from edgegauge.measure.setup import Setup
-from edgegauge.measure.worker import Worker
+from edgegauge.measure.resident_worker import ResidentWorker
 from edgegauge.record.schema import Generation
 from edgegauge.stats.latency import steady
 from edgegauge.stats.settling import has_settled
-from edgegauge.worker.tensors import Sample
 
-# Short, so that paired turns see the same machine. But a pool of threads needs time to wake up,
-# and a GPU's clocks to rise.
-TURN_SECONDS = {"core": 0.001, "cpu": 0.008, "gpu": 0.1, "npu": 0.1}
-# After another process has run, caches and branch predictors take up to ten calls to recover. A
-# call that is long enough to evict its own data has nothing to recover after the first.
-LEAD_IN_SECONDS, LONGEST_LEAD_IN = 0.003, 12
 # Contenders this close in speed make equally many calls a turn.
 CLOSE_IN_SPEED = 1.5
 # Bounds the record for models that take a microsecond.
-MOST_CALLS_A_TURN = 128
 MOST_CALLS_A_GENERATION = 4096
 FEWEST_ROUNDS = 3
 # Each process has a bias of its own, so more generations help more than longer ones: turns get
@@ -48,32 +39,6 @@ FIXED_GENERATIONS = 6
 FIXED_ROUNDS = 16
 
 
-@dataclass(eq=False)
-class Contender:
-    """A candidate that passed the check, and what has been measured of it so far."""
-
-    setup: Setup
-    samples: Sequence[Sample]
-    # Raises CandidateError if the worker's outputs have gone wrong. Gets the last sample's index.
-    recheck: Callable[[Worker, int], None]
-    call_seconds: float
-    generations: list[Generation] = field(default_factory=list)
-    failure: CandidateError | None = None
-    # From a program: what its output gave cause to note, and its last command line.
-    notes: list[str] = field(default_factory=list)
-    command: str | None = None
-
-    @property
-    def steady_calls(self) -> int:
-        seconds = TURN_SECONDS["core" if self.setup.uses_one_core else self.setup.backend.device]
-        calls = round(seconds / max(self.call_seconds, 1e-9))
-        return max(1, min(calls, MOST_CALLS_A_TURN))
-
-    @property
-    def lead_in_calls(self) -> int:
-        return max(1, min(round(LEAD_IN_SECONDS / max(self.call_seconds, 1e-9)), LONGEST_LEAD_IN))
-
-
 @dataclass(frozen=True)
 class Plan:
     seconds: float
@@ -81,9 +46,12 @@ class Plan:
     # Fixed counts: steady calls in all, and warm-up calls for each worker.
     runs: int | None = None
     warmup: int | None = None
+    # The most steady calls of any contender, if time does not run out first.
+    max_runs: int | None = None
     together: bool = True
     seed: int = 0
-    # One-thread workers share one of these for a generation, and the next for the next.
+    # One-thread workers that were given no cores share one of these for a generation, and the
+    # next for the next.
     cores: Sequence[int] = ()
 
 
@@ -92,7 +60,7 @@ class _Seat:
     """One contender's part in the generation being measured."""
 
     contender: Contender
-    worker: PythonWorker
+    worker: ResidentWorker
     result: Generation
 
 
@@ -130,6 +98,7 @@ class Scheduler:
                 out_of_time = elapsed + elapsed / done > self._plan.seconds
                 fraction = 1 if out_of_time else elapsed / self._plan.seconds
                 fraction = min(fraction, done / self._plan.fewest_generations)
+                fraction = 1 if self._allowance() == 0 else fraction
             yield fraction
             if fraction >= 1:
                 return
@@ -154,6 +123,7 @@ class Scheduler:
         calls = max(
             FEWEST_ROUNDS, min(round(seconds / contender.call_seconds), MOST_CALLS_A_GENERATION)
         )
+        calls = min(calls, self._allowance() or calls)
         if plan.runs:
             calls = _split(plan.runs, min(FIXED_GENERATIONS, plan.runs))[index]
         warmup = max(contender.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
@@ -203,7 +173,7 @@ class Scheduler:
             loaded = worker.load(contender.setup, cores)
             result = Generation(
                 index=index,
-                cores=cores,
+                cores=list(loaded.cores) if cores else [],
                 load_ns=loaded.load_ns,
                 prepare_ns=loaded.prepare_ns,
                 first_ns=loaded.first_ns,
@@ -217,10 +187,19 @@ class Scheduler:
 
     def _cores(self, contender: Contender, index: int) -> list[int]:
         """Each core has a pace of its own, which cancels in a ratio only if both sides had it."""
-        cores = self._plan.cores
-        return [cores[index % len(cores)]] if cores and contender.setup.uses_one_core else []
+        cores, setup = self._plan.cores, contender.setup
+        if setup.cores or not cores or not setup.uses_one_core:
+            return list(setup.cores)
+        return [cores[index % len(cores)]]
 
-    def _warm_up(self, contender: Contender, worker: PythonWorker, first_ns: int) -> list[int]:
+    def _allowance(self) -> int | None:
+        """The calls that `--max-runs` leaves this generation: no one may use them all up."""
+        if (most := self._plan.max_runs) is None:
+            return None
+        used = max(sum(map(_calls_in, each.generations)) for each in self._contenders)
+        return max(0, min(math.ceil(most / FIXED_GENERATIONS), most - used))
+
+    def _warm_up(self, contender: Contender, worker: ResidentWorker, first_ns: int) -> list[int]:
         if self._plan.warmup is not None:
             return worker.time_calls(0, self._plan.warmup, contender.call_seconds)
         known = 1e9 * contender.call_seconds if contender.generations else None
@@ -236,7 +215,7 @@ class Scheduler:
         return times
 
     def _round_plan(self, live: list[Contender], index: int, start_seconds: float) -> list[int]:
-        """For each round, the steady calls of every turn; 0 leaves that to each contender."""
+        """For each round, the steady calls of a turn: exactly with `--runs`, or else at most."""
         if runs := self._plan.runs:
             share = _split(runs, min(FIXED_GENERATIONS, runs))[index]
             return _split(share, min(FIXED_ROUNDS, share))
@@ -245,21 +224,26 @@ class Scheduler:
         rounds = round(max(TURN_TIME_PER_START_TIME * start_seconds, even_share) / a_round)
         affordable = (self._plan.seconds / FIXED_GENERATIONS - start_seconds) / a_round
         most = MOST_CALLS_A_GENERATION // max(contender.steady_calls for contender in live)
-        return [0] * min(most, max(1, rounds, min(FEWEST_ROUNDS, math.floor(affordable))))
+        rounds = min(most, max(1, rounds, min(FEWEST_ROUNDS, math.floor(affordable))))
+        if allowance := self._allowance():
+            return _split(allowance, min(rounds, allowance))
+        return [MOST_CALLS_A_TURN] * rounds
 
     def _play(self, seats: list[_Seat], rounds: list[int]) -> None:
         order, turns, sample = [], [], 0
         setters = _pace_setters([seat.contender for seat in seats])
-        for fixed_calls in rounds:
+        for planned in rounds:
             # Every turn of a round gets the same input, and the next round another.
             sample = self._rounds_played % len(seats[0].contender.samples)
             self._rounds_played += 1
             for seat in self._random.sample(seats, len(seats)):
                 setter = setters[seat.contender]
-                calls = setter.lead_in_calls + (fixed_calls or setter.steady_calls)
+                calls = planned if self._plan.runs else min(planned, setter.steady_calls)
+                calls += setter.lead_in_calls
                 order.append(seat)
                 turns.append(Turn(seat.worker, sample, calls, calls * seat.contender.call_seconds))
-        played, failures = self._crew.play(turns, max(seat.result.cores for seat in seats))
+        pinned = (seat.result.cores for seat in seats if len(seat.result.cores) == 1)
+        played, failures = self._crew.play(turns, max(pinned, default=[]))
         for seat in seats:
             ours = [turn for owner, turn in zip(order, played, strict=True) if owner is seat]
             try:
@@ -288,6 +272,11 @@ def _keep(contender: Contender, generation: Generation) -> None:
         # Fixed from here on: turns of equal count weigh fast and slow periods alike.
         times = [generation.summary.mean_ns] if generation.summary else steady(generation.turns_ns)
         contender.call_seconds = statistics.median(times) / 1e9
+
+
+def _calls_in(generation: Generation) -> int:
+    summarized = generation.summary and generation.summary.calls
+    return summarized or sum(map(len, generation.turns_ns))
 
 
 def _pace_setters(contenders: Sequence[Contender]) -> dict[Contender, Contender]:

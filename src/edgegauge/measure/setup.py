@@ -17,6 +17,8 @@ class Setup:
     # Defaults included.
     options: dict[str, str]
     artifact: Artifact
+    # Those that the user confined it to.
+    cores: tuple[int, ...] = ()
 
     @property
     def uses_one_core(self) -> bool:
@@ -31,11 +33,13 @@ def make_setup(
     artifact: Artifact,
     options: Mapping[str, str],
     threads: int | None = 1,
+    cores: tuple[int, ...] = (),
 ) -> Setup:
     backend = runtime.backend(backend_name)
     assert backend, "backends are checked when the user's text is parsed"
     settings = runtime.default_options(backend.name) | dict(options)
-    return Setup(runtime, backend, threads if backend.sets_threads else None, settings, artifact)
+    threads = threads if backend.sets_threads else None
+    return Setup(runtime, backend, threads, settings, artifact, cores)
 
 
 def spell(runtime: str, backend: str | None, options: Mapping[str, object]) -> str:

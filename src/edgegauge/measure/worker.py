@@ -9,7 +9,7 @@ from edgegauge.envs.cache import key_of
 from edgegauge.measure.setup import Setup
 from edgegauge.record.schema import Applied, ProgramUse
 from edgegauge.targets.link import Link
-from edgegauge.targets.target import Target
+from edgegauge.targets.store import Store
 from edgegauge.worker.tensors import Sample
 
 # Loading compiles, so it gets several timeouts, and no less than this.
@@ -26,6 +26,8 @@ class Loaded:
     # A first idea of how long a call takes.
     call_ns: int
     applied: Applied
+    # Those that it may run on, as read back.
+    cores: Sequence[int] = ()
     notes: Sequence[str] = ()
     program: ProgramUse | None = None
 
@@ -64,20 +66,21 @@ class Worker(ABC):
         return self._timeout + 5 * expected_seconds
 
 
-def pushed_options(setup: Setup, target: Target) -> dict[str, str]:
+def pushed_options(setup: Setup, store: Store) -> dict[str, str]:
     """With each file's path on the target in place of that on the host."""
     files = {option.name for option in setup.runtime.declared.options if option.kind == "file"}
-    return {k: target.push(Path(v)) if k in files else v for k, v in setup.options.items()}
+    return {k: store.push(Path(v)) if k in files else v for k, v in setup.options.items()}
 
 
-def cache_folder(setup: Setup, target: Target, version: str | None) -> str:
+def cache_folder(setup: Setup, store: Store, version: str | None) -> str:
     """Shared by all the workers of one candidate, for compiled kernels and tuning files."""
     shapes = [binding.shape for binding in setup.artifact.bindings]
     who = (
         setup.runtime.name,
+        setup.runtime.library,
         version,
         setup.backend.name,
         setup.threads,
         sorted(setup.options.items()),
     )
-    return target.scratch_folder(key_of(who, setup.artifact.model.sha256, shapes))
+    return store.scratch_folder(key_of(who, setup.artifact.model.sha256, shapes))

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -125,6 +126,12 @@ class Program(ABC):
     pinnable = True
     # Completes "NAME ...", for the row.
     limits: str
+    context: Literal["shell", "app"] = "shell"
+    # Shell scripts: what makes its file, "$1", runnable, and what stops all that it started.
+    install_script = stop_script = ""
+
+    def command(self, path: str, arguments: list[str]) -> list[str]:
+        return [path, *arguments]
 
     @abstractmethod
     def invocation(self, call: Call) -> Invocation:

@@ -15,6 +15,11 @@ Status = Literal["ok", "wrong", "fallback", "unsupported", "failed", "interrupte
 Verdict = Literal["faster", "slower", "same", "unclear"]
 
 
+class CoreKind(Struct):
+    cores: list[int]
+    max_khz: int | None
+
+
 class Machine(Struct, kw_only=True):
     """A target, as it described itself."""
 
@@ -22,11 +27,55 @@ class Machine(Struct, kw_only=True):
     system: str
     release: str
     architecture: str
+    # The phone's or board's name.
+    device: str | None = None
     cpu: str | None
+    # How many edgegauge may use; and all of them by kind, the slowest first.
     cores: int
+    core_kinds: list[CoreKind] = []
     features: list[str]
-    memory_bytes: int
+    memory_bytes: int | None
     python: str | None
+    emulated: bool = False
+    # With `--lock-clocks`: each core's clock, as read back.
+    locked_khz: dict[int, int] = {}
+    # Of the files that this command had to copy there.
+    pushed_bytes: int = 0
+
+
+class Clock(Struct, kw_only=True):
+    """Of one kind of core."""
+
+    cores: list[int]
+    khz: int | None
+    limit_khz: int | None
+    governor: str | None
+
+
+class Battery(Struct, kw_only=True):
+    percent: int
+    plugged: bool
+    celsius: float | None = None
+
+
+class DeviceState(Struct, kw_only=True):
+    """One reading of a target's sensors, taken while no worker ran."""
+
+    # Since the job began, and how many of this model's generations were complete.
+    seconds: float = 0
+    generations: int = 0
+    # The hottest of the processors' sensors.
+    celsius: float | None = None
+    skin_celsius: float | None = None
+    temperatures: dict[str, float] = {}
+    # Android's, from 0 (none) to 6.
+    thermal_status: int | None = None
+    clocks: list[Clock] = []
+    battery: Battery | None = None
+    # Intel's count since the machine started.
+    throttle_events: int | None = None
+    # What shows that the device is being held back, if anything does.
+    throttling: str | None = None
 
 
 class Asked(Struct, kw_only=True):
@@ -35,6 +84,7 @@ class Asked(Struct, kw_only=True):
     backend: str | None = None
     # Null where an imported log does not say.
     threads: int | Literal["auto"] | None = 1
+    cpus: str | None = None
     options: dict[str, str] = {}
 
 
@@ -46,6 +96,8 @@ class Applied(Struct, kw_only=True):
     precision: str | None = None
     threads: int | None = None
     threads_controlled: bool = True
+    # With `--cpus`: the cores that any of its threads was allowed.
+    cores: list[int] = []
     delegated_nodes: int | None = None
     total_nodes: int | None = None
     options: dict[str, str] = {}
@@ -113,7 +165,7 @@ class Generation(Struct, kw_only=True):
     """One fresh worker's raw samples. Rows of one model pair up by index, then by turn."""
 
     index: int
-    # The cores that it was pinned to; empty if it could use any.
+    # The cores that it was allowed, as read back; empty if it was not confined.
     cores: list[int] = []
     load_ns: int | None
     prepare_ns: int | None
@@ -126,6 +178,49 @@ class Generation(Struct, kw_only=True):
     copies_ns: list[int] = []
     # Processor time over wall time during the turns: how many cores were kept busy.
     busy_cores: float | None = None
+    # What showed, just before or after it, that the device was being held back.
+    throttling: str | None = None
+
+
+class Paced(Struct, kw_only=True):
+    """Calls made as frames arrive. A frame is missed unless it is done before the next is due."""
+
+    rate: float
+    frames: int
+    missed: int
+    # Of the calls alone, as in the tight loop.
+    latency_ms: Latency
+    # For each fresh worker: each call, and the time from its frame's arrival to its outputs.
+    calls_ns: list[list[int]]
+    responses_ns: list[list[int]]
+    throttling: str | None = None
+
+
+class Window(Struct, kw_only=True):
+    """A stretch of a sustained run, which ended that many seconds into it."""
+
+    seconds: float
+    calls: int
+    median_ms: float
+    max_ms: float
+    # With `--rate`.
+    missed: int | None = None
+    state: DeviceState | None = None
+
+
+class Sustained(Struct, kw_only=True):
+    """One worker under load for a long time."""
+
+    # Calls a second; null for a tight loop.
+    rate: float | None = None
+    started_from: DeviceState | None = None
+    windows: list[Window] = []
+    # The medians of its first and last tenth.
+    opening_ms: float | None = None
+    closing_ms: float | None = None
+    # Seconds until the device said that it was throttling, and until calls slowed for good.
+    throttled_after: float | None = None
+    slowed_after: float | None = None
 
 
 class Row(Struct, kw_only=True):
@@ -142,6 +237,9 @@ class Row(Struct, kw_only=True):
     named: bool = False
     # An extra row, for a repaired copy of the model.
     repaired: bool = False
+    worker: Literal["python", "native", "program"] | None = None
+    # Android schedules an app differently from a shell's process. Null in an imported row.
+    context: Literal["shell", "app"] | None = None
     program: ProgramUse | None = None
     # The log that it was read from, where edgegauge did not measure it.
     imported_from: str | None = None
@@ -165,6 +263,10 @@ class Row(Struct, kw_only=True):
     memory_bytes: int | None = None
     # Null for the baseline itself and for rows without a time.
     versus: Versus | None = None
+    # Whether the device was held back in any generation.
+    throttled: bool = False
+    paced: Paced | None = None
+    sustained: Sustained | None = None
     exported: str | None = None
     generations: list[Generation] = []
 
@@ -179,9 +281,10 @@ class UsedInput(Struct, kw_only=True):
 
 
 class ModelRun(Struct, kw_only=True):
-    """A model, and how its rows were measured."""
+    """A model, and how its rows on one target were measured."""
 
     name: str
+    target: str | None = None
     source: str
     # Null for a model that is known only from a log.
     sha256: str | None = None
@@ -198,6 +301,9 @@ class ModelRun(Struct, kw_only=True):
     generations: int | None = None
     budget_seconds: float | None = None
     seconds: float | None = None
+    # Spent waiting for the device to cool, which no budget includes.
+    cooling_seconds: float | None = None
+    states: list[DeviceState] = []
     notes: list[str] = []
 
 
@@ -205,7 +311,13 @@ class Settings(Struct, kw_only=True):
     seed: int
     time: float | None = None
     runs: int | None = None
+    max_runs: int | None = None
     warmup: int | None = None
+    rate: float | None = None
+    sustain: float | None = None
+    cool_to: float | None = None
+    cool_wait: float | None = None
+    lock_clocks: float | None = None
     timeout: float
     tolerance: float | None = None
 
@@ -226,7 +338,7 @@ class Record(Document, kw_only=True, tag="run"):
     models: list[ModelRun] = []
     rows: list[Row] = []
     interrupted: bool = False
-    # Files that the user asked for and that could not be written.
+    # Targets that failed, and files that the user asked for and that could not be written.
     errors: list[str] = []
     warnings: list[str] = []
     # Where it was saved in the user's data folder.
@@ -234,12 +346,13 @@ class Record(Document, kw_only=True, tag="run"):
 
     @property
     def succeeded(self) -> bool:
-        """Every named candidate is ok, every model has an ok row, and every file was written."""
-        ok_models = {row.model for row in self.rows if row.status == "ok"}
+        """Every named candidate is ok, every model has an ok row on each target, and no error."""
         named_ok = all(row.status == "ok" for row in self.rows if row.named)
-        return (
-            named_ok and not self.errors and all(model.name in ok_models for model in self.models)
-        )
+        each_ran = all(any(row.status == "ok" for row in self.rows_of(m)) for m in self.models)
+        return named_ok and each_ran and not self.errors
+
+    def rows_of(self, model: ModelRun) -> list[Row]:
+        return [r for r in self.rows if r.model == model.name and model.target in (None, r.target)]
 
 
 class Import(Record, kw_only=True, tag="import"):
@@ -268,9 +381,23 @@ class Inspection(Document, kw_only=True, tag="inspect"):
     rows: list[Support]
 
 
+class AttachedDevice(Struct, kw_only=True):
+    """One that adb lists."""
+
+    target: str
+    # In adb's words: "device" is ready.
+    state: str
+    name: str | None = None
+    platform: str | None = None
+    remedy: str = ""
+    # "untried": the libraries are at hand, and `doctor --target` will try them.
+    runtimes: list[Support] = []
+
+
 class Diagnosis(Document, kw_only=True, tag="doctor"):
     """The result of `doctor`."""
 
     rows: list[Support]
     converters: list[Support]
+    devices: list[AttachedDevice] = []
     folders: dict[str, str]

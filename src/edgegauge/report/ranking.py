@@ -5,9 +5,17 @@ from collections.abc import Callable, Sequence
 
 from edgegauge.model.facts import describe_tensor
 from edgegauge.record.schema import ModelRun, Record, Row
+from edgegauge.report.conditions import (
+    describe_machine,
+    describe_states,
+    write_paced,
+    write_sustained,
+)
 from edgegauge.report.text import GAP, Column, Page, figure, plural, span
+from edgegauge.targets.topology import spell_cores
 
 STATUS_STYLES = {"wrong": "red", "failed": "red", "fallback": "yellow", "interrupted": "yellow"}
+LOCAL = "local"
 MOST_INPUTS_LISTED = 4
 MOST_ROWS_NAMED = 9
 LONGEST_LABEL = 44
@@ -16,24 +24,27 @@ FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
 
 def write_record(page: Page, record: Record) -> None:
     for model in record.models:
-        rows = [row for row in record.rows if row.model == model.name]
+        rows = record.rows_of(model)
         timed = sorted((row for row in rows if row.generations), key=_place)
         page.gap()
-        _write_heading(page, model)
+        _write_heading(page, model, names_target=any(m.target != LOCAL for m in record.models))
         if timed:
             _write_ranking(page, model, timed)
             page.table(_details(timed))
+            write_paced(page, timed, _short_labels(timed))
+        for row in timed:
+            if row.sustained:
+                write_sustained(page, _label(row), row.sustained)
         write_remarks(page, rows, _label, model.notes)
     for machine in record.machines:
         page.gap()
         versions = dict.fromkeys(
             f"{row.runtime} {row.version}"
             for row in record.rows
-            if row.version and row.applied.backend
+            if row.version and row.applied.backend and row.target == machine.target
         )
-        hardware = f"{machine.cpu or machine.architecture}, {plural(machine.cores, 'core')}"
         page.say(
-            f"{hardware}{'; ' if versions else ''}{', '.join(versions)}",
+            f"{describe_machine(machine)}{'; ' if versions else ''}{', '.join(versions)}",
             "dim",
             f"{machine.target}: ",
         )
@@ -45,7 +56,7 @@ def _place(row: Row) -> float:
 
 def _label(row: Row) -> str:
     """A path keeps only its end, which is what tells two builds apart."""
-    return FOLDERS.sub("=.../", row.id.removeprefix(f"{row.model}/"))
+    return FOLDERS.sub("=.../", row.id.removeprefix(f"{row.model}/").removesuffix(f"@{row.target}"))
 
 
 def _short_labels(rows: Sequence[Row]) -> list[str]:
@@ -56,11 +67,11 @@ def _short_labels(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _write_heading(page: Page, model: ModelRun) -> None:
+def _write_heading(page: Page, model: ModelRun, *, names_target: bool) -> None:
     signature = (
         f", signature {model.signature}" if model.signature not in (None, "serving_default") else ""
     )
-    page.say(f"{model.name}{signature}", "bold")
+    page.say(f"{model.name}{signature}" + f" on {model.target}" * names_target, "bold")
     groups: dict[str, list[str]] = {}
     for used in model.inputs:
         what = describe_tensor(used.dtype, tuple(used.shape)) + (
@@ -77,6 +88,8 @@ def _write_heading(page: Page, model: ModelRun) -> None:
         page.say(
             f"{plural(model.generations, 'generation')}{spent}, {model.schedule}", lead="  timed  "
         )
+    if states := describe_states(model):
+        page.say(states, lead="  state  ")
 
 
 def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
@@ -181,7 +194,14 @@ def _ran_on(row: Row) -> str:
         threads = f"{plural(row.asked.threads, 'thread')} asked"
     if not applied.threads_controlled:
         threads = "1 thread only" if applied.threads == 1 else "threads not set"
-    return ", ".join(filter(None, [f"{applied.backend}{nodes}", *precisions, threads]))
+    circumstances = [
+        f"cores {spell_cores(applied.cores)}" if applied.cores else "",
+        "in an app" if row.context == "app" else "",
+        "throttled" if row.throttled else "",
+    ]
+    return ", ".join(
+        filter(None, [f"{applied.backend}{nodes}", *precisions, threads, *circumstances])
+    )
 
 
 def _versus(row: Row, of_baseline: str) -> str:

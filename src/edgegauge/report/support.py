@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from edgegauge import limits
 from edgegauge.model.facts import Facts, Tensor
 from edgegauge.record.schema import Diagnosis, Inspection, Support
-from edgegauge.report.text import Page, count, plural
+from edgegauge.report.conditions import describe_machine
+from edgegauge.report.text import Page, count
 
 STATUS_STYLES = {"ok": "green", "untried": "", "missing": "yellow", "unusable": "yellow"}
 KINDS = {"custom": "custom", "flex": "Flex", "edgetpu": "Edge TPU", "ethos-u": "Ethos-U"}
@@ -61,13 +62,14 @@ def write_inspection(page: Page, inspection: Inspection) -> None:
 
 def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
     for machine in diagnosis.machines:
-        page.say(
-            f"{machine.system} {machine.architecture}, {machine.cpu or 'unknown processor'}, "
-            f"{plural(machine.cores, 'core')}, {limits.describe_bytes(machine.memory_bytes)}, "
-            f"Python {machine.python}, edgegauge {diagnosis.edgegauge}",
-            lead=f"{machine.target}: ",
-            lead_style="bold",
-        )
+        parts = [
+            f"{machine.system} {machine.architecture}",
+            describe_machine(machine),
+            limits.describe_bytes(machine.memory_bytes) if machine.memory_bytes else None,
+            f"Python {machine.python}" if machine.python else "no Python",
+            f"edgegauge {diagnosis.edgegauge}",
+        ]
+        page.say(", ".join(filter(None, parts)), lead=f"{machine.target}: ", lead_style="bold")
     for runtime in dict.fromkeys(row.runtime for row in diagnosis.rows):
         rows = [row for row in diagnosis.rows if row.runtime == runtime]
         page.gap()
@@ -78,24 +80,26 @@ def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
     _write_supports(
         page, [(f"  {row.runtime} {row.version or ''}", row) for row in diagnosis.converters]
     )
+    for device in diagnosis.devices:
+        page.gap()
+        state = "ready" if device.platform else device.state
+        text = ", ".join(filter(None, [device.name, device.platform, state]))
+        page.say(
+            text + f"; {device.remedy}" * bool(device.remedy), "", f"{device.target}: ", "bold"
+        )
+        _write_supports(page, [(f"  {row.runtime}", row) for row in device.runtimes])
     page.gap()
     for name, path in diagnosis.folders.items():
         page.say(path, lead=f"{name:<12}", lead_style="bold")
 
 
 def _write_supports(page: Page, named: Sequence[tuple[str, Support]]) -> None:
-    width = max(12, *(len(name) for name, _ in named))
+    width = max([12, *(len(name) for name, _ in named)])
     for name, row in named:
         if row.status == "missing":
-            text = "; ".join(
-                filter(
-                    None,
-                    [
-                        row.detail,
-                        f"{'add' if row.remedy.startswith('-r') else 'run'} `{row.remedy}`",
-                    ],
-                )
-            )
+            verb = "add" if row.remedy.startswith("-r") else "run"
+            remedy = f"{verb} `{row.remedy}`" if row.remedy else "it needs Python"
+            text = "; ".join(filter(None, [row.detail, remedy]))
         elif row.status == "ok":
             options = " ".join(f"{key}={'|'.join(values)}" for key, values in row.options.items())
             text = f"{row.detail}. Options: {options}" if options else row.detail

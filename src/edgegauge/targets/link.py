@@ -7,18 +7,26 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import IO
 
+from edgegauge.envs.native_build import native_executable
 from edgegauge.errors import TargetError
-from edgegauge.targets.target import Target
-from edgegauge.worker.protocol import READ_BYTES, Frame, FrameReader, ProtocolError, write_all
+from edgegauge.targets.store import RemoteStore, Store
+from edgegauge.targets.target import Site, Target
+from edgegauge.worker.protocol import READ_BYTES, Frame, FrameReader, ProtocolError
 
-HEARTBEAT_SECONDS = 5.0
-SILENCE_SECONDS = 120.0
+HEARTBEATS_IN_PATIENCE, LONGEST_HEARTBEAT_SECONDS = 5, 5.0
 # The supervisor enforces each request's deadline. This much later, it is itself presumed dead.
-GRACE_SECONDS = 30.0
+GRACE_SECONDS = 120.0
+# How soon a wait notices that it is to stop.
+GLANCE_SECONDS = 0.5
+CLOSING_SECONDS = 10.0
+
+# Ctrl-C reaches only the main thread. Setting this event passes it on to another.
+STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class Finished:
     ending: str
     stdout: bytes
     stderr: str
+    # Those that it started on.
+    cores: list[int] = field(default_factory=list)
 
     @property
     def log(self) -> str:
@@ -38,37 +48,44 @@ class Finished:
 
 
 class Link:
-    def __init__(self, target: Target, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+    def __init__(
+        self, target: Target, site: Site, process: subprocess.Popen[bytes], errors: IO[bytes]
+    ) -> None:
         assert process.stdin and process.stdout
-        self.target = target
-        self._errors = errors
+        self.target, self.site = target, site
+        self.store = (
+            RemoteStore(self.request, target.name, site.folder) if target.is_remote else Store()
+        )
+        self._process, self._errors = process, errors
         self._to_supervisor, self._from_supervisor = process.stdin.fileno(), process.stdout.fileno()
+        os.set_blocking(self._to_supervisor, False)
         self._replies = FrameReader(expect_handshake=True)
         self._sending = threading.Lock()
 
     def request(self, frame: Frame, seconds: float = 0) -> Frame:
-        deadline = time.monotonic() + seconds + GRACE_SECONDS
-        poller = select.poll()
-        poller.register(self._from_supervisor, select.POLLIN)
         try:
-            self.send(frame)
-            while (reply := self._replies.take()) is None:
-                if not poller.poll(1000 * HEARTBEAT_SECONDS):
-                    if time.monotonic() > deadline:
-                        raise self._lost("stopped answering")
-                elif data := os.read(self._from_supervisor, READ_BYTES):
-                    self._replies.feed(data)
-                else:
-                    raise self._lost("ended unexpectedly")
+            with self._sending:
+                unsent = memoryview(frame.encode())
+                while unsent:
+                    with contextlib.suppress(BlockingIOError):
+                        unsent = unsent[os.write(self._to_supervisor, unsent) :]
+                    if unsent:
+                        self._await_progress(sending=True)
+            deadline = time.monotonic() + seconds + GRACE_SECONDS
+            while (reply := self._replies.take()) is None or reply.flag("alive"):
+                if reply is None:
+                    self._await_progress(sending=False)
+                elif time.monotonic() > deadline:
+                    raise self._lost(f"the supervisor on {self.target.name} is stuck")
         except BrokenPipeError:
-            raise self._lost("ended unexpectedly") from None
+            raise self._ended() from None
         except ProtocolError as error:
-            raise self._lost(f"broke the protocol ({error})") from None
+            raise self._lost(f"{self.target.name} broke the protocol ({error})") from None
+        # A runtime may print any bytes.
+        for key, value in reply.fields.items():
+            if not value.isascii():
+                reply[key] = value.encode(errors="surrogateescape").decode(errors="replace")
         return reply
-
-    def send(self, frame: Frame) -> None:
-        with self._sending:
-            write_all(self._to_supervisor, frame.encode())
 
     def execute(
         self,
@@ -84,48 +101,105 @@ class Link:
         frame = Frame(command="execute", worker="program", deadline=seconds, folder=folder)
         frame.put_list("core", cores)["terminal"] = on_terminal
         reply = self.request(frame.put_list("arg", argv).put_group("env", {**(env or {})}), seconds)
+        started_on = [int(core) for core in reply.get_list("core")]
         return Finished(
-            reply.integer("status"), reply["reason"], reply.body, reply.get("log") or ""
+            reply.integer("status"), reply["reason"], reply.body, reply.get("log") or "", started_on
         )
 
+    def native_command(self, *arguments: str) -> list[str]:
+        assert self.site.platform
+        path = self.site.native or self.store.push(native_executable(self.site.platform))
+        return [*self.site.emulator, path, *arguments]
+
+    def claim(self, waiting: Callable[[], object]) -> None:
+        """Waits until no other job has the device. It is ours for as long as the link lasts."""
+        while self.request(Frame(command="lock", path=self.site.lock)).flag("busy"):
+            waiting()
+            self.rest(GLANCE_SECONDS)
+
+    def defer(self, script: str) -> None:
+        """Has a shell script run on the target when the link ends, however it ends."""
+        reply = self.request(Frame(command="defer", script=script))
+        if reply.get("error"):
+            raise TargetError(
+                f"no shell could be started on {self.target.name}: {reply['reason']}."
+            )
+
+    def rest(self, seconds: float) -> None:
+        if (STOP.get() or threading.Event()).wait(seconds):
+            raise KeyboardInterrupt
+
+    def beat(self) -> None:
+        # So short a write is whole or refused.
+        with self._sending, contextlib.suppress(OSError):
+            os.write(self._to_supervisor, Frame(command="heartbeat").encode())
+
+    def _await_progress(self, *, sending: bool) -> None:
+        poller, patience = select.poll(), self.target.controller_patience
+        poller.register(self._from_supervisor, select.POLLIN)
+        if sending:
+            poller.register(self._to_supervisor, select.POLLOUT)
+        # Counted in waits, so that a controller that was itself suspended blames nobody.
+        for _ in range(round(patience / GLANCE_SECONDS)):
+            if (stop := STOP.get()) and stop.is_set():
+                raise KeyboardInterrupt
+            ready = dict(poller.poll(1000 * GLANCE_SECONDS))
+            if self._from_supervisor in ready:
+                data = os.read(self._from_supervisor, READ_BYTES)
+                if not data:
+                    raise self._ended()
+                self._replies.feed(data)
+            if ready:
+                return
+        frozen = ": its daemon or the link is frozen" if self.target.is_remote else ""
+        raise self._lost(f"{self.target.name} has not answered for {patience:g} s{frozen}")
+
+    def _ended(self) -> TargetError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        if not self._replies.has_handshake:
+            return self._lost(f"the supervisor on {self.target.name} did not start")
+        if self.target.is_remote:
+            return self._lost(f"the link to {self.target.name} was cut")
+        return self._lost("the supervisor ended unexpectedly")
+
     def _lost(self, what: str) -> TargetError:
+        if self.target.is_remote:
+            self._process.kill()
         self._errors.seek(0)
         said = self._errors.read().decode("utf-8", "replace").strip().splitlines()[-1:]
-        return TargetError(": ".join([f"the supervisor on {self.target.name} {what}", *said]))
+        return TargetError(f"{': '.join([what, *said]).rstrip('.')}. {self.target.advice}".strip())
 
 
 @contextlib.contextmanager
 def connect(target: Target) -> Iterator[Link]:
     """When this ends, or the process that called it, so does everything started through it."""
+    site = target.reach()
     with tempfile.TemporaryFile() as errors:
         # Its own session keeps Ctrl-C from reaching it before it has cleaned up.
         process = subprocess.Popen(
-            target.supervisor_command(SILENCE_SECONDS),
+            site.supervisor,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
             start_new_session=True,
         )
-        link, closing = Link(target, process, errors), threading.Event()
+        link, closing = Link(target, site, process, errors), threading.Event()
         heart = threading.Thread(target=_beat, args=(link, closing), daemon=True)
         heart.start()
         try:
             yield link
         finally:
             closing.set()
-            assert process.stdin and process.stdout
-            # First, so that a supervisor blocked on a reply nobody reads wakes up.
-            process.stdout.close()
             heart.join(1)
-            process.stdin.close()
             try:
-                process.wait(10)
+                process.communicate(timeout=CLOSING_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
 
 
 def _beat(link: Link, closing: threading.Event) -> None:
-    with contextlib.suppress(OSError):
-        while not closing.wait(HEARTBEAT_SECONDS):
-            link.send(Frame(command="heartbeat"))
+    seconds = link.target.controller_patience / HEARTBEATS_IN_PATIENCE
+    while not closing.wait(min(seconds, LONGEST_HEARTBEAT_SECONDS)):
+        link.beat()

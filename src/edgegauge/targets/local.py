@@ -1,43 +1,34 @@
 """This machine."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from edgegauge.envs.cache import PACKAGE, cached
+from edgegauge.envs.cache import PACKAGE
+from edgegauge.envs.folders import cache_folder
+from edgegauge.envs.platforms import host_platform
 from edgegauge.errors import InputError
 from edgegauge.targets.link import Finished, connect
-from edgegauge.targets.target import Target
+from edgegauge.targets.target import Site, Target
 
 BOOT = str(PACKAGE / "worker" / "boot.py")
 
 
 class LocalTarget(Target):
     name = "local"
+    is_remote = False
+    controller_patience = supervisor_patience = 120.0
 
-    def supervisor_command(self, silence_seconds: float) -> list[str]:
+    def reach(self) -> Site:
         if os.name != "posix":
             raise InputError("edgegauge pauses workers with POSIX signals. On Windows, use WSL.")
-        return [sys.executable, "-S", BOOT, "supervisor", str(silence_seconds)]
-
-    def python_command(self, role: str, *arguments: str, python: str | None = None) -> list[str]:
-        # -u also unbuffers C's stdout, or a runtime's last words would die with it.
-        return [python or sys.executable, "-u", BOOT, role, *arguments]
-
-    def push(self, path: Path, companions: Sequence[str] = ()) -> str:
-        return str(path.absolute())
-
-    def pull(self, path: str) -> bytes | None:
-        try:
-            content = Path(path).read_bytes()
-        except FileNotFoundError:
-            return None
-        os.remove(path)
-        return content
-
-    def scratch_folder(self, key: str) -> str:
-        return str(cached("scratch", key, lambda folder: None))
+        supervisor = [sys.executable, "-S", BOOT, "supervisor", str(self.supervisor_patience)]
+        folder = str(cache_folder())
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+        return Site(supervisor, folder, folder, host_platform(), sys.executable, BOOT)
 
 
 def execute_here(

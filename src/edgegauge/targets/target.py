@@ -1,29 +1,48 @@
 """The interface that every place to run things implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
+
+from edgegauge.envs.platforms import Platform
+
+
+@dataclass(frozen=True)
+class Site:
+    """A target that has been reached. Paths are those on the target."""
+
+    # A command on the host whose stdin and stdout reach a supervisor there.
+    supervisor: list[str]
+    # Holds everything that edgegauge keeps there.
+    folder: str
+    # The folder whose lock stands for the whole device.
+    lock: str
+    # None where the native worker cannot run.
+    platform: Platform | None
+    # An interpreter that can host workers, and `worker/boot.py`.
+    python: str | None = None
+    boot: str | None = None
+    # Where `install` puts runtimes for that interpreter, one folder each.
+    packages: str | None = None
+    # The native executable, if it is there already, and what has to start it.
+    native: str | None = None
+    emulator: tuple[str, ...] = ()
+    pushed_bytes: int = 0
+
+    def python_command(self, role: str, *arguments: str, python: str | None = None) -> list[str]:
+        assert self.python and self.boot
+        # -u also unbuffers C's stdout, or a runtime's last words would die with it.
+        return [python or self.python, "-u", self.boot, role, *arguments]
 
 
 class Target(ABC):
     name: str
+    is_remote: bool
+    # How long each side of the link bears hearing nothing from the other.
+    controller_patience: float
+    supervisor_patience: float
+    # Follows the news that the link has failed.
+    advice = ""
 
     @abstractmethod
-    def supervisor_command(self, silence_seconds: float) -> list[str]:
-        """A command on the host whose stdin and stdout reach a supervisor on the target."""
-
-    @abstractmethod
-    def python_command(self, role: str, *arguments: str, python: str | None = None) -> list[str]:
-        """A command on the target that starts `worker/boot.py` in a role."""
-
-    @abstractmethod
-    def push(self, path: Path, companions: Sequence[str] = ()) -> str:
-        """Makes a file, and those named relative to it, readable there. Returns its path there."""
-
-    @abstractmethod
-    def pull(self, path: str) -> bytes | None:
-        """Takes a file's content from the target and removes it there. None if there is none."""
-
-    @abstractmethod
-    def scratch_folder(self, key: str) -> str:
-        """A folder on the target that is kept for the next worker with the same key."""
+    def reach(self) -> Site:
+        """Puts a supervisor there if need be. Raises TargetError."""

@@ -89,6 +89,27 @@ class Reference(NamedTuple):
     most_operations: float = float("inf")
 
 
+class NativeApi(NamedTuple):
+    """A C API that the native worker drives, in native/runtimes/ADAPTER.c."""
+
+    adapter: str
+    # A function that its library exports, and one that the library for its GPU backend does.
+    symbol: str
+    gpu_symbol: str | None = None
+    # Backends for which another API of the runtime is tried first.
+    lacks: tuple[str, ...] = ()
+
+
+class Native(NamedTuple):
+    # The preferred one first.
+    apis: tuple[NativeApi, ...]
+    # What a user who brings the libraries has to bring.
+    wanted: str
+    # The makers' pinned releases: archives for Android, and a wheel with Linux libraries.
+    android_archives: tuple[str, ...]
+    wheel: str | None = None
+
+
 class Job(NamedTuple):
     model: str
     backend: str
@@ -191,6 +212,7 @@ class Runtime(NamedTuple):
     suits_any_size_on: tuple[str, ...] = ()
     # An interpreter that has it if edgegauge's has not, and a path that exists when it does.
     system_python: tuple[str, str] | None = None
+    native: Native | None = None
 
 
 def load_declaration(path: str) -> Runtime:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tty
 
+from edgegauge.worker import cpu
 from edgegauge.worker.protocol import READ_BYTES, FrameReader
 
 LOG_TAIL_BYTES = 32 << 10
@@ -48,6 +49,7 @@ class Child:
             raise
         finally:
             os.close(theirs)
+        self.pid = self._process.pid
         self.stdin = self._process.stdin.fileno() if self._process.stdin else -1
         self.stderr = self._process.stderr.fileno() if self._process.stderr else -1
         for descriptor in (self.stdin, self.stdout, self.stderr):
@@ -123,5 +125,4 @@ def _detach(cores: list[int]) -> None:
     if sys.platform == "linux":
         # Covers a supervisor that is itself killed, when nobody is left to clean up.
         _LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        if cores:
-            os.sched_setaffinity(0, cores)
+    cpu.confine(cores)

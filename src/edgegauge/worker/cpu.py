@@ -6,10 +6,6 @@ import contextlib
 import os
 import sys
 
-CORES = "/sys/devices/system/cpu"
-# Cores of one kind are binned to top speeds a few percent apart.
-SAME_KIND = 0.95
-
 
 def cpuinfo() -> dict[str, str]:
     """The first value of each field of /proc/cpuinfo; empty where there is no such file."""
@@ -31,23 +27,26 @@ def has_arm_fp16() -> bool:
     return "asimdhp" in features() or (sys.platform == "darwin" and os.uname().machine == "arm64")
 
 
-def fastest_cores() -> list[int]:
-    """The usable cores of the most capable kind. Empty where a process cannot be pinned."""
-    if sys.platform != "linux":
-        return []
-    usable = sorted(os.sched_getaffinity(0))
-    strengths = {core: _strength(core) for core in usable}
-    return [core for core in usable if strengths[core] >= SAME_KIND * max(strengths.values())]
+def confine(cores: list[int]) -> None:
+    """Every thread of this process, as far as the kernel allows. The controller reads it back."""
+    if sys.platform == "linux" and cores:
+        for thread in _threads(os.getpid()):
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(thread, cores)
 
 
-def _strength(core: int) -> int:
-    for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"):
-        with contextlib.suppress(OSError, ValueError), open(f"{CORES}/cpu{core}/{name}") as file:
-            return int(file.read())
-    return 0
-
-
-def usable_count() -> int:
+def allowed_cores(process: int) -> list[int]:
+    """Those that any of its threads may run on. Empty where the system does not say."""
+    cores: set[int] = set()
     if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        for thread in _threads(process):
+            with contextlib.suppress(OSError):
+                cores |= os.sched_getaffinity(thread)
+    return sorted(cores)
+
+
+def _threads(process: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{process}/task")]
+    except OSError:
+        return [process]

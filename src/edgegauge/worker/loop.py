@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from time import perf_counter_ns
+from time import perf_counter_ns, sleep
 
 from edgegauge.worker.adapter import Adapter
 from edgegauge.worker.tensors import Sample
@@ -36,3 +36,25 @@ def time_copies(adapter: Adapter, sample: Sample, calls: int) -> list[int]:
         adapter.invoke()
         times.append(copying_in + time_once(adapter.read_outputs))
     return times
+
+
+def time_paced(
+    adapter: Adapter, samples: list[Sample], frames: int, period_ns: int
+) -> list[tuple[int, int, int]]:
+    """One call for each frame, skipping those that a newer one has overtaken.
+
+    Of each call: its frame's number, its time, and the time from the frame's arrival until its
+    outputs were read.
+    """
+    origin, frame, calls = perf_counter_ns(), 0, []
+    while frame < frames:
+        arrival = origin + frame * period_ns
+        sleep(max(0, arrival - perf_counter_ns()) / 1e9)
+        (computing,) = time_calls(adapter, samples[frame % len(samples)], 1)
+        adapter.read_outputs()
+        done = perf_counter_ns()
+        calls.append((frame, computing, done - arrival))
+        frame = max(frame + 1, (done - origin) // period_ns)
+    # So that the rate holds across requests.
+    sleep(max(0, origin + frames * period_ns - perf_counter_ns()) / 1e9)
+    return calls

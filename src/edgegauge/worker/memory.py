@@ -21,13 +21,5 @@ def start_watching() -> int | None:
 def peak_bytes() -> int | None:
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return read_kilobytes("/proc/self/status", "VmHWM")
-
-
-def read_kilobytes(path: str, key: str) -> int | None:
-    """One `Key: 123 kB` line of a /proc file, in bytes."""
-    try:
-        with open(path, errors="replace") as lines:
-            return next((int(x.split()[1]) * 1024 for x in lines if x.startswith(key + ":")), None)
-    except OSError:
-        return None
+    with open("/proc/self/status", errors="replace") as lines:
+        return next((int(x.split()[1]) * 1024 for x in lines if x.startswith("VmHWM:")), None)

@@ -79,6 +79,14 @@ class FrameReader:
     def feed(self, data: bytes) -> None:
         self._buffer += data
 
+    @property
+    def is_midway(self) -> bool:
+        return bool(self._buffer)
+
+    @property
+    def has_handshake(self) -> bool:
+        return not self._awaiting_handshake
+
     def take(self) -> Frame | None:
         """The next frame, or None while it is incomplete."""
         if self._awaiting_handshake and not self._skip_banner():

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 
 import numpy as np
 
-from edgegauge.worker import loop, memory
+from edgegauge.worker import cpu, loop, memory
 from edgegauge.worker.adapter import (
     Adapter,
     FallbackError,
@@ -37,6 +36,7 @@ class Session:
             "infer": self._infer,
             "turn": self._turn,
             "copies": self._copies,
+            "paced": self._paced,
             "outputs": self._outputs,
         }
         self._stage = "run"
@@ -56,6 +56,9 @@ class Session:
         return Frame(version=self._runtime.import_runtime())
 
     def _inputs(self, request: Frame) -> Frame:
+        if path := request.get("file"):
+            with open(path, "rb") as file:
+                request.body = file.read()
         self._samples = unpack_samples(request)
         return Frame()
 
@@ -73,8 +76,7 @@ class Session:
                 for axis, name in (line.split(" ", 1) for line in request.get_list("batch_axis"))
             },
         )
-        if sys.platform == "linux" and (cores := request.get_list("core")):
-            os.sched_setaffinity(0, map(int, cores))
+        cpu.confine([int(core) for core in request.get_list("core")])
         idle_bytes = memory.start_watching()
         self._stage = "load"
         assert self._runtime.adapter
@@ -98,29 +100,32 @@ class Session:
 
     def _first(self, request: Frame) -> Frame:
         (first_ns,) = loop.time_calls(self._adapter, self._samples[0], 1)
-        return Frame(first_ns=first_ns, peak_bytes=memory.peak_bytes())
+        reply = Frame(first_ns=first_ns, peak_bytes=memory.peak_bytes())
+        return reply.put_list("core", cpu.allowed_cores(os.getpid()))
 
     def _infer(self, request: Frame) -> Frame:
-        first, results = int(request["first"]), []
-        for sample in self._samples[first : first + int(request["count"])]:
-            if request.flag("reset"):
-                self._adapter.reset()
-            for _ in range(int(request["steps"])):
-                self._adapter.set_inputs(sample)
-                self._adapter.invoke()
-            results.append(self._adapter.read_outputs())
-        return pack_samples(Frame(), results)
+        if request.flag("reset"):
+            self._adapter.reset()
+        for _ in range(int(request["steps"])):
+            self._adapter.set_inputs(self._samples[int(request["sample"])])
+            self._adapter.invoke()
+        return self._outputs(request)
 
     def _turn(self, request: Frame) -> Frame:
         sample, calls = self._samples[int(request["sample"])], int(request["calls"])
-        wall, cpu = time.perf_counter_ns(), time.process_time_ns()
+        wall, busy = time.perf_counter_ns(), time.process_time_ns()
         times = loop.time_calls(self._adapter, sample, calls)
-        cpu, wall = time.process_time_ns() - cpu, time.perf_counter_ns() - wall
-        return Frame(np.array(times, "<i8").tobytes(), wall_ns=wall, cpu_ns=cpu)
+        busy, wall = time.process_time_ns() - busy, time.perf_counter_ns() - wall
+        return Frame(np.array(times, "<i8").tobytes(), wall_ns=wall, cpu_ns=busy)
 
     def _copies(self, request: Frame) -> Frame:
         sample, calls = self._samples[int(request["sample"])], int(request["calls"])
         return Frame(np.array(loop.time_copies(self._adapter, sample, calls), "<i8").tobytes())
+
+    def _paced(self, request: Frame) -> Frame:
+        frames, period_ns = int(request["frames"]), int(request["period_ns"])
+        calls = loop.time_paced(self._adapter, self._samples, frames, period_ns)
+        return Frame(np.array(calls, "<i8").tobytes())
 
     def _outputs(self, request: Frame) -> Frame:
         return pack_samples(Frame(), [self._adapter.read_outputs()])

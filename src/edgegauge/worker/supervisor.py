@@ -1,35 +1,25 @@
 """Starts, pauses and resumes workers, plays their turns, and leaves none behind.
 
-It is never paused and has one thread. Whatever it waits for, it also watches its own stdin: when
-that ends or falls silent the controller is gone, and every child is killed.
+It is never paused and has one thread. native/supervisor.c does the same where there is no Python.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
 import resource
-import select
 import signal
 import sys
 import time
 
+from edgegauge.worker import cpu
 from edgegauge.worker.child import Child
-from edgegauge.worker.protocol import (
-    HANDSHAKE,
-    READ_BYTES,
-    Frame,
-    FrameReader,
-    ProtocolError,
-    write_all,
-)
+from edgegauge.worker.controller import Controller, ControllerGoneError
+from edgegauge.worker.device import Device
+from edgegauge.worker.protocol import Frame, ProtocolError
 
 # Per request. Draining more than this would disturb the very calls being timed.
 FLOOD_BYTES = 16 << 20
-STDIN, STDOUT = 0, 1
-
-
-class ControllerGoneError(Exception):
-    pass
 
 
 class ChildError(Exception):
@@ -37,13 +27,19 @@ class ChildError(Exception):
 
 
 class Supervisor:
-    def __init__(self, silence_seconds: float) -> None:
-        self._silence_seconds = silence_seconds
-        self._last_heard = time.monotonic()
-        self._requests = FrameReader(expect_handshake=False)
+    def __init__(self, controller: Controller) -> None:
+        self._controller, self._device = controller, Device()
         self._children: dict[str, Child] = {}
 
     def serve(self) -> None:
+        try:
+            while True:
+                self._controller.send(self._obey(self._controller.next_request()))
+        finally:
+            self._remove(list(self._children))
+            self._device.release()
+
+    def _obey(self, request: Frame) -> Frame:
         handlers = {
             "start": self._start,
             "greet": self._greet,
@@ -51,19 +47,16 @@ class Supervisor:
             "play": self._play,
             "stop": self._stop,
             "execute": self._execute,
+            "size": self._device.size,
+            "put": self._device.put,
+            "get": self._device.get,
+            "lock": self._device.lock,
+            "defer": self._device.defer,
         }
         try:
-            write_all(STDOUT, HANDSHAKE)
-            while True:
-                request = self._requests.take()
-                if request is None:
-                    self._wait([], [], float("inf"))
-                elif request["command"] != "heartbeat":
-                    write_all(STDOUT, handlers[request["command"]](request).encode())
-        except (ControllerGoneError, BrokenPipeError):
-            pass
-        finally:
-            self._remove(list(self._children))
+            return handlers[request["command"]](request)
+        except OSError as error:
+            return Frame(error="failed", errno=error.errno, reason=error.strerror)
 
     def _start(self, request: Frame, *, speaks_protocol: bool = True) -> Frame:
         argv = request.get_list("arg")
@@ -88,15 +81,13 @@ class Supervisor:
 
     def _play(self, request: Frame) -> Frame:
         """All the turns of a generation, with no word from the controller between them."""
-        if sys.platform != "linux" or not request.get_list("core"):
-            return self._play_turns(request)
+        before = cpu.allowed_cores(os.getpid())
         # On the workers' core a hand-over wakes no other core, and theirs never falls idle.
-        before = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, map(int, request.get_list("core")))
+        cpu.confine([int(core) for core in request.get_list("core")])
         try:
             return self._play_turns(request)
         finally:
-            os.sched_setaffinity(0, before)
+            cpu.confine(before)
 
     def _play_turns(self, request: Frame) -> Frame:
         reply, samples, outcomes = Frame(), [], []
@@ -127,6 +118,7 @@ class Supervisor:
             return reply
         child, seconds = self._children[request["worker"]], float(request["deadline"])
         deadline, output = time.monotonic() + seconds, bytearray()
+        cores = cpu.allowed_cores(child.pid)
         try:
             while data := self._read_stdout(child, deadline, seconds):
                 output += data
@@ -134,6 +126,7 @@ class Supervisor:
             while (status := child.exit_status(0.002)) is None:
                 self._pump(child, [], deadline, seconds, patience=0.02)
             reply = Frame(bytes(output), status=status, reason=_describe_exit(status))
+            reply.put_list("core", cores)
         except ChildError as error:
             reply = Frame(error="lost", reason=str(error))
         reply["log"] = child.take_log()
@@ -194,28 +187,10 @@ class Supervisor:
         if remaining <= 0:
             raise ChildError(f"hung: no answer within {seconds:.3g} s")
         watched = [*(readable or []), *([child.stderr] if child.log_open else [])]
-        ready = self._wait(watched, writable, min(remaining, patience))
+        ready = self._controller.wait(watched, writable, min(remaining, patience))
         if child.stderr in ready:
             child.read_log()
             _check_flood(child.log_bytes)
-        return ready
-
-    def _wait(self, readable: list[int], writable: list[int], seconds: float) -> list[int]:
-        poller = select.poll()
-        for descriptor in (STDIN, *readable):
-            poller.register(descriptor, select.POLLIN)
-        for descriptor in writable:
-            poller.register(descriptor, select.POLLOUT)
-        patience = self._last_heard + self._silence_seconds - time.monotonic()
-        ready = [d for d, _ in poller.poll(1000 * max(0, min(seconds, patience)))]
-        if STDIN in ready:
-            data = os.read(STDIN, READ_BYTES)
-            if not data:
-                raise ControllerGoneError
-            self._requests.feed(data)
-            self._last_heard = time.monotonic()
-        elif patience <= 0:
-            raise ControllerGoneError
         return ready
 
     def _remove(self, names: list[str]) -> None:
@@ -247,4 +222,5 @@ def main(silence_seconds: str) -> None:
         signal.signal(number, lambda *_: sys.exit(1))
     # A crashing runtime costs one row; it should not also leave a core file.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    Supervisor(float(silence_seconds)).serve()
+    with contextlib.suppress(ControllerGoneError):
+        Supervisor(Controller(float(silence_seconds))).serve()

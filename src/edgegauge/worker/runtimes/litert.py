@@ -13,6 +13,8 @@ from edgegauge.worker.adapter import (
     Backend,
     FallbackError,
     Job,
+    Native,
+    NativeApi,
     Option,
     Placement,
     Reference,
@@ -28,6 +30,7 @@ RESOLVERS = {
     "external": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
 }
 INTERPRETER_BACKENDS = tuple(RESOLVERS)
+MAVEN = "https://dl.google.com/android/maven2/com/google/ai/edge/litert"
 
 
 class LiteRtInterpreter(Adapter):
@@ -131,6 +134,8 @@ def _count_delegated(native: Any) -> tuple[int, int]:
 
 
 def _choose_adapter(job: Job) -> Adapter:
+    if job.backend == "nnapi":
+        raise FallbackError("NNAPI is Android's, so the model would have run on the CPU")
     wants_c_api = job.options.get("precision") == "fp16" or job.options.get("cache") == "on"
     if job.backend != "gpu" and not wants_c_api:
         return LiteRtInterpreter(job)
@@ -156,10 +161,17 @@ RUNTIME = Runtime(
         Backend("reference", "the slow reference kernels", sets_threads=False, one_thread=True),
         Backend(
             "gpu",
-            "the WebGPU accelerator",
+            "the GPU delegate or accelerator",
             device="gpu",
             sets_threads=False,
-            remedy="needs a Vulkan or Metal driver; software Vulkan works from Mesa 25 on",
+            remedy="needs a GPU driver; on Linux, software Vulkan works from Mesa 25 on",
+        ),
+        Backend(
+            "nnapi",
+            "Android's NNAPI",
+            device="npu",
+            sets_threads=False,
+            remedy="needs an Android device with an NNAPI driver",
         ),
         Backend(
             "external",
@@ -170,7 +182,10 @@ RUNTIME = Runtime(
     ),
     default_backends=("xnnpack", "builtin"),
     options=(
-        Option("precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("xnnpack", "gpu")),
+        Option(
+            "precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("xnnpack", "gpu", "nnapi")
+        ),
+        Option("accelerator", "NNAPI's device, by name", backends=("nnapi",)),
         Option("cache", "keep packed weights in a file", SWITCH, "off", ("xnnpack",)),
         Option("library", "the delegate's shared library", backends=("external",), kind="file"),
         Option("settings", "the delegate's settings, as KEY:VALUE+...", backends=("external",)),
@@ -194,6 +209,26 @@ RUNTIME = Runtime(
         Reference("xnnpack"),
     ),
     device_in_log=r"Selected adapter: (.+?), arch=",
+    native=Native(
+        (
+            NativeApi(
+                "tflite", "TfLiteInterpreterCreate", "TfLiteGpuDelegateV2Create", ("reference",)
+            ),
+            NativeApi(
+                "litert",
+                "LiteRtGetRuntimeAbiVersion",
+                "LiteRtAcceleratorImpl",
+                ("nnapi", "external"),
+            ),
+        ),
+        "TensorFlow Lite's C library, or libLiteRt.so from 2.4.1 on",
+        # The last line of releases with NNAPI.
+        (
+            f"{MAVEN}/litert/1.4.2/litert-1.4.2.aar",
+            f"{MAVEN}/litert-gpu/1.4.2/litert-gpu-1.4.2.aar",
+        ),
+        "ai-edge-litert==2.4.1",
+    ),
     adapter=_choose_adapter,
     import_runtime=LiteRtInterpreter.import_runtime,
 )

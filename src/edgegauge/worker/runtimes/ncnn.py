@@ -13,6 +13,8 @@ from edgegauge.worker.adapter import (
     Adapter,
     Backend,
     FallbackError,
+    Native,
+    NativeApi,
     Option,
     Placement,
     Reference,
@@ -27,6 +29,7 @@ FLAGS = {
     "packing": "use_packing_layout",
 }
 SOFTWARE_DEVICE = 3
+RELEASES = "https://github.com/Tencent/ncnn/releases/download"
 # They compute nothing, and claim to support every device.
 PLUMBING_LAYERS = ("Input", "Split", "Noop")
 
@@ -147,6 +150,12 @@ RUNTIME = Runtime(
     references=(
         Reference("cpu", tuple((option, "off") for option in FLAGS), other_kernels=True),
         Reference("cpu"),
+    ),
+    device_in_log=r"\[0 (.+?)\]  queueC",
+    native=Native(
+        (NativeApi("ncnn", "ncnn_net_create"),),
+        "a shared build of libncnn.so",
+        (f"{RELEASES}/20260526/ncnn-20260526-android-vulkan-shared.zip",),
     ),
     adapter=Ncnn,
     import_runtime=Ncnn.import_runtime,

@@ -13,6 +13,8 @@ from edgegauge.worker.adapter import (
     Adapter,
     Backend,
     FallbackError,
+    Native,
+    NativeApi,
     Option,
     Placement,
     Reference,
@@ -32,6 +34,7 @@ LEVELS = {
 # These run the graph in its own types. The others choose a precision and do not report it.
 KEEP_PRECISION = ("cpu", "xnnpack", "dnnl", "webgpu")
 WARNINGS_AND_UP = 2
+MAVEN = "https://repo.maven.apache.org/maven2/com/microsoft/onnxruntime"
 
 
 class OnnxRuntime(Adapter):
@@ -210,6 +213,7 @@ ACCELERATORS = (
         remedy="pip install onnxruntime-ep-webgpu; needs a Vulkan or Metal driver",
     ),
     _provider("xnnpack", "XNNPACK", "cpu"),
+    _provider("nnapi", "NNAPI", "npu")._replace(exclusive=False),
     _provider("dnnl", "oneDNN", "cpu"),
     _provider("openvino", "OpenVINO", "gpu"),
     _provider("cuda", "CUDA", "gpu"),
@@ -236,6 +240,7 @@ RUNTIME = Runtime(
         Option("optimize", "graph optimisation level", tuple(LEVELS), "all"),
         Option("fast_math", "bf16 matrix products on Arm", SWITCH, "off", ("cpu",)),
         Option("exact_int8", "avoid int8 overflow on x86 without VNNI", SWITCH, "off", ("cpu",)),
+        Option("precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("nnapi",)),
         Option("settings", "the provider's own options, as KEY:VALUE+..."),
         Option("ops", "a library of custom operators", kind="file", completes_model=True),
     ),
@@ -246,6 +251,12 @@ RUNTIME = Runtime(
     ),
     environment=(("ORT_DISABLE_TELEMETRY", "1"), ("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")),
     other_backends=r"\w+" + SUFFIX,
+    native=Native(
+        (NativeApi("onnxruntime", "OrtGetApiBase"),),
+        "libonnxruntime.so",
+        (f"{MAVEN}/onnxruntime-android/1.29.0/onnxruntime-android-1.29.0.aar",),
+        "onnxruntime==1.32.0",
+    ),
     adapter=OnnxRuntime,
     import_runtime=OnnxRuntime.import_runtime,
 )

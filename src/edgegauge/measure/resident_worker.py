@@ -1,7 +1,8 @@
-"""A resident Python worker, as the controller sees it."""
+"""A worker that speaks the protocol, Python or native, as the controller sees it."""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,24 @@ from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
 
 # Whatever `--timeout` says, a busy machine gets this long to import a runtime or take inputs.
 LEAST_START_SECONDS = 30.0
+# Below this, sending inputs again costs less than asking whether they are there.
+INLINE_BYTES = 4096
 
 
-class PythonWorker(Worker):
-    def __init__(self, link: Link, name: str, timeout: float) -> None:
+class PacedCalls(NamedTuple):
+    frames: int
+    # Those that were skipped, or not done when the next one was due.
+    missed: int
+    calls_ns: list[int]
+    responses_ns: list[int]
+    last_frame: int
+
+
+class ResidentWorker(Worker):
+    def __init__(self, link: Link, name: str, timeout: float, version: str | None = None) -> None:
+        """`version` is for a library that does not know its own."""
         super().__init__(link, timeout)
+        self.version = version
         self.name = name
         self.setup: Setup | None = None
         self._start_error: CandidateError | None = None
@@ -30,7 +44,8 @@ class PythonWorker(Worker):
             if started.get("error"):
                 raise from_reply(started, "starting", None)
             seconds = max(self._timeout, LEAST_START_SECONDS)
-            self.version = self._request(Frame(command="greet"), seconds, "starting")["version"]
+            hello = self._request(Frame(command="greet"), seconds, "starting")
+            self.version = self.version or hello["version"]
         except CandidateError as error:
             self._start_error = error
 
@@ -38,21 +53,26 @@ class PythonWorker(Worker):
         if self._start_error:
             raise self._start_error
         frame = pack_samples(Frame(command="ask", op="inputs"), samples)
+        if len(frame.body) > INLINE_BYTES and (path := self._link.store.keep(frame.body)):
+            frame["file"], frame.body = path, b""
         self._request(frame, max(self._timeout, LEAST_START_SECONDS), "taking inputs")
 
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
-        self.setup, model, target = setup, setup.artifact.model, self._link.target
+        self.setup, model, store = setup, setup.artifact.model, self._link.store
+        library = setup.runtime.library
         frame = Frame(
             command="ask",
             op="load",
-            model=target.push(model.path, model.companions),
+            model=store.push(model.path, model.companions),
             backend=setup.backend.name,
             threads=setup.threads,
-            cache_folder=cache_folder(setup, target, self.version),
+            cache_folder=cache_folder(setup, store, self.version),
         )
         frame.put_list("core", cores)
+        if library and library.gpu and setup.backend.device == "gpu":
+            frame["gpu_library"] = store.push(library.path_of(library.gpu))
         tensors = (*model.facts.inputs, *model.facts.outputs)
-        frame.put_group("option", pushed_options(setup, target)).put_list(
+        frame.put_group("option", pushed_options(setup, store)).put_list(
             "output", (t.name for t in model.facts.outputs)
         )
         frame.put_list(
@@ -67,10 +87,11 @@ class PythonWorker(Worker):
         self.resident_bytes, first_ns = peak or 0, int(first["first_ns"])
         notes = [f"not on {reply['backend']}: {rest}"] if (rest := reply.get("elsewhere")) else []
         times = int(reply["load_ns"]), int(reply["prepare_ns"]), first_ns
-        return Loaded(*times, first_ns, _applied(setup, reply), notes)
+        allowed = [int(core) for core in first.get_list("core")]
+        return Loaded(*times, first_ns, _applied(setup, reply), allowed, notes)
 
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
-        frame = Frame(command="ask", op="infer", first=sample, count=1, steps=steps, reset=reset)
+        frame = Frame(command="ask", op="infer", sample=sample, steps=steps, reset=reset)
         seconds = steps * self._timeout + (self._load_seconds if reset else 0)
         return unpack_samples(self._request(frame, seconds, "computing outputs"))[0]
 
@@ -83,6 +104,14 @@ class PythonWorker(Worker):
 
     def time_copies(self, sample: int, calls: int, call_seconds: float) -> list[int]:
         return self._times(Frame(op="copies", sample=sample, calls=calls), calls * call_seconds)
+
+    def time_paced(self, frames: int, rate: float, call_seconds: float) -> PacedCalls:
+        period_ns = round(1e9 / rate)
+        frame = Frame(op="paced", frames=frames, period_ns=period_ns)
+        numbers = self._times(frame, frames / rate + call_seconds)
+        calls, responses = numbers[1::3], numbers[2::3]
+        in_time = sum(response <= period_ns for response in responses)
+        return PacedCalls(frames, frames - in_time, calls, responses, numbers[-3])
 
     def explain(self, reply: Frame, doing: str) -> CandidateError:
         facts = self.setup.artifact.model.facts if self.setup else None

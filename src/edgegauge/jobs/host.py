@@ -1,0 +1,38 @@
+"""What stays on this machine whatever the target, and is shared when there are several."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgegauge.jobs.bench import Bench, host_bench
+from edgegauge.jobs.candidates import Candidate
+from edgegauge.jobs.forms import Forms
+from edgegauge.jobs.standard import StandardSetter
+from edgegauge.jobs.subject import Subject
+from edgegauge.measure.examination import Standard
+
+
+class Settled(NamedTuple):
+    standard: Standard
+    # For each input, where its values came from.
+    values: list[str]
+
+
+class Host:
+    def __init__(self) -> None:
+        # Held while converting, computing a reference or timing here: each disturbs the last.
+        self.lock = threading.RLock()
+        self._settled: dict[Subject, Settled] = {}
+
+    def settle(
+        self, subject: Subject, forms: Forms, beside: Bench, candidates: Sequence[Candidate] = ()
+    ) -> Settled:
+        """Once for each model, so that all targets meet one standard. Raises CandidateError."""
+        with self.lock:
+            if subject not in self._settled:
+                truth = forms.truth()
+                with host_bench(beside) as bench, subject.blamed():
+                    setter = StandardSetter(bench, subject, truth, candidates)
+                    standard = setter.settle()
+                    self._settled[subject] = Settled(standard, [*setter.describe_values().values()])
+            return self._settled[subject]

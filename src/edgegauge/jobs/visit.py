@@ -1,0 +1,103 @@
+"""One target's part of a run, and several of those side by side."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from edgegauge.errors import EdgegaugeError
+from edgegauge.jobs.bench import Bench, Progress, open_bench
+from edgegauge.jobs.candidates import Candidate, default_candidates
+from edgegauge.jobs.contest import Contest
+from edgegauge.jobs.host import Host
+from edgegauge.jobs.notes import warnings_on_device
+from edgegauge.jobs.options import Timing
+from edgegauge.jobs.subject import Subject
+from edgegauge.measure.climate import Climate, Cooling
+from edgegauge.record.schema import Machine
+from edgegauge.targets.clocks import lock_clocks
+from edgegauge.targets.link import STOP
+from edgegauge.targets.target import Target
+
+
+@dataclass(frozen=True)
+class Work:
+    """The same for every target."""
+
+    subjects: Sequence[Subject]
+    # Empty: those that each target has, with these threads and cores.
+    named: Sequence[Candidate]
+    threads: Sequence[int | None]
+    cpus: str | None
+    timing: Timing
+    cooling: Cooling
+    lock_clocks: float | None
+    timeout: float
+
+
+class Visit:
+    def __init__(self, target: Target, work: Work, host: Host, progress: Progress) -> None:
+        self.target, self._work, self._host, self._progress = target, work, host, progress
+        self.machine: Machine | None = None
+        self.contests: list[Contest] = []
+        self.warnings: list[str] = []
+        self.error: EdgegaugeError | None = None
+
+    def make(self) -> None:
+        """An error is kept, beside what was measured before it."""
+        try:
+            with open_bench(self.target, self._work.timeout, self._progress) as bench:
+                self._hold_contests(bench)
+        except EdgegaugeError as error:
+            self.error = error
+
+    def _hold_contests(self, bench: Bench) -> None:
+        work, link, machine = self._work, bench.link, bench.survey.machine
+        climate = Climate(lambda: bench.survey.sensors.read(link), link.rest, work.cooling)
+        self.machine = machine
+        try:
+            for subject in work.subjects:
+                model = subject.source.model
+                candidates = work.named or default_candidates(bench, model, work.threads, work.cpus)
+                self.contests.append(
+                    Contest(bench, self._host, subject, candidates, self._progress)
+                )
+            climate.observe()
+            if work.lock_clocks:
+                # A hot device would not hold them.
+                climate.cool(lambda text: self._progress(text, None))
+                cores = [core for kind in machine.core_kinds for core in kind.cores]
+                machine.locked_khz = lock_clocks(link, cores, work.lock_clocks)
+                climate.accept_limits()
+            for contest in self.contests:
+                contest.hold(work.timing, climate)
+        finally:
+            machine.pushed_bytes = link.site.pushed_bytes + link.store.pushed_bytes
+            self.warnings = list(warnings_on_device(machine, climate, work.cooling))
+
+
+def plan_visits(targets: Sequence[Target], work: Work, progress: Progress) -> list[Visit]:
+    host, speaking = Host(), threading.Lock()
+
+    def labelled(name: str) -> Progress:
+        def report(text: str, done: float | None) -> None:
+            with speaking:
+                progress(f"{name}: {text}", done)
+
+        return report if targets[1:] else progress
+
+    return [Visit(target, work, host, labelled(target.name)) for target in targets]
+
+
+def make_visits(visits: Sequence[Visit]) -> None:
+    """None waits for another while it holds its device, so two commands cannot deadlock."""
+    if len(visits) == 1:
+        visits[0].make()
+        return
+    stop = threading.Event()
+    with ThreadPoolExecutor(len(visits), initializer=STOP.set, initargs=(stop,)) as pool:
+        try:
+            for future in [pool.submit(visit.make) for visit in visits]:
+                future.result()
+        finally:
+            stop.set()

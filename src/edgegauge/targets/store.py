@@ -1,0 +1,109 @@
+"""Files on a target. On this machine they stay where they are; elsewhere each is pushed once."""
+
+import errno
+import functools
+import hashlib
+import io
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import IO
+
+from edgegauge import limits
+from edgegauge.envs.cache import cached, key_of
+from edgegauge.errors import DeviceFullError, TargetError
+from edgegauge.worker.protocol import Frame
+
+CHUNK_BYTES = 4 * limits.MIB
+FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+class Store:
+    pushed_bytes = 0
+
+    def push(self, path: Path, companions: Sequence[str] = ()) -> str:
+        """Makes a file, and those named relative to it, readable there. Returns its path there."""
+        return str(path.absolute())
+
+    def keep(self, content: bytes) -> str | None:
+        """A file there with that content; None where sending it each time is as good."""
+        return None
+
+    def pull(self, path: str) -> bytes | None:
+        """Takes a file's content from the target and removes it there. None if there is none."""
+        try:
+            content = Path(path).read_bytes()
+        except FileNotFoundError:
+            return None
+        os.remove(path)
+        return content
+
+    def scratch_folder(self, key: str) -> str:
+        """A folder on the target that is kept for the next worker with the same key."""
+        return str(cached("scratch", key, lambda folder: None))
+
+
+class RemoteStore(Store):
+    def __init__(self, request: Callable[[Frame], Frame], target: str, folder: str) -> None:
+        self._request, self._target, self._folder = request, target, folder
+        self._present: set[str] = set()
+
+    def push(self, path: Path, companions: Sequence[str] = ()) -> str:
+        files = {name: path.parent / name for name in (path.name, *companions)}
+        key = key_of([(name, _digest(file)) for name, file in files.items()])
+        for name, file in files.items():
+            with file.open("rb") as content:
+                self._provide(f"{self._folder}/files/{key}/{name}", content, file.stat().st_size)
+        return f"{self._folder}/files/{key}/{path.name}"
+
+    def keep(self, content: bytes) -> str | None:
+        path = f"{self._folder}/inputs/{hashlib.sha256(content).hexdigest()[:24]}"
+        try:
+            self._provide(path, io.BytesIO(content), len(content))
+        except DeviceFullError:
+            return None
+        return path
+
+    def pull(self, path: str) -> bytes | None:
+        reply = self._request(Frame(command="get", path=path))
+        return None if reply.get("error") else reply.body
+
+    def scratch_folder(self, key: str) -> str:
+        folder = f"{self._folder}/scratch/{key}"
+        self._provide(f"{folder}/.kept", io.BytesIO(), 0)
+        return folder
+
+    def _provide(self, path: str, content: IO[bytes], size: int) -> None:
+        if path in self._present:
+            return
+        # A power cut can leave a file short even after its rename.
+        if self._request(Frame(command="size", path=path)).integer("size") != size:
+            for offset in range(0, max(size, 1), CHUNK_BYTES):
+                chunk, last = content.read(CHUNK_BYTES), offset + CHUNK_BYTES >= size
+                reply = self._request(
+                    Frame(chunk, command="put", path=path, offset=offset, last=last)
+                )
+                if reply.get("error"):
+                    raise self._refusal(reply, path, size)
+                self.pushed_bytes += len(chunk)
+        self._present.add(path)
+
+    def _refusal(self, reply: Frame, path: str, size: int) -> TargetError:
+        if reply.integer("errno") not in FULL:
+            return TargetError(f"{path} cannot be written on {self._target}: {reply['reason']}.")
+        return DeviceFullError(
+            f"{self._target} has no space left for {os.path.basename(path)} "
+            f"({limits.describe_bytes(size)}). Free some, or run "
+            f"`edgegauge clean --target {self._target}`"
+        )
+
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    return _digest_of_state(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.cache
+def _digest_of_state(path: Path, *state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
