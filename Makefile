@@ -8,11 +8,12 @@ demo: setup
 	$(BIN)/edgegauge run zoo:mobilenet_v2
 
 test: lint setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $$(find src -name '*.[ch]')
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 

@@ -7,17 +7,19 @@ import models
 import pytest
 from rigs.board import Board
 from rigs.phone import Phone
-from rigs.rig import wait_for
-from support import need_program, need_test_tool
+from rigs.rig import CORES, wait_for
+from support import need_program, need_test_tool, need_zig
 
 TESTS = Path(__file__).parent
 
 
 def pytest_configure(config):
-    from edgegauge.envs.folders import environments_folder
+    from edgegauge.envs.folders import cache_folder, environments_folder
 
     # Converters stay where `make setup` put them; everything else of the user's is left alone.
     os.environ["EDGEGAUGE_ENVS_DIR"] = str(environments_folder())
+    # Building glibc's start-up files anew would take a minute in all.
+    os.environ.setdefault("ZIG_GLOBAL_CACHE_DIR", str(cache_folder() / "zig"))
     os.environ["PYTHONPATH"] = str(TESTS / "plugin")
     os.environ.pop("COLUMNS", None)
 
@@ -61,6 +63,9 @@ def onnx_net(tmp_path_factory):
 
 
 def _started(make):
+    need_zig()
+    if len(CORES) < 2:
+        pytest.skip("needs two cores")
     isolate = [need_program("unshare"), "--user", "--map-root-user", "--net", "true"]
     if subprocess.run(isolate, capture_output=True).returncode:
         pytest.skip("this user may not create namespaces")

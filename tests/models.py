@@ -77,10 +77,10 @@ def write_onnx(path, graph, constants=None, domains="", **saving):
     return path
 
 
-def chain_tflite(path, *operators, shape=(1, 16)):
+def chain_tflite(path, *operators, shape=(1, 16), name="x"):
     """Operators with one input and no options, one after another. ADD doubles."""
     writer = TfliteWriter("chain")
-    first = last = writer.tensor("x", shape, "float32")
+    first = last = writer.tensor(name, shape, "float32")
     for number, name in enumerate(operators):
         result = writer.tensor(f"y{number}", shape, "float32")
         writer.operator(name, [last, last] if name == "ADD" else [last], [result])

@@ -1,6 +1,7 @@
 """Running the product as a user does, and skipping where the machine lacks something."""
 
 import functools
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import edgegauge
+from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.jobs.bench import open_bench
 from edgegauge.measure.runtimes import known_runtimes
@@ -74,3 +76,8 @@ def need_vulkan():
 def need_test_tool(name):
     path = Path(os.environ.get("EDGEGAUGE_TEST_TOOLS", "/nonexistent"), name)
     return path if path.exists() else pytest.skip(f"needs {name}, which .ci/run sets up")
+
+
+def need_zig():
+    if not importlib.util.find_spec("ziglang") or not host_platform():
+        pytest.skip("needs Linux, and `pip install ziglang`")

@@ -6,28 +6,35 @@ import sys
 import models
 import numpy as np
 import pytest
-from support import need_runtime, need_tool, need_vulkan, only_row, quick
+from support import need_runtime, need_test_tool, need_tool, need_vulkan, need_zig, only_row, quick
 
 import edgegauge
 from edgegauge.measure.runtimes import known_runtimes
 
 CPU = ["litert:xnnpack", "litert:builtin", "litert:reference", "onnxruntime", "openvino", "mnn",
        "ncnn", "tflite-micro", "armnn", "paddle-lite", "onert"]  # fmt: skip
-GPU = ["litert:gpu", "onnxruntime:webgpu", "ncnn:vulkan"]
+NATIVE = ["litert:xnnpack,worker=native", "litert:builtin,worker=native",
+          "litert:reference,worker=native", "onnxruntime,worker=native",
+          "litert:xnnpack,libraries=", "litert:builtin,libraries="]  # fmt: skip
+GPU = ["litert:gpu", "litert:gpu,worker=native", "onnxruntime:webgpu", "ncnn:vulkan"]
 
 
 def need(candidate):
+    """Returns it with the path of TFLite's C library, where it asks for that."""
     runtime = candidate.partition(",")[0].partition(":")[0]
     need_runtime(runtime)
     if runtime == "ncnn":
         need_tool("pnnx")
     if candidate in GPU:
         need_vulkan()
+    if "native" in candidate or "libraries" in candidate:
+        need_zig()
+    return f"{candidate}{need_test_tool('tflite-c')}" if candidate.endswith("=") else candidate
 
 
-@pytest.mark.parametrize("candidate", CPU + GPU)
+@pytest.mark.parametrize("candidate", CPU + NATIVE + GPU)
 def test_gives_the_outputs_that_numpy_computes_and_every_figure(candidate, net, tmp_path):
-    need(candidate)
+    candidate = need(candidate)
     pictures = np.random.default_rng(1).random((3, 1, models.SIDE, models.SIDE, 3), np.float32)
     expected = np.stack([models.classifier_in_numpy(picture) for picture in pictures])
     row = only_row(net, candidate, inputs=pictures, expect=expected, runs=8, warmup=2)
@@ -46,9 +53,11 @@ def test_gives_the_outputs_that_numpy_computes_and_every_figure(candidate, net, 
     assert all(len(generation.warmup_ns) == 2 for generation in row.generations)
 
 
-@pytest.mark.parametrize("candidate", ["litert", "onnxruntime", "openvino", "mnn", "ncnn"])
+@pytest.mark.parametrize(
+    "candidate", ["litert", "onnxruntime", "openvino", "mnn", "ncnn", NATIVE[0], *NATIVE[3:5]]
+)
 def test_reads_back_its_threads(candidate, net):
-    need(candidate)
+    candidate = need(candidate)
     record = quick(net, candidate, threads="1,2")
     assert [(row.asked.threads, row.applied.threads) for row in record.rows] == [(1, 1), (2, 2)]
 
@@ -70,6 +79,9 @@ def cpu_choices():
         ]
         if choices and runtime.name not in ("faulty", "mace"):
             yield pytest.param(choices, id=runtime.name)
+        if runtime.declared.native and runtime.declared.native.wheel:
+            native = [f"{choice},worker=native" for choice in choices]
+            yield pytest.param(native, id=f"{runtime.name}-native")
 
 
 @pytest.mark.parametrize("candidates", list(cpu_choices()))
@@ -77,7 +89,7 @@ def test_every_declared_choice_runs_or_says_that_it_did_not_apply(candidates, ne
     need(candidates[0])
     for row in quick(net, candidates).rows:
         assert (row.status, row.check.verdict) == ("ok", "ok"), (row.id, row.reason)
-        ((key, value),) = row.asked.options.items()
+        ((key, value),) = row.asked.options.items() - {("worker", "native")}
         if value != "auto" and row.applied.options[key] != value:
             assert any(f"{key}={value} did not apply" in note for note in row.notes)
 
@@ -92,10 +104,19 @@ def test_refuses_an_unknown_option_and_backend(runtime, net):
 
 @pytest.mark.parametrize(
     "candidate",
-    ["mnn:opencl", "mnn:vulkan", "onnxruntime:cuda", "armnn:GpuAcc+CpuRef", "onert:acl_cl+cpu"],
+    [
+        "mnn:opencl",
+        "mnn:vulkan",
+        "onnxruntime:cuda",
+        "armnn:GpuAcc+CpuRef",
+        "onert:acl_cl+cpu",
+        "litert:nnapi",
+        "onnxruntime:nnapi,worker=native",
+        "onnxruntime:xnnpack,worker=native",
+    ],
 )
 def test_a_backend_that_the_build_lacks_is_fallback_with_no_time(candidate, net):
-    need(candidate)
+    candidate = need(candidate)
     row = only_row(net, candidate)
     assert row.status == "fallback" and "would have run on" in row.reason
     assert row.latency_ms.median is None and row.versus is None
@@ -103,19 +124,21 @@ def test_a_backend_that_the_build_lacks_is_fallback_with_no_time(candidate, net)
 
 @pytest.mark.parametrize("candidate", GPU)
 def test_a_gpu_without_a_driver_is_never_timed(candidate, net, monkeypatch):
-    need(candidate)
+    candidate = need(candidate)
     monkeypatch.setenv("VK_ICD_FILENAMES", "/nonexistent.json")
     row = only_row(net, candidate)
     assert row.status in ("fallback", "failed") and row.latency_ms.median is None
 
 
-def test_partial_delegation_is_timed_and_marked_and_none_is_fallback(tmp_path):
-    partly = only_row(models.chain_tflite(tmp_path / "a.tflite", "ADD", "LOG_SOFTMAX"), "litert")
+@pytest.mark.parametrize("how", ["", ",worker=native", ",libraries="])
+def test_partial_delegation_is_timed_and_marked_and_none_is_fallback(how, tmp_path):
+    litert, xnnpack = need(f"litert{how}"), need(f"litert:xnnpack{how}")
+    partly = only_row(models.chain_tflite(tmp_path / "a.tflite", "ADD", "LOG_SOFTMAX"), litert)
     assert (partly.applied.delegated_nodes, partly.applied.total_nodes) == (1, 2)
     assert partly.latency_ms.median and "only 1 of 2 nodes" in partly.notes[0]
 
     alone = models.chain_tflite(tmp_path / "b.tflite", "LOG_SOFTMAX")
-    named, default = quick(alone, ["litert:xnnpack", "litert"]).rows
+    named, default = quick(alone, [xnnpack, litert]).rows
     assert (named.status, named.latency_ms.median) == ("fallback", None)
     assert (default.status, default.applied.backend) == ("ok", "builtin")
 

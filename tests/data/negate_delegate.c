@@ -83,3 +83,12 @@ void tflite_plugin_destroy_delegate(Delegate *delegate) { (void)delegate; }
 void RegisterNothing(void *resolver) {
   if (resolver) exit(42);
 }
+
+/* The same delegate under the names of TFLite's GPU delegate. */
+typedef struct { int32_t words[16]; } GpuOptions;
+GpuOptions TfLiteGpuDelegateOptionsV2Default(void) { return (GpuOptions){{0}}; }
+Delegate *TfLiteGpuDelegateV2Create(const GpuOptions *options) {
+  (void)options;
+  return tflite_plugin_create_delegate(NULL, NULL, 0, NULL);
+}
+void TfLiteGpuDelegateV2Delete(Delegate *delegate) { (void)delegate; }

@@ -34,6 +34,8 @@ class Board(Rig):
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
             f"AuthorizedKeysFile {folder}/user.pub\nPasswordAuthentication no\nAcceptEnv *\n"
             "KbdInteractiveAuthentication no\n"
+            # sshd takes no PATH from a client. The echo is a login banner, as boards have.
+            'ForceCommand echo Welcome; PATH=$ITS_PATH exec sh -c "$SSH_ORIGINAL_COMMAND"\n'
         )
         self._write_client_config(port, tools / "armnn/arm64")
         write_script(self.bin / "ssh", f'exec {shutil.which("ssh")} -F {folder}/ssh_config "$@"')
@@ -61,7 +63,7 @@ class Board(Rig):
             "arm": f'PATH={folder}/arm:{folder}/no-python:{system} "EDGEGAUGE_EMULATOR={qemu}"',
         }
         hosts = "".join(
-            f"Host {name}\nSetEnv {text} EDGEGAUGE_DEVICE_DIR={folder}/disk/{name}\n"
+            f"Host {name}\nSetEnv ITS_{text} EDGEGAUGE_DEVICE_DIR={folder}/disk/{name}\n"
             for name, text in settings.items()
         )
         (folder / "ssh_config").write_text(
@@ -78,7 +80,7 @@ class Board(Rig):
         self.write("class/thermal/cooling_device0/cur_state", int(throttling))
 
     def connect(self):
-        return self.shell("echo ready").stdout == "ready\n"
+        return self.shell("echo ready").stdout.endswith("ready\n")
 
     def shell_command(self, line):
         return [self.bin / "ssh", "board", line]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-CORES = sorted(os.sched_getaffinity(0))
+CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
 CPUS = "devices/system/cpu"
 LITTLE_KHZ, BIG_KHZ, LOWEST_KHZ = 1_800_000, 2_800_000, 300_000
 # Not root, as on a real device.

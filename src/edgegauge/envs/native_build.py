@@ -83,7 +83,7 @@ def _zig(arguments: Sequence[str | Path], folder: Path) -> None:
     finished = subprocess.run(
         [_zig_folder() / "zig", *arguments],
         cwd=folder,
-        env={**os.environ, **caches},
+        env={**caches, **os.environ},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",

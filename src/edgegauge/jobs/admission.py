@@ -131,8 +131,19 @@ class Admitter:
             attempt.error = CandidateError("failed", str(error))
             return attempt
         if attempt.examination.check.verdict == "wrong":
-            attempt.error = CandidateError("wrong", attempt.examination.check.reason or "")
+            reason = f"{attempt.examination.check.reason}{self._likely_cause(setup)}"
+            attempt.error = CandidateError("wrong", reason)
         return attempt
+
+    def _likely_cause(self, setup: Setup) -> str:
+        features = self._bench.survey.machine.features
+        advice = setup.runtime.declared.overflow_advice
+        overflows = "avx2" in features and not any("vnni" in name for name in features)
+        if advice and overflows and setup.artifact.model.facts.arithmetic == "int8":
+            return (
+                f". Its int8 kernels can overflow on this x86 processor, which lacks VNNI; {advice}"
+            )
+        return ""
 
     def _blame_model(self, error: CandidateError, artifact: Artifact) -> CandidateError:
         # Converters pass an operator that they do not know on, under another name.

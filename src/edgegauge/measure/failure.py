@@ -28,7 +28,7 @@ CLUTTER = re.compile(
 )
 MISSING_OPERATOR = re.compile(
     r"unresolved custom op|didn't find op|not exists or registered|no translator found"
-    r"|no conversion rule|not a registered|not support|unsupported|not find an implementation",
+    r"|no conversion rule|not a registered|not (yet )?support|unsupported|not find an impl",
     re.IGNORECASE,
 )
 SPECIAL_ADVICE = {

@@ -213,6 +213,8 @@ class Runtime(NamedTuple):
     # An interpreter that has it if edgegauge's has not, and a path that exists when it does.
     system_python: tuple[str, str] | None = None
     native: Native | None = None
+    # Set if its int8 kernels can overflow on x86 without VNNI: what to do then.
+    overflow_advice: str | None = None
 
 
 def load_declaration(path: str) -> Runtime:

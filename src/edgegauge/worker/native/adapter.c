@@ -13,7 +13,8 @@ Settings job_settings(const Job *job) {
     Settings settings = {allocate(room, sizeof(char *)), allocate(room, sizeof(char *)), 0};
     while (*pair) {
         const char *plus = strchr(pair, '+'), *end = plus ? plus : pair + strlen(pair);
-        const char *colon = memchr(pair, ':', (size_t)(end - pair)), *value = colon ? colon + 1 : end;
+        const char *colon = memchr(pair, ':', (size_t)(end - pair)),
+                   *value = colon ? colon + 1 : end;
         settings.keys[settings.count] = format("%.*s", (int)((colon ? colon : end) - pair), pair);
         settings.values[settings.count++] = format("%.*s", (int)(end - value), value);
         pair = plus ? plus + 1 : end;

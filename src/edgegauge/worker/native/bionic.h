@@ -8,10 +8,19 @@ typedef int pid_t;
 typedef long ssize_t;
 typedef long off_t;
 typedef struct DIR DIR;
-typedef struct { unsigned long bits[16]; } cpu_set_t;
-struct timespec { long tv_sec, tv_nsec; };
-struct pollfd { int fd; short events, revents; };
-struct rlimit { unsigned long rlim_cur, rlim_max; };
+typedef struct {
+    unsigned long bits[16];
+} cpu_set_t;
+struct timespec {
+    long tv_sec, tv_nsec;
+};
+struct pollfd {
+    int fd;
+    short events, revents;
+};
+struct rlimit {
+    unsigned long rlim_cur, rlim_max;
+};
 struct dirent {
     uint64_t d_ino;
     int64_t d_off;

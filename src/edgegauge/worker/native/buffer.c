@@ -4,7 +4,8 @@ enum { READ_BYTES = 1 << 16 };
 
 void *reallocate(void *memory, size_t count, size_t size) {
     size_t bytes;
-    memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : realloc(memory, bytes ? bytes : 1);
+    memory =
+        __builtin_mul_overflow(count, size, &bytes) ? NULL : realloc(memory, bytes ? bytes : 1);
     if (!memory) {
         static const char message[] = "error: out of memory\n";
         write_all(2, message, sizeof message - 1);

@@ -58,8 +58,11 @@ Child *child_start(const Frame *request, bool speaks_protocol) {
     close_if_open(outcome[OURS]);
 
     Child *child = allocate(1, sizeof(Child));
-    *child = (Child){.name = format("%s", frame_text(request, "worker")), .pid = pid,
-                     .input = input[1], .output = output[OURS], .errors = errors[OURS]};
+    *child = (Child){.name = format("%s", frame_text(request, "worker")),
+                     .pid = pid,
+                     .input = input[1],
+                     .output = output[OURS],
+                     .errors = errors[OURS]};
     if (failure) {
         child_destroy(child);
         errno = failure;
@@ -75,7 +78,8 @@ void child_read_log(Child *child) {
     if (child->errors < 0) return;
     ssize_t count = buffer_read(&child->log, child->errors);
     if (count > 0) child->log_bytes += (size_t)count;
-    if (child->log.size > LOG_TAIL_BYTES) buffer_drop(&child->log, child->log.size - LOG_TAIL_BYTES);
+    if (child->log.size > LOG_TAIL_BYTES)
+        buffer_drop(&child->log, child->log.size - LOG_TAIL_BYTES);
     if (count == 0) {
         close(child->errors);
         child->errors = -1;

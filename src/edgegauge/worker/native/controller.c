@@ -32,12 +32,10 @@ static bool listen_while(struct pollfd *watched, size_t count, long until_ns) {
 static void send_bytes(const char *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = write(1, data + done, size - done);
-        if (count >= 0)
-            done += (size_t)count;
+        if (count >= 0) done += (size_t)count;
         else if (errno == EAGAIN || errno == EINTR)
             listen_while(&(struct pollfd){.fd = 1, .events = POLLOUT}, 1, now_ns() + SECOND);
-        else
-            leave();
+        else leave();
     }
     last_spoke = now_ns();
 }

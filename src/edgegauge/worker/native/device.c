@@ -32,7 +32,8 @@ static bool make_parents(char *path) {
 void device_put(const Frame *request, Frame *reply) {
     const char *path = frame_text(request, "path");
     char *draft = format("%s.part", path);
-    int flags = O_WRONLY | O_CLOEXEC | (frame_integer(request, "offset") ? O_APPEND : O_CREAT | O_TRUNC);
+    int flags =
+        O_WRONLY | O_CLOEXEC | (frame_integer(request, "offset") ? O_APPEND : O_CREAT | O_TRUNC);
     int file = make_parents(draft) ? open(draft, flags, 0755) : -1;
     bool written = file >= 0 && write_all(file, request->body.data, request->body.size);
     if (file >= 0 && close(file) != 0) written = false;
@@ -45,19 +46,15 @@ void device_put(const Frame *request, Frame *reply) {
 
 void device_get(const Frame *request, Frame *reply) {
     const char *path = frame_text(request, "path");
-    if (buffer_read_file(&reply->body, path))
-        unlink(path);
-    else
-        refuse(reply);
+    if (buffer_read_file(&reply->body, path)) unlink(path);
+    else refuse(reply);
 }
 
 void device_lock(const Frame *request, Frame *reply) {
     if (lock < 0) lock = open(frame_text(request, "path"), O_RDONLY | O_CLOEXEC);
     if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0) return;
-    if (errno == EAGAIN)
-        frame_put(reply, "busy", "1");
-    else
-        refuse(reply);
+    if (errno == EAGAIN) frame_put(reply, "busy", "1");
+    else refuse(reply);
 }
 
 void device_defer(const Frame *request, Frame *reply) {

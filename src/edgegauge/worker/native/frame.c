@@ -44,7 +44,8 @@ FrameState frame_take(Buffer *stream, Frame *frame) {
     const char *line = stream->data + sizeof prefix, *body = line + prefix.header_size, *end;
     for (; (end = memchr(line, '\n', (size_t)(body - line))); line = end + 1) {
         const char *sign = memchr(line, '=', (size_t)(end - line));
-        if (sign) add_field(frame, format("%.*s", (int)(sign - line), line), unescape(sign + 1, end));
+        if (sign)
+            add_field(frame, format("%.*s", (int)(sign - line), line), unescape(sign + 1, end));
     }
     buffer_append(&frame->body, body, prefix.body_size);
     buffer_drop(stream, size);

@@ -23,7 +23,8 @@ Buffer frame_encode(const Frame *frame);
 void frame_free(Frame *frame);
 
 void frame_put(Frame *frame, const char *key, const char *text, ...) PRINTF(3, 4);
-void frame_put_item(Frame *frame, const char *list, size_t index, const char *text, ...) PRINTF(4, 5);
+void frame_put_item(Frame *frame, const char *list, size_t index, const char *text, ...)
+    PRINTF(4, 5);
 
 /* NULL, "" and 0 stand for a field that is absent. */
 const char *frame_get(const Frame *frame, const char *key);

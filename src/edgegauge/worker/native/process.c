@@ -59,7 +59,8 @@ void pin_to_cores(const Frame *request) {
     free(cores);
     DIR *threads = count ? list_threads(getpid()) : NULL;
     /* A phone refuses a core that it has parked. The controller reads back what applied. */
-    for (pid_t thread; (thread = next_thread(threads));) sched_setaffinity(thread, sizeof set, &set);
+    for (pid_t thread; (thread = next_thread(threads));)
+        sched_setaffinity(thread, sizeof set, &set);
 }
 
 void report_cores(Frame *reply, pid_t process) {
@@ -68,7 +69,8 @@ void report_cores(Frame *reply, pid_t process) {
     for (pid_t thread; (thread = next_thread(threads));) {
         cpu_set_t set = {0};
         sched_getaffinity(thread, sizeof set, &set);
-        for (size_t core = 0; core < CPU_SETSIZE; core++) allowed[core] |= CPU_ISSET(core, &set) != 0;
+        for (size_t core = 0; core < CPU_SETSIZE; core++)
+            allowed[core] |= CPU_ISSET(core, &set) != 0;
     }
     for (size_t core = 0, count = 0; core < CPU_SETSIZE; core++)
         if (allowed[core]) frame_put_item(reply, "core", count++, "%zu", core);

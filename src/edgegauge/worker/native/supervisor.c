@@ -50,7 +50,8 @@ static char *check_flood(size_t bytes) {
 /* Waits for one event, keeping the child's log drained and its deadline enforced. With no
  * descriptor it waits only a moment. */
 static char *pump(Child *child, int descriptor, short events, Deadline deadline) {
-    if (now_ns() >= deadline.end_ns) return format("hung: no answer within %.3g s", deadline.seconds);
+    if (now_ns() >= deadline.end_ns)
+        return format("hung: no answer within %.3g s", deadline.seconds);
     struct pollfd watched[] = {{descriptor, events, 0}, {child->errors, POLLIN, 0}};
     controller_wait(watched, 2, descriptor < 0 ? now_ns() + SECOND / 500 : deadline.end_ns);
     if (watched[1].revents) child_read_log(child);
@@ -80,19 +81,18 @@ static char *tell(Child *child, const Frame *request, Deadline deadline) {
     char *trouble = NULL;
     for (size_t done = 0; done < bytes.size && !trouble;) {
         ssize_t count = write(child->input, bytes.data + done, bytes.size - done);
-        if (count >= 0)
-            done += (size_t)count;
+        if (count >= 0) done += (size_t)count;
         else if (errno == EAGAIN || errno == EINTR)
             trouble = pump(child, child->input, POLLOUT, deadline);
-        else
-            break;
+        else break;
     }
     buffer_free(&bytes);
     return trouble;
 }
 
 static FrameState take_reply(Child *child, Frame *reply) {
-    const char *greeting = child->greeted || !child->said.size ? NULL : strstr(child->said.data, HANDSHAKE);
+    const char *greeting =
+        child->greeted || !child->said.size ? NULL : strstr(child->said.data, HANDSHAKE);
     if (greeting) {
         buffer_drop(&child->said, (size_t)(greeting - child->said.data) + strlen(HANDSHAKE));
         child->greeted = true;
@@ -138,7 +138,8 @@ static Child *launch(const Frame *request, bool speaks_protocol, Frame *reply) {
     Child *child = child_start(request, speaks_protocol);
     if (!child) {
         const char *cause = strerror(errno);
-        report_lost(reply, format("could not be started: %s: %s", frame_text(request, "arg.0"), cause));
+        report_lost(reply,
+                    format("could not be started: %s: %s", frame_text(request, "arg.0"), cause));
         return NULL;
     }
     child->next = children;
@@ -242,9 +243,10 @@ _Noreturn void supervise(double silence_seconds) {
         const char *name;
         void (*obey)(const Frame *, Frame *);
     } COMMANDS[] = {
-        {"start", start},      {"greet", greet},      {"ask", ask},           {"play", play},
-        {"stop", stop},        {"execute", execute},  {"size", device_size},  {"put", device_put},
-        {"get", device_get},   {"lock", device_lock}, {"defer", device_defer},
+        {"start", start},      {"greet", greet},        {"ask", ask},
+        {"play", play},        {"stop", stop},          {"execute", execute},
+        {"size", device_size}, {"put", device_put},     {"get", device_get},
+        {"lock", device_lock}, {"defer", device_defer},
     };
     /* A crashing runtime costs one row; it should not also leave a core file. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -253,10 +255,8 @@ _Noreturn void supervise(double silence_seconds) {
         Frame request = controller_next_request(), reply = {0};
         size_t i = 0;
         while (i < COUNT(COMMANDS) && !equal(COMMANDS[i].name, frame_get(&request, "command"))) i++;
-        if (i < COUNT(COMMANDS))
-            COMMANDS[i].obey(&request, &reply);
-        else
-            report_lost(&reply, format("was sent an unknown command"));
+        if (i < COUNT(COMMANDS)) COMMANDS[i].obey(&request, &reply);
+        else report_lost(&reply, format("was sent an unknown command"));
         controller_send(&reply);
         frame_free(&request);
         frame_free(&reply);

@@ -3,10 +3,11 @@
 #include "adapter.h"
 
 static const ElementType TYPES[] = {
-    {"float32", 4, 1, 1},  {"float16", 2, 10, 10},  {"float64", 8, 11, 11},     {"bool", 1, 6, 9},
-    {"int8", 1, 9, 3},     {"int16", 2, 7, 5},      {"int32", 4, 2, 6},         {"int64", 8, 4, 7},
-    {"uint8", 1, 3, 2},    {"uint16", 2, 17, 4},    {"uint32", 4, 16, 12},      {"uint64", 8, 13, 13},
-    {"string", 0, 5, 8},   {"complex64", 8, 8, 14}, {"complex128", 16, 12, 15},
+    {"float32", 4, 1, 1}, {"float16", 2, 10, 10},  {"float64", 8, 11, 11},
+    {"bool", 1, 6, 9},    {"int8", 1, 9, 3},       {"int16", 2, 7, 5},
+    {"int32", 4, 2, 6},   {"int64", 8, 4, 7},      {"uint8", 1, 3, 2},
+    {"uint16", 2, 17, 4}, {"uint32", 4, 16, 12},   {"uint64", 8, 13, 13},
+    {"string", 0, 5, 8},  {"complex64", 8, 8, 14}, {"complex128", 16, 12, 15},
 };
 
 static const ElementType *find_type(const char *name, int tflite, int onnx) {
@@ -72,7 +73,8 @@ Sample *unpack_samples(Frame *frame, size_t *count) {
     char **lines = frame_list(frame, "tensor", &lines_count);
     for (size_t i = 0; i < lines_count; i++) {
         size_t index = (size_t)strtol(next_word(&lines[i]), NULL, 10);
-        Tensor tensor = {.type = type_named(next_word(&lines[i])), .data = frame->body.data + offset};
+        Tensor tensor = {.type = type_named(next_word(&lines[i])),
+                         .data = frame->body.data + offset};
         for (char *size = next_word(&lines[i]); *size && *size != ']' && size[1] != ']';) {
             tensor_set_rank(&tensor, tensor.rank + 1);
             tensor.shape[tensor.rank - 1] = strtol(size + 1, &size, 10);

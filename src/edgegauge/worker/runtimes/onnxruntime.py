@@ -251,6 +251,7 @@ RUNTIME = Runtime(
     ),
     environment=(("ORT_DISABLE_TELEMETRY", "1"), ("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")),
     other_backends=r"\w+" + SUFFIX,
+    overflow_advice="try exact_int8=on",
     native=Native(
         (NativeApi("onnxruntime", "OrtGetApiBase"),),
         "libonnxruntime.so",

@@ -85,7 +85,8 @@ static const char *open_runtime(const char *path) {
     const char *abi;
     CALL(GetRuntimeAbiVersion, &abi);
     if (strtol(abi, NULL, 10) != KNOWN_ABI)
-        fail(UNSUPPORTED, "the library has LiteRT's ABI %s, and the native worker %d", abi, KNOWN_ABI);
+        fail(UNSUPPORTED, "the library has LiteRT's ABI %s, and the native worker %d", abi,
+             KNOWN_ABI);
     NEED(CreateEnvironment), NEED(CreateModelFromFile), NEED(CreateOptions), NEED(AddOpaqueOptions);
     NEED(SetOptionsHardwareAccelerators), NEED(CreateOpaqueOptions), NEED(CreateCompiledModel);
     NEED(GetModelSignature), NEED(GetTensorName), NEED(GetRankedTensorType), NEED(RunCompiledModel);
@@ -133,7 +134,8 @@ static char *write_options(void) {
         return lines.data;
     }
     add_line(&lines, format("num_threads = %d", job->threads ? job->threads : 1));
-    if (!equal(job->backend, "xnnpack")) add_line(&lines, format("kernel_mode = \"%s\"", job->backend));
+    if (!equal(job->backend, "xnnpack"))
+        add_line(&lines, format("kernel_mode = \"%s\"", job->backend));
     if (wants_fp16()) add_line(&lines, format("flags = %d", XNNPACK_FP16_FLAGS));
     if (equal(job_option(job, "cache"), "on")) {
         free(cache_file);
@@ -147,7 +149,8 @@ static void compile(void) {
     void *group;
     CALL(CreateOptions, &options);
     CALL(SetOptionsHardwareAccelerators, options, on_gpu ? CPU | GPU : CPU);
-    CALL(CreateOpaqueOptions, on_gpu ? "gpu_options" : "cpu_options", write_options(), free, &group);
+    CALL(CreateOpaqueOptions, on_gpu ? "gpu_options" : "cpu_options", write_options(), free,
+         &group);
     CALL(AddOpaqueOptions, options, group);
     int status = api.CreateCompiledModel(environment, model, options, &compiled);
     if (status && on_gpu) fail(FAILED, "the GPU accelerator could not be set up");
@@ -185,13 +188,15 @@ static void fix_input(size_t index, const Tensor *wanted) {
         layout->sizes[axis] = (int32_t)wanted->shape[axis];
     }
     if (differs)
-        CALL(CompiledModelResizeInputTensorNonStrict, compiled, 0, index, layout->sizes, wanted->rank);
+        CALL(CompiledModelResizeInputTensorNonStrict, compiled, 0, index, layout->sizes,
+             wanted->rank);
 }
 
 static void make_buffers(Side *side, FindRequirements *find_requirements) {
     for (size_t i = 0; i < side->count; i++) {
         void *requirements;
-        check(find_requirements(compiled, 0, i, &requirements), "GetCompiledModelBufferRequirements");
+        check(find_requirements(compiled, 0, i, &requirements),
+              "GetCompiledModelBufferRequirements");
         CALL(CreateManagedTensorBufferFromRequirements, environment, &side->types[i], requirements,
              &side->buffers[i]);
     }
@@ -235,12 +240,14 @@ static void report_placement(Frame *reply) {
     size_t total = 0, delegated = count_delegated(&total);
     if (on_gpu || equal(job->backend, "xnnpack")) {
         if (!delegated)
-            fail(FALLBACK, "%s takes none of the %zu operators, so the model would have run on the %s",
+            fail(FALLBACK,
+                 "%s takes none of the %zu operators, so the model would have run on the %s",
                  on_gpu ? "the GPU" : "XNNPACK", total, on_gpu ? "CPU" : "builtin kernels");
         frame_put(reply, "delegated", "%zu", delegated);
         frame_put(reply, "total", "%zu", total);
     } else if (delegated) {
-        fail(FALLBACK, "this library ignores the choice of kernels, so the model would have run on "
+        fail(FALLBACK,
+             "this library ignores the choice of kernels, so the model would have run on "
              "XNNPACK");
     }
     frame_put(reply, "backend", "%s", job->backend);
@@ -266,8 +273,10 @@ static void download(Frame *reply) {
     for (size_t i = 0; i < outputs.count; i++) {
         const TensorType *type = &outputs.types[i];
         Tensor tensor = {.name = job->outputs[outputs.positions[i]],
-                         .type = type_in_tflite(type->element_type), .rank = type->layout.rank};
-        for (size_t axis = 0; axis < tensor.rank; axis++) tensor.shape[axis] = type->layout.sizes[axis];
+                         .type = type_in_tflite(type->element_type),
+                         .rank = type->layout.rank};
+        for (size_t axis = 0; axis < tensor.rank; axis++)
+            tensor.shape[axis] = type->layout.sizes[axis];
         void *mapped;
         CALL(LockTensorBuffer, outputs.buffers[i], &mapped, FOR_READING);
         tensor.data = mapped;
@@ -278,7 +287,8 @@ static void download(Frame *reply) {
 }
 
 static void invoke(void) {
-    CALL(RunCompiledModel, compiled, 0, inputs.count, inputs.buffers, outputs.count, outputs.buffers);
+    CALL(RunCompiledModel, compiled, 0, inputs.count, inputs.buffers, outputs.count,
+         outputs.buffers);
     /* On a GPU the call above only enqueues. Reading the outputs waits for the work. */
     if (on_gpu) {
         frame_free(&downloaded);

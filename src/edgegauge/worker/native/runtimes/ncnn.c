@@ -27,8 +27,9 @@ static struct {
 
 static const struct {
     const char *option, *flag;
-} SWITCHES[] = {
-    {"winograd", "winograd_convolution"}, {"sgemm", "sgemm_convolution"}, {"packing", "packing_layout"}};
+} SWITCHES[] = {{"winograd", "winograd_convolution"},
+                {"sgemm", "sgemm_convolution"},
+                {"packing", "packing_layout"}};
 
 static const Job *job;
 static void *library, *net, **inputs, **outputs;
@@ -45,7 +46,8 @@ static const char *open_runtime(const char *path) {
         fail(UNSUPPORTED, "the library is ncnn %s; the native worker drives %d and later",
              api.version(), OLDEST_VERSION);
     NEED(net_create), NEED(net_get_option), NEED(net_load_param), NEED(net_load_model);
-    NEED(option_set_num_threads), NEED(option_get_num_threads), NEED(net_destroy), NEED(mat_destroy);
+    NEED(option_set_num_threads), NEED(option_get_num_threads), NEED(net_destroy),
+        NEED(mat_destroy);
     NEED(mat_create_1d), NEED(mat_create_2d), NEED(mat_create_3d), NEED(mat_create_4d);
     NEED(mat_get_dims), NEED(mat_get_w), NEED(mat_get_h), NEED(mat_get_d), NEED(mat_get_c);
     NEED(mat_get_elemsize), NEED(mat_get_channel_data), NEED(extractor_create);
@@ -107,11 +109,16 @@ static void *create_mat(const Tensor *tensor) {
     for (size_t axis = tensor->rank; axis-- > 0;)
         if (axis != batch) sizes[rank++] = (int)tensor->shape[axis];
     switch (rank) {
-    case 1: return api.mat_create_1d(sizes[0], NULL);
-    case 2: return api.mat_create_2d(sizes[0], sizes[1], NULL);
-    case 3: return api.mat_create_3d(sizes[0], sizes[1], sizes[2], NULL);
-    case 4: return api.mat_create_4d(sizes[0], sizes[1], sizes[2], sizes[3], NULL);
-    default: fail(UNSUPPORTED, "ncnn has no tensors with %zu dimensions", tensor->rank);
+        case 1:
+            return api.mat_create_1d(sizes[0], NULL);
+        case 2:
+            return api.mat_create_2d(sizes[0], sizes[1], NULL);
+        case 3:
+            return api.mat_create_3d(sizes[0], sizes[1], sizes[2], NULL);
+        case 4:
+            return api.mat_create_4d(sizes[0], sizes[1], sizes[2], sizes[3], NULL);
+        default:
+            fail(UNSUPPORTED, "ncnn has no tensors with %zu dimensions", tensor->rank);
     }
 }
 
@@ -135,12 +142,14 @@ static void prepare(const Sample *first) {
 static void report_placement(Frame *reply) {
     bool on_cpu = equal(job->backend, "cpu");
     if (!on_cpu && !get_flag("vulkan_compute"))
-        fail(FALLBACK, "ncnn has no Vulkan or finds no device, so the model would have run on the CPU");
+        fail(FALLBACK,
+             "ncnn has no Vulkan or finds no device, so the model would have run on the CPU");
     bool half = get_flag("fp16_storage") || get_flag("fp16_packed");
     if (on_cpu) half &= processor_has("asimdhp") || processor_has("f16c");
     frame_put(reply, "backend", "%s", job->backend);
     frame_put(reply, "precision", get_flag("bf16_storage") ? "bf16" : half ? "fp16" : "fp32");
-    if (on_cpu) frame_put(reply, "threads", "%d", api.option_get_num_threads(api.net_get_option(net)));
+    if (on_cpu)
+        frame_put(reply, "threads", "%d", api.option_get_num_threads(api.net_get_option(net)));
     for (size_t i = 0; i < COUNT(SWITCHES); i++) {
         char *key = format("option.%s", SWITCHES[i].option);
         frame_put(reply, key, get_flag(SWITCHES[i].flag) ? "on" : "off");
@@ -174,7 +183,8 @@ static void invoke(void) {
     destroy_mats(outputs, job->output_count);
     /* An extractor remembers its results, so a second call on it would compute nothing. */
     void *extractor = api.extractor_create(net);
-    for (size_t i = 0; i < input_count; i++) api.extractor_input(extractor, input_names[i], inputs[i]);
+    for (size_t i = 0; i < input_count; i++)
+        api.extractor_input(extractor, input_names[i], inputs[i]);
     for (size_t i = 0; i < job->output_count; i++) {
         int code = api.extractor_extract(extractor, job->outputs[i], &outputs[i]);
         if (code) fail(FAILED, "extracting \"%s\" returned %d", job->outputs[i], code);
@@ -187,7 +197,8 @@ static Tensor describe(void *mat, const char *name) {
     int rank = api.mat_get_dims(mat);
     if (rank && api.mat_get_elemsize(mat) != tensor.type->size)
         fail(UNSUPPORTED, "ncnn's output \"%s\" is not float32", name);
-    const int sizes[] = {api.mat_get_c(mat), api.mat_get_d(mat), api.mat_get_h(mat), api.mat_get_w(mat)};
+    const int sizes[] = {api.mat_get_c(mat), api.mat_get_d(mat), api.mat_get_h(mat),
+                         api.mat_get_w(mat)};
     const bool present[] = {rank >= 3, rank == 4, rank >= 2, true};
     size_t batch = rank ? batch_axis(name) : MOST_AXES;
     for (size_t axis = 0; axis < MOST_NCNN_AXES; axis++) {
@@ -203,7 +214,8 @@ static void read_outputs(Frame *reply) {
         Tensor tensor = describe(outputs[i], job->outputs[i]);
         Buffer values = {0};
         for (int channel = 0; channel < api.mat_get_c(outputs[i]); channel++)
-            buffer_append(&values, api.mat_get_channel_data(outputs[i], channel), channel_bytes(outputs[i]));
+            buffer_append(&values, api.mat_get_channel_data(outputs[i], channel),
+                          channel_bytes(outputs[i]));
         tensor.data = values.data;
         tensor.bytes = values.size;
         pack_tensor(reply, &tensor);

@@ -5,7 +5,7 @@ enum { OLDEST_VERSION = 16, VERSION_WITH_PLACEMENT = 24, WARNINGS_AND_UP = 2 };
 enum { NNAPI_FP16 = 1, NNAPI_WITHOUT_CPU = 4 };
 
 /* Each function's place in the table, and its arguments. Most return an error, or NULL. */
-#define ENTRY(index, result, ...) ((result(*)(__VA_ARGS__))table[index])
+#define ENTRY(index, result, ...) ((result (*)(__VA_ARGS__))table[index])
 #define GetErrorMessage ENTRY(2, const char *, void *)
 #define CreateEnv ENTRY(3, void *, int, const char *, void **)
 #define DisableTelemetryEvents ENTRY(6, void *, void *)
@@ -94,7 +94,8 @@ static void select_provider(void *options) {
         fail(FALLBACK, "this build has no %s provider, so the model would have run on the CPU",
              job->backend);
     if (version < VERSION_WITH_PLACEMENT)
-        fail(UNSUPPORTED, "ONNX Runtime says where nodes run only from 1.%d on", VERSION_WITH_PLACEMENT);
+        fail(UNSUPPORTED, "ONNX Runtime says where nodes run only from 1.%d on",
+             VERSION_WITH_PLACEMENT);
     check(AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
     if (names_provider("nnapi", providers[found])) {
         struct {
@@ -121,11 +122,14 @@ static void load(const Job *asked) {
     void *options;
     check(CreateSessionOptions(&options));
     check(SetIntraOpNumThreads(options, job->threads));
-    check(SetSessionGraphOptimizationLevel(
-        options, equal(level, "off") ? 0 : equal(level, "basic") ? 1 : equal(level, "extended") ? 2 : 99));
+    check(SetSessionGraphOptimizationLevel(options, equal(level, "off")        ? 0
+                                                    : equal(level, "basic")    ? 1
+                                                    : equal(level, "extended") ? 2
+                                                                               : 99));
     if (is_on("fast_math"))
         check(AddSessionConfigEntry(options, "mlas.enable_gemm_fastmath_arm64_bfloat16", "1"));
-    if (is_on("exact_int8")) check(AddSessionConfigEntry(options, "session.x64quantprecision", "1"));
+    if (is_on("exact_int8"))
+        check(AddSessionConfigEntry(options, "session.x64quantprecision", "1"));
     if (job_option(job, "ops")) check(RegisterCustomOpsLibrary(options, job_option(job, "ops")));
     if (!equal(job->backend, "cpu")) select_provider(options);
     check(CreateSession(environment, job->model, options, &session));
@@ -167,8 +171,10 @@ static void report_placement(Frame *reply) {
         if (!names_provider("cpu", provider)) delegated += count;
     }
     if (!delegated)
-        fail(FALLBACK, "the %s provider takes none of the %zu nodes, so the model would have run on "
-             "the CPU provider", job->backend, total);
+        fail(FALLBACK,
+             "the %s provider takes none of the %zu nodes, so the model would have run on "
+             "the CPU provider",
+             job->backend, total);
     frame_put(reply, "delegated", "%zu", delegated);
     frame_put(reply, "total", "%zu", total);
     if (equal(job->backend, "xnnpack") || equal(job->backend, "nnapi"))
@@ -212,7 +218,8 @@ static void release(void **values, size_t count) {
 static void invoke(void) {
     /* Given the last call's outputs, it would refuse ones of another shape. */
     release(outputs, job->output_count);
-    check(Run(session, NULL, input_names, inputs, input_count, job->outputs, job->output_count, outputs));
+    check(Run(session, NULL, input_names, inputs, input_count, job->outputs, job->output_count,
+              outputs));
 }
 
 static Buffer read_strings(void *value, size_t count) {

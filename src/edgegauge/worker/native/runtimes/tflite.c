@@ -105,8 +105,10 @@ static const char *open_runtime(const char *path) {
     NEED(Version);
     char *rest;
     if (strtol(api.Version(), &rest, 10) != 2 || strtol(rest + 1, NULL, 10) < OLDEST_MINOR_VERSION)
-        fail(UNSUPPORTED, "the library is TensorFlow Lite %s; the native worker drives 2.%d and "
-             "later versions 2", api.Version(), OLDEST_MINOR_VERSION);
+        fail(UNSUPPORTED,
+             "the library is TensorFlow Lite %s; the native worker drives 2.%d and "
+             "later versions 2",
+             api.Version(), OLDEST_MINOR_VERSION);
     NEED(ModelCreateFromFile), NEED(ModelDelete), NEED(InterpreterOptionsCreate);
     NEED(InterpreterOptionsDelete), NEED(InterpreterOptionsSetNumThreads);
     NEED(InterpreterOptionsAddDelegate), NEED(InterpreterCreate), NEED(InterpreterDelete);
@@ -134,7 +136,8 @@ static void load(const Job *asked) {
     if (equal(job->backend, "reference"))
         fail(UNSUPPORTED, "TensorFlow Lite's C API has no reference kernels");
     if (job_option(job, "ops")) fail(UNSUPPORTED, "the native worker loads no custom operators");
-    if (!(model = api.ModelCreateFromFile(job->model))) fail(FAILED, "the library refused the file");
+    if (!(model = api.ModelCreateFromFile(job->model)))
+        fail(FAILED, "the library refused the file");
     void *options = api.InterpreterOptionsCreate();
     api.InterpreterOptionsSetNumThreads(options, job->threads ? job->threads : -1);
     api.InterpreterOptionsAddDelegate(options, &observer);
@@ -167,7 +170,8 @@ static void create_xnnpack(void) {
 static void create_gpu(void) {
     const char *path = frame_get(job->request, "gpu_library");
     if (!path)
-        fail(FALLBACK, "the GPU delegate's library is not installed, so the model would have run "
+        fail(FALLBACK,
+             "the GPU delegate's library is not installed, so the model would have run "
              "on the CPU");
     void *gpu = open_library(path);
     BIND(api, gpu, "TfLite", GpuDelegateOptionsV2Default);
@@ -237,7 +241,8 @@ static void prepare(const Sample *first) {
     for (int32_t i = 0; (size_t)i < first->count; i++) {
         const Tensor *wanted = &first->tensors[i];
         Tensor stored = describe(api.InterpreterGetInputTensor(interpreter, i));
-        if (stored.rank == wanted->rank && !memcmp(stored.shape, wanted->shape, sizeof stored.shape))
+        if (stored.rank == wanted->rank &&
+            !memcmp(stored.shape, wanted->shape, sizeof stored.shape))
             continue;
         int sizes[MOST_AXES];
         for (size_t axis = 0; axis < wanted->rank; axis++) sizes[axis] = (int)wanted->shape[axis];
@@ -266,14 +271,17 @@ static void report_placement(Frame *reply) {
     int total = delegated + plain + foreign;
     if (equal(job->backend, "builtin")) {
         if (foreign)
-            fail(FALLBACK, "this library applies a delegate unasked, so the model would have run "
+            fail(FALLBACK,
+                 "this library applies a delegate unasked, so the model would have run "
                  "on that");
     } else if (delegated) {
         frame_put(reply, "delegated", "%d", delegated);
         frame_put(reply, "total", "%d", total);
     } else {
-        fail(FALLBACK, "the %s delegate takes none of the %d operators, so the model would have "
-             "run on the builtin kernels", job->backend, total);
+        fail(FALLBACK,
+             "the %s delegate takes none of the %d operators, so the model would have "
+             "run on the builtin kernels",
+             job->backend, total);
     }
     frame_put(reply, "backend", "%s", job->backend);
     if (precision) frame_put(reply, "precision", "%s", precision);

@@ -1,0 +1,145 @@
+"""Topology, thermal and battery parsing on recorded phones, and the rules built on them."""
+
+import pytest
+
+import edgegauge
+from edgegauge.measure.climate import Climate, Cooling
+from edgegauge.record.schema import Battery, Clock, DeviceState
+from edgegauge.stats.timeline import trace_course
+from edgegauge.targets import dumpsys
+from edgegauge.targets.adb import parse_devices
+from edgegauge.targets.readings import parse_readings
+from edgegauge.targets.sensors import PI_FLAGS, THERMAL, Sensors
+from edgegauge.targets.topology import CPUS, read_topology, spell_cores
+
+
+@pytest.mark.parametrize(
+    ("phone", "kinds", "big"),
+    [
+        ("pixel-8", {"0-3": 1704000, "4-7": 2367000, "8": 2914000}, "4-8"),
+        ("huawei-mate-20", {"0-3": 1805000, "4-5": 1901000, "6-7": 2600000}, "4-7"),
+        ("pixel-2-xl", {"0-3": 1900800, "4-7": 2457600}, "4-7"),
+        ("galaxy-s9-global", {"0-3": 1794000, "4-7": 2704000}, "4-7"),
+    ],
+)
+def test_recorded_phones(phone, kinds, big, test_data):
+    readings = parse_readings((test_data / f"transcripts/cpufreq/{phone}.txt").read_text())
+    topology = read_topology(readings)
+    assert {spell_cores(kind.cores): kind.max_khz for kind in topology.kinds} == kinds
+    chosen = [spell_cores(topology.select(name, "")) for name in ("little", "big", "prime")]
+    assert chosen == ["0-3", big, list(kinds)[-1]]
+    assert (topology.select("4-7", ""), topology.select("0x10", "")) == ((4, 5, 6, 7), (4,))
+    state = Sensors(readings, topology.kinds, is_android=True).interpret(readings)
+    assert all(clock.khz for clock in state.clocks) and not state.throttling
+
+
+def test_cores_that_a_cpuset_forbids_are_not_chosen():
+    speeds = [1_000_000, 1_000_000, 2_000_000, 2_000_000, 3_000_000]
+    readings = {f"{CPUS}/cpu{n}/cpufreq/cpuinfo_max_freq": str(k) for n, k in enumerate(speeds)}
+    readings |= {f"{CPUS}/online": "0-4", "/proc/self/status": "Cpus_allowed_list:\t0-2"}
+    topology = read_topology(readings)
+    assert (topology.fastest, topology.select("big", "")) == ([2], (2,))
+    with pytest.raises(edgegauge.InputError, match="0-2, and not 4"):
+        topology.select("prime", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "celsius", "skin", "status", "sensors"),
+    [
+        ("pixel-indentation-lost", 32.3, 28.3, 0, 13),
+        ("hal2-non-temperature-sensors", 36.2, 33.1, 0, 12),
+        ("samsung-aidl", 34.6, 28.2, 0, 5),
+        ("throttling-status-2", 48.2, 44.6, 2, 11),
+    ],
+)
+def test_recorded_thermal_dumps(name, celsius, skin, status, sensors, test_data):
+    dump = (test_data / f"transcripts/dumpsys-thermalservice/{name}.txt").read_text()
+    for text in (dump, dump.replace("\n", "\r\n")):
+        state = Sensors({}, [], is_android=True).interpret({"thermalservice": text})
+        assert (state.celsius, state.skin_celsius, state.thermal_status) == (celsius, skin, status)
+        assert len(state.temperatures) == sensors and bool(state.throttling) == bool(status)
+
+
+def test_a_phone_without_sensors_gives_no_figures():
+    dump = "Thermal Status: 0\nCached temperatures:\nHAL Ready: false\n"
+    state = Sensors({}, [], is_android=True).interpret({"thermalservice": dump})
+    assert (state.celsius, state.thermal_status, state.battery) == (None, None, None)
+
+
+def test_battery():
+    dump = "  AC powered: false\n  present: true\n  level: 30\n  scale: 200\n  temperature: {}\n"
+    assert dumpsys.battery(dump.format(315)) == Battery(percent=15, plugged=False, celsius=31.5)
+    assert dumpsys.battery(dump.format(0)).celsius is None
+
+
+def test_a_boards_zones_and_flags():
+    labels = {
+        f"{THERMAL}/thermal_zone0/type": "cpu-thermal",
+        f"{THERMAL}/thermal_zone1/type": "battery",
+        f"{THERMAL}/cooling_device0/type": "pwm-fan",
+        PI_FLAGS: "0",
+    }
+    readings = {f"{THERMAL}/thermal_zone0/temp": "61300", f"{THERMAL}/thermal_zone1/temp": "99000"}
+    readings[f"{THERMAL}/cooling_device0/cur_state"] = "3"
+    sensors = Sensors(labels, [], is_android=False)
+    calm = sensors.interpret({**readings, PI_FLAGS: "50000"})
+    assert (calm.celsius, calm.throttling) == (61.3, None)
+    assert "under-voltage" in sensors.interpret({**readings, PI_FLAGS: "50005"}).throttling
+
+
+def test_states_that_adb_lists(test_data):
+    offline = (test_data / "transcripts/adb/local-devices-offline.txt").read_text()
+    listed = parse_devices(
+        f"* daemon started successfully\n{offline.strip()}\n"
+        "A1   unauthorized usb:1-2 transport_id:3\n"
+        "B2   no permissions (user not in the plugdev group); see the manual usb:1-3\n"
+        "adb-C3 (2)._adb-tls-connect._tcp device product:x model:Pixel_8 device:y\r\n"
+    )
+    assert [(device.serial, device.state, bool(device.remedy)) for device in listed] == [
+        ("127.0.0.1:5555", "offline", True),
+        ("A1", "unauthorized", True),
+        ("B2", "no permissions", True),
+        ("adb-C3 (2)._adb-tls-connect._tcp", "device", False),
+    ]
+    assert listed[-1].model == "Pixel 8"
+
+
+def watching(states, **cooling):
+    return Climate(iter(states).__next__, lambda seconds: None, Cooling(**cooling), lambda: 0)
+
+
+def test_a_clock_limit_counts_as_throttling_only_once_it_has_fallen():
+    def limited(khz):
+        return DeviceState(clocks=[Clock(cores=[4], khz=khz, limit_khz=khz, governor=None)])
+
+    climate = watching(map(limited, [2_000_000, 1_500_000, 2_000_000]))
+    causes = [climate.observe().throttling for _ in range(3)]
+    assert causes == [None, "core 4 is held to 1500 of 2000 MHz", None]
+
+
+def test_before_a_sustained_run_it_cools_to_where_it_began():
+    climate = watching(DeviceState(celsius=celsius) for celsius in (35, 70, 50, 37, 36))
+    climate.observe(), climate.observe()
+    assert climate.cool(print).celsius == 70
+    assert climate.cool(print, fully=True).celsius == 37
+
+
+def test_after_one_wait_in_vain_it_waits_no_more():
+    climate = watching((DeviceState(celsius=70) for _ in range(99)), celsius=50, most_seconds=10)
+    climate.observe(), climate.cool(print), climate.cool(print)
+    assert climate.cooling_seconds == 10 and "above 50" in climate.gave_up_on
+
+
+@pytest.mark.parametrize(
+    ("medians", "slowed_from"),
+    [
+        ([10] * 60 + [14] * 60, 60),
+        ([10] * 60 + [14] * 30 + [10] + [14] * 29, 60),
+        ([10] * 40 + [14] * 20 + [10] * 60, None),
+        ([10] * 118 + [14] * 2, None),
+        ([10] * 60 + [10.5] * 60, None),
+        ([10], None),
+    ],
+)
+def test_only_a_lasting_slowdown_counts(medians, slowed_from):
+    assert trace_course(medians).slowed_from == slowed_from
