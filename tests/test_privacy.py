@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import COMMAND, need_program, need_runtime, need_tool
+from support import COMMAND, need_program, need_runtime, need_tool, need_zig
 
 # Any of these would switch a runtime's telemetry off for the wrong reason.
 OPT_OUTS = re.compile("^CI$|TELEMETRY|GITHUB_ACTIONS|TF_BUILD|JENKINS|DO_NOT_TRACK")
@@ -73,6 +73,15 @@ def test_no_runtime_or_converter_connects_or_installs(net, onnx_net, tmp_path):
     assert [
         name for name in written if re.search("(?i)telemetry|intel|microsoft|deviceid", name)
     ] == []
+
+
+def test_the_native_worker_connects_nowhere(net, tmp_path):
+    need_zig()
+    candidates = ["-r", "litert,worker=native", "-r", "onnxruntime,worker=native"]
+    command = [*COMMAND, "run", net, *candidates, "--runs=1", "--json=-"]
+    output, attempts, _ = traced(command, tmp_path)
+    assert [row["status"] for row in json.loads(output)["rows"]] == ["ok", "ok"]
+    assert attempts == []
 
 
 def test_doctor_with_its_gpu_plug_ins_connects_nowhere(tmp_path):

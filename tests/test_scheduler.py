@@ -113,6 +113,14 @@ def test_fixed_counts_are_exact(runs):
         assert {len(generation.warmup_ns) for generation in each.generations} == {7}
 
 
+@pytest.mark.parametrize("most", [1, 7, 100])
+def test_max_runs_is_a_ceiling_that_leaves_room_for_several_generations(most):
+    only = contender("a")
+    measure([only], seconds=1000, max_runs=most)
+    assert sum(len(steady(generation.turns_ns)) for generation in only.generations) == most
+    assert len(only.generations) >= min(most, 4)
+
+
 def test_slow_early_calls_stay_out_of_the_steady_samples():
     warming = contender("a", lambda call: 0.0002 * (1 + 4 * 0.8**call))
     measure([warming])

@@ -30,9 +30,9 @@ def simulate(
     return [ratio.Samples(samples, pinned) for samples in result]
 
 
-def trials(costs, **machine):
+def trials(costs, count=TRIALS, **machine):
     random = np.random.default_rng(7)
-    return [simulate(random, costs, **machine) for _ in range(TRIALS)]
+    return [simulate(random, costs, **machine) for _ in range(count)]
 
 
 def share(outcomes):
@@ -42,9 +42,9 @@ def share(outcomes):
 @pytest.mark.parametrize("pinned", [True, False])
 @pytest.mark.parametrize("generations", [2, 4, 7, 12])
 def test_the_interval_of_a_ratio_covers_the_truth(generations, pinned):
-    found = [
-        ratio.compare(a, b) for a, b in trials([1.2, 1], generations=generations, pinned=pinned)
-    ]
+    # With fewer trials, chance alone would reach the bounds.
+    pairs = trials([1.2, 1], 900, generations=generations, pinned=pinned)
+    found = [ratio.compare(a, b) for a, b in pairs]
     assert 0.92 <= share(r.low <= 1.2 <= r.high for r in found) <= 0.985
 
 

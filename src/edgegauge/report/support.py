@@ -63,7 +63,7 @@ def write_inspection(page: Page, inspection: Inspection) -> None:
 def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
     for machine in diagnosis.machines:
         parts = [
-            f"{machine.system} {machine.architecture}",
+            f"{machine.system} {machine.architecture}".removeprefix("Android "),
             describe_machine(machine),
             limits.describe_bytes(machine.memory_bytes) if machine.memory_bytes else None,
             f"Python {machine.python}" if machine.python else "no Python",
