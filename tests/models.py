@@ -125,3 +125,42 @@ def two_signatures_tflite(path):
     writer.model.subgraphs, writer.model.signatureDefs = graphs, signatures
     path.write_bytes(serialize(writer.model))
     return path
+
+
+def streaming_tflite(path):
+    """CIRCULAR_BUFFER keeps four frames, and answers "not enough data yet" every other call."""
+    writer = TfliteWriter("streaming")
+    frame = writer.tensor("frame", (1, 1, 1, 8), "int8", [0.1])
+    window = writer.tensor("window", (1, 4, 1, 8), "int8", [0.1])
+    result = writer.tensor("result", (1, 4, 1, 8), "float32")
+    writer.graph.tensors[window].isVariable = True
+    writer.operator("CIRCULAR_BUFFER", [frame], [window])
+    writer.operator("DEQUANTIZE", [window], [result])
+    path.write_bytes(writer.finish([frame], [result]))
+    return path
+
+
+def overflowing_tflite(path, side=32):
+    """Its second operator's values pass 65504, which fp16 cannot hold; its outputs are small."""
+    random, writer = np.random.default_rng(0), TfliteWriter("overflowing")
+    first = last = writer.tensor("x", (1, side, side, 32), "float32")
+    for number, scale in enumerate([10.0, 1e4, 1e-4, 1e-3]):
+        result = writer.tensor(f"y{number}", (1, side, side, 32), "float32")
+        kernel = writer.constant(f"k{number}", random.normal(0, scale, (32, 1, 1, 32)).astype("f"))
+        bias = writer.constant(f"b{number}", np.zeros(32, np.float32))
+        writer.operator(
+            "CONV_2D", [last, kernel, bias], [result], "Conv2DOptions", strideH=1, strideW=1
+        )
+        last = result
+    path.write_bytes(writer.finish([first], [last]))
+    return path
+
+
+def layered_onnx(path, spoiled=None):
+    """Four dense layers. The one numbered `spoiled` has other weights."""
+    random = np.random.default_rng(0)
+    weights = {f"w{n}": random.normal(0, 0.3, (16, 16)).astype("f") for n in range(4)}
+    if spoiled is not None:
+        weights[f"w{spoiled}"] = weights[f"w{spoiled}"].T.copy()
+    layers = "\n".join(f"m{n} = MatMul(t{n}, w{n})\nt{n + 1} = Tanh(m{n})" for n in range(4))
+    return write_onnx(path, f"(float[1,16] t0) => (float[1,16] t4) {{ {layers} }}", weights)

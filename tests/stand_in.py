@@ -118,7 +118,7 @@ def benchmark_model(arguments):
         "--graph --num_runs --min_secs --warmup_min_secs --use_xnnpack",
         "--num_threads --warmup_runs --use_gpu --gpu_precision_loss_allowed --use_nnapi "
         "--nnapi_allow_fp16 --input_layer --input_layer_shape --input_layer_value_files "
-        "--output_filepath",
+        "--output_filepath --enable_op_profiling",
     )
     name, path = re.split("(?<!:):(?!:)", given["input_layer_value_files"])
     assert name.replace("::", ":") == given["input_layer"]
@@ -138,7 +138,14 @@ def benchmark_model(arguments):
         "Inference timings in us: Init: 6000, First inference: 9000, Warmup (avg): 9000, "
         "Inference (avg): 4000",
     ]
-    return "\n".join(f"INFO: {line}" for line in lines)
+    table = [
+        "Operator-wise Profiling Info for Regular Benchmark Runs:",
+        "====== Run Order ======",
+        "\t[node type]\t[first]\t[avg ms]\t[times called]\t[Name]",
+        "\tCONV_2D\t3.1\t3.000\t1\t[features]:0",
+        "\tCONV_2D\t1.1\t0.900\t1\t[scores]:1",
+    ] * bool(given["enable_op_profiling"])
+    return "\n".join([*(f"INFO: {line}" for line in lines), *table])
 
 
 def benchncnn(arguments):

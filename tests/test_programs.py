@@ -175,3 +175,10 @@ def test_mace_runs_real_errors_reach_the_row(
     monkeypatch.setenv("STAND_IN_STATUS", str(status))
     row = only_row(corpus / "mace/resnet8_mace.pb", f"mace,{mace}")
     assert row.status == "failed" and cause in row.reason
+
+
+def test_a_profile_comes_from_a_program_that_prints_one(program, net):
+    candidates = [f"litert,{program('benchmark_model')}", f"onert,{program('onert_run')}"]
+    printed, silent = (row.profile for row in edgegauge.profile(net, candidates, time=0.01).rows)
+    assert [(op.ms, op.name) for op in printed.operators] == [(3, "features"), (0.9, "scores")]
+    assert printed.total_ms == 4 and silent.reason == "onert_run gives no times of operators"

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edgegauge.errors import EdgegaugeError, InputError, TargetError
+    from edgegauge.jobs.conduct import Interrupted
     from edgegauge.jobs.doctor import doctor
     from edgegauge.jobs.import_logs import import_logs
     from edgegauge.jobs.inspect import inspect
     from edgegauge.jobs.install import clean, install
-    from edgegauge.jobs.run import Interrupted, run
+    from edgegauge.jobs.micro import micro
+    from edgegauge.jobs.profile import profile
+    from edgegauge.jobs.run import run
     from edgegauge.record.files import load_record, to_json
     from edgegauge.record.schema import Record, Row
 
@@ -27,17 +30,22 @@ __all__ = [
     "inspect",
     "install",
     "load_record",
+    "micro",
+    "profile",
     "run",
     "to_json",
 ]
 
 _HOMES = {
     "errors": ("EdgegaugeError", "InputError", "TargetError"),
+    "jobs.conduct": ("Interrupted",),
     "jobs.doctor": ("doctor",),
     "jobs.import_logs": ("import_logs",),
     "jobs.inspect": ("inspect",),
     "jobs.install": ("clean", "install"),
-    "jobs.run": ("Interrupted", "run"),
+    "jobs.micro": ("micro",),
+    "jobs.profile": ("profile",),
+    "jobs.run": ("run",),
     "record.files": ("load_record", "to_json"),
     "record.schema": ("Record", "Row"),
 }

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import edgegauge
-from edgegauge.cli import clean, doctor, import_logs, inspect, install, run
+from edgegauge.cli import clean, doctor, import_logs, inspect, install, micro, profile, run
 from edgegauge.errors import EdgegaugeError, InputError
 
 app = typer.Typer(
@@ -18,7 +18,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (run.run, inspect.inspect, doctor.doctor, install.install, clean.clean):
+for command in (
+    run.run,
+    profile.profile,
+    micro.micro,
+    inspect.inspect,
+    doctor.doctor,
+    install.install,
+    clean.clean,
+):
     app.command()(command)
 app.command("import")(import_logs.import_logs)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,35 @@ from edgegauge.errors import InputError
 
 Target = Annotated[
     str, typer.Option(metavar="TARGET", help="local, adb[:SERIAL] or ssh:[USER@]HOST.")
+]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="As for `run`.")]
+Models = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="MODEL...",
+        help="A .tflite, .onnx, .mnn or .param file, zoo:NAME or hf://OWNER/REPO/FILE.",
+    ),
+]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--target",
+        metavar="TARGET",
+        help="local, adb[:SERIAL] or ssh:[USER@]HOST. Several run in parallel.",
+    ),
+]
+Threads = Annotated[
+    str, typer.Option(metavar="SET", help="A row for each of 1,2,4 or 1..8 or auto.")
+]
+Cpus = Annotated[
+    str | None, typer.Option(metavar="CORES", help="Run on big, little, prime, 4-7 or 0xf0.")
+]
+Time = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="The budget for each model.  [default: 2.4 a candidate]"),
+]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", help="The longest that one call may take.")
 ]
 Json = Annotated[
     str | None,
@@ -32,6 +61,15 @@ Signature = Annotated[
 
 SIZE = re.compile(r"\s*[0-9]{1,18}\s*")
 DURATION = re.compile(r"(?:({0})h)?(?:({0})m(?:in)?)?(?:({0})s?)?".format(r"[0-9]+(?:\.[0-9]+)?"))
+
+
+def runtime_option(meaning: str) -> Any:
+    return typer.Option(
+        "-r",
+        "--runtime",
+        metavar="RUNTIME[:BACKEND][,KEY=VALUE...]",
+        help=f"{meaning} Repeatable. `edgegauge doctor` lists backends and options.",
+    )
 
 
 def parse_shapes(texts: Sequence[str] | None) -> dict[str, tuple[int, ...]]:

@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 import edgegauge
-from edgegauge.cli import flags
+from edgegauge.cli.groups import Keywords, delivery_flags, grouped
 
 
+@grouped(delivery=delivery_flags)
 def import_logs(
+    *,
     logs: Annotated[
         list[str], typer.Argument(metavar="LOG...", help="A program's output, or logcat's.")
     ],
@@ -16,14 +18,12 @@ def import_logs(
         str | None,
         typer.Option(metavar="NAME", help="Whose program wrote it, if that is not recognised."),
     ] = None,
-    json: flags.Json = None,
-    csv: flags.Csv = None,
+    delivery: Keywords,
 ) -> None:
     """Turn the output of a maker's benchmark program into a record."""
-    from edgegauge.cli.output import check_destinations, deliver_record
-    from edgegauge.report.imported import write_import
+    from edgegauge.cli.output import check_delivery, deliver_record
 
-    check_destinations({"--json": json, "--csv": csv}, logs)
+    check_delivery(delivery, logs)
     record = edgegauge.import_logs(logs, runtime=runtime)
-    deliver_record(record, write_import, json, csv)
+    deliver_record(record, delivery)
     raise typer.Exit(0 if any(row.status == "ok" for row in record.rows) else 1)

@@ -1,15 +1,11 @@
 """`edgegauge inspect`"""
 
-from typing import Annotated
-
-import typer
-
 import edgegauge
 from edgegauge.cli import flags
 
 
 def inspect(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="As for `run`.")],
+    model: flags.Model,
     target: flags.Target = "local",
     signature: flags.Signature = None,
     shape: flags.Shapes = None,

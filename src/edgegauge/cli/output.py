@@ -6,18 +6,28 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn
 
+import typer
 from rich.console import Console
 
+import edgegauge
+from edgegauge.cli.groups import Keywords
 from edgegauge.errors import InputError
 from edgegauge.record.files import to_json, write_atomically
 from edgegauge.record.schema import Record
+from edgegauge.report.kinds import write_any
 from edgegauge.report.spreadsheet import to_csv
 from edgegauge.report.text import Page, safe
+from edgegauge.report.trace import to_trace
 
 STDOUT = "-"
 BAR_CELLS = 20
+EXIT_INTERRUPTED = 130
+# By the flag that asks for each.
+FORMATS: dict[str, Callable[[Record], bytes]] = {"json": to_json, "csv": to_csv, "trace": to_trace}
 
 
 def warn(message: str) -> None:
@@ -66,24 +76,41 @@ def deliver(
         raise InputError(" ".join(failures))
 
 
-def deliver_record(
-    record: Record,
-    write: Callable[[Page, Record], None],
-    json: str | None,
-    csv: str | None,
-    *,
-    quiet: bool = False,
-) -> None:
+def present(job: Callable[..., Record], delivery: Keywords, /, **arguments: Any) -> NoReturn:
+    """Does a measuring job, delivers its record, and exits with its status."""
+    check_delivery(delivery, _paths_in(arguments))
+    words = [os.fsencode(word).decode(errors="replace") for word in sys.argv[1:]]
     try:
-        files = [(json, lambda: to_json(record)), (csv, lambda: to_csv(record))]
-        deliver(lambda page: write(page, record), files)
+        with progress_line(quiet=delivery["quiet"]) as progress:
+            record = job(**arguments, progress=progress, command=["edgegauge", *words])
+    except edgegauge.Interrupted as interruption:
+        record = interruption.record
+    deliver_record(record, delivery)
+    raise typer.Exit(EXIT_INTERRUPTED if record.interrupted else 0 if record.succeeded else 1)
+
+
+def check_delivery(delivery: Keywords, inputs: Sequence[str]) -> None:
+    check_destinations({f"--{name}": delivery.get(name) for name in FORMATS}, inputs)
+
+
+def deliver_record(record: Record, delivery: Keywords) -> None:
+    try:
+        files = [(delivery.get(name), partial(encode, record)) for name, encode in FORMATS.items()]
+        deliver(lambda page: write_any(page, record), files)
     finally:
         for message in record.warnings:
             warn(f"warning: {message}")
         for message in record.errors:
             warn(f"error: {message}")
-        if record.path and not quiet:
+        if record.path and not delivery.get("quiet"):
             warn(f"record saved as {record.path}")
+
+
+def _paths_in(arguments: Keywords) -> list[str]:
+    """Every text that may name an input, also after a NAME=."""
+    values = [v for each in arguments.values() for v in (each if type(each) is list else [each])]
+    texts = [value for value in values if isinstance(value, str)]
+    return [*texts, *(text.partition("=")[2] for text in texts)]
 
 
 def _print_page(write_page: Callable[[Page], None]) -> None:

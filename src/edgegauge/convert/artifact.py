@@ -1,13 +1,16 @@
 """A file that a runtime can load, and how its tensors correspond to those of the user's model."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from edgegauge.convert.binding import Binding, BindingError, Channels, bind, pair_by_name
+from edgegauge.convert.edits import exposing
 from edgegauge.convert.step import ConversionError, Step, apply
 from edgegauge.model.facts import Facts, Tensor
+from edgegauge.model.shapes import Shape
 from edgegauge.sources.model import Model
 from edgegauge.worker.tensors import Sample
 
@@ -24,6 +27,10 @@ class Artifact:
     # Whether tensors may lie in another layout than in the user's model.
     converted: bool = False
 
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {binding.target.name: binding.shape for binding in self.bindings}
+
     def translate(self, sample: Sample) -> Sample:
         return {b.target.name: b.translate(sample[b.source.name]) for b in self.bindings}
 
@@ -35,8 +42,7 @@ def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
 
 
 def advance(artifact: Artifact, step: Step) -> Artifact:
-    shapes = {binding.target.name: binding.shape for binding in artifact.bindings}
-    result = apply(step, artifact.model, shapes)
+    result = apply(step, artifact.model, artifact.shapes)
     channels = step.channels or artifact.channels
     inherit_scales(result.facts, artifact.model.facts)
     try:
@@ -51,6 +57,19 @@ def advance(artifact: Artifact, step: Step) -> Artifact:
     names = {ours: pairs[old].name for ours, old in artifact.output_names.items() if old in pairs}
     converted = artifact.converted or result.facts.format != artifact.model.facts.format
     return Artifact(result, bindings, names, (*artifact.route, step.label), channels, converted)
+
+
+def expose(artifact: Artifact, names: Sequence[str], *, cut: bool) -> Artifact:
+    """With those inner tensors as outputs, under their own names."""
+    facts = artifact.model.facts
+    if facts.format == "ncnn":
+        # Any blob can be asked for.
+        outputs = [Tensor(name, "float32", None) for name in names]
+        model = dataclasses.replace(artifact.model, facts=replace(facts, outputs=outputs))
+    else:
+        model = apply(exposing(facts.format, names, cut=cut), artifact.model, artifact.shapes)
+    own_names = {tensor.name: tensor.name for tensor in model.facts.outputs}
+    return dataclasses.replace(artifact, model=model, output_names=own_names)
 
 
 def inherit_scales(facts: Facts, origin: Facts) -> None:

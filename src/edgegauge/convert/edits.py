@@ -1,9 +1,13 @@
 """Steps that change a copy of a model and keep its format."""
 
+import json
+from collections.abc import Sequence
+
 import numpy as np
 
 from edgegauge import limits
 from edgegauge.convert.step import Step, Task
+from edgegauge.envs.cache import key_of
 from edgegauge.model import ncnn
 from edgegauge.model.facts import Format
 from edgegauge.targets.link import Finished
@@ -19,10 +23,21 @@ def repair(model_format: Format) -> Step:
     return Step("repair", model_format, lambda task: _rewrite(task, "repair"), keeps_order=True)
 
 
-def _rewrite(task: Task, *request: str) -> Finished:
+def exposing(model_format: Format, names: Sequence[str], *, cut: bool) -> Step:
+    """Those tensors become outputs. With `cut` they are the only ones, and the graph ends there."""
+
+    def convert(task: Task) -> Finished:
+        request = task.source.with_name("request.json")
+        request.write_text(json.dumps([names, cut]))
+        return _rewrite(task, str(request), module="expose")
+
+    return Step("expose", model_format, convert, lambda: key_of(names, cut))
+
+
+def _rewrite(task: Task, *request: str, module: str = "rewrite") -> Finished:
     arguments = [task.facts.format, str(task.source), str(task.destination), *request]
     folder = task.source.parent
-    finished = execute_module("edgegauge.convert.rewrite", arguments, limits.READ_SECONDS, folder)
+    finished = execute_module(f"edgegauge.convert.{module}", arguments, limits.READ_SECONDS, folder)
     for companion in task.facts.companions:
         moved = task.destination.parent / companion.location
         moved.parent.mkdir(parents=True, exist_ok=True)

@@ -33,6 +33,8 @@ class Attempt:
     memory_bytes: int | None = None
     resident_bytes: int = 0
     error: CandidateError | None = None
+    # The conversions within `route`.
+    steps: Route = ()
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Admitter:
         setup = make_setup(
             runtime, backend.name, artifact, candidate.options, candidate.threads, cores
         )
-        attempt = Attempt(artifact.route, setup)
+        attempt = Attempt(artifact.route, setup, steps=route)
         try:
             with probing(self._bench.crew, setup, standard.samples[0], standard.steps) as probe:
                 worker = probe.worker

@@ -9,10 +9,13 @@ from edgegauge import limits
 from edgegauge.convert.routes import Ways
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Bench
+from edgegauge.jobs.options import as_list
 from edgegauge.jobs.worker_choice import choose_worker, worker_options
 from edgegauge.measure.runtimes import KnownRuntime, find_runtime, known_runtimes
 from edgegauge.measure.setup import spell
 from edgegauge.sources.model import Model
+from edgegauge.targets.choice import choose_targets
+from edgegauge.targets.target import Target
 from edgegauge.targets.topology import parse_cpus
 from edgegauge.worker.adapter import SWITCH, Backend, Option, Runtime
 
@@ -59,6 +62,43 @@ class Candidate:
         threads = {} if self.threads == 1 else {"threads": self.threads or "auto"}
         cpus = {"cpus": self.cpus} if self.cpus else {}
         return spell(self.runtime.name, self.backend, {**self.all_options, **threads, **cpus})
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which candidates to measure."""
+
+    # Empty: those that each target has, with these threads and cores.
+    named: Sequence[Candidate] = ()
+    threads: Sequence[int | None] = (1,)
+    cpus: str | None = None
+    # Of those, only the first that reads the model as it is.
+    own_runtime: bool = False
+
+    def candidates(self, bench: Bench, model: Model) -> Sequence[Candidate]:
+        if self.named:
+            return self.named
+        found = default_candidates(bench, model, self.threads, self.cpus)
+        if self.own_runtime and found:
+            first = max(found, key=lambda c: model.facts.is_among(c.runtime.declared.formats))
+            return [candidate for candidate in found if candidate.runtime is first.runtime]
+        return found
+
+
+def parse_request(
+    target: str | Sequence[str],
+    runtimes: str | Sequence[str],
+    threads: Threads,
+    cpus: str | None,
+    *,
+    own_runtime: bool = False,
+) -> tuple[list[Target], Request]:
+    targets, counts = choose_targets(target), parse_threads(threads)
+    if cpus is not None:
+        parse_cpus(cpus)
+    remote = any(each.is_remote for each in targets)
+    named = parse_candidates(as_list(runtimes), counts, cpus, remote=remote)
+    return targets, Request(named, counts, cpus, own_runtime)
 
 
 def parse_threads(threads: Threads) -> list[int | None]:

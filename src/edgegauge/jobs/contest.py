@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from edgegauge.convert.routes import Ways
 from edgegauge.errors import EdgegaugeError
@@ -31,29 +32,31 @@ NO_SECOND_OPINION = (
 )
 
 
+@dataclass(eq=False)
 class Contest:
-    def __init__(
-        self,
-        bench: Bench,
-        host: Host,
-        subject: Subject,
-        candidates: Sequence[Candidate],
-        progress: Progress,
-    ) -> None:
-        self._bench, self._host, self.subject, self._report = bench, host, subject, progress
-        self._forms = Forms(subject, self._progress, host.lock)
+    """Other commands than `run` override `measure`, `contenders` or `rows`."""
+
+    bench: Bench
+    host: Host
+    subject: Subject
+    candidates: Sequence[Candidate]
+    report: Progress
+
+    def __post_init__(self) -> None:
+        bench, subject, candidates = self.bench, self.subject, self.candidates
+        self.forms = Forms(subject, self.progress, self.host.lock)
         self.model = subject.describe()
         self.model.target = bench.link.target.name
         self.model.notes += notes_on_model(subject)
         self.standard: Standard | None = None
         self.entries = [self._new_entry(candidate) for candidate in candidates]
-        self._timing = Timing()
+        self.timing = Timing()
         self._complete = False
 
     def hold(self, timing: Timing, climate: Climate) -> None:
-        self._timing = timing
-        is_here = not self._bench.link.target.is_remote
-        with self._host.lock if is_here else contextlib.nullcontext():
+        self.timing = timing
+        is_here = not self.bench.link.target.is_remote
+        with self.host.lock if is_here else contextlib.nullcontext():
             started = time.monotonic()
             try:
                 self.standard = self._settle_standard()
@@ -62,11 +65,11 @@ class Contest:
                     entry.fail(error)
             else:
                 # On a device the budget is the device's: the reference is the host's work.
-                started = started if is_here else time.monotonic() - self._forms.seconds
+                started = started if is_here else time.monotonic() - self.forms.seconds
                 self._admit_all(self.standard)
-                self._time_all(self.standard, climate, started)
+                self.measure(self.standard, climate, started)
             self._complete = True
-            self._bench.crew.dismiss_spares()
+            self.bench.crew.dismiss_spares()
 
     def rows(self, cause: EdgegaugeError | None, *, name_target: bool) -> list[Row]:
         """What has been measured, also after an interruption or the error that is `cause`."""
@@ -74,8 +77,8 @@ class Contest:
         for entry, name in zip(self.entries, numbered([row.id for row in rows]), strict=True):
             row = entry.row
             row.id = f"{name}@{row.target}" if name_target else name
-            entry.take_measurements(self._timing.rate, complete=self._complete)
-            row.notes = list(notes_on_row(entry, self._bench.survey.machine, self._timing))
+            entry.take_measurements(self.timing.rate, complete=self._complete)
+            row.notes = list(notes_on_row(entry, self.bench.survey.machine, self.timing))
             if cause and row.status == "interrupted":
                 row.reason = str(cause).rstrip(".")
         if baseline := compare_rows(rows):
@@ -85,12 +88,12 @@ class Contest:
                 self.model.notes.append(self.subject.fixed.advice())
         return rows
 
-    def _progress(self, text: str, done: float | None = None) -> None:
-        self._report(f"{self.subject.name}: {text}", done)
+    def progress(self, text: str, done: float | None = None) -> None:
+        self.report(f"{self.subject.name}: {text}", done)
 
     def _new_entry(self, candidate: Candidate, *, repaired: bool = False) -> Entry:
         """Raises InputError for cores or libraries that the target cannot have."""
-        bench, target = self._bench, self._bench.link.target.name
+        bench, target = self.bench, self.bench.link.target.name
         row = new_row(candidate, self.subject.name, target, repaired=repaired)
         row.version = bench.version(candidate.runtime)
         bench.select_cores(candidate.cpus)
@@ -98,10 +101,10 @@ class Contest:
 
     def _settle_standard(self) -> Standard:
         candidates = [entry.candidate for entry in self.entries]
-        self._forms.truth()
-        self._progress("computing the reference")
+        self.forms.truth()
+        self.progress("computing the reference")
         self._stock_for_the_check()
-        standard, values = self._host.settle(self.subject, self._forms, self._bench, candidates)
+        standard, values = self.host.settle(self.subject, self.forms, self.bench, candidates)
         self.model.samples, self.model.reference = len(standard.samples), standard.label
         for used, text in zip(self.model.inputs, values, strict=True):
             used.values = text
@@ -109,7 +112,7 @@ class Contest:
 
     def _stock_for_the_check(self) -> None:
         """Side by side, which is quicker than one by one as each is needed."""
-        bench, owner = self._bench, owner_of(self.subject.truth.format)
+        bench, owner = self.bench, owner_of(self.subject.truth.format)
         located = [bench.locate(owner)] * 2 if owner and not bench.link.target.is_remote else []
         located += (
             bench.locate(candidate.runtime, candidate.backends[0])
@@ -119,9 +122,9 @@ class Contest:
         bench.crew.stock([runtime for runtime in located if runtime][:MOST_STOCKED])
 
     def _admit_all(self, standard: Standard) -> None:
-        admitter = Admitter(self._bench, self.subject, self._forms, standard)
+        admitter = Admitter(self.bench, self.subject, self.forms, standard)
         for entry in list(self.entries):
-            self._progress(f"checking {entry.candidate.text}")
+            self.progress(f"checking {entry.candidate.text}")
             entry.admit(admitter.admit(entry.candidate))
             if self._deserves_repair(entry):
                 twin = self._new_entry(entry.candidate, repaired=True)
@@ -149,7 +152,8 @@ class Contest:
             else runtime.declared.formats[0] == facts.format and bool(runtime.declared.references)
         )
 
-    def _time_all(self, standard: Standard, climate: Climate, started: float) -> None:
+    def contenders(self, standard: Standard) -> dict[Contender, str]:
+        """Those that passed the check, each with its name."""
         for entry in self.entries:
             attempt = entry.attempt
             if attempt.setup and attempt.loaded and attempt.examination and not attempt.error:
@@ -159,15 +163,16 @@ class Contest:
                     attempt.examination.recheck,
                     attempt.loaded.call_ns / 1e9,
                 )
-        timed = [entry for entry in self.entries if entry.contender]
-        spent = time.monotonic() - started - self._forms.seconds
+        return {entry.contender: entry.candidate.text for entry in self.entries if entry.contender}
+
+    def measure(self, standard: Standard, climate: Climate, started: float) -> None:
+        timed = self.contenders(standard)
+        spent = time.monotonic() - started - self.forms.seconds
         if not timed:
             self.model.seconds = round(spent, 3)
             return
         seed = self.subject.options.seed
-        keeper = Timekeeper(self._bench, climate, self._timing, self.model, seed, self._progress)
-        keeper.time_all(
-            {entry.contender: entry.candidate.text for entry in timed if entry.contender},
-            spent,
-            sum(entry.attempt.resident_bytes for entry in timed),
-        )
+        keeper = Timekeeper(self.bench, climate, self.timing, self.model, seed, self.progress)
+        resident = sum(entry.attempt.resident_bytes for entry in self.entries if entry.contender)
+        twins = len(timed) / sum(bool(entry.contender) for entry in self.entries)
+        keeper.time_all(timed, spent, round(twins * resident))

@@ -71,7 +71,7 @@ def compare_rows(rows: Sequence[Row]) -> Row | None:
     timed = [row for row in rows if row.generations]
     if not timed:
         return None
-    samples = list(map(_samples, timed))
+    samples = [samples_of(row.generations, row.program is None) for row in timed]
     by_data = not any(row.named for row in rows)
     chosen = ratio.fastest(samples) if by_data else 0
     comparisons = ratio.count_comparisons(len(timed), baseline_chosen_by_data=by_data)
@@ -83,12 +83,12 @@ def compare_rows(rows: Sequence[Row]) -> Row | None:
     return timed[chosen]
 
 
-def _samples(row: Row) -> ratio.Samples:
+def samples_of(generations: Sequence[Generation], took_turns: bool) -> ratio.Samples:
     return ratio.Samples(
-        {g.index: [[g.summary.mean_ns]] if g.summary else g.turns_ns for g in row.generations},
-        pinned=all(len(generation.cores) == 1 for generation in row.generations),
-        took_turns=row.program is None,
-        means_only=any(generation.summary for generation in row.generations),
+        {g.index: [[g.summary.mean_ns]] if g.summary else g.turns_ns for g in generations},
+        pinned=all(len(generation.cores) == 1 for generation in generations),
+        took_turns=took_turns,
+        means_only=any(generation.summary for generation in generations),
     )
 
 

@@ -9,16 +9,20 @@ from edgegauge import limits
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import now
 from edgegauge.jobs.figures import summarize_row
+from edgegauge.jobs.operator_times import summarize_profile
 from edgegauge.jobs.options import PathText
 from edgegauge.jobs.saving import save_record
 from edgegauge.jobs.subject import numbered
-from edgegauge.measure.program_worker import as_generation
+from edgegauge.measure.program_worker import as_generation, as_profiled
 from edgegauge.measure.setup import spell
+from edgegauge.programs import generic_benchmark
 from edgegauge.programs.logs import PROGRAMS, plain_text, read_results, recognise
 from edgegauge.programs.program import Program, Result
+from edgegauge.record.inside import Fit
 from edgegauge.record.schema import Applied, Asked, Check, Import, ModelRun, ProgramUse, Row
 
 TARGET = "imported"
+MICRO = "tflite-micro"
 NOT_CHECKED = "a log says nothing of whether the outputs were right"
 
 
@@ -28,10 +32,9 @@ def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = No
     `runtime` says whose program wrote the logs, where that cannot be told from them. The rows are
     not compared with one another: nothing says that they met the same device in the same state.
     """
-    if runtime is not None and runtime not in PROGRAMS:
-        raise InputError(
-            f'--runtime: no program is known for "{runtime}". Choose from {", ".join(PROGRAMS)}.'
-        )
+    if runtime is not None and runtime not in (*PROGRAMS, MICRO):
+        known = ", ".join([*PROGRAMS, MICRO])
+        raise InputError(f'--runtime: no program is known for "{runtime}". Choose from {known}.')
     paths = [Path(log) for log in ([logs] if isinstance(logs, str | os.PathLike) else logs)]
     record = Import(edgegauge=edgegauge.__version__, created=now(), machines=[])
     models: dict[str, ModelRun] = {}
@@ -49,9 +52,14 @@ def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = No
 
 def _rows(path: Path, shown: str, runtime: str | None) -> Iterator[Row]:
     text = plain_text(_read(path))
+    if runtime == MICRO or (not runtime and generic_benchmark.SIGNATURE.search(text)):
+        yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
+        return
     programs = [PROGRAMS[runtime]] if runtime else recognise(text)
     if not programs:
-        names = ", ".join(program.name for program in PROGRAMS.values())
+        names = ", ".join(
+            [*(program.name for program in PROGRAMS.values()), generic_benchmark.NAME]
+        )
         raise InputError(
             f"{path} is not recognised as the output of {names}. Save all that the program "
             "prints, stderr included and as UTF-8, or say whose it is with --runtime."
@@ -110,4 +118,27 @@ def _row(program: Program, result: Result, log: str) -> Row:
     )
     if result.status == "ok":
         summarize_row(row, [as_generation(result)])
+        if result.profile:
+            found = as_profiled(program.name, result)
+            row.profile = summarize_profile([found], [], result.backend or "unknown")
+    return row
+
+
+def _firmware_row(text: str, log: str) -> Row:
+    model = log.rpartition("/")[2]
+    row = Row(
+        id=f"{model}/{MICRO}",
+        model=model,
+        target=TARGET,
+        runtime=MICRO,
+        candidate=MICRO,
+        imported_from=log,
+        program=ProgramUse(name=generic_benchmark.NAME),
+        check=Check(reason=NOT_CHECKED),
+        status="ok",
+    )
+    try:
+        row.fit = Fit(firmware=generic_benchmark.read_run(text))
+    except generic_benchmark.UnfinishedError as error:
+        row.status, row.reason = "failed", str(error)
     return row

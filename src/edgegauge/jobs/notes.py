@@ -40,6 +40,8 @@ def notes_on_model(subject: Subject) -> Iterator[str]:
         yield "This model is untrained: its times are real, and its outputs mean nothing."
     if not subject.facts.has_weights and subject.facts.format == "ncnn":
         yield "There is no .bin file beside the graph, so it runs with generated weights."
+    if "CIRCULAR_BUFFER" in subject.facts.operators:
+        yield "This model streams, so a call here is all the invocations that give one result."
     for defect in subject.facts.defects:
         yield f'Export defect: {defect.description}. Rows marked "repaired" use a repaired copy.'
     if len(subject.facts.signatures) > 1 and not subject.options.signature:

@@ -1,10 +1,12 @@
-"""What `run` was asked to do, checked before any work starts."""
+"""What a command was asked to do, checked before any work starts."""
 
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from edgegauge import limits
 from edgegauge.data.images import Preprocessing
@@ -44,6 +46,46 @@ class ModelOptions:
             raise InputError("--expect and --reference both say what is right. Give one of them.")
 
 
+class ModelFlags(TypedDict, total=False):
+    """The keyword arguments that say how to feed a model and check its outputs."""
+
+    seed: int
+    shapes: Mapping[str, Sequence[int]] | None
+    dims: Mapping[str, int] | None
+    signature: str | None
+    inputs: Given | None
+    mean: Sequence[float]
+    std: Sequence[float]
+    bgr: bool
+    crop: float | None
+    expect: Given | None
+    reference: PathText | None
+    outputs: str | Sequence[str]
+    tolerance: float | None
+
+
+def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
+    if unknown := flags.keys() - ModelFlags.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    mean, std = tuple(flags.get("mean", ())), tuple(flags.get("std", ()))
+    return ModelOptions(
+        shapes=flags.get("shapes") or {},
+        dims=flags.get("dims") or {},
+        signature=flags.get("signature"),
+        inputs=flags.get("inputs"),
+        expect=flags.get("expect"),
+        preprocessing=Preprocessing(mean, std, flags.get("bgr", False), flags.get("crop")),
+        reference=flags.get("reference"),
+        outputs=as_list(flags.get("outputs", ())),
+        tolerance=flags.get("tolerance"),
+        seed=flags.get("seed", 0),
+    )
+
+
+def as_list(value: str | Sequence[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
 @dataclass(frozen=True)
 class Timing:
     # For each model. None: in proportion to the number of candidates.
@@ -72,6 +114,16 @@ class Timing:
 def require_range(flag: str, value: float | None, least: float, most: float) -> None:
     if value is not None and not least <= value <= most:
         raise InputError(f"{flag} cannot be {value}. Give a number from {least:g} to {most:g}.")
+
+
+def parse_size(flag: str, size: int | str | None) -> int | None:
+    """K, M and G are powers of 1024, as in a linker script."""
+    if size is None:
+        return None
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]?)(?:i?b)?", str(size).strip().lower())
+    if not found:
+        raise InputError(f"{flag} {size}: write a size, as 90000, 256K or 1.5M.")
+    return round(float(found[1]) * {"": 1, "k": 1024, "m": limits.MIB, "g": limits.GIB}[found[2]])
 
 
 def make_folder(flag: str, path: PathText | None) -> Path | None:

@@ -1,17 +1,18 @@
 """One target's part of a run, and several of those side by side."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from edgegauge import limits
 from edgegauge.errors import EdgegaugeError
 from edgegauge.jobs.bench import Bench, Progress, open_bench
-from edgegauge.jobs.candidates import Candidate, default_candidates
+from edgegauge.jobs.candidates import Candidate, Request
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.host import Host
 from edgegauge.jobs.notes import warnings_on_device
-from edgegauge.jobs.options import Timing
+from edgegauge.jobs.options import Timing, require_range
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure.climate import Climate, Cooling
 from edgegauge.record.schema import Machine
@@ -25,14 +26,15 @@ class Work:
     """The same for every target."""
 
     subjects: Sequence[Subject]
-    # Empty: those that each target has, with these threads and cores.
-    named: Sequence[Candidate]
-    threads: Sequence[int | None]
-    cpus: str | None
+    request: Request
     timing: Timing
-    cooling: Cooling
-    lock_clocks: float | None
     timeout: float
+    cooling: Cooling = field(default_factory=Cooling)
+    lock_clocks: float | None = None
+    contest: Callable[[Bench, Host, Subject, Sequence[Candidate], Progress], Contest] = Contest
+
+    def __post_init__(self) -> None:
+        require_range("--timeout", self.timeout, 0.001, limits.BUDGET_SECONDS)
 
 
 class Visit:
@@ -57,10 +59,9 @@ class Visit:
         self.machine = machine
         try:
             for subject in work.subjects:
-                model = subject.source.model
-                candidates = work.named or default_candidates(bench, model, work.threads, work.cpus)
+                candidates = work.request.candidates(bench, subject.source.model)
                 self.contests.append(
-                    Contest(bench, self._host, subject, candidates, self._progress)
+                    work.contest(bench, self._host, subject, candidates, self._progress)
                 )
             climate.observe()
             if work.lock_clocks:

@@ -1,5 +1,6 @@
 """Puts one candidate through the output check, before it is timed and again afterwards."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,7 +60,7 @@ class Examination:
         real = [real_outputs(stored, self._setup) for stored in self._stored]
         facts = self._setup.artifact.model.facts
         source = standard.facts or facts
-        self._arithmetic = loosest(
+        self.arithmetic = loosest(
             source.arithmetic,
             facts.arithmetic,
             "requantized"
@@ -87,6 +88,16 @@ class Examination:
         return self._stored[0]
 
     @property
+    def worst_sample(self) -> int:
+        def error(index: int) -> float:
+            assert self._expectation
+            alone = Expectation(self._expectation.outputs[index : index + 1])
+            found = judge(alone, self.outputs[index : index + 1], self.arithmetic, self._steps)
+            return math.inf if found.error is None else found.error
+
+        return max(range(len(self.outputs)), key=error) if self.matches else 0
+
+    @property
     def repeats_reference(self) -> bool:
         opinion = self._standard.opinion
         return opinion is not None and opinion.is_repeated_by(self._setup)
@@ -103,7 +114,7 @@ class Examination:
             return
         outputs = list(self.outputs)
         outputs[sample] = self._arrange(real_outputs(stored, self._setup), sample)
-        finding = judge(self._expectation, outputs, self._arithmetic, self._steps)
+        finding = judge(self._expectation, outputs, self.arithmetic, self._steps)
         if finding.problem:
             self.check = self._as_check(finding, "after the timed calls, ")
             raise CandidateError("wrong", self.check.reason or "")
@@ -130,14 +141,14 @@ class Examination:
             for name, match in self.matches.items()
         }
         self.outputs = [self._arrange(outputs, index) for index, outputs in enumerate(real)]
-        check = self._as_check(judge(expectation, self.outputs, self._arithmetic, self._steps))
+        check = self._as_check(judge(expectation, self.outputs, self.arithmetic, self._steps))
         # Outputs that the user vouches for are a proof whatever the inputs are.
         if standard.opinion is None:
             return check
         if check.verdict == "ok":
-            if not depends_on_input(expectation, self._arithmetic, self._steps):
+            if not depends_on_input(expectation, self.arithmetic, self._steps):
                 check.verdict, check.reason = "unchecked", INSENSITIVE
-        elif self._arithmetic == "requantized" and standard.generated:
+        elif self.arithmetic == "requantized" and standard.generated:
             check.reason = f"{check.reason}. {UNCALIBRATED}"
         elif self._is_undecidable(expectation, check):
             check.verdict, check.reason = "unchecked", f"{check.reason}, but {CONSTANT}"

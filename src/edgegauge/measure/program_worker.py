@@ -14,7 +14,15 @@ from edgegauge.measure.executable import HELP_SECONDS, Executable
 from edgegauge.measure.failure import CandidateError, with_cause
 from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.measure.setup import Setup
-from edgegauge.measure.worker import SLOW_ADVICE, Loaded, Worker, cache_folder, pushed_options
+from edgegauge.measure.worker import (
+    SLOW_ADVICE,
+    Loaded,
+    Profiled,
+    ProfiledCall,
+    Worker,
+    cache_folder,
+    pushed_options,
+)
 from edgegauge.model.facts import Tensor
 from edgegauge.programs.logs import plain_text, read_results
 from edgegauge.programs.program import Call, Invocation, Result, UnfitError
@@ -80,6 +88,10 @@ class ProgramWorker(Worker):
 
     def last_outputs(self) -> Sample | None:
         return self._outputs
+
+    def profile(self, sample: int, calls: int) -> Profiled:
+        """Of its last run."""
+        return as_profiled(self._program.name, self._last)
 
     def take_turn(
         self,
@@ -165,6 +177,7 @@ class ProgramWorker(Worker):
             raise CandidateError(
                 "fallback", f"{self._program.name} ran the model on {result.backend}", log
             )
+        self._last = result
         self._outputs = self._decode(contents, call.facts.outputs, log) if contents else None
         return result
 
@@ -174,7 +187,8 @@ class ProgramWorker(Worker):
         invocation, executable = self._invocation(call), self._executable
         environment = executable.environment | dict(self._program.runtime.environment)
         invocation = replace(invocation, env=environment | invocation.env)
-        argv = self._program.command(executable.path, invocation.arguments)
+        profiling = [self._program.profile_flag] * self._setup.profiling
+        argv = self._program.command(executable.path, invocation.arguments + profiling)
         self.command = shlex.join(
             [*(["env"] if invocation.env else []), *map("=".join, invocation.env.items()), *argv]
         )
@@ -210,6 +224,14 @@ class ProgramWorker(Worker):
                 "failed", f"{self._program.name} wrote no usable outputs: {error}", log
             ) from None
         return {t.name: _shaped(flat, t) for t, flat in zip(tensors, values, strict=True)}
+
+
+def as_profiled(program: str, result: Result) -> Profiled:
+    calls = len(result.profile)
+    totals = map(
+        _nanoseconds, result.times if len(result.times) == calls else [result.mean] * calls
+    )
+    return Profiled(f"As {program} printed them.", list(map(ProfiledCall, totals, result.profile)))
 
 
 def as_generation(result: Result) -> Generation:

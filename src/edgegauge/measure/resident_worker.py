@@ -1,5 +1,7 @@
 """A worker that speaks the protocol, Python or native, as the controller sees it."""
 
+import importlib
+import json
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,9 +10,18 @@ import numpy as np
 
 from edgegauge.measure.failure import CandidateError, from_reply
 from edgegauge.measure.setup import Setup
-from edgegauge.measure.worker import SLOW_ADVICE, Loaded, Worker, cache_folder, pushed_options
+from edgegauge.measure.worker import (
+    SLOW_ADVICE,
+    Loaded,
+    Profiled,
+    ProfiledCall,
+    Worker,
+    cache_folder,
+    pushed_options,
+)
 from edgegauge.record.schema import Applied
 from edgegauge.targets.link import Link
+from edgegauge.worker.profiler import Event
 from edgegauge.worker.protocol import Frame
 from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
 
@@ -67,6 +78,7 @@ class ResidentWorker(Worker):
             backend=setup.backend.name,
             threads=setup.threads,
             cache_folder=cache_folder(setup, store, self.version),
+            profile=setup.profiling,
         )
         frame.put_list("core", cores)
         if library and library.gpu and setup.backend.device == "gpu":
@@ -98,6 +110,24 @@ class ResidentWorker(Worker):
     def last_outputs(self) -> Sample:
         frame = Frame(command="ask", op="outputs")
         return unpack_samples(self._request(frame, self._timeout, "reading outputs"))[0]
+
+    def profile(self, sample: int, calls: int) -> Profiled:
+        assert self.setup
+        frame = Frame(command="ask", op="profile", sample=sample, calls=calls)
+        reply = self._request(frame, self._load_seconds + 3 * calls * self._timeout, "profiling")
+        profiler = importlib.import_module(self.setup.runtime.declared.profiler or "")
+        events = [[Event(*each) for each in json.loads(line)] for line in reply.body.splitlines()]
+        if path := reply.get("trace"):
+            trace = (self._link.store.pull(path) or b"").decode("utf-8", "replace")
+            try:
+                # The second call of each pair, as the worker timed them.
+                events = profiler.read_trace(trace)[1 - 2 * calls :: 2]
+            except (ValueError, LookupError) as error:
+                raise CandidateError("failed", f"its trace cannot be read ({error})") from None
+        if len(events) != calls:
+            raise CandidateError("failed", f"its trace has {len(events)} of {calls} calls")
+        times = map(int, reply.get_list("ns"))
+        return Profiled(profiler.METHOD, list(map(ProfiledCall, times, events)))
 
     def time_calls(self, sample: int, calls: int, call_seconds: float) -> list[int]:
         return self._times(Frame(op="turn", sample=sample, calls=calls), calls * call_seconds)

@@ -69,6 +69,10 @@ class KnownRuntime:
         """Whether a worker stays loaded between turns, as opposed to being a process for each."""
         return self.program is None
 
+    @property
+    def can_profile(self) -> bool:
+        return bool(self.program.profile_flag if self.program else self.declared.profiler)
+
     def through_program(self, executable: str) -> "KnownRuntime":
         if self.name not in PROGRAMS:
             raise InputError(

@@ -19,6 +19,7 @@ class Setup:
     artifact: Artifact
     # Those that the user confined it to.
     cores: tuple[int, ...] = ()
+    profiling: bool = False
 
     @property
     def uses_one_core(self) -> bool:

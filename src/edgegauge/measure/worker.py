@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from edgegauge.envs.cache import key_of
 from edgegauge.measure.setup import Setup
 from edgegauge.record.schema import Applied, ProgramUse
 from edgegauge.targets.link import Link
 from edgegauge.targets.store import Store
+from edgegauge.worker.profiler import Event
 from edgegauge.worker.tensors import Sample
 
 # Loading compiles, so it gets several timeouts, and no less than this.
@@ -30,6 +32,17 @@ class Loaded:
     cores: Sequence[int] = ()
     notes: Sequence[str] = ()
     program: ProgramUse | None = None
+
+
+class ProfiledCall(NamedTuple):
+    # None where a log does not say.
+    ns: int | None
+    events: Sequence[Event]
+
+
+class Profiled(NamedTuple):
+    method: str
+    calls: list[ProfiledCall]
 
 
 class Worker(ABC):
@@ -60,6 +73,10 @@ class Worker(ABC):
     @abstractmethod
     def last_outputs(self) -> Sample | None:
         """Of the last timed call, where those can be had."""
+
+    @abstractmethod
+    def profile(self, sample: int, calls: int) -> Profiled:
+        """Once, as the last use of a worker whose setup is a profiling one."""
 
     def deadline(self, expected_seconds: float) -> float:
         """For several calls at once: room for one of them to take the whole timeout."""

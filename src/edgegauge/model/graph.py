@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from edgegauge.worker.tensors import Array
 
 # Larger constants are weights, and say nothing about valid inputs.
@@ -20,6 +22,21 @@ class Node(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     axis: int = 0
+
+
+class Operator(Struct, kw_only=True):
+    """One of a file's main graph, in the file's own words. Shapes are empty where unknown."""
+
+    type: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    input_shapes: list[list[int]] = []
+    output_shapes: list[list[int]] = []
+    multiply_accumulates: int | None = None
+    # Where only running tells the shapes: how many are used for each position of the output.
+    weights: int | None = None
+    is_depthwise: bool = False
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from edgegauge.model.facts import DamagedModelError, Facts, Tensor
-from edgegauge.model.graph import Graph, Node, selection_of
+from edgegauge.model.graph import Graph, Node, Operator, selection_of
 from edgegauge.model.roles import with_role
 
 # Keys of a layer's settings. An Input or MemoryData gives its size as w, h, d and c.
@@ -20,6 +20,7 @@ PLUMBING = ("Input", "Split", "Noop")
 
 class Layer(NamedTuple):
     type: str
+    name: str
     inputs: list[str]
     outputs: list[str]
     settings: dict[str, str]
@@ -74,6 +75,20 @@ def read(data: bytes) -> Facts:
     )
 
 
+def list_operators(data: bytes) -> list[Operator]:
+    return [
+        Operator(
+            type=layer.type,
+            name=layer.name,
+            inputs=layer.inputs,
+            outputs=layer.outputs,
+            weights=layer.weights if layer.type.startswith(("Convolution", "Inner")) else None,
+            is_depthwise="DepthWise" in layer.type,
+        )
+        for layer in parse(data.decode("utf-8-sig"))
+    ]
+
+
 def count_parameters(layer: Layer) -> int:
     if layer.weight_keys:
         has_bias = layer.number(layer.weight_keys[1])
@@ -92,7 +107,7 @@ def _layer(number: int, words: list[str]) -> Layer:
     if len(words) < end or any("=" not in word for word in words[end:]):
         raise DamagedModelError(f"line {number} does not list the blobs that it announces")
     settings = {key: value for key, _, value in (word.partition("=") for word in words[end:])}
-    return Layer(words[0], words[4:split], words[split:end], settings)
+    return Layer(words[0], words[1], words[4:split], words[split:end], settings)
 
 
 def _input(layer: Layer, layers: list[Layer]) -> Tensor:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -23,6 +23,7 @@ from edgegauge.model.graph import (
     SMALL_CONSTANT_ELEMENTS,
     Graph,
     Node,
+    Operator,
     is_random,
     plain_name,
     selection_of,
@@ -78,10 +79,45 @@ def read(data: Any) -> Facts:
     _drop_weights(stored)
     graph = _neutral_graph(model)
     facts.inputs = [with_role(tensor, graph) for tensor in inputs]
-    _fix_input_shapes(model, facts.inputs)
+    _fix_input_shapes(model, {t.name: default_shape(t) for t in inputs if t.shape is not None})
     _substitute_standard_operators(nodes)
-    facts.multiply_accumulates = _multiply_accumulates(_neutral_graph(model))
+    graph = _neutral_graph(model)
+    counts = [_multiply_accumulates(node, graph) for node in graph.nodes]
+    # A partial count would be a wrong one.
+    facts.multiply_accumulates = None if None in counts else sum(filter(None, counts))
     return facts
+
+
+def list_operators(data: Any, input_shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
+    model = onnx.ModelProto()
+    model.ParseFromString(memoryview(data))
+    nodes, kinds = list(model.graph.node), [node.op_type for node in model.graph.node]
+    _drop_weights(list(_stored_tensors(model.graph)))
+    _fix_input_shapes(model, input_shapes)
+    _substitute_standard_operators(nodes)
+    graph = _neutral_graph(model)
+
+    def shapes(names: list[str]) -> list[list[int]]:
+        found = [graph.shapes.get(name, (None,)) for name in names if name]
+        return [] if any(None in shape for shape in found) else [[n or 0 for n in s] for s in found]
+
+    def is_depthwise(node: Any, plain: Node) -> bool:
+        weights = graph.shapes.get(_weights_of(plain), ()) if "conv" in plain.op else ()
+        return weights[1:2] == (1,) and any(a.name == "group" and a.i > 1 for a in node.attribute)
+
+    return [
+        Operator(
+            type=kind,
+            name=_text(node.name) or "".join(plain.outputs[:1]),
+            inputs=plain.inputs,
+            outputs=plain.outputs,
+            input_shapes=shapes(plain.inputs),
+            output_shapes=shapes(plain.outputs),
+            multiply_accumulates=_multiply_accumulates(plain, graph),
+            is_depthwise=is_depthwise(node, plain),
+        )
+        for kind, node, plain in zip(kinds, nodes, graph.nodes, strict=False)
+    ]
 
 
 def _all_graphs(graph: Any) -> Iterator[Any]:
@@ -170,8 +206,7 @@ def _drop_weights(stored: list[Any]) -> None:
                 tensor.ClearField(field)
 
 
-def _fix_input_shapes(model: Any, inputs: list[Tensor]) -> None:
-    shapes = {tensor.name: default_shape(tensor) for tensor in inputs if tensor.shape is not None}
+def _fix_input_shapes(model: Any, shapes: Mapping[str, Sequence[int]]) -> None:
     for value in model.graph.input:
         for dimension, size in zip(
             value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False
@@ -215,27 +250,28 @@ def _neutral_graph(model: Any) -> Graph:
     return graph
 
 
-def _multiply_accumulates(graph: Graph) -> int | None:
+def _weights_of(convolution: Node) -> str:
+    return convolution.inputs[3 if convolution.op == "qlinearconv" else 1]
+
+
+def _multiply_accumulates(node: Node, graph: Graph) -> int | None:
+    """None where a shape is unknown."""
+
     def size(name: str, part: slice = slice(None)) -> int:
         return math.prod(graph.shapes[name][part])  # type: ignore[arg-type]
 
-    total = 0
+    op, inputs, outputs, _ = node
     try:
-        for op, inputs, outputs, _ in graph.nodes:
-            if op in ("conv", "fusedconv", "convinteger", "qlinearconv"):
-                weights = inputs[3 if op == "qlinearconv" else 1]
-                total += size(outputs[0]) * size(weights, slice(1, None))
-            elif op == "convtranspose":
-                total += size(inputs[0]) * size(inputs[1], slice(1, None))
-            elif op in ("gemm", "qgemm"):
-                total += size(inputs[0]) * size(outputs[0], slice(1, None))
-            elif "matmul" in op:
-                total += size(outputs[0]) * size(inputs[0], slice(-1, None))
-            elif op in ("lstm", "gru", "rnn"):
-                total += size(inputs[0], slice(2)) * (size(inputs[1]) + size(inputs[2]))
-            elif "attention" in op or op in ("einsum", "loop", "scan", "if"):
-                return None
+        if op in ("conv", "fusedconv", "convinteger", "qlinearconv"):
+            return size(outputs[0]) * size(_weights_of(node), slice(1, None))
+        if op == "convtranspose":
+            return size(inputs[0]) * size(inputs[1], slice(1, None))
+        if op in ("gemm", "qgemm"):
+            return size(inputs[0]) * size(outputs[0], slice(1, None))
+        if "matmul" in op:
+            return size(outputs[0]) * size(inputs[0], slice(-1, None))
+        if op in ("lstm", "gru", "rnn"):
+            return size(inputs[0], slice(2)) * (size(inputs[1]) + size(inputs[2]))
     except (KeyError, TypeError):
-        # A shape is unknown, and a partial count would be a wrong one.
         return None
-    return total
+    return None if "attention" in op or op in ("einsum", "loop", "scan", "if") else 0

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from edgegauge.model.graph import (
     SMALL_CONSTANT_ELEMENTS,
     Graph,
     Node,
+    Operator,
     is_random,
     plain_name,
     selection_of,
@@ -97,6 +99,41 @@ def read(data: Any, signature: str | None) -> Facts:
     entries = {_text(t.Name()): buffers[t.Buffer()] for t in _tables(model, "Metadata", data)}
     tflite_metadata.add_to(facts, _text(model.Description()), entries, data)
     return facts
+
+
+def list_operators(data: Any, input_shapes: Sequence[Sequence[int]]) -> list[Operator]:
+    model = schema.Model.GetRootAs(data, 0)
+    buffers = [_buffer(data, table) for table in _tables(model, "Buffers", data)]
+    codes = [_operator_name(table) for table in _tables(model, "OperatorCodes", data)]
+    graph = _subgraph(model.Subgraphs(0), buffers, codes, data)
+    names = tensor_names([tensor.name for tensor in graph.tensors])
+    for index, port in zip(graph.inputs, _ports(graph, graph.inputs, {}), strict=True):
+        names[index] = port.name
+    # The stored shapes hold only for the stored inputs.
+    sized = [graph.tensors[index].shape for index in graph.inputs] == [*map(tuple, input_shapes)]
+
+    def shapes(indices: list[int]) -> list[list[int]]:
+        return [list(graph.tensors[index].shape) for index in indices if index >= 0 and sized]
+
+    return [
+        Operator(
+            type=op.name,
+            name=names[op.outputs[0]] if op.outputs else op.name,
+            inputs=[names[index] for index in op.inputs if index >= 0],
+            outputs=[names[index] for index in op.outputs],
+            input_shapes=shapes(op.inputs),
+            output_shapes=shapes(op.outputs),
+            multiply_accumulates=_multiply_accumulates(op, graph) if sized else None,
+            is_depthwise=op.name == "DEPTHWISE_CONV_2D",
+        )
+        for op in graph.operators
+    ]
+
+
+def tensor_names(stored: Sequence[str]) -> list[str]:
+    """Distinct ones, though a file may leave names out or repeat them."""
+    counts = Counter(stored)
+    return [name if name and counts[name] == 1 else f"{name}#{n}" for n, name in enumerate(stored)]
 
 
 def has_misplaced_axis(table: Any) -> bool:

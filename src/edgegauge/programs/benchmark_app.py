@@ -13,6 +13,8 @@ LAST_LINES = "nference timings in us|Benchmarking failed|Failed to |Fatal signal
 class BenchmarkApp(BenchmarkModel):
     name = "the benchmark app"
     context = "app"
+    # Its table follows the line at which reading stops.
+    profile_flag = ""
     has_help = pinnable = False
     # It splits its arguments at spaces, and this gives the model a plain name.
     takes_folder = True

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgegauge.model.facts import Tensor
+from edgegauge.programs.operator_tables import read_tflite_profile
 from edgegauge.programs.program import (
     NO_TIME,
     NUMBER,
@@ -67,6 +68,7 @@ class BenchmarkModel(Program):
         r"|Benchmarking failed\.|Inference \(avg\): +\S+ ms",
         re.MULTILINE,
     )
+    profile_flag = "--enable_op_profiling=true"
     limits = "prints a summary and no time for each call"
 
     def input_files(self, sample: Sample) -> dict[str, bytes]:
@@ -190,6 +192,7 @@ def _parse_run(text: str) -> Result:
     ):
         result.memory_bytes = round(megabytes * 2**20)
     if "Run Order" in text:
+        result.profile = [events] if (events := read_tflite_profile(text)) else []
         result.notes.append("profiling was on, so the times include its cost")
     return result
 

@@ -1,5 +1,6 @@
 """Arm NN's ExecuteNetwork, with its TFLite parser or its delegate."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -21,6 +22,7 @@ from edgegauge.programs.program import (
     split_before,
 )
 from edgegauge.worker.adapter import SWITCH, Option
+from edgegauge.worker.profilers.armnn import read_trace
 from edgegauge.worker.runtimes import armnn
 from edgegauge.worker.tensors import Array, Sample
 
@@ -41,6 +43,7 @@ class ExecuteNetwork(Program):
         r"Info: ArmNN v|^Fatal: |^Warning: No input files provided|Executes a neural network model",
         re.MULTILINE,
     )
+    profile_flag = "-e"
     limits = "does not say which backend ran, how many threads it used, or its memory"
 
     def input_files(self, sample: Sample) -> dict[str, bytes]:
@@ -142,4 +145,7 @@ def _parse_run(text: str) -> Result:
         )
     if '"ArmNN": {' in text:
         result.notes.append("profiling was on, so the times include its cost")
+        # Without the first call, which found everything cold. A log may end within the JSON.
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            result.profile = read_trace(text)[1:]
     return result

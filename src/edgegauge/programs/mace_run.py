@@ -2,6 +2,7 @@
 
 import re
 
+from edgegauge.programs.operator_tables import read_mace_profile
 from edgegauge.programs.program import (
     NO_TIME,
     NUMBER,
@@ -69,6 +70,7 @@ class MaceRun(Program):
     )
     # Its built-in test spins a thread for every core, and on one core takes twenty times as long.
     pinnable = False
+    profile_flag = "--benchmark=true"
     limits = "prints only a mean, after one warm-up call, and its calls include the copies"
 
     def input_files(self, sample: Sample) -> dict[str, bytes]:
@@ -165,6 +167,7 @@ def _parse_round(text: str, whole: str) -> Result:
     else:
         untimed = re.search(r"input dir: *\S", text)
         return result.refuse("failed", "--input_dir times no call" if untimed else NO_TIME)
+    result.profile = [events] if (events := read_mace_profile(whole)) else []
     runtimes = re.findall(r"\w+", find(r"runtimes: \[(.*)\]", text) or "")
     result.backend = "+".join(dict.fromkeys(runtimes)).lower() or result.backend_asked
     result.moved_layers = len(set(re.findall(r"Op (\S+) fall back to CPU", text)))

@@ -12,6 +12,7 @@ import numpy as np
 from edgegauge.model.facts import Facts, Tensor
 from edgegauge.record.schema import Status
 from edgegauge.worker.adapter import Runtime
+from edgegauge.worker.profiler import Event
 from edgegauge.worker.tensors import Array, Sample
 
 # As printf and iostreams write a time. Anything larger is a damaged line, and matches nothing.
@@ -89,6 +90,8 @@ class Result:
     backend_missing: bool = False
     # Why the output alone does not prove that the backend asked for ran.
     unproven: str | None = None
+    # The operators of each profiled call, or of a mean one.
+    profile: list[list[Event]] = field(default_factory=list)
 
     @property
     def is_silent(self) -> bool:
@@ -129,6 +132,8 @@ class Program(ABC):
     context: Literal["shell", "app"] = "shell"
     # Shell scripts: what makes its file, "$1", runnable, and what stops all that it started.
     install_script = stop_script = ""
+    # Makes it print the times of operators.
+    profile_flag = ""
 
     def command(self, path: str, arguments: list[str]) -> list[str]:
         return [path, *arguments]

@@ -8,9 +8,19 @@ from typing import Any
 import msgspec
 
 from edgegauge.errors import InputError
-from edgegauge.record.schema import FORMAT, Diagnosis, Document, Import, Inspection, Record
+from edgegauge.record.schema import (
+    FORMAT,
+    Diagnosis,
+    Document,
+    Import,
+    Inspection,
+    Micro,
+    Profiling,
+    Record,
+)
 
-AnyDocument = Record | Import | Inspection | Diagnosis
+AnyRecord = Record | Import | Profiling | Micro
+AnyDocument = AnyRecord | Inspection | Diagnosis
 
 
 def to_json(document: Document) -> bytes:
@@ -44,7 +54,7 @@ def save_new(record: Record, folder: Path) -> None:
 
 
 def load_record(path: str | os.PathLike[str]) -> Record:
-    """Reads a record that `run` or `import` saved."""
+    """Reads a record that a measuring command or `import` saved."""
     try:
         content = Path(path).read_text("utf-8-sig")
         number = msgspec.json.decode(content, type=_Versioned).format
@@ -53,7 +63,7 @@ def load_record(path: str | os.PathLike[str]) -> Record:
                 f"{path} has record format {number}, and this edgegauge reads up to {FORMAT}. "
                 "Upgrade edgegauge."
             )
-        record: Record = msgspec.json.decode(content, type=Record | Import)
+        record: Record = msgspec.json.decode(content, type=AnyRecord)
         return record
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None

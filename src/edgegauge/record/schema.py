@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from edgegauge.model.facts import Arithmetic, Facts, Quantization
+from edgegauge.record.inside import Divergence, Fit, Profile
 
 FORMAT = 1
 
@@ -268,6 +269,9 @@ class Row(Struct, kw_only=True):
     paced: Paced | None = None
     sustained: Sustained | None = None
     exported: str | None = None
+    profile: Profile | None = None
+    divergence: Divergence | None = None
+    fit: Fit | None = None
     generations: list[Generation] = []
 
 
@@ -348,15 +352,41 @@ class Record(Document, kw_only=True, tag="run"):
     def succeeded(self) -> bool:
         """Every named candidate is ok, every model has an ok row on each target, and no error."""
         named_ok = all(row.status == "ok" for row in self.rows if row.named)
-        each_ran = all(any(row.status == "ok" for row in self.rows_of(m)) for m in self.models)
+        each_ran = all(any(row.status == "ok" for row in rows) for _, rows in self.by_model())
         return named_ok and each_ran and not self.errors
 
-    def rows_of(self, model: ModelRun) -> list[Row]:
-        return [r for r in self.rows if r.model == model.name and model.target in (None, r.target)]
+    def by_model(self) -> list[tuple[ModelRun, list[Row]]]:
+        groups: dict[tuple[str, str | None], list[Row]] = {}
+        for row in self.rows:
+            for target in (row.target, None):
+                groups.setdefault((row.model, target), []).append(row)
+        return [(model, groups.get((model.name, model.target), [])) for model in self.models]
 
 
 class Import(Record, kw_only=True, tag="import"):
     """The result of `import`."""
+
+
+class Profiling(Record, kw_only=True, tag="profile"):
+    """The result of `profile`."""
+
+    @property
+    def succeeded(self) -> bool:
+        profiled = [
+            bool(row.profile and row.profile.operators) for row in self.rows if not row.repaired
+        ]
+        return super().succeeded and all(profiled)
+
+
+class Micro(Record, kw_only=True, tag="micro"):
+    """The result of `micro`."""
+
+    @property
+    def succeeded(self) -> bool:
+        """A model that runs in firmware need not run on the host."""
+        fits = [(row, row.fit or Fit()) for row in self.rows]
+        ran = all(row.status == "ok" or fit.firmware for row, fit in fits if not row.repaired)
+        return ran and all(b.fits for _, fit in fits for b in fit.budgets) and not self.errors
 
 
 class Support(Struct, kw_only=True):

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from edgegauge.record.schema import DeviceState, Machine, ModelRun, Paced, Row, Sustained, Window
-from edgegauge.report.text import Column, Page, figure, plural
+from edgegauge.report.text import Column, Page, figure, filled, plural
 from edgegauge.targets.topology import spell_cores
 
 TIMELINE_ROWS = 12
@@ -49,8 +49,7 @@ def write_paced(page: Page, rows: Sequence[Row], labels: Sequence[str]) -> None:
     if not found:
         return
     rate, paced = found[0][2].rate, [each for _, _, each in found]
-    page.gap()
-    page.say(f"{rate:g} calls a second, each due within {figure(1000 / rate)} ms", "bold")
+    page.heading(f"{rate:g} calls a second, each due within {figure(1000 / rate)} ms")
     slowdowns = [(p.latency_ms.median or 0) / (r.latency_ms.median or 1) for _, r, p in found]
     page.table(
         [
@@ -70,9 +69,8 @@ def write_paced(page: Page, rows: Sequence[Row], labels: Sequence[str]) -> None:
 
 def write_sustained(page: Page, label: str, sustained: Sustained) -> None:
     windows = sustained.windows
-    page.gap()
     load = f" at {sustained.rate:g} calls a second" if sustained.rate else ""
-    page.say(f"{label}, sustained for {duration(windows[-1].seconds)}{load}", "bold")
+    page.heading(f"{label}, sustained for {duration(windows[-1].seconds)}{load}")
     page.say(_conclusion(sustained))
     count = min(TIMELINE_ROWS, len(windows))
     groups = [
@@ -90,7 +88,7 @@ def write_sustained(page: Page, label: str, sustained: Sustained) -> None:
         Column("skin °C", [figure(state.skin_celsius) for state in states], numeric=True),
         Column("throttling", [state.throttling or "-" for state in states]),
     ]
-    page.table([column for column in columns if set(column.cells) != {"-"}])
+    page.table(filled(columns))
 
 
 def duration(seconds: float) -> str:

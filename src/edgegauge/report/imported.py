@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from edgegauge.record.schema import Record, Row
+from edgegauge.report.fit import write_firmware
+from edgegauge.report.operators import write_profile
 from edgegauge.report.ranking import write_remarks
-from edgegauge.report.text import Column, Page, figure
+from edgegauge.report.text import Column, Page, figure, filled
 
 FIGURES: dict[str, Callable[[Row], float | None]] = {
     "mean ms": lambda row: row.latency_ms.mean,
@@ -23,10 +25,14 @@ def write_import(page: Page, record: Record) -> None:
         program = row.program.name if row.program else row.runtime
         logs.setdefault(f"{row.imported_from}: {program} {row.version or ''}", []).append(row)
     for heading, rows in logs.items():
-        page.gap()
-        page.say(heading, "bold")
-        if timed := [row for row in rows if row.status == "ok"]:
+        page.heading(heading)
+        if timed := [row for row in rows if row.generations]:
             page.table(_columns(timed))
+        for row in rows:
+            if row.profile:
+                write_profile(page, row.model, row.profile)
+            if row.fit and row.fit.firmware:
+                write_firmware(page, row.fit.firmware)
         write_remarks(
             page,
             rows,
@@ -50,4 +56,4 @@ def _columns(rows: Sequence[Row]) -> list[Column]:
         ),
         Column("calls", [str(row.latency_ms.count or "-") for row in rows], numeric=True),
     ]
-    return [column for column in columns if set(column.cells) != {"-"}]
+    return filled(columns)

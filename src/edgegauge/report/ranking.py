@@ -21,21 +21,28 @@ MOST_ROWS_NAMED = 9
 LONGEST_LABEL = 44
 FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
 
+Section = Callable[[Page, Sequence[Row]], None]
 
-def write_record(page: Page, record: Record) -> None:
-    for model in record.models:
-        rows = record.rows_of(model)
+
+def write_record(page: Page, record: Record, more: Section = lambda *given: None) -> None:
+    """`more` writes what another command adds for each model, in place of the detailed times."""
+    for model, rows in record.by_model():
         timed = sorted((row for row in rows if row.generations), key=_place)
-        page.gap()
-        _write_heading(page, model, names_target=any(m.target != LOCAL for m in record.models))
+        write_heading(page, record, model)
         if timed:
             _write_ranking(page, model, timed)
+        if timed and type(record) is Record:
             page.table(_details(timed))
-            write_paced(page, timed, _short_labels(timed))
+            write_paced(page, timed, short_labels(timed))
         for row in timed:
             if row.sustained:
-                write_sustained(page, _label(row), row.sustained)
-        write_remarks(page, rows, _label, model.notes)
+                write_sustained(page, label_of(row), row.sustained)
+        more(page, rows)
+        write_remarks(page, rows, label_of, model.notes)
+    write_machines(page, record)
+
+
+def write_machines(page: Page, record: Record) -> None:
     for machine in record.machines:
         page.gap()
         versions = dict.fromkeys(
@@ -54,24 +61,25 @@ def _place(row: Row) -> float:
     return row.versus.ratio if row.versus else 1.0
 
 
-def _label(row: Row) -> str:
+def label_of(row: Row) -> str:
     """A path keeps only its end, which is what tells two builds apart."""
     return FOLDERS.sub("=.../", row.id.removeprefix(f"{row.model}/").removesuffix(f"@{row.target}"))
 
 
-def _short_labels(rows: Sequence[Row]) -> list[str]:
+def short_labels(rows: Sequence[Row]) -> list[str]:
     """A library's path would crowd out the figures. The remarks give such labels in full."""
     return [
         label if len(label) <= LONGEST_LABEL else f"{label[:20]}...{label[-21:]}"
-        for label in map(_label, rows)
+        for label in map(label_of, rows)
     ]
 
 
-def _write_heading(page: Page, model: ModelRun, *, names_target: bool) -> None:
+def write_heading(page: Page, record: Record, model: ModelRun) -> None:
+    names_target = any(machine.target != LOCAL for machine in record.machines)
     signature = (
         f", signature {model.signature}" if model.signature not in (None, "serving_default") else ""
     )
-    page.say(f"{model.name}{signature}" + f" on {model.target}" * names_target, "bold")
+    page.heading(f"{model.name}{signature}" + f" on {model.target}" * names_target)
     groups: dict[str, list[str]] = {}
     for used in model.inputs:
         what = describe_tensor(used.dtype, tuple(used.shape)) + (
@@ -93,8 +101,8 @@ def _write_heading(page: Page, model: ModelRun, *, names_target: bool) -> None:
 
 
 def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
-    unit, factor = _unit(rows)
-    labels = _short_labels(rows)
+    unit, factor = unit_for(rows)
+    labels = short_labels(rows)
     baseline = next(
         label for label, row in zip(labels, rows, strict=True) if row.id == model.baseline
     )
@@ -113,11 +121,11 @@ def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
         ),
         Column("median", medians, numeric=True),
         Column("95%", [_margin(row) for row in rows], numeric=True, styles=["dim"] * len(rows)),
-        Column("output", [_output(row) for row in rows], styles=checks),
-        Column("ran on", [_ran_on(row) for row in rows]),
+        Column("output", [describe_check(row) for row in rows], styles=checks),
+        Column("ran on", [describe_placement(row) for row in rows]),
     ]
     if len(rows) > 1:
-        verdicts = [_versus(row, "fastest" if is_fastest else "baseline") for row in rows]
+        verdicts = [describe_versus(row, "fastest" if is_fastest else "baseline") for row in rows]
         columns.insert(3, Column(f"against {baseline}", verdicts))
     # The ranking stays in one piece; what does not fit moves down.
     if span(columns) > page.width >= span(columns[:-1]):
@@ -138,7 +146,7 @@ def _step_name(step: str) -> str:
 
 
 def _details(rows: Sequence[Row]) -> list[Column]:
-    unit, factor = _unit(rows)
+    unit, factor = unit_for(rows)
 
     def times(heading: str, read: Callable[[Row], float | None], scale: float = factor) -> Column:
         return Column(
@@ -156,7 +164,7 @@ def _details(rows: Sequence[Row]) -> list[Column]:
         Column("calls", [str(row.latency_ms.count) for row in rows], numeric=True),
     ]
     return [
-        Column("runtime", _short_labels(rows)),
+        Column("runtime", short_labels(rows)),
         *(column for column in steady if set(column.cells) != {"-"}),
         times("load ms", lambda row: row.load_ms, 1),
         times("prepare ms", lambda row: row.prepare_ms, 1),
@@ -165,7 +173,7 @@ def _details(rows: Sequence[Row]) -> list[Column]:
     ]
 
 
-def _unit(rows: Sequence[Row]) -> tuple[str, float]:
+def unit_for(rows: Sequence[Row]) -> tuple[str, float]:
     return ("us", 1000) if min(row.latency_ms.typical or 0 for row in rows) < 0.1 else ("ms", 1)
 
 
@@ -177,13 +185,13 @@ def _margin(row: Row) -> str:
     return "wide" if share >= 1 else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
 
 
-def _output(row: Row) -> str:
+def describe_check(row: Row) -> str:
     if row.check.verdict != "ok":
         return row.check.verdict
     return f"ok {row.check.error:.0e}".replace("e-0", "e-") if row.check.error else "ok exact"
 
 
-def _ran_on(row: Row) -> str:
+def describe_placement(row: Row) -> str:
     applied = row.applied
     nodes = f" {applied.delegated_nodes}/{applied.total_nodes}" if applied.total_nodes else ""
     precisions = [str(row.arithmetic)] if row.arithmetic not in (None, "fp32", "fp16") else []
@@ -204,7 +212,7 @@ def _ran_on(row: Row) -> str:
     )
 
 
-def _versus(row: Row, of_baseline: str) -> str:
+def describe_versus(row: Row, of_baseline: str) -> str:
     versus = row.versus
     if versus is None:
         return of_baseline

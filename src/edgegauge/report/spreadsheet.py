@@ -1,10 +1,14 @@
-"""A record as CSV: one line a row, and an empty cell for a figure that was not measured."""
+"""A record as CSV: one line a row or an operator, and an empty cell for what was not measured."""
 
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
-from edgegauge.record.schema import Latency, Record, Row
+from msgspec.structs import asdict
+
+from edgegauge.record.schema import Latency, Micro, Profiling, Record, Row
+from edgegauge.report.operators import describe_shapes
 from edgegauge.report.text import safe
 
 # A spreadsheet would evaluate a cell that starts with one of these.
@@ -73,12 +77,43 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
 }
 
 
+OPERATOR_COLUMNS = (
+    *("id", "level", "position", "type", "name", "backend", "count", "ms", "ticks", "share"),
+    *("multiply_accumulates", "input_shapes", "output_shapes", "blocks_delegation"),
+    *("error", "tolerance", "problem"),
+)
+
+
 def to_csv(record: Record) -> bytes:
+    if isinstance(record, Profiling | Micro):
+        lines = ({"id": row.id, **line} for row in record.rows for line in _operator_lines(row))
+        return as_csv(OPERATOR_COLUMNS, (map(line.get, OPERATOR_COLUMNS) for line in lines))
+    return as_csv(COLUMNS, ((read(row) for read in COLUMNS.values()) for row in record.rows))
+
+
+def as_csv(headings: Iterable[str], lines: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    writer.writerows([_cell(read(row)) for read in COLUMNS.values()] for row in record.rows)
+    writer.writerows(map(_cell, line) for line in chain([headings], lines))
     return text.getvalue().encode()
+
+
+def _operator_lines(row: Row) -> Iterator[dict[str, object]]:
+    for position, operator in enumerate(row.profile.operators if row.profile else ()):
+        yield asdict(operator) | {
+            "level": "operator",
+            "position": position,
+            "input_shapes": describe_shapes(operator.input_shapes),
+            "output_shapes": describe_shapes(operator.output_shapes),
+            "blocks_delegation": str(operator.blocks_delegation).lower(),
+        }
+    for total in row.profile.types if row.profile else ():
+        yield asdict(total) | {"level": "type"}
+    for layer in row.divergence.layers if row.divergence else ():
+        yield asdict(layer) | {"level": "divergence", "name": layer.tensor}
+    firmware = row.fit and row.fit.firmware
+    for position, each in enumerate(firmware.operators if firmware and firmware.ticks else ()):
+        yield asdict(each) | {"level": "firmware", "position": position}
 
 
 def _cell(value: object) -> object:

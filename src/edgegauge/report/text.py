@@ -56,6 +56,11 @@ def span(columns: Sequence[Column]) -> int:
     return sum(column.width for column in columns) + len(GAP) * (len(columns) - 1)
 
 
+def filled(columns: Sequence[Column]) -> list[Column]:
+    """Without those that have nothing to show."""
+    return [column for column in columns if {*column.cells} - {"-", ""}]
+
+
 class Page:
     def __init__(self, width: int | None) -> None:
         """Without a width prose is not wrapped, so that each message stays one line for grep."""
@@ -65,6 +70,15 @@ class Page:
     def gap(self) -> None:
         if self.lines and self.lines[-1].plain:
             self.lines.append(Text())
+
+    def heading(self, text: str) -> None:
+        self.gap()
+        self.say(text, "bold")
+
+    def code(self, text: str) -> None:
+        """Never wrapped, so that it can be pasted."""
+        self.gap()
+        self.lines += (Text(safe(line)) for line in text.splitlines())
 
     def say(self, prose: str, style: str = "", lead: str = "", lead_style: str = "") -> None:
         """`lead` stands before the first line, and the others are indented to match."""

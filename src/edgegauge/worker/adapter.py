@@ -215,6 +215,8 @@ class Runtime(NamedTuple):
     native: Native | None = None
     # Set if its int8 kernels can overflow on x86 without VNNI: what to do then.
     overflow_advice: str | None = None
+    # The module of its profiler, as profiler.py describes it.
+    profiler: str | None = None
 
 
 def load_declaration(path: str) -> Runtime:

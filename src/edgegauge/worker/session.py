@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import time
 
@@ -15,6 +16,7 @@ from edgegauge.worker.adapter import (
     UnsupportedError,
     load_declaration,
 )
+from edgegauge.worker.profiler import Profiler
 from edgegauge.worker.protocol import Frame
 from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
 
@@ -38,6 +40,7 @@ class Session:
             "copies": self._copies,
             "paced": self._paced,
             "outputs": self._outputs,
+            "profile": self._profile,
         }
         self._stage = "run"
         try:
@@ -79,8 +82,11 @@ class Session:
         cpu.confine([int(core) for core in request.get_list("core")])
         idle_bytes = memory.start_watching()
         self._stage = "load"
-        assert self._runtime.adapter
-        adapter = self._adapter = self._runtime.adapter(job)
+        make = self._runtime.adapter
+        if request.flag("profile"):
+            make = importlib.import_module(self._runtime.profiler or "").PROFILER
+        assert make
+        adapter = self._adapter = make(job)
         load_ns = loop.time_once(adapter.load)
         prepare_ns = loop.time_once(adapter.prepare)
         placement = adapter.placement()
@@ -129,3 +135,15 @@ class Session:
 
     def _outputs(self, request: Frame) -> Frame:
         return pack_samples(Frame(), [self._adapter.read_outputs()])
+
+    def _profile(self, request: Frame) -> Frame:
+        """Calls come in pairs, since reading the events leaves the caches cold for the next."""
+        import json
+
+        profiler, sample = self._adapter, self._samples[int(request["sample"])]
+        assert isinstance(profiler, Profiler)
+        times, lines = [], []
+        for _ in range(int(request["calls"])):
+            times.append(loop.time_calls(profiler, sample, 2)[1])
+            lines.append(json.dumps(profiler.last_events()) + "\n")
+        return Frame("".join(lines).encode(), trace=profiler.end_trace()).put_list("ns", times)

@@ -3,6 +3,7 @@
  * Its backends and options are declared in ../runtimes/NAME.py, and checked by the controller. */
 #pragma once
 
+#include "events.h"
 #include "tensor.h"
 
 typedef enum { FAILED, UNSUPPORTED, FALLBACK } Failure;
@@ -12,6 +13,7 @@ typedef struct {
     const char *model, *backend;
     /* 0 leaves the choice to the runtime. */
     int threads;
+    bool profiling;
     /* The file's outputs, in its order. */
     char **outputs;
     size_t output_count;
@@ -32,6 +34,9 @@ typedef struct {
     void (*read_outputs)(Frame *reply);
     /* Undoes `load` and `prepare`, which then run again: that is how state is reset. */
     void (*unload)(void);
+    /* A profiler has one of these: the last call's events, or the path of a trace of all calls. */
+    void (*add_events)(Buffer *events);
+    const char *(*end_trace)(void);
 } Adapter;
 
 extern const Adapter LITERT, TFLITE, ONNXRUNTIME, NCNN;

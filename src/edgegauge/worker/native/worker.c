@@ -59,7 +59,10 @@ static void load(Frame *request, Frame *reply) {
     job = (Job){.request = &load_request,
                 .model = frame_text(&load_request, "model"),
                 .backend = frame_text(&load_request, "backend"),
-                .threads = (int)frame_integer(&load_request, "threads")};
+                .threads = (int)frame_integer(&load_request, "threads"),
+                .profiling = frame_integer(&load_request, "profile")};
+    if (job.profiling && !adapter->add_events && !adapter->end_trace)
+        fail(UNSUPPORTED, "its C API has no profiler; use the Python worker");
     job.outputs = frame_list(&load_request, "output", &job.output_count);
     pin_to_cores(&load_request);
     reset_peak();
@@ -127,13 +130,30 @@ static void paced(Frame *request, Frame *reply) {
                frame_integer(request, "period_ns"), &reply->body);
 }
 
+/* Calls come in pairs, since reading the events leaves the caches cold for the next. */
+static void profile(Frame *request, Frame *reply) {
+    const Sample *sample = sample_at(frame_integer(request, "sample"));
+    for (size_t call = 0; call < (size_t)frame_integer(request, "calls"); call++) {
+        Buffer times = {0};
+        int64_t pair[2];
+        time_calls(adapter, sample, 2, &times);
+        memcpy(pair, times.data, sizeof pair);
+        buffer_free(&times);
+        frame_put_item(reply, "ns", call, "%ld", (long)pair[1]);
+        if (adapter->add_events) adapter->add_events(&reply->body);
+        end_events(&reply->body);
+    }
+    if (adapter->end_trace) frame_put(reply, "trace", "%s", adapter->end_trace());
+}
+
 static void answer(Frame *request) {
     static const struct {
         const char *name;
         void (*obey)(Frame *, Frame *);
     } OPERATIONS[] = {
-        {"inputs", take_inputs}, {"load", load}, {"first", first},   {"infer", infer},
-        {"outputs", outputs},    {"turn", turn}, {"copies", copies}, {"paced", paced},
+        {"inputs", take_inputs}, {"load", load},       {"first", first},
+        {"infer", infer},        {"outputs", outputs}, {"turn", turn},
+        {"copies", copies},      {"paced", paced},     {"profile", profile},
     };
     stage = "run";
     size_t i = 0;

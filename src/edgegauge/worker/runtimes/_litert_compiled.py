@@ -34,6 +34,7 @@ ELEMENT_TYPES = {
     10: "float16", 11: "float64",
 }  # fmt: skip
 MAX_RANK = 8
+PLAIN_KERNELS = ("builtin", "reference")
 
 
 class Layout(ctypes.Structure):
@@ -58,7 +59,7 @@ class LiteRtCompiledModel(Adapter):
 
         super().__init__(job)
         self._on_gpu = job.backend == "gpu"
-        self._precision = job.options["precision"]
+        self._precision = job.options.get("precision", "fp32")
         self._cache = None
         if job.options.get("cache") == "on":
             self._cache = os.path.join(job.cache_folder, "weights.xnnpack")
@@ -118,7 +119,8 @@ class LiteRtCompiledModel(Adapter):
         results = self._results if self._on_gpu else self._download()
         return {name: results[name] for name in self.job.outputs}
 
-    def placement(self) -> Placement:
+    def count_nodes(self) -> tuple[int, int]:
+        """Those delegated to the backend, and all."""
         metrics = self._get("CompiledModelGetDelegationMetrics", self._compiled)
         total = self._count("GetDelegationMetricsTotalNodeCount", metrics)
         delegated = 0
@@ -127,6 +129,14 @@ class LiteRtCompiledModel(Adapter):
             hardware = self._count("GetAcceleratorDelegationMetricsHardwareType", entry)
             if hardware == (GPU if self._on_gpu else CPU):
                 delegated += self._count("GetAcceleratorDelegationMetricsDelegatedNodeCount", entry)
+        return delegated, total
+
+    def placement(self) -> Placement:
+        delegated, total = self.count_nodes()
+        if self.job.backend in PLAIN_KERNELS:
+            if delegated:
+                raise FallbackError("this LiteRT ignores the choice of kernels, and uses XNNPACK")
+            return Placement(self.job.backend, "fp32", self.job.threads or 1)
         if not delegated:
             name, rest = ("the GPU", "CPU") if self._on_gpu else ("XNNPACK", "builtin kernels")
             raise FallbackError(
@@ -142,21 +152,30 @@ class LiteRtCompiledModel(Adapter):
             "xnnpack", self._precision, threads, delegated, total, options=(("cache", cache),)
         )
 
+    def option_groups(self) -> dict[bytes, list[str]]:
+        """Lines of TOML."""
+        if self._on_gpu:
+            return {b"gpu_options": [f"precision = {GPU_PRECISIONS[self._precision]}"]}
+        lines = [f"num_threads = {self.job.threads or 1}"]
+        if self.job.backend in PLAIN_KERNELS:
+            lines.append(f'kernel_mode = "{self.job.backend}"')
+        if self._precision == "fp16":
+            lines.append(f"flags = {XNNPACK_FP16_FLAGS}")
+        if self._cache:
+            quoted = self._cache.replace("\\", "\\\\").replace('"', '\\"')
+            lines.append(f'weight_cache_file_path = "{quoted}"')
+        return {b"cpu_options": lines}
+
     def _compile(self) -> c_void_p:
         options = self._get("CreateOptions")
         self._call("SetOptionsHardwareAccelerators", options, CPU | GPU if self._on_gpu else CPU)
-        if self._on_gpu:
-            group, lines = b"gpu_options", [f"precision = {GPU_PRECISIONS[self._precision]}"]
-        else:
-            group, lines = b"cpu_options", [f"num_threads = {self.job.threads or 1}"]
-            if self._precision == "fp16":
-                lines.append(f"flags = {XNNPACK_FP16_FLAGS}")
-            if self._cache:
-                quoted = self._cache.replace("\\", "\\\\").replace('"', '\\"')
-                lines.append(f'weight_cache_file_path = "{quoted}"')
-        self._payload = ctypes.create_string_buffer(os.fsencode("\n".join(lines) + "\n"))
-        opaque = self._get("CreateOpaqueOptions", group, self._payload, _KEEP_PAYLOAD)
-        self._call("AddOpaqueOptions", options, opaque)
+        self._payloads = {
+            group: ctypes.create_string_buffer(os.fsencode("\n".join(lines) + "\n"))
+            for group, lines in self.option_groups().items()
+        }
+        for group, payload in self._payloads.items():
+            opaque = self._get("CreateOpaqueOptions", group, payload, _KEEP_PAYLOAD)
+            self._call("AddOpaqueOptions", options, opaque)
         try:
             return self._get("CreateCompiledModel", self._environment, self._model, options)
         except RuntimeError:

@@ -59,7 +59,7 @@ class ArmNn(Adapter):
         )
         self._lacks_fp16 = any("does not have FP16 support" in message for message in messages)
         self._layers = self._placed_layers(optimized)
-        network_id, message = self._runtime.LoadNetwork(optimized)
+        self._network_id, message = self._runtime.LoadNetwork(optimized)
         if message:
             raise RuntimeError(message)
         inputs = [self._parser.GetNetworkInputBindingInfo(0, name) for name in self.job.inputs]
@@ -77,7 +77,7 @@ class ArmNn(Adapter):
             inputs, [buffer.view() for buffer in self._buffers]
         )
         self.invoke = functools.partial(
-            self._runtime.EnqueueWorkload, network_id, self._inputs, self._outputs
+            self._runtime.EnqueueWorkload, self._network_id, self._inputs, self._outputs
         )
 
     def set_inputs(self, sample: Sample) -> None:
@@ -229,6 +229,7 @@ RUNTIME = Runtime(
     # Elsewhere there is only CpuRef, which takes seconds a call on a MobileNet.
     suits_up_to_bytes=2_000_000,
     suits_any_size_on=("aarch64", "armv7l"),
+    profiler="edgegauge.worker.profilers.armnn",
     adapter=ArmNn,
     import_runtime=ArmNn.import_runtime,
 )

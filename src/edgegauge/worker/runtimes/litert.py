@@ -229,6 +229,7 @@ RUNTIME = Runtime(
         ),
         "ai-edge-litert==2.4.1",
     ),
+    profiler="edgegauge.worker.profilers.litert",
     adapter=_choose_adapter,
     import_runtime=LiteRtInterpreter.import_runtime,
 )

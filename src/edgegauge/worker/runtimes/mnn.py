@@ -165,6 +165,7 @@ RUNTIME = Runtime(
         ),
     ),
     references=(Reference("cpu", (("winograd", "off"),)),),
+    profiler="edgegauge.worker.profilers.mnn",
     adapter=Mnn,
     import_runtime=Mnn.import_runtime,
 )

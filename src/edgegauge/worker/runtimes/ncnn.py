@@ -157,6 +157,7 @@ RUNTIME = Runtime(
         "a shared build of libncnn.so",
         (f"{RELEASES}/20260526/ncnn-20260526-android-vulkan-shared.zip",),
     ),
+    profiler="edgegauge.worker.profilers.ncnn",
     adapter=Ncnn,
     import_runtime=Ncnn.import_runtime,
 )

@@ -149,6 +149,7 @@ RUNTIME = Runtime(
     default_backends=("cpu",),
     lists_backends=True,
     references=(Reference("cpu"),),
+    profiler="edgegauge.worker.profilers.onert",
     adapter=Onert,
     import_runtime=Onert.import_runtime,
 )

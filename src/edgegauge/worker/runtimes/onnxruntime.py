@@ -258,6 +258,7 @@ RUNTIME = Runtime(
         (f"{MAVEN}/onnxruntime-android/1.29.0/onnxruntime-android-1.29.0.aar",),
         "onnxruntime==1.32.0",
     ),
+    profiler="edgegauge.worker.profilers.onnxruntime",
     adapter=OnnxRuntime,
     import_runtime=OnnxRuntime.import_runtime,
 )

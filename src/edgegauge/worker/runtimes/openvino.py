@@ -162,6 +162,7 @@ RUNTIME = Runtime(
     environment=(("OPENVINO_TELEMETRY_OPTOUT", "1"),),
     other_backends=r"gpu\.\d+",
     overflow_advice="quantise the weights to 7 bits",
+    profiler="edgegauge.worker.profilers.openvino",
     adapter=OpenVino,
     import_runtime=OpenVino.import_runtime,
 )

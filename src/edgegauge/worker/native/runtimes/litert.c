@@ -26,6 +26,17 @@ typedef struct {
     void **buffers;
 } Side;
 
+enum { OPERATOR_EVENT = 2, KERNEL_EVENT = 4, PROFILED_KERNEL_EVENT = 8 };
+
+typedef struct {
+    const char *tag;
+    int kind;
+    uint64_t start_us, elapsed_us;
+    size_t memory[6];
+    uint64_t node, subgraph;
+    int source;
+} ProfiledEvent;
+
 typedef int Lookup(void *, size_t, void **);
 typedef int FindRequirements(void *, size_t, size_t, void **);
 
@@ -59,10 +70,14 @@ static struct {
     int (*GetAcceleratorDelegationMetricsDelegatedNodeCount)(void *, size_t *);
     void (*DestroyTensorBuffer)(void *), (*DestroyCompiledModel)(void *), (*DestroyModel)(void *);
     void (*DestroyOptions)(void *);
+    int (*CompiledModelGetProfiler)(void *, void **);
+    int (*ResetProfiler)(void *), (*StartProfiler)(void *);
+    int (*GetNumProfilerEvents)(void *, size_t *);
+    int (*GetProfilerEvents)(void *, int, ProfiledEvent *);
 } api;
 
 static const Job *job;
-static void *environment, *model, *options, *compiled;
+static void *environment, *model, *options, *compiled, *profiler;
 static Side inputs, outputs;
 static bool on_gpu;
 static char *cache_file;
@@ -99,6 +114,8 @@ static const char *open_runtime(const char *path) {
     NEED(GetAcceleratorDelegationMetricsHardwareType);
     NEED(GetAcceleratorDelegationMetricsDelegatedNodeCount);
     NEED(DestroyTensorBuffer), NEED(DestroyCompiledModel), NEED(DestroyModel), NEED(DestroyOptions);
+    NEED(CompiledModelGetProfiler), NEED(ResetProfiler), NEED(StartProfiler);
+    NEED(GetNumProfilerEvents), NEED(GetProfilerEvents);
     static char *version;
     return version = format("ABI %s", abi);
 }
@@ -152,9 +169,15 @@ static void compile(void) {
     CALL(CreateOpaqueOptions, on_gpu ? "gpu_options" : "cpu_options", write_options(), free,
          &group);
     CALL(AddOpaqueOptions, options, group);
+    if (job->profiling) {
+        char *lines = format("enable_profiling = true\n");
+        CALL(CreateOpaqueOptions, "runtime_options_string", lines, free, &group);
+        CALL(AddOpaqueOptions, options, group);
+    }
     int status = api.CreateCompiledModel(environment, model, options, &compiled);
     if (status && on_gpu) fail(FAILED, "the GPU accelerator could not be set up");
     check(status, "CreateCompiledModel");
+    if (job->profiling) CALL(CompiledModelGetProfiler, compiled, &profiler);
 }
 
 /* A signature may order its tensors differently from the graph, whose names are `names`. */
@@ -287,6 +310,7 @@ static void download(Frame *reply) {
 }
 
 static void invoke(void) {
+    if (profiler) api.ResetProfiler(profiler), api.StartProfiler(profiler);
     CALL(RunCompiledModel, compiled, 0, inputs.count, inputs.buffers, outputs.count,
          outputs.buffers);
     /* On a GPU the call above only enqueues. Reading the outputs waits for the work. */
@@ -306,6 +330,23 @@ static void read_outputs(Frame *reply) {
     buffer_append(&reply->body, downloaded.body.data, downloaded.body.size);
 }
 
+static void add_events(Buffer *events) {
+    size_t count = 0, nodes = 0;
+    count_delegated(&nodes);
+    CALL(GetNumProfilerEvents, profiler, &count);
+    ProfiledEvent *found = allocate(count, sizeof *found);
+    CALL(GetProfilerEvents, profiler, (int)count, found);
+    const char *plain = equal(job->backend, "reference") ? "reference" : "builtin";
+    for (const ProfiledEvent *event = found; event < found + count; event++) {
+        bool is_kernel = event->kind == KERNEL_EVENT || event->kind == PROFILED_KERNEL_EVENT;
+        if (event->subgraph || (!is_kernel && event->kind != OPERATOR_EVENT)) continue;
+        Part part = is_kernel ? KERNEL : event->node >= nodes ? PARTITION : OPERATOR;
+        add_event(events, part, event->tag, 1000 * (long)event->elapsed_us, plain,
+                  (long)event->node);
+    }
+    free(found);
+}
+
 static void free_side(Side *side) {
     for (size_t i = 0; i < side->count; i++) api.DestroyTensorBuffer(side->buffers[i]);
     free(side->positions);
@@ -321,5 +362,6 @@ static void unload(void) {
     api.DestroyModel(model);
 }
 
-const Adapter LITERT = {"litert",   open_runtime, load,         prepare, report_placement,
-                        set_inputs, invoke,       read_outputs, unload};
+const Adapter LITERT = {"litert",         open_runtime, load,   prepare,
+                        report_placement, set_inputs,   invoke, read_outputs,
+                        unload,           add_events,   NULL};

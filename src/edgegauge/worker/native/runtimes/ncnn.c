@@ -233,5 +233,6 @@ static void unload(void) {
     free(outputs);
 }
 
-const Adapter NCNN = {"ncnn",     open_runtime, load,         prepare, report_placement,
-                      set_inputs, invoke,       read_outputs, unload};
+const Adapter NCNN = {"ncnn",           open_runtime, load,   prepare,
+                      report_placement, set_inputs,   invoke, read_outputs,
+                      unload,           NULL,         NULL};

@@ -12,6 +12,7 @@ enum { NNAPI_FP16 = 1, NNAPI_WITHOUT_CPU = 4 };
 #define CreateSession ENTRY(7, void *, void *, const char *, void *, void **)
 #define Run ENTRY(9, void *, void *, void *, char **, void **, size_t, char **, size_t, void **)
 #define CreateSessionOptions ENTRY(10, void *, void **)
+#define EnableProfiling ENTRY(14, void *, void *, const char *)
 #define SetSessionGraphOptimizationLevel ENTRY(23, void *, void *, int)
 #define SetIntraOpNumThreads ENTRY(24, void *, void *, int)
 #define CreateTensorAsOrtValue ENTRY(48, void *, void *, const int64_t *, size_t, int, void **)
@@ -29,6 +30,7 @@ enum { NNAPI_FP16 = 1, NNAPI_WITHOUT_CPU = 4 };
 #define ReleaseValue ENTRY(96, void, void *)
 #define ReleaseTensorTypeAndShapeInfo ENTRY(99, void, void *)
 #define ReleaseSessionOptions ENTRY(100, void, void *)
+#define SessionEndProfiling ENTRY(110, void *, void *, void *, char **)
 #define GetAvailableProviders ENTRY(125, void *, char ***, int *)
 #define AddSessionConfigEntry ENTRY(130, void *, void *, const char *, const char *)
 #define AppendExecutionProvider ENTRY(216, void *, void *, const char *, char **, char **, size_t)
@@ -131,6 +133,11 @@ static void load(const Job *asked) {
     if (is_on("exact_int8"))
         check(AddSessionConfigEntry(options, "session.x64quantprecision", "1"));
     if (job_option(job, "ops")) check(RegisterCustomOpsLibrary(options, job_option(job, "ops")));
+    if (job->profiling) {
+        char *prefix = format("%s/trace%d", frame_text(job->request, "cache_folder"), getpid());
+        check(EnableProfiling(options, prefix));
+        free(prefix);
+    }
     if (!equal(job->backend, "cpu")) select_provider(options);
     check(CreateSession(environment, job->model, options, &session));
     ReleaseSessionOptions(options);
@@ -278,5 +285,14 @@ static void unload(void) {
     free(outputs);
 }
 
-const Adapter ONNXRUNTIME = {"onnxruntime", open_runtime, load,         prepare, report_placement,
-                             set_inputs,    invoke,       read_outputs, unload};
+static const char *end_trace(void) {
+    static char *path;
+    void *allocator;
+    check(GetAllocatorWithDefaultOptions(&allocator));
+    check(SessionEndProfiling(session, allocator, &path));
+    return path;
+}
+
+const Adapter ONNXRUNTIME = {"onnxruntime",    open_runtime, load,     prepare,
+                             report_placement, set_inputs,   invoke,   read_outputs,
+                             unload,           NULL,         end_trace};

@@ -1,5 +1,6 @@
 /* TensorFlow Lite's C API, as LiteRT 1.x ships it for Android, with its delegates. */
 #include "../adapter.h"
+#include "../process.h"
 
 /* The beginnings of structs in the C API's common.h, which are stable throughout version 2. */
 typedef struct {
@@ -53,6 +54,24 @@ typedef struct {
     void *rest[32];
 } NnapiOptions;
 
+/* TfLiteTelemetryProfilerStruct */
+typedef struct {
+    void *data;
+    void (*report_event)(void *, const char *, uint64_t);
+    void (*report_operator_event)(void *, const char *, int64_t, int64_t, uint64_t);
+    void (*report_settings)(void *, const char *, const void *);
+    uint32_t (*begin_operator)(void *, const char *, int64_t, int64_t);
+    void (*end_operator)(void *, uint32_t);
+    void (*report_kernel)(void *, const char *, uint64_t, int64_t, int64_t);
+} Profiler;
+
+/* An operator of the last call, or with no node a delegate's kernel. */
+typedef struct {
+    const char *tag;
+    long node, ns;
+} Span;
+
+enum { NO_NODE = -1 };
 enum { ALLOWS_DYNAMIC_TENSORS = 1, GPU_MOST_PRECISION = 1, GPU_LEAST_LATENCY = 2 };
 enum { XNNPACK_8_BIT_KERNELS = 3, XNNPACK_FORCE_FP16 = 4, OLDEST_MINOR_VERSION = 12 };
 
@@ -65,6 +84,7 @@ static struct {
     void (*InterpreterOptionsSetNumThreads)(void *, int32_t);
     void (*InterpreterOptionsAddDelegate)(void *, void *);
     void (*InterpreterOptionsSetUseNNAPI)(void *, bool);
+    void (*InterpreterOptionsSetTelemetryProfiler)(void *, Profiler *);
     void *(*InterpreterCreate)(void *, void *);
     void (*InterpreterDelete)(void *);
     int (*InterpreterResizeInputTensor)(void *, int32_t, const int *, int32_t);
@@ -98,6 +118,9 @@ static const char *precision;
 /* The main graph, and the functions that list its nodes, which only a delegate is ever shown. */
 static Context *graph, graph_functions;
 
+static Buffer spans;
+static bool is_in_operator;
+
 #define NEED(name) BIND(api, library, "TfLite", name)
 
 static const char *open_runtime(const char *path) {
@@ -129,6 +152,60 @@ static int observe_graph(Context *context, Delegate *observer) {
 
 static bool wants_fp16(void) { return equal(job_option(job, "precision"), "fp16"); }
 
+static void skip_event(void *self, const char *name, uint64_t status) {
+    (void)self, (void)name, (void)status;
+}
+
+static void skip_operator_event(void *self, const char *name, int64_t node, int64_t subgraph,
+                                uint64_t status) {
+    (void)self, (void)name, (void)node, (void)subgraph, (void)status;
+}
+
+static void skip_settings(void *self, const char *name, const void *settings) {
+    (void)self, (void)name, (void)settings;
+}
+
+/* Returns 0 for one that is left out: what begins inside another operator is part of that. */
+static uint32_t begin_operator(void *self, const char *tag, int64_t node, int64_t subgraph) {
+    (void)self;
+    if (subgraph || is_in_operator) return 0;
+    is_in_operator = true;
+    buffer_append(&spans, &(Span){tag, (long)node, -now_ns()}, sizeof(Span));
+    return (uint32_t)(spans.size / sizeof(Span));
+}
+
+static void end_operator(void *self, uint32_t handle) {
+    (void)self;
+    if (!handle || handle > spans.size / sizeof(Span)) return;
+    ((Span *)spans.data)[handle - 1].ns += now_ns();
+    is_in_operator = false;
+}
+
+static void report_kernel(void *self, const char *tag, uint64_t us, int64_t index,
+                          int64_t subgraph) {
+    (void)self, (void)index;
+    /* A delegate may free its names once it has reported them. */
+    if (!subgraph)
+        buffer_append(&spans, &(Span){format("%s", tag), NO_NODE, 1000 * (long)us}, sizeof(Span));
+}
+
+static void forget_spans(void) {
+    for (size_t i = 0; i < spans.size / sizeof(Span); i++)
+        if (((Span *)spans.data)[i].node == NO_NODE) free((char *)((Span *)spans.data)[i].tag);
+    spans.size = 0;
+}
+
+static void add_events(Buffer *events) {
+    for (size_t i = 0; i < spans.size / sizeof(Span); i++) {
+        const Span *span = (Span *)spans.data + i;
+        Node *node = NULL;
+        void *kernel;
+        if (span->node != NO_NODE) graph_functions.get_node(graph, (int)span->node, &node, &kernel);
+        Part part = !node ? KERNEL : node->delegate ? PARTITION : OPERATOR;
+        add_event(events, part, span->tag, span->ns, "builtin", span->node);
+    }
+}
+
 static void load(const Job *asked) {
     /* It takes no nodes. The C API has no other way to tell what the real delegate took. */
     static Delegate observer = {.prepare = observe_graph, .flags = ALLOWS_DYNAMIC_TENSORS};
@@ -146,6 +223,13 @@ static void load(const Job *asked) {
             fail(UNSUPPORTED, "this library cannot be told which NNAPI accelerator to use");
         NEED(InterpreterOptionsSetUseNNAPI);
         api.InterpreterOptionsSetUseNNAPI(options, true);
+    }
+    if (job->profiling) {
+        static Profiler profiler = {NULL,          skip_event,     skip_operator_event,
+                                    skip_settings, begin_operator, end_operator,
+                                    report_kernel};
+        NEED(InterpreterOptionsSetTelemetryProfiler);
+        api.InterpreterOptionsSetTelemetryProfiler(options, &profiler);
     }
     precision = "fp32";
     interpreter = api.InterpreterCreate(model, options);
@@ -324,6 +408,7 @@ static void set_inputs(const Sample *sample) {
 }
 
 static void invoke(void) {
+    if (spans.size) forget_spans();
     if (api.InterpreterInvoke(interpreter)) fail(FAILED, "the interpreter reported an error");
 }
 
@@ -353,5 +438,6 @@ static void unload(void) {
     delegate = graph = NULL;
 }
 
-const Adapter TFLITE = {"tflite",   open_runtime, load,         prepare, report_placement,
-                        set_inputs, invoke,       read_outputs, unload};
+const Adapter TFLITE = {"tflite",         open_runtime, load,   prepare,
+                        report_placement, set_inputs,   invoke, read_outputs,
+                        unload,           add_events,   NULL};

@@ -1,0 +1,116 @@
+"""Sets of flags that several commands take, each declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from typer import Option
+
+from edgegauge.cli import flags
+
+# The keyword arguments of a function of the Python API.
+Keywords = dict[str, Any]
+Command = Callable[..., None]
+
+
+def grouped(**groups: Callable[..., object]) -> Callable[[Command], Command]:
+    """Each named parameter stands for a function's flags, and gets what that function returns."""
+
+    def decorate(command: Command) -> Command:
+        members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+        @functools.wraps(command)
+        def expanded(**given: object) -> None:
+            for name, group in groups.items():
+                given[name] = group(**{key: given.pop(key) for key in members[name]})
+            command(**given)
+
+        parameters = [
+            member.replace(kind=member.KEYWORD_ONLY)
+            for name, parameter in inspect.signature(command).parameters.items()
+            for member in (members[name].values() if name in groups else [parameter])
+        ]
+        vars(expanded)["__signature__"] = inspect.Signature(parameters)
+        expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+        return expanded
+
+    return decorate
+
+
+def shape_flags(
+    seed: Annotated[int, Option(metavar="N", help="For the inputs and the order of turns.")] = 0,
+    shape: flags.Shapes = None,
+    dim: flags.Dims = None,
+    signature: flags.Signature = None,
+) -> Keywords:
+    shapes, dims = flags.parse_shapes(shape), flags.parse_dims(dim)
+    return {"seed": seed, "shapes": shapes, "dims": dims, "signature": signature}
+
+
+def picture_flags(
+    mean: Annotated[
+        str | None,
+        Option(metavar="M[,M,M]", help="For images: subtracted from pixels of 0 to 255."),
+    ] = None,
+    std: Annotated[
+        str | None, Option(metavar="S[,S,S]", help="For images: divides them after that.")
+    ] = None,
+    bgr: Annotated[bool, Option("--bgr", help="For images: the model takes blue first.")] = False,
+    crop: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="For images: the central share to keep, as 0.875."),
+    ] = None,
+) -> Keywords:
+    scaling = {"mean": flags.parse_floats("--mean", mean), "std": flags.parse_floats("--std", std)}
+    return {**scaling, "bgr": bgr, "crop": crop}
+
+
+def check_flags(
+    inputs: Annotated[
+        list[str] | None,
+        Option(
+            "--input",
+            metavar="[NAME=]FILE",
+            help="Your input: .npy, .npz, .pb, raw bytes, CSV, an image or a folder. Repeatable.",
+        ),
+    ] = None,
+    expect: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]FILE", help="The right outputs for --input. Repeatable."),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="Check against this model, the source of a conversion."),
+    ] = None,
+    outputs: Annotated[
+        list[str] | None, Option(metavar="NAME[,NAME...]", help="Check only these outputs.")
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The error allowed, as a share of each output's scale."),
+    ] = None,
+) -> Keywords:
+    return {
+        "inputs": inputs,
+        "expect": expect,
+        "reference": reference,
+        "outputs": [name for names in outputs or () for name in names.split(",")],
+        "tolerance": tolerance,
+    }
+
+
+def delivery_flags(
+    json: flags.Json = None,
+    csv: flags.Csv = None,
+    quiet: Annotated[bool, Option("-q", "--quiet", help="Show no progress.")] = False,
+) -> Keywords:
+    return {"json": json, "csv": csv, "quiet": quiet}
+
+
+MODEL_GROUPS: dict[str, Callable[..., object]] = {
+    "shapes": shape_flags,
+    "checks": check_flags,
+    "pictures": picture_flags,
+    "delivery": delivery_flags,
+}

@@ -1,0 +1,20 @@
+"""Any record on a page."""
+
+from edgegauge.record.schema import Import, Micro, Profiling, Record
+from edgegauge.report.fit import write_fits
+from edgegauge.report.imported import write_import
+from edgegauge.report.operators import write_profiles
+from edgegauge.report.ranking import write_record
+from edgegauge.report.text import Page
+
+
+def write_any(page: Page, record: Record) -> None:
+    match record:
+        case Import():
+            write_import(page, record)
+        case Profiling():
+            write_record(page, record, write_profiles)
+        case Micro():
+            write_record(page, record, write_fits)
+        case _:
+            write_record(page, record)
