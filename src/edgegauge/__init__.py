@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from edgegauge.jobs.micro import micro
     from edgegauge.jobs.profile import profile
     from edgegauge.jobs.run import run
+    from edgegauge.jobs.tune import tune
     from edgegauge.record.files import load_record, to_json
     from edgegauge.record.schema import Record, Row
 
@@ -34,6 +35,7 @@ __all__ = [
     "profile",
     "run",
     "to_json",
+    "tune",
 ]
 
 _HOMES = {
@@ -46,6 +48,7 @@ _HOMES = {
     "jobs.micro": ("micro",),
     "jobs.profile": ("profile",),
     "jobs.run": ("run",),
+    "jobs.tune": ("tune",),
     "record.files": ("load_record", "to_json"),
     "record.schema": ("Record", "Row"),
 }

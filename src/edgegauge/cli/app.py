@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import edgegauge
-from edgegauge.cli import clean, doctor, import_logs, inspect, install, micro, profile, run
+from edgegauge.cli import clean, doctor, import_logs, inspect, install, micro, profile, run, tune
 from edgegauge.errors import EdgegaugeError, InputError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    tune.tune,
     profile.profile,
     micro.micro,
     inspect.inspect,

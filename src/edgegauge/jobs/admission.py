@@ -1,5 +1,6 @@
 """Finds a route and a backend on which a candidate loads and gives the right outputs."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from edgegauge.convert.artifact import Artifact
@@ -14,7 +15,7 @@ from edgegauge.measure.failure import CandidateError, special_operator
 from edgegauge.measure.probe import probing
 from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.measure.setup import Setup, make_setup
-from edgegauge.measure.worker import Loaded
+from edgegauge.measure.worker import Loaded, Worker
 from edgegauge.worker.adapter import Backend
 
 NO_WEIGHTS = (
@@ -35,6 +36,7 @@ class Attempt:
     error: CandidateError | None = None
     # The conversions within `route`.
     steps: Route = ()
+    built_backends: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Admission:
 class Admitter:
     def __init__(self, bench: Bench, subject: Subject, forms: Forms, standard: Standard) -> None:
         self._bench, self._subject, self._forms, self._standard = bench, subject, forms, standard
+        # Gets each worker that has been checked, before it is dismissed.
+        self.after_check: Callable[[Attempt, Worker], None] = lambda attempt, worker: None
 
     def admit(self, candidate: Candidate, *, repaired: bool = False) -> Admission:
         runtime = self._bench.locate(candidate.runtime)
@@ -126,6 +130,8 @@ class Admitter:
                     worker.resident_bytes,
                 )
                 attempt.examination = Examination(standard, probe)
+                attempt.built_backends = worker.backends
+                self.after_check(attempt, worker)
         except CandidateError as error:
             attempt.error = self._blame_model(error, artifact)
             return attempt

@@ -34,7 +34,7 @@ NO_SECOND_OPINION = (
 
 @dataclass(eq=False)
 class Contest:
-    """Other commands than `run` override `measure`, `contenders` or `rows`."""
+    """Other commands than `run` override its public steps."""
 
     bench: Bench
     host: Host
@@ -49,7 +49,7 @@ class Contest:
         self.model.target = bench.link.target.name
         self.model.notes += notes_on_model(subject)
         self.standard: Standard | None = None
-        self.entries = [self._new_entry(candidate) for candidate in candidates]
+        self.entries = [self.new_entry(candidate) for candidate in candidates]
         self.timing = Timing()
         self._complete = False
 
@@ -66,7 +66,7 @@ class Contest:
             else:
                 # On a device the budget is the device's: the reference is the host's work.
                 started = started if is_here else time.monotonic() - self.forms.seconds
-                self._admit_all(self.standard)
+                self.admit_all(self.standard)
                 self.measure(self.standard, climate, started)
             self._complete = True
             self.bench.crew.dismiss_spares()
@@ -91,7 +91,7 @@ class Contest:
     def progress(self, text: str, done: float | None = None) -> None:
         self.report(f"{self.subject.name}: {text}", done)
 
-    def _new_entry(self, candidate: Candidate, *, repaired: bool = False) -> Entry:
+    def new_entry(self, candidate: Candidate, *, repaired: bool = False) -> Entry:
         """Raises InputError for cores or libraries that the target cannot have."""
         bench, target = self.bench, self.bench.link.target.name
         row = new_row(candidate, self.subject.name, target, repaired=repaired)
@@ -121,16 +121,19 @@ class Contest:
         )
         bench.crew.stock([runtime for runtime in located if runtime][:MOST_STOCKED])
 
-    def _admit_all(self, standard: Standard) -> None:
+    def admit_all(self, standard: Standard) -> None:
         admitter = Admitter(self.bench, self.subject, self.forms, standard)
         for entry in list(self.entries):
             self.progress(f"checking {entry.candidate.text}")
             entry.admit(admitter.admit(entry.candidate))
             if self._deserves_repair(entry):
-                twin = self._new_entry(entry.candidate, repaired=True)
+                twin = self.new_entry(entry.candidate, repaired=True)
                 position = next(n for n, other in enumerate(self.entries) if other is entry)
                 self.entries.insert(position + 1, twin)
                 twin.admit(admitter.admit(entry.candidate, repaired=True))
+        self.doubt_lone_agreement(standard)
+
+    def doubt_lone_agreement(self, standard: Standard) -> None:
         examined = [e.attempt.examination for e in self.entries if e.attempt.examination]
         agreeing = [examination for examination in examined if examination.check.verdict == "ok"]
         if not standard.seconded and all(examination.repeats_reference for examination in agreeing):
@@ -155,14 +158,7 @@ class Contest:
     def contenders(self, standard: Standard) -> dict[Contender, str]:
         """Those that passed the check, each with its name."""
         for entry in self.entries:
-            attempt = entry.attempt
-            if attempt.setup and attempt.loaded and attempt.examination and not attempt.error:
-                entry.contender = Contender(
-                    attempt.setup,
-                    [attempt.setup.artifact.translate(sample) for sample in standard.samples],
-                    attempt.examination.recheck,
-                    attempt.loaded.call_ns / 1e9,
-                )
+            entry.contender = entry.new_contender(standard)
         return {entry.contender: entry.candidate.text for entry in self.entries if entry.contender}
 
     def measure(self, standard: Standard, climate: Climate, started: float) -> None:

@@ -6,6 +6,7 @@ from edgegauge.jobs.admission import Admission, Attempt
 from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.figures import summarize_paced, summarize_row, summarize_sustained
 from edgegauge.measure.contender import Contender
+from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError
 from edgegauge.record.schema import Asked, Row
 
@@ -47,6 +48,15 @@ class Entry:
             self.fail(attempt.error)
             if admission.install_command:
                 row.reason = f"{row.reason}. For another route, run `{admission.install_command}`"
+
+    def new_contender(self, standard: Standard) -> Contender | None:
+        """None unless it passed the check."""
+        attempt = self.attempt
+        if not (attempt.setup and attempt.loaded and attempt.examination) or attempt.error:
+            return None
+        samples = [attempt.setup.artifact.translate(sample) for sample in standard.samples]
+        seconds = attempt.loaded.call_ns / 1e9
+        return Contender(attempt.setup, samples, attempt.examination.recheck, seconds)
 
     def take_measurements(self, rate: float | None, *, complete: bool) -> None:
         contender, row = self.contender, self.row

@@ -9,6 +9,7 @@ import msgspec
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.tensor_files import write_archive
 from edgegauge.jobs.contest import Contest
+from edgegauge.jobs.entries import Entry
 from edgegauge.jobs.subject import numbered
 from edgegauge.measure.examination import Examination
 from edgegauge.model.facts import Quantization
@@ -42,10 +43,10 @@ class Contract(msgspec.Struct):
     outputs: list[Port]
 
 
-def export_models(contest: Contest, folder: Path, stem: str) -> None:
+def export_models(contest: Contest, folder: Path, stem: str, entries: Sequence[Entry] = ()) -> None:
     """Each converted or repaired file that passed, in a folder of its own with its contract."""
     exported: dict[str, Path] = {}
-    for entry in contest.entries:
+    for entry in entries or contest.entries:
         setup, examination = entry.attempt.setup, entry.attempt.examination
         if entry.row.status != "ok" or not setup or not examination:
             continue

@@ -35,6 +35,8 @@ class Timekeeper:
     ) -> None:
         self._bench, self._climate, self._timing, self._model = bench, climate, timing, model
         self._seed, self._progress = seed, progress
+        # One-thread workers are pinned to these in turn.
+        self.cores = bench.survey.topology.fastest
 
     def time_all(self, contenders: dict[Contender, str], spent: float, memory_bytes: int) -> None:
         """Each comes with its name. `spent` is what the check took of the budget."""
@@ -118,7 +120,7 @@ class Timekeeper:
             warmup=timing.warmup,
             together=together,
             seed=self._seed,
-            cores=self._bench.survey.topology.fastest,
+            cores=self.cores,
         )
 
     def _obstacle_to_interleaving(self, contenders: Sequence[Contender], needed: int) -> str | None:

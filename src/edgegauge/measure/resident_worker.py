@@ -57,6 +57,7 @@ class ResidentWorker(Worker):
             seconds = max(self._timeout, LEAST_START_SECONDS)
             hello = self._request(Frame(command="greet"), seconds, "starting")
             self.version = self.version or hello["version"]
+            self.backends = hello.get_list("backend")
         except CandidateError as error:
             self._start_error = error
 

@@ -87,10 +87,7 @@ class Scheduler:
             live = [contender for contender in self._contenders if not contender.failure]
             if not live:
                 return
-            self._random.shuffle(live)
-            for contender, generation in self._measure(live, index):
-                if not contender.failure:
-                    _keep(contender, generation)
+            self.one_generation(live, index)
             done, elapsed = index + 1, self._clock() - started
             if self._plan.runs:
                 fraction = done / min(FIXED_GENERATIONS, self._plan.runs)
@@ -102,6 +99,11 @@ class Scheduler:
             yield fraction
             if fraction >= 1:
                 return
+
+    def one_generation(self, live: list[Contender], index: int) -> None:
+        for contender, generation in self._measure(self._random.sample(live, len(live)), index):
+            if not contender.failure:
+                _keep(contender, generation)
 
     def _measure(self, live: list[Contender], index: int) -> list[tuple[Contender, Generation]]:
         """The resident workers take turns, and each program runs by itself, in shuffled order."""

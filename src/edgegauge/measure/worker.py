@@ -49,6 +49,8 @@ class Worker(ABC):
     """Every method raises CandidateError if the worker refuses, fails or is lost."""
 
     version: str | None = None
+    # Those that its build has. Empty where only trying tells.
+    backends: Sequence[str] = ()
     # The peak through load and the first call, over the idle worker's; and the whole of it.
     memory_bytes: int | None = None
     resident_bytes: int = 0

@@ -36,7 +36,14 @@ class ExecuteNetwork(Program):
         options=(
             *armnn.RUNTIME.options,
             Option("executor", "how the model gets into Arm NN", EXECUTORS, "parser", probed=True),
-            Option("cache", "keep the compiled network in a file", SWITCH, "off", ("GpuAcc",)),
+            Option(
+                "cache",
+                "keep the compiled network in a file",
+                SWITCH,
+                "off",
+                ("GpuAcc",),
+                start_only=True,
+            ),
         )
     )
     signature = re.compile(

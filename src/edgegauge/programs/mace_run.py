@@ -59,7 +59,9 @@ class MaceRun(Program):
             Option("affinity", "the cores it binds to", tuple(AFFINITIES), "none", ("cpu",)),
             Option("gpu_perf", "the GPU's performance hint", tuple(HINTS), "high", ("gpu",)),
             Option("gpu_priority", "the GPU's priority hint", tuple(HINTS), "high", ("gpu",)),
-            Option("cache", "keep compiled kernels in a file", SWITCH, "off", ("gpu",)),
+            Option(
+                "cache", "keep compiled kernels in a file", SWITCH, "off", ("gpu",), start_only=True
+            ),
             Option("tuning_file", "tuned OpenCL parameters", backends=("gpu",), kind="file"),
             Option("output_shapes", "where the graph lacks them, as 1x10+1x4"),
         ),

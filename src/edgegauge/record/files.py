@@ -17,9 +17,10 @@ from edgegauge.record.schema import (
     Micro,
     Profiling,
     Record,
+    Tuning,
 )
 
-AnyRecord = Record | Import | Profiling | Micro
+AnyRecord = Record | Import | Profiling | Micro | Tuning
 AnyDocument = AnyRecord | Inspection | Diagnosis
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from edgegauge.model.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.inside import Divergence, Fit, Profile
+from edgegauge.record.tuning import Search, Trial
 
 FORMAT = 1
 
@@ -272,6 +273,7 @@ class Row(Struct, kw_only=True):
     profile: Profile | None = None
     divergence: Divergence | None = None
     fit: Fit | None = None
+    trial: Trial | None = None
     generations: list[Generation] = []
 
 
@@ -387,6 +389,16 @@ class Micro(Record, kw_only=True, tag="micro"):
         fits = [(row, row.fit or Fit()) for row in self.rows]
         ran = all(row.status == "ok" or fit.firmware for row, fit in fits if not row.repaired)
         return ran and all(b.fits for _, fit in fits for b in fit.budgets) and not self.errors
+
+
+class Tuning(Record, kw_only=True, tag="tune"):
+    """The result of `tune`. The winner's row is the first."""
+
+    search: Search = field(default_factory=lambda: Search(objective="median"))
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.search.winner) and not self.errors
 
 
 class Support(Struct, kw_only=True):

@@ -1,11 +1,12 @@
 """Any record on a page."""
 
-from edgegauge.record.schema import Import, Micro, Profiling, Record
+from edgegauge.record.schema import Import, Micro, Profiling, Record, Tuning
 from edgegauge.report.fit import write_fits
 from edgegauge.report.imported import write_import
 from edgegauge.report.operators import write_profiles
 from edgegauge.report.ranking import write_record
 from edgegauge.report.text import Page
+from edgegauge.report.tuning import write_tuning
 
 
 def write_any(page: Page, record: Record) -> None:
@@ -16,5 +17,7 @@ def write_any(page: Page, record: Record) -> None:
             write_record(page, record, write_profiles)
         case Micro():
             write_record(page, record, write_fits)
+        case Tuning():
+            write_tuning(page, record)
         case _:
             write_record(page, record)

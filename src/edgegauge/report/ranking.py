@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from edgegauge.model.facts import describe_tensor
-from edgegauge.record.schema import ModelRun, Record, Row
+from edgegauge.record.schema import ModelRun, Record, Row, Versus
+from edgegauge.record.tuning import Effect
 from edgegauge.report.conditions import (
     describe_machine,
     describe_states,
@@ -213,9 +214,10 @@ def describe_placement(row: Row) -> str:
 
 
 def describe_versus(row: Row, of_baseline: str) -> str:
-    versus = row.versus
-    if versus is None:
-        return of_baseline
+    return describe_ratio(row.versus) if row.versus else of_baseline
+
+
+def describe_ratio(versus: Versus | Effect) -> str:
     # "Faster" reads as a speed-up, so its figures are the inverse of the ratio of times.
     flip = versus.verdict == "faster"
     ratio = 1 / versus.ratio if flip else versus.ratio

@@ -70,6 +70,8 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "sustained_closing_ms": lambda row: row.sustained and row.sustained.closing_ms,
     "throttled_after_s": lambda row: row.sustained and row.sustained.throttled_after,
     "slowed_after_s": lambda row: row.sustained and row.sustained.slowed_after,
+    "stage": lambda row: row.trial and row.trial.stage,
+    "rejected_since": lambda row: row.trial and row.trial.reason,
     "program": lambda row: row.program and row.program.name,
     "command": lambda row: row.program and row.program.command,
     "imported_from": lambda row: row.imported_from,

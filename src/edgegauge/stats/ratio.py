@@ -75,7 +75,10 @@ def _by_process(ours: Turns, theirs: Turns, by_mean: bool) -> float:
 
 def compare(samples: Samples, baseline: Samples, comparisons: int = 1) -> Ratio | None:
     """`comparisons` is how many verdicts share the 5% chance of a false one (Bonferroni)."""
-    logs = generation_logs(samples, baseline)
+    return from_logs(generation_logs(samples, baseline), comparisons)
+
+
+def from_logs(logs: Sequence[float], comparisons: int = 1) -> Ratio | None:
     if not logs:
         return None
     interval = trimmed_interval(logs, ALPHA / comparisons)

@@ -52,6 +52,8 @@ class Option(NamedTuple):
     completes_model: bool = False
     # A build may lack some of its choices, so `doctor` tries each.
     probed: bool = False
+    # It changes how long loading takes, and nothing after that.
+    start_only: bool = False
 
     def applies_to(self, backend: str) -> bool:
         return not self.backends or backend.partition("+")[0] in self.backends
@@ -75,6 +77,10 @@ class Backend(NamedTuple):
     formats: tuple[str, ...] = ()
     # As `uname -m` prints them. Empty: any.
     architectures: tuple[str, ...] = ()
+    # Made for checking and not for speed, so `tune` turns to it last.
+    slow: bool = False
+    # An option that it cannot run without.
+    needs: str = ""
 
 
 class Reference(NamedTuple):
@@ -217,6 +223,8 @@ class Runtime(NamedTuple):
     overflow_advice: str | None = None
     # The module of its profiler, as profiler.py describes it.
     profiler: str | None = None
+    # After the import: the backends that this build has, if it can tell without trying them.
+    built_backends: Callable[[], list[str]] = list
 
 
 def load_declaration(path: str) -> Runtime:

@@ -56,7 +56,8 @@ class Session:
     def _hello(self, request: Frame) -> Frame:
         self._stage = "import"
         os.environ.update(self._runtime.environment)
-        return Frame(version=self._runtime.import_runtime())
+        reply = Frame(version=self._runtime.import_runtime())
+        return reply.put_list("backend", self._runtime.built_backends())
 
     def _inputs(self, request: Frame) -> Frame:
         if path := request.get("file"):

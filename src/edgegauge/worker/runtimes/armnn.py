@@ -206,6 +206,7 @@ RUNTIME = Runtime(
             "the reference kernels",
             sets_threads=False,
             one_thread=True,
+            slow=True,
             caveat="CpuRef is Arm NN's reference, and says nothing of its speed on Arm",
         ),
         Backend(

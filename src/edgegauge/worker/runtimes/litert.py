@@ -158,7 +158,13 @@ RUNTIME = Runtime(
     backends=(
         Backend("xnnpack", "the XNNPACK delegate on the CPU"),
         Backend("builtin", "the plain interpreter with its optimised kernels"),
-        Backend("reference", "the slow reference kernels", sets_threads=False, one_thread=True),
+        Backend(
+            "reference",
+            "the slow reference kernels",
+            sets_threads=False,
+            one_thread=True,
+            slow=True,
+        ),
         Backend(
             "gpu",
             "the GPU delegate or accelerator",
@@ -178,6 +184,7 @@ RUNTIME = Runtime(
             "an external delegate, such as Edge TPU's or Arm NN's",
             device="npu",
             exclusive=True,
+            needs="library",
         ),
     ),
     default_backends=("xnnpack", "builtin"),
@@ -186,7 +193,9 @@ RUNTIME = Runtime(
             "precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("xnnpack", "gpu", "nnapi")
         ),
         Option("accelerator", "NNAPI's device, by name", backends=("nnapi",)),
-        Option("cache", "keep packed weights in a file", SWITCH, "off", ("xnnpack",)),
+        Option(
+            "cache", "keep packed weights in a file", SWITCH, "off", ("xnnpack",), start_only=True
+        ),
         Option("library", "the delegate's shared library", backends=("external",), kind="file"),
         Option("settings", "the delegate's settings, as KEY:VALUE+...", backends=("external",)),
         Option(

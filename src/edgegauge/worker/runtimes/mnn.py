@@ -61,7 +61,8 @@ class Mnn(Adapter):
             interpreter.setSessionHint(HINT_WINOGRAD_MEMORY, 0)
         if options.get("cache") == "on":
             interpreter.setCacheFile(os.path.join(self.job.cache_folder, "kernels.mnncache"))
-        session = self._session = interpreter.createSession(self._config())
+        config = session_config(self.job.backend, self.job.threads, options)
+        session = self._session = interpreter.createSession(config)
         self._inputs = {
             name: interpreter.getSessionInput(session, name) for name in self.job.inputs
         }
@@ -114,20 +115,18 @@ class Mnn(Adapter):
         half = asked == "fp16" and cpu.has_arm_fp16()
         return Placement("cpu", "fp16" if half else "fp32", int(bits.view(np.int32)))
 
-    def _config(self) -> dict[str, object]:
-        config: dict[str, object] = {
-            "backend": FORWARD_TYPES[self.job.backend],
-            "precision": PRECISIONS[self.job.options["precision"]],
-        }
-        if "tuning" in self.job.options:
-            config["numThread"] = GPU_TUNING[self.job.options["tuning"]]
-        elif self._on_cpu and self.job.threads:
-            config["numThread"] = self.job.threads
-        return config
-
     def _download(self) -> None:
         for name, tensor in self._outputs.items():
             tensor.copyToHostTensor(self._results[name])
+
+
+def session_config(backend: str, threads: int | None, options: dict[str, str]) -> dict[str, object]:
+    config = {"backend": FORWARD_TYPES[backend], "precision": PRECISIONS[options["precision"]]}
+    if "tuning" in options:
+        config["numThread"] = GPU_TUNING[options["tuning"]]
+    elif backend == "cpu" and threads:
+        config["numThread"] = threads
+    return config
 
 
 def _host_twin(tensor: Any) -> Any:
@@ -161,7 +160,12 @@ RUNTIME = Runtime(
         Option("winograd", "large Winograd tiles for convolutions", SWITCH, "on", ("cpu",)),
         Option("tuning", "search for work-group sizes", tuple(GPU_TUNING), "wide", ("opencl",)),
         Option(
-            "cache", "keep tuned kernels in a file", SWITCH, "off", ("opencl", "vulkan", "metal")
+            "cache",
+            "keep tuned kernels in a file",
+            SWITCH,
+            "off",
+            ("opencl", "vulkan", "metal"),
+            start_only=True,
         ),
     ),
     references=(Reference("cpu", (("winograd", "off"),)),),

@@ -44,6 +44,11 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(os.path.join(_native_folder(), "libonert.so"))
 
 
+def _built_backends() -> list[str]:
+    files = os.listdir(os.path.join(_native_folder(), "nnfw", "backend"))
+    return [name.removeprefix("libbackend_").removesuffix(".so") for name in files]
+
+
 def _call(function: str, *arguments: Any) -> None:
     if status := getattr(_library(), f"nnfw_{function}")(*arguments):
         # The reason is on stderr only.
@@ -111,9 +116,8 @@ class Onert(Adapter):
 
     def _require_first_backend(self) -> None:
         """onert skips an absent backend without a word."""
-        folder = os.path.join(_native_folder(), "nnfw", "backend")
         wanted = self.job.backend.split("+")
-        present = [n for n in wanted if os.path.exists(os.path.join(folder, f"libbackend_{n}.so"))]
+        present = [name for name in wanted if name in _built_backends()]
         if not present:
             raise UnsupportedError(f"this build of onert has no {wanted[0]} backend")
         if present[0] != wanted[0]:
@@ -150,6 +154,7 @@ RUNTIME = Runtime(
     lists_backends=True,
     references=(Reference("cpu"),),
     profiler="edgegauge.worker.profilers.onert",
+    built_backends=_built_backends,
     adapter=Onert,
     import_runtime=Onert.import_runtime,
 )

@@ -31,6 +31,10 @@ LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
     "all": "ORT_ENABLE_ALL",
 }
+SWITCH_ENTRIES = {
+    "fast_math": "mlas.enable_gemm_fastmath_arm64_bfloat16",
+    "exact_int8": "session.x64quantprecision",
+}
 # These run the graph in its own types. The others choose a precision and do not report it.
 KEEP_PRECISION = ("cpu", "xnnpack", "dnnl", "webgpu")
 WARNINGS_AND_UP = 2
@@ -118,10 +122,9 @@ class OnnxRuntime(Adapter):
         level = getattr(onnxruntime.GraphOptimizationLevel, LEVELS[options["optimize"]])
         settings.graph_optimization_level = level
         settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        if options.get("fast_math") == "on":
-            settings.add_session_config_entry("mlas.enable_gemm_fastmath_arm64_bfloat16", "1")
-        if options.get("exact_int8") == "on":
-            settings.add_session_config_entry("session.x64quantprecision", "1")
+        for option, entry in SWITCH_ENTRIES.items():
+            if options.get(option) == "on":
+                settings.add_session_config_entry(entry, "1")
         if "ops" in options:
             settings.register_custom_ops_library(options["ops"])
         return settings
@@ -193,6 +196,13 @@ def _describe(device: Any) -> str:
     return str(hardware.metadata.get("Description") or hardware.vendor)
 
 
+def _built_backends() -> list[str]:
+    import onnxruntime
+
+    providers = onnxruntime.get_available_providers()
+    return [*(name.removesuffix(SUFFIX).lower() for name in providers), "webgpu"]
+
+
 def _provider(name: str, title: str, device: str) -> Backend:
     return Backend(
         name,
@@ -259,6 +269,7 @@ RUNTIME = Runtime(
         "onnxruntime==1.32.0",
     ),
     profiler="edgegauge.worker.profilers.onnxruntime",
+    built_backends=_built_backends,
     adapter=OnnxRuntime,
     import_runtime=OnnxRuntime.import_runtime,
 )

@@ -104,6 +104,7 @@ RUNTIME = Runtime(
             "its reference kernels on this processor",
             sets_threads=False,
             one_thread=True,
+            slow=True,
             caveat="this is the host's time, not a microcontroller's",
         ),
     ),

@@ -1,0 +1,64 @@
+"""`edgegauge tune`"""
+
+from typing import Annotated
+
+from typer import Option
+
+import edgegauge
+from edgegauge import limits
+from edgegauge.cli import flags
+from edgegauge.cli.groups import MODEL_GROUPS, Keywords, grouped
+
+
+@grouped(**MODEL_GROUPS)
+def tune(
+    *,
+    model: flags.Model,
+    runtime: Annotated[
+        list[str] | None, flags.runtime_option("Search only this; what it sets stays fixed.")
+    ] = None,
+    target: flags.Target = "local",
+    threads: Annotated[
+        str | None, Option(metavar="SET", help="The counts to try.  [default: up to the cores]")
+    ] = None,
+    cpus: flags.Cpus = None,
+    time: Annotated[
+        float | None, Option(metavar="SECONDS", help="The budget.  [default: 30]")
+    ] = None,
+    objective: Annotated[
+        str, Option(metavar="NAME", help="median, p90, or cold: load, prepare and first call.")
+    ] = "median",
+    max_memory: Annotated[
+        str | None, Option(metavar="SIZE", help="Nothing that needs more can win, as 64M.")
+    ] = None,
+    exhaustive: Annotated[
+        bool, Option("--exhaustive", help="Measure every configuration to the end.")
+    ] = False,
+    timeout: flags.Timeout = limits.CALL_SECONDS,
+    shapes: Keywords,
+    checks: Keywords,
+    pictures: Keywords,
+    export: Annotated[
+        str | None, Option(metavar="DIR", help="Save the winner's file, if it was converted.")
+    ] = None,
+    delivery: Keywords,
+) -> None:
+    """Find the fastest configuration that is still right, and prove it against the default."""
+    from edgegauge.cli.output import present
+
+    present(
+        edgegauge.tune,
+        delivery,
+        model=model,
+        runtimes=runtime or (),
+        target=target,
+        threads=threads,
+        cpus=cpus,
+        time=time,
+        objective=objective,
+        max_memory=max_memory,
+        exhaustive=exhaustive,
+        timeout=timeout,
+        export=export,
+        **shapes | checks | pictures,
+    )

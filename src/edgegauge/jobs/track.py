@@ -1,0 +1,212 @@
+"""The search's track on a real target: its looks are checks, and its rounds are generations."""
+
+import itertools
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from edgegauge import limits
+from edgegauge.jobs.admission import Admitter, Attempt
+from edgegauge.jobs.contest import Contest
+from edgegauge.jobs.entries import Entry
+from edgegauge.jobs.objectives import LACKS, has_figure, objective_logs
+from edgegauge.jobs.search import Config, Look
+from edgegauge.jobs.space import Family
+from edgegauge.jobs.timekeeper import SECONDS_PER_CANDIDATE, USABLE_MEMORY
+from edgegauge.measure.climate import Climate
+from edgegauge.measure.contender import MOST_CALLS_A_TURN, Contender
+from edgegauge.measure.examination import Standard
+from edgegauge.measure.resident_worker import ResidentWorker
+from edgegauge.measure.scheduler import Plan, Scheduler
+from edgegauge.measure.worker import Worker
+from edgegauge.record.schema import Generation
+from edgegauge.record.tuning import Search, Trial
+
+MOST_RESIDENT = 10
+# The start of the name of a family that is a runtime with its own settings.
+DEFAULT = "default "
+# Twice over, since the first lets clocks rise and tells how long a call takes.
+GLANCE_SECONDS = {"cpu": 0.012, "gpu": 0.15, "npu": 0.15}
+
+
+class DeviceTrack:
+    def __init__(
+        self, contest: Contest, standard: Standard, climate: Climate, search: Search, started: float
+    ) -> None:
+        self._contest, self._standard, self._climate = contest, standard, climate
+        self._search, self._bench = search, contest.bench
+        self._started = started - climate.seconds_away
+        self._admitter = Admitter(contest.bench, contest.subject, contest.forms, standard)
+        self._admitter.after_check = self._glance
+        self._glances: dict[int, list[int]] = {}
+        self._heats = itertools.count()
+        self._random = random.Random(contest.subject.options.seed)
+        self.families: dict[str, Family] = {}
+        self.entries: dict[Config, Entry] = {}
+        # Why an entry that leads may not win, if it may not.
+        self.gate: Callable[[Entry], str | None] = lambda entry: None
+
+    @property
+    def seconds(self) -> float:
+        away = self._climate.seconds_away + self._contest.forms.seconds
+        return time.monotonic() - self._started - away
+
+    def factors(self, family: str) -> Mapping[str, Sequence[str]]:
+        return self.families[family].factors
+
+    def look(self, config: Config) -> Look:
+        contest, started = self._contest, self.seconds
+        candidate = self.families[config.family].candidate(config.changes)
+        cores = self._bench.select_cores(candidate.cpus)
+        if config.changes and cores and (candidate.threads or 1) > len(cores):
+            return Look("void")
+        contest.progress(f"checking {candidate.text}")
+        defects = contest.subject.facts.defects
+        # The default is the file as it is, if that loads at all.
+        repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
+        entry = contest.new_entry(candidate, repaired=repaired)
+        if located := self._bench.locate(candidate.runtime, candidate.backends[0]):
+            self._bench.crew.stock([located], ahead=bool(config.changes))
+        entry.admit(self._admitter.admit(candidate, repaired=repaired))
+        if config.changes and self._repeats_another(config, entry):
+            return Look("void")
+        trial = entry.row.trial = Trial(stage="glanced", family=config.family)
+        trial.changes, trial.check_seconds = dict(config.changes), round(self.seconds - started, 3)
+        self.entries[config] = entry
+        contest.entries.append(entry)
+        return self._judge(entry, trial)
+
+    def round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
+        """In heats of a few, which all share one pacemaker."""
+        self._climate.observe()
+        self._climate.cool(self._contest.progress)
+        self._contest.progress(f"racing {len(configs)} configurations")
+        started, (pacemaker, *others) = self.seconds, configs
+        self._random.shuffle(others)
+        count = math.ceil(len(others) / (self._most_resident(configs) - 1)) or 1
+        logs: dict[Config, float] = {}
+        for heat in (others[number::count] for number in range(count)):
+            logs |= self._heat(pacemaker, heat)
+            if pacemaker not in logs or self._contender(pacemaker).failure:
+                return self.round(others) if others else {}
+        for config in logs:
+            self._trial(config).round_seconds = round((self.seconds - started) / len(configs), 3)
+        return logs
+
+    def qualifies(self, config: Config) -> bool:
+        started = time.monotonic()
+        reason = self.gate(self.entries[config])
+        self._started += time.monotonic() - started
+        if reason:
+            self._reject(self._trial(config), reason)
+        return not reason
+
+    def pinnable_cores(self) -> list[int]:
+        """Where kinds of core differ, choosing them is a setting, and no free gift."""
+        topology = self._bench.survey.topology
+        return [] if topology.kinds[1:] else topology.fastest
+
+    def _heat(self, pacemaker: Config, others: Sequence[Config]) -> dict[Config, float]:
+        objective, index = self._search.objective, next(self._heats)
+        field = {config: self._contender(config) for config in (pacemaker, *others)}
+        for contender in field.values():
+            # Its glance is no generation.
+            contender.generations = [each for each in contender.generations if each.index >= 0]
+        plan = Plan(
+            seconds=SECONDS_PER_CANDIDATE * len(field),
+            together=sum(each.setup.backend.exclusive for each in field.values()) < 2,
+            seed=self._random.getrandbits(32),
+            cores=self.pinnable_cores(),
+        )
+        live = [contender for contender in field.values() if not contender.failure]
+        Scheduler(self._bench.crew, live, plan).one_generation(live, index)
+        logs = {}
+        for config, contender in field.items():
+            if contender.failure or not has_figure(objective, contender.generations):
+                lack = not contender.failure and f"its program does not print {LACKS[objective]}"
+                self._reject(self._trial(config), lack or None)
+            elif found := objective_logs(objective, contender, field[pacemaker], index):
+                logs[config], self._trial(config).stage = found[0], "raced"
+        return logs
+
+    def _glance(self, attempt: Attempt, worker: Worker) -> None:
+        if not isinstance(worker, ResidentWorker) or not attempt.setup or not attempt.loaded:
+            return
+        seconds, times = GLANCE_SECONDS[attempt.setup.backend.device], [attempt.loaded.call_ns]
+        for _ in range(2):
+            call_seconds = max(min(times), 1) / 1e9
+            calls = max(1, min(round(seconds / call_seconds), 4 * MOST_CALLS_A_TURN))
+            times = worker.time_calls(0, calls, call_seconds)
+        self._glances[id(attempt)] = times
+
+    def _judge(self, entry: Entry, trial: Trial) -> Look:
+        attempt, limit = entry.attempt, self._search.max_memory_bytes
+        times = self._glances.pop(id(attempt), None)
+        contender = entry.contender = entry.new_contender(self._standard)
+        if contender and times:
+            contender.call_seconds = statistics.median(times) / 1e9
+            contender.generations = [self._as_generation(attempt, times)]
+        log_time = None
+        if times and self._search.objective != "cold":
+            trial.glance_ms = max(1, sorted(times)[len(times) // 4]) / 1e6
+            log_time = math.log(trial.glance_ms)
+        if not contender:
+            self._reject(trial, None)
+            return Look("barred" if attempt.examination else "void", log_time)
+        if limit and (attempt.memory_bytes is None or attempt.memory_bytes > limit):
+            used = attempt.memory_bytes and limits.describe_bytes(attempt.memory_bytes)
+            self._reject(trial, f"its memory is {used or 'unknown'}, against --max-memory")
+            return Look("barred", log_time)
+        return Look("ok", log_time)
+
+    def _as_generation(self, attempt: Attempt, times: list[int]) -> Generation:
+        assert attempt.loaded
+        load, prepare = attempt.loaded.load_ns, attempt.loaded.prepare_ns
+        first = attempt.loaded.first_ns
+        return Generation(
+            index=-1, load_ns=load, prepare_ns=prepare, first_ns=first, turns_ns=[times]
+        )
+
+    def _repeats_another(self, config: Config, entry: Entry) -> bool:
+        """By what the runtime read back."""
+        twins = (other for key, other in self.entries.items() if key.family == config.family)
+        if not any(is_alike(entry, twin) for twin in twins):
+            return False
+        if len(config.changes) == 1:
+            listed = self._search.no_effect.setdefault(config.family, [])
+            listed.append("=".join(config.changes[0]))
+        return True
+
+    def _most_resident(self, configs: Sequence[Config]) -> int:
+        each = max(self.entries[config].attempt.resident_bytes for config in configs)
+        room = USABLE_MEMORY * (self._bench.survey.available_bytes or math.inf)
+        return max(2, int(min(MOST_RESIDENT, room / max(each, 1))))
+
+    def _contender(self, config: Config) -> Contender:
+        contender = self.entries[config].contender
+        assert contender
+        return contender
+
+    def _trial(self, config: Config) -> Trial:
+        trial = self.entries[config].row.trial
+        assert trial
+        return trial
+
+    def _reject(self, trial: Trial, reason: str | None) -> None:
+        """Without a reason, the row's own status gives it."""
+        trial.stage, trial.reason = "rejected", reason
+
+
+def is_alike(first: Entry, second: Entry) -> bool:
+    """Whether both ran the same file in the same way, as far as can be told."""
+    ours, theirs = first.row, second.row
+    same_threads = ours.applied.threads or ours.asked.threads == theirs.asked.threads
+    same_file = (ours.runtime, ours.worker, ours.route) == (
+        theirs.runtime,
+        theirs.worker,
+        theirs.route,
+    )
+    both_ran = first.attempt.loaded and second.attempt.loaded
+    return bool(both_ran and same_file and same_threads and ours.applied == theirs.applied)

@@ -1,0 +1,155 @@
+"""A `tune` record on a page."""
+
+from collections.abc import Sequence
+
+from edgegauge.record.schema import Row, Tuning
+from edgegauge.record.tuning import Effect, Search
+from edgegauge.report.ranking import (
+    describe_check,
+    describe_placement,
+    describe_ratio,
+    label_of,
+    short_labels,
+    write_heading,
+    write_machines,
+    write_remarks,
+)
+from edgegauge.report.text import Column, Page, figure, filled, plural
+
+OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start"}
+
+
+def conclusion(record: Tuning) -> str:
+    rows, search = {row.id: row for row in record.rows}, record.search
+    winner, default, challenger = (
+        rows.get(name or "") for name in (search.winner, search.default, search.challenger)
+    )
+    if not winner:
+        return (
+            "It was stopped before there was a winner."
+            if record.interrupted
+            else "No configuration qualifies."
+        )
+    versus, objective = challenger and challenger.versus, OBJECTIVES[search.objective]
+    if winner is default:
+        nearest = ""
+        if challenger and versus:
+            nearest = f" The nearest, {label_of(challenger)}, came out {describe_ratio(versus)}."
+        return f"No option beats the default, {label_of(winner)}, by {objective}.{nearest}"
+    if not default or not versus:
+        return f"{label_of(winner)} is the fastest by {objective}. No default could be compared."
+    verb = "is" if versus.verdict == "faster" else "is the fastest that qualifies:"
+    against = f"against the default, {label_of(default)}, by {objective}"
+    return f"{label_of(winner)} {verb} {describe_ratio(versus)} {against}."
+
+
+def write_tuning(page: Page, record: Tuning) -> None:
+    search, rows = record.search, record.rows
+    for model in record.models:
+        write_heading(page, record, model)
+        raced = sum(
+            bool(row.trial and any(n is not None for n in row.trial.rounds)) for row in rows
+        )
+        size = plural(search.configurations, "configuration")
+        page.say(f"{size}: {len(rows)} tried, {raced} raced", lead="  space  ")
+    page.gap()
+    page.say(conclusion(record), "bold")
+    final = [row for row in rows if row.id in (search.default, search.challenger)]
+    if search.winner:
+        page.table(_figures("measured again", final))
+        _write_recipe(page, rows[0], search)
+    # Rows are in order of merit, so each backend is shown by its best.
+    best: dict[tuple[str, str | None], Row] = {}
+    for row in rows:
+        best.setdefault((row.runtime, row.asked.backend or row.applied.backend), row)
+    page.heading("Backends, each at its best")
+    page.table([*_figures("configuration", [*best.values()]), _relative([*best.values()])])
+    if search.effects:
+        _write_effects(page, search.effects)
+    if front := [row for row in rows if row.id in search.front]:
+        page.heading("The trade-off: nothing else is as quick, as exact and as small")
+        page.table(
+            filled(
+                [
+                    Column("configuration", short_labels(front)),
+                    _relative(front),
+                    Column("output", list(map(describe_check, front))),
+                    _memory(front),
+                ]
+            )
+        )
+    _write_leftovers(page, record)
+    write_machines(page, record)
+
+
+def _write_recipe(page: Page, winner: Row, search: Search) -> None:
+    page.gap()
+    page.say(f"Repeat it with `-r {winner.candidate}`.")
+    if winner.route and not winner.exported:
+        page.say("It runs a converted copy in the cache. `--export DIR` saves that for shipping.")
+    if search.snippet:
+        page.code(search.snippet)
+    else:
+        page.say("The runtime's Python API cannot apply these settings, so there is no snippet.")
+
+
+def _write_effects(page: Page, effects: Sequence[Effect]) -> None:
+    page.heading("One change at a time, against the same backend without it")
+    page.table(
+        [
+            Column("backend", [effect.family for effect in effects]),
+            Column("change", [f"{effect.option}={effect.value}" for effect in effects]),
+            Column("effect", list(map(describe_ratio, effects))),
+        ]
+    )
+
+
+def _write_leftovers(page: Page, record: Tuning) -> None:
+    search, rows = record.search, record.rows
+    notes = [
+        f"{name}: no effect here: {', '.join(each)}" for name, each in search.no_effect.items()
+    ]
+    notes += (
+        f"{name}: settings not all tried, since {why}" for name, why in search.not_tried.items()
+    )
+    barred: dict[str, list[str]] = {}
+    for row in rows:
+        if row.trial and row.trial.reason:
+            barred.setdefault(row.trial.reason, []).append(label_of(row))
+    notes += (f"{', '.join(labels)}: rejected, since {why}" for why, labels in barred.items())
+    notes += (note for model in record.models for note in model.notes)
+    shown = [r for r in rows if r.status != "ok" or r.id in (search.default, search.challenger)]
+    write_remarks(page, shown, label_of, notes)
+
+
+def _figures(heading: str, rows: Sequence[Row]) -> list[Column]:
+    def times(name: str, values: Sequence[float | None]) -> Column:
+        return Column(name, list(map(figure, values)), numeric=True)
+
+    outputs = [describe_check(row) if row.status == "ok" else row.status for row in rows]
+    return filled(
+        [
+            Column(heading, short_labels(rows)),
+            Column(
+                "output", outputs, styles=["" if row.status == "ok" else "yellow" for row in rows]
+            ),
+            times("load ms", [row.load_ms for row in rows]),
+            times("prepare", [row.prepare_ms for row in rows]),
+            times("first", [row.first_ms for row in rows]),
+            times("steady", [row.latency_ms.typical for row in rows]),
+            times("p90", [row.latency_ms.p90 for row in rows]),
+            _memory(rows),
+            Column("ran on", [describe_placement(row) if row.generations else "" for row in rows]),
+        ]
+    )
+
+
+def _memory(rows: Sequence[Row]) -> Column:
+    sizes = [figure(row.memory_bytes and row.memory_bytes / 2**20, 2) for row in rows]
+    return Column("MiB", sizes, numeric=True)
+
+
+def _relative(rows: Sequence[Row]) -> Column:
+    """The search's estimates, which is why they have no interval."""
+    shares = [row.trial.relative if row.trial else None for row in rows]
+    return Column("of best", [f"~{share:.2f}x" if share else "-" for share in shares], numeric=True)

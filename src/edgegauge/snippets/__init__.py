@@ -1,0 +1,1 @@
+"""One file a runtime: Python that applies a setup through that runtime's own API."""

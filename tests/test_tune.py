@@ -1,0 +1,141 @@
+"""`tune` on real runtimes. Nothing here asserts which of two real settings is faster."""
+
+import json
+import subprocess
+import sys
+
+import models
+import numpy as np
+import pytest
+from support import cli, need_runtime, need_test_tool, need_tool, need_vulkan
+from test_programs import program  # noqa: F401
+
+import edgegauge
+from edgegauge.jobs.bench import open_bench
+from edgegauge.jobs.candidates import parse_candidates
+from edgegauge.jobs.contest import Contest
+from edgegauge.jobs.host import Host
+from edgegauge.jobs.options import ModelOptions
+from edgegauge.jobs.subject import Subject
+from edgegauge.measure.probe import probing
+from edgegauge.snippets.compose import snippet_for
+from edgegauge.sources.resolve import resolve
+from edgegauge.targets.local import LocalTarget
+
+CALL_IT = """
+import numpy, sys
+given = numpy.load(sys.argv[1])
+numpy.savez(sys.argv[2], *run({name: given[name] for name in given}))
+"""
+
+
+def run_snippet(snippet, inputs, folder, python=None):
+    np.savez(folder / "in.npz", **inputs)
+    command = [python or sys.executable, "-c", snippet + CALL_IT, "in.npz", "out.npz"]
+    subprocess.run(command, cwd=folder, check=True)
+    return list(np.load(folder / "out.npz").values())
+
+
+def test_the_winner_is_confirmed_against_the_default_and_its_snippet_runs(net, tmp_path):
+    done = cli("tune", net, "-r", "litert", "--time", 6, "--json", tmp_path / "r.json")
+    record = edgegauge.load_record(tmp_path / "r.json")
+    winner, search = record.rows[0], record.search
+    assert done.returncode == 0 and winner.id == search.winner and winner.trial.stage == "confirmed"
+    default = next(row for row in record.rows if row.id == search.default)
+    assert (default.runtime, default.asked.threads) == ("litert", "auto")
+    assert winner is default or winner.versus.verdict == "faster"
+    assert ("No option beats the default" in done.stdout) == (winner is default)
+    assert f"-r {winner.candidate}" in done.stdout and search.front
+    assert sum(bool(row.versus) for row in record.rows) <= 1, "the race's ratios are not reported"
+    picture = np.random.default_rng(0).random((1, models.SIDE, models.SIDE, 3), np.float32)
+    (logits,) = run_snippet(search.snippet, {"picture": picture}, tmp_path)
+    assert np.allclose(logits, models.classifier_in_numpy(picture), atol=0.02)
+
+
+SNIPPETS = [
+    "litert:builtin,threads=2",
+    "litert:xnnpack,cache=on",
+    "litert:gpu",
+    "onnxruntime,optimize=basic,threads=2",
+    "onnxruntime:webgpu",
+    "openvino,threads=2",
+    "mnn,winograd=off,threads=2",
+    "ncnn,winograd=off",
+    "ncnn:vulkan,precision=fp16",
+    "armnn:CpuRef",
+    "onert",
+    "paddle-lite",
+]
+
+
+@pytest.mark.parametrize("text", SNIPPETS)
+def test_a_snippet_gives_the_outputs_of_its_row(text, net, tmp_path):
+    (candidate,) = parse_candidates([text], [1])
+    need_runtime(candidate.runtime.name)
+    need_tool(*["pnnx"] * text.startswith("ncnn"))
+    if candidate.backends[0].device == "gpu":
+        need_vulkan()
+    model = tmp_path / "it's \"a\" {model}.tflite"
+    model.write_bytes(net.read_bytes())
+    with open_bench(LocalTarget(), 60) as bench:
+        subject = Subject(resolve(model), "net", ModelOptions())
+        contest = Contest(bench, Host(), subject, [candidate], lambda *said: None)
+        standard = contest.host.settle(subject, contest.forms, bench).standard
+        contest.admit_all(standard)
+        setup, sample = contest.entries[0].attempt.setup, standard.samples[0]
+        with probing(bench.crew, setup, sample, None) as probe:
+            (expected,) = probe.stored_outputs(sample).values()
+    snippet = snippet_for(setup, str(setup.artifact.model.path))
+    (found,) = run_snippet(snippet, setup.artifact.translate(sample), tmp_path, setup.runtime.python)
+    assert np.array_equal(found.ravel(), expected.ravel())
+
+
+def test_an_overflow_in_fp16_is_rejected_with_its_reason(tmp_path):
+    need_runtime("ncnn"), need_tool("pnnx"), need_vulkan()
+    model = models.overflowing_tflite(tmp_path / "overflowing.tflite", side=8)
+    fixed = "ncnn:vulkan,winograd=on,sgemm=on,packing=on"
+    done = cli("tune", model, "-r", fixed, "--threads", 1, "--time", 12, "--json", tmp_path / "r")
+    rows = json.loads((tmp_path / "r").read_text())["rows"]
+    (halved,) = (row for row in rows if row["trial"]["changes"] == {"precision": "fp16"})
+    assert (halved["status"], halved["trial"]["stage"]) == ("wrong", "rejected")
+    assert halved["reason"] in done.stdout and halved["latency_ms"]["median"] is None
+    assert rows[0]["check"]["verdict"] == "ok"
+
+
+def test_a_wrong_answer_cannot_win_however_fast_it_is(net):
+    record = edgegauge.tune(net, ["faulty,fault=garbage", "faulty,fault=none,slower=9"], threads=1, time=3)
+    assert [row.status for row in record.rows if "garbage" in row.id] == ["wrong"]
+    assert record.rows[0].id == record.search.default and record.rows[0].runtime == "litert"
+
+
+def test_nothing_wins_beyond_the_memory_limit(net):
+    done = cli("tune", net, "-r", "litert:xnnpack", "--threads", 1, "--max-memory", "1K", "--time", 2)
+    assert done.returncode == 1
+    assert "No configuration qualifies" in done.stdout and "--max-memory" in done.stdout
+
+
+@pytest.mark.parametrize("objective", ["p90", "cold"])
+def test_other_objectives_on_a_phone(objective, net, phone):
+    scope = "litert:xnnpack,precision=fp32"
+    record = edgegauge.tune(net, scope, target=phone.target, objective=objective, time=3)
+    assert record.succeeded and record.rows[0].worker == "native"
+    assert any("cpus" in row.trial.changes for row in record.rows), "its kinds of core are tried"
+
+
+def test_the_knobs_of_execute_network_are_swept(net, program):  # noqa: F811
+    scope = f"armnn:CpuRef,{program('execute_network')}"
+    record = edgegauge.tune(net, scope, time=4)
+    swept = [row for row in record.rows if row.program and row.status == "ok"]
+    assert any("--fp16-turbo-mode" in row.program.command for row in swept)
+
+
+def test_the_knobs_of_cpuacc_are_swept_through_pyarmnn(net):
+    scope = f"armnn:CpuAcc,python={need_test_tool('armnn/arm64/python')},precision=fp32"
+    record = edgegauge.tune(net, scope, threads=1, time=15, exhaustive=True)
+    swept = {row.applied.options["fast_math"] for row in record.rows if row.runtime == "armnn"}
+    assert swept == {"on", "off"}
+
+
+def test_an_unknown_objective_is_refused(net):
+    with pytest.raises(edgegauge.InputError, match="median, p90, cold"):
+        edgegauge.tune(net, objective="mean")
