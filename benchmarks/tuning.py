@@ -14,9 +14,9 @@ import sys
 from collections.abc import Mapping, Sequence
 
 import edgegauge
-from edgegauge.jobs.search import RACING_UNTIL, Config, Look, Searcher
-from edgegauge.jobs.tournament import USUAL_SECONDS
-from edgegauge.jobs.track import DEFAULT
+from edgegauge.jobs.tuning.search import RACING_UNTIL, Config, Look, Searcher
+from edgegauge.jobs.tuning.tournament import USUAL_SECONDS
+from edgegauge.jobs.tuning.track import DEFAULT
 from edgegauge.record.schema import Row, Tuning
 
 REPLAYS, WITHIN, SHARE_OF_TIME = 200, 1.02, 0.18
@@ -39,7 +39,9 @@ class Replay:
         self.seconds += trial.check_seconds if trial else self.usual_check
         if trial and trial.relative:
             return Look("ok", math.log(trial.relative) + self.random.choice(self.glance_errors))
-        return Look("barred", math.log(trial.glance_ms)) if trial and trial.glance_ms else Look("void")
+        return (
+            Look("barred", math.log(trial.glance_ms)) if trial and trial.glance_ms else Look("void")
+        )
 
     def factors(self, family: str) -> Mapping[str, Sequence[str]]:
         factors: dict[str, list[str]] = {}
@@ -63,7 +65,9 @@ def replay(record: Tuning, seed: int, budget: float) -> tuple[float, float]:
     track, rows = Replay(record, seed), {row.id: row for row in record.rows}
     searcher, default = Searcher(track, budget), rows[record.search.default]
     searcher.look(config_of(default))
-    bases = [r for r in record.rows if not r.trial.changes and not r.trial.family.startswith(DEFAULT)]
+    bases = [
+        r for r in record.rows if not r.trial.changes and not r.trial.family.startswith(DEFAULT)
+    ]
     place = default.runtime, default.applied.backend
     home = next((r.trial.family for r in bases if (r.runtime, r.applied.backend) == place), None)
     searcher.explore([row.trial.family for row in bases], home)
@@ -81,9 +85,9 @@ def main(*models: str) -> None:
         print(
             f"{full.models[0].name}: {sum(bool(row.trial.relative) for row in full.rows)} "
             f"configurations raced, {seconds:.0f} s, {full.path}\n"
-            f"  {REPLAYS} replays: {sum(ratio <= WITHIN for ratio, _ in found) / REPLAYS:.0%} within "
-            f"2%, worst {max(found)[0]:.3f}, in at most {max(s for _, s in found) / seconds:.0%} "
-            "of the time",
+            f"  {REPLAYS} replays: {sum(ratio <= WITHIN for ratio, _ in found) / REPLAYS:.0%} "
+            f"within 2%, worst {max(found)[0]:.3f}, "
+            f"in at most {max(s for _, s in found) / seconds:.0%} of the time",
             flush=True,
         )
         if not number and not is_stored:

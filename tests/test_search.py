@@ -4,7 +4,7 @@ import math
 import random
 import statistics
 
-from edgegauge.jobs.search import Config, Look, Searcher
+from edgegauge.jobs.tuning.search import Config, Look, Searcher
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
 

@@ -24,8 +24,7 @@ from edgegauge.targets.local import LocalTarget
 
 CALL_IT = """
 import numpy, sys
-given = numpy.load(sys.argv[1])
-numpy.savez(sys.argv[2], *run({name: given[name] for name in given}))
+numpy.savez(sys.argv[2], *run(dict(numpy.load(sys.argv[1]))))
 """
 
 
@@ -75,7 +74,7 @@ def test_a_snippet_gives_the_outputs_of_its_row(text, net, tmp_path):
     need_tool(*["pnnx"] * text.startswith("ncnn"))
     if candidate.backends[0].device == "gpu":
         need_vulkan()
-    model = tmp_path / "it's \"a\" {model}.tflite"
+    model = tmp_path / 'it\'s "a" {model}.tflite'
     model.write_bytes(net.read_bytes())
     with open_bench(LocalTarget(), 60) as bench:
         subject = Subject(resolve(model), "net", ModelOptions())
@@ -86,7 +85,9 @@ def test_a_snippet_gives_the_outputs_of_its_row(text, net, tmp_path):
         with probing(bench.crew, setup, sample, None) as probe:
             (expected,) = probe.stored_outputs(sample).values()
     snippet = snippet_for(setup, str(setup.artifact.model.path))
-    (found,) = run_snippet(snippet, setup.artifact.translate(sample), tmp_path, setup.runtime.python)
+    (found,) = run_snippet(
+        snippet, setup.artifact.translate(sample), tmp_path, setup.runtime.python
+    )
     assert np.array_equal(found.ravel(), expected.ravel())
 
 
@@ -94,7 +95,7 @@ def test_an_overflow_in_fp16_is_rejected_with_its_reason(tmp_path):
     need_runtime("ncnn"), need_tool("pnnx"), need_vulkan()
     model = models.overflowing_tflite(tmp_path / "overflowing.tflite", side=8)
     fixed = "ncnn:vulkan,winograd=on,sgemm=on,packing=on"
-    done = cli("tune", model, "-r", fixed, "--threads", 1, "--time", 12, "--json", tmp_path / "r")
+    done = cli("tune", model, "-r", fixed, "--exhaustive", "--time", 3, "--json", tmp_path / "r")
     rows = json.loads((tmp_path / "r").read_text())["rows"]
     (halved,) = (row for row in rows if row["trial"]["changes"] == {"precision": "fp16"})
     assert (halved["status"], halved["trial"]["stage"]) == ("wrong", "rejected")
@@ -103,13 +104,17 @@ def test_an_overflow_in_fp16_is_rejected_with_its_reason(tmp_path):
 
 
 def test_a_wrong_answer_cannot_win_however_fast_it_is(net):
-    record = edgegauge.tune(net, ["faulty,fault=garbage", "faulty,fault=none,slower=9"], threads=1, time=3)
+    record = edgegauge.tune(
+        net, ["faulty,fault=garbage", "faulty,fault=none,slower=9"], threads=1, time=3
+    )
     assert [row.status for row in record.rows if "garbage" in row.id] == ["wrong"]
     assert record.rows[0].id == record.search.default and record.rows[0].runtime == "litert"
 
 
 def test_nothing_wins_beyond_the_memory_limit(net):
-    done = cli("tune", net, "-r", "litert:xnnpack", "--threads", 1, "--max-memory", "1K", "--time", 2)
+    done = cli(
+        "tune", net, "-r", "litert:xnnpack", "--threads", 1, "--max-memory", "1K", "--time", 2
+    )
     assert done.returncode == 1
     assert "No configuration qualifies" in done.stdout and "--max-memory" in done.stdout
 
@@ -131,7 +136,7 @@ def test_the_knobs_of_execute_network_are_swept(net, program):  # noqa: F811
 
 def test_the_knobs_of_cpuacc_are_swept_through_pyarmnn(net):
     scope = f"armnn:CpuAcc,python={need_test_tool('armnn/arm64/python')},precision=fp32"
-    record = edgegauge.tune(net, scope, threads=1, time=15, exhaustive=True)
+    record = edgegauge.tune(net, scope, threads=1, time=3, exhaustive=True)
     swept = {row.applied.options["fast_math"] for row in record.rows if row.runtime == "armnn"}
     assert swept == {"on", "off"}
 

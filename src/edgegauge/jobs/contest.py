@@ -81,11 +81,14 @@ class Contest:
             row.notes = list(notes_on_row(entry, self.bench.survey.machine, self.timing))
             if cause and row.status == "interrupted":
                 row.reason = str(cause).rstrip(".")
+        if self.subject.fixed.guessed and any(row.generations for row in rows):
+            self.model.notes.append(self.subject.fixed.advice())
+        return self.compared(rows)
+
+    def compared(self, rows: list[Row]) -> list[Row]:
         if baseline := compare_rows(rows):
             self.model.baseline = baseline.id
             self.model.generations = max(len(row.generations) for row in rows)
-            if self.subject.fixed.guessed:
-                self.model.notes.append(self.subject.fixed.advice())
         return rows
 
     def progress(self, text: str, done: float | None = None) -> None:

@@ -21,8 +21,8 @@ from edgegauge.jobs.options import (
     model_options,
     parse_size,
 )
-from edgegauge.jobs.space import parse_scopes
-from edgegauge.jobs.tournament import Tournament
+from edgegauge.jobs.tuning.space import parse_scopes
+from edgegauge.jobs.tuning.tournament import Tournament
 from edgegauge.jobs.visit import Work
 from edgegauge.record.schema import Settings, Tuning
 from edgegauge.record.tuning import Objective, Search

@@ -106,6 +106,11 @@ class Page:
                 shown.append(rest.pop(0))
             self.gap()
             for index in range(-1, len(first.cells)):
+                is_blank = index >= 0 and not filled(
+                    [Column("", [c.cells[index] for c in shown[1:]])]
+                )
+                if is_blank and shown[1] is not columns[1]:
+                    continue
                 line = Text(GAP).join(_cell(column, index) for column in shown)
                 line.rstrip()
                 self.lines.append(line)

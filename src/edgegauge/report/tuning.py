@@ -124,7 +124,9 @@ def _write_leftovers(page: Page, record: Tuning) -> None:
 
 def _figures(heading: str, rows: Sequence[Row]) -> list[Column]:
     def times(name: str, values: Sequence[float | None]) -> Column:
-        return Column(name, list(map(figure, values)), numeric=True)
+        marks = ("~" if row.trial and row.trial.stage != "confirmed" else "" for row in rows)
+        cells = [f"{mark}{figure(v)}" if v else "-" for mark, v in zip(marks, values, strict=True)]
+        return Column(name, cells, numeric=True)
 
     outputs = [describe_check(row) if row.status == "ok" else row.status for row in rows]
     return filled(

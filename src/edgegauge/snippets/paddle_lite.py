@@ -7,7 +7,7 @@ from edgegauge.snippets.compose import outputs_of
 
 
 def write(setup: Setup, path: str) -> Iterator[str]:
-    yield f"from paddlelite import lite\n\nconfig = lite.MobileConfig()"
+    yield "from paddlelite import lite\n\nconfig = lite.MobileConfig()"
     yield f"config.set_model_from_file({path!r})"
     if setup.threads:
         yield f"config.set_threads({setup.threads})"

@@ -54,6 +54,8 @@ class Option(NamedTuple):
     probed: bool = False
     # It changes how long loading takes, and nothing after that.
     start_only: bool = False
+    # It changes nothing in a float model.
+    integers_only: bool = False
 
     def applies_to(self, backend: str) -> bool:
         return not self.backends or backend.partition("+")[0] in self.backends

@@ -249,7 +249,14 @@ RUNTIME = Runtime(
     options=(
         Option("optimize", "graph optimisation level", tuple(LEVELS), "all"),
         Option("fast_math", "bf16 matrix products on Arm", SWITCH, "off", ("cpu",)),
-        Option("exact_int8", "avoid int8 overflow on x86 without VNNI", SWITCH, "off", ("cpu",)),
+        Option(
+            "exact_int8",
+            "avoid int8 overflow on x86 without VNNI",
+            SWITCH,
+            "off",
+            ("cpu",),
+            integers_only=True,
+        ),
         Option("precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("nnapi",)),
         Option("settings", "the provider's own options, as KEY:VALUE+..."),
         Option("ops", "a library of custom operators", kind="file", completes_model=True),

@@ -11,10 +11,10 @@ from edgegauge import limits
 from edgegauge.jobs.admission import Admitter, Attempt
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.entries import Entry
-from edgegauge.jobs.objectives import LACKS, has_figure, objective_logs
-from edgegauge.jobs.search import Config, Look
-from edgegauge.jobs.space import Family
 from edgegauge.jobs.timekeeper import SECONDS_PER_CANDIDATE, USABLE_MEMORY
+from edgegauge.jobs.tuning.objectives import LACKS, has_figure, objective_logs
+from edgegauge.jobs.tuning.search import Config, Look
+from edgegauge.jobs.tuning.space import Family
 from edgegauge.measure.climate import Climate
 from edgegauge.measure.contender import MOST_CALLS_A_TURN, Contender
 from edgegauge.measure.examination import Standard
@@ -70,7 +70,7 @@ class DeviceTrack:
         if located := self._bench.locate(candidate.runtime, candidate.backends[0]):
             self._bench.crew.stock([located], ahead=bool(config.changes))
         entry.admit(self._admitter.admit(candidate, repaired=repaired))
-        if config.changes and self._repeats_another(config, entry):
+        if config.changes and self._has_no_effect(config, entry):
             return Look("void")
         trial = entry.row.trial = Trial(stage="glanced", family=config.family)
         trial.changes, trial.check_seconds = dict(config.changes), round(self.seconds - started, 3)
@@ -82,7 +82,7 @@ class DeviceTrack:
         """In heats of a few, which all share one pacemaker."""
         self._climate.observe()
         self._climate.cool(self._contest.progress)
-        self._contest.progress(f"racing {len(configs)} configurations")
+        self._contest.progress(f"racing: {len(configs)} left")
         started, (pacemaker, *others) = self.seconds, configs
         self._random.shuffle(others)
         count = math.ceil(len(others) / (self._most_resident(configs) - 1)) or 1
@@ -169,10 +169,12 @@ class DeviceTrack:
             index=-1, load_ns=load, prepare_ns=prepare, first_ns=first, turns_ns=[times]
         )
 
-    def _repeats_another(self, config: Config, entry: Entry) -> bool:
+    def _has_no_effect(self, config: Config, entry: Entry) -> bool:
         """By what the runtime read back."""
         twins = (other for key, other in self.entries.items() if key.family == config.family)
-        if not any(is_alike(entry, twin) for twin in twins):
+        applied = entry.row.applied.options
+        is_ignored = any(applied.get(name, value) != value for name, value in config.changes)
+        if not is_ignored and not any(is_alike(entry, twin) for twin in twins):
             return False
         if len(config.changes) == 1:
             listed = self._search.no_effect.setdefault(config.family, [])

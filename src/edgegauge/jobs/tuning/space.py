@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from edgegauge.jobs.bench import Bench
 from edgegauge.jobs.candidates import Candidate, parse_candidates
-from edgegauge.jobs.search import Change
+from edgegauge.jobs.tuning.search import Change
 from edgegauge.measure.runtimes import KnownRuntime
+from edgegauge.model.facts import Facts
 from edgegauge.targets.topology import NAMES, Topology
 from edgegauge.worker.adapter import Backend
 
@@ -49,7 +50,7 @@ def parse_scopes(
     return scopes
 
 
-def families_of(scope: Scope, bench: Bench, *, with_caches: bool) -> Iterator[Family]:
+def families_of(scope: Scope, bench: Bench, facts: Facts, *, with_caches: bool) -> Iterator[Family]:
     """Its usual backend first."""
     asked, cores = scope.candidate, bench.survey.machine.cores
     usual = [*(count for count in USUAL_THREADS if count < cores), cores]
@@ -64,6 +65,7 @@ def families_of(scope: Scope, bench: Bench, *, with_caches: bool) -> Iterator[Fa
                 for option in asked.runtime.declared.options
                 if option.applies_to(backend.name)
                 and option.name not in asked.options
+                and not (option.integers_only and facts.arithmetic.startswith("fp"))
                 and (with_caches or not option.start_only)
             },
         }

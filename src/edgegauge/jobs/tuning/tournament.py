@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from edgegauge.convert.routes import Ways
-from edgegauge.errors import EdgegaugeError
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.entries import Entry
-from edgegauge.jobs.objectives import objective_logs
 from edgegauge.jobs.options import Timing
-from edgegauge.jobs.search import RACING_UNTIL, Config, Searcher
-from edgegauge.jobs.space import Family, Scope, families_of, own_settings
-from edgegauge.jobs.standings import summarize_search
 from edgegauge.jobs.timekeeper import SECONDS_PER_CANDIDATE, Timekeeper
-from edgegauge.jobs.track import DEFAULT, DeviceTrack, is_alike
+from edgegauge.jobs.tuning.objectives import objective_logs
+from edgegauge.jobs.tuning.search import RACING_UNTIL, Config, Searcher
+from edgegauge.jobs.tuning.space import Family, Scope, families_of, own_settings
+from edgegauge.jobs.tuning.standings import summarize_search
+from edgegauge.jobs.tuning.track import DEFAULT, DeviceTrack, is_alike
 from edgegauge.measure.climate import Climate
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.runtimes import owner_of
@@ -73,11 +72,8 @@ class Tournament(Contest):
             self._confirm(self._challenger, climate, seconds, track.pinnable_cores())
         self.model.seconds, self.model.budget_seconds = round(track.seconds, 3), searcher.seconds
 
-    def rows(self, cause: EdgegaugeError | None, *, name_target: bool) -> list[Row]:
-        rows = super().rows(cause, name_target=name_target)
+    def compared(self, rows: list[Row]) -> list[Row]:
         search, default, challenger = self.search, self._default, self._challenger
-        for row in rows:
-            row.versus = None
         search.winner, search.default, search.challenger = (
             entry.row.id if entry else None for entry in (self.winner, default, challenger)
         )
@@ -134,7 +130,9 @@ class Tournament(Contest):
                 self.bench.locate(runtime)
                 and Ways(self.subject.facts, runtime.declared.formats).usable
             )
-            for family in families_of(scope, self.bench, with_caches=with_caches):
+            for family in families_of(
+                scope, self.bench, self.subject.facts, with_caches=with_caches
+            ):
                 backend = family.base.backends[0]
                 if backend.slow and not scope.candidate.backend:
                     last_resort.append(family)

@@ -19,7 +19,7 @@ CLEAR_AT_A_GLANCE = math.log(1.5)
 # Beyond what threads can: fp16 or Winograd may double the speed.
 OPTIONS_CAN_GAIN = math.log(2.5)
 # Single changes to the default's and the leader's backends stay this long, for their verdicts.
-ROUNDS_FOR_EFFECTS = 4
+ROUNDS_FOR_EFFECTS = 6
 MOST_ROUNDS = 16
 
 

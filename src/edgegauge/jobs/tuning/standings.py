@@ -2,8 +2,8 @@
 
 import math
 
-from edgegauge.jobs.search import ROUNDS_FOR_EFFECTS, Config, Searcher
-from edgegauge.jobs.track import DeviceTrack
+from edgegauge.jobs.tuning.search import ROUNDS_FOR_EFFECTS, Config, Searcher
+from edgegauge.jobs.tuning.track import DeviceTrack
 from edgegauge.record.tuning import Effect, Search
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
