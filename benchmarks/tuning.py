@@ -23,7 +23,7 @@ REPLAYS, WITHIN, SHARE_OF_TIME = 200, 1.02, 0.18
 
 
 def config_of(row: Row) -> Config:
-    return Config(row.trial.family, tuple(row.trial.changes.items()))
+    return Config(row.trial.family, tuple(sorted(row.trial.changes.items())))
 
 
 class Replay:
@@ -32,6 +32,10 @@ class Replay:
         self.random, self.seconds = random.Random(seed), 0.0
         timed = [t for t in self.trials.values() if t.relative and t.glance_ms]
         self.glance_errors = [math.log(t.glance_ms / t.relative) for t in timed]
+        # A round's recorded cost is shared out as the checks' costs were.
+        self.round_per_check = sum(t.round_seconds for t in timed) / sum(
+            t.check_seconds for t in timed
+        )
         self.usual_check = statistics.median(t.check_seconds for t in self.trials.values())
 
     def look(self, config: Config) -> Look:
@@ -48,11 +52,11 @@ class Replay:
         for config in self.trials:
             if config.family == family and len(config.changes) == 1:
                 factors.setdefault(config.changes[0][0], []).append(config.changes[0][1])
-        return factors
+        return dict(sorted(factors.items()))
 
     def round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
         trials = [self.trials[config] for config in configs]
-        self.seconds += sum(trial.round_seconds for trial in trials)
+        self.seconds += self.round_per_check * sum(trial.check_seconds for trial in trials)
         number = self.random.randrange(len(trials[0].rounds))
         return {config: t.rounds[number] for config, t in zip(configs, trials, strict=True)}
 

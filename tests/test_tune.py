@@ -129,7 +129,7 @@ def test_other_objectives_on_a_phone(objective, net, phone):
 
 def test_the_knobs_of_execute_network_are_swept(net, program):  # noqa: F811
     scope = f"armnn:CpuRef,{program('execute_network')}"
-    record = edgegauge.tune(net, scope, time=4)
+    record = edgegauge.tune(net, scope, threads=1, time=2, exhaustive=True)
     swept = [row for row in record.rows if row.program and row.status == "ok"]
     assert any("--fp16-turbo-mode" in row.program.command for row in swept)
 

@@ -7,13 +7,16 @@ if TYPE_CHECKING:
     from edgegauge.errors import EdgegaugeError, InputError, TargetError
     from edgegauge.jobs.conduct import Interrupted
     from edgegauge.jobs.doctor import doctor
+    from edgegauge.jobs.evaluate import evaluate
     from edgegauge.jobs.import_logs import import_logs
     from edgegauge.jobs.inspect import inspect
     from edgegauge.jobs.install import clean, install
     from edgegauge.jobs.micro import micro
     from edgegauge.jobs.profile import profile
     from edgegauge.jobs.run import run
+    from edgegauge.jobs.score import score
     from edgegauge.jobs.tune import tune
+    from edgegauge.jobs.validate import validate
     from edgegauge.record.files import load_record, to_json
     from edgegauge.record.schema import Record, Row
 
@@ -27,6 +30,7 @@ __all__ = [
     "TargetError",
     "clean",
     "doctor",
+    "evaluate",
     "import_logs",
     "inspect",
     "install",
@@ -34,8 +38,10 @@ __all__ = [
     "micro",
     "profile",
     "run",
+    "score",
     "to_json",
     "tune",
+    "validate",
 ]
 
 _HOMES = {
@@ -47,6 +53,9 @@ _HOMES = {
     "jobs.install": ("clean", "install"),
     "jobs.micro": ("micro",),
     "jobs.profile": ("profile",),
+    "jobs.evaluate": ("evaluate",),
+    "jobs.validate": ("validate",),
+    "jobs.score": ("score",),
     "jobs.run": ("run",),
     "jobs.tune": ("tune",),
     "record.files": ("load_record", "to_json"),

@@ -13,6 +13,11 @@ SAMPLE_SET_BYTES = 256 * MIB
 USER_SAMPLES = 64
 # Numbers as text are parsed in memory.
 TEXT_FILE_BYTES = 32 * MIB
+# Labelled samples in a data set, and the label list or COCO file that names them.
+DATA_SAMPLES = 2_000_000
+LABEL_FILE_BYTES = 512 * MIB
+# Rules and suites.
+TOML_BYTES = 1 * MIB
 # The shared libraries in one archive.
 LIBRARY_BYTES = 4 * GIB
 THREADS = 256

@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 import edgegauge
-from edgegauge.cli import clean, doctor, import_logs, inspect, install, micro, profile, run, tune
+from edgegauge.cli import (
+    challenge,
+    clean,
+    doctor,
+    evaluate,
+    import_logs,
+    inspect,
+    install,
+    micro,
+    profile,
+    run,
+    tune,
+)
+from edgegauge.cli.groups import Command
 from edgegauge.errors import EdgegaugeError, InputError
 
 app = typer.Typer(
@@ -18,18 +31,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    run.run,
-    tune.tune,
-    profile.profile,
-    micro.micro,
-    inspect.inspect,
-    doctor.doctor,
-    install.install,
-    clean.clean,
-):
-    app.command()(command)
-app.command("import")(import_logs.import_logs)
+COMMANDS: dict[str, Command] = {
+    "run": run.run,
+    "tune": tune.tune,
+    "eval": evaluate.evaluate,
+    "validate": challenge.validate,
+    "score": challenge.score,
+    "profile": profile.profile,
+    "micro": micro.micro,
+    "inspect": inspect.inspect,
+    "doctor": doctor.doctor,
+    "install": install.install,
+    "clean": clean.clean,
+    "import": import_logs.import_logs,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -58,6 +58,18 @@ Dims = Annotated[
 Signature = Annotated[
     str | None, typer.Option(metavar="NAME", help="Which signature of a .tflite.")
 ]
+Data = Annotated[
+    str,
+    typer.Option(
+        metavar="PATH", help="A folder for each class, a label list, IDX, .npz or COCO JSON."
+    ),
+]
+Labels = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The model's class names, one a line.")
+]
+Rules = Annotated[
+    str, typer.Option(metavar="NAME|FILE", help="ovic-classify, ovic-detect or a TOML file.")
+]
 
 SIZE = re.compile(r"\s*[0-9]{1,18}\s*")
 DURATION = re.compile(r"(?:({0})h)?(?:({0})m(?:in)?)?(?:({0})s?)?".format(r"[0-9]+(?:\.[0-9]+)?"))

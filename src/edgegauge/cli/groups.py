@@ -49,6 +49,13 @@ def shape_flags(
 
 
 def picture_flags(
+    preset: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="For images: unit, signed, pixels, inception, imagenet, caffe or mnist.",
+        ),
+    ] = None,
     mean: Annotated[
         str | None,
         Option(metavar="M[,M,M]", help="For images: subtracted from pixels of 0 to 255."),
@@ -61,9 +68,25 @@ def picture_flags(
         float | None,
         Option(metavar="SHARE", help="For images: the central share to keep, as 0.875."),
     ] = None,
+    resize: Annotated[
+        str | None, Option(metavar="WAY", help="For images: stretch (default), crop or pad.")
+    ] = None,
+    filter: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="For images: bilinear (default), bicubic, nearest, box or lanczos."
+        ),
+    ] = None,
 ) -> Keywords:
     scaling = {"mean": flags.parse_floats("--mean", mean), "std": flags.parse_floats("--std", std)}
-    return {**scaling, "bgr": bgr, "crop": crop}
+    return {
+        **scaling,
+        "bgr": bgr,
+        "preset": preset,
+        "crop": crop,
+        "resize": resize,
+        "filter": filter,
+    }
 
 
 def check_flags(
@@ -98,6 +121,27 @@ def check_flags(
         "outputs": [name for names in outputs or () for name in names.split(",")],
         "tolerance": tolerance,
     }
+
+
+def data_flags(
+    limit: Annotated[int | None, Option(metavar="N", help="Take only the first N samples.")] = None,
+    images: Annotated[
+        str | None, Option(metavar="DIR", help="Where a list's files are, if not beside it.")
+    ] = None,
+    labels: flags.Labels = None,
+    label_column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The list's column of labels, by heading or number."),
+    ] = None,
+    label_offset: Annotated[
+        int, Option(metavar="N", help="Added to each label: 1 if class 0 is a background.")
+    ] = 0,
+    raw_type: Annotated[
+        str | None, Option(metavar="TYPE", help="What .bin samples hold, as int8 or uint8.")
+    ] = None,
+) -> Keywords:
+    columns = {"labels": labels, "label_column": label_column, "label_offset": label_offset}
+    return {"limit": limit, "images": images, "raw_type": raw_type, **columns}
 
 
 def delivery_flags(

@@ -7,10 +7,10 @@ from typer import Option
 import edgegauge
 from edgegauge import limits
 from edgegauge.cli import flags
-from edgegauge.cli.groups import MODEL_GROUPS, Keywords, grouped
+from edgegauge.cli.groups import MODEL_GROUPS, Keywords, data_flags, grouped
 
 
-@grouped(**MODEL_GROUPS)
+@grouped(**MODEL_GROUPS, reading=data_flags)
 def tune(
     *,
     model: flags.Model,
@@ -34,6 +34,13 @@ def tune(
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Measure every configuration to the end.")
     ] = False,
+    data: Annotated[
+        str | None, Option(metavar="PATH", help="Labelled data, as for `eval`.")
+    ] = None,
+    max_accuracy_drop: Annotated[
+        float | None, Option(metavar="POINTS", help="Nothing that loses more on --data can win.")
+    ] = None,
+    reading: Keywords,
     timeout: flags.Timeout = limits.CALL_SECONDS,
     shapes: Keywords,
     checks: Keywords,
@@ -58,7 +65,9 @@ def tune(
         objective=objective,
         max_memory=max_memory,
         exhaustive=exhaustive,
+        data=data,
+        max_accuracy_drop=max_accuracy_drop,
         timeout=timeout,
         export=export,
-        **shapes | checks | pictures,
+        **shapes | checks | pictures | reading,
     )

@@ -34,6 +34,10 @@ class Artifact:
     def translate(self, sample: Sample) -> Sample:
         return {b.target.name: b.translate(sample[b.source.name]) for b in self.bindings}
 
+    def translate_stacks(self, stacks: Sample) -> Sample:
+        """Of several samples at once, along a first axis."""
+        return {b.target.name: b.translate_stack(stacks[b.source.name]) for b in self.bindings}
+
 
 def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
     """`inputs` are the model's own, with their shapes fixed."""

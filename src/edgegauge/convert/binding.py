@@ -1,7 +1,7 @@
 """How the inputs of one file are given to another, so that both see the same values."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -47,6 +47,10 @@ class Binding:
             real = to_real(values, source.quantization)
             values = to_stored(real, target.dtype, target.quantization)
         return np.asarray(values, order="C")
+
+    def translate_stack(self, stack: Array) -> Array:
+        axes = (0, *(axis + 1 for axis in self.axes))
+        return replace(self, axes=axes, shape=(len(stack), *self.shape)).translate(stack)
 
     @property
     def layout(self) -> str | None:

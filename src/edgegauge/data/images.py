@@ -1,12 +1,13 @@
-"""An image file as the values of a picture input."""
+"""Pictures as the values of a model's input."""
 
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from edgegauge.data.values import arrange_picture, picture_size, to_stored
+from edgegauge.data.preprocessing import Preprocessing, View
+from edgegauge.data.values import picture_size, to_stored
 from edgegauge.errors import InputError
 from edgegauge.model.facts import Tensor
 from edgegauge.model.shapes import shape_of
@@ -15,84 +16,103 @@ from edgegauge.worker.tensors import Array
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """real = (pixel - mean) / std, for pixels from 0 to 255 in the model's channel order."""
+class PictureInput:
+    """Its InputErrors have a text that follows a file's name."""
 
-    mean: tuple[float, ...] = ()
-    std: tuple[float, ...] = ()
-    bgr: bool = False
-    # The central share of each side to keep before resizing.
-    crop: float | None = None
+    def __init__(self, tensor: Tensor, preprocessing: Preprocessing) -> None:
+        self._shape, self._preprocessing = shape_of(tensor), preprocessing
+        layout = picture_layout(tensor)
+        if not layout:
+            raise InputError(
+                f'is an image, but input "{tensor.name}" takes {tensor.describe()}, which is not a '
+                "picture. Pass a tensor of that shape."
+            )
+        self._is_planar = layout.endswith("CHW")
+        # Height, width and channels.
+        self.size = picture_size(self._shape, layout) if "C" in layout else (*self._shape[-2:], 1)
+        self._table = pixel_table(tensor, preprocessing, self.size[2])
 
-    def normalisation(self, tensor: Tensor) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
-        """None where pixels span the stored range of an integer input."""
-        if self.mean or self.std:
-            return self.mean or (0.0,), self.std or (1.0,)
-        if tensor.mean and tensor.std:
-            return tensor.mean, tensor.std
-        return ((0.0,), (255.0,)) if "float" in tensor.dtype else None
+    def read(self, path: Path) -> tuple[Array, View]:
+        """Its pixels, in the input's size."""
+        from PIL import Image, ImageOps
 
-    def describe(self, tensor: Tensor) -> str:
-        steps = [f"central {self.crop:.1%}"] if self.crop else []
-        steps.append("BGR" if self.bgr else "RGB")
-        if scaling := self.normalisation(tensor):
-            mean, std = (",".join(f"{value:g}" for value in part) for part in scaling)
-            steps.append(f"(pixel - {mean}) / {std}")
-        return ", ".join(steps)
+        try:
+            with Image.open(path) as image:
+                image.load()
+                ImageOps.exif_transpose(image, in_place=True)
+                return self._fit(image)
+        # Pillow's decoders have no closed list of errors.
+        except Exception as error:
+            cause = str(error).replace(f" {str(path)!r}", "")
+            raise InputError(f"cannot be decoded as an image ({cause}). Save it again.") from None
+
+    def resized(self, stack: Array) -> Array:
+        """From pictures of any one size, with their channels last or absent."""
+        from PIL import Image
+
+        stack = stack[..., 0] if stack.ndim == 4 and stack.shape[3] == 1 else stack
+        if (*stack.shape[1:], 1)[:3] == self.size and not self._preprocessing.crop:
+            return stack.reshape(-1, *self.size)
+        return np.stack([self._fit(Image.fromarray(pixels))[0] for pixels in stack])
+
+    def values(self, stack: Array) -> Array:
+        """From a stack of pixels in the input's size to a stack of inputs."""
+        order = list(range(self.size[2]))
+        if self._preprocessing.bgr and self.size[2] >= 3:
+            order[:3] = 2, 1, 0
+        planes = np.empty((len(stack), len(order), *self.size[:2]), self._table.dtype)
+        if not self._is_planar and order == sorted(order) and (self._table == self._table[0]).all():
+            stored: Array = self._table[0].take(stack)
+        else:
+            for channel, source in enumerate(order):
+                planes[:, channel] = self._table[channel].take(stack[..., source])
+            stored = planes if self._is_planar else planes.transpose(0, 2, 3, 1)
+        copies = int(np.prod(self._shape)) // stored[0].size
+        return (stored.repeat(copies, 0) if copies > 1 else stored).reshape(-1, *self._shape)
+
+    def _fit(self, image: Any) -> tuple[Array, View]:
+        from PIL import Image
+
+        height, width, channels = self.size
+        if image.mode.startswith("I"):
+            # Pillow would clip 16-bit grey to 255 rather than scale it.
+            image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+        if image.mode != MODES[channels]:
+            image = image.convert(MODES[channels])
+        view = self._preprocessing.view(image.size, (width, height))
+        if view != (0, 0, *image.size):
+            image = image.crop(view)
+        image = image.resize((width, height), Image.Resampling[self._preprocessing.filter.upper()])
+        return np.asarray(image).reshape(self.size), view
 
 
 def load_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:
-    """Raises InputError with a text that follows the file's name."""
-    shape = shape_of(tensor)
-    layout = tensor.layout or _plain_layout(shape)
-    if not layout:
+    picture = PictureInput(tensor, preprocessing)
+    with warnings.catch_warnings(action="ignore"):
+        return np.ascontiguousarray(picture.values(picture.read(path)[0][None])[0])
+
+
+def pixel_table(tensor: Tensor, preprocessing: Preprocessing, channels: int) -> Array:
+    """For each channel, what the input stores for each of the 256 levels."""
+    levels = np.tile(np.arange(256.0), (channels, 1))
+    scaling = preprocessing.normalisation(tensor)
+    if not scaling:
+        return to_stored(levels - (128 if tensor.dtype == "int8" else 0), tensor.dtype, None)
+    if any(len(part) not in (1, channels) for part in scaling):
         raise InputError(
-            f'is an image, but input "{tensor.name}" takes {tensor.describe()}, which is not a '
-            "picture. Pass a tensor of that shape."
+            f"becomes {channels} channels, so --mean and --std take 1 or {channels} values."
         )
-    height, width, channels = picture_size(shape, layout) if "C" in layout else (*shape[-2:], 1)
-    pixels = _decode(path, height, width, channels, preprocessing.crop)
-    if preprocessing.bgr and channels >= 3:
-        pixels[..., :3] = pixels[..., 2::-1].copy()
-    if scaling := preprocessing.normalisation(tensor):
-        if any(len(part) not in (1, channels) for part in scaling):
-            raise InputError(
-                f"becomes {channels} channels, so --mean and --std take 1 or {channels} values."
-            )
-        real = (pixels - np.array(scaling[0])) / np.array(scaling[1])
-        stored = to_stored(real, tensor.dtype, tensor.quantization)
-    else:
-        stored = to_stored(pixels - (128 if tensor.dtype == "int8" else 0), tensor.dtype, None)
-    picture = arrange_picture(stored, layout) if "C" in layout else stored[..., 0]
-    return np.ascontiguousarray(np.broadcast_to(picture, shape))
+    mean, std = (np.array(part)[:, None] for part in scaling)
+    return to_stored((levels - mean) / std, tensor.dtype, tensor.quantization)
 
 
-def _plain_layout(shape: tuple[int, ...]) -> str | None:
+def picture_layout(tensor: Tensor) -> str | None:
     """A grey picture needs no channel axis, and a small one is not recognised by its shape."""
+    shape = shape_of(tensor)
+    if tensor.layout or tensor.dtype == "string":
+        return tensor.layout
     if len(shape) == 4 and shape[3] in MODES:
         return "NHWC"
     if len(shape) == 4 and shape[1] in MODES:
         return "NCHW"
     return "HW" if len(shape) in (2, 3) and min(shape[-2:]) > 1 else None
-
-
-def _decode(path: Path, height: int, width: int, channels: int, crop: float | None) -> Array:
-    from PIL import Image, ImageOps
-
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):
-                # Pillow would clip 16-bit grey to 255 rather than scale it.
-                image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
-            image = image.convert(MODES[channels])
-    # Pillow's decoders have no closed list of errors.
-    except Exception as error:
-        raise InputError(f"cannot be decoded as an image ({error}). Save it again.") from None
-    if crop:
-        left, top = (round(side * (1 - crop) / 2) for side in image.size)
-        right, bottom = max(image.width - left, left + 1), max(image.height - top, top + 1)
-        image = image.crop((left, top, right, bottom))
-    resized = image.resize((width, height), Image.Resampling.BILINEAR)
-    return np.asarray(resized, np.float64).reshape(height, width, channels)

@@ -10,7 +10,8 @@ import numpy as np
 
 from edgegauge import limits
 from edgegauge.data import fitting
-from edgegauge.data.images import Preprocessing, load_image
+from edgegauge.data.images import load_image
+from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.tensor_files import (
     Values,
     kind_by_suffix,

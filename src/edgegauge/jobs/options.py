@@ -1,15 +1,14 @@
 """What a command was asked to do, checked before any work starts."""
 
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 from edgegauge import limits
-from edgegauge.data.images import Preprocessing
+from edgegauge.data.preprocessing import Preprocessing, find_preset
 from edgegauge.data.supplied import Given
 from edgegauge.errors import InputError
 
@@ -30,6 +29,8 @@ class ModelOptions:
     outputs: Sequence[str] = ()
     tolerance: float | None = None
     seed: int = 0
+    # Whether a data set gives the inputs.
+    has_data: bool = False
 
     def __post_init__(self) -> None:
         for size in (size for shape in self.shapes.values() for size in shape):
@@ -38,10 +39,6 @@ class ModelOptions:
             require_range("--dim", size, 0, limits.TENSOR_BYTES)
         require_range("--tolerance", self.tolerance, 0, 1e6)
         require_range("--seed", self.seed, 0, 2**63 - 1)
-        require_range("--crop", self.preprocessing.crop, 0.01, 1)
-        mean, std = self.preprocessing.mean, self.preprocessing.std
-        if not all(map(math.isfinite, (*mean, *std))) or 0 in std:
-            raise InputError("--mean and --std take finite numbers, and --std cannot be 0.")
         if self.expect is not None and self.reference is not None:
             raise InputError("--expect and --reference both say what is right. Give one of them.")
 
@@ -54,10 +51,13 @@ class ModelFlags(TypedDict, total=False):
     dims: Mapping[str, int] | None
     signature: str | None
     inputs: Given | None
+    preset: str | None
     mean: Sequence[float]
     std: Sequence[float]
     bgr: bool
     crop: float | None
+    resize: str | None
+    filter: str | None
     expect: Given | None
     reference: PathText | None
     outputs: str | Sequence[str]
@@ -67,14 +67,23 @@ class ModelFlags(TypedDict, total=False):
 def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
     if unknown := flags.keys() - ModelFlags.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    mean, std = tuple(flags.get("mean", ())), tuple(flags.get("std", ()))
+    preset, crop = find_preset(flags.get("preset")), flags.get("crop")
+    preprocessing = replace(
+        preset,
+        mean=tuple(flags.get("mean", ())) or preset.mean,
+        std=tuple(flags.get("std", ())) or preset.std,
+        bgr=flags.get("bgr") or preset.bgr,
+        crop=preset.crop if crop is None else crop,
+        resize=flags.get("resize") or preset.resize,
+        filter=flags.get("filter") or preset.filter,
+    )
     return ModelOptions(
         shapes=flags.get("shapes") or {},
         dims=flags.get("dims") or {},
         signature=flags.get("signature"),
         inputs=flags.get("inputs"),
         expect=flags.get("expect"),
-        preprocessing=Preprocessing(mean, std, flags.get("bgr", False), flags.get("crop")),
+        preprocessing=preprocessing,
         reference=flags.get("reference"),
         outputs=as_list(flags.get("outputs", ())),
         tolerance=flags.get("tolerance"),

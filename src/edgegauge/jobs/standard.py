@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from edgegauge import limits
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.generate import Spread, describe, distinct_spreads
-from edgegauge.data.images import Preprocessing
+from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Bench

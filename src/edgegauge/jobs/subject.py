@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
-from edgegauge.data.images import Preprocessing
+from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.supplied import Supplied, holds_data_sets
 from edgegauge.errors import InputError
 from edgegauge.jobs.options import ModelOptions
@@ -83,11 +83,10 @@ class Subject:
         fixed = fix_shapes(inputs, shapes, options.dims)
         if self.supplied:
             self.user_samples = self.supplied.samples(fixed.tensors, options.preprocessing)
-        if options.preprocessing != Preprocessing() and not (
-            self.supplied and self.supplied.has_images
-        ):
+        has_images = options.has_data or (self.supplied and self.supplied.has_images)
+        if options.preprocessing != Preprocessing() and not has_images:
             raise InputError(
-                "--mean, --std, --bgr and --crop apply to images. Pass one with --input."
+                "--preset, --mean, --std, --bgr and --crop apply to images. Pass one with --input."
             )
         return fixed
 

@@ -7,19 +7,21 @@ from typing import Unpack, get_args
 
 from edgegauge import limits
 from edgegauge.errors import InputError
+from edgegauge.jobs.accuracy.marking import Marker
+from edgegauge.jobs.accuracy.paper import LabelledFlags, set_papers, split_flags
 from edgegauge.jobs.bench import Progress
 from edgegauge.jobs.candidates import Threads, parse_request, parse_threads
 from edgegauge.jobs.conduct import conduct, new_record, read_subjects
 from edgegauge.jobs.contest import Contest
+from edgegauge.jobs.entries import Entry
 from edgegauge.jobs.export import export_models, file_stems
 from edgegauge.jobs.options import (
-    ModelFlags,
     PathText,
     Timing,
     as_list,
     make_folder,
-    model_options,
     parse_size,
+    require_range,
 )
 from edgegauge.jobs.tuning.space import parse_scopes
 from edgegauge.jobs.tuning.tournament import Tournament
@@ -40,11 +42,13 @@ def tune(
     objective: Objective = "median",
     max_memory: int | str | None = None,
     exhaustive: bool = False,
+    data: PathText | None = None,
+    max_accuracy_drop: float | None = None,
     timeout: float = limits.CALL_SECONDS,
     export: PathText | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
-    **flags: Unpack[ModelFlags],
+    **flags: Unpack[LabelledFlags],
 ) -> Tuning:
     """Searches runtimes, backends, threads, cores and options. The winner's row is the first.
 
@@ -57,18 +61,47 @@ def tune(
     scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
     search = Search(objective=objective, exhaustive=exhaustive)
     search.max_memory_bytes = parse_size("--max-memory", max_memory)
-    options, timing = model_options(**flags), Timing(time)
+    if (data is None) != (max_accuracy_drop is None):
+        raise InputError("--data and --max-accuracy-drop go together. Give both.")
+    require_range("--max-accuracy-drop", max_accuracy_drop, 0, 100)
+    (options, reading), timing = split_flags(flags, has_data=data is not None), Timing(time)
     subjects = read_subjects(model, options, progress)
-    contest = partial(Tournament, search=search, scopes=scopes, threads=counts, cpus=cpus)
+    marker = None if data is None else Marker(set_papers(data, subjects, None, **reading))
+    gate = partial(_keeps_accuracy, marker, max_accuracy_drop or 0) if marker else None
+    contest = partial(
+        Tournament, search=search, scopes=scopes, threads=counts, cpus=cpus, gate=gate
+    )
     work = Work(subjects, request, timing, timeout, contest=contest)
     settings = Settings(seed=options.seed, time=time, timeout=timeout, tolerance=options.tolerance)
     record = new_record(Tuning, command, settings)
     record.search = search
-    finish = partial(_hand_over, record, make_folder("--export", export))
+    finish = partial(_hand_over, record, marker, make_folder("--export", export))
     return conduct(record, work, targets, progress, finish)
 
 
-def _hand_over(record: Tuning, export: Path | None, contests: Sequence[Contest]) -> None:
+def _keeps_accuracy(
+    marker: Marker, points: float, contest: Contest, default: Entry | None, leader: Entry
+) -> str | None:
+    figures = []
+    for entry in (default or leader, leader):
+        if not entry.row.accuracy and not entry.attempt.error:
+            marker.mark(contest, entry)
+        if not entry.row.accuracy:
+            return f"{entry.candidate.text} failed on the data"
+        figures.append(100 * (entry.row.accuracy.headline[0] or 0))
+    if round(figures[0] - figures[1], 9) > points:
+        return (
+            f"its accuracy is {figures[1]:.2f}% against the default's {figures[0]:.2f}%, past "
+            "--max-accuracy-drop"
+        )
+    return None
+
+
+def _hand_over(
+    record: Tuning, marker: Marker | None, export: Path | None, contests: Sequence[Contest]
+) -> None:
+    if marker:
+        marker.finish(record, contests)
     for contest, stem in zip(contests, file_stems(contests, name_targets=False), strict=True):
         winner = contest.winner if isinstance(contest, Tournament) else None
         if not winner or not (setup := winner.attempt.setup):

@@ -3,7 +3,7 @@
 import importlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from edgegauge.measure.worker import (
     Loaded,
     Profiled,
     ProfiledCall,
+    Stretch,
     Worker,
     cache_folder,
     pushed_options,
@@ -23,7 +24,7 @@ from edgegauge.record.schema import Applied
 from edgegauge.targets.link import Link
 from edgegauge.worker.profiler import Event
 from edgegauge.worker.protocol import Frame
-from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
+from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples, unpack_series
 
 # Whatever `--timeout` says, a busy machine gets this long to import a runtime or take inputs.
 LEAST_START_SECONDS = 30.0
@@ -107,6 +108,12 @@ class ResidentWorker(Worker):
         frame = Frame(command="ask", op="infer", sample=sample, steps=steps, reset=reset)
         seconds = steps * self._timeout + (self._load_seconds if reset else 0)
         return unpack_samples(self._request(frame, seconds, "computing outputs"))[0]
+
+    def infer_stacks(self, stacks: Sample, seconds: float, *, reset: bool) -> Iterator[Stretch]:
+        count = len(next(iter(stacks.values())))
+        frame = pack_samples(Frame(command="ask", op="batch", count=count, reset=reset), [stacks])
+        deadline = self.deadline(seconds) + (self._load_seconds if reset else 0)
+        return unpack_series(self._request(frame, deadline, "computing outputs"), count)
 
     def last_outputs(self) -> Sample:
         frame = Frame(command="ask", op="outputs")

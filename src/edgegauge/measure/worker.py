@@ -1,7 +1,7 @@
 """What the controller can ask of any kind of worker."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,14 @@ from edgegauge.record.schema import Applied, ProgramUse
 from edgegauge.targets.link import Link
 from edgegauge.targets.store import Store
 from edgegauge.worker.profiler import Event
-from edgegauge.worker.tensors import Sample
+from edgegauge.worker.tensors import Array, Sample
 
 # Loading compiles, so it gets several timeouts, and no less than this.
 TIMEOUTS_IN_LOAD, LEAST_LOAD_SECONDS = 5, 10.0
 SLOW_ADVICE = "; if it is only slow, raise --timeout"
+
+# Successive calls: their times in nanoseconds where known, and each output as a stack.
+Stretch = tuple[Array | None, Sample]
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,12 @@ class Worker(ABC):
 
     @abstractmethod
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample: ...
+
+    def infer_stacks(self, stacks: Sample, seconds: float, *, reset: bool) -> Iterator[Stretch]:
+        """One call for each sample along the first axis. `seconds` is how long that should take."""
+        for index in range(len(next(iter(stacks.values())))):
+            self.set_samples([{name: stack[index, ...] for name, stack in stacks.items()}])
+            yield None, {name: values[None] for name, values in self.infer(0, reset=reset).items()}
 
     @abstractmethod
     def last_outputs(self) -> Sample | None:

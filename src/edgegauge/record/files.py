@@ -12,15 +12,18 @@ from edgegauge.record.schema import (
     FORMAT,
     Diagnosis,
     Document,
+    Evaluation,
     Import,
     Inspection,
     Micro,
     Profiling,
     Record,
+    Scoring,
     Tuning,
+    Validation,
 )
 
-AnyRecord = Record | Import | Profiling | Micro | Tuning
+AnyRecord = Record | Import | Profiling | Micro | Tuning | Evaluation | Validation | Scoring
 AnyDocument = AnyRecord | Inspection | Diagnosis
 
 

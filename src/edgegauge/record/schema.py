@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from edgegauge.model.facts import Arithmetic, Facts, Quantization
+from edgegauge.record.accuracy import Accuracy, DataUse, Requirement, Score
 from edgegauge.record.inside import Divergence, Fit, Profile
 from edgegauge.record.tuning import Search, Trial
 
@@ -274,6 +275,8 @@ class Row(Struct, kw_only=True):
     divergence: Divergence | None = None
     fit: Fit | None = None
     trial: Trial | None = None
+    accuracy: Accuracy | None = None
+    score: Score | None = None
     generations: list[Generation] = []
 
 
@@ -310,6 +313,8 @@ class ModelRun(Struct, kw_only=True):
     # Spent waiting for the device to cool, which no budget includes.
     cooling_seconds: float | None = None
     states: list[DeviceState] = []
+    data: DataUse | None = None
+    requirements: list[Requirement] = []
     notes: list[str] = []
 
 
@@ -399,6 +404,34 @@ class Tuning(Record, kw_only=True, tag="tune"):
     @property
     def succeeded(self) -> bool:
         return bool(self.search.winner) and not self.errors
+
+
+class Evaluation(Record, kw_only=True, tag="eval"):
+    """The result of `eval`."""
+
+    @property
+    def succeeded(self) -> bool:
+        measured = all(any(row.accuracy for row in rows) for _, rows in self.by_model())
+        return super().succeeded and measured
+
+
+class Validation(Record, kw_only=True, tag="validate"):
+    """The result of `validate`. Each model lists the requirements."""
+
+    rules: str = ""
+
+    @property
+    def succeeded(self) -> bool:
+        met = [each.met for model in self.models for each in model.requirements]
+        return bool(met) and all(met) and not self.errors
+
+
+class Scoring(Validation, kw_only=True, tag="score"):
+    """The result of `score`."""
+
+    @property
+    def succeeded(self) -> bool:
+        return super().succeeded and any(r.score and r.score.value is not None for r in self.rows)
 
 
 class Support(Struct, kw_only=True):

@@ -1,6 +1,7 @@
 """Any record on a page."""
 
-from edgegauge.record.schema import Import, Micro, Profiling, Record, Tuning
+from edgegauge.record.schema import Evaluation, Import, Micro, Profiling, Record, Tuning, Validation
+from edgegauge.report.accuracy import write_evaluation, write_validation
 from edgegauge.report.fit import write_fits
 from edgegauge.report.imported import write_import
 from edgegauge.report.operators import write_profiles
@@ -19,5 +20,9 @@ def write_any(page: Page, record: Record) -> None:
             write_record(page, record, write_fits)
         case Tuning():
             write_tuning(page, record)
+        case Evaluation():
+            write_evaluation(page, record)
+        case Validation():
+            write_validation(page, record)
         case _:
             write_record(page, record)

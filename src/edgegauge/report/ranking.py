@@ -75,6 +75,21 @@ def short_labels(rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def full_labels(rows: Sequence[Row]) -> list[str]:
+    """With the model's name, and the target's where they differ."""
+    has_targets = len({row.target for row in rows}) > 1
+    return [
+        f"{row.model} on {label}" + f" at {row.target}" * has_targets
+        for row, label in zip(rows, short_labels(rows), strict=True)
+    ]
+
+
+def describe_time(ms: float | None) -> str:
+    if ms is None:
+        return "-"
+    return f"{figure(1000 * ms)} us" if ms < 0.1 else f"{figure(ms)} ms"
+
+
 def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     names_target = any(machine.target != LOCAL for machine in record.machines)
     signature = (

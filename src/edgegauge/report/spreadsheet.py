@@ -3,7 +3,9 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from itertools import chain
+from typing import cast
 
 from msgspec.structs import asdict
 
@@ -15,12 +17,23 @@ from edgegauge.report.text import safe
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def _latency(name: str) -> Callable[[Row], object]:
-    return lambda row: getattr(row.latency_ms, name)
+ACCURACY_COLUMNS = (
+    "samples",
+    "top1",
+    "top1_low",
+    "top1_high",
+    "top5",
+    "map",
+    "map_low",
+    "map_high",
+    "map50",
+)
 
 
-def _versus(name: str) -> Callable[[Row], object]:
-    return lambda row: row.versus and getattr(row.versus, name)
+def _part(*names: str) -> Callable[[Row], object]:
+    return lambda row: reduce(
+        lambda found, name: getattr(found, name, None), names, cast(object, row)
+    )
 
 
 COLUMNS: dict[str, Callable[[Row], object]] = {
@@ -49,18 +62,22 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "context": lambda row: row.context,
     "delegated_nodes": lambda row: row.applied.delegated_nodes,
     "total_nodes": lambda row: row.applied.total_nodes,
-    **{f"{name}_ms": _latency(name) for name in Latency.__struct_fields__ if name != "count"},
-    "calls": _latency("count"),
+    **{
+        f"{name}_ms": _part("latency_ms", name)
+        for name in Latency.__struct_fields__
+        if name != "count"
+    },
+    "calls": _part("latency_ms", "count"),
     "with_copies_ms": lambda row: row.with_copies_ms,
     "load_ms": lambda row: row.load_ms,
     "prepare_ms": lambda row: row.prepare_ms,
     "first_ms": lambda row: row.first_ms,
     "memory_bytes": lambda row: row.memory_bytes,
-    "baseline": _versus("baseline"),
-    "ratio": _versus("ratio"),
-    "ratio_low": _versus("low"),
-    "ratio_high": _versus("high"),
-    "verdict": _versus("verdict"),
+    "baseline": _part("versus", "baseline"),
+    "ratio": _part("versus", "ratio"),
+    "ratio_low": _part("versus", "low"),
+    "ratio_high": _part("versus", "high"),
+    "verdict": _part("versus", "verdict"),
     "throttled": lambda row: str(row.throttled).lower() if row.generations else None,
     "paced_rate": lambda row: row.paced and row.paced.rate,
     "paced_median_ms": lambda row: row.paced and row.paced.latency_ms.median,
@@ -70,6 +87,11 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "sustained_closing_ms": lambda row: row.sustained and row.sustained.closing_ms,
     "throttled_after_s": lambda row: row.sustained and row.sustained.throttled_after,
     "slowed_after_s": lambda row: row.sustained and row.sustained.slowed_after,
+    **{name: _part("accuracy", name) for name in ACCURACY_COLUMNS},
+    "accuracy_difference": _part("accuracy", "versus", "difference"),
+    "accuracy_verdict": _part("accuracy", "versus", "verdict"),
+    "score": _part("score", "value"),
+    "score_metric": _part("score", "metric"),
     "stage": lambda row: row.trial and row.trial.stage,
     "rejected_since": lambda row: row.trial and row.trial.reason,
     "program": lambda row: row.program and row.program.name,

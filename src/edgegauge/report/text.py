@@ -75,6 +75,11 @@ class Page:
         self.gap()
         self.say(text, "bold")
 
+    def conclude(self, sentence: str) -> None:
+        """The answer to the command's question."""
+        self.gap()
+        self.say(sentence, "bold")
+
     def code(self, text: str) -> None:
         """Never wrapped, so that it can be pasted."""
         self.gap()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from edgegauge.record.schema import Row, Tuning
 from edgegauge.record.tuning import Effect, Search
+from edgegauge.report.accuracy import describe_accuracy, write_data
 from edgegauge.report.ranking import (
     describe_check,
     describe_placement,
@@ -52,8 +53,8 @@ def write_tuning(page: Page, record: Tuning) -> None:
         )
         size = plural(search.configurations, "configuration")
         page.say(f"{size}: {len(rows)} tried, {raced} raced", lead="  space  ")
-    page.gap()
-    page.say(conclusion(record), "bold")
+        write_data(page, model)
+    page.conclude(conclusion(record))
     final = [row for row in rows if row.id in (search.default, search.challenger)]
     if search.winner:
         page.table(_figures("measured again", final))
@@ -141,6 +142,7 @@ def _figures(heading: str, rows: Sequence[Row]) -> list[Column]:
             times("steady", [row.latency_ms.typical for row in rows]),
             times("p90", [row.latency_ms.p90 for row in rows]),
             _memory(rows),
+            Column("accuracy", [describe_accuracy(row.accuracy) for row in rows]),
             Column("ran on", [describe_placement(row) if row.generations else "" for row in rows]),
         ]
     )

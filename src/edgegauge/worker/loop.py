@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter_ns, sleep
 
 from edgegauge.worker.adapter import Adapter
@@ -36,6 +36,19 @@ def time_copies(adapter: Adapter, sample: Sample, calls: int) -> list[int]:
         adapter.invoke()
         times.append(copying_in + time_once(adapter.read_outputs))
     return times
+
+
+def time_each(
+    adapter: Adapter, samples: Iterable[Sample], *, reset: bool
+) -> Iterator[tuple[int, Sample]]:
+    """One call for each sample: its time, and its outputs."""
+    for sample in samples:
+        if reset:
+            adapter.reset()
+        adapter.set_inputs(sample)
+        start = perf_counter_ns()
+        adapter.invoke()
+        yield perf_counter_ns() - start, adapter.read_outputs()
 
 
 def time_paced(

@@ -18,7 +18,7 @@ from edgegauge.worker.adapter import (
 )
 from edgegauge.worker.profiler import Profiler
 from edgegauge.worker.protocol import Frame
-from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples
+from edgegauge.worker.tensors import Sample, pack_samples, pack_series, unpack_samples
 
 
 class Session:
@@ -36,6 +36,7 @@ class Session:
             "load": self._load,
             "first": self._first,
             "infer": self._infer,
+            "batch": self._batch,
             "turn": self._turn,
             "copies": self._copies,
             "paced": self._paced,
@@ -117,6 +118,14 @@ class Session:
             self._adapter.set_inputs(self._samples[int(request["sample"])])
             self._adapter.invoke()
         return self._outputs(request)
+
+    def _batch(self, request: Frame) -> Frame:
+        (stacks,) = unpack_samples(request)
+        samples = (
+            {name: stack[index, ...] for name, stack in stacks.items()}
+            for index in range(int(request["count"]))
+        )
+        return pack_series(loop.time_each(self._adapter, samples, reset=request.flag("reset")))
 
     def _turn(self, request: Frame) -> Frame:
         sample, calls = self._samples[int(request["sample"])], int(request["calls"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +44,35 @@ def unpack_samples(frame: Frame) -> list[Sample]:
         samples[int(index)][name] = values.reshape([int(n) for n in shape[1:-1].split(",") if n])
         offset += int(size)
     return samples
+
+
+def pack_series(results: Iterable[tuple[int, Sample]]) -> Frame:
+    """Each call's time and then its outputs, which are described only where their shapes change."""
+    lines, chunks, known = [], [], None
+    for index, (ns, outputs) in enumerate(results):
+        shapes = [array.shape for array in outputs.values()]
+        if shapes != known:
+            described = pack_samples(Frame(), [outputs]).get_list("tensor")
+            lines += [f"{index} {line.partition(' ')[2]}" for line in described]
+            known = shapes
+        chunks.append(ns.to_bytes(8, "little"))
+        chunks += [array.tobytes() for array in outputs.values()]
+    return Frame(b"".join(chunks)).put_list("tensor", lines)
+
+
+def unpack_series(frame: Frame, count: int) -> Iterator[tuple[Array, Sample]]:
+    """Stretches of calls whose outputs have the same shapes: their times, and stacks of outputs."""
+    layouts: dict[int, list[tuple[str, str, tuple[int, ...]]]] = {}
+    for line in frame.get_list("tensor"):
+        index, dtype, shape, _, name = line.split(" ", 4)
+        sizes = tuple(int(n) for n in shape[1:-1].split(",") if n)
+        layouts.setdefault(int(index), []).append((name, dtype, sizes))
+    offset = 0
+    for (start, tensors), end in zip(layouts.items(), [*[*layouts][1:], count], strict=True):
+        fields = [(f"f{n}", dtype, sizes) for n, (_, dtype, sizes) in enumerate(tensors)]
+        calls = np.frombuffer(frame.body, np.dtype([("ns", "<i8"), *fields]), end - start, offset)
+        offset += calls.nbytes
+        yield calls["ns"], {tensor[0]: calls[f"f{n}"] for n, tensor in enumerate(tensors)}
 
 
 def _encode(array: Array) -> tuple[str, bytes]:

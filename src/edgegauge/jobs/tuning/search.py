@@ -12,10 +12,12 @@ from edgegauge.stats.race import Race
 
 Change = tuple[str, str]
 
-# Of the time. The rest confirms the winner.
-LOOKING_UNTIL, RACING_UNTIL = 0.45, 0.8
+# Of the time: for combinations, for further backends, and for the race. The rest confirms.
+LOOKING_UNTIL, OPENING_UNTIL, RACING_UNTIL = 0.5, 0.65, 0.8
 # Glances are taken one after another, and a busy machine moves them by up to a half.
 CLEAR_AT_A_GLANCE = math.log(1.5)
+# A promise adds up several glances. One that looked worse than this may only have been unlucky.
+CLEAR_BY_PROMISE, MOST_HELD_AGAINST = math.log(1.8), math.log(1.2)
 # Beyond what threads can: fp16 or Winograd may double the speed.
 OPTIONS_CAN_GAIN = math.log(2.5)
 # Single changes to the default's and the leader's backends stay this long, for their verdicts.
@@ -61,6 +63,7 @@ class Searcher:
         self.race: Race[Config] = Race()
         self.not_tried: dict[str, str] = {}
         self.configurations = 0
+        self._promises: dict[Config, float] = {}
 
     def look(self, config: Config) -> Look:
         if config not in self.looks:
@@ -70,7 +73,7 @@ class Searcher:
     def explore(self, families: Sequence[str], home: str | None) -> None:
         """Single changes first; then their combinations, those that promise most first."""
         live = [name for name in families if self.look(Config(name)).state != "void"]
-        promises: dict[Config, float] = {}
+        promises = self._promises
         for family in sorted(live, key=lambda name: self._glance(Config(name))):
             factors = self._track.factors(family)
             if excuse := self._excuse(family, factors, home):
@@ -82,9 +85,12 @@ class Searcher:
                 config = Config(family, tuple(change for change, _ in choice if change))
                 promises[config] = self._glance(Config(family)) + sum(gain for _, gain in choice)
         self.configurations += len(promises)
-        for config in sorted(promises, key=promises.__getitem__):
-            is_hopeless = promises[config] > self._best_glance() + CLEAR_AT_A_GLANCE
-            if self._exhaustive or not (is_hopeless or self._is_past(LOOKING_UNTIL)):
+        ranked = sorted(promises, key=promises.__getitem__)
+        favourites = set({config.family: config for config in reversed(ranked)}.values())
+        for config in ranked:
+            is_hopeless = promises[config] > self._best_glance() + CLEAR_BY_PROMISE
+            is_late = self._is_past(RACING_UNTIL if config in favourites else LOOKING_UNTIL)
+            if self._exhaustive or not (is_hopeless or is_late):
                 self.look(config)
 
     def challenger(self, home: str | None) -> Config | None:
@@ -100,7 +106,7 @@ class Searcher:
     def _race(self, entrants: list[Config], home: str | None) -> tuple[Config | None, list[Config]]:
         known = [config for config in entrants if self.looks[config].log_time is not None]
         limit = self._glance(known[0]) + CLEAR_AT_A_GLANCE if known else math.inf
-        field = alive = [c for c in entrants if self._exhaustive or self._glance(c) <= limit]
+        field = alive = [c for c in entrants if self._exhaustive or self._hope(c) <= limit]
         shown = {home, known[0].family if known else None}
         singles = [c for c in entrants if c.family in shown and len(c.changes) < 2]
         for number in itertools.count(1):
@@ -126,7 +132,7 @@ class Searcher:
         hope = self._glance(Config(family)) - math.log(threads) - OPTIONS_CAN_GAIN
         if family != home and hope > self._best_glance():
             return "it is too far behind for any setting to help"
-        return "--time ran out" if self._is_past(LOOKING_UNTIL) else None
+        return "--time ran out" if self._is_past(OPENING_UNTIL) else None
 
     def _gains(self, family: str, name: str, values: Sequence[str]) -> dict[Change | None, float]:
         base = self.looks[Config(family)]
@@ -139,13 +145,19 @@ class Searcher:
             # Where the base is barred too, another change may be the cure for both.
             if look.state in ("ok", base.state):
                 times = look.log_time, base.log_time
-                gains[change] = 0 if times[0] is None or times[1] is None else times[0] - times[1]
+                gain = 0 if times[0] is None or times[1] is None else times[0] - times[1]
+                gains[change] = min(gain, MOST_HELD_AGAINST)
         return gains
 
     def _glance(self, config: Config) -> float:
         """One without a glance is given the benefit of the doubt."""
         log_time = self.looks[config].log_time
         return -math.inf if log_time is None else log_time
+
+    def _hope(self, config: Config) -> float:
+        """A combination has two chances: its own glance, and those of its parts."""
+        promise = self._promises[config] if config.changes[1:] else math.inf
+        return min(self._glance(config), promise + MOST_HELD_AGAINST)
 
     def _best_glance(self) -> float:
         times = (look.log_time for look in self.looks.values() if look.state == "ok")

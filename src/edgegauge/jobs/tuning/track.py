@@ -29,6 +29,7 @@ MOST_RESIDENT = 10
 DEFAULT = "default "
 # Twice over, since the first lets clocks rise and tells how long a call takes.
 GLANCE_SECONDS = {"cpu": 0.012, "gpu": 0.15, "npu": 0.15}
+SPREADING_SECONDS = 0.3
 
 
 class DeviceTrack:
@@ -41,6 +42,8 @@ class DeviceTrack:
         self._admitter = Admitter(contest.bench, contest.subject, contest.forms, standard)
         self._admitter.after_check = self._glance
         self._glances: dict[int, list[int]] = {}
+        # Of the backend being looked at, with nothing changed.
+        self._usual_ns = math.inf
         self._heats = itertools.count()
         self._random = random.Random(contest.subject.options.seed)
         self.families: dict[str, Family] = {}
@@ -69,6 +72,8 @@ class DeviceTrack:
         entry = contest.new_entry(candidate, repaired=repaired)
         if located := self._bench.locate(candidate.runtime, candidate.backends[0]):
             self._bench.crew.stock([located], ahead=bool(config.changes))
+        base = self.entries.get(Config(config.family))
+        self._usual_ns = 1e6 * ((base and base.row.trial and base.row.trial.glance_ms) or math.inf)
         entry.admit(self._admitter.admit(candidate, repaired=repaired))
         if config.changes and self._has_no_effect(config, entry):
             return Look("void")
@@ -138,6 +143,10 @@ class DeviceTrack:
         for _ in range(2):
             call_seconds = max(min(times), 1) / 1e9
             calls = max(1, min(round(seconds / call_seconds), 4 * MOST_CALLS_A_TURN))
+            times = worker.time_calls(0, calls, call_seconds)
+        # New threads may spin on one core until the kernel spreads them, at fifty times the cost.
+        until = time.monotonic() + SPREADING_SECONDS * ((attempt.setup.threads or 1) > 1)
+        while statistics.median(times) > 2 * self._usual_ns and time.monotonic() < until:
             times = worker.time_calls(0, calls, call_seconds)
         self._glances[id(attempt)] = times
 

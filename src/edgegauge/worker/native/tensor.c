@@ -33,6 +33,14 @@ void tensor_set_rank(Tensor *tensor, size_t rank) {
     tensor->rank = rank;
 }
 
+void take_top_of_stack(Tensor *tensor, size_t count) {
+    if (!tensor->rank) fail(FAILED, "an input of the batch is no stack");
+    tensor->rank--;
+    for (size_t axis = 0; axis < tensor->rank; axis++)
+        tensor->shape[axis] = tensor->shape[axis + 1];
+    tensor->bytes /= count;
+}
+
 const char *next_string(const char **cursor, uint32_t *length) {
     memcpy(length, *cursor, sizeof *length);
     *cursor += sizeof *length + *length;

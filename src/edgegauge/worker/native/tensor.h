@@ -35,6 +35,8 @@ const ElementType *type_in_onnx(int number);
 
 size_t tensor_elements(const Tensor *tensor);
 void tensor_set_rank(Tensor *tensor, size_t rank);
+/* From a stack of `count` tensors to the first of them. */
+void take_top_of_stack(Tensor *tensor, size_t count);
 /* The string at `*cursor`, which moves on to the next. */
 const char *next_string(const char **cursor, uint32_t *length);
 void append_string(Buffer *strings, const char *text, uint32_t length);

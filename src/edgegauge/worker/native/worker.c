@@ -97,18 +97,49 @@ static void outputs(Frame *request, Frame *reply) {
     frame_put(reply, "samples", "1");
 }
 
+static void forget_state(const Sample *sample) {
+    adapter->unload();
+    adapter->load(&job);
+    adapter->prepare(sample);
+}
+
 static void infer(Frame *request, Frame *reply) {
     const Sample *sample = sample_at(frame_integer(request, "sample"));
-    if (frame_integer(request, "reset")) {
-        adapter->unload();
-        adapter->load(&job);
-        adapter->prepare(sample);
-    }
+    if (frame_integer(request, "reset")) forget_state(sample);
     for (long step = frame_integer(request, "steps"); step > 0; step--) {
         adapter->set_inputs(sample);
         adapter->invoke();
     }
     outputs(request, reply);
+}
+
+/* The inputs are stacks. Outputs are described only where their shapes change. */
+static void batch(Frame *request, Frame *reply) {
+    size_t stacks, count = (size_t)frame_integer(request, "count");
+    Sample *sample = unpack_samples(request, &stacks);
+    if (stacks != 1 || !count) fail(FAILED, "the batch is empty");
+    for (size_t i = 0; i < sample->count; i++) take_top_of_stack(&sample->tensors[i], count);
+    Frame known = {0};
+    for (size_t index = 0; index < count; index++) {
+        if (frame_integer(request, "reset")) forget_state(sample_at(0));
+        time_calls(adapter, sample, 1, &reply->body);
+        Frame found = {0};
+        adapter->read_outputs(&found);
+        buffer_append(&reply->body, found.body.data, found.body.size);
+        bool is_known = found.count == known.count;
+        for (size_t i = 0; is_known && i < found.count; i++)
+            is_known = equal(found.fields[i].value, known.fields[i].value);
+        for (size_t i = 0; !is_known && i < found.count; i++)
+            frame_put_item(reply, "tensor", reply->count, "%zu%s", index,
+                           found.fields[i].value + 1);
+        frame_free(&known);
+        known = found;
+        for (size_t i = 0; i < sample->count; i++)
+            sample->tensors[i].data += sample->tensors[i].bytes;
+    }
+    frame_free(&known);
+    free(sample->tensors);
+    free(sample);
 }
 
 static void turn(Frame *request, Frame *reply) {
@@ -151,9 +182,9 @@ static void answer(Frame *request) {
         const char *name;
         void (*obey)(Frame *, Frame *);
     } OPERATIONS[] = {
-        {"inputs", take_inputs}, {"load", load},       {"first", first},
-        {"infer", infer},        {"outputs", outputs}, {"turn", turn},
-        {"copies", copies},      {"paced", paced},     {"profile", profile},
+        {"inputs", take_inputs}, {"load", load},   {"first", first},   {"infer", infer},
+        {"outputs", outputs},    {"turn", turn},   {"copies", copies}, {"paced", paced},
+        {"profile", profile},    {"batch", batch},
     };
     stage = "run";
     size_t i = 0;

@@ -1,0 +1,1 @@
+"""Labelled data sets as people keep them, and their way into a model."""

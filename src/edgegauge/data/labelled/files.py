@@ -1,0 +1,111 @@
+"""The sample files under a folder."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import zip_longest
+from pathlib import Path
+
+from edgegauge import limits
+from edgegauge.data.labelled.dataset import Dataset
+from edgegauge.data.tensor_files import SUFFIXES
+from edgegauge.errors import InputError
+
+SAMPLE_SUFFIXES = (*SUFFIXES["image"].split(), *SUFFIXES["raw"].split(), ".npy", ".pb")
+SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+# What archivers and file managers leave behind.
+LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
+
+
+def is_sample_name(text: str) -> bool:
+    return text.lower().endswith(SAMPLE_SUFFIXES)
+
+
+def visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if _is_visible(path.name))
+
+
+def walk(folder: Path) -> Iterator[str]:
+    """Paths relative to it, in order. Links to folders are followed, each once."""
+    seen, count = set(), 0
+    for root, folders, names in os.walk(folder, followlinks=True):
+        real, count = os.path.realpath(root), count + len(names)
+        if count > limits.DATA_SAMPLES:
+            raise InputError(
+                f"{folder} holds over {limits.DATA_SAMPLES} files. Name a smaller folder."
+            )
+        folders[:] = [] if real in seen else sorted(filter(_is_visible, folders))
+        if real not in seen:
+            seen.add(real)
+            place = os.path.relpath(root, folder)
+            yield from (
+                os.path.normpath(f"{place}/{n}") for n in sorted(filter(_is_visible, names))
+            )
+
+
+def folder_per_class(folder: Path) -> Dataset | None:
+    """Classes take turns, so that `--limit` meets them all."""
+    classes = {path.name: list(walk(path)) for path in visible(folder) if path.is_dir()}
+    classes = {
+        name: files
+        for name, files in classes.items()
+        if not name.startswith("_") or any(map(is_sample_name, files))
+    }
+    if len(classes) > 1 and {name.lower() for name in classes} <= SPLITS:
+        raise InputError(
+            f"{folder} holds the splits {', '.join(classes)}. Name one of them with --data."
+        )
+    if not any(is_sample_name(name) for files in classes.values() for name in files):
+        return None
+    turns = zip_longest(*([(label, name) for name in files] for label, files in classes.items()))
+    pairs = [pair for turn in turns for pair in turn if pair]
+    names = [f"{label}/{name}" for label, name in pairs]
+    paths: list[str | None] = [os.path.join(folder, name) for name in names]
+    return Dataset(str(folder), len(names), {"folder": [label for label, _ in pairs]}, names, paths)
+
+
+class Finder:
+    """A list's names may come from Windows or another machine, or lack a folder or a suffix."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def find(self, name: str) -> str | None:
+        name = name.replace("\\", "/")
+        if os.path.isfile(path := os.path.join(self._folder, name)):
+            return path
+        parts = _plain(name).split("/")
+        rivals = [(path, _plain(path).split("/")[:-1]) for path in self._by_name.get(parts[-1], ())]
+        # The folders that both name must agree.
+        matches = [
+            path
+            for path, folders in rivals
+            if all(
+                a == b
+                for a, b in zip(folders[::-1], parts[-2::-1], strict=False)
+                if b not in (".", "..")
+            )
+        ]
+        if len(matches) > 1:
+            raise InputError(
+                f'"{name}" may be {matches[0]} or {matches[1]}. Name its folder with --images.'
+            )
+        return os.path.join(self._folder, matches[0]) if matches else None
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for path in filter(is_sample_name, walk(self._folder)):
+            name = _plain(os.path.basename(path))
+            for key in (name, name.rpartition(".")[0]):
+                index.setdefault(key, []).append(path)
+        return index
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in LITTER

@@ -1,0 +1,108 @@
+"""A list of files and their labels: CSV or TSV, ImageNet's val.txt, MLPerf Tiny's y_labels.csv."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from edgegauge import limits
+from edgegauge.data.labelled.dataset import Dataset
+from edgegauge.data.labelled.files import SAMPLE_SUFFIXES, Finder, is_sample_name
+from edgegauge.data.tables import LINES_TO_JUDGE_BY, Line, read_table
+from edgegauge.errors import InputError
+
+SUFFIX = "|".join(map(re.escape, SAMPLE_SUFFIXES))
+# A file's name and a label, either of which may hold spaces.
+SPACED = re.compile(rf"(.*?(?:{SUFFIX})) (.+)", re.IGNORECASE)
+
+
+def read_label_list(path: Path, folder: Path) -> Dataset:
+    finder = Finder(folder)
+    lines = read_table(path, _names_a_file)
+    has_suffixes = any(_names_a_file(line.cells) for line in lines[:LINES_TO_JUDGE_BY])
+
+    def is_file(text: str) -> bool:
+        return is_sample_name(text) if has_suffixes else bool(text and finder.find(text))
+
+    if not has_suffixes:
+        lines = read_table(path, lambda cells: len(cells) > 1 and is_file(cells[0]))
+    start, place = _first_sample(path, lines, is_file)
+    header = lines[start - 1].cells if start and len(lines[start - 1].cells) > place else []
+    rows = [line for line in lines[start:] if line.cells != header]
+    if len(rows) > limits.DATA_SAMPLES:
+        raise InputError(f"{path} lists over {limits.DATA_SAMPLES} samples. Split it.")
+    for number, cells, _ in rows:
+        if len(cells) <= place or (has_suffixes and "." not in cells[place]):
+            raise InputError(
+                f'{path}, line {number}: "{" ".join(cells)[:60]}" names no file. Remove the line.'
+            )
+    names = [line.cells[place] for line in rows]
+    paths = [finder.find(name) for name in names]
+    if not any(paths):
+        raise InputError(
+            f"none of the files that {path} lists, such as {names[0]}, is under {folder}. "
+            "Name their folder with --images."
+        )
+    columns = _label_columns(rows, header, place)
+    _refuse_repeats(path, rows, paths)
+    return Dataset(str(path), len(rows), columns, names, paths)
+
+
+def _names_a_file(cells: list[str]) -> bool:
+    return len(cells) > 1 and any(map(is_sample_name, cells))
+
+
+def _first_sample(path: Path, lines: list[Line], is_file: Callable[[str], bool]) -> tuple[int, int]:
+    """Its line, and the column of the files."""
+    if _is_spaced(lines):
+        for line in lines:
+            if found := SPACED.fullmatch(" ".join(line.cells)):
+                line.cells[:] = found.groups()
+    places = [
+        next((n for n, cell in enumerate(line.cells) if is_file(cell)), None)
+        for line in lines[:LINES_TO_JUDGE_BY]
+    ]
+    labelled = [
+        p for p, line in zip(places, lines, strict=False) if p is not None and line.cells[1:]
+    ]
+    if not labelled:
+        raise InputError(
+            f"{path} has no line with a file and its label, such as `cat.jpg,3`. Samples can be "
+            "images, .npy, .pb or .bin files."
+        )
+    ((place, _),) = Counter(labelled).most_common(1)
+    return places.index(place), place
+
+
+def _is_spaced(lines: list[Line]) -> bool:
+    """Split at spaces, names with spaces give lines of uneven lengths."""
+    sampled = [line for line in lines[:LINES_TO_JUDGE_BY] if _names_a_file(line.cells)]
+    return all(line.by_spaces for line in sampled) and not all(
+        is_sample_name(line.cells[-1])
+        or (is_sample_name(line.cells[0]) and line.cells[-1].isdecimal())
+        for line in sampled
+    )
+
+
+def _label_columns(rows: list[Line], header: list[str], place: int) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    for n in range(max(len(line.cells) for line in rows)):
+        values = [line.cells[n] if n < len(line.cells) else "" for line in rows]
+        heading = (
+            header[n]
+            if n < len(header) and header[n] and header[n] not in columns
+            else f"column {n + 1}"
+        )
+        if n != place and any(values):
+            columns[heading] = values
+    return columns
+
+
+def _refuse_repeats(path: Path, rows: list[Line], paths: list[str | None]) -> None:
+    """A sample counted twice would narrow the intervals, or have two right answers."""
+    seen: dict[str, int] = {}
+    for line, file in zip(rows, paths, strict=True):
+        if file and seen.setdefault(file, line.number) != line.number:
+            raise InputError(
+                f"{path} lists {file} on lines {seen[file]} and {line.number}. Keep one of them."
+            )

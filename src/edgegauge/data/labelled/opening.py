@@ -1,0 +1,83 @@
+"""From the path of `--data` to a data set."""
+
+import re
+from pathlib import Path
+
+from edgegauge.data.labelled.arrays import IDX_NAME, read_idx, read_npz
+from edgegauge.data.labelled.coco import read_coco
+from edgegauge.data.labelled.dataset import Dataset
+from edgegauge.data.labelled.files import folder_per_class, visible
+from edgegauge.data.labelled.label_list import SUFFIX, read_label_list
+from edgegauge.errors import InputError
+
+LISTS_FILES = re.compile(
+    rf"""(?:{SUFFIX})["']?[ \t]*[,;| \t][ \t]*\S|[,;|\t][^\n]*(?:{SUFFIX})""".encode(),
+    re.IGNORECASE,
+)
+NOT_LABELS = re.compile("readme|licen[cs]e|copying|credits", re.IGNORECASE)
+SNIFFED_BYTES = 16384
+
+
+def open_dataset(path: Path, images: Path | None, *, for_detector: bool) -> Dataset:
+    """`images` is the folder that a list's names start from, if not its own."""
+    for flag, given in (("--data", path), ("--images", images)):
+        if given and not given.exists():
+            raise InputError(f"{flag}: {given} does not exist. Check the path.")
+    try:
+        if path.is_dir() and not (index := _index_in(path, for_detector)):
+            if found := folder_per_class(path):
+                return found
+            raise InputError(
+                f"--data: {path} holds no folder for each class, label list, IDX, .npz or COCO "
+                "file. Name the file that has the labels."
+            )
+        return _read(index if path.is_dir() and index else path, images)
+    except OSError as error:
+        raise InputError(
+            f"--data: {error.filename or path} cannot be read: {error.strerror}."
+        ) from None
+
+
+def _read(path: Path, images: Path | None) -> Dataset:
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        return read_coco(path, images)
+    if suffix == ".npz":
+        return read_npz(path)
+    if IDX_NAME.search(path.name):
+        return read_idx(path)
+    if suffix in (".xlsx", ".xls", ".ods", ".zip", ".gz", ".tar", ".tgz", ".npy"):
+        raise InputError(
+            f"--data cannot take {path}. Save a workbook as CSV, unpack an archive, put arrays in "
+            "an .npz, and of an IDX pair name the images."
+        )
+    return read_label_list(path, images or path.parent)
+
+
+def _index_in(folder: Path, for_detector: bool) -> Path | None:
+    """The one file that holds its labels."""
+    files = [path for path in visible(folder) if path.is_file()]
+    if for_detector:
+        found = [p for p in files if p.suffix == ".json"] or sorted(
+            folder.glob("annotations/instances*.json")
+        )
+    else:
+        found = [p for p in files if IDX_NAME.search(p.name) or p.suffix == ".npz" or _is_list(p)]
+        tests = [p for p in found if IDX_NAME.search(p.name) and re.search("t10k|test", p.name)]
+        found = tests[:1] or found
+    if len(found) > 1:
+        raise InputError(
+            f"--data: {folder} holds {found[0].name} and {found[1].name}. Name the one to use."
+        )
+    return found[0] if found else None
+
+
+def _is_list(path: Path) -> bool:
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt") or NOT_LABELS.search(path.name):
+        return False
+    with path.open("rb") as file:
+        head = file.read(SNIFFED_BYTES)
+    # One in another encoding must get its message, and not be passed over.
+    return bool(LISTS_FILES.search(head.replace(b"\0", b""))) or path.name.lower().endswith(
+        "labels.csv"
+    )

@@ -1,0 +1,103 @@
+"""How a picture becomes a model's input: the settings, and their named presets."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from edgegauge.errors import InputError
+from edgegauge.model.facts import Tensor
+
+RESIZES = ("stretch", "crop", "pad")
+FILTERS = ("bilinear", "bicubic", "nearest", "box", "lanczos")
+
+Scaling = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class View(NamedTuple):
+    """The part of a picture that the model sees, in the picture's pixels."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """real = (pixel - mean) / std, for pixels from 0 to 255 in the model's channel order."""
+
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    bgr: bool = False
+    # The central share of each side to keep before resizing.
+    crop: float | None = None
+    # To reach the input's proportions: distort, cut the longer side, or add black bars.
+    resize: str = "stretch"
+    filter: str = "bilinear"
+    # An integer input gets the pixels themselves, whatever its metadata says.
+    as_stored: bool = False
+
+    def __post_init__(self) -> None:
+        if self.crop is not None and not 0.01 <= self.crop <= 1:
+            raise InputError(f"--crop cannot be {self.crop}. Give a number from 0.01 to 1.")
+        if not all(map(math.isfinite, (*self.mean, *self.std))) or 0 in self.std:
+            raise InputError("--mean and --std take finite numbers, and --std cannot be 0.")
+        for flag, value, known in (
+            ("resize", self.resize, RESIZES),
+            ("filter", self.filter, FILTERS),
+        ):
+            if value not in known:
+                raise InputError(f'--{flag} cannot be "{value}". Choose from {", ".join(known)}.')
+
+    def normalisation(self, tensor: Tensor) -> Scaling | None:
+        """None where pixels span the stored range of an integer input."""
+        if self.mean or self.std:
+            return self.mean or (0.0,), self.std or (1.0,)
+        if tensor.mean and tensor.std and not (self.as_stored and "int" in tensor.dtype):
+            return tensor.mean, tensor.std
+        return ((0.0,), (255.0,)) if "float" in tensor.dtype else None
+
+    def view(self, size: tuple[int, int], wanted: tuple[int, int]) -> View:
+        """Both are width and height."""
+        spans = [side * (self.crop or 1) for side in size]
+        if self.resize != "stretch":
+            scale = (min if self.resize == "crop" else max)(
+                spans[0] / wanted[0], spans[1] / wanted[1]
+            )
+            spans = [scale * side for side in wanted]
+        left, top = (round((side - span) / 2) for side, span in zip(size, spans, strict=True))
+        return View(left, top, max(size[0] - left, left + 1), max(size[1] - top, top + 1))
+
+    def describe(self, tensor: Tensor) -> str:
+        steps = [f"central {self.crop:.1%}"] if self.crop else []
+        steps += {"crop": ["cut to fit"], "pad": ["padded to fit"]}.get(self.resize, [])
+        steps += [self.filter] * (self.filter != "bilinear")
+        steps.append("BGR" if self.bgr else "RGB")
+        if scaling := self.normalisation(tensor):
+            mean, std = map(spell_numbers, scaling)
+            steps.append(f"(pixel - {mean}) / {std}")
+        return ", ".join(steps)
+
+
+_SIGNED = Preprocessing((127.5,), (127.5,))
+PRESETS = {
+    "unit": Preprocessing((0.0,), (255.0,)),
+    "signed": _SIGNED,
+    "pixels": Preprocessing((0.0,), (1.0,)),
+    "inception": replace(_SIGNED, crop=0.875),
+    "imagenet": Preprocessing(
+        (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), crop=0.875, resize="crop"
+    ),
+    "caffe": Preprocessing((104.0, 117.0, 123.0), (1.0,), bgr=True, crop=0.875, resize="crop"),
+    "mnist": Preprocessing((33.3285,), (78.5655,)),
+}
+
+
+def find_preset(name: str | None) -> Preprocessing:
+    if name is not None and name not in PRESETS:
+        raise InputError(f'--preset cannot be "{name}". Choose from {", ".join(PRESETS)}.')
+    return PRESETS[name] if name else Preprocessing()
+
+
+def spell_numbers(values: tuple[float, ...]) -> str:
+    return ",".join(f"{value:g}" for value in values)

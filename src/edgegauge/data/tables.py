@@ -1,0 +1,70 @@
+"""Tables of text as people and spreadsheets save them."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from edgegauge import limits
+from edgegauge.errors import InputError
+
+SEPARATORS = ("\t", ";", ",", "|", " ")
+LINES_TO_JUDGE_BY = 200
+# A spreadsheet keeps text as text with ="007" or '007.
+KEPT_AS_TEXT = re.compile(r'^="(.*)"$|^\'(?=[^\']*$)')
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+    by_spaces: bool = False
+
+
+def read_text(path: Path, most_bytes: int = limits.LABEL_FILE_BYTES) -> str:
+    try:
+        if path.stat().st_size > most_bytes:
+            raise InputError(
+                f"{path} is over the limit of {limits.describe_bytes(most_bytes)}. Split it."
+            )
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(
+            f'{path} is not UTF-8 text. Save it as UTF-8; a spreadsheet calls that "CSV UTF-8".'
+        )
+    return text
+
+
+def read_table(path: Path, is_data: Callable[[list[str]], bool]) -> list[Line]:
+    """Without blank lines and comments. The separator is the one that gives most lines of data."""
+    lines = read_text(path).split("\n")
+
+    def merit(separator: str) -> int:
+        return sum(
+            is_data(line.cells) for line in islice(_split(lines, separator), LINES_TO_JUDGE_BY)
+        )
+
+    try:
+        return list(_split(lines, max(SEPARATORS, key=merit)))
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as a table ({error}). Save it again.") from None
+
+
+def _split(lines: list[str], separator: str) -> Iterator[Line]:
+    if separator == " ":
+        lines = [line.replace("\t", " ") for line in lines]
+    for number, line in enumerate(lines, 1):
+        cells = line.split(separator)
+        if '"' in line:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        cells = [KEPT_AS_TEXT.sub(r"\1", cell.strip()) for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and not cells[0].startswith("# "):
+            by_spaces = separator == " "
+            yield Line(number, [*filter(None, cells)] if by_spaces else cells, by_spaces)

@@ -1,0 +1,228 @@
+"""The records of `eval`, `validate` and `score` on a page."""
+
+from collections.abc import Sequence
+
+from edgegauge.record.accuracy import Accuracy, Difference, Score
+from edgegauge.record.schema import Evaluation, ModelRun, Row, Scoring, Validation
+from edgegauge.report.ranking import (
+    describe_check,
+    describe_placement,
+    describe_time,
+    full_labels,
+    label_of,
+    write_heading,
+    write_machines,
+    write_remarks,
+)
+from edgegauge.report.text import Column, Page, figure, filled, plural
+
+MOST_LISTED, MOST_CLASSES, MOST_UNREADABLE = 5, 12, 10
+METRICS = {
+    "within_budget": "right within the budget, of all images",
+    "on_classified": "accuracy on those classified",
+    "per_time": "accuracy per millisecond",
+    "frontier": "distance to the frontier",
+}
+
+
+def describe_accuracy(accuracy: Accuracy | None) -> str:
+    return _share(*accuracy.headline) if accuracy else "-"
+
+
+def describe_difference(found: Difference) -> str:
+    span = (
+        ""
+        if found.low is None or found.high is None
+        else f" [{100 * found.low:+.2f}, {100 * found.high:+.2f}]"
+    )
+    return f"{100 * found.difference:+.2f} {found.verdict}{span}"
+
+
+def describe_metric(metric: str, value: float | None) -> str:
+    if value is None:
+        return "none, since it is too slow"
+    return {"frontier": f"{value:+.2f} points", "per_time": f"{value:.3e}"}.get(
+        metric, f"{value:.2%}"
+    )
+
+
+def accuracy_conclusion(record: Evaluation) -> str:
+    rows = [row for row in record.rows if row.accuracy]
+    if not rows:
+        return "No accuracy could be measured."
+    labels, (first, *others) = full_labels(rows), [row.accuracy for row in rows if row.accuracy]
+    text = (
+        f"{labels[0]} has {'a top-1 accuracy' if first.map is None else 'an mAP'} of "
+        f"{describe_accuracy(first)} on {plural(first.samples, 'sample')}."
+    )
+    differing = [
+        f"{label} is {each.versus.verdict} by {100 * abs(each.versus.difference):.2f} points"
+        for label, each in zip(labels[1:], others, strict=True)
+        if each.versus and each.versus.verdict in ("better", "worse")
+    ]
+    if differing:
+        return f"{text} {'; '.join(differing[:3])}."
+    return text + " No other row is shown to differ." * any(each.versus for each in others)
+
+
+def rules_conclusion(record: Validation) -> str:
+    if not record.models or not (requirements := record.models[0].requirements):
+        return "It was stopped before there was a result."
+    name, broken = record.models[0].name, sum(not each.met for each in requirements)
+    if broken:
+        return f"{name} breaks {broken} of the {len(requirements)} requirements of {record.rules}."
+    if score := next((row.score for row in record.rows if row.score), None):
+        return (
+            f"{name} scores {describe_metric(score.metric, score.value)} under {record.rules}: "
+            f"{METRICS[score.metric]}."
+        )
+    return f"{name} passes {record.rules}" + (
+        ", and could not be scored." if isinstance(record, Scoring) else "."
+    )
+
+
+def write_evaluation(page: Page, record: Evaluation) -> None:
+    for model in record.models:
+        write_heading(page, record, model)
+        write_data(page, model)
+    page.conclude(accuracy_conclusion(record))
+    if rows := [row for row in record.rows if row.accuracy]:
+        page.table(_figures(rows))
+    for model, rows in record.by_model():
+        if row := next((row for row in rows if row.accuracy), None):
+            _write_details(page, row)
+        _write_hints(page, model)
+        write_remarks(page, rows, label_of, model.notes)
+    write_machines(page, record)
+
+
+def write_validation(page: Page, record: Validation) -> None:
+    for model, rows in record.by_model():
+        write_heading(page, record, model)
+        write_data(page, model)
+        page.conclude(rules_conclusion(record))
+        page.gap()
+        for each in model.requirements if not any(row.score for row in rows) else ():
+            found = (
+                each.found
+                if each.met and each.found == each.expected
+                else f"expected {each.expected}, found {each.found}"
+            )
+            page.say(
+                f"{each.rule}: {found}",
+                lead="ok      " if each.met else "BROKEN  ",
+                lead_style="green" if each.met else "red",
+            )
+        for row in rows:
+            if row.score:
+                _write_score(page, row, row.score)
+        _write_hints(page, model)
+        if isinstance(record, Scoring) and all(each.met for each in model.requirements):
+            write_remarks(page, rows, label_of, model.notes)
+    write_machines(page, record)
+
+
+def write_data(page: Page, model: ModelRun) -> None:
+    if not (use := model.data):
+        return
+    share = f" of {use.available}" * (use.samples < use.available)
+    page.say(f"{use.samples}{share} samples from {use.source}", lead="  data   ")
+    page.say(use.preprocessing, lead="  fed    ")
+    if use.labelling:
+        page.say(use.labelling, lead="  labels ")
+    for each in use.unreadable[:MOST_UNREADABLE]:
+        page.say(f"{each.sample} {each.reason}", lead="  unread ", lead_style="yellow")
+    if more := len(use.unreadable[MOST_UNREADABLE:]):
+        page.say(f"and {more} more, which the record names", lead="  unread ", lead_style="yellow")
+
+
+def _figures(rows: Sequence[Row]) -> list[Column]:
+    found = [row.accuracy for row in rows if row.accuracy]
+    return filled(
+        [
+            Column("row", full_labels(rows)),
+            Column("top-1", [_share(a.top1, a.top1_low, a.top1_high) for a in found]),
+            Column("mAP", [_share(a.map, a.map_low, a.map_high) for a in found]),
+            Column(
+                "points against the first",
+                [describe_difference(a.versus) if a.versus else "-" for a in found],
+            ),
+            Column("median", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
+            Column("top-5", [_share(a.top5, a.top5_low, a.top5_high) for a in found]),
+            Column("AP50", [_share(a.map50) for a in found]),
+            Column("AP75", [_share(a.map75) for a in found]),
+            Column("output", list(map(describe_check, rows))),
+            Column("ran on", list(map(describe_placement, rows))),
+        ]
+    )
+
+
+def _write_details(page: Page, row: Row) -> None:
+    assert row.accuracy
+    classes, mistakes = row.accuracy.classes, row.accuracy.mistakes[:MOST_LISTED]
+    is_cut = len(classes) > MOST_CLASSES
+    classes = (
+        sorted(classes, key=lambda each: (each.accuracy, -each.samples))[:MOST_LISTED]
+        if is_cut
+        else classes
+    )
+    page.heading(
+        f"{row.model} on {label_of(row)}: {'the weakest classes' if is_cut else 'each class'}"
+    )
+    page.table(
+        [
+            Column("class", [each.name for each in classes]),
+            Column(
+                "samples" if row.accuracy.map is None else "objects",
+                [str(each.samples) for each in classes],
+                numeric=True,
+            ),
+            Column(
+                "right" if row.accuracy.map is None else "AP",
+                [f"{each.accuracy:.1%}" for each in classes],
+                numeric=True,
+            ),
+        ]
+    )
+    if mistakes:
+        page.table(
+            [
+                Column("worst mistakes", [each.sample for each in mistakes]),
+                Column("label", [each.label for each in mistakes]),
+                Column("predicted", [each.predicted for each in mistakes]),
+                Column("margin", [figure(each.margin) for each in mistakes], numeric=True),
+                Column("label's rank", [str(each.rank) for each in mistakes], numeric=True),
+            ]
+        )
+
+
+def _write_hints(page: Page, model: ModelRun) -> None:
+    for hint in model.data.hints if model.data else ():
+        page.gap()
+        page.say(
+            f"A setting is probably wrong for {model.name}. {hint}",
+            lead="hint  ",
+            lead_style="yellow",
+        )
+
+
+def _write_score(page: Page, row: Row, score: Score) -> None:
+    lines = {
+        "images classified": f"{score.classified} of {score.images}",
+        "inference time": f"{figure(score.total_ms)} ms of {figure(score.budget_ms)}",
+        "mean": describe_time(score.mean_ms),
+        **{METRICS[name]: describe_metric(name, getattr(score, name)) for name in [*METRICS][:3]},
+    }
+    if frontier := score.frontier:
+        lines[METRICS["frontier"]] = describe_metric("frontier", frontier.distance)
+        lines["frontier"] = f"{frontier.k:.2f} ln(ms) {frontier.a0:+.2f}, from {frontier.source}"
+    lines["ran on"] = describe_placement(row)
+    page.table([Column(label_of(row), [*lines]), Column("", [*lines.values()])])
+
+
+def _share(value: float | None, low: float | None = None, high: float | None = None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.2%}" + (
+        "" if low is None or high is None else f" [{100 * low:.1f}, {100 * high:.1f}]"
+    )
