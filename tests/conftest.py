@@ -3,6 +3,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import labelled
 import models
 import pytest
 from rigs.board import Board
@@ -60,6 +61,17 @@ def net(tmp_path_factory):
 @pytest.fixture(scope="session")
 def onnx_net(tmp_path_factory):
     return models.classifier_onnx(tmp_path_factory.mktemp("models") / "net.onnx")
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    """Labelled with what `net` says of them."""
+    return labelled.Pictures(tmp_path_factory.mktemp("pictures"))
+
+
+@pytest.fixture(scope="session")
+def datasets(test_data):
+    return test_data / "corpus" / "datasets"
 
 
 def _started(make):

@@ -68,7 +68,7 @@ def test_the_reported_gain_is_not_inflated_as_the_races_own_is():
 def truth(config):
     effects = {("threads", "2"): -0.5, ("threads", "4"): -0.3, ("precision", "fp16"): -0.2}
     base = {"a": 0, "b": -0.1, "c": 0.6, "d": 4}[config.family]
-    return base + sum(effects.get(change, 0.1) for change in config.changes)
+    return base + sum(effects.get(change, 0.2) for change in config.changes)
 
 
 BEST = Config("b", (("threads", "2"), ("precision", "fp16")))

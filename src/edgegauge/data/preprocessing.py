@@ -72,7 +72,9 @@ class Preprocessing:
         steps = [f"central {self.crop:.1%}"] if self.crop else []
         steps += {"crop": ["cut to fit"], "pad": ["padded to fit"]}.get(self.resize, [])
         steps += [self.filter] * (self.filter != "bilinear")
-        steps.append("BGR" if self.bgr else "RGB")
+        shape, layout = tensor.shape or (), tensor.layout or ""
+        is_grey = shape[layout.index("C")] == 1 if layout else 3 not in shape
+        steps.append("grey" if is_grey else "BGR" if self.bgr else "RGB")
         if scaling := self.normalisation(tensor):
             mean, std = map(spell_numbers, scaling)
             steps.append(f"(pixel - {mean}) / {std}")

@@ -12,6 +12,7 @@ from edgegauge.errors import InputError
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 LINES_TO_JUDGE_BY = 200
+INVISIBLE = "\N{ZERO WIDTH SPACE}\N{WORD JOINER}\N{ZERO WIDTH NO-BREAK SPACE}"
 # A spreadsheet keeps text as text with ="007" or '007.
 KEPT_AS_TEXT = re.compile(r'^="(.*)"$|^\'(?=[^\']*$)')
 
@@ -62,7 +63,7 @@ def _split(lines: list[str], separator: str) -> Iterator[Line]:
         cells = line.split(separator)
         if '"' in line:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        cells = [KEPT_AS_TEXT.sub(r"\1", cell.strip()) for cell in cells]
+        cells = [KEPT_AS_TEXT.sub(r"\1", cell.strip().strip(INVISIBLE).strip()) for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
         if cells and not cells[0].startswith("# "):

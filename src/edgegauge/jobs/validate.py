@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegauge import limits
 from edgegauge.data.images import load_image
-from edgegauge.data.labelled.classes import INDEX, ClassNames
+from edgegauge.data.labelled.classes import ClassNames, as_index
 from edgegauge.errors import InputError
 from edgegauge.jobs.accuracy.classification import TOP, class_scores
 from edgegauge.jobs.accuracy.detection import BACKGROUND, objects_in
@@ -71,11 +71,8 @@ class Sight:
         names = ClassNames.read(Path(labels)) if labels else ClassNames(subject.facts.labels)
         skip = self._detects and names.names.get(0, "").lower() in BACKGROUND
         self._names = {number - skip: name for number, name in names.names.items()}
-        self._wanted = (
-            [int(found[1])]
-            if (found := INDEX.fullmatch(label))
-            else [n - skip for n in names.find(label)]
-        )
+        index = as_index(label)
+        self._wanted = [n - skip for n in names.find(label)] if index is None else [index]
         if not self._wanted:
             raise InputError(
                 f'--label: the model has no class "{label}". Give its index, or the names with '
@@ -124,6 +121,8 @@ class Vetting(RuledContest):
     sight: Sight | None
 
     def measure(self, standard: Standard, climate: Climate, started: float) -> None:
+        for used in self.model.inputs if self.subject.user_samples else ():
+            used.values = "from --image"
         for entry in (entry for entry in self.entries if not entry.attempt.error):
             entry.row.status, entry.row.reason = "ok", None
             if self.sight and entry.attempt.examination:

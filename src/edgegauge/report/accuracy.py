@@ -88,10 +88,11 @@ def write_evaluation(page: Page, record: Evaluation) -> None:
     page.conclude(accuracy_conclusion(record))
     if rows := [row for row in record.rows if row.accuracy]:
         page.table(_figures(rows))
+    for model in record.models:
+        _write_hints(page, model)
     for model, rows in record.by_model():
         if row := next((row for row in rows if row.accuracy), None):
             _write_details(page, row)
-        _write_hints(page, model)
         write_remarks(page, rows, label_of, model.notes)
     write_machines(page, record)
 

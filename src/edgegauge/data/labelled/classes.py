@@ -11,7 +11,7 @@ from edgegauge.data.tables import read_text
 from edgegauge.errors import InputError
 
 # A spreadsheet may write 7 as 7.0 or 7,00. It would write a thousand as 1.000, so that is no index.
-INDEX = re.compile(r"\+?([0-9]{1,9})(?:[.,]0{1,2})?")
+INDEX = re.compile(r"\+?[0-9]{1,9}([.,](?!000$)0+|([.,][0-9]+)?e\+?0?[0-9])?", re.IGNORECASE)
 NUMBERED = re.compile(r"([0-9]{1,6})[\s:,;]+(.+)")
 WORDNET = re.compile(r"(n[0-9]{8})\s+(.+)")
 LABEL_HEADING = re.compile(r"label|class|categor|target|truth|^y$|^gt$", re.IGNORECASE)
@@ -61,6 +61,11 @@ class ClassNames:
 
     def find(self, text: str) -> list[int]:
         return self._exact.get(_plain(text)) or self._loose.get(_plain(text), [])
+
+
+def as_index(text: str) -> int | None:
+    number = float(text.replace(",", ".")) if INDEX.fullmatch(text) else 0.5
+    return int(number) if number.is_integer() else None
 
 
 def label_classes(
@@ -129,7 +134,7 @@ def _resolve(
 ) -> Labelling:
     values = dataset.columns[heading]
     distinct = sorted({*values} - {""})
-    indices = {text: int(found[1]) for text in distinct if (found := INDEX.fullmatch(text))}
+    indices = {text: index for text in distinct if (index := as_index(text)) is not None}
     shown = dict(names.names)
 
     def refuse(text: str, flaw: str) -> InputError:

@@ -104,7 +104,7 @@ class Finder:
 
 
 def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _is_visible(name: str) -> bool:

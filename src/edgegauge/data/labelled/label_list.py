@@ -27,6 +27,15 @@ def read_label_list(path: Path, folder: Path) -> Dataset:
     if not has_suffixes:
         lines = read_table(path, lambda cells: len(cells) > 1 and is_file(cells[0]))
     start, place = _first_sample(path, lines, is_file)
+    # A line that has a label is a sample with a flaw, and must not pass for a header or a title.
+    labels = {
+        cell
+        for line in lines[start:]
+        if any(map(is_file, line.cells[place : place + 1]))
+        for cell in line.cells
+    }
+    while start and _has_label(lines[start - 1].cells, place, labels):
+        start -= 1
     header = lines[start - 1].cells if start and len(lines[start - 1].cells) > place else []
     rows = [line for line in lines[start:] if line.cells != header]
     if len(rows) > limits.DATA_SAMPLES:
@@ -50,6 +59,13 @@ def read_label_list(path: Path, folder: Path) -> Dataset:
 
 def _names_a_file(cells: list[str]) -> bool:
     return len(cells) > 1 and any(map(is_sample_name, cells))
+
+
+def _has_label(cells: list[str], place: int, labels: set[str]) -> bool:
+    others = cells[:place] + cells[place + 1 :]
+    # pandas heads unnamed columns 0, 1 and so on.
+    is_numbering = all(cell.isdecimal() or not cell for cell in cells)
+    return not is_numbering and bool(others) and all(c in labels or c.isdecimal() for c in others)
 
 
 def _first_sample(path: Path, lines: list[Line], is_file: Callable[[str], bool]) -> tuple[int, int]:

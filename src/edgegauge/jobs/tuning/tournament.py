@@ -113,7 +113,7 @@ class Tournament(Contest):
     def _find_families(
         self, scopes: Sequence[Scope], searcher: Searcher, track: DeviceTrack
     ) -> list[str]:
-        with_caches = self.search.objective == "cold" or self.search.exhaustive
+        with_caches = self.search.objective == "cold"
         names, last_resort = [], []
 
         def enter(family: Family) -> Sequence[str]:
