@@ -48,9 +48,9 @@ for sample in samples():
 print(time.monotonic() - start)
 """
 PEAK = """
-import resource, sys, edgegauge
+import sys, edgegauge
 edgegauge.evaluate(sys.argv[1], data=sys.argv[2], limit=int(sys.argv[3]), time=0.1)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 

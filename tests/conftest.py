@@ -1,5 +1,7 @@
 import os
+import shlex
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -72,6 +74,32 @@ def pictures(tmp_path_factory):
 @pytest.fixture(scope="session")
 def datasets(test_data):
     return test_data / "corpus" / "datasets"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    # No name resolves, so Chromium's own services reach nothing.
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+    program = need_program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=offline)
+
+
+@pytest.fixture
+def program(tmp_path, net, monkeypatch):
+    """Makes a stand-in for a maker's program, and gives the option that names it."""
+    monkeypatch.setenv("STAND_IN_MODEL", str(net))
+
+    def make(name, script=None):
+        path = tmp_path / f"my {name}"
+        command = shlex.join([sys.executable, str(Path(__file__).with_name("stand_in.py")), name])
+        path.write_text(f"#!/bin/sh\n{script or f'exec {command} ' + chr(34) + '$@' + chr(34)}\n")
+        path.chmod(0o755)
+        return f"program={path}"
+
+    return make
 
 
 def _started(make):

@@ -12,11 +12,13 @@ from pathlib import Path
 import jsonschema
 import models
 import pytest
+from rich.cells import cell_len
 from support import COMMAND, cli, quick
 
 import edgegauge
 from edgegauge.record.files import json_schema
 from edgegauge.report.ranking import write_record
+from edgegauge.report.terminal import to_text
 from edgegauge.report.text import Page
 
 SCHEMA = json.loads((Path(__file__).parent.parent / "docs" / "record.schema.json").read_text())
@@ -126,8 +128,8 @@ def mixed_record(net):
 def test_the_report_fits_the_width_and_loses_nothing(width, mixed_record):
     page = Page(width)
     write_record(page, mixed_record)
-    assert max(line.cell_len for line in page.lines) <= width
-    words = " ".join(line.plain for line in page.lines).split()
+    assert max(map(cell_len, to_text(page).splitlines())) <= width
+    words = to_text(page).split()
     wanted = (
         "median 95% against output ran route mean min p90 p99 max copies load prepare first memory"
     )

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from labelled import NAMES
 from support import cli, need_runtime, need_test_tool
-from test_programs import program  # noqa: F401
 
 import edgegauge
 from edgegauge.jobs.candidates import parse_candidates
@@ -56,7 +55,7 @@ def test_converted_native_and_wrong_candidates(net, pictures, phone):
     assert (row.worker, row.accuracy.outcomes) == ("native", "01111" * 8)
 
 
-def test_a_makers_program(net, pictures, program):  # noqa: F811
+def test_a_makers_program(net, pictures, program):
     record = evaluate(net, pictures.folder, f"onert,{program('onert_run')}", limit=3)
     assert record.rows[0].accuracy.outcomes == "011"
 

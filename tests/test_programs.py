@@ -1,11 +1,8 @@
 """Program workers, against stand-ins. docs/runtimes.md says which ran against the real program."""
 
 import json
-import shlex
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from support import cli, need_runtime, need_tool, only_row, quick
@@ -21,20 +18,6 @@ STAND_INS = {
     "mnn": "benchmark_out",
 }
 WITH_OUTPUTS = list(STAND_INS)[:4]
-
-
-@pytest.fixture
-def program(tmp_path, net, monkeypatch):
-    monkeypatch.setenv("STAND_IN_MODEL", str(net))
-
-    def make(name, script=None):
-        path = tmp_path / f"my {name}"
-        command = shlex.join([sys.executable, str(Path(__file__).with_name("stand_in.py")), name])
-        path.write_text(f"#!/bin/sh\n{script or f'exec {command} ' + chr(34) + '$@' + chr(34)}\n")
-        path.chmod(0o755)
-        return f"program={path}"
-
-    return make
 
 
 def need_converters(candidate):

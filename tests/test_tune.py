@@ -8,7 +8,6 @@ import models
 import numpy as np
 import pytest
 from support import cli, need_runtime, need_test_tool, need_tool, need_vulkan
-from test_programs import program  # noqa: F401
 
 import edgegauge
 from edgegauge.jobs.bench import open_bench
@@ -127,7 +126,7 @@ def test_other_objectives_on_a_phone(objective, net, phone):
     assert any("cpus" in row.trial.changes for row in record.rows), "its kinds of core are tried"
 
 
-def test_the_knobs_of_execute_network_are_swept(net, program):  # noqa: F811
+def test_the_knobs_of_execute_network_are_swept(net, program):
     scope = f"armnn:CpuRef,{program('execute_network')}"
     record = edgegauge.tune(net, scope, threads=1, time=2, exhaustive=True)
     swept = [row for row in record.rows if row.program and row.status == "ok"]

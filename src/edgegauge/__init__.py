@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edgegauge.errors import EdgegaugeError, InputError, TargetError
+    from edgegauge.jobs.compare import compare
     from edgegauge.jobs.conduct import Interrupted
     from edgegauge.jobs.doctor import doctor
     from edgegauge.jobs.evaluate import evaluate
@@ -15,20 +16,25 @@ if TYPE_CHECKING:
     from edgegauge.jobs.profile import profile
     from edgegauge.jobs.run import run
     from edgegauge.jobs.score import score
+    from edgegauge.jobs.suite import run_suite
     from edgegauge.jobs.tune import tune
     from edgegauge.jobs.validate import validate
+    from edgegauge.lab.client import Lab
     from edgegauge.record.files import load_record, to_json
     from edgegauge.record.schema import Record, Row
+    from edgegauge.report.formats import render
 
 __version__ = "0.1.0"
 __all__ = [
     "EdgegaugeError",
     "InputError",
     "Interrupted",
+    "Lab",
     "Record",
     "Row",
     "TargetError",
     "clean",
+    "compare",
     "doctor",
     "evaluate",
     "import_logs",
@@ -37,7 +43,9 @@ __all__ = [
     "load_record",
     "micro",
     "profile",
+    "render",
     "run",
+    "run_suite",
     "score",
     "to_json",
     "tune",
@@ -56,6 +64,10 @@ _HOMES = {
     "jobs.evaluate": ("evaluate",),
     "jobs.validate": ("validate",),
     "jobs.score": ("score",),
+    "jobs.compare": ("compare",),
+    "report.formats": ("render",),
+    "jobs.suite": ("run_suite",),
+    "lab.client": ("Lab",),
     "jobs.run": ("run",),
     "jobs.tune": ("tune",),
     "record.files": ("load_record", "to_json"),

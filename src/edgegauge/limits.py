@@ -30,6 +30,13 @@ COOLING_SECONDS = 180.0
 READ_SECONDS = 300.0
 CONVERT_SECONDS = 1800.0
 
+# A lab's defaults.
+LAB_PORT = 8470
+LAB_JOB_SECONDS, LAB_JOB_BYTES = 3600.0, 4 * GIB
+LAB_CONTROL_SECONDS, LAB_DRIFT = 900.0, 0.25
+LAB_UPLOAD_BYTES, LAB_STORED_BYTES = 256 * MIB, 10 * GIB
+LAB_PATIENCE_SECONDS = 15.0
+
 
 def describe_bytes(count: float) -> str:
     for unit, size in (("GiB", GIB), ("MiB", MIB), ("KiB", 1024)):

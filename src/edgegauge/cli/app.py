@@ -16,8 +16,10 @@ from edgegauge.cli import (
     import_logs,
     inspect,
     install,
+    lab,
     micro,
     profile,
+    report,
     run,
     tune,
 )
@@ -37,6 +39,8 @@ COMMANDS: dict[str, Command] = {
     "eval": evaluate.evaluate,
     "validate": challenge.validate,
     "score": challenge.score,
+    "compare": report.compare,
+    "report": report.report,
     "profile": profile.profile,
     "micro": micro.micro,
     "inspect": inspect.inspect,
@@ -47,6 +51,7 @@ COMMANDS: dict[str, Command] = {
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)
+app.add_typer(lab.app, name="lab")
 
 
 def _print_version(wanted: bool) -> None:

@@ -20,12 +20,15 @@ def doctor(
     ] = None,
     target: flags.Target = "local",
     json: flags.Json = None,
+    html: flags.Html = None,
 ) -> None:
     """Try every runtime and backend, and say how to get the missing ones."""
-    from edgegauge.cli.output import check_destinations, deliver, progress_line
-    from edgegauge.report.support import write_diagnosis
+    from edgegauge.cli.output import check_destinations, deliver_document, progress_line
+    from edgegauge.report.support import diagnosis_conclusion, write_diagnosis
 
-    check_destinations({"--json": json})
+    check_destinations({"--json": json, "--html": html})
     with progress_line() as progress:
         found = edgegauge.doctor(runtime or (), target=target, progress=progress)
-    deliver(lambda page: write_diagnosis(page, found), [(json, lambda: edgegauge.to_json(found))])
+    deliver_document(
+        found, lambda page: write_diagnosis(page, found), diagnosis_conclusion(found), json, html
+    )

@@ -4,13 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-import edgegauge
 from edgegauge import limits
 from edgegauge.cli import flags
-from edgegauge.cli.groups import MODEL_GROUPS, Keywords, data_flags, grouped
+from edgegauge.cli.groups import MODEL_GROUPS, Keywords, Place, data_flags, grouped, lab_flags
 
 
-@grouped(**MODEL_GROUPS, reading=data_flags)
+@grouped(**MODEL_GROUPS, place=lab_flags, reading=data_flags)
 def evaluate(
     *,
     models: flags.Models,
@@ -30,13 +29,14 @@ def evaluate(
     detections: Annotated[
         str | None, Option(metavar="DIR", help="Save a detector's results in COCO's format.")
     ] = None,
+    place: Place,
     delivery: Keywords,
 ) -> None:
     """Measure accuracy on labelled data, beside latency."""
     from edgegauge.cli.output import present
 
     present(
-        edgegauge.evaluate,
+        place("evaluate"),
         delivery,
         models=models,
         runtimes=runtime or (),

@@ -47,6 +47,9 @@ Json = Annotated[
 Csv = Annotated[
     str | None, typer.Option("--csv", metavar="FILE|-", help="Write the rows as CSV; - is stdout.")
 ]
+Html = Annotated[
+    str | None, typer.Option("--html", metavar="FILE", help="Write a report that works offline.")
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="[NAME=]1,3,224,224", help="An input's shape. Repeatable."),
@@ -63,6 +66,10 @@ Data = Annotated[
     typer.Option(
         metavar="PATH", help="A folder for each class, a label list, IDX, .npz or COCO JSON."
     ),
+]
+DeviceClass = Annotated[
+    str | None,
+    typer.Option(metavar="CLASS", help="Which of a lab's devices, if it has several kinds."),
 ]
 Labels = Annotated[
     str | None, typer.Option(metavar="FILE", help="The model's class names, one a line.")

@@ -7,11 +7,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import edgegauge
 from edgegauge.cli import flags
+from edgegauge.errors import InputError
 
 # The keyword arguments of a function of the Python API.
 Keywords = dict[str, Any]
 Command = Callable[..., None]
+# Gives the job of that name: this machine's, or a lab's.
+Place = Callable[[str], Callable[..., Any]]
 
 
 def grouped(**groups: Callable[..., object]) -> Callable[[Command], Command]:
@@ -144,12 +148,34 @@ def data_flags(
     return {"limit": limit, "images": images, "raw_type": raw_type, **columns}
 
 
+def lab_flags(
+    lab: Annotated[
+        str | None, Option(metavar="URL", help="Run it in this lab, with EDGEGAUGE_LAB_TOKEN.")
+    ] = None,
+    device_class: flags.DeviceClass = None,
+) -> Place:
+    if lab is None and device_class is not None:
+        raise InputError("--device-class chooses among a lab's devices. Add --lab URL.")
+    if lab is None:
+        return lambda name: getattr(edgegauge, name)
+    return lambda name: functools.partial(
+        getattr(edgegauge.Lab(lab), name), device_class=device_class
+    )
+
+
 def delivery_flags(
     json: flags.Json = None,
     csv: flags.Csv = None,
+    html: flags.Html = None,
+    markdown: Annotated[str | None, Option(metavar="FILE|-", help="Write it as Markdown.")] = None,
+    matrix: Annotated[
+        str | None, Option(metavar="FILE|-", help="Write runtimes by models as CSV.")
+    ] = None,
+    junit: Annotated[str | None, Option(metavar="FILE|-", help="Write JUnit XML.")] = None,
     quiet: Annotated[bool, Option("-q", "--quiet", help="Show no progress.")] = False,
 ) -> Keywords:
-    return {"json": json, "csv": csv, "quiet": quiet}
+    pages = {"html": html, "markdown": markdown, "matrix": matrix, "junit": junit}
+    return {"json": json, "csv": csv, "quiet": quiet, **pages}
 
 
 MODEL_GROUPS: dict[str, Callable[..., object]] = {

@@ -12,22 +12,20 @@ from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
+from rich.text import Text
 
 import edgegauge
 from edgegauge.cli.groups import Keywords
 from edgegauge.errors import InputError
 from edgegauge.record.files import to_json, write_atomically
-from edgegauge.record.schema import Record
-from edgegauge.report.kinds import write_any
-from edgegauge.report.spreadsheet import to_csv
+from edgegauge.record.schema import Document, Record
+from edgegauge.report.formats import FORMATS, UNLIMITED, write_records
+from edgegauge.report.terminal import lay_out, to_text
 from edgegauge.report.text import Page, safe
-from edgegauge.report.trace import to_trace
 
 STDOUT = "-"
 BAR_CELLS = 20
 EXIT_INTERRUPTED = 130
-# By the flag that asks for each.
-FORMATS: dict[str, Callable[[Record], bytes]] = {"json": to_json, "csv": to_csv, "trace": to_trace}
 
 
 def warn(message: str) -> None:
@@ -79,24 +77,49 @@ def deliver(
 def present(job: Callable[..., Record], delivery: Keywords, /, **arguments: Any) -> NoReturn:
     """Does a measuring job, delivers its record, and exits with its status."""
     check_delivery(delivery, _paths_in(arguments))
-    words = [os.fsencode(word).decode(errors="replace") for word in sys.argv[1:]]
     try:
         with progress_line(quiet=delivery["quiet"]) as progress:
-            record = job(**arguments, progress=progress, command=["edgegauge", *words])
+            record = job(**arguments, progress=progress, command=command_line())
     except edgegauge.Interrupted as interruption:
         record = interruption.record
     deliver_record(record, delivery)
     raise typer.Exit(EXIT_INTERRUPTED if record.interrupted else 0 if record.succeeded else 1)
 
 
+def command_line() -> list[str]:
+    return ["edgegauge", *(os.fsencode(word).decode(errors="replace") for word in sys.argv[1:])]
+
+
 def check_delivery(delivery: Keywords, inputs: Sequence[str]) -> None:
     check_destinations({f"--{name}": delivery.get(name) for name in FORMATS}, inputs)
 
 
+def deliver_records(records: Sequence[Record], delivery: Keywords) -> None:
+    files = [(delivery.get(name), partial(encode, records)) for name, encode in FORMATS.items()]
+    deliver(lambda page: write_records(page, records), files)
+
+
+def deliver_document(
+    document: Document,
+    write_page: Callable[[Page], None],
+    answer: str,
+    json: str | None,
+    html: str | None,
+) -> None:
+    """For one that is no record."""
+
+    def as_html() -> bytes:
+        from edgegauge.report.html import to_html
+
+        write_page(page := Page(UNLIMITED))
+        return to_html(page, answer, document.created).encode()
+
+    deliver(write_page, [(json, lambda: to_json(document)), (html, as_html)])
+
+
 def deliver_record(record: Record, delivery: Keywords) -> None:
     try:
-        files = [(delivery.get(name), partial(encode, record)) for name, encode in FORMATS.items()]
-        deliver(lambda page: write_any(page, record), files)
+        deliver_records([record], delivery)
     finally:
         for message in record.warnings:
             warn(f"warning: {message}")
@@ -120,8 +143,11 @@ def _print_page(write_page: Callable[[Page], None]) -> None:
     page = Page(shutil.get_terminal_size().columns if has_width else None)
     write_page(page)
     console = Console(soft_wrap=True)
-    for line in page.lines:
-        console.print(line)
+    if not console.is_terminal:
+        sys.stdout.write(to_text(page))
+        return
+    for line in lay_out(page):
+        console.print(Text.assemble(*line))
 
 
 @contextlib.contextmanager

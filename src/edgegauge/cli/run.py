@@ -2,17 +2,21 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import edgegauge
 from edgegauge import limits
 from edgegauge.cli import flags
-from edgegauge.cli.groups import MODEL_GROUPS, Keywords, grouped
+from edgegauge.cli.groups import MODEL_GROUPS, Keywords, Place, grouped, lab_flags
+from edgegauge.errors import InputError
+
+WITH_A_SUITE = {"models", "target", "time", "runs", "dry_run", "resume", "rebuild"}
 
 
-@grouped(**MODEL_GROUPS)
+@grouped(**MODEL_GROUPS, place=lab_flags)
 def run(
     *,
+    context: Context,
     models: flags.Models,
     runtime: Annotated[
         list[str] | None,
@@ -56,6 +60,18 @@ def run(
         float | None,
         Option(metavar="PERCENT", help="Hold the cores at this share of top speed. Needs root."),
     ] = None,
+    fail_if_slower: Annotated[
+        str | None,
+        Option(
+            metavar="PERCENT",
+            help="Interleave all rows, and fail if one is this much slower than the first.",
+        ),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="For a suite: list its work.")] = False,
+    resume: Annotated[bool, Option("--resume", help="For a suite: skip what is finished.")] = False,
+    rebuild: Annotated[
+        bool, Option("--rebuild", help="For a suite: run its build commands.")
+    ] = False,
     timeout: flags.Timeout = limits.CALL_SECONDS,
     shapes: Keywords,
     checks: Keywords,
@@ -67,13 +83,19 @@ def run(
     save_outputs: Annotated[
         str | None, Option(metavar="DIR", help="Save the inputs and every row's outputs.")
     ] = None,
+    place: Place,
     delivery: Keywords,
 ) -> None:
-    """Check and time a model on each runtime, and rank them."""
+    """Check and time a model on each runtime, and rank them. MODEL may be a suite.toml."""
     from edgegauge.cli.output import present
 
+    if len(models) == 1 and models[0].lower().endswith(".toml"):
+        _run_suite(context, delivery)
+        return
+    if dry_run or resume or rebuild:
+        raise InputError("--dry-run, --resume and --rebuild are for a suite. Name one .toml file.")
     present(
-        edgegauge.run,
+        place("run"),
         delivery,
         models=models,
         runtimes=runtime or (),
@@ -90,8 +112,34 @@ def run(
         cool_to=cool_to,
         cool_wait=flags.parse_duration("--cool-wait", cool_wait) or 0,
         lock_clocks=lock_clocks,
+        fail_if_slower=fail_if_slower,
         timeout=timeout,
         export=export,
         save_outputs=save_outputs,
         **shapes | checks | pictures,
+    )
+
+
+def _run_suite(context: Context, delivery: Keywords) -> None:
+    from edgegauge.cli.output import deliver, present
+    from edgegauge.jobs.suite import plan_suite
+    from edgegauge.report.agenda import write_agenda
+
+    for flag in context.command.params:
+        source = context.get_parameter_source(flag.name or "")
+        if source and source.name == "COMMANDLINE" and flag.name not in {*WITH_A_SUITE, *delivery}:
+            raise InputError(f"{flag.opts[0]} does not go with a suite. Set it in the file.")
+    given = context.params
+    asked = {
+        "suite": given["models"][0],
+        "target": [*(given["target"] or ())],
+        "time": given["time"],
+        "runs": given["runs"],
+    }
+    if given["dry_run"]:
+        plan = plan_suite(**asked)
+        deliver(lambda page: write_agenda(page, plan), [])
+        return
+    present(
+        edgegauge.run_suite, delivery, resume=given["resume"], rebuild=given["rebuild"], **asked
     )

@@ -4,13 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-import edgegauge
 from edgegauge import limits
 from edgegauge.cli import flags
-from edgegauge.cli.groups import MODEL_GROUPS, Keywords, data_flags, grouped
+from edgegauge.cli.groups import MODEL_GROUPS, Keywords, Place, data_flags, grouped, lab_flags
 
 
-@grouped(**MODEL_GROUPS, reading=data_flags)
+@grouped(**MODEL_GROUPS, place=lab_flags, reading=data_flags)
 def tune(
     *,
     model: flags.Model,
@@ -48,13 +47,14 @@ def tune(
     export: Annotated[
         str | None, Option(metavar="DIR", help="Save the winner's file, if it was converted.")
     ] = None,
+    place: Place,
     delivery: Keywords,
 ) -> None:
     """Find the fastest configuration that is still right, and prove it against the default."""
     from edgegauge.cli.output import present
 
     present(
-        edgegauge.tune,
+        place("tune"),
         delivery,
         model=model,
         runtimes=runtime or (),

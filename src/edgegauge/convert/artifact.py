@@ -26,6 +26,8 @@ class Artifact:
     channels: Channels = None
     # Whether tensors may lie in another layout than in the user's model.
     converted: bool = False
+    # Whether the user made it, and may have quantised it.
+    foreign: bool = False
 
     @property
     def shapes(self) -> dict[str, Shape]:
@@ -60,7 +62,8 @@ def advance(artifact: Artifact, step: Step) -> Artifact:
         pairs = pair_by_name(before, after)
     names = {ours: pairs[old].name for ours, old in artifact.output_names.items() if old in pairs}
     converted = artifact.converted or result.facts.format != artifact.model.facts.format
-    return Artifact(result, bindings, names, (*artifact.route, step.label), channels, converted)
+    route = (*artifact.route, step.label)
+    return Artifact(result, bindings, names, route, channels, converted, artifact.foreign)
 
 
 def expose(artifact: Artifact, names: Sequence[str], *, cut: bool) -> Artifact:

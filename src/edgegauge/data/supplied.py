@@ -40,7 +40,7 @@ class Supplied:
         self._entries: dict[str, list[Values | Path]] = {}
         self.notes: list[str] = []
         try:
-            for name, item in _pairs(given):
+            for name, item in named_items(given):
                 self._add(name, item)
         except OSError as error:
             raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
@@ -195,11 +195,11 @@ def data_sets(folder: Path) -> list[Path]:
 
 
 def holds_data_sets(given: Given) -> bool:
-    folders = [item for _, item in _pairs(given) if isinstance(item, str | os.PathLike)]
+    folders = [item for _, item in named_items(given) if isinstance(item, str | os.PathLike)]
     return bool(folders) and all(os.path.isdir(f) and data_sets(Path(f)) for f in folders)
 
 
-def _pairs(given: Given) -> Iterator[tuple[str, Item]]:
+def named_items(given: Given) -> Iterator[tuple[str, Item]]:
     if isinstance(given, Mapping):
         yield from given.items()
         return

@@ -18,5 +18,9 @@ def records_folder() -> Path:
     return _folder("EDGEGAUGE_DATA_DIR", platformdirs.user_data_path("edgegauge")) / "records"
 
 
+def lab_folder() -> Path:
+    return records_folder().with_name("lab")
+
+
 def _folder(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().absolute()

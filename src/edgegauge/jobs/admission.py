@@ -61,6 +61,10 @@ class Admitter:
             return _refused(self._why_absent(candidate.runtime))
         if self._lacks_weights(runtime):
             return _refused(NO_WEIGHTS)
+        own = {b: self._subject.own_file(runtime.name, b.name) for b in candidate.backends}
+        is_blind = runtime.program and runtime.program.ignores_weights
+        if not is_blind and any(model and not model.facts.has_weights for model in own.values()):
+            return _refused("the file given for it has no weights, so it is not this model")
         architecture = self._bench.survey.machine.architecture
         backends = [
             b for b in candidate.backends if architecture in (b.architectures or architecture)
@@ -69,7 +73,7 @@ class Admitter:
             return _refused(
                 f"its {candidate.backends[0].name} backend does not run on {architecture}"
             )
-        options = [(b, Ways(self._subject.facts, runtime.formats(b))) for b in backends]
+        options = [(b, Ways((own[b] or self._subject).facts, runtime.formats(b))) for b in backends]
         failed: list[Attempt] = []
         for backend, ways in options:
             for route in ways.usable:
@@ -111,7 +115,12 @@ class Admitter:
         repaired: bool,
     ) -> Attempt:
         try:
-            artifact = self._forms.repaired(route) if route or repaired else self._forms.original()
+            if own := self._subject.own_file(candidate.runtime.name, backend.name):
+                artifact = self._forms.own(own, route)
+            else:
+                artifact = (
+                    self._forms.repaired(route) if route or repaired else self._forms.original()
+                )
         except CandidateError as error:
             return Attempt(tuple(step.label for step in route), error=error)
         standard, runtime = self._standard, self._bench.locate(candidate.runtime, backend)

@@ -50,6 +50,10 @@ def read_subjects(
     """All of them first, so that a flaw in the last does not waste the measuring of the others."""
     sources = []
     for model in [models] if isinstance(models, str | os.PathLike) else models:
+        if os.fspath(model).lower().endswith(".toml"):
+            raise InputError(
+                f"{model} is a suite. Give it alone, to `edgegauge run` or run_suite()."
+            )
         (progress or silent)(f"reading {os.fspath(model)}", None)
         sources.append(resolve(model, options.signature))
     if not sources:
@@ -73,7 +77,7 @@ def conduct(
         record.interrupted = True
         raise Interrupted(record) from None
     finally:
-        gather(record, visits)
+        gather(record, visits, name_targets=len(visits) > 1)
         finish([contest for visit in visits for contest in visit.contests])
         if record.interrupted or _has_results(record):
             save_record(record)
@@ -84,14 +88,14 @@ def conduct(
     return record
 
 
-def gather(record: Record, visits: Sequence[Visit]) -> None:
+def gather(record: Record, visits: Sequence[Visit], *, name_targets: bool) -> None:
     for visit in visits:
         record.machines += [visit.machine] if visit.machine else []
         record.errors += [str(visit.error)] if visit.error else []
         record.warnings += visit.warnings
         for contest in visit.contests:
             record.models.append(contest.model)
-            record.rows += contest.rows(visit.error, name_target=len(visits) > 1)
+            record.rows += contest.rows(visit.error, name_target=name_targets)
 
 
 def _has_results(record: Record) -> bool:

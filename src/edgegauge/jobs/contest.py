@@ -51,7 +51,7 @@ class Contest:
         self.standard: Standard | None = None
         self.entries = [self.new_entry(candidate) for candidate in candidates]
         self.timing = Timing()
-        self._complete = False
+        self.is_complete = False
 
     def hold(self, timing: Timing, climate: Climate) -> None:
         self.timing = timing
@@ -68,7 +68,7 @@ class Contest:
                 started = started if is_here else time.monotonic() - self.forms.seconds
                 self.admit_all(self.standard)
                 self.measure(self.standard, climate, started)
-            self._complete = True
+            self.is_complete = True
             self.bench.crew.dismiss_spares()
 
     def rows(self, cause: EdgegaugeError | None, *, name_target: bool) -> list[Row]:
@@ -77,7 +77,7 @@ class Contest:
         for entry, name in zip(self.entries, numbered([row.id for row in rows]), strict=True):
             row = entry.row
             row.id = f"{name}@{row.target}" if name_target else name
-            entry.take_measurements(self.timing.rate, complete=self._complete)
+            entry.take_measurements(self.timing.rate, complete=self.is_complete)
             row.notes = list(notes_on_row(entry, self.bench.survey.machine, self.timing))
             if cause and row.status == "interrupted":
                 row.reason = str(cause).rstrip(".")
@@ -149,6 +149,7 @@ class Contest:
             not facts.defects
             or facts.format not in runtime.declared.formats
             or not entry.attempt.setup
+            or entry.attempt.setup.artifact.foreign
         ):
             return False
         error = entry.attempt.error

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from edgegauge.convert.artifact import Artifact, advance, as_it_is, twin
 from edgegauge.convert.binding import BindingError
@@ -12,6 +13,7 @@ from edgegauge.convert.step import ConversionError
 from edgegauge.errors import InputError
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure.failure import CandidateError, from_conversion
+from edgegauge.sources.model import Model
 
 
 class Forms:
@@ -41,6 +43,15 @@ class Forms:
     def repaired(self, route: Route = ()) -> Artifact:
         facts = self._subject.facts
         return self.original((repair(facts.format), *route) if facts.defects else route)
+
+    def own(self, model: Model, route: Route = ()) -> Artifact:
+        """A conversion that the user made."""
+        try:
+            bound = twin(self._given, model)
+        except BindingError as error:
+            raise CandidateError("unsupported", f"in {model.path.name}, {error}") from None
+        label = f"own file {model.path.name} ({model.sha256[:8]})"
+        return self._follow(label, replace(bound, route=(label,), foreign=True), route)
 
     def truth(self) -> Artifact:
         """The file whose outputs are the expected ones."""

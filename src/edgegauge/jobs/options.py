@@ -29,6 +29,8 @@ class ModelOptions:
     outputs: Sequence[str] = ()
     tolerance: float | None = None
     seed: int = 0
+    # The user's own conversions, by "RUNTIME" or "RUNTIME:BACKEND".
+    files: Mapping[str, PathText] = field(default_factory=dict)
     # Whether a data set gives the inputs.
     has_data: bool = False
 
@@ -133,6 +135,18 @@ def parse_size(flag: str, size: int | str | None) -> int | None:
     if not found:
         raise InputError(f"{flag} {size}: write a size, as 90000, 256K or 1.5M.")
     return round(float(found[1]) * {"": 1, "k": 1024, "m": limits.MIB, "g": limits.GIB}[found[2]])
+
+
+def parse_share(flag: str, share: float | str | None) -> float | None:
+    """A number is a share, as 0.03, and a text is in percent."""
+    if isinstance(share, str):
+        found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?|\.[0-9]+) ?(%?)", share.strip())
+        # 0.5 could be half a percent or half.
+        if not found or (not found[2] and 0 < float(found[1]) < 1):
+            raise InputError(f"{flag} {share}: write a percentage, as 3% or 0.5%.")
+        share = float(found[1]) / 100
+    require_range(flag, share, 0, 1e4)
+    return share
 
 
 def make_folder(flag: str, path: PathText | None) -> Path | None:

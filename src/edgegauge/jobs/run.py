@@ -1,6 +1,7 @@
 """`run`: which candidate is fastest, and is its output right?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -11,12 +12,14 @@ from edgegauge.jobs.candidates import Threads, parse_request
 from edgegauge.jobs.conduct import Models, conduct, new_record, read_subjects
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.export import export_models, file_stems, save_outputs
+from edgegauge.jobs.gate import GatedContest
 from edgegauge.jobs.options import (
     ModelFlags,
     PathText,
     Timing,
     make_folder,
     model_options,
+    parse_share,
     require_range,
 )
 from edgegauge.jobs.visit import Work
@@ -41,6 +44,7 @@ def run(
     cool_to: float | None = None,
     cool_wait: float = limits.COOLING_SECONDS,
     lock_clocks: float | None = None,
+    fail_if_slower: float | str | None = None,
     timeout: float = limits.CALL_SECONDS,
     export: PathText | None = None,
     save_outputs: PathText | None = None,
@@ -50,15 +54,16 @@ def run(
 ) -> Record:
     """Checks and times each model on each runtime, saves the record, and returns it.
 
-    The arguments are the flags of `edgegauge run`, with times in seconds. `progress` is called
-    between measurements with a text and, where known, the fraction done. `command` is noted in the
-    record.
+    The arguments are the flags of `edgegauge run`, with times in seconds and `fail_if_slower` as
+    0.03 or "3%". `progress` is called between measurements with a text and, where known, the
+    fraction done. `command` is noted in the record.
 
     Raises InputError for bad usage or an unreadable file, TargetError if no target can be reached,
     and Interrupted on Ctrl-C. A candidate that fails raises nothing: its row has the status and the
     reason. Nor does a target that is lost on the way: the record's `errors` name it.
     """
-    targets, request = parse_request(target, runtimes, threads, cpus)
+    limit = parse_share("--fail-if-slower", fail_if_slower)
+    targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=limit is not None)
     timing = Timing(time, runs, warmup, one_at_a_time, max_runs, rate, sustain)
     require_range("--cool-to", cool_to, 1, 150)
     require_range("--cool-wait", cool_wait, 0, limits.BUDGET_SECONDS)
@@ -66,6 +71,8 @@ def run(
     options = model_options(**model)
     subjects = read_subjects(models, options, progress)
     work = Work(subjects, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
+    if limit is not None:
+        work = replace(work, contest=partial(GatedContest, limit=limit, fields={}))
     folders = make_folder("--export", export), make_folder("--save-outputs", save_outputs)
     settings = Settings(
         seed=options.seed,
@@ -80,6 +87,7 @@ def run(
         lock_clocks=lock_clocks,
         timeout=timeout,
         tolerance=options.tolerance,
+        fail_if_slower=limit,
     )
     record = new_record(Record, command, settings)
     write_files = partial(_write_files, record, len(targets) > 1, *folders)

@@ -1,8 +1,15 @@
-"""Keeps every record in the user's data folder."""
+"""Keeps every record in the user's data folder, and finds them again."""
+
+import os
+import re
+from pathlib import Path
 
 from edgegauge.envs.folders import records_folder
-from edgegauge.record.files import save_new
+from edgegauge.errors import InputError
+from edgegauge.record.files import load_record, save_new
 from edgegauge.record.schema import Record
+
+RecordName = Record | str | os.PathLike[str]
 
 
 def save_record(record: Record) -> None:
@@ -15,3 +22,26 @@ def save_record(record: Record) -> None:
             f"the record could not be saved in {records_folder()}: {error.strerror}. "
             "Set EDGEGAUGE_DATA_DIR to a writable folder."
         )
+
+
+def saved_records() -> list[Path]:
+    """The newest first."""
+    files = records_folder().glob("*.json")
+    return sorted(files, key=lambda path: (path.stat().st_mtime_ns, path.name), reverse=True)
+
+
+def find_record(name: RecordName) -> Record:
+    """A file, the name of a saved record, `latest`, or `latest~1` for the one before it."""
+    if isinstance(name, Record):
+        return name
+    text = os.fspath(name)
+    if not os.path.isfile(text) and (found := re.fullmatch("latest(?:~([0-9]{1,9}))?", text)):
+        saved, back = saved_records(), int(found[1] or 0)
+        if back >= len(saved):
+            raise InputError(
+                f"{text}: {records_folder()} holds {len(saved)} records. Run a model first, or "
+                "name a file."
+            )
+        return load_record(saved[back])
+    stored = records_folder() / f"{text}.json"
+    return load_record(stored if not os.path.exists(text) and os.path.isfile(stored) else text)

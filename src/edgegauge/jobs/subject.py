@@ -11,10 +11,11 @@ from edgegauge.convert.binding import axis_orders, pair_by_name
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.supplied import Supplied, holds_data_sets
 from edgegauge.errors import InputError
-from edgegauge.jobs.options import ModelOptions
+from edgegauge.jobs.options import ModelOptions, PathText
 from edgegauge.model.facts import Facts, Role, Tensor
 from edgegauge.model.shapes import FixedInputs, Shape, default_shape, find_tensor, fix_shapes
 from edgegauge.record.schema import ModelRun, UsedInput
+from edgegauge.sources.model import Model
 from edgegauge.sources.resolve import Source, resolve
 from edgegauge.worker.tensors import Sample
 
@@ -34,6 +35,16 @@ class Subject:
             self.fixed = self._read_inputs()
             self._read_expected()
             self.counted_outputs = self._counted_outputs()
+            self._own_files = {key: self._read_own(path) for key, path in options.files.items()}
+
+    def own_file(self, runtime: str, backend: str) -> Model | None:
+        return self._own_files.get(f"{runtime}:{backend}") or self._own_files.get(runtime)
+
+    def _read_own(self, path: PathText) -> Model:
+        model = resolve(path).model
+        inherit_scales(model.facts, self.facts)
+        model.facts.inputs = _completed_from(model.facts.inputs, self.fixed.tensors)
+        return model
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -21,6 +21,12 @@ NOTEWORTHY_OVERRUN = 1.25
 USABLE_MEMORY = 0.7
 
 
+def usual_budget(candidates: int) -> float:
+    """Beyond six candidates each further one adds less, or the default would grow tiresome."""
+    usual = SECONDS_PER_CANDIDATE * candidates
+    return min(usual, max(USUAL_SECONDS, usual / 2))
+
+
 class Timekeeper:
     """It writes how the timing went into `model`, and the samples into the contenders."""
 
@@ -101,9 +107,7 @@ class Timekeeper:
 
     def _plan(self, contenders: Sequence[Contender], spent: float, memory_bytes: int) -> Plan:
         timing, model = self._timing, self._model
-        usual = SECONDS_PER_CANDIDATE * len(contenders)
-        # Beyond six candidates each further one adds less, or the default would grow tiresome.
-        budget = timing.seconds or min(usual, max(USUAL_SECONDS, usual / 2))
+        budget = timing.seconds or usual_budget(len(contenders))
         obstacle = self._obstacle_to_interleaving(contenders, memory_bytes)
         if obstacle:
             model.notes.append(f"The candidates ran one at a time, since {obstacle}.")

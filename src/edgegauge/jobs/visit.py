@@ -44,6 +44,8 @@ class Visit:
         self.contests: list[Contest] = []
         self.warnings: list[str] = []
         self.error: EdgegaugeError | None = None
+        # Called, in the visit's own thread, as soon as it has ended without an error.
+        self.when_done: Callable[[], object] = lambda: None
 
     def make(self) -> None:
         """An error is kept, beside what was measured before it."""
@@ -52,6 +54,8 @@ class Visit:
                 self._hold_contests(bench)
         except EdgegaugeError as error:
             self.error = error
+        else:
+            self.when_done()
 
     def _hold_contests(self, bench: Bench) -> None:
         work, link, machine = self._work, bench.link, bench.survey.machine

@@ -64,7 +64,8 @@ class Examination:
             source.arithmetic,
             facts.arithmetic,
             "requantized"
-            if standard.foreign and _is_quantized(source) != _is_quantized(facts)
+            if (standard.foreign or self._setup.artifact.foreign)
+            and _is_quantized(source) != _is_quantized(facts)
             else None,
             probe.loaded.applied.precision or _assumed_precision(self._setup),
         )

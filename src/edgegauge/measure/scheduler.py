@@ -236,7 +236,7 @@ class Scheduler:
         setters = _pace_setters([seat.contender for seat in seats])
         for planned in rounds:
             # Every turn of a round gets the same input, and the next round another.
-            sample = self._rounds_played % len(seats[0].contender.samples)
+            sample = self._rounds_played % min(len(seat.contender.samples) for seat in seats)
             self._rounds_played += 1
             for seat in self._random.sample(seats, len(seats)):
                 setter = setters[seat.contender]

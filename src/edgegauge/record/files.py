@@ -10,6 +10,7 @@ import msgspec
 from edgegauge.errors import InputError
 from edgegauge.record.schema import (
     FORMAT,
+    Comparison,
     Diagnosis,
     Document,
     Evaluation,
@@ -23,7 +24,9 @@ from edgegauge.record.schema import (
     Validation,
 )
 
-AnyRecord = Record | Import | Profiling | Micro | Tuning | Evaluation | Validation | Scoring
+AnyRecord = (
+    Record | Import | Profiling | Micro | Tuning | Evaluation | Validation | Scoring | Comparison
+)
 AnyDocument = AnyRecord | Inspection | Diagnosis
 
 
@@ -48,11 +51,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def new_path(record: Record, folder: Path) -> Path:
+    stamp = "".join(c for c in record.created[:19] if c.isalnum())
+    return folder / f"{stamp}-{secrets.token_hex(3)}.json"
+
+
 def save_new(record: Record, folder: Path) -> None:
     """Saves under a name that sorts by time, and notes that name in the record."""
     folder.mkdir(parents=True, exist_ok=True)
-    stamp = "".join(c for c in record.created[:19] if c.isalnum())
-    path = Path(record.path or folder / f"{stamp}-{secrets.token_hex(3)}.json")
+    path = Path(record.path or new_path(record, folder))
     record.path = str(path)
     write_atomically(path, to_json(record))
 
@@ -60,7 +67,15 @@ def save_new(record: Record, folder: Path) -> None:
 def load_record(path: str | os.PathLike[str]) -> Record:
     """Reads a record that a measuring command or `import` saved."""
     try:
-        content = Path(path).read_text("utf-8-sig")
+        return from_json(Path(path).read_text("utf-8-sig"), str(path))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Pass a file that --json wrote.") from None
+
+
+def from_json(content: str | bytes, path: str) -> Record:
+    try:
         number = msgspec.json.decode(content, type=_Versioned).format
         if number > FORMAT:
             raise InputError(
@@ -69,9 +84,7 @@ def load_record(path: str | os.PathLike[str]) -> Record:
             )
         record: Record = msgspec.json.decode(content, type=AnyRecord)
         return record
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a record of `edgegauge run`: {error}. Pass a file that --json wrote."
         ) from None

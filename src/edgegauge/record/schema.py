@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from edgegauge.model.facts import Arithmetic, Facts, Quantization
-from edgegauge.record.accuracy import Accuracy, DataUse, Requirement, Score
+from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.inside import Divergence, Fit, Profile
 from edgegauge.record.tuning import Search, Trial
 
@@ -146,6 +146,28 @@ class Versus(Struct, kw_only=True):
     verdict: Verdict
 
 
+class Gate(Struct, kw_only=True):
+    """Whether a row regressed from its baseline by more than `limit`, a share."""
+
+    limit: float
+    # "unclear": it looks past the limit, and its interval still includes no change.
+    verdict: Literal["pass", "fail", "unclear"]
+    # It follows the row's name.
+    reason: str | None = None
+
+
+class Change(Struct, kw_only=True):
+    """For `compare`: the old row's figures, and this row's against them."""
+
+    version: str | None
+    outcome: str
+    typical_ms: float | None
+    memory_bytes: int | None
+    # Of loading and preparing together.
+    load: Versus | None = None
+    accuracy: Difference | None = None
+
+
 class Summary(Struct, kw_only=True):
     """All that a program which prints no time for each call said of one process."""
 
@@ -277,7 +299,14 @@ class Row(Struct, kw_only=True):
     trial: Trial | None = None
     accuracy: Accuracy | None = None
     score: Score | None = None
+    gate: Gate | None = None
+    change: Change | None = None
     generations: list[Generation] = []
+
+    @property
+    def outcome(self) -> str:
+        """Its status, or for an `ok` row its check's verdict."""
+        return self.check.verdict if self.status == "ok" else self.status
 
 
 class UsedInput(Struct, kw_only=True):
@@ -331,6 +360,7 @@ class Settings(Struct, kw_only=True):
     lock_clocks: float | None = None
     timeout: float
     tolerance: float | None = None
+    fail_if_slower: float | None = None
 
 
 class Document(Struct, kw_only=True, tag_field="kind"):
@@ -340,6 +370,10 @@ class Document(Struct, kw_only=True, tag_field="kind"):
     machines: list[Machine]
     # The command line, where there was one.
     command: list[str] | None = None
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
 
 
 class Record(Document, kw_only=True, tag="run"):
@@ -354,13 +388,23 @@ class Record(Document, kw_only=True, tag="run"):
     warnings: list[str] = []
     # Where it was saved in the user's data folder.
     path: str | None = None
+    # The suite file that asked for it.
+    suite: str | None = None
+
+    @property
+    def is_gated(self) -> bool:
+        return bool(self.settings and self.settings.fail_if_slower is not None)
+
+    @property
+    def passes_gates(self) -> bool:
+        return not any(row.gate and row.gate.verdict == "fail" for row in self.rows)
 
     @property
     def succeeded(self) -> bool:
         """Every named candidate is ok, every model has an ok row on each target, and no error."""
         named_ok = all(row.status == "ok" for row in self.rows if row.named)
         each_ran = all(any(row.status == "ok" for row in rows) for _, rows in self.by_model())
-        return named_ok and each_ran and not self.errors
+        return named_ok and each_ran and self.passes_gates and not self.errors
 
     def by_model(self) -> list[tuple[ModelRun, list[Row]]]:
         groups: dict[tuple[str, str | None], list[Row]] = {}
@@ -432,6 +476,21 @@ class Scoring(Validation, kw_only=True, tag="score"):
     @property
     def succeeded(self) -> bool:
         return super().succeeded and any(r.score and r.score.value is not None for r in self.rows)
+
+
+class Comparison(Record, kw_only=True, tag="compare"):
+    """The result of `compare`: the new record's rows, each with its `change` from the old."""
+
+    old: str = ""
+    new: str = ""
+    # In machines, settings, files and versions.
+    differences: list[str] = []
+    # The ids of old rows that the new record lacks.
+    gone: list[str] = []
+
+    @property
+    def succeeded(self) -> bool:
+        return self.passes_gates
 
 
 class Support(Struct, kw_only=True):

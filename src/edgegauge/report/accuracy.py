@@ -1,19 +1,19 @@
 """The records of `eval`, `validate` and `score` on a page."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from edgegauge.record.accuracy import Accuracy, Difference, Score
 from edgegauge.record.schema import Evaluation, ModelRun, Row, Scoring, Validation
-from edgegauge.report.ranking import (
+from edgegauge.report import charts
+from edgegauge.report.phrases import (
     describe_check,
     describe_placement,
     describe_time,
     full_labels,
     label_of,
-    write_heading,
-    write_machines,
-    write_remarks,
 )
+from edgegauge.report.ranking import write_heading, write_machines, write_remarks
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
 MOST_LISTED, MOST_CLASSES, MOST_UNREADABLE = 5, 12, 10
@@ -88,6 +88,7 @@ def write_evaluation(page: Page, record: Evaluation) -> None:
     page.conclude(accuracy_conclusion(record))
     if rows := [row for row in record.rows if row.accuracy]:
         page.table(_figures(rows))
+        page.draw(partial(charts.accuracy, rows))
     for model in record.models:
         _write_hints(page, model)
     for model, rows in record.by_model():

@@ -1,9 +1,10 @@
-"""For the terminal: the device's state, and the results of `--rate` and `--sustain`."""
+"""On a page: the device's state, and the results of `--rate` and `--sustain`."""
 
 import statistics
 from collections.abc import Sequence
 
 from edgegauge.record.schema import DeviceState, Machine, ModelRun, Paced, Row, Sustained, Window
+from edgegauge.report import charts
 from edgegauge.report.text import Column, Page, figure, filled, plural
 from edgegauge.targets.topology import spell_cores
 
@@ -72,6 +73,7 @@ def write_sustained(page: Page, label: str, sustained: Sustained) -> None:
     load = f" at {sustained.rate:g} calls a second" if sustained.rate else ""
     page.heading(f"{label}, sustained for {duration(windows[-1].seconds)}{load}")
     page.say(_conclusion(sustained))
+    page.draw(lambda: [charts.sustained(windows)])
     count = min(TIMELINE_ROWS, len(windows))
     groups = [
         windows[n * len(windows) // count : (n + 1) * len(windows) // count] for n in range(count)

@@ -1,4 +1,4 @@
-"""An `import` record for the terminal: one table for each log, and no ranking."""
+"""An `import` record on a page: one table for each log, and no ranking."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,7 +25,7 @@ def write_import(page: Page, record: Record) -> None:
         program = row.program.name if row.program else row.runtime
         logs.setdefault(f"{row.imported_from}: {program} {row.version or ''}", []).append(row)
     for heading, rows in logs.items():
-        page.heading(heading)
+        page.heading(heading, is_major=True)
         if timed := [row for row in rows if row.generations]:
             page.table(_columns(timed))
         for row in rows:

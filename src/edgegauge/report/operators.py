@@ -7,7 +7,8 @@ from itertools import zip_longest
 
 from edgegauge.record.inside import Divergence, OperatorTime, Profile
 from edgegauge.record.schema import Row
-from edgegauge.report.ranking import label_of, short_labels
+from edgegauge.report import charts
+from edgegauge.report.phrases import label_of, short_labels
 from edgegauge.report.text import Column, Page, count, figure, filled, plural
 
 LONGEST_NAME = 36
@@ -40,6 +41,7 @@ def write_profile(page: Page, label: str, profile: Profile, *, each_operator: bo
         text = f"a profiled call takes {overhead.ratio:.2f}x{bounds} the time of a plain one"
         page.say(text, lead="  overhead  ")
     _write_partitions(page, profile)
+    page.draw(lambda: [charts.operators(profile)])
     if each_operator:
         page.table(_operator_columns(profile.operators))
     types = profile.types

@@ -1,26 +1,32 @@
-"""A `run` record for the terminal."""
+"""A `run` record on a page."""
 
-import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from edgegauge.model.facts import describe_tensor
-from edgegauge.record.schema import ModelRun, Record, Row, Versus
-from edgegauge.record.tuning import Effect
+from edgegauge.record.schema import ModelRun, Record, Row
+from edgegauge.report import charts
 from edgegauge.report.conditions import (
     describe_machine,
     describe_states,
     write_paced,
     write_sustained,
 )
+from edgegauge.report.phrases import (
+    describe_check,
+    describe_placement,
+    describe_time,
+    describe_versus,
+    label_of,
+    short_labels,
+    unit_for,
+)
 from edgegauge.report.text import GAP, Column, Page, figure, plural, span
-from edgegauge.targets.topology import spell_cores
 
 STATUS_STYLES = {"wrong": "red", "failed": "red", "fallback": "yellow", "interrupted": "yellow"}
 LOCAL = "local"
 MOST_INPUTS_LISTED = 4
 MOST_ROWS_NAMED = 9
-LONGEST_LABEL = 44
-FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
 
 Section = Callable[[Page, Sequence[Row]], None]
 
@@ -30,10 +36,14 @@ def write_record(page: Page, record: Record, more: Section = lambda *given: None
     for model, rows in record.by_model():
         timed = sorted((row for row in rows if row.generations), key=_place)
         write_heading(page, record, model)
+        if timed[1:] and type(record) is Record:
+            page.conclude(ranking_conclusion(timed))
         if timed:
+            page.draw(partial(charts.ranking, timed, short_labels(timed)))
             _write_ranking(page, model, timed)
         if timed and type(record) is Record:
             page.table(_details(timed))
+            page.draw(partial(charts.in_depth, timed, short_labels(timed), model))
             write_paced(page, timed, short_labels(timed))
         for row in timed:
             if row.sustained:
@@ -41,6 +51,29 @@ def write_record(page: Page, record: Record, more: Section = lambda *given: None
         more(page, rows)
         write_remarks(page, rows, label_of, model.notes)
     write_machines(page, record)
+
+
+def ranking_conclusion(rows: Sequence[Row]) -> str:
+    """Of one model's rows. It claims only what a verdict supports."""
+    timed = sorted((row for row in rows if row.generations), key=_place)
+    if not timed:
+        return f"No candidate could run {rows[0].model}." if rows else "Nothing was measured."
+    best, labels = timed[0], short_labels(timed)
+    doubt = ", with its output unchecked" * (best.check.verdict != "ok")
+    runs = f"{labels[0]} runs {best.model} in {describe_time(best.latency_ms.typical)}{doubt}"
+    if best.versus:
+        baseline = next(label for label, row in zip(labels, timed, strict=True) if not row.versus)
+        if best.versus.verdict == "faster":
+            return f"{runs}, {1 / best.versus.ratio:.2f}x as fast as the baseline, {baseline}."
+        return f"{runs}, and is not shown to be faster than the baseline, {baseline}."
+    if not timed[1:] or not (versus := timed[1].versus):
+        return f"{runs}."
+    if versus.verdict == "slower":
+        return f"{runs}, {versus.ratio:.2f}x as fast as the next, {labels[1]}."
+    return (
+        f"{runs}, and {labels[1]} is "
+        f"{'as fast' if versus.verdict == 'same' else 'too close to tell apart'}."
+    )
 
 
 def write_machines(page: Page, record: Record) -> None:
@@ -62,40 +95,12 @@ def _place(row: Row) -> float:
     return row.versus.ratio if row.versus else 1.0
 
 
-def label_of(row: Row) -> str:
-    """A path keeps only its end, which is what tells two builds apart."""
-    return FOLDERS.sub("=.../", row.id.removeprefix(f"{row.model}/").removesuffix(f"@{row.target}"))
-
-
-def short_labels(rows: Sequence[Row]) -> list[str]:
-    """A library's path would crowd out the figures. The remarks give such labels in full."""
-    return [
-        label if len(label) <= LONGEST_LABEL else f"{label[:20]}...{label[-21:]}"
-        for label in map(label_of, rows)
-    ]
-
-
-def full_labels(rows: Sequence[Row]) -> list[str]:
-    """With the model's name, and the target's where they differ."""
-    has_targets = len({row.target for row in rows}) > 1
-    return [
-        f"{row.model} on {label}" + f" at {row.target}" * has_targets
-        for row, label in zip(rows, short_labels(rows), strict=True)
-    ]
-
-
-def describe_time(ms: float | None) -> str:
-    if ms is None:
-        return "-"
-    return f"{figure(1000 * ms)} us" if ms < 0.1 else f"{figure(ms)} ms"
-
-
 def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     names_target = any(machine.target != LOCAL for machine in record.machines)
     signature = (
         f", signature {model.signature}" if model.signature not in (None, "serving_default") else ""
     )
-    page.heading(f"{model.name}{signature}" + f" on {model.target}" * names_target)
+    page.heading(f"{model.name}{signature}" + f" on {model.target}" * names_target, is_major=True)
     groups: dict[str, list[str]] = {}
     for used in model.inputs:
         what = describe_tensor(used.dtype, tuple(used.shape)) + (
@@ -189,61 +194,12 @@ def _details(rows: Sequence[Row]) -> list[Column]:
     ]
 
 
-def unit_for(rows: Sequence[Row]) -> tuple[str, float]:
-    return ("us", 1000) if min(row.latency_ms.typical or 0 for row in rows) < 0.1 else ("ms", 1)
-
-
 def _margin(row: Row) -> str:
     typical, low, high = row.latency_ms.typical, row.latency_ms.low, row.latency_ms.high
     if not (typical and low and high):
         return "-"
     share = max(high - typical, typical - low) / typical
     return "wide" if share >= 1 else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
-
-
-def describe_check(row: Row) -> str:
-    if row.check.verdict != "ok":
-        return row.check.verdict
-    return f"ok {row.check.error:.0e}".replace("e-0", "e-") if row.check.error else "ok exact"
-
-
-def describe_placement(row: Row) -> str:
-    applied = row.applied
-    nodes = f" {applied.delegated_nodes}/{applied.total_nodes}" if applied.total_nodes else ""
-    precisions = [str(row.arithmetic)] if row.arithmetic not in (None, "fp32", "fp16") else []
-    if applied.precision and (not precisions or applied.precision != "fp32"):
-        precisions.append(applied.precision)
-    threads = plural(applied.threads, "thread") if applied.threads else "own threads"
-    if not applied.threads and isinstance(row.asked.threads, int):
-        threads = f"{plural(row.asked.threads, 'thread')} asked"
-    if not applied.threads_controlled:
-        threads = "1 thread only" if applied.threads == 1 else "threads not set"
-    circumstances = [
-        f"cores {spell_cores(applied.cores)}" if applied.cores else "",
-        "in an app" if row.context == "app" else "",
-        "throttled" if row.throttled else "",
-    ]
-    return ", ".join(
-        filter(None, [f"{applied.backend}{nodes}", *precisions, threads, *circumstances])
-    )
-
-
-def describe_versus(row: Row, of_baseline: str) -> str:
-    return describe_ratio(row.versus) if row.versus else of_baseline
-
-
-def describe_ratio(versus: Versus | Effect) -> str:
-    # "Faster" reads as a speed-up, so its figures are the inverse of the ratio of times.
-    flip = versus.verdict == "faster"
-    ratio = 1 / versus.ratio if flip else versus.ratio
-    if versus.low is None or versus.high is None or versus.high > 100 * versus.low:
-        return f"{_times(ratio)}x {versus.verdict}"
-    low, high = (1 / versus.high, 1 / versus.low) if flip else (versus.low, versus.high)
-    return f"{_times(ratio)}x {versus.verdict} [{_times(low)}, {_times(high)}]"
-
-
-def _times(ratio: float) -> str:
-    return f"{ratio:.2f}" if 0.1 <= ratio < 10 else figure(ratio)
 
 
 def write_remarks(

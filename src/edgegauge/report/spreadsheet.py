@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain
 from typing import cast
@@ -92,6 +92,7 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "accuracy_verdict": _part("accuracy", "versus", "verdict"),
     "score": _part("score", "value"),
     "score_metric": _part("score", "metric"),
+    "gate": _part("gate", "verdict"),
     "stage": lambda row: row.trial and row.trial.stage,
     "rejected_since": lambda row: row.trial and row.trial.reason,
     "program": lambda row: row.program and row.program.name,
@@ -108,11 +109,13 @@ OPERATOR_COLUMNS = (
 )
 
 
-def to_csv(record: Record) -> bytes:
-    if isinstance(record, Profiling | Micro):
-        lines = ({"id": row.id, **line} for row in record.rows for line in _operator_lines(row))
+def to_csv(records: Sequence[Record]) -> bytes:
+    rows = [(record, row) for record in records for row in record.rows]
+    if all(isinstance(record, Profiling | Micro) for record in records):
+        lines = ({"id": row.id, **line} for _, row in rows for line in _operator_lines(row))
         return as_csv(OPERATOR_COLUMNS, (map(line.get, OPERATOR_COLUMNS) for line in lines))
-    return as_csv(COLUMNS, ((read(row) for read in COLUMNS.values()) for row in record.rows))
+    cells = ([*(read(row) for read in COLUMNS.values()), r.kind, r.created] for r, row in rows)
+    return as_csv([*COLUMNS, "kind", "created"], cells)
 
 
 def as_csv(headings: Iterable[str], lines: Iterable[Iterable[object]]) -> bytes:

@@ -1,4 +1,4 @@
-"""`inspect` and `doctor` for the terminal."""
+"""`inspect` and `doctor` on a page."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,19 @@ LABELS_SHOWN = 5
 LONGEST_METADATA = 300
 
 
+def inspection_conclusion(inspection: Inspection) -> str:
+    able = [row.runtime for row in inspection.rows if row.status == "ok"]
+    return f"{inspection.model.name} runs as it is on {', '.join(able) or 'no installed runtime'}."
+
+
+def diagnosis_conclusion(diagnosis: Diagnosis) -> str:
+    working = [row.runtime for row in diagnosis.rows if row.status == "ok"]
+    return (
+        f"{len(working)} backends of {len({*working})} runtimes work on "
+        f"{diagnosis.machines[0].target}."
+    )
+
+
 def write_inspection(page: Page, inspection: Inspection) -> None:
     model, facts = inspection.model, inspection.facts
 
@@ -22,7 +35,7 @@ def write_inspection(page: Page, inspection: Inspection) -> None:
         for index, value in enumerate(filter(None, values)):
             page.say(value, lead=f"{'' if index else name:<12}", lead_style="bold")
 
-    page.say(model.name, "bold")
+    page.heading(model.name, is_major=True)
     files = "".join(f", with {companion.location}" for companion in facts.companions)
     field("format", f"{facts.format}, {limits.describe_bytes(model.bytes or 0)}{files}")
     field("sha256", model.sha256 or "")

@@ -1,22 +1,23 @@
-"""Plain pieces of a terminal report: safe text, numbers, wrapped prose and aligned columns."""
+"""A page of prose, tables and charts, which the terminal, Markdown and HTML each lay out."""
 
 import math
-import re
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from rich.cells import cell_len
-from rich.text import Text
+
+from edgegauge.report.drawing import Chart
 
 GAP = "  "
-# Stands in for the spaces of a command while wrapping, so that it can be copied whole.
-GLUE = "\0"
 WIDTH_WHEN_PIPED = 120
 
 
 def safe(text: str) -> str:
     """Control characters as escapes: a name must not move the cursor or set colours."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -47,7 +48,7 @@ class Column:
     numeric: bool = False
     styles: Sequence[str] = ()
 
-    @property
+    @cached_property
     def width(self) -> int:
         return max(cell_len(safe(text)) for text in (self.heading, *self.cells))
 
@@ -61,68 +62,67 @@ def filled(columns: Sequence[Column]) -> list[Column]:
     return [column for column in columns if {*column.cells} - {"-", ""}]
 
 
+class Prose(NamedTuple):
+    text: str
+    style: str = ""
+    # It stands before the first line, and the others are indented to match.
+    lead: str = ""
+    lead_style: str = ""
+
+
+class Heading(NamedTuple):
+    text: str
+    # Of a model or a record, as opposed to a part of one.
+    is_major: bool
+
+
+class Conclusion(NamedTuple):
+    text: str
+
+
+class Code(NamedTuple):
+    text: str
+
+
+class Table(NamedTuple):
+    columns: Sequence[Column]
+
+
+class Charts(NamedTuple):
+    """Only HTML calls it."""
+
+    make: Callable[[], Sequence[Chart | None]]
+
+
+# None is a gap.
+Block = Prose | Heading | Conclusion | Code | Table | Charts | None
+
+
 class Page:
     def __init__(self, width: int | None) -> None:
         """Without a width prose is not wrapped, so that each message stays one line for grep."""
-        self.lines: list[Text] = []
-        self._wrap_at, self.width = width, max(40, width or WIDTH_WHEN_PIPED)
+        self.blocks: list[Block] = []
+        self.wraps, self.width = bool(width), max(40, width or WIDTH_WHEN_PIPED)
 
     def gap(self) -> None:
-        if self.lines and self.lines[-1].plain:
-            self.lines.append(Text())
+        self.blocks.append(None)
 
-    def heading(self, text: str) -> None:
-        self.gap()
-        self.say(text, "bold")
+    def heading(self, text: str, *, is_major: bool = False) -> None:
+        self.blocks.append(Heading(text, is_major))
 
     def conclude(self, sentence: str) -> None:
         """The answer to the command's question."""
-        self.gap()
-        self.say(sentence, "bold")
+        self.blocks.append(Conclusion(sentence))
 
     def code(self, text: str) -> None:
-        """Never wrapped, so that it can be pasted."""
-        self.gap()
-        self.lines += (Text(safe(line)) for line in text.splitlines())
+        self.blocks.append(Code(text))
 
     def say(self, prose: str, style: str = "", lead: str = "", lead_style: str = "") -> None:
-        """`lead` stands before the first line, and the others are indented to match."""
-        lead = safe(lead)
-        indent = min(cell_len(lead), self.width // 3)
-        glued = re.sub("`[^`]*`", lambda command: command[0].replace(" ", GLUE), safe(prose))
-        lines = [lead + glued]
-        if self._wrap_at:
-            lines = textwrap.wrap(
-                glued, self.width, initial_indent=lead, subsequent_indent=" " * indent,
-                break_on_hyphens=False,
-            ) or [lead]  # fmt: skip
-        for number, line in enumerate(lines):
-            text = Text(line.replace(GLUE, " ").rstrip(), style)
-            if not number:
-                text.stylize(lead_style, 0, len(lead))
-            self.lines.append(text)
+        self.blocks.append(Prose(prose, style, lead, lead_style))
 
     def table(self, columns: Sequence[Column]) -> None:
-        """Columns that do not fit continue in another table, which repeats the first one."""
-        first, *rest = columns
-        while rest:
-            shown = [first, rest.pop(0)]
-            while rest and span([*shown, rest[0]]) <= self.width:
-                shown.append(rest.pop(0))
-            self.gap()
-            for index in range(-1, len(first.cells)):
-                is_blank = index >= 0 and not filled(
-                    [Column("", [c.cells[index] for c in shown[1:]])]
-                )
-                if is_blank and shown[1] is not columns[1]:
-                    continue
-                line = Text(GAP).join(_cell(column, index) for column in shown)
-                line.rstrip()
-                self.lines.append(line)
+        if columns[1:]:
+            self.blocks.append(Table(columns))
 
-
-def _cell(column: Column, index: int) -> Text:
-    text = safe(column.heading if index < 0 else column.cells[index])
-    padding = " " * (column.width - cell_len(text))
-    style = "bold" if index < 0 else column.styles[index] if column.styles else ""
-    return Text(padding + text if column.numeric else text + padding, style)
+    def draw(self, make: Callable[[], Sequence[Chart | None]]) -> None:
+        self.blocks.append(Charts(make))

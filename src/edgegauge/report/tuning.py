@@ -4,23 +4,22 @@ from collections.abc import Sequence
 
 from edgegauge.record.schema import Row, Tuning
 from edgegauge.record.tuning import Effect, Search
+from edgegauge.report import charts
 from edgegauge.report.accuracy import describe_accuracy, write_data
-from edgegauge.report.ranking import (
+from edgegauge.report.phrases import (
     describe_check,
     describe_placement,
     describe_ratio,
     label_of,
     short_labels,
-    write_heading,
-    write_machines,
-    write_remarks,
 )
+from edgegauge.report.ranking import write_heading, write_machines, write_remarks
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
 OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start"}
 
 
-def conclusion(record: Tuning) -> str:
+def tuning_conclusion(record: Tuning) -> str:
     rows, search = {row.id: row for row in record.rows}, record.search
     winner, default, challenger = (
         rows.get(name or "") for name in (search.winner, search.default, search.challenger)
@@ -54,10 +53,11 @@ def write_tuning(page: Page, record: Tuning) -> None:
         size = plural(search.configurations, "configuration")
         page.say(f"{size}: {len(rows)} tried, {raced} raced", lead="  space  ")
         write_data(page, model)
-    page.conclude(conclusion(record))
+    page.conclude(tuning_conclusion(record))
     final = [row for row in rows if row.id in (search.default, search.challenger)]
     if search.winner:
         page.table(_figures("measured again", final))
+        page.draw(lambda: charts.ranking(final, short_labels(final)))
         _write_recipe(page, rows[0], search)
     # Rows are in order of merit, so each backend is shown by its best.
     best: dict[tuple[str, str | None], Row] = {}
@@ -65,6 +65,7 @@ def write_tuning(page: Page, record: Tuning) -> None:
         best.setdefault((row.runtime, row.asked.backend or row.applied.backend), row)
     page.heading("Backends, each at its best")
     page.table([*_figures("configuration", [*best.values()]), _relative([*best.values()])])
+    page.draw(lambda: [charts.cold_start([*best.values()], short_labels([*best.values()]))])
     if search.effects:
         _write_effects(page, search.effects)
     if front := [row for row in rows if row.id in search.front]:
@@ -96,6 +97,7 @@ def _write_recipe(page: Page, winner: Row, search: Search) -> None:
 
 def _write_effects(page: Page, effects: Sequence[Effect]) -> None:
     page.heading("One change at a time, against the same backend without it")
+    page.draw(lambda: [charts.effects(effects)])
     page.table(
         [
             Column("backend", [effect.family for effect in effects]),

@@ -85,7 +85,11 @@ def from_logs(logs: Sequence[float], comparisons: int = 1) -> Ratio | None:
     if interval is None:
         return Ratio(math.exp(logs[0]), None, None, "unclear")
     centre, half_width = interval.centre, min(interval.half_width, WIDEST)
-    low, high = centre - half_width, centre + half_width
+    return with_verdict(centre, centre - half_width, centre + half_width)
+
+
+def with_verdict(centre: float, low: float, high: float) -> Ratio:
+    """From logs."""
     verdict: Verdict = "unclear"
     if low > 0 and centre > SMALLEST_DIFFERENCE:
         verdict = "slower"

@@ -52,7 +52,9 @@ def read_idx(path: Path) -> Dataset:
     )
     if not labels:
         raise InputError(f"{path} has no labels beside it. Put {name} there.")
-    return _dataset(path, {"images": partial(_open_idx, path)}, partial(_open_idx, labels))
+    dataset = _dataset(path, {"images": partial(_open_idx, path)}, partial(_open_idx, labels))
+    dataset.companions = [str(labels)]
+    return dataset
 
 
 def read_npz(path: Path) -> Dataset:

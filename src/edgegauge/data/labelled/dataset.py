@@ -18,6 +18,8 @@ class Dataset:
     paths: list[str | None] = field(default_factory=list)
     # Or arrays: given a size, this yields stacks of that many samples by their names.
     read_stacks: Callable[[int], Iterator[Sample]] | None = None
+    # Other files that hold its labels.
+    companions: list[str] = field(default_factory=list)
     # For detection: the annotations, with `images` in the order of the files.
     coco: dict[str, Any] | None = None
 

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -16,6 +17,8 @@ SAMPLE_SUFFIXES = (*SUFFIXES["image"].split(), *SUFFIXES["raw"].split(), ".npy",
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 # What archivers and file managers leave behind.
 LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
+# Where the list is someone else's, it may name no file outside this folder.
+CONFINED_TO: ContextVar[Path | None] = ContextVar("confined_to", default=None)
 
 
 def is_sample_name(text: str) -> bool:
@@ -73,7 +76,7 @@ class Finder:
 
     def find(self, name: str) -> str | None:
         name = name.replace("\\", "/")
-        if os.path.isfile(path := os.path.join(self._folder, name)):
+        if os.path.isfile(path := os.path.join(self._folder, name)) and _is_allowed(path):
             return path
         parts = _plain(name).split("/")
         rivals = [(path, _plain(path).split("/")[:-1]) for path in self._by_name.get(parts[-1], ())]
@@ -96,11 +99,16 @@ class Finder:
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
-        for path in filter(is_sample_name, walk(self._folder)):
+        for path in filter(is_sample_name, walk(self._folder) if _is_allowed(self._folder) else ()):
             name = _plain(os.path.basename(path))
             for key in (name, name.rpartition(".")[0]):
                 index.setdefault(key, []).append(path)
         return index
+
+
+def _is_allowed(path: str | Path) -> bool:
+    home = CONFINED_TO.get()
+    return home is None or Path(path).resolve().is_relative_to(home)
 
 
 def _plain(name: str) -> str:

@@ -1,0 +1,182 @@
+"""What each chart shows of a record. None where the record lacks it."""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain
+
+import numpy as np
+
+from edgegauge.record.inside import Profile
+from edgegauge.record.schema import ModelRun, Row, Window
+from edgegauge.record.tuning import Effect
+from edgegauge.report.drawing import Axis, Chart, Strip, Tick, polyline, scatter
+from edgegauge.report.phrases import describe_ratio, describe_time, full_labels
+from edgegauge.worker.tensors import Array
+
+BINS, MOST_POINTS, MOST_TYPES = 80, 80, 12
+# Past this spread the quick rows' bars would vanish, so they become dots on a log scale.
+WIDEST_LINEAR = 25
+FEWEST_CALLS = 8
+
+
+def ranking(rows: Sequence[Row], labels: Sequence[str]) -> list[Chart | None]:
+    timed = [
+        (label, row.latency_ms)
+        for label, row in zip(labels, rows, strict=True)
+        if row.latency_ms.typical
+    ]
+    times = [each.typical or 0 for _, each in timed]
+    if not times:
+        return []
+    is_wide = max(times) > WIDEST_LINEAR * min(times)
+    highs = [
+        min(each.high or 0, 2 * time)
+        for (_, each), time in zip(timed, times, strict=True)
+        if each.high
+    ]
+    axis, strips = Axis([*times, *highs], log=is_wide, from_zero=not is_wide), list[Strip]()
+    for (label, each), time in zip(timed, times, strict=True):
+        strip = Strip(label, describe_time(time), is_best=not strips and len(times) > 1)
+        strip.bars, strip.dot = (
+            ((), axis.place(time)) if is_wide else ([(0, axis.place(time))], None)
+        )
+        if each.low and each.high:
+            strip.whisker = max(0, axis.place(each.low)), min(100, axis.place(each.high))
+        strips.append(strip)
+    caption = "The typical call, with its 95% interval." + " The scale is logarithmic." * is_wide
+    return [Chart("Latency", caption, strips, axis.ticks(" ms"))]
+
+
+def in_depth(rows: Sequence[Row], labels: Sequence[str], model: ModelRun) -> list[Chart | None]:
+    calls = [
+        (label, ms)
+        for label, row in zip(labels, rows, strict=True)
+        if len(ms := _calls(row)) >= FEWEST_CALLS
+    ]
+    return [_distributions(calls), cold_start(rows, labels), _timelines(calls), _heat(model)]
+
+
+def cold_start(rows: Sequence[Row], labels: Sequence[str]) -> Chart | None:
+    parts = [
+        (label, [row.load_ms, row.prepare_ms or 0, row.first_ms])
+        for label, row in zip(labels, rows, strict=True)
+        if row.load_ms is not None and row.first_ms is not None
+    ]
+    if not parts:
+        return None
+    axis, strips = Axis([sum(times) for _, times in parts], from_zero=True), []
+    for label, times in parts:
+        ends = [0, *map(axis.place, accumulate(times))]
+        bars = [(ends[n], round(ends[n + 1] - ends[n], 2)) for n in range(len(times))]
+        strips.append(Strip(label, describe_time(sum(times)), bars=bars))
+    caption = "From the file to the first result, in a fresh process."
+    return Chart(
+        "Cold start", caption, strips, axis.ticks(" ms"), legend=["load", "prepare", "first call"]
+    )
+
+
+def operators(profile: Profile) -> Chart:
+    types = sorted(profile.types, key=lambda each: -each.share)[:MOST_TYPES]
+    axis = Axis([100 * each.share for each in types], from_zero=True)
+    strips = [
+        Strip(
+            f"{each.type} ({each.count})",
+            f"{each.share:.1%}",
+            bars=[(0, axis.place(100 * each.share))],
+        )
+        for each in types
+    ]
+    return Chart(
+        "Where the time goes", "The share of each type of operator.", strips, axis.ticks("%")
+    )
+
+
+def effects(found: Sequence[Effect]) -> Chart:
+    axis, strips = Axis([0.7, 1.4, *(each.ratio for each in found)], log=True), []
+    for each in found:
+        label = f"{each.family}, {each.option}={each.value}"
+        strip = Strip(label, describe_ratio(each).partition(" [")[0], dot=axis.place(each.ratio))
+        if each.low and each.high:
+            strip.whisker = max(0, axis.place(each.low)), min(100, axis.place(each.high))
+        strips.append(strip)
+    caption = "The time with each change over that without it. Left of the line is faster."
+    return Chart("Effects", caption, strips, axis.ticks("x"), rule=axis.place(1))
+
+
+def accuracy(rows: Sequence[Row]) -> list[Chart | None]:
+    points = [
+        (label, row.latency_ms.typical, row.accuracy.headline[0] or 0, *row.accuracy.headline[1:])
+        for label, row in zip(full_labels(rows), rows, strict=True)
+        if row.accuracy and row.latency_ms.typical
+    ]
+    caption = "Up and to the left is better. The bars are 95% intervals."
+    return [scatter("Accuracy against latency", caption, points)] if points else []
+
+
+def sustained(windows: Sequence[Window]) -> Chart:
+    warm = [(w.seconds, w.state.celsius) for w in windows if w.state and w.state.celsius]
+    axis = Axis([window.seconds for window in windows], from_zero=True)
+    strips = [_course("median", [(w.seconds, w.median_ms) for w in windows], axis, "ms")]
+    strips += [_course("temperature", warm, axis, "°C")] if warm else []
+    return Chart("Under load", "Each line has its own scale.", strips, axis.ticks(" s"))
+
+
+def _calls(row: Row) -> Array:
+    turns = (turn for generation in row.generations for turn in generation.turns_ns)
+    ms: Array = np.fromiter(chain.from_iterable(turns), float).clip(1) / 1e6
+    return ms
+
+
+def _distributions(calls: Sequence[tuple[str, Array]]) -> Chart | None:
+    if not calls:
+        return None
+    spans = [np.percentile(ms, [0, 5, 50, 95, 99]).tolist() for _, ms in calls]
+    axis = Axis([span[end] for span in spans for end in (0, -1)], log=True)
+    edges, strips = [axis.value_at(100 * n / BINS) for n in range(BINS + 1)], []
+    for (label, ms), (_, low, median, high, _) in zip(calls, spans, strict=True):
+        counts = np.histogram(ms, edges)[0]
+        used = np.flatnonzero(counts)
+        heights = [0, *(92 * counts[used[0] : used[-1] + 1] / counts.max()).tolist(), 0]
+        xs = [100 * (n + 0.5) / BINS for n in range(used[0] - 1, used[-1] + 2)]
+        text = f"{describe_time(low)} to {describe_time(high)}"
+        strips.append(Strip(label, text, area=polyline(xs, heights), dot=axis.place(median)))
+    caption = "All steady calls, on a log scale. The dot is the median; the text spans 90% of them."
+    return Chart("Distribution", caption, strips, axis.ticks(" ms"))
+
+
+def _timelines(calls: Sequence[tuple[str, Array]]) -> Chart | None:
+    strips = []
+    for label, ms in calls:
+        width = -(-len(ms) // MOST_POINTS)
+        medians = np.median(ms[: len(ms) // width * width].reshape(-1, width), 1)
+        line = polyline(
+            np.linspace(0, 100, len(medians)).tolist(), (90 * medians / medians.max()).tolist()
+        )
+        text = f"{describe_time(medians.min())} to {describe_time(medians.max())}"
+        strips.append(Strip(label, text, line=line))
+    caption = (
+        "Calls in the order made, each row from zero. Steps that rows share are the machine's."
+    )
+    return (
+        Chart("Over time", caption, strips, [Tick(0, "first"), Tick(100, "last")])
+        if strips
+        else None
+    )
+
+
+def _heat(model: ModelRun) -> Chart | None:
+    series = {
+        "processor": [(s.seconds, s.celsius) for s in model.states if s.celsius],
+        "skin": [(s.seconds, s.skin_celsius) for s in model.states if s.skin_celsius],
+    }
+    if not any(points[1:] for points in series.values()):
+        return None
+    axis = Axis([state.seconds for state in model.states])
+    strips = [_course(name, points, axis, "°C") for name, points in series.items() if points]
+    return Chart("Temperature", "Read between generations.", strips, axis.ticks(" s"))
+
+
+def _course(label: str, points: Sequence[tuple[float, float]], across: Axis, unit: str) -> Strip:
+    values = [value for _, value in points]
+    up = Axis(values, from_zero=unit == "ms")
+    line = polyline([across.place(at) for at, _ in points], [*map(up.place, values)])
+    return Strip(label, f"{min(values):.3g} to {max(values):.3g} {unit}", line=line)

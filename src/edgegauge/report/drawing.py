@@ -1,0 +1,114 @@
+"""Charts as shapes, with places in percent, so that text keeps its size at any width."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+MOST_TICKS = 5
+
+
+class Tick(NamedTuple):
+    at: float
+    text: str
+
+
+class Axis:
+    def __init__(
+        self, values: Sequence[float], *, log: bool = False, from_zero: bool = False
+    ) -> None:
+        self._log = log
+        low, high = (self._bend(end(values)) for end in (min, max))
+        margin = 0.06 * (high - low) or 0.05 * abs(high) or 1
+        self._low, self._high = 0 if from_zero else low - margin, high + margin
+
+    def place(self, value: float) -> float:
+        return round(100 * (self._bend(value) - self._low) / (self._high - self._low), 2)
+
+    def value_at(self, percent: float) -> float:
+        bent = self._low + percent / 100 * (self._high - self._low)
+        return 10**bent if self._log else bent
+
+    def ticks(self, unit: str = "") -> list[Tick]:
+        low, high = self.value_at(0), self.value_at(100)
+        if self._log and high > 8 * low:
+            powers = range(math.floor(self._low), math.ceil(self._high) + 1)
+            rounds = [
+                [v for p in powers for m in ms if low <= (v := m * 10.0**p) <= high]
+                for ms in ((1, 2, 5), (1, 3), (1,))
+            ]
+            values = next((each for each in rounds if len(each) <= MOST_TICKS), rounds[-1][::2])
+        else:
+            power = 10 ** math.floor(math.log10((high - low) / MOST_TICKS))
+            step = next(m * power for m in (1, 2, 5, 10) if (high - low) / (m * power) < MOST_TICKS)
+            values = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+        return [Tick(self.place(value), f"{value:.10g}{unit}") for value in values]
+
+    def _bend(self, value: float) -> float:
+        return math.log10(max(value, 1e-9)) if self._log else value
+
+
+@dataclass
+class Strip:
+    """One row of a chart. Its text says in words what its shapes show."""
+
+    label: str
+    text: str
+    is_best: bool = False
+    # Each with its start and its width.
+    bars: Sequence[tuple[float, float]] = ()
+    whisker: tuple[float, float] | None = None
+    dot: float | None = None
+    # As SVG's points, in a box of 100 by 100.
+    area: str = ""
+    line: str = ""
+
+
+class Point(NamedTuple):
+    label: str
+    text: str
+    x: float
+    y: float
+    # The ends of its interval in y.
+    whisker: tuple[float, float] | None = None
+
+
+@dataclass
+class Chart:
+    title: str
+    caption: str
+    strips: Sequence[Strip] = ()
+    ticks: Sequence[Tick] = ()
+    # A line to compare with.
+    rule: float | None = None
+    # What the successive bars of a strip stand for.
+    legend: Sequence[str] = ()
+    # For a scatter plot.
+    points: Sequence[Point] = ()
+    y_ticks: Sequence[Tick] = field(default_factory=list)
+
+
+def polyline(xs: Sequence[float], heights: Sequence[float]) -> str:
+    return " ".join(f"{x:.1f},{100 - y:.0f}" for x, y in zip(xs, heights, strict=True))
+
+
+def scatter(
+    title: str, caption: str, points: Sequence[tuple[str, float, float, float | None, float | None]]
+) -> Chart:
+    """Each has a label, milliseconds, and an accuracy from 0 to 1 with its interval."""
+    across = Axis([ms for _, ms, *_ in points], log=True)
+    up = Axis([100 * value for point in points for value in point[2:] if value is not None])
+    placed = [
+        Point(
+            label,
+            f"{share:.2%} at {ms:.3g} ms",
+            across.place(ms),
+            100 - up.place(100 * share),
+            None
+            if low is None or high is None
+            else (100 - up.place(100 * high), 100 - up.place(100 * low)),
+        )
+        for label, ms, share, low, high in points
+    ]
+    y_ticks = [Tick(100 - at, text) for at, text in up.ticks("%")]
+    return Chart(title, caption, ticks=across.ticks(" ms"), points=placed, y_ticks=y_ticks)

@@ -1,0 +1,72 @@
+"""Records as JUnit XML. It has a failure exactly when the command exits with one."""
+
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from edgegauge.record.schema import Comparison, Record, Row
+from edgegauge.report.kinds import conclusion_of
+from edgegauge.report.phrases import describe_time, describe_versus, label_of
+from edgegauge.report.text import safe
+
+# Its group, its name, "failure", "skipped" or nothing, and what there is to say.
+Case = tuple[str, str, str, str]
+
+
+def to_junit(records: Sequence[Record]) -> bytes:
+    root = Element("testsuites")
+    for record in records:
+        cases = list(_cases(record))
+        if not record.succeeded and all(outcome != "failure" for _, _, outcome, _ in cases):
+            cases.append(
+                (
+                    "edgegauge",
+                    "result",
+                    "failure",
+                    " ".join(record.errors) or conclusion_of([record]),
+                )
+            )
+        outcomes = [outcome for _, _, outcome, _ in cases]
+        counts = {
+            "tests": len(cases),
+            "failures": outcomes.count("failure"),
+            "skipped": outcomes.count("skipped"),
+        }
+        suite = SubElement(
+            root,
+            "testsuite",
+            {k: str(n) for k, n in counts.items()},
+            name=f"edgegauge {record.kind}",
+        )
+        for group, name, outcome, text in cases:
+            case = SubElement(suite, "testcase", classname=safe(group), name=safe(name))
+            if outcome:
+                SubElement(case, outcome, message=safe(text))
+            else:
+                SubElement(case, "system-out").text = safe(text)
+    indent(root)
+    return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _cases(record: Record) -> Iterator[Case]:
+    for model in record.models:
+        for each in model.requirements:
+            yield (
+                model.name,
+                each.rule,
+                "" if each.met else "failure",
+                f"expected {each.expected}, found {each.found}",
+            )
+    for row in record.rows:
+        yield (
+            row.model,
+            f"{label_of(row)} on {row.target}",
+            *_outcome(row, row.named and not isinstance(record, Comparison)),
+        )
+
+
+def _outcome(row: Row, must_run: bool) -> tuple[str, str]:
+    if row.gate and row.gate.verdict != "pass":
+        return "failure" if row.gate.verdict == "fail" else "skipped", f"it {row.gate.reason}"
+    if row.status != "ok":
+        return "failure" if must_run else "skipped", f"{row.status}: {row.reason}"
+    return "", f"{describe_time(row.latency_ms.typical)} {describe_versus(row, '')}".strip()

@@ -1,0 +1,89 @@
+"""A row and its figures in words."""
+
+import re
+from collections.abc import Sequence
+
+from edgegauge.record.schema import Row, Versus
+from edgegauge.record.tuning import Effect
+from edgegauge.report.text import figure, plural
+from edgegauge.targets.topology import spell_cores
+
+LONGEST_LABEL = 44
+FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
+
+
+def label_of(row: Row) -> str:
+    """A path keeps only its end, which is what tells two builds apart."""
+    return FOLDERS.sub("=.../", row.id.removeprefix(f"{row.model}/").removesuffix(f"@{row.target}"))
+
+
+def short_labels(rows: Sequence[Row]) -> list[str]:
+    """A library's path would crowd out the figures. The remarks give such labels in full."""
+    return [
+        label if len(label) <= LONGEST_LABEL else f"{label[:20]}...{label[-21:]}"
+        for label in map(label_of, rows)
+    ]
+
+
+def full_labels(rows: Sequence[Row]) -> list[str]:
+    """With the model's name, and the target's where they differ."""
+    has_targets = len({row.target for row in rows}) > 1
+    return [
+        f"{row.model} on {label}" + f" at {row.target}" * has_targets
+        for row, label in zip(rows, short_labels(rows), strict=True)
+    ]
+
+
+def describe_time(ms: float | None) -> str:
+    if ms is None:
+        return "-"
+    return f"{figure(1000 * ms)} us" if ms < 0.1 else f"{figure(ms)} ms"
+
+
+def unit_for(rows: Sequence[Row]) -> tuple[str, float]:
+    return ("us", 1000) if min(row.latency_ms.typical or 0 for row in rows) < 0.1 else ("ms", 1)
+
+
+def describe_check(row: Row) -> str:
+    if row.check.verdict != "ok":
+        return row.check.verdict
+    return f"ok {row.check.error:.0e}".replace("e-0", "e-") if row.check.error else "ok exact"
+
+
+def describe_placement(row: Row) -> str:
+    applied = row.applied
+    nodes = f" {applied.delegated_nodes}/{applied.total_nodes}" if applied.total_nodes else ""
+    precisions = [str(row.arithmetic)] if row.arithmetic not in (None, "fp32", "fp16") else []
+    if applied.precision and (not precisions or applied.precision != "fp32"):
+        precisions.append(applied.precision)
+    threads = plural(applied.threads, "thread") if applied.threads else "own threads"
+    if not applied.threads and isinstance(row.asked.threads, int):
+        threads = f"{plural(row.asked.threads, 'thread')} asked"
+    if not applied.threads_controlled:
+        threads = "1 thread only" if applied.threads == 1 else "threads not set"
+    circumstances = [
+        f"cores {spell_cores(applied.cores)}" if applied.cores else "",
+        "in an app" if row.context == "app" else "",
+        "throttled" if row.throttled else "",
+    ]
+    return ", ".join(
+        filter(None, [f"{applied.backend}{nodes}", *precisions, threads, *circumstances])
+    )
+
+
+def describe_versus(row: Row, of_baseline: str) -> str:
+    return describe_ratio(row.versus) if row.versus else of_baseline
+
+
+def describe_ratio(versus: Versus | Effect) -> str:
+    # "Faster" reads as a speed-up, so its figures are the inverse of the ratio of times.
+    flip = versus.verdict == "faster"
+    ratio = 1 / versus.ratio if flip else versus.ratio
+    if versus.low is None or versus.high is None or versus.high > 100 * versus.low:
+        return f"{_times(ratio)}x {versus.verdict}"
+    low, high = (1 / versus.high, 1 / versus.low) if flip else (versus.low, versus.high)
+    return f"{_times(ratio)}x {versus.verdict} [{_times(low)}, {_times(high)}]"
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.2f}" if 0.1 <= ratio < 10 else figure(ratio)
