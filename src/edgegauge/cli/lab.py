@@ -1,0 +1,156 @@
+"""`edgegauge lab`: the commands of a lab's users, and the group that holds them all."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import edgegauge
+from edgegauge.cli import flags, lab_hosting
+from edgegauge.cli.groups import Keywords, delivery_flags, grouped
+
+Url = Annotated[
+    str | None,
+    Option(
+        "--lab",
+        metavar="URL",
+        envvar="EDGEGAUGE_LAB",
+        help="Its address.  [default: this machine's]",
+    ),
+]
+
+
+@grouped(delivery=delivery_flags)
+def submit(
+    *,
+    model: flags.Model,
+    challenge: Annotated[
+        str | None, Option(metavar="NAME", help="Enter it. Without one, it is a `run`.")
+    ] = None,
+    device_class: flags.DeviceClass = None,
+    wait: Annotated[bool, Option("--wait", help="Wait, and show the result.")] = False,
+    url: Url = None,
+    delivery: Keywords,
+) -> None:
+    """Queue a model, and print the job's id."""
+    from edgegauge.cli.output import check_delivery, progress_line
+
+    check_delivery(delivery, [model])
+    lab = edgegauge.Lab(url)
+    with progress_line(quiet=delivery["quiet"]) as progress:
+        job = lab.submit(model, challenge=challenge, device_class=device_class, progress=progress)
+    if wait or _wants_files(delivery):
+        _present(lab, job["id"], delivery)
+    print(job["id"])
+
+
+@grouped(delivery=delivery_flags)
+def status(
+    *,
+    job: Annotated[str | None, Argument(metavar="[JOB]")] = None,
+    wait: Annotated[bool, Option("--wait", help="Wait for the job's result.")] = False,
+    url: Url = None,
+    delivery: Keywords,
+) -> None:
+    """Show a job or its result; or your jobs, the devices and the challenges."""
+    import msgspec
+
+    from edgegauge.cli.output import deliver
+    from edgegauge.lab.client import describe_state
+
+    lab = edgegauge.Lab(url)
+    jobs = [lab.status(job)] if job else lab.jobs()
+    if job and (wait or jobs[0]["finished"]):
+        _present(lab, job, delivery)
+    found = (
+        {"jobs": jobs}
+        if job
+        else {"jobs": jobs, "devices": lab.devices(), "challenges": lab.challenges()}
+    )
+    tables = [
+        _table(
+            [each | {"state": describe_state(each)} for each in jobs], "id title kind state message"
+        ),
+        _table(found.get("devices", []), "name device_class state out_because"),
+        _table(found.get("challenges", []), "name device_class metric left_today"),
+    ]
+
+    def write(page: Any) -> None:
+        for table in tables:
+            page.table(table)
+
+    deliver(write, [(delivery["json"], lambda: msgspec.json.encode(found) + b"\n")])
+
+
+def cancel(job: Annotated[str, Argument(metavar="JOB")], url: Url = None) -> None:
+    """Cancel a job. One that has not started costs no quota."""
+    print(edgegauge.Lab(url).cancel(job)["state"])
+
+
+def leaderboard(
+    challenge: Annotated[str, Argument(metavar="CHALLENGE")],
+    url: Url = None,
+    json: flags.Json = None,
+) -> None:
+    """Show each entrant's best."""
+    import msgspec
+
+    from edgegauge.cli.output import deliver
+
+    found = edgegauge.Lab(url).leaderboard(challenge)
+    table = _table(found, "rank owner value accuracy mean_ms")
+    deliver(
+        lambda page: page.table(table) if found else page.say("Nobody has a score yet."),
+        [(json, lambda: msgspec.json.encode(found) + b"\n")],
+    )
+
+
+def _present(lab: "edgegauge.Lab", job: str, delivery: Keywords) -> None:
+    from edgegauge.cli.output import present
+
+    present(lambda progress, command: lab.wait(job, progress), delivery)
+
+
+def _wants_files(delivery: Keywords) -> bool:
+    return any(isinstance(value, str) for value in delivery.values())
+
+
+def _table(rows: Sequence[dict[str, Any]], keys: str) -> list[Any]:
+    from edgegauge.report.text import Column, filled
+
+    def cell(value: object) -> str:
+        return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    return filled(
+        [Column(key.replace("_", " "), [cell(row[key]) for row in rows]) for key in keys.split()]
+    )
+
+
+def _group(text: str, **commands: Callable[..., None]) -> typer.Typer:
+    group = typer.Typer(help=text, no_args_is_help=True, rich_markup_mode=None)
+    for name, command in commands.items():
+        group.command(name)(command)
+    return group
+
+
+app = _group(
+    "A queue in front of shared devices, with challenges and leaderboards.",
+    submit=submit,
+    status=status,
+    cancel=cancel,
+    leaderboard=leaderboard,
+    serve=lab_hosting.serve,
+    agent=lab_hosting.agent,
+    restore=lab_hosting.restore,
+)
+app.add_typer(
+    _group(
+        "Make, list and revoke tokens.",
+        add=lab_hosting.add_token,
+        list=lab_hosting.list_tokens,
+        revoke=lab_hosting.revoke_token,
+    ),
+    name="token",
+)
+app.add_typer(_group("Set up challenges.", add=lab_hosting.add_challenge), name="challenge")

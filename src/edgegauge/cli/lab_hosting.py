@@ -1,0 +1,219 @@
+"""`edgegauge lab serve`, `agent`, `token`, `challenge` and `restore`, which use the database."""
+
+import contextlib
+import importlib.util
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from edgegauge import limits
+from edgegauge.cli import flags
+from edgegauge.cli.groups import Keywords, data_flags, grouped
+from edgegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from edgegauge.lab.database import Database
+
+Address = Annotated[
+    str | None,
+    Option(
+        "--database",
+        metavar="URL|FILE",
+        envvar="EDGEGAUGE_LAB_DATABASE",
+        help="postgresql://USER@HOST/NAME.  [default: SQLite, in the data folder]",
+    ),
+]
+Offered = Annotated[
+    list[str] | None,
+    Option(
+        "--target",
+        metavar="[CLASS=]TARGET",
+        help="A device to offer, as pixel8=adb:SERIAL. Repeatable.",
+    ),
+]
+
+
+def terms_flags(
+    job_time: Annotated[
+        str, Option(metavar="DURATION", help="The longest that a job may run.")
+    ] = f"{limits.LAB_JOB_SECONDS / 60:g}m",
+    job_memory: Annotated[
+        str, Option(metavar="SIZE", help="For each of a job's processes on this host.")
+    ] = limits.describe_bytes(limits.LAB_JOB_BYTES),
+    control_every: Annotated[
+        str, Option(metavar="DURATION", help="How often the control model runs.")
+    ] = f"{limits.LAB_CONTROL_SECONDS / 60:g}m",
+    drift: Annotated[
+        str, Option(metavar="PERCENT", help="How far its time may move.")
+    ] = f"{limits.LAB_DRIFT:.0%}",
+) -> Keywords:
+    from edgegauge.jobs.options import parse_share, parse_size, require_range
+
+    seconds, every = (
+        flags.parse_duration("--job-time", job_time),
+        flags.parse_duration("--control-every", control_every),
+    )
+    memory = parse_size("--job-memory", job_memory)
+    require_range("--job-time", seconds, 1, limits.BUDGET_SECONDS)
+    require_range("--control-every", every, 1, 365 * limits.BUDGET_SECONDS)
+    require_range("--job-memory", memory, 256 * limits.MIB, 2**50)
+    return {
+        "job_seconds": seconds,
+        "job_memory_bytes": memory,
+        "control_seconds": every,
+        "drift": parse_share("--drift", drift),
+    }
+
+
+@grouped(terms=terms_flags)
+def serve(
+    *,
+    target: Offered = None,
+    database: Address = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N")] = limits.LAB_PORT,
+    max_upload: Annotated[
+        str, Option(metavar="SIZE", help="For one file.")
+    ] = limits.describe_bytes(limits.LAB_UPLOAD_BYTES),
+    max_stored: Annotated[
+        str, Option(metavar="SIZE", help="For all of one user's files.")
+    ] = limits.describe_bytes(limits.LAB_STORED_BYTES),
+    patience: Annotated[
+        float, Option(metavar="SECONDS", min=3, help="How long an agent may be silent.")
+    ] = limits.LAB_PATIENCE_SECONDS,
+    terms: Keywords,
+) -> None:
+    """Serve the lab's API and pages, and with --target offer devices too."""
+    with _opened(database) as opened:
+        from edgegauge.jobs.options import parse_size
+        from edgegauge.lab import accounts
+        from edgegauge.lab.desk import Desk
+        from edgegauge.lab.web import server
+
+        desk = Desk(
+            opened,
+            parse_size("--max-upload", max_upload) or 0,
+            parse_size("--max-stored", max_stored) or 0,
+        )
+        with server.listen(host, port) as listener, _offering(opened, target or (), terms):
+            if not accounts.list_tokens(opened):
+                print("The administrator's token, which is shown only now:")
+                print(
+                    f"  export EDGEGAUGE_LAB_TOKEN={accounts.make_token(opened, 'admin', 'admin')}"
+                )
+            print(
+                "The lab is at "
+                f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}",
+                flush=True,
+            )
+            server.serve(desk, listener, patience)
+
+
+@grouped(terms=terms_flags)
+def agent(*, target: Offered = None, database: Address = None, terms: Keywords) -> None:
+    """Offer this host's devices to a lab."""
+    if not target:
+        raise InputError("there is no device to offer. Name one, as --target adb:SERIAL.")
+    with _opened(database) as opened, _offering(opened, target, terms):
+        threading.Event().wait()
+
+
+def add_token(
+    user: Annotated[str, Argument(metavar="USER")],
+    role: Annotated[
+        str | None, Option(metavar="NAME", help="entrant (a new user's default), member or admin.")
+    ] = None,
+    database: Address = None,
+) -> None:
+    """Make a token, and print it. Only its hash is kept."""
+    with _opened(database) as opened:
+        from edgegauge.lab.accounts import make_token
+
+        print(make_token(opened, user, role))
+
+
+def list_tokens(database: Address = None) -> None:
+    """List the tokens by their ids."""
+    with _opened(database) as opened:
+        from edgegauge.cli.output import deliver
+        from edgegauge.lab import accounts
+        from edgegauge.report.text import Column
+
+        found = accounts.list_tokens(opened)
+        columns = [
+            Column(name, [getattr(each, name) for each in found])
+            for name in ("id", "owner", "role")
+        ]
+        columns.append(
+            Column("made", [time.strftime("%Y-%m-%d", time.gmtime(each.created)) for each in found])
+        )
+        columns.append(Column("state", ["revoked" if each.revoked else "valid" for each in found]))
+        deliver(lambda page: page.table(columns), [])
+
+
+def revoke_token(
+    which: Annotated[str, Argument(metavar="ID|USER")], database: Address = None
+) -> None:
+    """Revoke one token, or all of a user's."""
+    with _opened(database) as opened:
+        from edgegauge.lab.accounts import revoke
+
+        print(f"Revoked: {revoke(opened, which)}.")
+
+
+@grouped(reading=data_flags)
+def add_challenge(
+    *,
+    name: Annotated[str, Argument(metavar="NAME")],
+    rules: flags.Rules,
+    data: flags.Data,
+    device_class: Annotated[str, Option(metavar="CLASS", help="The devices that score it.")],
+    quota: Annotated[int, Option(metavar="N", help="Submissions a day for each entrant.")] = 3,
+    reading: Keywords,
+    database: Address = None,
+) -> None:
+    """Add a challenge. Its rules and data are copied into the database."""
+    with _opened(database) as opened:
+        from edgegauge.lab import challenges
+
+        count = challenges.add_challenge(
+            opened, name, rules, device_class, quota, data=data, **reading
+        )
+        print(f"The challenge is open, with {count} files.")
+
+
+def restore(device: Annotated[str, Argument(metavar="DEVICE")], database: Address = None) -> None:
+    """Put a device back, and take its present pace as the usual one."""
+    with _opened(database) as opened:
+        from edgegauge.lab import health
+
+        health.restore(opened, device)
+
+
+@contextlib.contextmanager
+def _opened(address: str | None) -> Iterator["Database"]:
+    if not all(map(importlib.util.find_spec, ("alembic", "dbos", "fastapi", "uvicorn"))):
+        raise InputError('hosting a lab needs its extra. Run `pip install "edgegauge[lab]"`.')
+    from edgegauge.lab.database import Database
+
+    database = Database(address)
+    with database.blamed():
+        yield database.migrate()
+
+
+@contextlib.contextmanager
+def _offering(database: "Database", targets: Sequence[str], terms: Keywords) -> Iterator[None]:
+    from msgspec.structs import replace
+
+    from edgegauge.cli.output import warn
+    from edgegauge.lab.agent import offering
+    from edgegauge.lab.offer import make_offer
+
+    offers = [replace(make_offer(text, database.url), **terms) for text in targets]
+    with offering(database, offers), contextlib.suppress(KeyboardInterrupt):
+        for offer in offers:
+            warn(f"offering {offer.name} as {offer.device_class}")
+        yield

@@ -1,0 +1,1 @@
+"""A queue in front of shared devices: its server, its agents and its client."""

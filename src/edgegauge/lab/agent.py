@@ -1,0 +1,72 @@
+"""Keeps one process running for each device of this host."""
+
+import contextlib
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+
+import filelock
+import msgspec
+
+from edgegauge.envs.cache import key_of
+from edgegauge.envs.folders import lab_folder
+from edgegauge.errors import InputError
+from edgegauge.lab.database import Database
+from edgegauge.lab.offer import Offer, register
+
+RESTART_SECONDS, GLANCE_SECONDS = 2.0, 0.5
+DEVICE_COMMAND = (sys.executable, "-P", "-m", "edgegauge.lab.device")
+
+
+@contextlib.contextmanager
+def offering(
+    database: Database, offers: Sequence[Offer], command: Sequence[str] = DEVICE_COMMAND
+) -> Iterator[None]:
+    """A job that is running when this ends goes to another device."""
+    stop = threading.Event()
+    with contextlib.ExitStack() as stack:
+        lab_folder().mkdir(parents=True, exist_ok=True)
+        for offer in offers:
+            try:
+                stack.enter_context(
+                    filelock.FileLock(
+                        lab_folder() / f"{key_of(offer.database, offer.name)}.lock", timeout=0
+                    )
+                )
+            except filelock.Timeout:
+                raise InputError(
+                    f"{offer.target} is already offered from this host. Stop that agent first."
+                ) from None
+        for offer in offers:
+            # Now, so that an order for its class is not refused while its process starts.
+            register(database, offer, None)
+            keeper = threading.Thread(
+                target=_keep_serving, args=(offer, command, stop), daemon=True
+            )
+            keeper.start()
+            stack.callback(keeper.join)
+        try:
+            yield
+        finally:
+            stop.set()
+
+
+def _keep_serving(offer: Offer, command: Sequence[str], stop: threading.Event) -> None:
+    while not stop.is_set():
+        # Leaving this block closes its stdin, which ends it.
+        with (
+            contextlib.suppress(BrokenPipeError),
+            subprocess.Popen(
+                command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True
+            ) as process,
+        ):
+            assert process.stdin
+            process.stdin.write(msgspec.json.encode(offer) + b"\n")
+            while process.poll() is None and not stop.wait(GLANCE_SECONDS):
+                pass
+        if not stop.wait(RESTART_SECONDS):
+            logging.getLogger(__name__).warning(
+                "%s stopped taking jobs, and is being checked", offer.name
+            )

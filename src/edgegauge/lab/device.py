@@ -1,0 +1,163 @@
+"""The process that serves one device. It ends to stop taking jobs, and its agent starts another."""
+
+import contextlib
+import json
+import os
+import secrets
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import msgspec
+from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
+
+from edgegauge.lab import queue
+from edgegauge.lab.challenges import HIDDEN, conceal, scoring_task
+from edgegauge.lab.child import end_with_parent
+from edgegauge.lab.database import APPLICATION, OUTAGES, PROTOCOL, Database, patiently
+from edgegauge.lab.health import Health
+from edgegauge.lab.isolation import Isolation, Outcome, Task, Watcher
+from edgegauge.lab.offer import Offer, register
+from edgegauge.lab.tables import devices
+from edgegauge.report.kinds import conclusion_of
+
+BEAT_SECONDS, POLL_SECONDS, RECHECK_SECONDS = 1.0, 0.15, 60.0
+
+
+class Device:
+    def __init__(self, offer: Offer) -> None:
+        self._offer, self._database, self._session = (
+            offer,
+            Database(offer.database),
+            secrets.token_hex(8),
+        )
+        self._health = Health(self._database, offer.name, offer.drift, self.perform)
+        # Held for a job or a control, so that there is only ever one.
+        self._in_use = threading.Lock()
+
+    def perform(self, task: Task, watch: Watcher = lambda text: True) -> Outcome:
+        offer = self._offer
+        return Isolation(offer.target, offer.job_seconds, offer.job_memory_bytes).perform(
+            self._database, task, watch
+        )
+
+    def serve(self) -> NoReturn:
+        # A new session for each process, so DBOS never takes up an earlier one's job by itself.
+        patiently(lambda: register(self._database, self._offer, self._session))
+        threading.Thread(target=self._beat, daemon=True).start()
+        while not self._health.check():
+            self._await_recheck()
+        self._listen()
+        while True:
+            time.sleep(self._offer.control_seconds)
+            with self._in_use:
+                if not self._health.check():
+                    self._leave()
+
+    def _beat(self) -> NoReturn:
+        beat = devices.update().filter_by(session=self._session).values(beats=devices.c.beats + 1)
+        while patiently(lambda: self._database.change(beat)):
+            time.sleep(BEAT_SECONDS)
+        # It was given up for dead, and its job has gone to another.
+        self._leave()
+
+    def _leave(self) -> NoReturn:
+        os._exit(0)
+
+    def _await_recheck(self) -> None:
+        before, until = self._health.read(), time.monotonic() + RECHECK_SECONDS
+        while time.monotonic() < until:
+            time.sleep(BEAT_SECONDS)
+            now = self._health.read()
+            if (now.failures, now.usual_control_ms) != (before.failures, before.usual_control_ms):
+                return
+
+    def _listen(self) -> None:
+        name = queue.queue_of(self._offer.device_class)
+        DBOS(
+            config={
+                "name": APPLICATION,
+                "system_database_url": self._database.url,
+                "system_database_engine": self._database.engine,
+                "application_version": PROTOCOL,
+                "executor_id": self._session,
+                "serializer": DBOSPortableJSONSerializer(),
+                "run_migrations": False,
+                "enable_otlp": False,
+                "log_level": "ERROR",
+            }
+        )
+
+        @DBOS.workflow(name=queue.WORKFLOW, serialization_type=WorkflowSerializationFormat.PORTABLE)
+        def attempt(job: str, ticket: int) -> None:
+            with self._in_use:
+                DBOS.run_step(None, self._attempt, job, ticket)
+
+        DBOS.listen_queues([name])
+        DBOS.launch()
+        DBOS.register_queue(
+            name,
+            worker_concurrency=1,
+            polling_interval_sec=POLL_SECONDS,
+            on_conflict="always_update",
+        )
+
+    def _attempt(self, job: str, ticket: int) -> None:
+        database = self._database
+        found = patiently(lambda: queue.claim(database, job, ticket, self._offer.name))
+        if not found:
+            return
+        outcome = self.perform(patiently(lambda: self._task_of(found)), self._watcher(job, ticket))
+        record, text, private = outcome.record, outcome.text, ""
+        if found.challenge:
+            # Any message may quote the data.
+            text, private = f"{HIDDEN}.", conceal(record) if record else text
+        if outcome.fault != "device":
+            patiently(
+                lambda: queue.finish(
+                    database,
+                    job,
+                    ticket,
+                    record,
+                    conclusion_of([record]) if record else text,
+                    private,
+                )
+            )
+            self._health.note_job(None)
+            return
+        cause = f"{self._offer.name} failed" + ("." if found.challenge else f": {text}")
+        patiently(lambda: queue.retry(database, job, ticket, cause, private))
+        if not self._health.note_job(outcome.text):
+            self._leave()
+
+    def _task_of(self, job: Any) -> Task:
+        arguments, files = json.loads(job.arguments), json.loads(job.files)
+        if job.challenge:
+            return scoring_task(self._database, job.challenge, arguments["models"][0], files)
+        return Task(job.kind, arguments, files)
+
+    def _watcher(self, job: str, ticket: int) -> Watcher:
+        due = time.monotonic() + BEAT_SECONDS
+
+        def watch(text: str) -> bool:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + BEAT_SECONDS
+                with contextlib.suppress(*OUTAGES):
+                    return queue.report_progress(self._database, job, ticket, text)
+            return True
+
+        return watch
+
+
+def main(make: Callable[[Offer], Device] = Device) -> None:
+    """The offer comes on stdin, since the database's address may hold a password."""
+    offer = msgspec.json.decode(sys.stdin.buffer.readline(), type=Offer)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    make(offer).serve()
+
+
+if __name__ == "__main__":
+    main()

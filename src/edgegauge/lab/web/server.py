@@ -1,0 +1,105 @@
+"""The lab's server: the API, the pages and the reaper."""
+
+import socket
+import threading
+
+import pydantic
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+import edgegauge
+from edgegauge import limits
+from edgegauge.errors import EdgegaugeError, InputError
+from edgegauge.lab.database import OUTAGES
+from edgegauge.lab.desk import Desk
+from edgegauge.lab.reaper import Reaper
+from edgegauge.lab.refusal import INVALID, UNKNOWN_CALLER, RefusalError
+from edgegauge.lab.web import api, pages
+from edgegauge.lab.web.access import Guard
+from edgegauge.report.text import safe
+
+# An order lists its files.
+ORDER_BYTES, FORM_BYTES = 16 * limits.MIB, 4096
+UNAVAILABLE, LONGEST_DETAIL, CLOSING_SECONDS = 503, 4000, 5
+
+
+def create_app(desk: Desk) -> FastAPI:
+    # The interactive documentation would load scripts from the internet.
+    app = FastAPI(
+        title="edgegauge lab", version=edgegauge.__version__, docs_url=None, redoc_url=None
+    )
+    app.state.desk = desk
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    sizes = {"/api/files": desk.upload_bytes, "/submit": desk.upload_bytes + FORM_BYTES}
+    sizes |= dict.fromkeys(("/api/jobs", "/api/missing-files"), ORDER_BYTES)
+    app.add_middleware(Guard, limit_for=lambda path: sizes.get(path, FORM_BYTES))
+    for kind in (
+        EdgegaugeError,
+        HTTPException,
+        RequestValidationError,
+        pydantic.ValidationError,
+        ClientDisconnect,
+        *OUTAGES,
+    ):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"the lab cannot listen on {host}, port {port}: {error}. Choose another --port."
+        ) from None
+
+
+def serve(desk: Desk, listener: socket.socket, patience: float) -> None:
+    """Until Ctrl-C. An agent that is silent for `patience` seconds loses its jobs."""
+    # Accepted sockets inherit it. Without it, each reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    stop = threading.Event()
+    threading.Thread(
+        target=Reaper(desk.database, patience).keep_watch, args=(stop,), daemon=True
+    ).start()
+    try:
+        config = uvicorn.Config(
+            create_app(desk), log_level="warning", timeout_graceful_shutdown=CLOSING_SECONDS
+        )
+        uvicorn.Server(config).run([listener])
+    finally:
+        stop.set()
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    status, text = UNAVAILABLE, "the lab's database is not answering. Try again shortly."
+    if isinstance(error, RequestValidationError | pydantic.ValidationError):
+        flaws = (
+            f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()[:5]
+        )
+        status, text = (
+            INVALID,
+            f"the order is not valid. {'; '.join(flaw.lstrip(': ') for flaw in flaws)}.",
+        )
+    elif isinstance(error, HTTPException):
+        status, text = error.status_code, error.detail
+    elif isinstance(error, EdgegaugeError):
+        status, text = error.status if isinstance(error, RefusalError) else UNAVAILABLE, str(error)
+    text = safe(text[:LONGEST_DETAIL])
+    if request.url.path.startswith("/api/"):
+        return JSONResponse(
+            {"detail": text},
+            status,
+            {"www-authenticate": "Bearer"} if status == UNKNOWN_CALLER else None,
+        )
+    if status == UNKNOWN_CALLER:
+        return pages.page("login", None, status, was_refused=request.url.path == "/login")
+    return pages.page("refusal", None, status, text=text)
