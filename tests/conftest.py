@@ -1,4 +1,5 @@
 import os
+import secrets
 import shlex
 import subprocess
 import sys
@@ -85,6 +86,31 @@ def browser():
     program = need_program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=offline)
+
+
+@pytest.fixture
+def postgres_url():
+    """An empty database. Its users are one xdist group, since one of them crashes the server."""
+    import psycopg
+
+    folder, name = os.environ.get("EDGEGAUGE_TEST_POSTGRES"), f"lab_{secrets.token_hex(4)}"
+    if not folder:
+        pytest.skip("set EDGEGAUGE_TEST_POSTGRES to the folder of `.ci/postgres start FOLDER`")
+    with psycopg.connect(host=folder, user="lab", dbname="postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"postgresql://lab@/{name}?host={folder}"
+
+
+@pytest.fixture(
+    params=["sqlite", pytest.param("postgres", marks=pytest.mark.xdist_group("postgres"))]
+)
+def database(request, tmp_path):
+    from edgegauge.lab.database import Database
+
+    is_file = request.param == "sqlite"
+    opened = Database(str(tmp_path / "lab") if is_file else request.getfixturevalue("postgres_url"))
+    yield opened.migrate()
+    opened.engine.dispose()
 
 
 @pytest.fixture

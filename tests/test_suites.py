@@ -46,8 +46,11 @@ def test_models_times_runtimes_times_options(suite, onnx_net, pictures):
     done = cli("run", path, "--json", "-", cwd="/")
     rows = json.loads(done.stdout)["rows"]
     assert done.returncode == 0 and [row["id"] for row in rows] == [
-        "mine/litert:builtin", "mine/onnxruntime,optimize=off", "mine/onnxruntime,optimize=all", "net.tflite/litert",
-    ]  # fmt: skip
+        "mine/litert:builtin",
+        "mine/onnxruntime,optimize=off",
+        "mine/onnxruntime,optimize=all",
+        "net.tflite/litert",
+    ]
     assert (
         rows[1]["route"][0].startswith("own file net.onnx") and rows[1]["check"]["verdict"] == "ok"
     )

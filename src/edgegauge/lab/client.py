@@ -79,13 +79,14 @@ class Lab:
         challenge: str | None = None,
         device_class: str | None = None,
         progress: Progress | None = None,
+        **arguments: Any,
     ) -> Job:
-        """Enters a challenge, or without one queues a `run`. It does not wait."""
+        """Enters a challenge, or queues a `run` with these arguments. It does not wait."""
         kind = "run" if challenge is None else "score"
         return self._order(
             Parcel(),
             kind,
-            {"models": model},
+            {"models": model, **arguments},
             progress or silent,
             challenge=challenge,
             device_class=device_class,
