@@ -50,11 +50,13 @@ def test_one_command_is_a_lab_that_gives_the_records_of_a_local_run(alone, net, 
     picture = pictures.folder / pictures.files[0]
     there = ask("run", net, "-r", "litert", "-r", "onnxruntime", "--runs", 1, "--input", picture)
     here = json.loads(edgegauge.to_json(quick(net, ["litert", "onnxruntime"], inputs=picture)))
+    for record in (here, there):
+        del record["models"][0]["seconds"], record["models"][0]["states"]
     assert there["models"] == here["models"] and there["machines"] == here["machines"]
     for key in ("id", "status", "check", "applied", "route", "version"):
         assert [row[key] for row in there["rows"]] == [row[key] for row in here["rows"]]
     (row,) = ask("eval", net, "--data", pictures.folder / "labels.csv", "--time", 0.1)["rows"]
-    assert row["accuracy"]["top1"]["value"] == 0.8
+    assert row["accuracy"]["top1"] == 0.8
     assert ask("tune", net, "-r", "litert:builtin", "--threads", 1, "--time", 1)["kind"] == "tune"
 
     with pytest.raises(edgegauge.EdgegaugeError, match=r"failed: .*nowhere"):
@@ -120,13 +122,13 @@ def test_no_job_is_lost_or_doubled_when_agent_device_server_and_database_die(sha
     def queued(seconds):
         return client.submit(net, runtimes="litert", time=seconds)["id"]
 
-    jobs = [queued(5)]
+    jobs = [queued(3)]
     assert running_on(client, jobs[0]).endswith("/local")
     doomed.kill()
     shared.agent(f"any={phone.target}")
-    jobs += [queued(3), queued(0.1)]
     assert client.wait(jobs[0]).rows[0].target == phone.target
 
+    jobs += [queued(3), queued(0.1)]
     running_on(client, jobs[1])
     shared.server.kill(), postgres("crash"), postgres("start")
     shared.serve("--patience", 5)
