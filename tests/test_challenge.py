@@ -110,3 +110,9 @@ def test_a_frontier_is_fitted_to_the_rows_that_nothing_beats(tmp_path):
 def test_flawed_rules_name_their_line(last, message, tmp_path):
     with pytest.raises(edgegauge.InputError, match=message):
         read_rules(rules_file(tmp_path, last=last))
+
+
+def test_empty_rules_pass_nobody(net, tmp_path):
+    (tmp_path / "cup.toml").touch()
+    with pytest.raises(edgegauge.InputError, match="states no rule"):
+        edgegauge.validate(net, rules=tmp_path / "cup.toml")

@@ -33,7 +33,7 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / name).read_text().lower()
+        text = (page.parent / name).read_text(errors="replace").lower()
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text
 
 

@@ -31,9 +31,7 @@ def test_two_models_take_turns_and_the_slower_fails(tmp_path):
     first, second = edgegauge.load_record(tmp_path / "r.json").rows
     assert done.returncode == 1 and "Regression: 12.tflite" in done.stdout
     assert (second.versus.baseline, second.gate.verdict, first.gate) == (first.id, "fail", None)
-    assert [len(g.turns_ns) for g in first.generations] == [
-        len(g.turns_ns) for g in second.generations
-    ]
+    assert [g.index for g in first.generations] == [g.index for g in second.generations]
     assert len(ElementTree.parse(tmp_path / "r.xml").findall(".//failure")) == 1
     assert quick([new, old], fail_if_slower=0.03).succeeded
 

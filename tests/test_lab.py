@@ -110,6 +110,8 @@ def test_a_challenge_through_the_browser_and_the_command(
     assert page.locator("tbody td:nth-child(2)").all_inner_texts() == ["by browser", "by command"]
     assert page.get_by_role("link", name="Report").count() == 1
     assert page.locator("figure svg").count() and not complaints
+    shown = cli("lab", "leaderboard", "cup", EDGEGAUGE_LAB=shared.url, EDGEGAUGE_LAB_TOKEN=token)
+    assert re.search(r"1 +by browser +80.00%", shown.stdout)
     page.get_by_role("link", name="Devices").click()
     assert page.locator("td.ready").count() == 2
 

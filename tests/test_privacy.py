@@ -87,3 +87,25 @@ def test_the_native_worker_connects_nowhere(net, tmp_path):
 def test_doctor_with_its_gpu_plug_ins_connects_nowhere(tmp_path):
     output, attempts, _ = traced([*COMMAND, "doctor"], tmp_path)
     assert b"xnnpack" in output and attempts == []
+
+
+A_LABS_DAY = """
+import fcntl, pathlib, socket, struct, sys
+from rigs.lab import RunningLab
+
+SET_FLAGS, UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
+lab = RunningLab(pathlib.Path(sys.argv[1]), f"{sys.argv[1]}/lab.sqlite")
+try:
+    lab.serve("--target", "local")
+    print(lab.client("user", "member").run(sys.argv[2], "onnxruntime", runs=1).succeeded)
+finally:
+    lab.stop()
+"""
+
+
+def test_a_lab_talks_only_to_itself(net, tmp_path, monkeypatch):
+    monkeypatch.chdir(os.path.dirname(__file__))
+    output, attempts, _ = traced([sys.executable, "-c", A_LABS_DAY, tmp_path, net], tmp_path)
+    assert output == b"True\n" and attempts
+    assert [line for line in attempts if '"127.0.0.1"' not in line or "htons(53)" in line] == []

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from support import cli, quick
 
 import edgegauge
-from edgegauge.record.schema import FORMAT
+from edgegauge.record.schema import FORMAT, DeviceState
 from edgegauge.report.formats import FORMATS
 
 STORED = sorted((Path(__file__).parent / "data").glob("format*/*.json"))
@@ -134,7 +134,9 @@ CONTRAST = """() => {
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])
 def test_the_page_in_chromium(width, scheme, browser, hostile, tmp_path):
-    records = [*hostile, *map(edgegauge.load_record, STORED)]
+    warming = stored("run")
+    warming.models[0].states = [DeviceState(seconds=n, celsius=40 + n) for n in range(3)]
+    records = [*hostile, warming, *(stored(path.stem) for path in STORED if path.stem != "run")]
     (tmp_path / "r.html").write_text(edgegauge.render(records, "html"))
     page, requests, complaints = (
         browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme),

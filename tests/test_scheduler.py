@@ -134,6 +134,16 @@ def test_the_cold_calls_of_each_turn_are_kept_apart():
     assert {len(calls) for g in slow.generations for calls in g.lead_ins_ns} == {1}
 
 
+def test_a_slow_candidate_does_not_starve_the_quick_ones():
+    checked = []
+    quick = contender("a")
+    slow = contender("b", lambda call: 0.03, recheck=lambda worker, sample: checked.append(sample))
+    crew = measure([quick, slow])
+    assert {len(g.turns_ns) for g in slow.generations} == {1}
+    assert min(len(g.turns_ns) for g in quick.generations) >= 5
+    assert checked == [turns[0].sample for turns in crew.rounds], "its own last input"
+
+
 def test_a_gpu_gets_turns_long_enough_for_its_clocks_to_rise():
     gpu = contender("g", lambda call: 0.002, device="gpu")
     measure([gpu])
@@ -147,7 +157,7 @@ def test_a_model_slower_than_the_budget_still_gets_an_interval():
 
 
 def test_one_at_a_time_never_has_two_loaded_and_its_turns_still_pair():
-    pair = [contender("a"), contender("b", lambda call: 0.002)]
+    pair = [contender("a"), contender("b", lambda call: 0.001)]
     assert measure(pair, together=False).most_resident == 1
     first, second = ([len(g.turns_ns) for g in each.generations] for each in pair)
     assert first == second

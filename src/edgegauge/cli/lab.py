@@ -97,9 +97,20 @@ def leaderboard(
     import msgspec
 
     from edgegauge.cli.output import deliver
+    from edgegauge.report.accuracy import describe_metric
+    from edgegauge.report.phrases import describe_time
+    from edgegauge.report.text import Column
 
-    found = edgegauge.Lab(url).leaderboard(challenge)
-    table = _table(found, "rank owner value accuracy mean_ms")
+    lab = edgegauge.Lab(url)
+    found = lab.leaderboard(challenge)
+    (metric,) = (each["metric"] for each in lab.challenges() if each["name"] == challenge)
+    table = [
+        Column("rank", [str(each["rank"]) for each in found], numeric=True),
+        Column("entrant", [each["owner"] for each in found]),
+        Column("score", [describe_metric(metric, each["value"]) for each in found], numeric=True),
+        Column("accuracy", [f"{each['accuracy']:.2%}" for each in found], numeric=True),
+        Column("mean latency", [describe_time(each["mean_ms"]) for each in found], numeric=True),
+    ]
     deliver(
         lambda page: page.table(table) if found else page.say("Nobody has a score yet."),
         [(json, lambda: msgspec.json.encode(found) + b"\n")],
@@ -120,7 +131,7 @@ def _table(rows: Sequence[dict[str, Any]], keys: str) -> list[Any]:
     from edgegauge.report.text import Column, filled
 
     def cell(value: object) -> str:
-        return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+        return "" if value is None else str(value)
 
     return filled(
         [Column(key.replace("_", " "), [cell(row[key]) for row in rows]) for key in keys.split()]

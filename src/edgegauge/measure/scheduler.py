@@ -8,7 +8,7 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from edgegauge.measure.contender import MOST_CALLS_A_TURN, Contender
@@ -16,7 +16,7 @@ from edgegauge.measure.crew import Crew, Turn
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.resident_worker import ResidentWorker
 from edgegauge.record.schema import Generation
-from edgegauge.stats.latency import steady
+from edgegauge.stats.latency import evenly, steady
 from edgegauge.stats.settling import has_settled
 
 # Contenders this close in speed make equally many calls a turn.
@@ -28,6 +28,9 @@ FEWEST_ROUNDS = 3
 # about as much time as it took to start the workers.
 TURN_TIME_PER_START_TIME = 0.6
 MOST_GENERATIONS = 64
+# No one gets more than this many times the quickest's time, or one slow candidate would leave
+# those that matter a few calls each. It sits out some rounds.
+MOST_TIME_OVER_QUICKEST = 2
 MOST_WARMUP_BURSTS = 20
 COPY_CALLS = 5
 # Copies are cheap to pin down, and on a slow model each costs a whole call.
@@ -62,6 +65,14 @@ class _Seat:
     contender: Contender
     worker: ResidentWorker
     result: Generation
+
+
+@dataclass(frozen=True)
+class _Rounds:
+    # For each round, the steady calls of a turn: exactly with `--runs`, or else at most.
+    calls: list[int]
+    # The numbers of those that each contender plays.
+    played_by: Mapping[Contender, Container[int]]
 
 
 class Scheduler:
@@ -216,30 +227,35 @@ class Scheduler:
                 contender.call_seconds = statistics.median(bursts[-1]) / 1e9
         return times
 
-    def _round_plan(self, live: list[Contender], index: int, start_seconds: float) -> list[int]:
-        """For each round, the steady calls of a turn: exactly with `--runs`, or else at most."""
+    def _round_plan(self, live: list[Contender], index: int, start_seconds: float) -> _Rounds:
         if runs := self._plan.runs:
             share = _split(runs, min(FIXED_GENERATIONS, runs))[index]
-            return _split(share, min(FIXED_ROUNDS, share))
-        a_round = sum((c.lead_in_calls + c.steady_calls) * c.call_seconds for c in live)
+            calls = _split(share, min(FIXED_ROUNDS, share))
+            return _Rounds(calls, dict.fromkeys(live, range(len(calls))))
+        turns = {c: (c.lead_in_calls + c.steady_calls) * c.call_seconds for c in live}
+        longest = MOST_TIME_OVER_QUICKEST * min(turns.values())
+        a_round = sum(min(turn, longest) for turn in turns.values())
         even_share = self._plan.seconds / MOST_GENERATIONS - start_seconds
         rounds = round(max(TURN_TIME_PER_START_TIME * start_seconds, even_share) / a_round)
         affordable = (self._plan.seconds / FIXED_GENERATIONS - start_seconds) / a_round
         most = MOST_CALLS_A_GENERATION // max(contender.steady_calls for contender in live)
         rounds = min(most, max(1, rounds, min(FEWEST_ROUNDS, math.floor(affordable))))
+        calls = [MOST_CALLS_A_TURN] * rounds
         if allowance := self._allowance():
-            return _split(allowance, min(rounds, allowance))
-        return [MOST_CALLS_A_TURN] * rounds
+            calls = _split(allowance, min(rounds, allowance))
+        counts = {c: math.ceil(min(1, longest / turn) * len(calls)) for c, turn in turns.items()}
+        return _Rounds(calls, {c: {*evenly(range(len(calls)), n)} for c, n in counts.items()})
 
-    def _play(self, seats: list[_Seat], rounds: list[int]) -> None:
-        order, turns, sample = [], [], 0
+    def _play(self, seats: list[_Seat], rounds: _Rounds) -> None:
+        order, turns, last_samples = [], [], {}
         setters = _pace_setters([seat.contender for seat in seats])
-        for planned in rounds:
+        for number, planned in enumerate(rounds.calls):
             # Every turn of a round gets the same input, and the next round another.
             sample = self._rounds_played % min(len(seat.contender.samples) for seat in seats)
             self._rounds_played += 1
-            for seat in self._random.sample(seats, len(seats)):
-                setter = setters[seat.contender]
+            playing = [seat for seat in seats if number in rounds.played_by[seat.contender]]
+            for seat in self._random.sample(playing, len(playing)):
+                setter, last_samples[seat.contender] = setters[seat.contender], sample
                 calls = planned if self._plan.runs else min(planned, setter.steady_calls)
                 calls += setter.lead_in_calls
                 order.append(seat)
@@ -256,7 +272,7 @@ class Scheduler:
                 seat.result.turns_ns = [turn.times[lead_in:] for turn in ours]
                 busy = sum(turn.cpu_ns for turn in ours) / sum(turn.wall_ns for turn in ours)
                 seat.result.busy_cores = round(busy, 2)
-                self._finish(seat, sample)
+                self._finish(seat, last_samples[seat.contender])
             except CandidateError as error:
                 seat.contender.failure = error
 

@@ -59,13 +59,14 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
     if not timed:
         return f"No candidate could run {rows[0].model}." if rows else "Nothing was measured."
     best, labels = timed[0], short_labels(timed)
-    doubt = ", with its output unchecked" * (best.check.verdict != "ok")
-    runs = f"{labels[0]} runs {best.model} in {describe_time(best.latency_ms.typical)}{doubt}"
+    runs = _runs(labels[0], best)
     if best.versus:
-        baseline = next(label for label, row in zip(labels, timed, strict=True) if not row.versus)
-        if best.versus.verdict == "faster":
-            return f"{runs}, {1 / best.versus.ratio:.2f}x as fast as the baseline, {baseline}."
-        return f"{runs}, and is not shown to be faster than the baseline, {baseline}."
+        baseline, row = next(each for each in zip(labels, timed, strict=True) if not each[1].versus)
+        for label, each in zip(labels, timed, strict=True):
+            if each.versus and each.versus.verdict == "faster":
+                gain = f"{1 / each.versus.ratio:.2f}x as fast as the baseline, {baseline}"
+                return f"{_runs(label, each)}, {gain}."
+        return f"{_runs(baseline, row)}, and nothing is shown to be faster."
     if not timed[1:] or not (versus := timed[1].versus):
         return f"{runs}."
     if versus.verdict == "slower":
@@ -74,6 +75,11 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
         f"{runs}, and {labels[1]} is "
         f"{'as fast' if versus.verdict == 'same' else 'too close to tell apart'}."
     )
+
+
+def _runs(label: str, row: Row) -> str:
+    doubt = ", with its output unchecked" * (row.check.verdict != "ok")
+    return f"{label} runs {row.model} in {describe_time(row.latency_ms.typical)}{doubt}"
 
 
 def write_machines(page: Page, record: Record) -> None:

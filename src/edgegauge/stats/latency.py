@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from edgegauge.stats.intervals import mean_interval
 # BinomCDF(1; n, 1 - p) <= 0.01, which is MLPerf LoadGen's rule.
 FEWEST_SAMPLES = {90: 64, 99: 662}
 
+Item = TypeVar("Item")
 # A generation is a list of turns; a turn is the times of its steady calls.
 Turns = Sequence[Sequence[int]]
 
@@ -57,3 +58,8 @@ def summarize(generations: Sequence[Turns]) -> Summary:
     return Summary(
         median, low, high, float(pooled.mean()), float(pooled.min()), float(pooled.max()), p90, p99
     )
+
+
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    """That many of them, evenly spaced from the first."""
+    return [items[number * len(items) // count] for number in range(count)]

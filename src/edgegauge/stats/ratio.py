@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from edgegauge.stats.intervals import ALPHA, trimmed_interval
-from edgegauge.stats.latency import Turns, steady, turn_logs
+from edgegauge.stats.latency import Turns, evenly, steady, turn_logs
 
 # Identical processes differ by about this much for life, so less is never called a difference.
 SMALLEST_DIFFERENCE = math.log(1.01)
@@ -45,7 +45,11 @@ def generation_logs(samples: Samples, baseline: Samples) -> list[float]:
             continue
         if not (samples.took_turns and baseline.took_turns):
             logs.append(_by_process(ours, theirs, samples.means_only or baseline.means_only))
-        elif samples.pinned and baseline.pinned and len(ours[0]) == len(theirs[0]):
+            continue
+        # A much slower one sits out some rounds, and is paired with the turns nearest to its own.
+        count = min(len(ours), len(theirs))
+        ours, theirs = evenly(ours, count), evenly(theirs, count)
+        if samples.pinned and baseline.pinned and len(ours[0]) == len(theirs[0]):
             logs.append(_by_rank(ours, theirs))
         else:
             logs.append(_by_round(ours, theirs))

@@ -75,6 +75,10 @@ def read_rules(given: PathText) -> Rules:
     if not path.is_file():
         raise InputError(f"--rules {given}: name a TOML file, or one of {', '.join(BUILT_IN)}.")
     file = TomlFile(path)
+    if not file.content:
+        raise InputError(
+            f"{path} states no rule, so any model would pass. Check that it was saved."
+        )
     rules = file.read(Rules)
     if rules.extends is not None:
         if rules.extends not in BUILT_IN:

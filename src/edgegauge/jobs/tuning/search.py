@@ -22,7 +22,7 @@ CLEAR_BY_PROMISE, MOST_HELD_AGAINST = math.log(1.8), math.log(1.2)
 OPTIONS_CAN_GAIN = math.log(2.5)
 # Single changes to the default's and the leader's backends stay this long, for their verdicts.
 ROUNDS_FOR_EFFECTS = 6
-MOST_ROUNDS = 16
+MOST_ROUNDS = 40
 
 
 class Config(NamedTuple):
@@ -107,7 +107,7 @@ class Searcher:
         known = [config for config in entrants if self.looks[config].log_time is not None]
         limit = self._glance(known[0]) + CLEAR_AT_A_GLANCE if known else math.inf
         field = alive = [c for c in entrants if self._exhaustive or self._hope(c) <= limit]
-        shown = {home, known[0].family if known else None}
+        shown = {home, next((c.family for c in known if self._track.factors(c.family)), None)}
         singles = [c for c in entrants if c.family in shown and len(c.changes) < 2]
         for number in itertools.count(1):
             is_shown = len(self.race.rounds) < ROUNDS_FOR_EFFECTS
