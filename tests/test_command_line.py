@@ -54,12 +54,12 @@ def test_json_on_stdout_is_the_saved_record_with_rows_in_the_order_asked(net, on
 
 def test_without_named_candidates_each_model_has_its_fastest_as_baseline(net, tmp_path):
     (tmp_path / "net.tflite").write_bytes(net.read_bytes())
-    record = quick([net, tmp_path / "net.tflite"], runs=12)
+    record = quick([net, tmp_path / "net.tflite"])
     assert len({model.name for model in record.models}) == 2
     for model in record.models:
         others = [row for row in record.rows if row.model == model.name and row.versus]
         assert others and {row.versus.baseline for row in others} == {model.baseline}
-        assert min(row.versus.ratio for row in others) > 0.9
+        assert min(row.versus.ratio for row in others) >= 1
 
 
 def test_exit_1_only_for_a_named_candidate_or_when_nothing_is_ok(net, tmp_path):

@@ -64,7 +64,9 @@ def test_a_foreign_stream_is_refused(stream, cause):
 
 
 def test_the_supervisor_kills_its_children_when_the_controller_falls_silent(tmp_path):
-    command = LocalTarget().supervisor_command(silence_seconds=1)
+    target = LocalTarget()
+    target.supervisor_patience = 1
+    command = target.reach().supervisor
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as supervisor:
         start = Frame(command="start", worker="1", folder=tmp_path)
         supervisor.stdin.write(

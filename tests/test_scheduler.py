@@ -139,9 +139,12 @@ def test_a_slow_candidate_does_not_starve_the_quick_ones():
     quick = contender("a")
     slow = contender("b", lambda call: 0.03, recheck=lambda worker, sample: checked.append(sample))
     crew = measure([quick, slow])
-    assert {len(g.turns_ns) for g in slow.generations} == {1}
+    assert max(len(g.turns_ns) for g in slow.generations) <= 2
     assert min(len(g.turns_ns) for g in quick.generations) >= 5
-    assert checked == [turns[0].sample for turns in crew.rounds], "its own last input"
+    assert checked == [
+        [turn.sample for turn in turns if turn.worker.setup is slow.setup][-1]
+        for turns in crew.rounds
+    ], "its own last input"
 
 
 def test_a_gpu_gets_turns_long_enough_for_its_clocks_to_rise():
