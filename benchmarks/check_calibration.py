@@ -44,7 +44,7 @@ RIGHT_FOR_FLOAT = ["mnn", "ncnn", "ncnn,precision=fp16", "openvino,precision=bf1
 
 
 def main(folder: str, seeds: str = "5", pattern: str = "") -> None:
-    print(f"| Model | Right: share used | False `wrong` | {' | '.join(FAULTS)} |")
+    print(f"| Model | Share of the tolerance used | Of those, `wrong` | {' | '.join(FAULTS)} |")
     print(f"|---|---|---|{'---|' * len(FAULTS)}")
     for name, faults in ((n, f) for n, f in MODELS.items() if pattern in n):
         right = RIGHT + (RIGHT_FOR_FLOAT if faults == COLOUR_FLOAT else [])

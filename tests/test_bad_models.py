@@ -106,8 +106,26 @@ def specimens(net, onnx_net, tmp_path_factory):
 @given(st.data())
 def test_a_damaged_model_gives_facts_or_an_input_error(specimens, data):
     folder, contents = specimens
-    content = bytearray(data.draw(st.sampled_from(contents)))
-    places = st.integers(0, len(content) - 1)
+    read_damaged(data.draw(st.sampled_from(contents)), folder, data)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "circle/test_onnx.circle",
+        "mace/resnet8_mace.pb",
+        "paddle-lite/resnet8.pdmodel",
+        "paddle-lite/resnet8_x86.nb",
+    ],
+)
+@settings(seeded, max_examples=100)
+@given(st.data())
+def test_so_does_one_in_a_makers_own_format(corpus, tmp_path_factory, name, data):
+    read_damaged((corpus / name).read_bytes(), tmp_path_factory.getbasetemp(), data)
+
+
+def read_damaged(whole, folder, data):
+    content, places = bytearray(whole), st.integers(0, len(whole) - 1)
     for place, value in data.draw(st.lists(st.tuples(places, st.integers(0, 255)), max_size=4)):
         content[place] = value
     if data.draw(st.booleans()):

@@ -107,6 +107,8 @@ def judge(
     passing = [entry for entry in judged if not entry[0].problem]
     if may_jump and expectation.tolerance is None and len(passing) >= LEAST_STEADY * len(judged):
         judged = passing
+    if expectation.selection == "ranking":
+        allowance = allowance._replace(variation=room * allowance.variation)
     worst = max((finding for finding, _ in judged), key=_used_share)
     for name in expectation.scales if not worst.problem and expectation.tolerance is None else ():
         errors_of_all = np.concatenate([errors[name] for _, errors in judged])
