@@ -24,7 +24,8 @@ class Allowance(NamedTuple):
 
 # From strictest to loosest. Calibrated on the corpus: see docs/output-check.md.
 ALLOWANCES = {
-    "fp32": Allowance(1e-3, 1, 0.02),
+    # Runtimes approximate functions even here: MNN's GELU adds up to 0.14% in a small BERT.
+    "fp32": Allowance(3e-3, 1, 0.02),
     "int16": Allowance(5e-3, 4, 0.25),
     "fp16": Allowance(2e-2, 2, 2),
     "hybrid": Allowance(3e-2, 4, 3),
