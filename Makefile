@@ -7,8 +7,9 @@ READY := .venv/.ready
 demo: setup
 	$(BIN)/edgegauge run zoo:mobilenet_v2
 
+# Many tests mostly wait for a budget or a daemon, so three suit two cores.
 test: lint setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .
