@@ -86,7 +86,7 @@ def from_json(content: str | bytes, path: str) -> Record:
         return record
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not a record of `edgegauge run`: {error}. Pass a file that --json wrote."
+            f"{path} is not a record of edgegauge: {error}. Pass a file that --json wrote."
         ) from None
 
 

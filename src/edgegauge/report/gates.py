@@ -1,5 +1,6 @@
 """Regression gates on a page: those of `run --fail-if-slower`, and `compare`."""
 
+import math
 from collections.abc import Sequence
 
 from edgegauge.record.schema import Comparison, Record, Row
@@ -33,10 +34,14 @@ def gate_conclusion(record: Record) -> str:
         if found := [f"{label} {gate.reason}" for label, gate in gates if gate.verdict == verdict]:
             more = f"; and {len(found) - MOST_NAMED} more" * bool(found[MOST_NAMED:])
             return f"{opening}{':' * (verdict == 'fail')} {'; '.join(found[:MOST_NAMED])}{more}."
-    return (
-        f"No regression beyond {100 * gates[0][1].limit:g}% was found in "
-        f"{plural(len(gates), 'comparison')}."
-    )
+    limit = gates[0][1].limit
+    text = f"No regression beyond {100 * limit:g}% was found in {plural(len(gates), 'comparison')}"
+    highs = (row.versus.high for row in record.rows if row.gate and row.versus)
+    worst = max((high or math.inf for high in highs), default=0)
+    if worst <= 1 + 2 * limit:
+        return f"{text}."
+    size = "of any size" if math.isinf(worst) else f"up to {worst:.2f}x"
+    return f"{text}, but the noise could hide one {size}."
 
 
 def write_gated(page: Page, record: Record) -> None:
