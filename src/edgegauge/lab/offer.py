@@ -35,9 +35,8 @@ def make_offer(text: str, database: str) -> Offer:
     target = choose_target(target_text)
     with connect(target) as link:
         machine = Bench(link, limits.CALL_SECONDS).survey.machine
-    own = re.sub(
-        r"\W+", "-", (machine.device or machine.cpu or machine.architecture).lower()
-    ).strip("-")
+    maker_name = (machine.device or machine.cpu or machine.architecture).lower()
+    own = re.sub(r"(?:\((?:r|tm)\)|\W)+", "-", maker_name).strip("-")
     return Offer(
         database=database,
         name=f"{socket.gethostname()}/{target.name}",

@@ -87,7 +87,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         )
         status, text = (
             INVALID,
-            f"the order is not valid. {'; '.join(flaw.lstrip(': ') for flaw in flaws)}.",
+            f"the order is not valid. {'; '.join(flaw.removeprefix('body').lstrip('.: ') for flaw in flaws)}.",
         )
     elif isinstance(error, HTTPException):
         status, text = error.status_code, error.detail
