@@ -85,10 +85,8 @@ def _refuse(request: Request, error: Exception) -> Response:
             f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
             for each in error.errors()[:5]
         )
-        status, text = (
-            INVALID,
-            f"the order is not valid. {'; '.join(flaw.removeprefix('body').lstrip('.: ') for flaw in flaws)}.",
-        )
+        said = "; ".join(flaw.removeprefix("body").lstrip(".: ") for flaw in flaws)
+        status, text = INVALID, f"the order is not valid. {said}."
     elif isinstance(error, HTTPException):
         status, text = error.status_code, error.detail
     elif isinstance(error, EdgegaugeError):
