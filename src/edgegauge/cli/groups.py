@@ -163,6 +163,10 @@ def lab_flags(
     )
 
 
+def wants_files(delivery: Keywords) -> bool:
+    return any(isinstance(value, str) for value in delivery.values())
+
+
 def delivery_flags(
     json: flags.Json = None,
     csv: flags.Csv = None,

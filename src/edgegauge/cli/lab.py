@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import edgegauge
 from edgegauge.cli import flags, lab_hosting
-from edgegauge.cli.groups import Keywords, delivery_flags, grouped
+from edgegauge.cli.groups import Keywords, delivery_flags, grouped, wants_files
 
 Url = Annotated[
     str | None,
@@ -40,7 +40,7 @@ def submit(
     lab = edgegauge.Lab(url)
     with progress_line(quiet=delivery["quiet"]) as progress:
         job = lab.submit(model, challenge=challenge, device_class=device_class, progress=progress)
-    if wait or _wants_files(delivery):
+    if wait or wants_files(delivery):
         _present(lab, job["id"], delivery)
     print(job["id"])
 
@@ -121,10 +121,6 @@ def _present(lab: "edgegauge.Lab", job: str, delivery: Keywords) -> None:
     from edgegauge.cli.output import present
 
     present(lambda progress, command: lab.wait(job, progress), delivery)
-
-
-def _wants_files(delivery: Keywords) -> bool:
-    return any(isinstance(value, str) for value in delivery.values())
 
 
 def _table(rows: Sequence[dict[str, Any]], keys: str) -> list[Any]:

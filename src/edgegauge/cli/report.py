@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 import edgegauge
-from edgegauge.cli.groups import Keywords, delivery_flags, grouped
+from edgegauge.cli.groups import Keywords, delivery_flags, grouped, wants_files
 from edgegauge.errors import InputError
 
 RECORD_HELP = "A record's file or name, `latest`, or `latest~1` for the one before."
@@ -26,7 +26,7 @@ def report(
     if records:
         check_delivery(delivery, records)
         deliver_records([find_record(name) for name in records], delivery)
-    elif any(isinstance(value, str) for value in delivery.values()):
+    elif wants_files(delivery):
         raise InputError("there is no record to write. Name one, or `latest`.")
     else:
         deliver(lambda page: write_listing(page, saved_records()), [])

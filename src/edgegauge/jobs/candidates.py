@@ -1,7 +1,7 @@
 """From the text of `-r` and `--threads` to the candidates to measure."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -153,6 +153,13 @@ def default_candidates(
     ]
 
 
+def split_options(tail: str) -> Iterator[tuple[str, str, str]]:
+    """Of what follows a candidate's first comma: each option as written, its key and its value."""
+    for pair in NEXT_OPTION.split(tail) if tail else ():
+        key, _, value = map(str.strip, pair.partition("="))
+        yield pair, key.lower().replace("-", "_"), value
+
+
 def _parse(
     text: str, threads: Sequence[int | None], cpus: str | None, remote: bool
 ) -> list[Candidate]:
@@ -160,10 +167,8 @@ def _parse(
     name, colon, backend_name = map(str.strip, head.partition(":"))
     runtime = find_runtime(name)
     options: dict[str, str] = {}
-    for pair in NEXT_OPTION.split(tail) if tail else ():
-        key, equals, value = map(str.strip, pair.partition("="))
-        key = key.lower().replace("-", "_")
-        if not equals or not value or key in options:
+    for pair, key, value in split_options(tail):
+        if not value or key in options:
             raise InputError(f'-r {text}: write each option once, as KEY=VALUE, not "{pair}".')
         options[key] = value
     runtime = choose_worker(runtime, options, text, remote=remote)

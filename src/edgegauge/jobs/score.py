@@ -39,10 +39,7 @@ def score(
     `baseline` is a table of latencies and accuracies to fit the frontier to.
     """
     ruling = read_rules(rules)
-    if not ruling.ms_per_image:
-        raise InputError(
-            f"{ruling.name} has no budget, so nothing can be scored. Add ms_per_image."
-        )
+    ruling.require_budget()
     frontier = find_frontier(ruling, None if baseline is None else Path(baseline))
     targets, request = parse_request(
         target, runtimes or ruling.runtime or (), 1, cpus, own_runtime=True

@@ -12,7 +12,7 @@ from edgegauge.data.images import load_image
 from edgegauge.data.labelled.classes import ClassNames, as_index
 from edgegauge.errors import InputError
 from edgegauge.jobs.accuracy.classification import TOP, class_scores
-from edgegauge.jobs.accuracy.detection import BACKGROUND, objects_in
+from edgegauge.jobs.accuracy.detection import objects_in
 from edgegauge.jobs.accuracy.requirements import RuledContest
 from edgegauge.jobs.accuracy.rules import Rules, read_rules
 from edgegauge.jobs.bench import Progress
@@ -69,7 +69,7 @@ class Sight:
     ) -> None:
         self._detects, self._image, self._flaw = rules.task == "detect", image, ""
         names = ClassNames.read(Path(labels)) if labels else ClassNames(subject.facts.labels)
-        skip = self._detects and names.names.get(0, "").lower() in BACKGROUND
+        skip = self._detects and names.has_background
         self._names = {number - skip: name for number, name in names.names.items()}
         index = as_index(label)
         self._wanted = [n - skip for n in names.find(label)] if index is None else [index]

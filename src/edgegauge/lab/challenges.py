@@ -38,10 +38,7 @@ def add_challenge(
             "another name."
         )
     ruling, parcel = read_rules(rules), Parcel()
-    if not ruling.ms_per_image:
-        raise InputError(
-            f"{ruling.name} has no budget, so nothing can be scored. Add ms_per_image."
-        )
+    ruling.require_budget()
     find_frontier(ruling, None)
     arguments = {key: value for key, value in data.items() if value}
     parcel.add_data(arguments, for_detector=ruling.task == "detect")

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from edgegauge import limits
 from edgegauge.errors import InputError
-from edgegauge.jobs.candidates import NEXT_OPTION, parse_candidates
+from edgegauge.jobs.candidates import parse_candidates, split_options
 from edgegauge.measure.runtimes import find_runtime
 from edgegauge.sources import zoo
 from edgegauge.sources.packages import YAML_SUFFIXES
@@ -48,8 +48,8 @@ def _harmless(text: str) -> str:
             "worker",
             *(o.name for o in declared if o.choices or o.kind == "count"),
         }
-        for pair in filter(None, NEXT_OPTION.split(tail)):
-            if (key := pair.partition("=")[0].strip().lower().replace("-", "_")) not in allowed:
+        for pair, key, _ in split_options(tail):
+            if pair and key not in allowed:
                 raise ValueError(
                     f"a lab does not take {key}=. It takes {', '.join(sorted(allowed))}"
                 )

@@ -24,11 +24,12 @@ class Race(Generic[Rival]):
 
     def scores(self) -> dict[Rival, float]:
         """Log times on one scale: a least-squares fit of a term for each rival and each round."""
-        return {rival: statistics.fmean(logs) for rival, logs in self._levelled().items()}
+        return _means(self._levelled())
 
     def survivors(self, rivals: Sequence[Rival]) -> list[Rival]:
         """Those that may yet be the fastest, the leader first."""
-        levelled, scores = self._levelled(), self.scores()
+        levelled = self._levelled()
+        scores = _means(levelled)
         ranked = sorted((rival for rival in rivals if rival in scores), key=scores.__getitem__)
 
         def variance(rival: Rival) -> float:
@@ -55,6 +56,10 @@ class Race(Generic[Rival]):
             for level, logs in zip(levels, rounds, strict=True):
                 for rival, log in logs.items():
                     levelled.setdefault(rival, []).append(log - level)
-            means = {rival: statistics.fmean(logs) for rival, logs in levelled.items()}
+            means = _means(levelled)
             levels = [statistics.fmean(logs[r] - means[r] for r in logs) for logs in rounds]
         return levelled
+
+
+def _means(logs: Mapping[Rival, Sequence[float]]) -> dict[Rival, float]:
+    return {rival: statistics.fmean(each) for rival, each in logs.items()}

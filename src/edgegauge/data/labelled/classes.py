@@ -15,6 +15,8 @@ INDEX = re.compile(r"\+?[0-9]{1,9}([.,](?!000$)0+|([.,][0-9]+)?e\+?0?[0-9])?", r
 NUMBERED = re.compile(r"([0-9]{1,6})[\s:,;]+(.+)")
 WORDNET = re.compile(r"(n[0-9]{8})\s+(.+)")
 LABEL_HEADING = re.compile(r"label|class|categor|target|truth|^y$|^gt$", re.IGNORECASE)
+# Label maps begin with one of these where a detector's classes do not.
+BACKGROUND = ("???", "background", "__background__")
 NO_LABEL = -1
 
 
@@ -58,6 +60,10 @@ class ClassNames:
     @classmethod
     def read(cls, path: Path) -> "ClassNames":
         return cls(read_text(path).split("\n"))
+
+    @property
+    def has_background(self) -> bool:
+        return self.names.get(0, "").lower() in BACKGROUND
 
     def find(self, text: str) -> list[int]:
         return self._exact.get(_plain(text)) or self._loose.get(_plain(text), [])

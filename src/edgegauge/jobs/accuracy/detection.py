@@ -16,8 +16,6 @@ from edgegauge.stats.proportions import jackknife, paired_figures
 from edgegauge.worker.tensors import Array, Sample
 
 JACKKNIFE_GROUPS = 10
-# Label maps begin with one of these where the model's classes do not.
-BACKGROUND = ("???", "background", "__background__")
 AT_50, AT_75 = 0, 5
 
 
@@ -132,7 +130,7 @@ class DetectionMarks:
 
     def _categories_by_name(self, names: ClassNames) -> dict[int, int]:
         """Empty unless the model's names are mostly the data's."""
-        categories, skip = self._coco["categories"], names.names.get(0, "").lower() in BACKGROUND
+        categories, skip = self._coco["categories"], names.has_background
         pairs = {n - skip: each["id"] for each in categories for n in names.find(each["name"])}
         return pairs if 2 * len(pairs) > min(len(categories), len(names.names)) else {}
 

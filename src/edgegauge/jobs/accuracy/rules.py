@@ -66,6 +66,12 @@ class Rules(Struct, kw_only=True):
     metric: Literal["within_budget", "on_classified", "per_time", "frontier"] = "within_budget"
     frontier: FrontierRule = field(default_factory=FrontierRule)
 
+    def require_budget(self) -> None:
+        if not self.ms_per_image:
+            raise InputError(
+                f"{self.name} has no budget, so nothing can be scored. Add ms_per_image."
+            )
+
     def pictures(self) -> Preprocessing:
         return Preprocessing(**msgspec.structs.asdict(self.preprocessing))
 

@@ -13,7 +13,7 @@ import msgspec
 from edgegauge import limits
 from edgegauge.data.toml_file import Place, TomlFile
 from edgegauge.errors import InputError
-from edgegauge.jobs.candidates import NEXT_OPTION, parse_candidates, parse_threads
+from edgegauge.jobs.candidates import parse_candidates, parse_threads, split_options
 from edgegauge.jobs.options import ModelOptions, Timing, as_list, model_options, require_range
 from edgegauge.jobs.suites.layout import FORMAT, ModelEntry, Suite
 from edgegauge.measure.executable import ON_TARGET
@@ -158,10 +158,7 @@ class SuitePlan:
         name, _, backend_name = map(str.strip, head.partition(":"))
         with self.blamed(place):
             runtime = find_runtime(name, "runtimes")
-            pairs = [pair.partition("=") for pair in NEXT_OPTION.split(tail) if pair]
-            options = {
-                key.strip().lower().replace("-", "_"): value.strip() for key, _, value in pairs
-            }
+            options = {key: value for pair, key, value in split_options(tail) if pair}
             program = self.suite.programs.get(runtime.name)
             if program and options.keys().isdisjoint(WORKER_KEYS):
                 options["program"] = self.resolve(program.path)
