@@ -16,6 +16,7 @@ FORMAT = 1
 
 Status = Literal["ok", "wrong", "fallback", "unsupported", "failed", "interrupted"]
 Verdict = Literal["faster", "slower", "same", "unclear"]
+Estimator = Literal["paired-rounds", "paired-processes", "separate-runs"]
 
 
 class CoreKind(Struct):
@@ -120,6 +121,9 @@ class Check(Struct, kw_only=True):
 class Latency(Struct, kw_only=True):
     """Steady calls. `low` and `high` are the 95% interval of `typical`."""
 
+    # What rows are ranked by: the typical call for each input, averaged over the inputs. The
+    # quotient of two rows' times is their ratio.
+    time: float | None = None
     median: float | None = None
     low: float | None = None
     high: float | None = None
@@ -129,11 +133,13 @@ class Latency(Struct, kw_only=True):
     p90: float | None = None
     p99: float | None = None
     count: int | None = None
+    # The median for each input, where the cost depends on the input. Null for one not timed.
+    by_input: list[float | None] = []
 
     @property
     def typical(self) -> float | None:
-        """The median, or the mean where a program prints no median."""
-        return self.median or self.mean
+        """`time`; where there is none, the median; and where a program prints none, the mean."""
+        return self.time or self.median or self.mean
 
 
 class Versus(Struct, kw_only=True):
@@ -144,6 +150,8 @@ class Versus(Struct, kw_only=True):
     low: float | None
     high: float | None
     verdict: Verdict
+    # docs/method.md describes each. Null in a record that does not say.
+    estimator: Estimator | None = None
 
 
 class Gate(Struct, kw_only=True):
@@ -187,7 +195,7 @@ class ProgramUse(Struct, kw_only=True):
 
 
 class Generation(Struct, kw_only=True):
-    """One fresh worker's raw samples. Rows of one model pair up by index, then by turn."""
+    """One fresh worker's raw samples. Rows of one model pair up by index, then by round."""
 
     index: int
     # The cores that it was allowed, as read back; empty if it was not confined.
@@ -199,10 +207,15 @@ class Generation(Struct, kw_only=True):
     # Each turn opens with calls that find cold caches, and goes on with the steady ones.
     lead_ins_ns: list[list[int]] = []
     turns_ns: list[list[int]] = []
+    # For each turn: the number of its round in this generation, and of its input.
+    rounds: list[int] = []
+    inputs: list[int] = []
     summary: Summary | None = None
     copies_ns: list[int] = []
     # Processor time over wall time during the turns: how many cores were kept busy.
     busy_cores: float | None = None
+    # How many cores other programs kept busy meanwhile. Null where the target does not say.
+    other_load: float | None = None
     # What showed, just before or after it, that the device was being held back.
     throttling: str | None = None
 
@@ -318,6 +331,18 @@ class UsedInput(Struct, kw_only=True):
     values: str = ""
 
 
+class SweepPoint(Struct, kw_only=True):
+    """One of the sizes at which a model was run."""
+
+    # The name that all the points of this sweep share.
+    model: str
+    # The sizes that differ between the points, e.g. "sequence_length=128".
+    label: str
+    # What the chart's axis shows, and this point's place on it.
+    axis: str
+    size: int
+
+
 class ModelRun(Struct, kw_only=True):
     """A model, and how its rows on one target were measured."""
 
@@ -331,6 +356,7 @@ class ModelRun(Struct, kw_only=True):
     untrained: bool = False
     signature: str | None = None
     inputs: list[UsedInput] = []
+    sweep: SweepPoint | None = None
     samples: int | None = None
     reference: str | None = None
     # The id of the row that the others are compared with.
@@ -344,12 +370,15 @@ class ModelRun(Struct, kw_only=True):
     states: list[DeviceState] = []
     data: DataUse | None = None
     requirements: list[Requirement] = []
+    # What casts doubt on all its times, e.g. a busy machine.
+    warnings: list[str] = []
     notes: list[str] = []
 
 
 class Settings(Struct, kw_only=True):
     seed: int
     time: float | None = None
+    until: float | None = None
     runs: int | None = None
     max_runs: int | None = None
     warmup: int | None = None
