@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.routes import Route, Ways
 from edgegauge.errors import DeviceFullError
-from edgegauge.jobs.bench import Bench
+from edgegauge.jobs.bench import Bench, Progress
 from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.subject import Subject
@@ -50,7 +50,15 @@ class Admission:
 
 
 class Admitter:
-    def __init__(self, bench: Bench, subject: Subject, forms: Forms, standard: Standard) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        subject: Subject,
+        forms: Forms,
+        standard: Standard,
+        progress: Progress | None = None,
+    ) -> None:
+        self._progress = progress
         self._bench, self._subject, self._forms, self._standard = bench, subject, forms, standard
         # Gets each worker that has been checked, before it is dismissed.
         self.after_check: Callable[[Attempt, Worker], None] = lambda attempt, worker: None

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edgegauge.jobs.bench import Bench, host_bench
+from edgegauge.jobs.bench import Bench, Progress, host_bench
 from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.standard import StandardSetter
@@ -25,14 +25,28 @@ class Host:
         self._settled: dict[Subject, Settled] = {}
 
     def settle(
-        self, subject: Subject, forms: Forms, beside: Bench, candidates: Sequence[Candidate] = ()
+        self,
+        subject: Subject,
+        forms: Forms,
+        beside: Bench,
+        candidates: Sequence[Candidate] = (),
+        *,
+        seconds: float | None = None,
+        progress: Progress | None = None,
+        like: Standard | None = None,
     ) -> Settled:
-        """Once for each model, so that all targets meet one standard. Raises CandidateError."""
+        """Once for each model, so that all targets meet one standard. Raises CandidateError.
+
+        `seconds` is the time budget of the model's whole run. `like` is another model's standard,
+        whose samples are used if they fit this model's inputs.
+        """
         with self.lock:
             if subject not in self._settled:
                 truth = forms.truth()
                 with host_bench(beside) as bench, subject.blamed():
-                    setter = StandardSetter(bench, subject, truth, candidates)
+                    setter = StandardSetter(
+                        bench, subject, truth, candidates, seconds, progress, like
+                    )
                     standard = setter.settle()
                     self._settled[subject] = Settled(standard, [*setter.describe_values().values()])
             return self._settled[subject]

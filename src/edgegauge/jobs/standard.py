@@ -13,7 +13,7 @@ from edgegauge.data.generate import Spread, describe, distinct_spreads
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import InputError
-from edgegauge.jobs.bench import Bench
+from edgegauge.jobs.bench import Bench, Progress
 from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure import scout
@@ -37,7 +37,14 @@ RANDOM = "the model draws random numbers, so no two runs agree"
 
 class StandardSetter:
     def __init__(
-        self, bench: Bench, subject: Subject, truth: Artifact, candidates: Sequence[Candidate]
+        self,
+        bench: Bench,
+        subject: Subject,
+        truth: Artifact,
+        candidates: Sequence[Candidate],
+        seconds: float | None = None,
+        progress: Progress | None = None,
+        like: Standard | None = None,
     ) -> None:
         self._crew, self._subject, self._truth = bench.crew, subject, truth
         self._candidates = candidates

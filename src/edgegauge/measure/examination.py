@@ -50,6 +50,10 @@ class Standard:
     seconded: bool = False
     # Why there is no expectation.
     doubt: str | None = None
+    # Whether the samples are those of the model that this one is compared with, in their order.
+    shares_inputs: bool = False
+    # For the record: where the check was cut down, and why.
+    notes: list[str] = field(default_factory=list)
 
 
 class Examination:
