@@ -40,6 +40,8 @@ def pytest_runtest_makereport(item, call):
 def _private_folders(tmp_path_factory):
     os.environ["EDGEGAUGE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["EDGEGAUGE_DATA_DIR"] = str(tmp_path_factory.mktemp("data"))
+    # Tests assert no speeds, so they run side by side, and beside the user's own jobs.
+    os.environ["EDGEGAUGE_LOCK_DIR"] = str(tmp_path_factory.mktemp("lock"))
 
 
 @pytest.fixture(scope="session")

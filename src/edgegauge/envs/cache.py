@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edgegauge.envs.folders import cache_folder
+from edgegauge.envs.host_lock import heavy_work
 from edgegauge.errors import InputError
 
 PACKAGE = Path(__file__).parent.parent
@@ -33,7 +34,8 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     draft = folder.with_suffix(".draft")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
+        # In this order, or the job that holds the host could wait for this entry for ever.
+        with heavy_work(), FileLock(folder.with_suffix(".lock")):
             if not folder.is_dir():
                 shutil.rmtree(draft, ignore_errors=True)
                 draft.mkdir()

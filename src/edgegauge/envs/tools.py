@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgegauge.envs.folders import environments_folder
+from edgegauge.envs.host_lock import heavy_work
 from edgegauge.errors import InputError, InstallError
 
 COMPLETE = "complete"
@@ -141,13 +142,14 @@ def run_uv(arguments: list[str], advice: str) -> None:
     # pyenv's shims hide every version but the selected one from uv's search.
     pyenv = Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
     search = [*map(str, sorted(pyenv.glob("versions/3.*/bin"))), os.environ.get("PATH", "")]
-    finished = subprocess.run(
-        [uv.find_uv_bin(), "--quiet", *arguments],
-        env={**os.environ, "PATH": os.pathsep.join(search)},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    with heavy_work():
+        finished = subprocess.run(
+            [uv.find_uv_bin(), "--quiet", *arguments],
+            env={**os.environ, "PATH": os.pathsep.join(search)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
     if finished.returncode:
         raise InstallError(f"{advice}. uv said: {finished.stderr.strip()[-800:]}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from edgegauge.envs.host_lock import heavy_work, held_by_this_process
 from edgegauge.envs.libraries import Library, find_libraries
 from edgegauge.envs.platforms import Platform
 from edgegauge.envs.tools import TOOLS
@@ -119,17 +120,18 @@ def claimed(target: Target, progress: Progress | None) -> Iterator[Link]:
     with connect(target) as link:
         text = f"waiting for another edgegauge job on {target.name} to end"
         link.claim(lambda: progress and progress(text, None))
-        restore_leftovers(link)
-        yield link
+        with contextlib.nullcontext() if target.is_remote else held_by_this_process():
+            restore_leftovers(link)
+            yield link
 
 
 @contextlib.contextmanager
 def host_bench(beside: Bench) -> Iterator[Bench]:
-    """For the reference. Nothing is timed on it, so it waits for no other job."""
+    """For the reference. It waits only for a job that measures on this machine."""
     if not beside.link.target.is_remote:
         yield beside
         return
-    with connect(LocalTarget()) as link:
+    with heavy_work(), connect(LocalTarget()) as link:
         yield Bench(link, beside.timeout)
 
 

@@ -8,11 +8,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import IO
 
 from edgegauge.envs.native_build import native_executable
+from edgegauge.envs.waiting import STOP as STOP
+from edgegauge.envs.waiting import wait
 from edgegauge.errors import TargetError
 from edgegauge.targets.store import RemoteStore, Store
 from edgegauge.targets.target import Site, Target
@@ -24,9 +25,6 @@ GRACE_SECONDS = 120.0
 # How soon a wait notices that it is to stop.
 GLANCE_SECONDS = 0.5
 CLOSING_SECONDS = 10.0
-
-# Ctrl-C reaches only the main thread. Setting this event passes it on to another.
-STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 @dataclass(frozen=True)
@@ -126,8 +124,7 @@ class Link:
             )
 
     def rest(self, seconds: float) -> None:
-        if (STOP.get() or threading.Event()).wait(seconds):
-            raise KeyboardInterrupt
+        wait(seconds)
 
     def beat(self) -> None:
         # So short a write is whole or refused.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgegauge.envs.cache import PACKAGE
 from edgegauge.envs.folders import cache_folder
+from edgegauge.envs.host_lock import heavy_work, lock_folder
 from edgegauge.envs.platforms import host_platform
 from edgegauge.errors import InputError
 from edgegauge.targets.link import Finished, connect
@@ -28,7 +29,7 @@ class LocalTarget(Target):
         folder = str(cache_folder())
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
-        return Site(supervisor, folder, folder, host_platform(), sys.executable, BOOT)
+        return Site(supervisor, folder, lock_folder(), host_platform(), sys.executable, BOOT)
 
 
 def execute_here(
@@ -38,7 +39,7 @@ def execute_here(
     env: Mapping[str, str] | None = None,
 ) -> Finished:
     """Runs a program on the host, under a supervisor so that it cannot outlive the controller."""
-    with connect(LocalTarget()) as link:
+    with heavy_work(), connect(LocalTarget()) as link:
         return link.execute([str(part) for part in argv], seconds, env, str(folder))
 
 
