@@ -10,7 +10,8 @@ from edgegauge.targets.local import execute_module
 
 PREFIX = "zoo:"
 NAME = re.compile(
-    r"zoo:mobilenet_v([12])(?:_(1\.0|0\.75|0\.50?|0\.35|0\.25))?(?:_(96|128|160|192|224))?(_int8)?"
+    r"zoo:(?:resnet50|mobilenet_v([12])(?:_(1\.0|0\.75|0\.50?|0\.35|0\.25))?"
+    r"(?:_(96|128|160|192|224))?)(_int8)?"
 )
 
 
@@ -20,17 +21,22 @@ def generate(name: str) -> Path:
         raise InputError(
             f"there is no built-in model {name}. Write zoo:mobilenet_v1 or zoo:mobilenet_v2, and "
             "if you like a width (_1.0, _0.75, _0.5, _0.35, _0.25), a size (_224, _192, _160, "
-            "_128, _96) and _int8: zoo:mobilenet_v2_0.5_128_int8."
+            "_128, _96) and _int8: zoo:mobilenet_v2_0.5_128_int8. For a larger model, write "
+            "zoo:resnet50 or zoo:resnet50_int8."
         )
     version, width, side, int8 = match.groups()
-    arguments = [version, str(float(width or 1)), side or "224", "int8" if int8 else "float32"]
+    family = "mobilenet" if version else "resnet"
+    arguments = [version, str(float(width or 1)), side or "224"] if version else []
+    arguments.append("int8" if int8 else "float32")
 
     def build(folder: Path) -> None:
         finished = execute_module(
-            "edgegauge.sources.mobilenet", [*arguments, "model.tflite"], limits.READ_SECONDS, folder
+            f"edgegauge.sources.{family}", [*arguments, "model.tflite"], limits.READ_SECONDS, folder
         )
         if finished.status != 0:
             raise EdgegaugeError(f"generating {name} {finished.ending}: {finished.stderr[-300:]}")
 
-    code = code_version("sources/mobilenet.py", "sources/tflite_writer.py", "data/pictures.py")
+    code = code_version(
+        f"sources/{family}.py", "sources/network.py", "sources/tflite_writer.py", "data/pictures.py"
+    )
     return cached("zoo", key_of(arguments, code), build) / "model.tflite"
