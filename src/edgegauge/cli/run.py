@@ -10,7 +10,7 @@ from edgegauge.cli import flags
 from edgegauge.cli.groups import MODEL_GROUPS, Keywords, Place, grouped, lab_flags
 from edgegauge.errors import InputError
 
-WITH_A_SUITE = {"models", "target", "time", "runs", "dry_run", "resume", "rebuild"}
+WITH_A_SUITE = {"models", "target", "time", "until", "runs", "dry_run", "resume", "rebuild"}
 
 
 @grouped(**MODEL_GROUPS, place=lab_flags)
@@ -28,6 +28,14 @@ def run(
     threads: flags.Threads = "1",
     cpus: flags.Cpus = None,
     time: flags.Time = None,
+    until: Annotated[
+        str | None,
+        Option(
+            metavar="PERCENT",
+            help="Measure until the ratios that matter are within this (e.g. 1%), with --time as "
+            "the cap.",
+        ),
+    ] = None,
     runs: Annotated[
         int | None, Option(metavar="N", help="Time this many calls, in place of --time.")
     ] = None,
@@ -103,6 +111,7 @@ def run(
         cpus=cpus,
         threads=threads,
         time=time,
+        until=until,
         runs=runs,
         warmup=warmup,
         one_at_a_time=one_at_a_time,
@@ -135,6 +144,7 @@ def _run_suite(context: Context, delivery: Keywords) -> None:
         "target": [*(given["target"] or ())],
         "time": given["time"],
         "runs": given["runs"],
+        "until": given["until"],
     }
     if given["dry_run"]:
         plan = plan_suite(**asked)

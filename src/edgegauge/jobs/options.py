@@ -108,6 +108,8 @@ class Timing:
     # Calls a second, and seconds for each candidate.
     rate: float | None = None
     sustain: float | None = None
+    # Measure until the ratios that matter are within this fraction. `seconds` is then the cap.
+    until: float | None = None
 
     def __post_init__(self) -> None:
         require_range("--time", self.seconds, 0.001, limits.BUDGET_SECONDS)
@@ -116,6 +118,13 @@ class Timing:
         require_range("--max-runs", self.max_runs, 1, limits.RUNS)
         require_range("--rate", self.rate, 0.01, limits.CALLS_A_SECOND)
         require_range("--sustain", self.sustain, 1, limits.BUDGET_SECONDS)
+        if self.until is not None and not 0 < self.until < 1:
+            raise InputError(
+                f"--until cannot be {100 * self.until:g}%. Give a percentage above 0 and below "
+                "100, e.g. 1%."
+            )
+        if self.until is not None and self.runs is not None:
+            raise InputError("--until and --runs both say when to stop. Give one of them.")
         if self.max_runs is not None and self.runs is not None:
             raise InputError("--runs fixes the count, and --max-runs limits --time. Give one.")
         if self.seconds is not None and self.runs is not None:

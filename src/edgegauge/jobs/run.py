@@ -35,6 +35,7 @@ def run(
     threads: Threads = 1,
     cpus: str | None = None,
     time: float | None = None,
+    until: float | str | None = None,
     runs: int | None = None,
     max_runs: int | None = None,
     warmup: int | None = None,
@@ -54,9 +55,9 @@ def run(
 ) -> Record:
     """Checks and times each model on each runtime, saves the record, and returns it.
 
-    The arguments are the flags of `edgegauge run`, with times in seconds and `fail_if_slower` as
-    0.03 or "3%". `progress` is called between measurements with a text and, where known, the
-    fraction done. `command` is noted in the record.
+    The arguments are the flags of `edgegauge run`, with times in seconds, and `until` and
+    `fail_if_slower` as 0.03 or "3%". `progress` is called between measurements with a text and,
+    where known, the fraction done. `command` is noted in the record.
 
     Raises InputError for bad usage or an unreadable file, TargetError if no target can be reached,
     and Interrupted on Ctrl-C. A candidate that fails raises nothing: its row has the status and the
@@ -64,7 +65,9 @@ def run(
     """
     limit = parse_share("--fail-if-slower", fail_if_slower)
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=limit is not None)
-    timing = Timing(time, runs, warmup, one_at_a_time, max_runs, rate, sustain)
+    timing = Timing(
+        time, runs, warmup, one_at_a_time, max_runs, rate, sustain, parse_share("--until", until)
+    )
     require_range("--cool-to", cool_to, 1, 150)
     require_range("--cool-wait", cool_wait, 0, limits.BUDGET_SECONDS)
     require_range("--lock-clocks", lock_clocks, 1, 100)
@@ -77,6 +80,7 @@ def run(
     settings = Settings(
         seed=options.seed,
         time=time,
+        until=timing.until,
         runs=runs,
         max_runs=max_runs,
         warmup=warmup,

@@ -17,7 +17,7 @@ from edgegauge.jobs.options import PathText
 from edgegauge.jobs.saving import save_record
 from edgegauge.jobs.subject import Subject, numbered
 from edgegauge.jobs.suites.builds import find_builds, rebuild_programs
-from edgegauge.jobs.suites.journal import Journal, merge, open_journal
+from edgegauge.jobs.suites.journal import Journal, describe_request, merge, open_journal
 from edgegauge.jobs.suites.plan import Part, SuitePlan
 from edgegauge.jobs.visit import Visit, Work, make_visits, plan_visits
 from edgegauge.measure.climate import Cooling
@@ -33,12 +33,13 @@ def run_suite(
     rebuild: bool = False,
     target: str | Sequence[str] = (),
     time: float | None = None,
+    until: float | str | None = None,
     runs: int | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
 ) -> Record:
-    """Like `run`. `target`, `time` and `runs` replace the file's."""
-    plan = plan_suite(suite, target, time, runs)
+    """Like `run`. `target`, `time`, `until` and `runs` replace the file's."""
+    plan = plan_suite(suite, target, time, runs, until)
     record = new_record(Record, command, _settings(plan))
     record.suite = str(Path(suite).absolute())
     if rebuild:
@@ -61,11 +62,17 @@ def run_suite(
 
 
 def plan_suite(
-    suite: PathText, target: str | Sequence[str], time: float | None, runs: int | None
+    suite: PathText,
+    target: str | Sequence[str],
+    time: float | None,
+    runs: int | None,
+    until: float | str | None = None,
 ) -> SuitePlan:
     overrides: dict[str, object] = {"targets": target} if target else {}
     if time is not None or runs is not None:
         overrides |= {"time": time, "runs": runs}
+    if until is not None or runs is not None:
+        overrides |= {"until": parse_share("--until", until), "runs": runs}
     return SuitePlan(Path(suite), **overrides)
 
 
@@ -94,16 +101,14 @@ class _Runner:
                 for file in part.files
                 if file != part.source
             ]
-            asked = repr(
-                (
-                    part.options,
-                    [line.text for line in part.lines],
-                    plan.threads,
-                    plan.suite.cpus,
-                    plan.timing,
-                    _settings(plan),
-                    self._builds,
-                )
+            asked = describe_request(
+                part.options,
+                [line.text for line in part.lines],
+                plan.threads,
+                plan.suite.cpus,
+                plan.timing,
+                _settings(plan),
+                self._builds,
             )
             key = key_of(edgegauge.__version__, name, source.model.sha256, stamps, asked)
             self._keys.append(
@@ -180,4 +185,4 @@ def _settings(plan: SuitePlan) -> Settings:
     }
     defaults = {"timeout": limits.CALL_SECONDS, "cool_wait": limits.COOLING_SECONDS}
     given |= {name: value for name, value in defaults.items() if given[name] is None}
-    return Settings(**given)
+    return Settings(**given | {"until": plan.timing.until})

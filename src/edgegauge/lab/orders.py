@@ -15,7 +15,7 @@ from edgegauge.sources.packages import YAML_SUFFIXES
 MOST_FILES, MOST_MODELS, MOST_CANDIDATES, DEEPEST = 100_000, 16, 32, 16
 LONGEST_NAME_BYTES = 200
 ONLY_FOR = {
-    "run": "runs max_runs warmup one_at_a_time rate sustain cool_to cool_wait fail_if_slower",
+    "run": "runs max_runs warmup one_at_a_time rate sustain cool_to cool_wait fail_if_slower until",
     "tune": "objective max_memory exhaustive max_accuracy_drop",
     "tune eval": "data images labels label_column label_offset raw_type limit",
 }
@@ -97,6 +97,7 @@ class Arguments(Strict):
     crop: float | None = None
     resize: Text | None = None
     filter: Text | None = None
+    until: float | Text | None = None
     runs: int | None = None
     max_runs: int | None = None
     warmup: int | None = None

@@ -16,6 +16,8 @@ from edgegauge.record.files import load_record, new_path, to_json, write_atomica
 from edgegauge.record.schema import Record
 
 HEAD = "head"
+# Fields of the options, timing and settings that older journals do not have in their keys.
+LATER_FIELDS = ("until",)
 
 
 class Journal:
@@ -55,6 +57,14 @@ class Journal:
                 f"an unfinished run of this suite was saved as {head.path}; --resume would have "
                 "continued it."
             )
+
+
+def describe_request(*parts: object) -> str:
+    """For a key. A later field counts only where it is set, so that older journals still resume."""
+    text = repr(parts)
+    for name in LATER_FIELDS:
+        text = text.replace(f", {name}=None", "")
+    return text
 
 
 def merge(record: Record, pieces: Sequence[Record]) -> None:

@@ -50,6 +50,7 @@ class Suite(Struct, kw_only=True):
     threads: Threads = 1
     cpus: str | None = None
     time: float | None = None
+    until: float | str | None = None
     runs: int | None = None
     max_runs: int | None = None
     warmup: int | None = None

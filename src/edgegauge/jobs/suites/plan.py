@@ -14,7 +14,14 @@ from edgegauge import limits
 from edgegauge.data.toml_file import Place, TomlFile
 from edgegauge.errors import InputError
 from edgegauge.jobs.candidates import parse_candidates, parse_threads, split_options
-from edgegauge.jobs.options import ModelOptions, Timing, as_list, model_options, require_range
+from edgegauge.jobs.options import (
+    ModelOptions,
+    Timing,
+    as_list,
+    model_options,
+    parse_share,
+    require_range,
+)
 from edgegauge.jobs.suites.layout import FORMAT, ModelEntry, Suite
 from edgegauge.measure.executable import ON_TARGET
 from edgegauge.measure.runtimes import KnownRuntime, find_runtime
@@ -69,6 +76,7 @@ class SuitePlan:
                 suite.max_runs,
                 suite.rate,
                 suite.sustain,
+                parse_share("until", suite.until),
             )
             require_range("cool_to", suite.cool_to, 1, 150)
             require_range("cool_wait", suite.cool_wait, 0, limits.BUDGET_SECONDS)
