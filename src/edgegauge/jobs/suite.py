@@ -13,7 +13,7 @@ from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Progress
 from edgegauge.jobs.candidates import Request, parse_candidates
 from edgegauge.jobs.conduct import Interrupted, gather, new_record, silent
-from edgegauge.jobs.options import PathText
+from edgegauge.jobs.options import PathText, parse_share
 from edgegauge.jobs.saving import save_record
 from edgegauge.jobs.subject import Subject, numbered
 from edgegauge.jobs.suites.builds import find_builds, rebuild_programs
