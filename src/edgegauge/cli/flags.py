@@ -52,11 +52,19 @@ Html = Annotated[
 ]
 Shapes = Annotated[
     list[str] | None,
-    typer.Option("--shape", metavar="[NAME=]1,3,224,224", help="An input's shape. Repeatable."),
+    typer.Option(
+        "--shape",
+        metavar="[NAME=]1,3,224,224",
+        help="An input's shape. Repeatable; `run` sweeps over several for one input.",
+    ),
 ]
 Dims = Annotated[
     list[str] | None,
-    typer.Option("--dim", metavar="NAME=N", help="A dynamic dimension, as batch=4. Repeatable."),
+    typer.Option(
+        "--dim",
+        metavar="NAME=N",
+        help="A dynamic dimension (e.g. batch=4). Repeatable; `run` sweeps over batch=1,4,16.",
+    ),
 ]
 Signature = Annotated[
     str | None, typer.Option(metavar="NAME", help="Which signature of a .tflite.")
@@ -91,26 +99,34 @@ def runtime_option(meaning: str) -> Any:
     )
 
 
-def parse_shapes(texts: Sequence[str] | None) -> dict[str, tuple[int, ...]]:
-    shapes = {}
+def parse_shapes(texts: Sequence[str] | None) -> dict[str, Sequence[int] | Sequence[Sequence[int]]]:
+    """An input that is given several times gets a list of shapes."""
+    shapes: dict[str, list[tuple[int, ...]]] = {}
     for text in texts or ():
         name, _, sizes = text.rpartition("=")
         inner = sizes.strip(" []()")
         parts = re.split("[,x]", inner.removesuffix(",")) if inner else []
-        if not all(map(SIZE.fullmatch, parts)) or name in shapes:
-            raise InputError(f"--shape {text}: give each input once, as NAME=1,3,224,224.")
-        shapes[name] = tuple(map(int, parts))
-    return shapes
+        if not all(map(SIZE.fullmatch, parts)):
+            raise InputError(f"--shape {text}: write whole numbers, as NAME=1,3,224,224.")
+        shapes.setdefault(name, []).append(tuple(map(int, parts)))
+    return {name: each if each[1:] else each[0] for name, each in shapes.items()}
 
 
-def parse_dims(texts: Sequence[str] | None) -> dict[str, int]:
-    dims = {}
-    for text in ",".join(texts).split(",") if texts else ():
-        name, _, size = text.rpartition("=")
-        if not name or not SIZE.fullmatch(size) or name in dims:
-            raise InputError(f"--dim {text}: give each dimension once, as NAME=4.")
-        dims[name] = int(size)
-    return dims
+def parse_dims(texts: Sequence[str] | None) -> dict[str, int | Sequence[int]]:
+    """In `a=1,b=2,4`, a bare number is another size of the dimension before it."""
+    dims: dict[str, list[int]] = {}
+    for text in texts or ():
+        name = ""
+        for part in text.split(","):
+            new_name, equals, size = part.rpartition("=")
+            name = new_name if equals else name
+            if not name or not SIZE.fullmatch(size) or new_name in dims:
+                raise InputError(
+                    f"--dim {text}: give each dimension once, as NAME=4, or as NAME=16,128,256 "
+                    "to sweep."
+                )
+            dims.setdefault(name, []).append(int(size))
+    return {name: sizes if sizes[1:] else sizes[0] for name, sizes in dims.items()}
 
 
 def parse_duration(flag: str, text: str | None) -> float | None:

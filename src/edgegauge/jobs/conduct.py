@@ -10,10 +10,11 @@ from edgegauge.jobs.bench import Progress, now
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.options import ModelOptions, PathText
 from edgegauge.jobs.saving import save_record
-from edgegauge.jobs.subject import Subject, distinct_names
+from edgegauge.jobs.subject import Subject, distinct_names, require_distinct_sizes
+from edgegauge.jobs.sweep import Point
 from edgegauge.jobs.visit import Visit, Work, make_visits, plan_visits
 from edgegauge.record.schema import Record, Settings
-from edgegauge.sources.resolve import resolve
+from edgegauge.sources.resolve import Source, resolve
 from edgegauge.targets.target import Target
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -47,6 +48,26 @@ def new_record(
 def read_subjects(
     models: Models, options: ModelOptions, progress: Progress | None
 ) -> list[Subject]:
+    return [Subject(source, name, options) for source, name in _read(models, options, progress)]
+
+
+def read_sweep(
+    models: Models, points: Sequence[tuple[Point, ModelOptions]], progress: Progress | None
+) -> list[Subject]:
+    """Each model at each point. The models of one size are neighbours, as a gate needs them."""
+    named = _read(models, points[0][1], progress)
+    subjects = [
+        Subject(source, point.name_for(name), options, point.describe(name))
+        for point, options in points
+        for source, name in named
+    ]
+    require_distinct_sizes(subjects)
+    return subjects
+
+
+def _read(
+    models: Models, options: ModelOptions, progress: Progress | None
+) -> list[tuple[Source, str]]:
     """All of them first, so that a flaw in the last does not waste the measuring of the others."""
     sources = []
     for model in [models] if isinstance(models, str | os.PathLike) else models:
@@ -58,8 +79,7 @@ def read_subjects(
         sources.append(resolve(model, options.signature))
     if not sources:
         raise InputError("there is no model to run. Name a file, or zoo:mobilenet_v2.")
-    names = distinct_names(sources)
-    return [Subject(source, name, options) for source, name in zip(sources, names, strict=True)]
+    return list(zip(sources, distinct_names(sources), strict=True))
 
 
 def conduct(

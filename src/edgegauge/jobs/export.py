@@ -84,10 +84,11 @@ def save_outputs(contest: Contest, folder: Path) -> None:
 def file_stems(contests: Sequence[Contest], *, name_targets: bool) -> list[str]:
     """One for each, safe as a file name."""
     suffix = re.compile(f"({'|'.join(map(re.escape, SUFFIXES.values()))})$")
-    stems = [
-        _plain(suffix.sub("", model.name) + f"-{model.target}" * name_targets)
-        for model in (contest.model for contest in contests)
-    ]
+    stems = []
+    for model in (contest.model for contest in contests):
+        name, size = (model.sweep.model, model.sweep.label) if model.sweep else (model.name, "")
+        parts = [suffix.sub("", name), size, model.target if name_targets else ""]
+        stems.append(_plain("-".join(filter(None, parts))))
     return [stem.replace(" #", "-") for stem in numbered(stems)]
 
 

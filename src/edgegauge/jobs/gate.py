@@ -34,14 +34,15 @@ def judge_latency(versus: Versus | None, limit: float) -> Gate:
 
 @dataclass(eq=False)
 class GatedContest(Contest):
-    """The last one on a bench times and compares them all."""
+    """The last one on a bench times and compares them all. In a sweep, each size is apart."""
 
     limit: float
-    fields: dict[Bench, list["GatedContest"]]
+    fields: dict[tuple[Bench, str | None], list["GatedContest"]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._field = self.fields.setdefault(self.bench, [])
+        size = self.subject.sweep.label if self.subject.sweep else None
+        self._field = self.fields.setdefault((self.bench, size), [])
         self._field.append(self)
         self._timed: dict[Contender, str] = {}
         self._spent = 0.0
@@ -70,8 +71,10 @@ class GatedContest(Contest):
             )
             pairs = [pair for rows in later for pair in zip(rows, first, strict=False)]
             pairs = pairs or [(row, first[0]) for row in first[1:]]
+            # Every size is another chance of a false alarm.
+            sizes = sum(bench is self.bench for bench, _ in self.fields)
             for row, baseline in pairs:
-                self._judge(row, baseline, len(pairs))
+                self._judge(row, baseline, sizes * len(pairs))
             for each in self._field if first else ():
                 each.model.baseline = first[0].id
         return rows

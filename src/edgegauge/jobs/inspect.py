@@ -1,6 +1,6 @@
 """`inspect`: what is in a model, and which installed runtimes can take it?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 import edgegauge
 from edgegauge import limits
@@ -11,8 +11,9 @@ from edgegauge.jobs.admission import Admitter
 from edgegauge.jobs.bench import Bench, now, open_bench
 from edgegauge.jobs.candidates import Candidate
 from edgegauge.jobs.forms import Forms
-from edgegauge.jobs.options import ModelOptions, PathText
+from edgegauge.jobs.options import ModelOptions, PathText, model_options
 from edgegauge.jobs.subject import Subject, describe_source
+from edgegauge.jobs.sweep import Dims, Shapes
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.runtimes import KnownRuntime, known_runtimes
@@ -28,12 +29,12 @@ def inspect(
     *,
     target: str = "local",
     signature: str | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int] | None = None,
+    shapes: Shapes | None = None,
+    dims: Dims | None = None,
 ) -> Inspection:
     """Reads a model's facts, and tries it on each runtime that reads its format as it is."""
+    options = model_options(shapes=shapes, dims=dims, signature=signature)
     place, source = choose_target(target), resolve(model, signature)
-    options = ModelOptions(shapes=shapes or {}, dims=dims or {}, signature=signature)
     with open_bench(place, limits.CALL_SECONDS) as bench:
         rows = list(_supports(bench, source, options))
     return Inspection(

@@ -11,6 +11,7 @@ from edgegauge import limits
 from edgegauge.data.preprocessing import Preprocessing, find_preset
 from edgegauge.data.supplied import Given
 from edgegauge.errors import InputError
+from edgegauge.jobs.sweep import Dims, Point, Shapes, single_point, sweep_points
 
 PathText = str | os.PathLike[str]
 
@@ -49,8 +50,8 @@ class ModelFlags(TypedDict, total=False):
     """The keyword arguments that say how to feed a model and check its outputs."""
 
     seed: int
-    shapes: Mapping[str, Sequence[int]] | None
-    dims: Mapping[str, int] | None
+    shapes: Shapes | None
+    dims: Dims | None
     signature: str | None
     inputs: Given | None
     preset: str | None
@@ -69,6 +70,7 @@ class ModelFlags(TypedDict, total=False):
 def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
     if unknown := flags.keys() - ModelFlags.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    point = single_point(flags.get("shapes"), flags.get("dims"))
     preset, crop = find_preset(flags.get("preset")), flags.get("crop")
     preprocessing = replace(
         preset,
@@ -80,8 +82,8 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         filter=flags.get("filter") or preset.filter,
     )
     return ModelOptions(
-        shapes=flags.get("shapes") or {},
-        dims=flags.get("dims") or {},
+        shapes=point.shapes,
+        dims=point.dims,
         signature=flags.get("signature"),
         inputs=flags.get("inputs"),
         expect=flags.get("expect"),
@@ -91,6 +93,13 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         tolerance=flags.get("tolerance"),
         seed=flags.get("seed", 0),
     )
+
+
+def sweep_options(**flags: Unpack[ModelFlags]) -> list[tuple[Point, ModelOptions]]:
+    """The options at each size of a sweep. Without a sweep there is one point."""
+    points = sweep_points(flags.pop("shapes", None), flags.pop("dims", None))
+    options = model_options(**flags)
+    return [(point, replace(options, shapes=point.shapes, dims=point.dims)) for point in points]
 
 
 def as_list(value: str | Sequence[str]) -> list[str]:

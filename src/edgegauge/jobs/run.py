@@ -9,7 +9,7 @@ from typing import Unpack
 from edgegauge import limits
 from edgegauge.jobs.bench import Progress
 from edgegauge.jobs.candidates import Threads, parse_request
-from edgegauge.jobs.conduct import Models, conduct, new_record, read_subjects
+from edgegauge.jobs.conduct import Models, conduct, new_record, read_sweep
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.export import export_models, file_stems, save_outputs
 from edgegauge.jobs.gate import GatedContest
@@ -18,9 +18,9 @@ from edgegauge.jobs.options import (
     PathText,
     Timing,
     make_folder,
-    model_options,
     parse_share,
     require_range,
+    sweep_options,
 )
 from edgegauge.jobs.visit import Work
 from edgegauge.measure.climate import Cooling
@@ -59,6 +59,8 @@ def run(
     `fail_if_slower` as 0.03 or "3%". `progress` is called between measurements with a text and,
     where known, the fraction done. `command` is noted in the record.
 
+    A list of sizes in `dims`, or of shapes in `shapes`, is a sweep: each size gets its own ranking.
+
     Raises InputError for bad usage or an unreadable file, TargetError if no target can be reached,
     and Interrupted on Ctrl-C. A candidate that fails raises nothing: its row has the status and the
     reason. Nor does a target that is lost on the way: the record's `errors` name it.
@@ -71,8 +73,8 @@ def run(
     require_range("--cool-to", cool_to, 1, 150)
     require_range("--cool-wait", cool_wait, 0, limits.BUDGET_SECONDS)
     require_range("--lock-clocks", lock_clocks, 1, 100)
-    options = model_options(**model)
-    subjects = read_subjects(models, options, progress)
+    subjects = read_sweep(models, sweep_options(**model), progress)
+    options = subjects[0].options
     work = Work(subjects, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
     if limit is not None:
         work = replace(work, contest=partial(GatedContest, limit=limit, fields={}))

@@ -14,15 +14,17 @@ from edgegauge.errors import InputError
 from edgegauge.jobs.options import ModelOptions, PathText
 from edgegauge.model.facts import Facts, Role, Tensor
 from edgegauge.model.shapes import FixedInputs, Shape, default_shape, find_tensor, fix_shapes
-from edgegauge.record.schema import ModelRun, UsedInput
+from edgegauge.record.schema import ModelRun, SweepPoint, UsedInput
 from edgegauge.sources.model import Model
 from edgegauge.sources.resolve import Source, resolve
 from edgegauge.worker.tensors import Sample
 
 
 class Subject:
-    def __init__(self, source: Source, name: str, options: ModelOptions) -> None:
-        self.source, self.name, self.options = source, name, options
+    def __init__(
+        self, source: Source, name: str, options: ModelOptions, sweep: SweepPoint | None = None
+    ) -> None:
+        self.source, self.name, self.options, self.sweep = source, name, options, sweep
         self.facts = source.model.facts
         self.reference = None if options.reference is None else resolve(options.reference)
         if self.reference:
@@ -61,6 +63,7 @@ class Subject:
 
     def describe(self) -> ModelRun:
         entry = describe_source(self.source, self.name)
+        entry.sweep = self.sweep
         entry.inputs = [
             UsedInput(
                 name=t.name,
@@ -126,6 +129,19 @@ class Subject:
         if lacking := [name for name in chosen if name not in available]:
             raise InputError(f'--outputs: --expect has no values for "{lacking[0]}". Add them.')
         return list(dict.fromkeys(chosen or available))
+
+
+def require_distinct_sizes(subjects: Sequence[Subject]) -> None:
+    """A sweep whose sizes another flag overrides would chart one size under several names."""
+    seen: dict[tuple[str, tuple[Shape, ...]], SweepPoint] = {}
+    for subject in subjects:
+        if point := subject.sweep:
+            earlier = seen.setdefault((point.model, (*subject.fixed.shapes.values(),)), point)
+            if earlier is not point:
+                raise InputError(
+                    f"{point.model}: {earlier.label} and {point.label} give the same input shapes. "
+                    "Leave out the --shape or --input that fixes the swept size."
+                )
 
 
 def describe_source(source: Source, name: str) -> ModelRun:

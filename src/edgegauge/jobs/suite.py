@@ -15,7 +15,7 @@ from edgegauge.jobs.candidates import Request, parse_candidates
 from edgegauge.jobs.conduct import Interrupted, gather, new_record, silent
 from edgegauge.jobs.options import PathText, parse_share
 from edgegauge.jobs.saving import save_record
-from edgegauge.jobs.subject import Subject, numbered
+from edgegauge.jobs.subject import Subject, numbered, require_distinct_sizes
 from edgegauge.jobs.suites.builds import find_builds, rebuild_programs
 from edgegauge.jobs.suites.journal import Journal, describe_request, merge, open_journal
 from edgegauge.jobs.suites.plan import Part, SuitePlan
@@ -82,19 +82,10 @@ class _Runner:
         self._plan, self._progress, self._builds = plan, progress, find_builds(plan)
         with plan.blamed(("targets",)):
             self._targets = choose_targets(plan.targets)
-        sources = []
-        for part in plan.parts:
-            progress(f"reading {part.source}", None)
-            with plan.blamed(part.place):
-                _require_files(plan, part)
-                sources.append(resolve(part.source, part.options.signature))
-        names = numbered(
-            [part.name or each.name for part, each in zip(plan.parts, sources, strict=True)]
-        )
         self._works, self._keys = [], []
-        for part, source, name in zip(plan.parts, sources, names, strict=True):
+        for part, subject in zip(plan.parts, _read_subjects(plan, progress), strict=True):
             with plan.blamed(part.place):
-                self._works.append(self._work(part, Subject(source, name, part.options)))
+                self._works.append(self._work(part, subject))
             # What is resumed must be the same work, on the same files.
             stamps = [
                 (file, os.stat(file).st_size, os.stat(file).st_mtime_ns)
@@ -110,7 +101,9 @@ class _Runner:
                 _settings(plan),
                 self._builds,
             )
-            key = key_of(edgegauge.__version__, name, source.model.sha256, stamps, asked)
+            key = key_of(
+                edgegauge.__version__, subject.name, subject.source.model.sha256, stamps, asked
+            )
             self._keys.append(
                 {
                     each.name: key_of(key, each.name, len(self._targets) > 1)
@@ -165,6 +158,29 @@ class _Runner:
             cooling,
             suite.lock_clocks,
         )
+
+
+def _read_subjects(plan: SuitePlan, progress: Progress) -> list[Subject]:
+    """One for each part. The parts of a sweep share their place in the file, and their model."""
+    entries = {part.place: part for part in plan.parts}
+    sources = {}
+    for place, part in entries.items():
+        progress(f"reading {part.source}", None)
+        with plan.blamed(place):
+            _require_files(plan, part)
+            sources[place] = resolve(part.source, part.options.signature)
+    names = numbered([part.model_name or sources[place].name for place, part in entries.items()])
+    subjects = []
+    for (place, source), name in zip(sources.items(), names, strict=True):
+        with plan.blamed(place):
+            sizes = [
+                Subject(source, part.point.name_for(name), part.options, part.point.describe(name))
+                for part in plan.parts
+                if part.place == place
+            ]
+            require_distinct_sizes(sizes)
+        subjects += sizes
+    return subjects
 
 
 def _require_files(plan: SuitePlan, part: Part) -> None:

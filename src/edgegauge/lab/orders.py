@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from edgegauge import limits
 from edgegauge.errors import InputError
 from edgegauge.jobs.candidates import parse_candidates, split_options
+from edgegauge.jobs.sweep import single_point, sweep_points
 from edgegauge.measure.runtimes import find_runtime
 from edgegauge.sources import zoo
 from edgegauge.sources.packages import YAML_SUFFIXES
@@ -82,8 +83,8 @@ class Arguments(Strict):
     time: float | None = None
     timeout: Annotated[float, Field(gt=0, le=limits.BUDGET_SECONDS)] | None = None
     seed: int | None = None
-    shapes: dict[Text, list[int]] | None = None
-    dims: dict[Text, int] | None = None
+    shapes: dict[Text, list[int] | list[list[int]]] | None = None
+    dims: dict[Text, int | list[int]] | None = None
     signature: Text | None = None
     inputs: TensorFiles | None = None
     expect: TensorFiles | None = None
@@ -150,6 +151,16 @@ class Order(Strict):
             raise ValueError(f"{kind} takes one model")
         if kind == "eval" and "data" not in given:
             raise ValueError("eval needs data")
+        return self
+
+    @model_validator(mode="after")
+    def _has_valid_sizes(self) -> Self:
+        """Now, so that a wrong sweep does not wait in the queue to be refused."""
+        check = sweep_points if self.kind == "run" else single_point
+        try:
+            check(self.arguments.shapes, self.arguments.dims)
+        except InputError as error:
+            raise ValueError(str(error).rstrip(".")) from None
         return self
 
     @model_validator(mode="after")

@@ -30,6 +30,8 @@ class Role(Struct, frozen=True):
     limit: int | None = None
     # fixed: the values. shape: the trailing sizes of a shape that the consumer accepts.
     values: tuple[int, ...] = ()
+    # index: the most tokens that fit the position table, where the length is open and there is one.
+    max_length: int | None = None
 
 
 class Tensor(Struct, frozen=True):

@@ -29,7 +29,7 @@ from edgegauge.model.graph import (
     selection_of,
 )
 from edgegauge.model.roles import with_role
-from edgegauge.model.shapes import default_shape
+from edgegauge.model.shapes import default_shapes
 
 BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 # From this version on, an initializer that is also an input is a default, not a constant.
@@ -79,7 +79,7 @@ def read(data: Any) -> Facts:
     _drop_weights(stored)
     graph = _neutral_graph(model)
     facts.inputs = [with_role(tensor, graph) for tensor in inputs]
-    _fix_input_shapes(model, {t.name: default_shape(t) for t in inputs if t.shape is not None})
+    _fix_input_shapes(model, default_shapes(facts.inputs))
     _substitute_standard_operators(nodes)
     graph = _neutral_graph(model)
     counts = [_multiply_accumulates(node, graph) for node in graph.nodes]

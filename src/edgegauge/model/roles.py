@@ -2,21 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from edgegauge.model.facts import Dimension, Layout, Role, Tensor
 from edgegauge.model.graph import Graph, Node
+from edgegauge.model.tokens import max_positions
+from edgegauge.model.value_flow import uses_of_values
 
-# They move or retype their first input's values without changing them.
-KEEP_VALUES = {
-    "broadcastto", "cast", "expand", "expanddims", "flatten", "gather", "gathernd", "identity",
-    "pad", "reshape", "slice", "split", "splitv", "squeeze", "stridedslice", "tile", "transpose",
-    "unpack", "unsqueeze",
-}  # fmt: skip
-# Any input's values may come out. Negative indices are often wrapped with a select.
-MIX_VALUES = {"concat", "concatenation", "pack", "select", "selectv2", "where", "maximum", "max"}
 # Operator: pairs of (position of the indices, position of the table that they index).
 LOOKUPS = {
     "gather": ((1, 0),),
@@ -41,6 +34,8 @@ def with_role(tensor: Tensor, graph: Graph, key: str | None = None) -> Tensor:
     """`key` is the tensor's name in `graph`, where that differs from its own."""
     layout = picture_layout(tensor.shape) if tensor.dtype not in ("bool", "string") else None
     role = _from_graph(graph, key or tensor.name)
+    if role and role.kind == "index" and any(isinstance(n, str) for n in (tensor.shape or ())[1:]):
+        role = replace(role, max_length=max_positions(graph))
     if role is None or (role.kind == "shape" and "int" not in tensor.dtype):
         role = _from_name(tensor)
     # One size among others, which the graph computes: 1 is the size that always fits.
@@ -84,7 +79,7 @@ def _from_name(tensor: Tensor) -> Role | None:
 
 
 def _from_graph(graph: Graph, name: str) -> Role | None:
-    uses = list(_uses_of_values(graph, name))
+    uses = list(uses_of_values(graph, name))
     limits = [
         size - offset
         for node, position, offset in uses
@@ -107,28 +102,8 @@ def _from_graph(graph: Graph, name: str) -> Role | None:
 
 
 def _feeds_a_shape(graph: Graph, name: str) -> bool:
-    uses = _uses_of_values(graph, name)
+    uses = uses_of_values(graph, name)
     return any(SHAPE_ARGUMENTS.get(node.op) == position for node, position, _ in uses)
-
-
-def _uses_of_values(graph: Graph, name: str) -> Iterator[tuple[Node, int, int]]:
-    """Each node that receives the input's values, with the constant added to them on the way."""
-    pending, seen = [(name, 0)], {name}
-    while pending:
-        tensor, offset = pending.pop()
-        for node, position in graph.uses.get(tensor, []):
-            yield node, position, offset
-            added = 0
-            if node.op == "add" and len(node.inputs) == 2:
-                constant = graph.constants.get(node.inputs[1 - position])
-                if constant is None or constant.dtype.kind != "i" or not constant.size:
-                    continue
-                added = int(constant.max())
-            elif node.op not in MIX_VALUES and not (node.op in KEEP_VALUES and position == 0):
-                continue
-            fresh = [output for output in node.outputs if output not in seen]
-            seen.update(fresh)
-            pending += [(output, offset + added) for output in fresh]
 
 
 def _table_size(graph: Graph, node: Node, position: int) -> int | None:

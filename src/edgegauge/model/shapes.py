@@ -16,6 +16,10 @@ from edgegauge.model.roles import picture_layout
 Shape = tuple[int, ...]
 
 DEFAULT_PICTURE_SIDE = 224
+# A paragraph, and the length at which text encoders are usually benchmarked.
+DEFAULT_TOKENS = 128
+# Exporters make these up for each input apart, also where the sizes must agree.
+MADE_UP_NAME = re.compile(r"unk__\d+|.*_dynamic_axes_\d+|.*\[\d+\]")
 # What `--dim batch=N` is called where the file does not name its dimensions.
 BATCH = "batch"
 FEEDABLE = ("float16", "float32", "float64", "bool", "string", "int8", "int16", "int32", "int64",
@@ -71,6 +75,13 @@ def default_shape(tensor: Tensor) -> Shape:
     return tuple(_default_size(tensor, axis) for axis in range(len(tensor.shape or ())))
 
 
+def default_shapes(inputs: Sequence[Tensor]) -> dict[str, Shape]:
+    """Of the inputs whose rank is known. Unlike `default_shape`, it sees how they relate."""
+    sizes: dict[str, int] = {}
+    _add_defaults(inputs, sizes)
+    return {tensor.name: _sized(tensor, sizes) for tensor in inputs if tensor.shape is not None}
+
+
 def fix_shapes(
     inputs: Sequence[Tensor], shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]
 ) -> FixedInputs:
@@ -96,12 +107,16 @@ def fix_shapes(
         shape = given.get(tensor.name)
         if shape is None:
             names = [_axis_name(tensor, axis) for axis in range(len(tensor.shape or ()))]
-            defaults = default_shape(tensor)
-            shape = tuple(sizes.get(n or "", size) for n, size in zip(names, defaults, strict=True))
+            shape = _sized(tensor, sizes)
             if any(n and n not in chosen and not _is_batch(n, inputs) for n in names):
                 guessed.append(tensor)
         fixed.append(_with_shape(tensor, shape))
     return FixedInputs(fixed, guessed)
+
+
+def _sized(tensor: Tensor, sizes: Mapping[str, int]) -> Shape:
+    defaults = enumerate(default_shape(tensor))
+    return tuple(sizes.get(_axis_name(tensor, axis) or "", size) for axis, size in defaults)
 
 
 def _axis_name(tensor: Tensor, axis: int) -> str | None:
@@ -195,11 +210,39 @@ def _add_defaults(inputs: Sequence[Tensor], sizes: dict[str, int]) -> None:
                 f'dimension "{name}" is {sizes[name]}, but must be {" + ".join(parts)}. '
                 "Set only the parts, and the sum follows."
             )
+    for name, length in _token_lengths(inputs, sizes).items():
+        if name not in sums:
+            sizes.setdefault(name, length)
     for name, tensor, axis in axes:
         if name not in sums:
             sizes.setdefault(name, _default_size(tensor, axis))
     for name, parts in sums.items():
         sizes.setdefault(name, add_up(parts))
+
+
+def _token_lengths(inputs: Sequence[Tensor], sizes: Mapping[str, int]) -> dict[str, int]:
+    """For an encoder: the open second axis of its token ids, and of the masks beside them."""
+    axes = list(_axis_names(inputs))
+    has_past = any(name.startswith("past") for name, _, _ in axes)
+    # A decoder that is given its past takes one new token a call.
+    if has_past or any(tensor.role == Role("state") for tensor in inputs):
+        return {}
+    sequences = [
+        (name, role)
+        for name, tensor, axis in axes
+        if axis == 1
+        and len(tensor.shape or ()) == 2
+        and _default_size(tensor, axis) == 1
+        and not _is_batch(name, inputs)
+        and (role := tensor.role)
+        and (role.kind in ("index", "mask") or tensor.dtype in ("int32", "int64"))
+    ]
+    tokens = [role for _, role in sequences if role.kind == "index" and (role.limit or 0) > 1]
+    if not tokens:
+        return {}
+    default = min(DEFAULT_TOKENS, *(role.max_length or DEFAULT_TOKENS for role in tokens))
+    given = next((sizes[name] for name, _ in sequences if name in sizes), default)
+    return {name: given if MADE_UP_NAME.fullmatch(name) else default for name, _ in sequences}
 
 
 def _default_size(tensor: Tensor, axis: int) -> int:

@@ -1,11 +1,17 @@
 """Charts as shapes, with places in percent, so that text keeps its size at any width."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 MOST_TICKS = 5
+# As many as page.css has.
+COLOURS, DASHES = 8, 4
+# An axis of a line chart is logarithmic from this ratio of its ends on.
+MIN_LOG_SPREAD = 8
+# In percent of the width: closer labels would overlap on a phone.
+MIN_TICK_GAP = 12
 
 
 class Tick(NamedTuple):
@@ -73,6 +79,22 @@ class Point(NamedTuple):
     whisker: tuple[float, float] | None = None
 
 
+class Reading(NamedTuple):
+    """A time at one size, with its interval."""
+
+    size: int
+    ms: float
+    low: float | None
+    high: float | None
+
+
+class Line(NamedTuple):
+    label: str
+    colour: int
+    dash: int
+    points: Sequence[Point]
+
+
 @dataclass
 class Chart:
     title: str
@@ -86,6 +108,9 @@ class Chart:
     # For a scatter plot.
     points: Sequence[Point] = ()
     y_ticks: Sequence[Tick] = field(default_factory=list)
+    # For a line chart.
+    lines: Sequence[Line] = ()
+    x_title: str = ""
 
 
 def polyline(xs: Sequence[float], heights: Sequence[float]) -> str:
@@ -112,3 +137,54 @@ def scatter(
     ]
     y_ticks = [Tick(100 - at, text) for at, text in up.ticks("%")]
     return Chart(title, caption, ticks=across.ticks(" ms"), points=placed, y_ticks=y_ticks)
+
+
+def line_chart(
+    title: str,
+    caption: str,
+    x_title: str,
+    groups: Sequence[tuple[str, Mapping[str, Sequence[Reading]]]],
+) -> Chart:
+    """Each group has a label and a colour. Its lines have a name each, and a dash for that name."""
+    readings = [each for _, lines in groups for line in lines.values() for each in line]
+    sizes = sorted({each.size for each in readings})
+    # One wide interval must not flatten all the lines.
+    times = [
+        min(max(value, each.ms / 2), 2 * each.ms)
+        for each in readings
+        for value in (each.ms, each.low, each.high)
+        if value
+    ]
+    log_x, log_y = (0 < MIN_LOG_SPREAD * min(each) <= max(each) for each in (sizes, times))
+    across, up = Axis(sizes, log=log_x), Axis(times, log=log_y, from_zero=not log_y)
+
+    def height(ms: float) -> float:
+        return round(min(100, max(0, 100 - up.place(ms))), 2)
+
+    def placed(each: Reading) -> Point:
+        whisker = (height(each.high), height(each.low)) if each.low and each.high else None
+        text = f"{each.ms:.4g} ms"
+        return Point(str(each.size), text, across.place(each.size), height(each.ms), whisker)
+
+    names = list(dict.fromkeys(name for _, lines in groups for name in lines))
+    drawn = [
+        Line(
+            f"{label}, {name}" if name else label,
+            number % COLOURS,
+            # Where dashes are not needed for names, they tell a repeated colour apart.
+            (names.index(name) if names[1:] else number // COLOURS) % DASHES,
+            [placed(each) for each in sorted(line, key=lambda each: each.size)],
+        )
+        for number, (label, lines) in enumerate(groups)
+        for name, line in lines.items()
+    ]
+    ticks: list[Tick] = []
+    for size in sizes:
+        if not ticks or across.place(size) - ticks[-1].at >= MIN_TICK_GAP:
+            ticks.append(Tick(across.place(size), str(size)))
+    if log_x and log_y:
+        caption += " Both scales are logarithmic."
+    elif log_x or log_y:
+        caption += f" The scale of {'size' if log_x else 'time'} is logarithmic."
+    y_ticks = [Tick(100 - at, text) for at, text in up.ticks(" ms")]
+    return Chart(title, caption, ticks=ticks, y_ticks=y_ticks, lines=drawn, x_title=x_title)

@@ -26,6 +26,7 @@ from edgegauge.report.imported import write_import
 from edgegauge.report.operators import write_profiles
 from edgegauge.report.phrases import label_of
 from edgegauge.report.ranking import ranking_conclusion, write_record
+from edgegauge.report.sweep import sweep_conclusion
 from edgegauge.report.text import Page, plural
 from edgegauge.report.tuning import tuning_conclusion, write_tuning
 
@@ -71,6 +72,8 @@ def conclusion_of(records: Sequence[Record]) -> str:
             )
         case _ if record.is_gated or isinstance(record, Comparison):
             return gate_conclusion(record)
+    if sentence := sweep_conclusion(record):
+        return sentence
     groups = [rows for _, rows in record.by_model()]
     return (
         _across_models(groups) if groups[1:] else ranking_conclusion(record.rows) + _inside(record)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from edgegauge.record.schema import Comparison, Record, Row, Tuning
 from edgegauge.report.phrases import label_of
 from edgegauge.report.spreadsheet import as_csv
+from edgegauge.report.sweep import sweeps_of, write_sweeps
 from edgegauge.report.text import Column, Page, figure
 
 # A page leaves out a matrix that is mostly empty, whose size would be the square of the rows'.
@@ -49,6 +50,15 @@ def matrix_csv(records: Sequence[Record]) -> bytes:
 
 
 def write_overview(page: Page, records: Sequence[Record]) -> None:
+    for record in records:
+        write_sweeps(page, record)
+    # The tables of one record's sweeps already hold every cell.
+    swept = sum(len(sweep.points) for sweep in sweeps_of(records[0])) if len(records) == 1 else 0
+    if swept < sum(len(record.models) for record in records):
+        _write_matrix(page, records)
+
+
+def _write_matrix(page: Page, records: Sequence[Record]) -> None:
     runtimes, models, cells = matrix_of([r for r in records if not isinstance(r, Comparison)])
     if len(models) < 2 or len(runtimes) * len(models) > MOST_CELLS_A_ROW * len(cells):
         return

@@ -10,6 +10,8 @@ Texts = str | list[str]
 Value = str | int | float | bool
 Threads = int | str | list[int | str]
 Numbers = float | list[float]
+# One shape, or a list of shapes to sweep over.
+Shapes = list[int | list[int]]
 
 
 class Program(Struct, kw_only=True):
@@ -23,8 +25,8 @@ class ModelEntry(Struct, kw_only=True):
     name: Annotated[str, Meta(min_length=1)] | None = None
     runtimes: Texts | None = None
     files: dict[str, str] = {}
-    shapes: list[int] | dict[str, list[int]] = {}
-    dims: dict[str, int] = {}
+    shapes: Shapes | dict[str, Shapes] = {}
+    dims: dict[str, int | list[int]] = {}
     signature: str | None = None
     inputs: str | list[str] | dict[str, str] | None = None
     expect: str | list[str] | dict[str, str] | None = None

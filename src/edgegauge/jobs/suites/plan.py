@@ -18,11 +18,12 @@ from edgegauge.jobs.options import (
     ModelOptions,
     Timing,
     as_list,
-    model_options,
     parse_share,
     require_range,
+    sweep_options,
 )
 from edgegauge.jobs.suites.layout import FORMAT, ModelEntry, Suite
+from edgegauge.jobs.sweep import Point
 from edgegauge.measure.executable import ON_TARGET
 from edgegauge.measure.runtimes import KnownRuntime, find_runtime
 from edgegauge.measure.setup import spell
@@ -44,15 +45,20 @@ class Line:
 
 @dataclass(frozen=True)
 class Part:
-    """One model, to be run on each target."""
+    """One model at one size, to be run on each target."""
 
     place: Place
     source: str
-    name: str | None
+    model_name: str | None
+    point: Point
     options: ModelOptions
     lines: Sequence[Line]
     # Everything on this machine that it reads.
     files: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        return self.point.name_for(self.model_name or os.path.basename(self.source))
 
 
 class SuitePlan:
@@ -85,7 +91,11 @@ class SuitePlan:
             with self.blamed(("programs", name)):
                 find_runtime(name, "programs")
         self._used_options: set[str] = set()
-        self.parts = [self._part(("models", n), entry) for n, entry in enumerate(suite.models)]
+        self.parts = [
+            part
+            for n, entry in enumerate(suite.models)
+            for part in self._parts(("models", n), entry)
+        ]
         for name in suite.options.keys() - self._used_options:
             raise self.file.error(
                 ("options", name),
@@ -107,7 +117,7 @@ class SuitePlan:
         # A suite written on Windows.
         return found if os.path.exists(found) else os.path.normpath(found.replace("\\", "/"))
 
-    def _part(self, place: Place, given: str | ModelEntry) -> Part:
+    def _parts(self, place: Place, given: str | ModelEntry) -> list[Part]:
         entry = ModelEntry(path=given) if isinstance(given, str) else given
         listed, where = (
             (self.suite.runtimes, ()) if entry.runtimes is None else (entry.runtimes, place)
@@ -120,10 +130,12 @@ class SuitePlan:
         inputs, expect = self._tensor_files(entry.inputs), self._tensor_files(entry.expect)
         with self.blamed((*place, "files")):
             own = {_runtime_key(key): self.resolve(path) for key, path in entry.files.items()}
+        # `sweep_options` refuses a list that mixes numbers and shapes.
+        shapes: Any = {"": entry.shapes} if isinstance(entry.shapes, list) else entry.shapes
         with self.blamed(place):
-            options = model_options(
+            points = sweep_options(
                 seed=self.suite.seed,
-                shapes={"": entry.shapes} if isinstance(entry.shapes, list) else entry.shapes,
+                shapes=shapes,
                 dims=entry.dims,
                 signature=entry.signature,
                 inputs=inputs,
@@ -142,7 +154,7 @@ class SuitePlan:
         source = self.resolve(entry.path)
         files = [
             source,
-            options.reference,
+            points[0][1].reference,
             *own.values(),
             *(f for line in lines for f in line.files),
         ]
@@ -154,7 +166,10 @@ class SuitePlan:
         here = [
             file for file in dict.fromkeys(files) if isinstance(file, str) and os.path.isabs(file)
         ]
-        return Part(place, source, entry.name, replace(options, files=own), lines, here)
+        return [
+            Part(place, source, entry.name, point, replace(options, files=own), lines, here)
+            for point, options in points
+        ]
 
     def _tensor_files(self, given: str | list[str] | dict[str, str] | None) -> Any:
         if isinstance(given, dict):

@@ -1,0 +1,161 @@
+"""A shape sweep on a page: candidates by size, and who is fastest at which sizes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from edgegauge.record.schema import Record, Row, SweepPoint
+from edgegauge.report.drawing import Chart, Reading, line_chart
+from edgegauge.report.phrases import describe_time, label_of, short_labels
+from edgegauge.report.text import Column, Page
+
+MAX_SWEEPS_IN_HEADLINE = 3
+MAX_RIVALS_NAMED = 3
+
+
+@dataclass
+class Sweep:
+    """One model on one target."""
+
+    title: str
+    points: list[tuple[SweepPoint, list[Row]]] = field(default_factory=list)
+
+
+def sweeps_of(record: Record) -> list[Sweep]:
+    found: dict[tuple[str, str | None], Sweep] = {}
+    has_targets = len({model.target for model in record.models}) > 1
+    for model, rows in record.by_model() if type(record) is Record else ():
+        if point := model.sweep:
+            title = f"{point.model} on {model.target}" if has_targets else point.model
+            sweep = found.setdefault((point.model, model.target), Sweep(title))
+            sweep.points.append((point, rows))
+    return list(found.values())
+
+
+def write_sweeps(page: Page, record: Record) -> None:
+    for sweep in sweeps_of(record):
+        page.heading(f"{sweep.title} by size", is_major=True)
+        # A gate has its own conclusion, and its ratios are against another model.
+        if not record.is_gated:
+            page.conclude(_conclusion(sweep))
+        page.draw(partial(_charts, sweep))
+        page.table(_table(sweep))
+        if any(_is_unchecked(row) for _, rows in sweep.points for row in rows):
+            page.say("? marks unchecked output.", "dim")
+
+
+def sweep_conclusion(record: Record) -> str | None:
+    """None unless the record is a few sweeps and nothing else."""
+    sweeps = sweeps_of(record)
+    if not all(model.sweep for model in record.models) or len(sweeps) > MAX_SWEEPS_IN_HEADLINE:
+        return None
+    return " ".join(map(_conclusion, sweeps)) or None
+
+
+def _time(row: Row) -> float | None:
+    return row.latency_ms.typical if row.status == "ok" else None
+
+
+def _is_unchecked(row: Row) -> bool:
+    return bool(_time(row)) and row.check.verdict != "ok"
+
+
+def _ranked(rows: Sequence[Row]) -> list[Row]:
+    return sorted(filter(_time, rows), key=lambda row: _time(row) or 0)
+
+
+def _conclusion(sweep: Sweep) -> str:
+    timed = [(point, row) for point, rows in sweep.points for row in _ranked(rows)]
+    if len({label_of(row) for _, row in timed}) == 1 and len(timed) == len(sweep.points):
+        ends = timed[:1] + timed[1:][-1:]
+        times = (f"in {describe_time(_time(row))} at {point.label}" for point, row in ends)
+        name = _name(max((row for _, row in timed), key=_is_unchecked))
+        return f"{name} runs {sweep.title} {', and '.join(times)}."
+    outcomes: dict[str, list[SweepPoint]] = {}
+    for point, rows in sweep.points:
+        outcomes.setdefault(_outcome(rows), []).append(point)
+    clauses = (f"{outcome} at {_sizes(points)}" for outcome, points in outcomes.items())
+    return f"For {sweep.title}, {'; '.join(clauses)}."
+
+
+def _outcome(rows: Sequence[Row]) -> str:
+    """It claims only what the verdicts support."""
+    if not (ranked := _ranked(rows)):
+        return "no candidate has a result"
+    best, *others = ranked
+    if not others:
+        return f"only {_name(best)} has a result"
+    rivals = [row for row in others if not _is_slower(row, best)]
+    if not rivals:
+        return f"{_name(best)} is fastest"
+    names = sorted(map(_name, [best, *rivals][:MAX_RIVALS_NAMED]))
+    if unnamed := rivals[MAX_RIVALS_NAMED - 1 :]:
+        names.append(f"{len(unnamed)} more")
+    return f"{_listed(names)} are too close to tell apart"
+
+
+def _is_slower(row: Row, best: Row) -> bool:
+    if best.versus is None:
+        return row.versus is not None and row.versus.verdict == "slower"
+    if row.versus is None:
+        return best.versus.verdict == "faster"
+    # Both were compared with a third row, the baseline.
+    return bool(row.versus.low and best.versus.high and row.versus.low > best.versus.high)
+
+
+def _name(row: Row) -> str:
+    (label,) = short_labels([row])
+    return f"{label} (unchecked)" if _is_unchecked(row) else label
+
+
+def _sizes(points: Sequence[SweepPoint]) -> str:
+    labels = [point.label for point in points]
+    if any(label.count("=") > 1 for label in labels):
+        return _listed([f"({label})" for label in labels])
+    return _listed([labels[0], *(label.partition("=")[2] for label in labels[1:])])
+
+
+def _listed(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]
+
+
+def _candidates(sweep: Sweep) -> dict[str, str]:
+    """Each one's short label by its full one, in the order of the largest size's ranking."""
+    largest_first = sorted(sweep.points, key=lambda each: -each[0].size)
+    rows = [row for _, each in largest_first for row in (*_ranked(each), *each)]
+    return dict(zip(map(label_of, rows), short_labels(rows), strict=True))
+
+
+def _table(sweep: Sweep) -> list[Column]:
+    candidates = _candidates(sweep)
+    columns = [Column("runtime", list(candidates.values()))]
+    for point, rows in sweep.points:
+        by_label = {label_of(row): row for row in rows}
+        best = [label_of(row) for row in _ranked(rows)[:1]]
+        cells = [_cell(by_label.get(label)) for label in candidates]
+        styles = ["bold" if label in best else "" for label in candidates]
+        columns.append(Column(point.label, cells, numeric=True, styles=styles))
+    return columns
+
+
+def _cell(row: Row | None) -> str:
+    if row and row.status != "ok":
+        return row.status
+    text = describe_time(_time(row) if row else None)
+    return f"{text} ?" if row and _is_unchecked(row) else text
+
+
+def _charts(sweep: Sweep) -> list[Chart | None]:
+    """A line for each candidate, and for each size of what else is swept."""
+    candidates = _candidates(sweep)
+    lines: dict[str, dict[str, list[Reading]]] = {label: {} for label in candidates}
+    for point, rows in sweep.points:
+        other_sizes = point.label.rpartition(", ")[0]
+        for row in _ranked(rows):
+            latency = row.latency_ms
+            reading = Reading(point.size, latency.typical or 0, latency.low, latency.high)
+            lines[label_of(row)].setdefault(other_sizes, []).append(reading)
+    groups = [(candidates[label], each) for label, each in lines.items() if each]
+    caption = "The typical call at each size, with its 95% interval."
+    axis = sweep.points[0][0].axis
+    return [line_chart("Latency against size", caption, axis, groups)] if groups else []
