@@ -1,11 +1,10 @@
 """Results go to stdout; progress and warnings go to stderr."""
 
-import contextlib
 import io
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,6 +15,7 @@ from rich.text import Text
 
 import edgegauge
 from edgegauge.cli.groups import Keywords
+from edgegauge.cli.progress import progress_line as progress_line
 from edgegauge.errors import InputError
 from edgegauge.record.files import to_json, write_atomically
 from edgegauge.record.schema import Document, Record
@@ -24,7 +24,6 @@ from edgegauge.report.terminal import lay_out, to_text
 from edgegauge.report.text import Page, safe
 
 STDOUT = "-"
-BAR_CELLS = 20
 EXIT_INTERRUPTED = 130
 
 
@@ -148,27 +147,3 @@ def _print_page(write_page: Callable[[Page], None]) -> None:
         return
     for line in lay_out(page):
         console.print(Text.assemble(*line))
-
-
-@contextlib.contextmanager
-def progress_line(*, quiet: bool = False) -> Iterator[Callable[[str, float | None], None]]:
-    """Redrawn only when called, between measurements: an animation would compete with them."""
-    is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not quiet
-    last = ""
-
-    def show(text: str, done: float | None) -> None:
-        nonlocal last
-        if is_live:
-            filled = round(BAR_CELLS * (done or 0))
-            bar = "" if done is None else f" [{'#' * filled:.<{BAR_CELLS}}] {done:.0%}"
-            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            print(f"\r\x1b[K{(safe(text) + bar)[1 - width :]}", end="", file=sys.stderr, flush=True)
-        elif text != last and not quiet:
-            warn(text)
-        last = text
-
-    try:
-        yield show
-    finally:
-        if is_live:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -16,7 +16,7 @@ from edgegauge.jobs.gate import judge_latency
 from edgegauge.jobs.options import parse_share
 from edgegauge.jobs.saving import RecordName, find_record
 from edgegauge.record.schema import Change, Comparison, Gate, Generation, Record, Row, Versus
-from edgegauge.stats.latency import steady
+from edgegauge.stats.latency import steady, time_per_call
 from edgegauge.stats.separate import across_runs
 
 # Checkouts and builds lie in other folders from run to run.
@@ -111,10 +111,11 @@ def _measure_change(
             [t for g in side if (t := figure(g))] for side in (generations, old.generations)
         )
         found = across_runs(ours, theirs, comparisons)
-        return found and Versus(baseline=old.id, **found._asdict())
+        return found and Versus(baseline=old.id, estimator="separate-runs", **found._asdict())
 
     by_mean = any(each.summary for each in (*generations, *old.generations))
-    row.versus = versus(lambda generation: _typical(generation, by_mean))
+    by_input = all(each.inputs for each in (*generations, *old.generations))
+    row.versus = versus(lambda generation: _typical(generation, by_mean, by_input))
     row.change = Change(
         version=old.version,
         outcome=old.outcome,
@@ -127,11 +128,14 @@ def _measure_change(
         row.change.accuracy = compare_outcomes(ours, theirs, old.id, comparisons)
 
 
-def _typical(generation: Generation, by_mean: bool) -> float | None:
+def _typical(generation: Generation, by_mean: bool, by_input: bool) -> float | None:
     if generation.summary:
         return generation.summary.mean_ns
     calls = steady(generation.turns_ns)
-    return (statistics.fmean(calls) if by_mean else statistics.median(calls)) if calls else None
+    if not calls:
+        return None
+    inputs = generation.inputs if by_input else ()
+    return statistics.fmean(calls) if by_mean else time_per_call(generation.turns_ns, inputs)
 
 
 def _judge(row: Row, old: Row, latency: float, load: float | None, memory: float | None) -> Gate:

@@ -17,12 +17,13 @@ from edgegauge.jobs.host import Host
 from edgegauge.jobs.notes import notes_on_model, notes_on_row
 from edgegauge.jobs.options import Timing
 from edgegauge.jobs.subject import Subject, numbered
-from edgegauge.jobs.timekeeper import Timekeeper
+from edgegauge.jobs.timekeeper import Timekeeper, alpha_of
 from edgegauge.measure.climate import Climate
 from edgegauge.measure.contender import Contender
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.runtimes import owner_of
+from edgegauge.measure.stopping import WhichIsFastest
 from edgegauge.record.schema import Row
 
 MOST_STOCKED = 8
@@ -86,7 +87,7 @@ class Contest:
         return self.compared(rows)
 
     def compared(self, rows: list[Row]) -> list[Row]:
-        if baseline := compare_rows(rows):
+        if baseline := compare_rows(rows, alpha_of(self.timing)):
             self.model.baseline = baseline.id
             self.model.generations = max(len(row.generations) for row in rows)
         return rows
@@ -107,11 +108,24 @@ class Contest:
         self.forms.truth()
         self.progress("computing the reference")
         self._stock_for_the_check()
-        standard, values = self.host.settle(self.subject, self.forms, self.bench, candidates)
+        standard, values = self.host.settle(
+            self.subject,
+            self.forms,
+            self.bench,
+            candidates,
+            seconds=self.timing.seconds,
+            progress=self.progress,
+            like=self.standard_to_share(),
+        )
         self.model.samples, self.model.reference = len(standard.samples), standard.label
+        self.model.notes += standard.notes
         for used, text in zip(self.model.inputs, values, strict=True):
             used.values = text
         return standard
+
+    def standard_to_share(self) -> Standard | None:
+        """That of another model, whose inputs this one is to be timed on."""
+        return None
 
     def _stock_for_the_check(self) -> None:
         """Side by side, which is quicker than one by one as each is needed."""
@@ -125,7 +139,7 @@ class Contest:
         bench.crew.stock([runtime for runtime in located if runtime][:MOST_STOCKED])
 
     def admit_all(self, standard: Standard) -> None:
-        admitter = Admitter(self.bench, self.subject, self.forms, standard)
+        admitter = Admitter(self.bench, self.subject, self.forms, standard, self.progress)
         for entry in list(self.entries):
             self.progress(f"checking {entry.candidate.text}")
             entry.admit(admitter.admit(entry.candidate))
@@ -175,4 +189,7 @@ class Contest:
         keeper = Timekeeper(self.bench, climate, self.timing, self.model, seed, self.progress)
         resident = sum(entry.attempt.resident_bytes for entry in self.entries if entry.contender)
         twins = len(timed) / sum(bool(entry.contender) for entry in self.entries)
+        if twins == 1:
+            named = any(entry.row.named for entry in self.entries)
+            keeper.question = WhichIsFastest(list(timed), named)
         keeper.time_all(timed, spent, round(twins * resident))

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
+from edgegauge.measure.contender import samples_of as samples_of
 from edgegauge.measure.resident_worker import PacedCalls
 from edgegauge.record.schema import (
     DeviceState,
@@ -16,7 +17,9 @@ from edgegauge.record.schema import (
     Window,
 )
 from edgegauge.stats import ratio
+from edgegauge.stats.intervals import ALPHA
 from edgegauge.stats.latency import Turns, steady, summarize
+from edgegauge.stats.paired import Samples, estimate
 from edgegauge.stats.timeline import trace_course
 
 NS_PER_MS = 1e6
@@ -31,11 +34,13 @@ def summarize_row(row: Row, generations: list[Generation]) -> None:
     if summaries := [generation.summary for generation in generations if generation.summary]:
         row.latency_ms = _from_summaries(summaries)
     elif all(generation.turns_ns for generation in generations):
-        row.latency_ms = _latency([generation.turns_ns for generation in generations])
+        row.latency_ms = _latency(
+            [each.turns_ns for each in generations], [each.inputs for each in generations]
+        )
         if copies := _median_ms(
             time for generation in generations for time in generation.copies_ns
         ):
-            row.with_copies_ms = (row.latency_ms.median or 0) + copies
+            row.with_copies_ms = (row.latency_ms.typical or 0) + copies
 
 
 def summarize_paced(rounds: Sequence[PacedCalls], rate: float, throttling: str | None) -> Paced:
@@ -66,35 +71,74 @@ def summarize_sustained(
     )
 
 
-def compare_rows(rows: Sequence[Row]) -> Row | None:
+def compare_rows(rows: Sequence[Row], alpha: float = ALPHA) -> Row | None:
     """Fills in `versus` for the rows of one model, and returns their baseline."""
     timed = [row for row in rows if row.generations]
     if not timed:
         return None
-    samples = [samples_of(row.generations, row.program is None) for row in timed]
-    by_data = not any(row.named for row in rows)
-    chosen = ratio.fastest(samples) if by_data else 0
-    comparisons = ratio.count_comparisons(len(timed), baseline_chosen_by_data=by_data)
-    for row, ours in zip(timed, samples, strict=True):
-        if row is not timed[chosen] and (
-            found := ratio.compare(ours, samples[chosen], comparisons)
-        ):
-            row.versus = Versus(baseline=timed[chosen].id, **found._asdict())
-    return timed[chosen]
+    named = any(row.named for row in rows)
+    ranking = ratio.rank([_timings(row) for row in timed], 0 if named else None, alpha)
+    baseline = timed[ranking.baseline]
+    for row, found in zip(timed, ranking.ratios, strict=True):
+        _set_versus(row, baseline, found)
+    _align_times([row for row in timed if row.versus or row is baseline])
+    return baseline
 
 
-def samples_of(generations: Sequence[Generation], took_turns: bool) -> ratio.Samples:
-    return ratio.Samples(
-        {g.index: [[g.summary.mean_ns]] if g.summary else g.turns_ns for g in generations},
-        pinned=all(len(generation.cores) == 1 for generation in generations),
-        took_turns=took_turns,
-        means_only=any(generation.summary for generation in generations),
-    )
+def compare_pairs(pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA) -> None:
+    """Each row against its own baseline, whose time stays as it is."""
+    estimates = [estimate(_timings(row), _timings(baseline)) for row, baseline in pairs]
+    for (row, baseline), found in zip(pairs, ratio.with_intervals(estimates, alpha), strict=True):
+        _set_versus(row, baseline, found)
+        if found and baseline.latency_ms.typical:
+            _set_time(row, found.ratio * baseline.latency_ms.typical)
 
 
-def _latency(generations: Sequence[Turns]) -> Latency:
-    figures = summarize(generations)._asdict()
+def compare_pair(row: Row, baseline: Row) -> None:
+    compare_pairs([(row, baseline)])
+
+
+def _timings(row: Row) -> Samples:
+    return samples_of(row.generations, row.program is None)
+
+
+def _set_versus(row: Row, baseline: Row, found: ratio.Ratio | None) -> None:
+    row.versus = found and Versus(baseline=baseline.id, **found._asdict())
+    if row.versus:
+        by_process = row.program or baseline.program
+        row.versus.estimator = "paired-processes" if by_process else "paired-rounds"
+
+
+def _align_times(rows: Sequence[Row]) -> None:
+    """The fastest keeps its own time, and the others' follow from the ratios.
+
+    Their own times come from other moments, and the machine's pace would show in them.
+    """
+
+    def relative(row: Row) -> float:
+        return row.versus.ratio if row.versus else 1.0
+
+    fastest = min(rows, key=relative)
+    for row in rows:
+        if row is not fastest and fastest.latency_ms.typical:
+            _set_time(row, fastest.latency_ms.typical * relative(row) / relative(fastest))
+
+
+def _set_time(row: Row, ms: float) -> None:
+    latency, own = row.latency_ms, row.latency_ms.typical
+    if not own:
+        return
+    latency.time = ms
+    latency.low, latency.high = (end and end * ms / own for end in (latency.low, latency.high))
+    latency.by_input = [each and each * ms / own for each in latency.by_input]
+    row.with_copies_ms = row.with_copies_ms and row.with_copies_ms + ms - own
+
+
+def _latency(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()) -> Latency:
+    figures = summarize(generations, inputs)._asdict()
+    by_input = [time and time / NS_PER_MS for time in figures.pop("by_input")]
     latency = Latency(**{name: time and time / NS_PER_MS for name, time in figures.items()})
+    latency.by_input = by_input
     latency.count = sum(len(steady(turns)) for turns in generations)
     return latency
 

@@ -2,19 +2,21 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Bench
 from edgegauge.jobs.contest import Contest
-from edgegauge.jobs.figures import samples_of
+from edgegauge.jobs.entries import Entry
+from edgegauge.jobs.figures import compare_pairs
 from edgegauge.jobs.options import Timing
-from edgegauge.jobs.timekeeper import Timekeeper
+from edgegauge.jobs.timekeeper import Timekeeper, alpha_of
 from edgegauge.measure.climate import Climate
 from edgegauge.measure.contender import Contender
 from edgegauge.measure.examination import Standard
+from edgegauge.measure.stopping import IsAnySlower
 from edgegauge.record.schema import Gate, Row, Versus
-from edgegauge.stats import ratio
 
 # More than a ranking gets, since a gate decides on a few percent.
 SECONDS_PER_ROW = 4.0
@@ -62,46 +64,61 @@ class GatedContest(Contest):
         self._timed = self.contenders(standard)
         self._spent = time.monotonic() - started - self.forms.seconds
 
+    def standard_to_share(self) -> Standard | None:
+        return None if self is self._field[0] else self._field[0].standard
+
     def compared(self, rows: list[Row]) -> list[Row]:
-        """Of several models, each row is held to the first model's row in the same place."""
         self.model.generations = max((len(row.generations) for row in rows), default=0) or None
         if self is self._field[-1]:
-            first, *later = (
-                [e.row for e in each.entries if not e.row.repaired] for each in self._field
-            )
-            pairs = [pair for rows in later for pair in zip(rows, first, strict=False)]
-            pairs = pairs or [(row, first[0]) for row in first[1:]]
+            pairs = [(ours.row, theirs.row) for ours, theirs in self._pairs()]
             # Every size is another chance of a false alarm.
             sizes = sum(bench is self.bench for bench, _ in self.fields)
+            compare_pairs(
+                [pair for pair in pairs if all(row.status == "ok" for row in pair)],
+                alpha_of(self.timing) / sizes,
+            )
             for row, baseline in pairs:
-                self._judge(row, baseline, sizes * len(pairs))
-            for each in self._field if first else ():
-                each.model.baseline = first[0].id
+                self._judge(row, baseline)
+            for each in self._field if pairs else ():
+                each.model.baseline = pairs[0][1].id
         return rows
+
+    def _pairs(self) -> Sequence[tuple[Entry, Entry]]:
+        """Of several models, each row is held to the first model's row in the same place."""
+        first, *later = ([e for e in each.entries if not e.row.repaired] for each in self._field)
+        pairs = [pair for entries in later for pair in zip(entries, first, strict=False)]
+        return pairs or [(entry, first[0]) for entry in first[1:]]
 
     def _time_the_field(self, climate: Climate) -> None:
         field, timing = self._field, self.timing
-        if timed := {contender: name for each in field for contender, name in each._timed.items()}:
-            if not timing.runs:
-                timing = replace(
-                    timing,
-                    seconds=len(field) * (timing.seconds or 0) or SECONDS_PER_ROW * len(timed),
-                )
+        timed = {
+            contender: f"{each.subject.name} on {name}" if field[1:] else name
+            for each in field
+            for contender, name in each._timed.items()
+        }
+        if timed:
+            timing = replace(timing, seconds=timing.seconds and len(field) * timing.seconds)
             resident = sum(
                 e.attempt.resident_bytes for each in field for e in each.entries if e.contender
             )
             seed, spent = self.subject.options.seed, sum(each._spent for each in field)
             keeper = Timekeeper(self.bench, climate, timing, self.model, seed, self.report)
+            pairs = [(a.contender, b.contender) for a, b in self._pairs()]
+            keeper.question = IsAnySlower([(a, b) for a, b in pairs if a and b], self.limit)
+            keeper.seconds_per_candidate = SECONDS_PER_ROW
             keeper.time_all(timed, spent, resident)
         for each in field:
             each.is_complete = True
             each.model.schedule, each.model.seconds = self.model.schedule, self.model.seconds
+        for each in field[1:]:
+            if each._timed and each.standard and not each.standard.shares_inputs:
+                each.model.notes.append(
+                    f"It takes other inputs than {field[0].subject.name}, so the two were not "
+                    "timed on the same values."
+                )
 
-    def _judge(self, row: Row, baseline: Row, comparisons: int) -> None:
+    def _judge(self, row: Row, baseline: Row) -> None:
         if row.status == baseline.status == "ok":
-            ours, theirs = (samples_of(r.generations, r.program is None) for r in (row, baseline))
-            found = ratio.compare(ours, theirs, comparisons)
-            row.versus = found and Versus(baseline=baseline.id, **found._asdict())
             row.gate = judge_latency(row.versus, self.limit)
         elif self.is_complete:
             reason = (

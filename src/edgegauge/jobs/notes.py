@@ -8,6 +8,7 @@ from edgegauge.jobs.entries import Entry
 from edgegauge.jobs.options import Timing
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure.climate import Climate, Cooling
+from edgegauge.measure.contender import Contender
 from edgegauge.record.schema import Machine, Row
 from edgegauge.stats.settling import drift
 from edgegauge.targets.topology import spell_cores
@@ -80,11 +81,23 @@ def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str
         yield f"the device was throttled in {share}: {causes[-1]}"
     if row.program and (timing.rate or timing.sustain):
         yield "a maker's program keeps its own pace, so --rate and --sustain pass it over"
-    if not row.program and (
-        change := drift([generation.turns_ns for generation in row.generations])
-    ):
+    if entry.contender:
+        yield from _notes_on_sampling(row, entry.contender)
+    turns, inputs = zip(*((each.turns_ns, each.inputs) for each in row.generations), strict=True)
+    if not row.program and (change := drift(turns, inputs)):
         trend = "was still speeding up; raise --warmup" if change < 1 else "slows down with use"
         yield f"late calls took {change:.2f} times as long as early ones: it {trend}"
+
+
+def _notes_on_sampling(row: Row, contender: Contender) -> Iterator[str]:
+    if contender.is_dropped:
+        yield f"it was far behind, and left after {len(row.generations)} generations"
+    met = {sample for generation in row.generations for sample in generation.inputs}
+    if met and len(met) < len(contender.samples) and len(row.generations) > 1:
+        yield (
+            f"only {len(met)} of the {len(contender.samples)} inputs were timed; if the cost "
+            "depends on the input, measure for longer"
+        )
 
 
 def _notes_on_threads(row: Row, cores: int) -> Iterator[str]:

@@ -4,13 +4,16 @@ import time
 from collections.abc import Sequence
 
 from edgegauge.jobs.bench import Bench, Progress
+from edgegauge.jobs.machine_load import warnings_on_load
 from edgegauge.jobs.options import Timing
 from edgegauge.measure.climate import Climate
 from edgegauge.measure.contender import Contender
 from edgegauge.measure.pacing import pace
 from edgegauge.measure.scheduler import Plan, Scheduler
+from edgegauge.measure.stopping import Evidence, Question, alpha_for
 from edgegauge.measure.sustain import sustain
 from edgegauge.record.schema import DeviceState, ModelRun
+from edgegauge.targets.load import busy_seconds
 
 SECONDS_PER_CANDIDATE, USUAL_SECONDS = 2.4, 14.4
 # Four generations give an interval worth having, and three one that can decide anything.
@@ -19,12 +22,29 @@ FEWEST_GENERATIONS, FEWEST_IN_A_HURRY = 4, 3
 LEAST_TIMING_SHARE = 0.5
 NOTEWORTHY_OVERRUN = 1.25
 USABLE_MEMORY = 0.7
+# Without `--time`, a slow model gets time for this many rounds, up to a limit.
+USUAL_ROUNDS, MAX_USUAL_SECONDS = 30, 30.0
+# And while the answer is undecided, this fraction of the budget again.
+EXTENSION = 0.2
+# For `--until`. The spread of fewer generations is too often small by luck.
+UNTIL_CAP_SECONDS, UNTIL_MIN_GENERATIONS = 300.0, 8
+# The evidence is weighed again when the generations have grown by this factor.
+GROWTH_BETWEEN_LOOKS = 1.15
 
 
 def usual_budget(candidates: int) -> float:
     """Beyond six candidates each further one adds less, or the default would grow tiresome."""
     usual = SECONDS_PER_CANDIDATE * candidates
     return min(usual, max(USUAL_SECONDS, usual / 2))
+
+
+def alpha_of(timing: Timing) -> float:
+    """The chance of a false verdict that one table may take."""
+    return alpha_for(is_adaptive=bool(timing.until) or _may_extend(timing))
+
+
+def _may_extend(timing: Timing) -> bool:
+    return not (timing.seconds or timing.runs or timing.max_runs or timing.until)
 
 
 class Timekeeper:
@@ -43,6 +63,9 @@ class Timekeeper:
         self._seed, self._progress = seed, progress
         # One-thread workers are pinned to these in turn.
         self.cores = bench.survey.topology.fastest
+        # What the measuring is for. Without one it spends the budget on all alike.
+        self.question: Question | None = None
+        self.seconds_per_candidate: float | None = None
 
     def time_all(self, contenders: dict[Contender, str], spent: float, memory_bytes: int) -> None:
         """Each comes with its name. `spent` is what the check took of the budget."""
@@ -58,6 +81,8 @@ class Timekeeper:
                 )
             self._under_other_loads(contenders, model.seconds)
         finally:
+            cores = self._bench.survey.machine.cores
+            model.warnings = list(warnings_on_load(contenders, cores))
             model.cooling_seconds = round(climate.cooling_seconds - cooled, 1) or None
 
     def _clock(self) -> float:
@@ -67,17 +92,72 @@ class Timekeeper:
         return self._climate.cool(lambda text: self._progress(text, None), fully=fully)
 
     def _tight_loop(self, contenders: Sequence[Contender], plan: Plan) -> None:
+        bench, timing, question = self._bench, self._timing, self.question
         self._note(self._climate.observe(), 0)
-        before = self._note(self._cool(), 0)
+        self._note(self._cool(), 0)
         self._progress("timing", 0.0)
-        scheduler = Scheduler(self._bench.crew, contenders, plan, self._clock)
-        for index, done in enumerate(scheduler.generations()):
-            after = self._note(self._climate.observe(), index + 1)
+        scheduler = Scheduler(
+            bench.crew,
+            contenders,
+            plan,
+            self._clock,
+            report=lambda done: None if timing.until else self._progress("timing", done),
+            busy_seconds=lambda: busy_seconds(bench.link, bench.survey.topology.usable),
+        )
+        self._spend(scheduler, contenders, "timing")
+        if not question or not (timing.until or _may_extend(timing)):
+            return
+        evidence = question.evidence(alpha_of(timing))
+        if timing.until and evidence.margin > timing.until:
+            reached = f"±{evidence.margin:.1%}" if evidence.margin < 1 else "no useful interval"
+            self._model.notes.append(
+                f"--until {100 * timing.until:g}% was not reached within the limit: it got to "
+                f"{reached}. Raise {'--max-runs or ' if timing.max_runs else ''}--time."
+            )
+        elif evidence.is_undecided and not timing.until:
+            extra = EXTENSION * (self._model.budget_seconds or 0)
+            # A slow model's generation would be no brief addition.
+            if scheduler.elapsed / max(scheduler.completed, 1) < 2 * extra:
+                scheduler.seconds = scheduler.elapsed + extra
+                self._note(self._cool(), scheduler.completed)
+                self._spend(scheduler, contenders, "timing on, since it is undecided")
+
+    def _spend(self, scheduler: Scheduler, contenders: Sequence[Contender], text: str) -> None:
+        until, before, next_look = self._timing.until, self._climate.latest, 2.0
+        was_tight, progress = False, 0.0
+        for done in scheduler.generations():
+            count = scheduler.completed
+            after = self._note(self._climate.observe(), count)
             cause = next(filter(None, (s.throttling for s in (after, before) if s)), None)
-            for generation in (g for c in contenders for g in c.generations if g.index == index):
-                generation.throttling = cause
-            self._progress("timing", done)
-            before = self._note(self._cool(), index + 1) if done < 1 else None
+            for generation in (g for c in contenders for g in c.generations[-1:]):
+                if generation.index == count - 1:
+                    generation.throttling = cause
+            if done < 1 and count >= next_look and (evidence := self._weigh(contenders)):
+                next_look = count * GROWTH_BETWEEN_LOOKS
+                if until:
+                    # Twice running, so that one lucky look does not end it.
+                    is_tight = evidence.margin <= until and count >= UNTIL_MIN_GENERATIONS - 1
+                    if is_tight and was_tight:
+                        self._progress(text, 1.0)
+                        return
+                    was_tight = is_tight
+                    needed = count * max(evidence.margin / until, 1) ** 2
+                    progress = count / max(GROWTH_BETWEEN_LOOKS * needed, UNTIL_MIN_GENERATIONS)
+            self._progress(text, max(done, progress))
+            before = self._note(self._cool(), count) if done < 1 else None
+
+    def _weigh(self, contenders: Sequence[Contender]) -> Evidence | None:
+        """Drops those that have clearly lost. None where nothing hangs on the evidence."""
+        timing = self._timing
+        may_drop = len(contenders) > 2 and not (timing.runs or timing.max_runs)
+        if not self.question or not (may_drop or timing.until):
+            return None
+        evidence = self.question.evidence(alpha_of(timing))
+        # The ratio of a row that the user named is held to `--until`, however far behind it is.
+        if may_drop and not (timing.until and evidence.losers_matter):
+            for loser in evidence.losers:
+                loser.is_dropped = True
+        return evidence
 
     def _note(self, state: DeviceState | None, generations: int) -> DeviceState | None:
         states = self._model.states
@@ -107,7 +187,7 @@ class Timekeeper:
 
     def _plan(self, contenders: Sequence[Contender], spent: float, memory_bytes: int) -> Plan:
         timing, model = self._timing, self._model
-        budget = timing.seconds or usual_budget(len(contenders))
+        budget = timing.seconds or self._default_budget(contenders, spent)
         obstacle = self._obstacle_to_interleaving(contenders, memory_bytes)
         if obstacle:
             model.notes.append(f"The candidates ran one at a time, since {obstacle}.")
@@ -126,6 +206,14 @@ class Timekeeper:
             seed=self._seed,
             cores=self.cores,
         )
+
+    def _default_budget(self, contenders: Sequence[Contender], spent: float) -> float:
+        if self._timing.until:
+            return UNTIL_CAP_SECONDS
+        count, each = len(contenders), self.seconds_per_candidate
+        usual = each * count if each else usual_budget(count)
+        a_round = count * min(contender.call_seconds for contender in contenders)
+        return max(usual, round(min(spent + USUAL_ROUNDS * a_round, MAX_USUAL_SECONDS), 1))
 
     def _obstacle_to_interleaving(self, contenders: Sequence[Contender], needed: int) -> str | None:
         if sum(c.setup.backend.exclusive and c.setup.runtime.is_resident for c in contenders) > 1:

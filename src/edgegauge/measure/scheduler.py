@@ -1,45 +1,41 @@
 """Times candidates in generations of fresh workers that take short turns in shuffled order.
 
-How many generations there are depends on the clock alone, never on the samples, so stopping cannot
-favour a verdict. docs/method.md gives the reasons for the rest.
+It spends a budget, and never looks at a verdict. docs/method.md gives the reasons.
 """
 
 import math
 import random
-import statistics
 import time
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from edgegauge.measure.contender import MOST_CALLS_A_TURN, Contender
-from edgegauge.measure.crew import Crew, Turn
+from edgegauge.measure.contender import Contender
+from edgegauge.measure.crew import Crew, Played, Turn
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.resident_worker import ResidentWorker
+from edgegauge.measure.rounds import Round, RoundPlanner, split, turn_lengths
+from edgegauge.measure.warm_up import warm_up
 from edgegauge.record.schema import Generation
-from edgegauge.stats.latency import evenly, steady
-from edgegauge.stats.settling import has_settled
+from edgegauge.stats.latency import time_per_call
 
-# Contenders this close in speed make equally many calls a turn.
-CLOSE_IN_SPEED = 1.5
-# Bounds the record for models that take a microsecond.
-MOST_CALLS_A_GENERATION = 4096
-FEWEST_ROUNDS = 3
-# Each process has a bias of its own, so more generations help more than longer ones: turns get
-# about as much time as it took to start the workers.
-TURN_TIME_PER_START_TIME = 0.6
-MOST_GENERATIONS = 64
-# No one gets more than this many times the quickest's time, or one slow candidate would leave
-# those that matter a few calls each. It sits out some rounds.
-MOST_TIME_OVER_QUICKEST = 2
-MOST_WARMUP_BURSTS = 20
-COPY_CALLS = 5
-# Copies are cheap to pin down, and on a slow model each costs a whole call.
-GENERATIONS_WITH_COPIES = 3
+# These bound the record for models that take a microsecond. A long run gets shorter generations.
+MAX_CALLS_A_GENERATION, MAX_CALLS_A_RUN = 4096, 500_000
+# Turns get this many times the time that starting the workers took. Each process has a bias of its
+# own, so where calls are plentiful, more generations help more than longer ones.
+TURN_TIME_FOR_QUICK_CALLS, TURN_TIME_FOR_SLOW_CALLS = 0.6, 2.5
+QUICK_CALL_SECONDS = 0.002
+# Generations are cut short to fit in this many, while their turns still take as long as the starts.
+WANTED_GENERATIONS = 6
+# Turns are played in batches of about this length, between which progress shows and Ctrl-C keeps.
+BATCH_SECONDS = 0.5
+REPORT_SECONDS = 1.0
+# Of the budget: for a first generation's warm-up, and for one call that only times the copies.
+MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
+COPY_CALLS, GENERATIONS_WITH_COPIES = 5, 3
 # Programs share the budget as if there were this many, which leaves room for their starts.
-PROGRAM_GENERATIONS = 16
+PROGRAM_GENERATIONS, MIN_PROGRAM_CALLS = 16, 3
 # For `--runs`.
-FIXED_GENERATIONS = 6
-FIXED_ROUNDS = 16
+FIXED_GENERATIONS, FIXED_ROUNDS = 6, 16
 
 
 @dataclass(frozen=True)
@@ -58,21 +54,15 @@ class Plan:
     cores: Sequence[int] = ()
 
 
-@dataclass
+@dataclass(eq=False)
 class _Seat:
     """One contender's part in the generation being measured."""
 
     contender: Contender
     worker: ResidentWorker
     result: Generation
-
-
-@dataclass(frozen=True)
-class _Rounds:
-    # For each round, the steady calls of a turn: exactly with `--runs`, or else at most.
-    calls: list[int]
-    # The numbers of those that each contender plays.
-    played_by: Mapping[Contender, Container[int]]
+    cpu_ns: int = 0
+    wall_ns: int = 0
 
 
 class Scheduler:
@@ -82,64 +72,71 @@ class Scheduler:
         contenders: Sequence[Contender],
         plan: Plan,
         clock: Callable[[], float] = time.monotonic,
+        *,
+        report: Callable[[float], None] = lambda done: None,
+        busy_seconds: Callable[[], float | None] = lambda: None,
     ) -> None:
+        """`report` gets the fraction done during a long generation. `busy_seconds` reads the
+        processor time that all the target's programs have used."""
         self._crew, self._contenders, self._plan, self._clock = crew, contenders, plan, clock
+        self._report, self._busy_seconds = report, busy_seconds
         self._random = random.Random(plan.seed)
-        self._rounds_played = 0
+        self._planner = RoundPlanner(min((len(each.samples) for each in contenders), default=1))
+        self._started = self._reported = clock()
+        # It may be raised when `generations` has ended, to go on with another call of it.
+        self.seconds = plan.seconds
+        self.completed = 0
+        # What the last generation took after its turns, and for programs.
+        self._closing_seconds = 0.0
+        self._is_last = False
+
+    @property
+    def elapsed(self) -> float:
+        return self._clock() - self._started
 
     def generations(self) -> Iterator[float]:
-        """Measures, yielding the fraction done after each generation.
-
-        A generation reaches its contender only once it is complete and rechecked, so what an
-        interruption leaves is sound.
-        """
-        started = self._clock()
-        for index in range(MOST_GENERATIONS):
-            live = [contender for contender in self._contenders if not contender.failure]
-            if not live:
-                return
-            self.one_generation(live, index)
-            done, elapsed = index + 1, self._clock() - started
-            if self._plan.runs:
-                fraction = done / min(FIXED_GENERATIONS, self._plan.runs)
+        """Measures, yielding the fraction done after each generation."""
+        plan = self._plan
+        while live := [c for c in self._contenders if not c.failure and not c.is_dropped]:
+            started = self._reported = self._clock()
+            self.one_generation(live, self.completed)
+            self.completed += 1
+            if plan.runs:
+                fraction = self.completed / min(FIXED_GENERATIONS, plan.runs)
             else:
-                out_of_time = elapsed + elapsed / done > self._plan.seconds
-                fraction = 1 if out_of_time else elapsed / self._plan.seconds
-                fraction = min(fraction, done / self._plan.fewest_generations)
+                is_late = self.elapsed + (self._clock() - started) / 2 > self.seconds
+                fraction = 1 if is_late or self._is_last else self.elapsed / self.seconds
+                fraction = min(fraction, self.completed / plan.fewest_generations)
                 fraction = 1 if self._allowance() == 0 else fraction
             yield fraction
             if fraction >= 1:
                 return
 
     def one_generation(self, live: list[Contender], index: int) -> None:
-        for contender, generation in self._measure(self._random.sample(live, len(live)), index):
-            if not contender.failure:
-                _keep(contender, generation)
+        """The resident workers take turns, and each program runs by itself, in shuffled order.
 
-    def _measure(self, live: list[Contender], index: int) -> list[tuple[Contender, Generation]]:
-        """The resident workers take turns, and each program runs by itself, in shuffled order."""
+        Ctrl-C keeps the turns that were finished, without the check that follows them.
+        """
+        live = self._random.sample(live, len(live))
         residents = [contender for contender in live if contender.setup.runtime.is_resident]
-        play = self._together if self._plan.together else self._apart
-        results = []
+        if len(residents) < len(live):
+            # A program gets one input a generation, which the others must have too.
+            self._planner.next_input = index % self._planner.inputs
+        self._closing_seconds, closing = 0.0, self._closing_seconds
         for contender in live:
             if contender not in residents:
-                results += self._run_program(contender, index, len(live))
+                started = self._clock()
+                self._run_program(contender, index, len(live))
+                self._closing_seconds += self._clock() - started
             elif contender is residents[0]:
-                results += [(seat.contender, seat.result) for seat in play(residents, index)]
-        return results
+                (self._together if self._plan.together else self._apart)(residents, index, closing)
 
-    def _run_program(
-        self, contender: Contender, index: int, rivals: int
-    ) -> list[tuple[Contender, Generation]]:
-        plan, sample = self._plan, index % len(contender.samples)
-        seconds = plan.seconds / PROGRAM_GENERATIONS / rivals
-        calls = max(
-            FEWEST_ROUNDS, min(round(seconds / contender.call_seconds), MOST_CALLS_A_GENERATION)
-        )
-        calls = min(calls, self._allowance() or calls)
-        if plan.runs:
-            calls = _split(plan.runs, min(FIXED_GENERATIONS, plan.runs))[index]
-        warmup = max(contender.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
+    def _run_program(self, contender: Contender, index: int, rivals: int) -> None:
+        plan, sample = self._plan, index % self._planner.inputs
+        affordable = round(plan.seconds / PROGRAM_GENERATIONS / rivals / contender.call_seconds)
+        calls = max(MIN_PROGRAM_CALLS, min(affordable, MAX_CALLS_A_GENERATION))
+        calls = self._fixed_calls(index) or min(calls, self._allowance() or calls)
+        warmup = max(1, contender.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
         worker = self._crew.take_program(contender.setup.runtime)
         try:
             worker.set_samples(contender.samples)
@@ -148,54 +145,56 @@ class Scheduler:
                 contender.setup, cores, sample, calls, warmup, contender.call_seconds
             )
             generation.index, contender.command = index, worker.command
+            generation.rounds, generation.inputs = [0], [sample]
             contender.recheck(worker, sample)
         except CandidateError as error:
             contender.failure = error
-            return []
-        return [(contender, generation)]
+        else:
+            _keep(contender, generation)
 
-    def _together(self, live: list[Contender], index: int) -> list[_Seat]:
+    def _together(self, live: list[Contender], index: int, closing: float) -> None:
         started = self._clock()
         self._crew.stock([contender.setup.runtime for contender in live], ahead=True)
-        seats = [seat for contender in live if (seat := self._seat(contender, index))]
+        seats = [seat for contender in live if (seat := self._seat(contender, index, len(live)))]
         if seats:
-            self._play(seats, self._round_plan(live, index, self._clock() - started))
-        self._crew.dismiss(seat.worker for seat in seats)
-        return seats
+            playing, opening = [seat.contender for seat in seats], self._clock() - started
+            self._play(seats, self._rounds(playing, index, opening, opening + closing))
 
-    def _apart(self, live: list[Contender], index: int) -> list[_Seat]:
-        seats, rounds = [], None
+    def _apart(self, live: list[Contender], index: int, closing: float) -> None:
+        rounds = None
         for contender in live:
             started = self._clock()
-            if seat := self._seat(contender, index):
+            if seat := self._seat(contender, index, len(live)):
                 # One plan for all, so that their turns still pair up.
-                rounds = rounds or self._round_plan(
-                    live, index, len(live) * (self._clock() - started)
-                )
-                self._play([seat], rounds)
-                self._crew.dismiss([seat.worker])
-                seats.append(seat)
-        return seats
+                opening = self._clock() - started
+                rounds = rounds or self._rounds(live, index, opening, len(live) * opening + closing)
+                self._play([seat], rounds, live)
 
-    def _seat(self, contender: Contender, index: int) -> _Seat | None:
+    def _seat(self, contender: Contender, index: int, rivals: int) -> _Seat | None:
         """Loads and warms one worker while all the others are paused."""
-        worker = self._crew.take(contender.setup.runtime)
+        plan, worker = self._plan, self._crew.take(contender.setup.runtime)
         try:
             worker.set_samples(contender.samples)
             cores = self._cores(contender, index)
             loaded = worker.load(contender.setup, cores)
-            result = Generation(
-                index=index,
-                cores=list(loaded.cores) if cores else [],
-                load_ns=loaded.load_ns,
-                prepare_ns=loaded.prepare_ns,
-                first_ns=loaded.first_ns,
-                warmup_ns=self._warm_up(contender, worker, loaded.call_ns),
-            )
+            if plan.warmup is None:
+                seconds = math.inf if plan.runs else MAX_WARMUP_FRACTION * plan.seconds / rivals
+                warmup_ns = warm_up(contender, worker, loaded.call_ns, seconds)
+            else:
+                warmup_ns = worker.time_calls(0, plan.warmup, contender.call_seconds)
         except CandidateError as error:
             contender.failure = error
             self._crew.dismiss([worker])
             return None
+        result = Generation(
+            index=index,
+            cores=list(loaded.cores) if cores else [],
+            load_ns=loaded.load_ns,
+            prepare_ns=loaded.prepare_ns,
+            first_ns=loaded.first_ns,
+            warmup_ns=warmup_ns,
+        )
+        self._report_progress()
         return _Seat(contender, worker, result)
 
     def _cores(self, contender: Contender, index: int) -> list[int]:
@@ -205,6 +204,10 @@ class Scheduler:
             return list(setup.cores)
         return [cores[index % len(cores)]]
 
+    def _fixed_calls(self, index: int) -> int | None:
+        runs = self._plan.runs
+        return runs and split(runs, min(FIXED_GENERATIONS, runs))[index]
+
     def _allowance(self) -> int | None:
         """The calls that `--max-runs` leaves this generation: no one may use them all up."""
         if (most := self._plan.max_runs) is None:
@@ -212,100 +215,132 @@ class Scheduler:
         used = max(sum(map(_calls_in, each.generations)) for each in self._contenders)
         return max(0, min(math.ceil(most / FIXED_GENERATIONS), most - used))
 
-    def _warm_up(self, contender: Contender, worker: ResidentWorker, first_ns: int) -> list[int]:
-        if self._plan.warmup is not None:
-            return worker.time_calls(0, self._plan.warmup, contender.call_seconds)
-        known = 1e9 * contender.call_seconds if contender.generations else None
-        # Where one call fills a turn, the first call is as good a burst as any.
-        bursts, times = [[first_ns]] if contender.steady_calls == 1 else [], []
-        while len(bursts) < MOST_WARMUP_BURSTS and not has_settled(bursts, known):
-            steady_calls = contender.steady_calls
-            calls = contender.lead_in_calls - 1 + steady_calls
-            times += worker.time_calls(0, calls, contender.call_seconds)
-            bursts.append(times[-steady_calls:])
-            if known is None:
-                contender.call_seconds = statistics.median(bursts[-1]) / 1e9
-        return times
-
-    def _round_plan(self, live: list[Contender], index: int, start_seconds: float) -> _Rounds:
-        if runs := self._plan.runs:
-            share = _split(runs, min(FIXED_GENERATIONS, runs))[index]
-            calls = _split(share, min(FIXED_ROUNDS, share))
-            return _Rounds(calls, dict.fromkeys(live, range(len(calls))))
-        turns = {c: (c.lead_in_calls + c.steady_calls) * c.call_seconds for c in live}
-        longest = MOST_TIME_OVER_QUICKEST * min(turns.values())
-        a_round = sum(min(turn, longest) for turn in turns.values())
-        even_share = self._plan.seconds / MOST_GENERATIONS - start_seconds
-        rounds = round(max(TURN_TIME_PER_START_TIME * start_seconds, even_share) / a_round)
-        affordable = (self._plan.seconds / FIXED_GENERATIONS - start_seconds) / a_round
-        most = MOST_CALLS_A_GENERATION // max(contender.steady_calls for contender in live)
-        rounds = min(most, max(1, rounds, min(FEWEST_ROUNDS, math.floor(affordable))))
-        calls = [MOST_CALLS_A_TURN] * rounds
+    def _rounds(
+        self, live: list[Contender], index: int, opening: float, overhead: float
+    ) -> list[Round]:
+        """`opening` has just been spent, and is part of a generation's `overhead`."""
+        if calls := self._fixed_calls(index):
+            return self._planner.fixed(live, calls, max(FIXED_ROUNDS, self._planner.inputs))
+        is_quick = min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
+        factor = TURN_TIME_FOR_QUICK_CALLS if is_quick else TURN_TIME_FOR_SLOW_CALLS
+        left, overhead = self.seconds - self.elapsed + opening, max(overhead, 1e-3)
+        count = max(
+            round(left / overhead / (1 + factor)),
+            min(WANTED_GENERATIONS - self.completed, math.floor(left / overhead / 2)),
+            self._plan.fewest_generations - self.completed,
+            1,
+        )
+        self._is_last = count == 1
+        seconds = left / count - overhead
         if allowance := self._allowance():
-            calls = _split(allowance, min(rounds, allowance))
-        counts = {c: math.ceil(min(1, longest / turn) * len(calls)) for c, turn in turns.items()}
-        return _Rounds(calls, {c: {*evenly(range(len(calls)), n)} for c, n in counts.items()})
+            return self._planner.timed(live, seconds, allowance, exact=True)
+        most = min(MAX_CALLS_A_GENERATION, round(MAX_CALLS_A_RUN * overhead / self.seconds))
+        return self._planner.timed(live, seconds, most)
 
-    def _play(self, seats: list[_Seat], rounds: _Rounds) -> None:
-        order, turns, last_samples = [], [], {}
-        setters = _pace_setters([seat.contender for seat in seats])
-        for number, planned in enumerate(rounds.calls):
-            # Every turn of a round gets the same input, and the next round another.
-            sample = self._rounds_played % min(len(seat.contender.samples) for seat in seats)
-            self._rounds_played += 1
-            playing = [seat for seat in seats if number in rounds.played_by[seat.contender]]
+    def _play(
+        self, seats: list[_Seat], rounds: list[Round], rivals: Sequence[Contender] = ()
+    ) -> None:
+        try:
+            self._take_turns(seats, rounds, rivals or [seat.contender for seat in seats])
+            started = self._clock()
+            for seat in (each for each in seats if not each.contender.failure):
+                self._finish(seat)
+        finally:
+            for seat in seats:
+                if seat.result.turns_ns and not seat.contender.failure:
+                    seat.result.busy_cores = round(seat.cpu_ns / max(seat.wall_ns, 1), 2)
+                    _keep(seat.contender, seat.result)
+        self._crew.dismiss(seat.worker for seat in seats)
+        self._closing_seconds += self._clock() - started
+
+    def _take_turns(
+        self, seats: list[_Seat], rounds: list[Round], rivals: Sequence[Contender]
+    ) -> None:
+        lengths, queue = turn_lengths(rivals), []
+        for number, each in enumerate(rounds):
+            playing = [seat for seat in seats if seat.contender in each.players]
             for seat in self._random.sample(playing, len(playing)):
-                setter, last_samples[seat.contender] = setters[seat.contender], sample
-                calls = planned if self._plan.runs else min(planned, setter.steady_calls)
-                calls += setter.lead_in_calls
-                order.append(seat)
-                turns.append(Turn(seat.worker, sample, calls, calls * seat.contender.call_seconds))
-        pinned = (seat.result.cores for seat in seats if len(seat.result.cores) == 1)
-        played, failures = self._crew.play(turns, max(pinned, default=[]))
-        for seat in seats:
-            ours = [turn for owner, turn in zip(order, played, strict=True) if owner is seat]
-            try:
+                lead_in, most = lengths[seat.contender]
+                calls = lead_in + (each.calls if self._plan.runs else min(each.calls, most))
+                turn = Turn(seat.worker, each.sample, calls, calls * seat.contender.call_seconds)
+                queue.append((seat, number, turn))
+        core = max((seat.result.cores for seat in seats if len(seat.result.cores) == 1), default=[])
+        busy, started = self._busy_seconds(), self._clock()
+        for start, end in _batches([turn for _, _, turn in queue]):
+            batch = [entry for entry in queue[start:end] if not entry[0].contender.failure]
+            if not batch:
+                continue
+            played, failures = self._crew.play([turn for _, _, turn in batch], core)
+            for (seat, number, turn), outcome in zip(batch, played, strict=True):
                 if seat.worker in failures:
-                    raise failures[seat.worker]
-                lead_in = setters[seat.contender].lead_in_calls
-                seat.result.lead_ins_ns = [turn.times[:lead_in] for turn in ours]
-                seat.result.turns_ns = [turn.times[lead_in:] for turn in ours]
-                busy = sum(turn.cpu_ns for turn in ours) / sum(turn.wall_ns for turn in ours)
-                seat.result.busy_cores = round(busy, 2)
-                self._finish(seat, last_samples[seat.contender])
-            except CandidateError as error:
-                seat.contender.failure = error
+                    seat.contender.failure = failures[seat.worker]
+                else:
+                    _add_turn(seat, number, turn.sample, outcome, lengths[seat.contender].lead_in)
+            self._report_progress()
+        self._note_other_load(seats, busy, self._clock() - started)
 
-    def _finish(self, seat: _Seat, sample: int) -> None:
-        contender = seat.contender
-        contender.recheck(seat.worker, sample)
-        if len(contender.generations) < GENERATIONS_WITH_COPIES:
-            calls = min(COPY_CALLS, contender.steady_calls)
-            seat.result.copies_ns = seat.worker.time_copies(sample, calls, contender.call_seconds)
+    def _note_other_load(self, seats: list[_Seat], before: float | None, seconds: float) -> None:
+        if before is None or (after := self._busy_seconds()) is None or not seconds:
+            return
+        # Between the turns one core is edgegauge's too.
+        ours = seconds + sum(seat.cpu_ns - seat.wall_ns for seat in seats) / 1e9
+        for seat in seats:
+            seat.result.other_load = round(max(0, after - before - ours) / seconds, 2)
+
+    def _finish(self, seat: _Seat) -> None:
+        contender, plan, sample = seat.contender, self._plan, seat.result.inputs[-1]
+        # Each costs a whole call, so a slow model times them once, and a very slow one never.
+        wanted = GENERATIONS_WITH_COPIES if contender.steady_calls > 1 else 1
+        is_affordable = plan.runs or contender.call_seconds < MAX_COPY_FRACTION * plan.seconds
+        try:
+            contender.recheck(seat.worker, sample)
+            if len(contender.generations) < wanted and is_affordable:
+                calls = min(COPY_CALLS, contender.steady_calls)
+                seat.result.copies_ns = seat.worker.time_copies(
+                    sample, calls, contender.call_seconds
+                )
+        except CandidateError as error:
+            contender.failure = error
+
+    def _report_progress(self) -> None:
+        plan = self._plan
+        if self._clock() - self._reported >= REPORT_SECONDS:
+            self._reported = self._clock()
+            count = min(FIXED_GENERATIONS, plan.runs) if plan.runs else plan.fewest_generations
+            by_clock = 1 if plan.runs else self.elapsed / self.seconds
+            self._report(min(by_clock, (self.completed + 0.5) / count, 0.99))
+
+
+def _batches(turns: Sequence[Turn]) -> Iterator[tuple[int, int]]:
+    start, seconds = 0, 0.0
+    for end, turn in enumerate(turns, 1):
+        seconds += turn.expected_seconds
+        if seconds >= BATCH_SECONDS or end == len(turns):
+            yield start, end
+            start, seconds = end, 0.0
+
+
+def _add_turn(seat: _Seat, number: int, sample: int, played: Played, lead_in: int) -> None:
+    result = seat.result
+    result.rounds.append(number)
+    result.inputs.append(sample)
+    result.lead_ins_ns.append(played.times[:lead_in])
+    result.turns_ns.append(played.times[lead_in:])
+    seat.cpu_ns += played.cpu_ns
+    seat.wall_ns += played.wall_ns
 
 
 def _keep(contender: Contender, generation: Generation) -> None:
     contender.generations.append(generation)
+    contender.turns_by_input.update(generation.inputs)
     if len(contender.generations) == 1:
         # Fixed from here on: turns of equal count weigh fast and slow periods alike.
-        times = [generation.summary.mean_ns] if generation.summary else steady(generation.turns_ns)
-        contender.call_seconds = statistics.median(times) / 1e9
+        if generation.summary:
+            contender.call_seconds = generation.summary.mean_ns / 1e9
+        else:
+            contender.call_seconds = time_per_call(generation.turns_ns, generation.inputs) / 1e9
 
 
 def _calls_in(generation: Generation) -> int:
     summarized = generation.summary and generation.summary.calls
     return summarized or sum(map(len, generation.turns_ns))
-
-
-def _pace_setters(contenders: Sequence[Contender]) -> dict[Contender, Contender]:
-    """Whose counts of calls each uses. Between close rivals a longer turn is a small advantage."""
-    setters, leader = {}, None
-    for contender in sorted(contenders, key=lambda each: -each.steady_calls):
-        if leader is None or leader.steady_calls > CLOSE_IN_SPEED * contender.steady_calls + 0.5:
-            leader = contender
-        setters[contender] = leader
-    return setters
-
-
-def _split(total: int, parts: int) -> list[int]:
-    return [total // parts + (part < total % parts) for part in range(parts)]

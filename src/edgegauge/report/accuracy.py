@@ -149,7 +149,7 @@ def _figures(rows: Sequence[Row]) -> list[Column]:
                 "points against the first",
                 [describe_difference(a.versus) if a.versus else "-" for a in found],
             ),
-            Column("median", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
+            Column("time", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
             Column("top-5", [_share(a.top5, a.top5_low, a.top5_high) for a in found]),
             Column("AP50", [_share(a.map50) for a in found]),
             Column("AP75", [_share(a.map75) for a in found]),

@@ -54,7 +54,7 @@ def write_gated(page: Page, record: Record) -> None:
         [
             Column("row", full_labels(rows)),
             _gates(rows),
-            Column("median", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
+            Column("time", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
             Column(
                 "against its baseline",
                 [describe_versus(row, "-" if row.gate else "baseline") for row in rows],

@@ -1,6 +1,6 @@
 """A `run` record on a page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from edgegauge.model.facts import describe_tensor
@@ -27,6 +27,7 @@ STATUS_STYLES = {"wrong": "red", "failed": "red", "fallback": "yellow", "interru
 LOCAL = "local"
 MOST_INPUTS_LISTED = 4
 MOST_ROWS_NAMED = 9
+LONG_TAIL, MIN_CALLS_FOR_A_TAIL = 1.3, 20
 
 Section = Callable[[Page, Sequence[Row]], None]
 
@@ -107,6 +108,8 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
         f", signature {model.signature}" if model.signature not in (None, "serving_default") else ""
     )
     page.heading(f"{model.name}{signature}" + f" on {model.target}" * names_target, is_major=True)
+    for warning in model.warnings:
+        page.say(warning, lead="  warning  ", lead_style="yellow")
     groups: dict[str, list[str]] = {}
     for used in model.inputs:
         what = describe_tensor(used.dtype, tuple(used.shape)) + (
@@ -134,7 +137,7 @@ def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
         label for label, row in zip(labels, rows, strict=True) if row.id == model.baseline
     )
     is_fastest = not any(row.named for row in rows) and len(rows) > 1
-    medians = [
+    times = [
         ("" if row.latency_ms.median else "mean ")
         + f"{figure(factor * (row.latency_ms.typical or 0))} {unit}"
         for row in rows
@@ -146,7 +149,7 @@ def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
             labels,
             styles=["bold" if _place(row) == _place(rows[0]) else "" for row in rows],
         ),
-        Column("median", medians, numeric=True),
+        Column("time", times, numeric=True),
         Column("95%", [_margin(row) for row in rows], numeric=True, styles=["dim"] * len(rows)),
         Column("output", [describe_check(row) for row in rows], styles=checks),
         Column("ran on", [describe_placement(row) for row in rows]),
@@ -208,6 +211,20 @@ def _margin(row: Row) -> str:
     return "wide" if share >= 1 else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
 
 
+def _notes_on_spread(row: Row) -> Iterator[str]:
+    latency = row.latency_ms
+    if known := {n: ms for n, ms in enumerate(latency.by_input, 1) if ms}:
+        cheap, costly = (end(known, key=known.__getitem__) for end in (min, max))
+        yield (
+            f"its cost depends on the input, from {describe_time(known[cheap])} on input {cheap} "
+            f"to {describe_time(known[costly])} on input {costly}; the time is the mean over all"
+        )
+    elif (latency.count or 0) >= MIN_CALLS_FOR_A_TAIL and latency.mean and latency.median:
+        excess = latency.mean / latency.median
+        if excess > LONG_TAIL:
+            yield f"its mean call takes {excess:.1f} times the median, which the time does not show"
+
+
 def write_remarks(
     page: Page, rows: Sequence[Row], label: Callable[[Row], str], notes: Sequence[str] = ()
 ) -> None:
@@ -216,7 +233,7 @@ def write_remarks(
     for row in (row for row in rows if row.status != "ok"):
         remarks.setdefault((row.status, row.reason or ""), []).append(label(row))
     for row in (row for row in rows if row.generations):
-        said = [("note", note) for note in row.notes]
+        said = [("note", note) for note in (*row.notes, *_notes_on_spread(row))]
         if row.check.verdict == "unchecked" and not row.imported_from:
             said.insert(0, ("unchecked", row.check.reason or ""))
         if row.exported:

@@ -65,7 +65,7 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     **{
         f"{name}_ms": _part("latency_ms", name)
         for name in Latency.__struct_fields__
-        if name != "count"
+        if name not in ("time", "count", "by_input")
     },
     "calls": _part("latency_ms", "count"),
     "with_copies_ms": lambda row: row.with_copies_ms,
@@ -99,6 +99,8 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "command": lambda row: row.program and row.program.command,
     "imported_from": lambda row: row.imported_from,
     "notes": lambda row: "; ".join(row.notes),
+    "time_ms": lambda row: row.latency_ms.typical,
+    "estimator": _part("versus", "estimator"),
 }
 
 

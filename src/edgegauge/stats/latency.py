@@ -2,7 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain, repeat, zip_longest
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +13,10 @@ from edgegauge.stats.intervals import mean_interval
 # The fewest samples at which the percentile has a 99% bound inside the data: the smallest n with
 # BinomCDF(1; n, 1 - p) <= 0.01, which is MLPerf LoadGen's rule.
 FEWEST_SAMPLES = {90: 64, 99: 662}
+# The cost is said to depend on the input from this spread on, given this many turns on each.
+MIN_INPUT_SPREAD, MIN_TURNS_AN_INPUT = 1.15, 2
+# The extremes of many medians lie several standard errors apart by chance.
+NOISE_FACTOR = 10
 
 Item = TypeVar("Item")
 # A generation is a list of turns; a turn is the times of its steady calls.
@@ -19,6 +24,8 @@ Turns = Sequence[Sequence[int]]
 
 
 class Summary(NamedTuple):
+    # The median for each input, averaged over the inputs. `low` and `high` are its interval.
+    time: float
     median: float
     low: float | None
     high: float | None
@@ -27,6 +34,8 @@ class Summary(NamedTuple):
     max: float
     p90: float | None
     p99: float | None
+    # Those medians, where they clearly differ. None for an input that was not timed.
+    by_input: list[float | None]
 
 
 def steady(turns: Turns) -> list[int]:
@@ -34,30 +43,67 @@ def steady(turns: Turns) -> list[int]:
     return [max(1, time) for turn in turns for time in turn]
 
 
-def turn_logs(turns: Turns, by_least: bool = False) -> list[float]:
-    typical = min if by_least else statistics.median
-    return [math.log(typical(steady([turn]))) for turn in turns]
+def turn_logs(turns: Turns) -> list[float]:
+    return [math.log(statistics.median(steady([turn]))) for turn in turns]
 
 
-def summarize(generations: Sequence[Turns]) -> Summary:
-    samples = [steady(turns) for turns in generations]
-    pooled = np.concatenate(samples)
-    median = float(np.median(pooled))
+def time_per_call(turns: Turns, inputs: Sequence[int] = ()) -> float:
+    """The median for each input, averaged over the inputs. Without `inputs` there is one."""
+    by_input = _by_input(turns, inputs)
+    return statistics.fmean(statistics.median(steady(each)) for each in by_input.values())
+
+
+def summarize(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()) -> Summary:
+    """`inputs` has each turn's input, or nothing for a generation that does not say."""
+    inputs = [
+        known or [0] * len(turns) for turns, known in zip_longest(generations, inputs, fillvalue=())
+    ]
+    by_input = _by_input([*chain(*generations)], [*chain(*inputs)])
+    costs = {sample: float(np.median(steady(turns))) for sample, turns in by_input.items()}
+    time, varies = statistics.fmean(costs.values()), _depends_on_input(by_input, costs)
+    pooled = np.concatenate([steady(turns) for turns in generations])
+    # A generation that met only cheap inputs was no quicker for that.
+    levels = [
+        np.median(np.concatenate([
+            np.array(steady([turn])) * (time / costs[sample] if varies else 1)
+            for turn, sample in zip(turns, samples, strict=True)
+        ]))
+        for turns, samples in zip(generations, inputs, strict=True)
+    ]  # fmt: skip
     low = high = None
     # Calls within one process share its luck, so only generations count as evidence.
-    if spread := mean_interval([math.log(np.median(calls)) for calls in samples]):
-        # The pooled median and the mean of the generations' medians estimate the same time, and
+    if spread := mean_interval([math.log(level) for level in levels]):
+        # The pooled time and the mean of the generations' medians estimate the same time, and
         # differ when the machine changes pace. The interval allows for either.
-        centres = (math.log(median), spread.centre)
+        centres = (math.log(time), spread.centre)
         low = math.exp(min(centres) - spread.half_width)
         high = math.exp(max(centres) + spread.half_width)
     p90, p99 = (
         float(np.percentile(pooled, rank)) if len(pooled) >= fewest else None
         for rank, fewest in FEWEST_SAMPLES.items()
     )
-    return Summary(
-        median, low, high, float(pooled.mean()), float(pooled.min()), float(pooled.max()), p90, p99
-    )
+    median, mean, least, most = (float(f(pooled)) for f in (np.median, np.mean, np.min, np.max))
+    each = [costs.get(sample) for sample in range(max(costs) + 1)] if varies else []
+    return Summary(time, median, low, high, mean, least, most, p90, p99, each)
+
+
+def _by_input(turns: Turns, inputs: Sequence[int]) -> dict[int, list[Sequence[int]]]:
+    groups: dict[int, list[Sequence[int]]] = {}
+    for turn, sample in zip(turns, inputs or repeat(0), strict=False):
+        groups.setdefault(sample, []).append(turn)
+    return groups
+
+
+def _depends_on_input(by_input: Mapping[int, Turns], costs: Mapping[int, float]) -> bool:
+    """Whether the cheapest and the costliest input lie further apart than noise would put them."""
+    logs = {sample: turn_logs(turns) for sample, turns in by_input.items()}
+    cheap, costly = (end(costs, key=costs.__getitem__) for end in (min, max))
+    fewest = min(len(logs[cheap]), len(logs[costly]))
+    if fewest < MIN_TURNS_AN_INPUT:
+        return False
+    noise = statistics.fmean(abs(log - math.log(costs[n])) for n in logs for log in logs[n])
+    doubt = NOISE_FACTOR * noise / math.sqrt(fewest - 1)
+    return math.log(costs[costly] / costs[cheap]) > max(math.log(MIN_INPUT_SPREAD), doubt)
 
 
 def evenly(items: Sequence[Item], count: int) -> list[Item]:

@@ -1,12 +1,14 @@
-"""One candidate's time over another's, from turns that they took side by side."""
+"""From estimates to intervals and verdicts, which together are wrong in at most 5% of tables."""
 
+import itertools
 import math
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from edgegauge.stats.intervals import ALPHA, trimmed_interval
-from edgegauge.stats.latency import Turns, evenly, steady, turn_logs
+from edgegauge.stats.paired import EQUAL, Estimate, Samples, estimate
 
 # Identical processes differ by about this much for life, so less is never called a difference.
 SMALLEST_DIFFERENCE = math.log(1.01)
@@ -14,19 +16,8 @@ SMALLEST_DIFFERENCE = math.log(1.01)
 SAME_WITHIN = math.log(1.02)
 # Two generations and many comparisons give an interval of any width; past this it says nothing.
 WIDEST = math.log(1e6)
-QUICKEST_SHARE = 1 / 3
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
-
-
-class Samples(NamedTuple):
-    # Generation index: its turns.
-    generations: Mapping[int, Turns]
-    # Whether it ran on one core, where every call of a turn does exactly the same work.
-    pinned: bool = False
-    # A program runs by itself, and may print nothing but the mean of its calls.
-    took_turns: bool = True
-    means_only: bool = False
 
 
 class Ratio(NamedTuple):
@@ -35,54 +26,86 @@ class Ratio(NamedTuple):
     high: float | None
     verdict: Verdict
 
+    @property
+    def margin(self) -> float:
+        """The interval's half-width, as a fraction of the ratio."""
+        return self.high / self.ratio - 1 if self.high else math.inf
+
+
+class Ranking(NamedTuple):
+    baseline: int
+    # Each candidate over the baseline. None for the baseline, and where there are no pairs.
+    ratios: list[Ratio | None]
+
+
+def compare(samples: Samples, baseline: Samples, alpha: float = ALPHA) -> Ratio | None:
+    return with_intervals([estimate(samples, baseline)], alpha)[0]
+
+
+def rank(candidates: Sequence[Samples], baseline: int | None, alpha: float = ALPHA) -> Ranking:
+    """Against the candidate of that index, or else against the fastest."""
+
+    def against(anchor: int) -> list[Estimate | None]:
+        theirs = candidates[anchor]
+        return [EQUAL if ours is theirs else estimate(ours, theirs) for ours in candidates]
+
+    def lowest(found: Sequence[Estimate | None]) -> int:
+        return min((each.log, index) for index, each in enumerate(found) if each)[1]
+
+    # Whoever played the most rounds has pairs with all the others.
+    rounds = [len(each.by_round) for each in candidates]
+    anchor = max(range(len(candidates)), key=lambda n: (rounds[n], n == baseline))
+    found, unseen = against(anchor), list[Estimate]()
+    if baseline is None:
+        if lowest(found) != anchor and rounds[lowest(found)] == rounds[anchor]:
+            found = against(lowest(found))
+        baseline = lowest(found)
+        # Choosing the fastest has, in effect, looked at every pair.
+        others = [each for index, each in enumerate(found) if each and index != baseline]
+        unseen = [first.over(second) for first, second in itertools.combinations(others, 2)]
+    elif not found[baseline]:
+        found = against(baseline)
+    # By subtraction, so that the ratios of one table are those of one set of times.
+    base = found[baseline] or EQUAL
+    found = [each and each.over(base) for each in found]
+    found[baseline] = None
+    return Ranking(baseline, with_intervals(found, alpha, unseen))
+
+
+def with_intervals(
+    found: Sequence[Estimate | None], alpha: float = ALPHA, unseen: Sequence[Estimate] = ()
+) -> list[Ratio | None]:
+    """They share `alpha` with the `unseen` ones by Holm's step-down (Holm 1979).
+
+    A difference that is beyond doubt cannot be a false alarm, so only the rest widen the intervals.
+    """
+    from scipy.special import stdtr, stdtrit  # a third of a second, so only when there is a result
+
+    tested = [each for each in (*found, *unseen) if each and each.groups > 1]
+    scores = np.array([abs(each.log) / max(each.error, 1e-12) for each in tested])
+    chances = np.sort(2 * stdtr([each.groups - 1 for each in tested], -scores))
+    undecided = len(tested)
+    while undecided > 1 and chances[-undecided] <= alpha / undecided:
+        undecided -= 1
+
+    def finish(each: Estimate) -> Ratio:
+        if each.groups < 2:
+            return Ratio(math.exp(each.log), None, None, "unclear")
+        factor = float(stdtrit(each.groups - 1, 1 - alpha / undecided / 2))
+        half_width = min(factor * each.error, WIDEST)
+        return with_verdict(each.log, each.log - half_width, each.log + half_width)
+
+    return [each and finish(each) for each in found]
+
 
 def generation_logs(samples: Samples, baseline: Samples) -> list[float]:
     """One log ratio for each generation that both took part in."""
-    logs = []
-    for index, ours in samples.generations.items():
-        theirs = baseline.generations.get(index)
-        if not theirs:
-            continue
-        if not (samples.took_turns and baseline.took_turns):
-            logs.append(_by_process(ours, theirs, samples.means_only or baseline.means_only))
-            continue
-        # A much slower one sits out some rounds, and is paired with the turns nearest to its own.
-        count = min(len(ours), len(theirs))
-        ours, theirs = evenly(ours, count), evenly(theirs, count)
-        if samples.pinned and baseline.pinned and len(ours[0]) == len(theirs[0]):
-            logs.append(_by_rank(ours, theirs))
-        else:
-            logs.append(_by_round(ours, theirs))
-    return logs
-
-
-def _by_round(ours: Turns, theirs: Turns) -> float:
-    """Whatever slows the machine for longer than a round cancels in the pair, and the median
-    discards the rounds where it struck one side only."""
-    pairs = zip(turn_logs(ours), turn_logs(theirs), strict=True)
-    return statistics.median(first - second for first, second in pairs)
-
-
-def _by_rank(ours: Turns, theirs: Turns) -> float:
-    """On one core, calls differ only by interference, which only adds time and comes and goes
-    faster than a round. So the least disturbed turns of each side are paired with the other's.
-    That is fair because both had as many chances, over the same stretch of time."""
-    ranked = (sorted(turn_logs(turns, by_least=True)) for turns in (ours, theirs))
-    ratios: list[float] = [first - second for first, second in zip(*ranked, strict=True)]
-    return statistics.median(ratios[: math.ceil(QUICKEST_SHARE * len(ratios))])
-
-
-def _by_process(ours: Turns, theirs: Turns, by_mean: bool) -> float:
-    centre: Callable[[list[int]], float] = statistics.fmean if by_mean else statistics.median
-    return math.log(centre(steady(ours)) / centre(steady(theirs)))
-
-
-def compare(samples: Samples, baseline: Samples, comparisons: int = 1) -> Ratio | None:
-    """`comparisons` is how many verdicts share the 5% chance of a false one (Bonferroni)."""
-    return from_logs(generation_logs(samples, baseline), comparisons)
+    found = (estimate(samples, baseline, index) for index in samples.generations)
+    return [each.log for each in found if each]
 
 
 def from_logs(logs: Sequence[float], comparisons: int = 1) -> Ratio | None:
+    """For figures that a generation has once. `comparisons` share the 5% (Bonferroni)."""
     if not logs:
         return None
     interval = trimmed_interval(logs, ALPHA / comparisons)
@@ -102,19 +125,3 @@ def with_verdict(centre: float, low: float, high: float) -> Ratio:
     elif low >= -SAME_WITHIN and high <= SAME_WITHIN:
         verdict = "same"
     return Ratio(math.exp(centre), math.exp(low), math.exp(high), verdict)
-
-
-def fastest(candidates: Sequence[Samples]) -> int:
-    """By paired turns, as the verdicts are, and not by medians taken at different moments."""
-    best = 0
-    for index, samples in enumerate(candidates):
-        found = compare(samples, candidates[best])
-        if found and found.ratio < 1:
-            best = index
-    return best
-
-
-def count_comparisons(candidates: int, *, baseline_chosen_by_data: bool) -> int:
-    """Choosing the fastest as the baseline has, in effect, looked at every pair."""
-    pairs = candidates * (candidates - 1) // 2 if baseline_chosen_by_data else candidates - 1
-    return max(1, pairs)
