@@ -9,6 +9,14 @@ MODEL_BYTES = 16 * GIB
 TENSOR_BYTES = 1 * GIB
 # All the samples that a worker holds. Fewer samples are used when they would exceed this.
 SAMPLE_SET_BYTES = 256 * MIB
+# The outputs of one call.
+OUTPUT_BYTES = 2 * GIB
+# The worker, the supervisor and the controller together hold up to this many copies of them.
+OUTPUT_COPIES = 8
+# One candidate's outputs for all samples, which are kept on disk. Beyond it, fewer are checked.
+OUTPUT_SET_BYTES = 2 * GIB
+# Cached reference outputs: those of one model, and all of them.
+REFERENCE_ENTRY_BYTES, REFERENCE_CACHE_BYTES = 32 * MIB, 512 * MIB
 # Samples taken from a folder. They are there to check outputs, not to measure accuracy.
 USER_SAMPLES = 64
 # Numbers as text are parsed in memory.
@@ -36,6 +44,11 @@ LAB_JOB_SECONDS, LAB_JOB_BYTES = 3600.0, 4 * GIB
 LAB_CONTROL_SECONDS, LAB_DRIFT = 900.0, 0.25
 LAB_UPLOAD_BYTES, LAB_STORED_BYTES = 256 * MIB, 10 * GIB
 LAB_PATIENCE_SECONDS = 15.0
+
+OUT_OF_MEMORY = (
+    "edgegauge ran out of memory. Use a smaller --shape or fewer --input samples, close other "
+    "programs, or raise the memory limit (ulimit -v)."
+)
 
 
 def describe_bytes(count: float) -> str:

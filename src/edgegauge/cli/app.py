@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import edgegauge
+from edgegauge import limits
 from edgegauge.cli import (
     challenge,
     clean,
@@ -85,3 +86,6 @@ def main() -> None:
 
         warn(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        print(f"error: {limits.OUT_OF_MEMORY}", file=sys.stderr)
+        sys.exit(1)

@@ -12,6 +12,17 @@ def to_real(stored: Array, quantization: Quantization | None) -> Array:
     return (stored.astype(np.float64) - quantization.zero_point) * quantization.scale
 
 
+def to_narrow_real(stored: Array, quantization: Quantization | None) -> Array:
+    """In float32 where that holds the stored type. A float32 array is not copied."""
+    if stored.dtype == "O":
+        return stored
+    real = stored.astype(np.promote_types(stored.dtype, np.float32), copy=False)
+    if quantization and stored.dtype.kind in "iu":
+        real -= quantization.zero_point
+        real *= quantization.scale
+    return real
+
+
 def to_stored(real: Array, dtype: str, quantization: Quantization | None) -> Array:
     """Rounds and clips, as a converter does."""
     if dtype == "string" or real.dtype == dtype:

@@ -1,5 +1,6 @@
 """Finds a route and a backend on which a candidate loads and gives the right outputs."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -139,7 +140,8 @@ class Admitter:
         )
         attempt = Attempt(artifact.route, setup, steps=route)
         try:
-            with probing(self._bench.crew, setup, standard.samples[0], standard.steps) as probe:
+            crew, announce = self._bench.crew, self._announcer(candidate)
+            with probing(crew, setup, standard.samples[0], standard.steps, announce) as probe:
                 worker = probe.worker
                 attempt.version, attempt.loaded = worker.version, probe.loaded
                 attempt.memory_bytes, attempt.resident_bytes = (
@@ -159,6 +161,18 @@ class Admitter:
             reason = f"{attempt.examination.check.reason}{self._likely_cause(setup)}"
             attempt.error = CandidateError("wrong", reason)
         return attempt
+
+    def _announcer(self, candidate: Candidate) -> Callable[[], None]:
+        """For before each call of one attempt."""
+        calls, total = itertools.count(), len(self._standard.samples)
+        # With state, the call that loading makes serves no sample.
+        total += self._standard.steps is not None
+
+        def announce() -> None:
+            if self._progress:
+                self._progress(f"checking {candidate.text}", min(1.0, next(calls) / total))
+
+        return announce
 
     def _likely_cause(self, setup: Setup) -> str:
         features = self._bench.survey.machine.features

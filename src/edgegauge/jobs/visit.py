@@ -54,6 +54,8 @@ class Visit:
                 self._hold_contests(bench)
         except EdgegaugeError as error:
             self.error = error
+        except MemoryError:
+            self.error = EdgegaugeError(limits.OUT_OF_MEMORY)
         else:
             self.when_done()
 

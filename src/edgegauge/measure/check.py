@@ -1,6 +1,6 @@
 """The output check. Every output is judged on its own scale, and the worst one is reported."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge.measure.ranked_lists import reconcile
+from edgegauge.measure.reductions import (
+    Deviation,
+    Differences,
+    all_finite,
+    chunks,
+    combine,
+    largest_finite,
+    variations,
+)
+from edgegauge.measure.spool import pick
 from edgegauge.worker.tensors import Array, Sample
 
 
@@ -42,6 +52,8 @@ ROOM_IN_LISTS = 2
 QUANTILE_AFTER_SELECTION = 0.75
 # For an output that is all but zero: float32's rounding of values near 1.
 SMALLEST_ERROR = 1e-7
+# Reordered entries and jumped maxima are not noise; the move at this quantile is.
+NOISE_QUANTILES = {"ranking": 0.25, "argmax": 0.75}
 
 
 class Noise(NamedTuple):
@@ -63,7 +75,7 @@ class Finding(NamedTuple):
 @dataclass(frozen=True)
 class Expectation:
     # Real values, one entry a sample.
-    outputs: list[Sample]
+    outputs: Sequence[Sample]
     noise: dict[str, Noise] = field(default_factory=dict)
     selection: str | None = None
     # The user's bar, which replaces all the allowances.
@@ -71,11 +83,23 @@ class Expectation:
 
     @cached_property
     def scales(self) -> dict[str, float]:
-        return {name: _largest(_joined(self.outputs, name)) for name in self.outputs[0]}
+        scales: dict[str, float] = {}
+        for sample in self.outputs:
+            scales = {n: max(scales.get(n, 0.0), largest_finite(v)) for n, v in sample.items()}
+        return scales
+
+    @cached_property
+    def variations(self) -> dict[str, float]:
+        return variations(self.outputs)
+
+    @cached_property
+    def sensitivity(self) -> dict[object, bool]:
+        """What `depends_on_input` has found, since most candidates ask the same."""
+        return {}
 
     @property
     def is_constant(self) -> bool:
-        first, *others = self.outputs
+        first, others = self.outputs[0], self.outputs[1:]
         same = all(np.array_equal(first[name], other[name]) for other in others for name in first)
         return bool(others) and same
 
@@ -92,19 +116,28 @@ def judge(
     # A selection turns low-precision rounding into jumps. A fault would show in most samples.
     may_jump = bool(expectation.selection) and arithmetic != "fp32"
     room = ROOM_IN_LISTS if may_jump and expectation.tolerance is None else 1
-    judged: list[tuple[Finding, dict[str, Array]]] = []
-    for index, (expected, sample) in enumerate(zip(expectation.outputs, actual, strict=True)):
+    cap = QUANTILE_AFTER_SELECTION if may_jump and expectation.selection == "argmax" else None
+    scales = expectation.scales
+
+    def compare(index: int) -> tuple[Finding, dict[str, Deviation]]:
+        expected, sample = expectation.outputs[index], actual[index]
         slack = {n: _slack(expectation, n, index, allowance, steps.get(n, 0.0)) for n in expected}
         if expectation.selection == "ranking":
             slack = {name: room * size for name, size in slack.items()}
             sample = reconcile(expected, sample, slack)
         for name in expected:
             if problem := _misfit(expected[name], sample[name]):
-                return Finding(name, None, None, problem)
-        trimmed = may_jump and expectation.selection == "argmax"
-        errors = {name: _differences(expected[name], sample[name], trimmed) for name in expected}
-        findings = [_against_slack(n, errors[n], slack[n], expectation.scales[n]) for n in errors]
-        judged.append((max(findings, key=_used_share), errors))
+                return Finding(name, None, None, problem), {}
+        errors = {n: Differences(cap).add(expected[n], sample[n]).summary() for n in expected}
+        findings = [_against_slack(n, errors[n].largest, slack[n], scales[n]) for n in errors]
+        return max(findings, key=_used_share), errors
+
+    assert len(actual) == len(expectation.outputs)
+    judged = []
+    for finding, errors in map(compare, range(len(actual))):
+        if finding.error is None:
+            return finding
+        judged.append((finding, errors))
     passing = [entry for entry in judged if not entry[0].problem]
     if may_jump and expectation.tolerance is None and len(passing) >= LEAST_STEADY * len(judged):
         judged = passing
@@ -112,8 +145,8 @@ def judge(
         allowance = allowance._replace(variation=room * allowance.variation)
     worst = max((finding for finding, _ in judged), key=_used_share)
     for name in expectation.scales if not worst.problem and expectation.tolerance is None else ():
-        errors_of_all = np.concatenate([errors[name] for _, errors in judged])
-        if found := _against_variation(expectation, name, errors_of_all, allowance, steps):
+        rms = combine(errors[name] for _, errors in judged).rms
+        if found := _against_variation(expectation, name, rms, allowance, steps):
             return found
     return worst
 
@@ -123,34 +156,39 @@ def depends_on_input(expectation: Expectation, arithmetic: str, steps: dict[str,
     outputs = expectation.outputs
     if len(outputs) == 1:
         return not expectation.noise or any(noise.rms for noise in expectation.noise.values())
-    ours = Expectation(outputs, expectation.noise, expectation.selection)
-    return any(
-        judge(ours, [*outputs[shift:], *outputs[:shift]], arithmetic, steps).problem
-        for shift in {1, len(outputs) - 1}
-    )
+    count, key = len(outputs), (arithmetic, *sorted(steps.items()))
+    if key not in expectation.sensitivity:
+        ours = expectation
+        if expectation.tolerance is not None:
+            ours = Expectation(outputs, expectation.noise, expectation.selection)
+        orders = ([*range(shift, count), *range(shift)] for shift in {1, count - 1})
+        expectation.sensitivity[key] = any(
+            judge(ours, pick(outputs, order), arithmetic, steps).problem for order in orders
+        )
+    return expectation.sensitivity[key]
 
 
-def measure_noise(
-    plain: Sequence[Sample], dithered: Sequence[Sequence[Sample]], selection: str | None
-) -> dict[str, Noise]:
-    """`dithered` has, for each of the `plain` outputs, those of its dithered inputs."""
+def measure_moves(
+    plain: Sample, dithered: Iterable[Sample], selection: str | None
+) -> dict[str, Deviation]:
+    """How far each output of one sample moves. `dithered` has the outputs of its dithered inputs."""
+    moves = {name: Differences(NOISE_QUANTILES.get(selection or "")) for name in plain}
+    for other in dithered:
+        for name, differences in moves.items():
+            if not _misfit(plain[name], other[name]):
+                differences.add(plain[name], other[name])
+        # Or it would still be held while the next one is computed.
+        del other
+    return {name: differences.summary() for name, differences in moves.items()}
+
+
+def as_noise(moves: Sequence[dict[str, Deviation]], samples: int) -> dict[str, Noise]:
+    """`moves` are those of the first samples. Any others get the largest of them."""
     noise = {}
-    for name in plain[0]:
-        moves = [
-            _moves(ours[name], [theirs[name] for theirs in others], selection)
-            for ours, others in zip(plain, dithered, strict=True)
-        ]
-        noise[name] = Noise(tuple(map(_largest, moves)), _rms(np.concatenate(moves)))
+    for name in moves[0]:
+        whole, known = combine(each[name] for each in moves), [e[name].largest for e in moves]
+        noise[name] = Noise((*known, *[whole.largest] * (samples - len(moves))), whole.rms)
     return noise
-
-
-def _moves(plain: Array, dithered: Sequence[Array], selection: str | None) -> Array:
-    comparable = [other for other in dithered if not _misfit(plain, other)]
-    moves = np.concatenate([np.zeros(0), *(_differences(plain, o, False) for o in comparable)])
-    if selection and moves.size:
-        # Reordered entries and jumped maxima are not noise; the typical value's move is.
-        moves = np.minimum(moves, np.quantile(moves, 0.25 if selection == "ranking" else 0.75))
-    return moves
 
 
 def _slack(
@@ -169,22 +207,14 @@ def _misfit(expected: Array, actual: Array) -> str | None:
         return f"has shape {list(actual.shape)} where {list(expected.shape)} is expected"
     if expected.dtype == "O" or actual.dtype == "O":
         return None if expected.tolist() == actual.tolist() else "holds other strings"
-    broken = int((np.isfinite(expected) & ~np.isfinite(actual)).sum())
+    if all_finite(actual):
+        return None
+    broken = sum(int((np.isfinite(e) & ~np.isfinite(a)).sum()) for e, a in chunks(expected, actual))
     return f"has {broken} NaN or Inf values that the reference lacks" if broken else None
 
 
-def _differences(expected: Array, actual: Array, forgives_jumps: bool) -> Array:
-    if expected.dtype == "O":
-        return np.zeros(0)
-    finite = np.isfinite(expected)
-    errors: Array = np.abs(expected[finite] - actual[finite])
-    if forgives_jumps and errors.size:
-        errors = np.minimum(errors, np.quantile(errors, QUANTILE_AFTER_SELECTION))
-    return errors
-
-
-def _against_slack(name: str, errors: Array, slack: float, scale: float) -> Finding:
-    error, tolerance = _largest(errors) / (scale or 1.0), slack / (scale or 1.0)
+def _against_slack(name: str, largest: float, slack: float, scale: float) -> Finding:
+    error, tolerance = largest / (scale or 1.0), slack / (scale or 1.0)
     # Steps are exact in theory, and a hair off after dequantising.
     if error <= tolerance * (1 + 1e-6):
         return Finding(name, error, tolerance)
@@ -195,20 +225,14 @@ def _against_slack(name: str, errors: Array, slack: float, scale: float) -> Find
 def _against_variation(
     expectation: Expectation,
     name: str,
-    errors: Array,
+    rms: float,
     allowance: Allowance,
     steps: dict[str, float],
 ) -> Finding | None:
     """An output that rides on a large constant can be all wrong within its slack."""
-    samples, rms, scale = (
-        [sample[name] for sample in expectation.outputs],
-        _rms(errors),
-        expectation.scales[name],
-    )
-    if not rms or len({sample.shape for sample in samples}) > 1:
+    if not rms:
         return None
-    stack = np.nan_to_num(np.stack(samples), posinf=0, neginf=0)
-    variation = _rms(stack - stack.mean(axis=0))
+    scale, variation = expectation.scales[name], expectation.variations.get(name, 0.0)
     noise = expectation.noise[name].rms if name in expectation.noise else 0.0
     rounding = max(allowance.fraction * scale / 10, steps.get(name, 0.0), SMALLEST_ERROR)
     allowed = max(allowance.variation * variation, rounding + allowance.noise * noise)
@@ -220,17 +244,3 @@ def _against_variation(
 
 def _used_share(finding: Finding) -> float:
     return (finding.error or 0.0) / (finding.tolerance or SMALLEST_ERROR)
-
-
-def _joined(samples: Sequence[Sample], name: str) -> Array:
-    return np.concatenate([sample[name].ravel() for sample in samples])
-
-
-def _largest(values: Array) -> float:
-    if values.dtype == "O":
-        return 0.0
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
-
-
-def _rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0

@@ -1,16 +1,18 @@
 """Puts one candidate through the output check, before it is timed and again afterwards."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgegauge.measure.check import Expectation, Finding, depends_on_input, judge, loosest
+from edgegauge.measure.check import Expectation, Finding, Noise, depends_on_input, judge, loosest
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.matching import Match, MismatchError, match_outputs
 from edgegauge.measure.opinions import Opinion
-from edgegauge.measure.probe import Probe, real_outputs
+from edgegauge.measure.probe import Probe, comparable
 from edgegauge.measure.setup import Setup
+from edgegauge.measure.spool import LazySamples, Spool, mapped
 from edgegauge.measure.worker import Worker
 from edgegauge.model.facts import Facts
 from edgegauge.record.schema import Check
@@ -27,6 +29,9 @@ UNCALIBRATED = (
 )
 # From minus the output's scale to plus.
 WHOLE_RANGE = 2.0
+# At fp32 the noise counts for little. A failure that this many times the noise would not excuse
+# needs no better measurement of it.
+MAX_NOISE_GROWTH = 10
 
 
 @dataclass
@@ -54,14 +59,24 @@ class Standard:
     shares_inputs: bool = False
     # For the record: where the check was cut down, and why.
     notes: list[str] = field(default_factory=list)
+    # For each input, where its values came from.
+    values: list[str] = field(default_factory=list)
+    # Of one call on the host's quickest runtime, where one ran the model.
+    call_seconds: float | None = None
+    # Set where the noise was measured with few calls: the expectation with all of them made.
+    with_full_noise: Callable[[], Expectation] | None = None
+    # Holds the outputs of the reference and of every candidate.
+    spool: Spool = field(default_factory=Spool)
 
 
 class Examination:
     def __init__(self, standard: Standard, probe: Probe) -> None:
         self._standard, self._setup = standard, probe.setup
         blind = probe.worker.why_no_outputs
-        self._stored = [{} if blind else probe.stored_outputs(s) for s in standard.samples]
-        real = [real_outputs(stored, self._setup) for stored in self._stored]
+        self._stored = standard.spool.put_all(
+            {} if blind else probe.stored_outputs(sample) for sample in standard.samples
+        )
+        real = mapped(lambda stored: comparable(stored, self._setup), self._stored)
         facts = self._setup.artifact.model.facts
         source = standard.facts or facts
         self.arithmetic = loosest(
@@ -76,12 +91,15 @@ class Examination:
         self.matches: dict[str, Match] = {}
         self._steps: dict[str, float] = {}
         self.outputs = real
+        # Those of the expected outputs, for each sample.
+        self._shapes: list[dict[str, tuple[int, ...]]] = []
         if blind or standard.expectation is None:
             # With nothing else to go by, later outputs must at least repeat these.
             self._expectation = (
                 None if blind or facts.random else Expectation(real, {}, facts.selection)
             )
-            self.matches = {name: Match(name, ()) for name in real[0]}
+            self._shapes = [{n: v.shape for n, v in each.items()} for each in self._stored]
+            self.matches = {name: Match(name, ()) for name in self._shapes[0]}
             self._steps = quantization_steps(facts)
             self.check = Check(reason=blind or standard.doubt)
         else:
@@ -114,17 +132,19 @@ class Examination:
         steps = self._standard.steps
         # After many calls a model's state is its own business, so it starts afresh.
         stored = worker.infer(sample, steps, reset=True) if steps else worker.last_outputs()
-        earlier = self._stored[sample]
-        if stored is None or all(np.array_equal(stored[name], earlier[name]) for name in earlier):
+        if stored is None or _is_repeated(self._stored[sample], stored):
             return
-        outputs = list(self.outputs)
-        outputs[sample] = self._arrange(real_outputs(stored, self._setup), sample)
-        finding = judge(self._expectation, outputs, self.arithmetic, self._steps)
+        latest, earlier = self._arrange(comparable(stored, self._setup), sample), self.outputs
+        finding = self._judge(
+            LazySamples(len(earlier), lambda index: latest if index == sample else earlier[index])
+        )
         if finding.problem:
             self.check = self._as_check(finding, "after the timed calls, ")
             raise CandidateError("wrong", self.check.reason or "")
 
-    def _first_check(self, expectation: Expectation, real: list[Sample], source: Facts) -> Check:
+    def _first_check(
+        self, expectation: Expectation, real: Sequence[Sample], source: Facts
+    ) -> Check:
         standard, artifact = self._standard, self._setup.artifact
         known = {
             name: artifact.output_names[ours]
@@ -145,8 +165,10 @@ class Examination:
             name: max(expected_steps.get(name, 0), own_steps.get(match.name, 0))
             for name, match in self.matches.items()
         }
-        self.outputs = [self._arrange(outputs, index) for index, outputs in enumerate(real)]
-        check = self._as_check(judge(expectation, self.outputs, self.arithmetic, self._steps))
+        self._shapes = [{n: v.shape for n, v in each.items()} for each in expectation.outputs]
+        self.outputs = LazySamples(len(real), lambda index: self._arrange(real[index], index))
+        check = self._as_check(self._judge(self.outputs))
+        expectation = self._expectation or expectation
         # Outputs that the user vouches for are a proof whatever the inputs are.
         if standard.opinion is None:
             return check
@@ -160,6 +182,22 @@ class Examination:
             self._expectation = Expectation(self.outputs, {}, expectation.selection)
         return check
 
+    def _judge(self, outputs: Sequence[Sample]) -> Finding:
+        """A rough noise floor is too low, so nothing fails on it that the full one might pass."""
+        standard, expectation = self._standard, self._expectation
+        assert expectation
+        finding = judge(expectation, outputs, self.arithmetic, self._steps)
+        is_rough = standard.with_full_noise and expectation is standard.expectation
+        if not (is_rough and finding.problem and finding.error is not None):
+            return finding
+        if self.arithmetic == "fp32":
+            generous = replace(expectation, noise=_grown(expectation.noise))
+            if judge(generous, outputs, self.arithmetic, self._steps).problem:
+                return finding
+        assert standard.with_full_noise
+        self._expectation = standard.with_full_noise()
+        return judge(self._expectation, outputs, self.arithmetic, self._steps)
+
     def _is_undecidable(self, expectation: Expectation, check: Check) -> bool:
         """Where ties decide a constant output, rounding can move it anywhere within its range."""
         within_range = check.error is not None and check.error <= WHOLE_RANGE
@@ -167,10 +205,8 @@ class Examination:
         return within_range and by_default and expectation.is_constant
 
     def _arrange(self, real: Sample, sample: int) -> Sample:
-        assert self._expectation
-        expected = self._expectation.outputs[sample]
         return {
-            name: match.arrange(real[match.name], expected[name].shape)
+            name: match.arrange(real[match.name], self._shapes[sample][name])
             for name, match in self.matches.items()
         }
 
@@ -183,6 +219,17 @@ class Examination:
             reference=self._standard.label,
             reason=finding.problem and f'{when}output "{finding.output}" {finding.problem}',
         )
+
+
+def _is_repeated(earlier: Sample, latest: Sample) -> bool:
+    return all(np.array_equal(latest[name], values) for name, values in earlier.items())
+
+
+def _grown(noise: dict[str, Noise]) -> dict[str, Noise]:
+    return {
+        name: Noise((MAX_NOISE_GROWTH * max(largest),) * len(largest), MAX_NOISE_GROWTH * rms)
+        for name, (largest, rms) in noise.items()
+    }
 
 
 def _assumed_precision(setup: Setup) -> str:

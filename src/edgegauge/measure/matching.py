@@ -1,5 +1,6 @@
 """Pairs a candidate's outputs with the expected ones: by name where known, otherwise by meaning."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegauge.convert.binding import Axes, axis_orders
+from edgegauge.measure.reductions import chunks
 from edgegauge.model.shapes import Shape
 from edgegauge.worker.tensors import Array, Sample
 
@@ -39,37 +41,50 @@ def match_outputs(
     converted: bool,
 ) -> dict[str, Match]:
     """`known` maps expected names to actual ones. Both sides hold real values."""
-
-    def fit(ours: str, theirs: str) -> tuple[float, Axes]:
-        pairs = [(e[ours], a[theirs]) for e, a in zip(expected, actual, strict=True)]
-        return _best_axes(pairs, converted)
-
-    names = {ours: known[ours] for ours in expected[0] if known.get(ours) in actual[0]}
-    open_ours = [name for name in expected[0] if name not in names]
-    open_theirs = [name for name in actual[0] if name not in names.values()]
+    our_names, their_names = list(expected[0]), list(actual[0])
+    names = {ours: known[ours] for ours in our_names if known.get(ours) in their_names}
+    open_ours = [name for name in our_names if name not in names]
+    open_theirs = [name for name in their_names if name not in names.values()]
     if len(open_theirs) < len(open_ours):
         raise MismatchError(f'it has no output that corresponds to "{open_ours[-1]}"')
     if len(open_ours) == len(open_theirs) == 1:
-        names[open_ours[0]] = open_theirs[0]
-    elif open_ours:
+        names[open_ours.pop()] = open_theirs.pop()
+    pairs = [*names.items(), *itertools.product(open_ours, open_theirs)]
+    # The mean distance of each pair of outputs, for each order of the actual one's axes.
+    costs: dict[tuple[str, str], dict[Axes, float]] = {pair: {} for pair in pairs}
+
+    def add_costs(wanted: Sample, found: Sample) -> None:
+        for (ours, theirs), by_axes in costs.items():
+            rank = found[theirs].ndim
+            orders = list(by_axes) or (axis_orders(rank) if converted else [tuple(range(rank))])
+            distances = _distances(wanted[ours], found[theirs], orders, is_paired=ours in names)
+            for axes, distance in zip(orders, distances, strict=True):
+                by_axes[axes] = by_axes.get(axes, 0.0) + distance / len(expected)
+
+    # Without a choice to make, one sample tells the ranks.
+    for index in range(len(expected) if converted or open_ours else 1):
+        add_costs(expected[index], actual[index])
+    if open_ours:
         from scipy.optimize import linear_sum_assignment
 
-        costs = [[fit(ours, theirs)[0] for theirs in open_theirs] for ours in open_ours]
-        for row, column in zip(*linear_sum_assignment(costs), strict=True):
+        table = [
+            [min(costs[ours, theirs].values()) for theirs in open_theirs] for ours in open_ours
+        ]
+        for row, column in zip(*linear_sum_assignment(table), strict=True):
             names[open_ours[row]] = open_theirs[column]
-    return {ours: Match(names[ours], fit(ours, names[ours])[1]) for ours in expected[0]}
+    chosen = {ours: costs[ours, names[ours]] for ours in our_names}
+    return {ours: Match(names[ours], min(c, key=c.__getitem__)) for ours, c in chosen.items()}
 
 
-def _best_axes(pairs: list[tuple[Array, Array]], converted: bool) -> tuple[float, Axes]:
+def _distances(
+    expected: Array, actual: Array, orders: Sequence[Axes], *, is_paired: bool
+) -> list[float]:
     """A converter may move an output's channels. Where the shape cannot tell, the values do."""
-    rank = pairs[0][1].ndim
-    orders = axis_orders(rank) if converted else [tuple(range(rank))]
-    scores = []
-    for axes in orders:
-        arranged = [(ours, Match("", axes).arrange(theirs, ours.shape)) for ours, theirs in pairs]
-        distances = [_distance(ours, theirs) for ours, theirs in arranged]
-        scores.append((sum(distances) / len(distances), axes))
-    return min(scores, key=lambda score: score[0])
+    arranged = [Match("", axes).arrange(actual, expected.shape) for axes in orders]
+    fits = [values.shape == expected.shape for values in arranged]
+    if is_paired and sum(fits) < 2:
+        return [0.0 if fit else MISFIT for fit in fits]
+    return [_distance(expected, values) for values in arranged]
 
 
 def _distance(expected: Array, actual: Array) -> float:
@@ -77,10 +92,17 @@ def _distance(expected: Array, actual: Array) -> float:
         return MISFIT
     if expected.dtype == "O" or not expected.size:
         return float(not np.array_equal(expected, actual))
+    error = size = 0.0
     with np.errstate(all="ignore"):
-        error = np.nan_to_num(np.abs(expected - actual), nan=0, posinf=0).mean()
-        size = np.nan_to_num(np.abs(expected) + np.abs(actual), nan=0, posinf=0).mean()
+        for ours, theirs in chunks(expected, actual):
+            error += _finite_sum(np.abs(ours - theirs))
+            size += _finite_sum(np.abs(ours) + np.abs(theirs))
     return float(error / size) if 0 < size < math.inf else 0.0
+
+
+def _finite_sum(values: Array) -> float:
+    total = float(values.sum())
+    return total if math.isfinite(total) else float(values[np.isfinite(values)].sum())
 
 
 def _same_but_for_ones(ours: Shape, theirs: Shape) -> bool:

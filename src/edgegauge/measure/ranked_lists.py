@@ -89,13 +89,14 @@ def _merge(ours: Array, theirs: Array, slack: Array) -> Array | None:
     if is_score.any():
         score = int(is_score.argmax())
         at_cut_off = ours[:, score] <= max(ours[-1, score], theirs[-1, score]) + slack[score]
-        gaps = np.abs(ours[unmatched, None] - np.delete(theirs, columns, axis=0)) / slack
-        # A rival has the same score, and either the same class or the same place.
-        same_class = (gaps[..., is_label] <= 1).all(axis=2)
-        same_place = (gaps[..., ~is_label] <= SAME_PLACE).all(axis=2)
-        has_rival = ((gaps[..., score] <= 1) & (same_class | same_place)).any(axis=1)
-        if not (at_cut_off[unmatched] | has_rival).all():
-            return None
+        rivals = np.delete(theirs, columns, axis=0)
+        for entry in unmatched[~at_cut_off[unmatched]]:
+            gaps = np.abs(ours[entry] - rivals) / slack
+            # A rival has the same score, and either the same class or the same place.
+            same_class = (gaps[:, is_label] <= 1).all(axis=1)
+            same_place = (gaps[:, ~is_label] <= SAME_PLACE).all(axis=1)
+            if not ((gaps[:, score] <= 1) & (same_class | same_place)).any():
+                return None
     if len(rows) < LEAST_MATCHED * len(ours):
         return None
     merged = ours.copy()

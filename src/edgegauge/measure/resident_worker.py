@@ -13,6 +13,7 @@ from edgegauge.measure.setup import Setup
 from edgegauge.measure.worker import (
     SLOW_ADVICE,
     Loaded,
+    OutputSizeError,
     Profiled,
     ProfiledCall,
     Stretch,
@@ -96,6 +97,7 @@ class ResidentWorker(Worker):
         first = self._request(
             Frame(command="ask", op="first"), self._timeout, "making its first call"
         )
+        self.min_cpu_ns = first.integer("cpu_ns")
         idle, peak = reply.integer("idle_bytes"), first.integer("peak_bytes")
         self.memory_bytes = None if idle is None or peak is None else peak - idle
         self.resident_bytes, first_ns = peak or 0, int(first["first_ns"])
@@ -107,7 +109,7 @@ class ResidentWorker(Worker):
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
         frame = Frame(command="ask", op="infer", sample=sample, steps=steps, reset=reset)
         seconds = steps * self._timeout + (self._load_seconds if reset else 0)
-        return unpack_samples(self._request(frame, seconds, "computing outputs"))[0]
+        return self._outputs(frame, seconds, "computing outputs")
 
     def infer_stacks(self, stacks: Sample, seconds: float, *, reset: bool) -> Iterator[Stretch]:
         count = len(next(iter(stacks.values())))
@@ -116,8 +118,7 @@ class ResidentWorker(Worker):
         return unpack_series(self._request(frame, deadline, "computing outputs"), count)
 
     def last_outputs(self) -> Sample:
-        frame = Frame(command="ask", op="outputs")
-        return unpack_samples(self._request(frame, self._timeout, "reading outputs"))[0]
+        return self._outputs(Frame(command="ask", op="outputs"), self._timeout, "reading outputs")
 
     def profile(self, sample: int, calls: int) -> Profiled:
         assert self.setup
@@ -152,11 +153,20 @@ class ResidentWorker(Worker):
         return PacedCalls(frames, frames - in_time, calls, responses, numbers[-3])
 
     def explain(self, reply: Frame, doing: str) -> CandidateError:
+        if size := reply.integer("output_bytes"):
+            return OutputSizeError(size, self.max_output_bytes)
         facts = self.setup.artifact.model.facts if self.setup else None
         error = from_reply(reply, doing, facts)
         if "hung:" in error.reason:
             error.reason += SLOW_ADVICE
         return error
+
+    def _outputs(self, frame: Frame, seconds: float, doing: str) -> Sample:
+        frame["max_bytes"] = self.max_output_bytes
+        reply = self._request(frame, seconds, doing)
+        if busy := reply.integer("cpu_ns"):
+            self.min_cpu_ns = min(busy, self.min_cpu_ns or busy)
+        return unpack_samples(reply)[0]
 
     def _times(self, frame: Frame, expected_seconds: float) -> list[int]:
         frame["command"] = "ask"

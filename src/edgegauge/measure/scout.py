@@ -13,7 +13,7 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.data.generate import Spread, generate
 from edgegauge.data.perturb import dither, mishandlings
-from edgegauge.measure.check import ALLOWANCES, Noise, measure_noise
+from edgegauge.measure.check import ALLOWANCES, Noise, as_noise, measure_moves
 from edgegauge.measure.failure import CandidateError
 from edgegauge.model.facts import Facts, Tensor
 from edgegauge.model.shapes import shape_of
@@ -90,7 +90,8 @@ def noise_floor(
     count = dithers or (FEWEST_DITHERS if is_costly else DITHERS)
     random = np.random.default_rng([seed, count])
     dithered = [[run([dither(s, tensors, random)])[0] for _ in range(count)] for s in samples]
-    return measure_noise(outputs, dithered, facts.selection)
+    moves = [measure_moves(o, d, facts.selection) for o, d in zip(outputs, dithered, strict=True)]
+    return as_noise(moves, len(samples))
 
 
 def _most_telling(

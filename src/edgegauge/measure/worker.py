@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from edgegauge import limits
 from edgegauge.envs.cache import key_of
+from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.setup import Setup
 from edgegauge.record.schema import Applied, ProgramUse
 from edgegauge.targets.link import Link
@@ -48,6 +50,19 @@ class Profiled(NamedTuple):
     calls: list[ProfiledCall]
 
 
+class OutputSizeError(CandidateError):
+    """No other runtime would do better, so none needs to be tried."""
+
+    def __init__(self, size: int, limit: int) -> None:
+        bound = "the limit is" if limit >= limits.OUTPUT_BYTES else "the free memory allows"
+        super().__init__(
+            "unsupported",
+            f"the outputs of one call take {limits.describe_bytes(size)}, and {bound} "
+            f"{limits.describe_bytes(limit)}. Use a smaller --shape or --dim, or export the model "
+            "with smaller outputs (e.g. end it with an ArgMax)",
+        )
+
+
 class Worker(ABC):
     """Every method raises CandidateError if the worker refuses, fails or is lost."""
 
@@ -59,6 +74,11 @@ class Worker(ABC):
     resident_bytes: int = 0
     # After `load`: why its outputs cannot be checked, if they cannot.
     why_no_outputs: str | None = None
+    # The least processor time of a call so far, where it is reported. A busy machine changes it
+    # far less than it changes the wall time.
+    min_cpu_ns: int | None = None
+    # Larger outputs are not fetched.
+    max_output_bytes = limits.OUTPUT_BYTES
 
     def __init__(self, link: Link, timeout: float) -> None:
         self._link, self._timeout = link, timeout

@@ -40,7 +40,11 @@ class Controller:
                 return request
 
     def send(self, frame: Frame) -> None:
-        self._send_bytes(frame.encode())
+        if len(frame.body) <= READ_BYTES:
+            self._send_bytes(frame.encode())
+        else:
+            self._send_bytes(frame.encode_head())
+            self._send_bytes(frame.body)
 
     def wait(self, readable: list[int], writable: list[int], seconds: float) -> list[int]:
         """The descriptors that are ready, at the first event or after that long."""

@@ -64,9 +64,13 @@ class Frame:
         return {k[len(start) :]: v for k, v in self.fields.items() if k.startswith(start)}
 
     def encode(self) -> bytes:
+        return self.encode_head() + self.body
+
+    def encode_head(self) -> bytes:
+        """All but the body, for a sender that would rather not copy a large one."""
         lines = "".join(f"{key}={_escape(value)}\n" for key, value in self.fields.items())
         header = lines.encode("utf-8", "surrogateescape")
-        return PREFIX.pack(MAGIC, len(header), len(self.body)) + header + self.body
+        return PREFIX.pack(MAGIC, len(header), len(self.body)) + header
 
 
 class FrameReader:

@@ -50,6 +50,8 @@ class Session:
             return Frame(error="fallback", reason=str(error))
         except UnsupportedError as error:
             return Frame(error="unsupported", reason=str(error))
+        except MemoryError:
+            return Frame(error="failed", reason="there is not enough memory; use a smaller --shape")
         except Exception as error:
             reason = str(error) or type(error).__name__
             return Frame(error="failed", stage=self._stage, reason=reason)
@@ -107,17 +109,23 @@ class Session:
         return reply.put_group("option", dict(placement.options))
 
     def _first(self, request: Frame) -> Frame:
+        busy = time.process_time_ns()
         (first_ns,) = loop.time_calls(self._adapter, self._samples[0], 1)
-        reply = Frame(first_ns=first_ns, peak_bytes=memory.peak_bytes())
+        busy = time.process_time_ns() - busy
+        reply = Frame(first_ns=first_ns, cpu_ns=busy, peak_bytes=memory.peak_bytes())
         return reply.put_list("core", cpu.allowed_cores(os.getpid()))
 
     def _infer(self, request: Frame) -> Frame:
         if request.flag("reset"):
             self._adapter.reset()
-        for _ in range(int(request["steps"])):
+        steps, busy = int(request["steps"]), time.process_time_ns()
+        for _ in range(steps):
             self._adapter.set_inputs(self._samples[int(request["sample"])])
             self._adapter.invoke()
-        return self._outputs(request)
+        busy = time.process_time_ns() - busy
+        reply = self._outputs(request)
+        reply["cpu_ns"] = busy // max(steps, 1)
+        return reply
 
     def _batch(self, request: Frame) -> Frame:
         (stacks,) = unpack_samples(request)
@@ -144,7 +152,11 @@ class Session:
         return Frame(np.array(calls, "<i8").tobytes())
 
     def _outputs(self, request: Frame) -> Frame:
-        return pack_samples(Frame(), [self._adapter.read_outputs()])
+        outputs = self._adapter.read_outputs()
+        size, limit = sum(v.nbytes for v in outputs.values()), request.integer("max_bytes")
+        if limit is not None and size > limit:
+            return Frame(error="unsupported", reason="its outputs are too large", output_bytes=size)
+        return pack_samples(Frame(), [outputs])
 
     def _profile(self, request: Frame) -> Frame:
         """Calls come in pairs, since reading the events leaves the caches cold for the next."""

@@ -141,10 +141,11 @@ class Supervisor:
         child.resume()
         try:
             reply = self._converse(child, message, seconds)
-        except (ChildError, ProtocolError) as error:
+        except (ChildError, ProtocolError, MemoryError) as error:
             prefix = "broke the protocol: " if isinstance(error, ProtocolError) else ""
+            cause = "sent more than fits in memory" if isinstance(error, MemoryError) else error
             child.kill()
-            reply = Frame(error="lost", reason=f"{prefix}{error}", log=child.take_log())
+            reply = Frame(error="lost", reason=f"{prefix}{cause}", log=child.take_log())
             self._remove([name])
             return reply
         child.pause()

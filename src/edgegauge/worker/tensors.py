@@ -75,9 +75,10 @@ def unpack_series(frame: Frame, count: int) -> Iterator[tuple[Array, Sample]]:
         yield calls["ns"], {tensor[0]: calls[f"f{n}"] for n, tensor in enumerate(tensors)}
 
 
-def _encode(array: Array) -> tuple[str, bytes]:
+def _encode(array: Array) -> tuple[str, bytes | memoryview]:
     if array.dtype.kind not in "OSUT":
-        return array.dtype.name, array.tobytes()
+        # A view, so that joining the chunks makes the only copy.
+        return array.dtype.name, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     texts = [text if isinstance(text, bytes) else str(text).encode() for text in array.flat]
     return STRING, b"".join(len(text).to_bytes(4, "little") + text for text in texts)
 
