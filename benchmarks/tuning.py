@@ -1,29 +1,40 @@
-"""Whether the search finds the exhaustive winner in a fifth of the time.
+"""How close the search of `tune` comes to the exhaustive winner, and in how much time.
 
 Usage: python benchmarks/tuning.py MODEL|EXHAUSTIVE_RECORD.json...
+       python benchmarks/tuning.py --live N [--dim NAME=SIZE] [--exhaustive-time SECONDS] MODEL...
 
 Each model is measured exhaustively once. The search then runs on replays of that, and for the first
 model once on the machine. A replay draws its rounds from the recorded ones, with replacement, and
 gives each glance the error of another configuration's.
+
+With --live, `tune` runs N times with its default budget and once exhaustively. Each default winner
+that is not the exhaustive winner itself is then timed against it in a paired `run`.
 """
 
+import argparse
 import math
 import random
 import statistics
-import sys
+import time
 from collections.abc import Mapping, Sequence
 
 import edgegauge
-from edgegauge.jobs.tuning.search import RACING_UNTIL, Config, Look, Searcher
-from edgegauge.jobs.tuning.tournament import USUAL_SECONDS
+from edgegauge.jobs.tuning.budget import MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.jobs.tuning.search import Config, Look, Searcher
 from edgegauge.jobs.tuning.track import DEFAULT
 from edgegauge.record.schema import Row, Tuning
 
 REPLAYS, WITHIN, SHARE_OF_TIME = 200, 1.02, 0.18
+LIVE_WITHIN, PAIRED_SECONDS = 1.03, 15
 
 
 def config_of(row: Row) -> Config:
     return Config(row.trial.family, tuple(sorted(row.trial.changes.items())))
+
+
+def best_relative(record: Tuning) -> float:
+    """Below 1 where the default won because a small gain could not be confirmed."""
+    return min(row.trial.relative for row in record.rows if row.trial.relative)
 
 
 class Replay:
@@ -76,15 +87,17 @@ def replay(record: Tuning, seed: int, budget: float) -> tuple[float, float]:
     home = next((r.trial.family for r in bases if (r.runtime, r.applied.backend) == place), None)
     searcher.explore([row.trial.family for row in bases], home)
     winner = searcher.challenger(home)
-    return track.trials[winner].relative, track.seconds + (1 - RACING_UNTIL) * budget
+    return track.trials[winner].relative / best_relative(record), track.seconds + (
+        1 - RACING_UNTIL
+    ) * budget
 
 
-def main(*models: str) -> None:
+def compare_replays(models: Sequence[str]) -> None:
     for number, model in enumerate(models):
         is_stored = model.endswith(".json")
         full = edgegauge.load_record(model) if is_stored else edgegauge.tune(model, exhaustive=True)
         seconds = full.models[0].seconds
-        budget = min(USUAL_SECONDS, SHARE_OF_TIME * seconds)
+        budget = min(MIN_DEFAULT_SECONDS, SHARE_OF_TIME * seconds)
         found = [replay(full, seed, budget) for seed in range(REPLAYS)]
         print(
             f"{full.models[0].name}: {sum(bool(row.trial.relative) for row in full.rows)} "
@@ -103,5 +116,57 @@ def main(*models: str) -> None:
             )
 
 
+def timed_tune(label: str, model: str, **options: object) -> Tuning:
+    started = time.monotonic()
+    record = edgegauge.tune(model, **options)
+    if not record.search.winner:
+        raise SystemExit(f"{label}: no winner; see {record.path}")
+    winner, run, search = record.rows[0], record.models[0], record.search
+    gain = f"{1 / winner.versus.ratio:.2f}x the default" if winner.versus else "the default"
+    print(
+        f"  {label}: {winner.candidate}, {winner.latency_ms.typical:.3g} ms, {gain}; "
+        f"{len(record.rows)} tried, {len(search.untried)} left untried; "
+        f"{run.seconds:.0f} s of a budget of {run.budget_seconds:.0f} s, "
+        f"wall {time.monotonic() - started:.0f} s",
+        flush=True,
+    )
+    return record
+
+
+def compare_live(model: str, runs: int, dims: dict[str, int], seconds: float | None) -> None:
+    print(model, flush=True)
+    winners = [timed_tune(f"default {n + 1}", model, dims=dims).rows[0] for n in range(runs)]
+    best = timed_tune("exhaustive", model, dims=dims, exhaustive=True, time=seconds).rows[0]
+    ratios = {best.candidate: 1.0}
+    if others := sorted({row.candidate for row in winners} - {best.candidate}):
+        paired = edgegauge.run(model, [best.candidate, *others], dims=dims, time=PAIRED_SECONDS)
+        for text, row in zip(others, (r for r in paired.rows[1:] if not r.repaired), strict=True):
+            versus = row.versus
+            ratios[text] = versus.ratio if versus else math.inf
+            interval = f" [{versus.low:.3f}, {versus.high:.3f}]" if versus and versus.low else ""
+            print(f"  paired: {text} at {ratios[text]:.3f}{interval} of the exhaustive winner")
+    found = [ratios[row.candidate] for row in winners]
+    print(
+        f"  {sum(ratio <= LIVE_WITHIN for ratio in found)} of {runs} within {LIVE_WITHIN - 1:.0%}, "
+        f"{sum(row.candidate == best.candidate for row in winners)} the same configuration; "
+        f"ratios {', '.join(f'{ratio:.3f}' for ratio in found)}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--live", type=int, metavar="N")
+    parser.add_argument("--dim", action="append", default=[], metavar="NAME=SIZE")
+    parser.add_argument("--exhaustive-time", type=float, metavar="SECONDS")
+    given = parser.parse_args()
+    if not given.live:
+        compare_replays(given.models)
+        return
+    dims = {name: int(size) for name, size in (text.split("=") for text in given.dim)}
+    for model in given.models:
+        compare_live(model, given.live, dims, given.exhaustive_time)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

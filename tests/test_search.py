@@ -4,6 +4,8 @@ import math
 import random
 import statistics
 
+from edgegauge.jobs.tuning.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.jobs.tuning.priorities import stages
 from edgegauge.jobs.tuning.search import Config, Look, Searcher
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
@@ -14,12 +16,13 @@ SPREAD, CONFIRMING_GENERATIONS = 0.03, 8
 
 
 class Simulated:
-    def __init__(self, seed, truth=lambda config: 0.0, barred=(), unqualified=()):
+    def __init__(self, seed, truth=lambda config: 0.0, barred=(), unqualified=(), cost=1):
         self.random, self.truth, self.seconds = random.Random(seed), truth, 0.0
         self.barred, self.unqualified, self.raced = barred, unqualified, []
+        self.look_seconds, self.round_seconds = 0.2 * cost, 0.15 * cost
 
     def look(self, config):
-        self.seconds += 0.2
+        self.seconds += self.look_seconds
         glance = self.truth(config) + abs(self.random.gauss(0, 0.1))
         return Look("barred" if {*config.changes} & {*self.barred} else "ok", glance)
 
@@ -27,7 +30,7 @@ class Simulated:
         return FACTORS
 
     def round(self, configs):
-        self.seconds += 0.15 * len(configs)
+        self.seconds += self.round_seconds * len(configs)
         self.raced += configs
         logs = {config: self.truth(config) + self.random.gauss(0, SPREAD) for config in configs}
         return {config: log - logs[configs[0]] for config, log in logs.items()}
@@ -36,8 +39,8 @@ class Simulated:
         return config not in self.unqualified
 
 
-def search(track, **options):
-    searcher = Searcher(track, 30, **options)
+def search(track, seconds=30, **options):
+    searcher = Searcher(track, seconds, **options)
     searcher.explore(FAMILIES, "a")
     return searcher, searcher.challenger("a")
 
@@ -92,6 +95,75 @@ def test_exhaustive_races_everything():
     track = Simulated(0, truth)
     searcher, _ = search(track, exhaustive=True)
     assert len(set(track.raced)) == searcher.configurations == 48
+
+
+def test_precision_and_the_most_threads_come_first():
+    factors = {"winograd": ["off"], "threads": ["2", "8", "4"], "cpus": ["big"], "precision": ["x"]}
+    assert stages(factors) == (
+        [("precision", "x"), ("threads", "8")],
+        [("cpus", "big"), ("threads", "4"), ("threads", "2")],
+        [("winograd", "off")],
+    )
+
+
+def late_winner(config):
+    """The backend that looks worst has the one precision that pays."""
+    effects = {("threads", "2"): -0.3, ("threads", "4"): -0.6}
+    effects["precision", "fp16"] = -0.9 if config.family == "d" else 0
+    return 0.1 * FAMILIES.index(config.family) + sum(effects.get(c, 0.1) for c in config.changes)
+
+
+LATE_WINNER = Config("d", (("threads", "4"), ("precision", "fp16")))
+
+
+def test_every_backend_gets_its_major_settings_before_any_gets_a_minor_one():
+    for seed in range(20):
+        looks = list(search(Simulated(seed, late_winner))[0].looks)
+        minor = next(n for n, c in enumerate(looks) if ("winograd", "off") in c.changes)
+        assert LATE_WINNER in looks[:minor]
+        assert all(Config(name, (("precision", "fp16"),)) in looks[:minor] for name in FAMILIES)
+
+
+def test_a_short_budget_finds_the_major_gain_and_lists_what_it_left_out():
+    for seed in range(20):
+        searcher, winner = search(Simulated(seed, late_winner, cost=7))
+        assert winner == LATE_WINNER
+        assert searcher.untried and not {*searcher.untried} & {*searcher.looks}
+        assert all(searcher.not_tried[c.family] == "--time ran out" for c in searcher.untried)
+
+
+def test_backends_are_left_out_only_once_something_could_win():
+    searcher, winner = search(Simulated(0, truth), seconds=0.1)
+    assert winner == DEFAULT and searcher.untried[:3] == [Config(name) for name in "bcd"]
+
+
+def test_the_default_budget_follows_the_cost_of_the_model():
+    budgets = []
+    for cost in (0.5, 8, 16, 200):
+        track = Simulated(0, late_winner, cost=cost)
+        searcher, winner = search(track, seconds=None)
+        budgets.append(searcher.seconds)
+        assert bool(searcher.untried) == (searcher.seconds == MAX_DEFAULT_SECONDS)
+        if not searcher.untried:
+            assert winner == LATE_WINNER and track.seconds < searcher.seconds
+    assert MIN_DEFAULT_SECONDS == budgets[0] < budgets[1] < budgets[2] < budgets[3]
+    assert budgets[3] == MAX_DEFAULT_SECONDS
+
+
+def test_dear_rounds_extend_a_default_budget_but_not_a_given_one():
+    for seconds in (None, 30):
+        track, announced = Simulated(0), []
+        track.round_seconds = 2
+        searcher = Searcher(track, seconds)
+        searcher.on_budget = announced.append
+        searcher.explore(["a"], "a")
+        searcher.challenger("a")
+        assert searcher.race_cut_short == bool(seconds)
+        if seconds:
+            assert not announced and searcher.seconds == seconds
+        else:
+            assert announced == [MIN_DEFAULT_SECONDS, searcher.seconds] != [announced[0]] * 2
+        assert searcher.fraction <= RACING_UNTIL
 
 
 def test_the_front_keeps_only_what_buys_something():

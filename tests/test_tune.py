@@ -16,6 +16,7 @@ from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.host import Host
 from edgegauge.jobs.options import ModelOptions
 from edgegauge.jobs.subject import Subject
+from edgegauge.jobs.tuning.budget import MIN_DEFAULT_SECONDS
 from edgegauge.measure.probe import probing
 from edgegauge.snippets.compose import snippet_for
 from edgegauge.sources.resolve import resolve
@@ -48,6 +49,29 @@ def test_the_winner_is_confirmed_against_the_default_and_its_snippet_runs(net, t
     picture = np.random.default_rng(0).random((1, models.SIDE, models.SIDE, 3), np.float32)
     (logits,) = run_snippet(search.snippet, {"picture": picture}, tmp_path)
     assert np.allclose(logits, models.classifier_in_numpy(picture), atol=0.02)
+
+
+def test_progress_has_a_fraction_and_the_pair_has_one_ratio(net):
+    said = []
+    record = edgegauge.tune(
+        net, "litert:builtin", threads=1, progress=lambda *each: said.append(each)
+    )
+    phases = ("checking", "the budget is", "racing", "confirming")
+    shown = [(text, done) for text, done in said if any(phase in text for phase in phases)]
+    assert all(any(phase in text for text, _ in shown) for phase in phases)
+    assert all(0 <= done <= 1 for _, done in shown)
+    assert record.models[0].budget_seconds >= MIN_DEFAULT_SECONDS
+    rows, search = {row.id: row for row in record.rows}, record.search
+    challenger, default = rows[search.challenger], rows[search.default]
+    if challenger is not default:
+        quotient = challenger.trial.relative / default.trial.relative
+        assert quotient == pytest.approx(challenger.versus.ratio)
+
+
+def test_the_headline_names_what_a_short_budget_left_untried(net):
+    done = cli("tune", net, "-r", "litert:xnnpack", "--threads", "1,2", "--time", 0.01)
+    said = " ".join(done.stdout.split())
+    assert "Time ran out with 2 configurations untried" in said and "raise --time" in said
 
 
 SNIPPETS = [

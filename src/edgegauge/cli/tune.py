@@ -22,7 +22,8 @@ def tune(
     ] = None,
     cpus: flags.Cpus = None,
     time: Annotated[
-        float | None, Option(metavar="SECONDS", help="The budget.  [default: 30]")
+        float | None,
+        Option(metavar="SECONDS", help="The budget.  [default: 30 to 300, by the model]"),
     ] = None,
     objective: Annotated[
         str, Option(metavar="NAME", help="median, p90, or cold: load, prepare and first call.")
@@ -31,7 +32,8 @@ def tune(
         str | None, Option(metavar="SIZE", help="Nothing that needs more can win, as 64M.")
     ] = None,
     exhaustive: Annotated[
-        bool, Option("--exhaustive", help="Measure every configuration to the end.")
+        bool,
+        Option("--exhaustive", help="Probe the backends again, and measure every configuration."),
     ] = False,
     data: Annotated[
         str | None, Option(metavar="PATH", help="Labelled data, as for `eval`.")

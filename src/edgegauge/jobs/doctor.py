@@ -14,13 +14,11 @@ from edgegauge.jobs.candidates import Candidate, parse_candidates
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.host import Host
 from edgegauge.jobs.notes import SOFTWARE_GPU
-from edgegauge.jobs.options import ModelOptions
-from edgegauge.jobs.subject import Subject
+from edgegauge.jobs.tuning.backend_cache import BackendCache, locating_options
+from edgegauge.jobs.tuning.backend_probe import availability_of, may_be_absent, probe_model
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.runtimes import KnownRuntime, known_runtimes
 from edgegauge.record.schema import Diagnosis, Support
-from edgegauge.sources.resolve import resolve
-from edgegauge.sources.specimens import specimens
 from edgegauge.targets.choice import choose_target
 from edgegauge.worker.adapter import Option
 
@@ -31,6 +29,7 @@ def doctor(
     """Runs a small model on every backend of every installed runtime, and checks its output.
 
     `runtimes` are texts as for `-r`. They narrow the trial, and may name a `python` or a `program`.
+    What it finds replaces what `tune` has cached about those backends.
     """
     place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
     named = parse_candidates(texts, [1], remote=place.is_remote)
@@ -68,9 +67,8 @@ def doctor(
 
 
 def _try_backends(bench: Bench, asked: Candidate) -> Iterator[Support]:
-    files, runtime = specimens(), asked.runtime
-    path = next((p for name, p in files.items() if name in runtime.declared.formats), files["onnx"])
-    subject = Subject(resolve(path), path.name, ModelOptions())
+    runtime, cache = asked.runtime, BackendCache(bench)
+    subject = probe_model(runtime)
     forms = Forms(subject)
     standard = Host().settle(subject, forms, bench).standard
     admitter = Admitter(bench, subject, forms, standard)
@@ -79,7 +77,11 @@ def _try_backends(bench: Bench, asked: Candidate) -> Iterator[Support]:
     for backend in backends:
         options = runtime.options_help(backend.name)
         given = {key: value for key, value in asked.options.items() if key in options}
-        attempt = admitter.admit(replace(asked, backend=backend.name, options=given)).attempt
+        candidate = replace(asked, backend=backend.name, options=given)
+        attempt = admitter.admit(candidate).attempt
+        # For `tune`. With a choice such as fp16, a refusal may be about that and not the backend.
+        if may_be_absent(candidate) and given == locating_options(candidate):
+            cache.put(candidate, availability_of(attempt))
         support = Support(runtime=runtime.name, backend=backend.name, status="ok", options=options)
         support.version = attempt.version or bench.version(runtime)
         if runtime.program and not Ways(subject.facts, runtime.formats(backend)).usable:

@@ -19,8 +19,11 @@ class Trial(Struct, kw_only=True):
     changes: dict[str, str] = {}
     # For each round of the race: the log of its objective over that of the round's pacemaker.
     rounds: list[float | None] = []
-    # The search's estimate of its objective over the best one's. No verdict rests on it.
+    # Its objective over the winner's. Between the challenger and the default this is the confirmed
+    # ratio. Any other is the search's estimate, and no verdict rests on it.
     relative: float | None = None
+    # The winner's objective times `relative`, which is the time that reports show.
+    objective_ms: float | None = None
     glance_ms: float | None = None
     # Spent on its check, and on a round.
     check_seconds: float = 0
@@ -53,6 +56,13 @@ class Search(Struct, kw_only=True):
     # By backend: what the read-back showed to change nothing, and what was not tried.
     no_effect: dict[str, list[str]] = {}
     not_tried: dict[str, str] = {}
+    # As `-r` names them: backends that the target lacks, and GPUs that it emulates on the CPU.
+    absent: list[str] = []
+    emulated: list[str] = []
+    # The `-r` texts of what could have won and was not tried for lack of time.
+    untried: list[str] = []
+    # Whether time ran out before the race could tell its leaders apart.
+    race_cut_short: bool = False
     effects: list[Effect] = []
     # Applies the winner's settings: Python, or for a maker's program its command line.
     snippet: str | None = None

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from edgegauge.record.schema import Row, Tuning
-from edgegauge.record.tuning import Effect, Search
+from edgegauge.record.tuning import Effect, Objective, Search
 from edgegauge.report import charts
 from edgegauge.report.accuracy import describe_accuracy, write_data
 from edgegauge.report.phrases import (
@@ -17,9 +19,25 @@ from edgegauge.report.ranking import write_heading, write_machines, write_remark
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
 OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start"}
+MAX_UNTRIED_NAMED = 3
 
 
 def tuning_conclusion(record: Tuning) -> str:
+    return " ".join(filter(None, [_describe_winner(record), _describe_shortage(record.search)]))
+
+
+def _describe_shortage(search: Search) -> str | None:
+    if untried := search.untried:
+        rest = len(untried) - MAX_UNTRIED_NAMED
+        names = "; ".join(untried[:MAX_UNTRIED_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
+        count = plural(len(untried), "configuration")
+        return f"Time ran out with {count} untried ({names}): raise --time."
+    if search.race_cut_short:
+        return "Time ran out before the closest rivals were told apart: raise --time."
+    return None
+
+
+def _describe_winner(record: Tuning) -> str:
     rows, search = {row.id: row for row in record.rows}, record.search
     winner, default, challenger = (
         rows.get(name or "") for name in (search.winner, search.default, search.challenger)
@@ -44,7 +62,8 @@ def tuning_conclusion(record: Tuning) -> str:
 
 
 def write_tuning(page: Page, record: Tuning) -> None:
-    search, rows = record.search, record.rows
+    search = record.search
+    rows = [_as_shown(row, search.objective) for row in record.rows]
     for model in record.models:
         write_heading(page, record, model)
         raced = sum(
@@ -52,6 +71,8 @@ def write_tuning(page: Page, record: Tuning) -> None:
         )
         size = plural(search.configurations, "configuration")
         page.say(f"{size}: {len(rows)} tried, {raced} raced", lead="  space  ")
+        if search.absent:
+            page.say(_list_backends(search.absent), lead="  absent ")
         write_data(page, model)
     page.conclude(tuning_conclusion(record))
     final = [row for row in rows if row.id in (search.default, search.challenger)]
@@ -82,6 +103,34 @@ def write_tuning(page: Page, record: Tuning) -> None:
         )
     _write_leftovers(page, record)
     write_machines(page, record)
+
+
+def _as_shown(row: Row, objective: Objective) -> Row:
+    """A copy whose objective is on the winner's scale, so that two times divide to their ratio.
+
+    The rows were timed at different moments, and raw times would give a second figure for a pair.
+    """
+    if not (row.trial and (ms := row.trial.objective_ms)):
+        return row
+    latency = row.latency_ms
+    if objective == "p90":
+        return replace(row, latency_ms=replace(latency, p90=ms))
+    if objective == "median":
+        factor = ms / (latency.typical or ms)
+        low, high, p90 = (t and t * factor for t in (latency.low, latency.high, latency.p90))
+        return replace(row, latency_ms=replace(latency, time=ms, low=low, high=high, p90=p90))
+    parts = row.load_ms, row.prepare_ms, row.first_ms
+    factor = ms / (sum(part or 0 for part in parts) or ms)
+    load, prepare, first = (part and part * factor for part in parts)
+    return replace(row, load_ms=load, prepare_ms=prepare, first_ms=first)
+
+
+def _list_backends(names: Sequence[str]) -> str:
+    """From RUNTIME:BACKEND texts, with each runtime named once."""
+    backends: dict[str, list[str]] = {}
+    for runtime, _, backend in (name.partition(":") for name in names):
+        backends.setdefault(runtime, []).append(backend)
+    return "; ".join(f"{runtime}: {', '.join(each)}" for runtime, each in backends.items())
 
 
 def _write_recipe(page: Page, winner: Row, search: Search) -> None:
@@ -115,6 +164,11 @@ def _write_leftovers(page: Page, record: Tuning) -> None:
     notes += (
         f"{name}: settings not all tried, since {why}" for name, why in search.not_tried.items()
     )
+    if search.emulated:
+        notes.append(
+            f"{', '.join(search.emulated)}: not tried, since the GPU is emulated on the CPU. "
+            "Name a backend with -r to try it."
+        )
     barred: dict[str, list[str]] = {}
     for row in rows:
         if row.trial and row.trial.reason:
@@ -156,6 +210,15 @@ def _memory(rows: Sequence[Row]) -> Column:
 
 
 def _relative(rows: Sequence[Row]) -> Column:
-    """The search's estimates, which is why they have no interval."""
-    shares = [row.trial.relative if row.trial else None for row in rows]
-    return Column("of best", [f"~{share:.2f}x" if share else "-" for share in shares], numeric=True)
+    """Only a row that was measured again has more than the search's estimate."""
+    cells = [
+        f"{_mark(row)}{row.trial.relative:.2f}x" if row.trial and row.trial.relative else "-"
+        for row in rows
+    ]
+    return Column("of winner", cells, numeric=True)
+
+
+def _mark(row: Row) -> str:
+    """An older record's `relative` is the race's estimate even for a confirmed row."""
+    trial = row.trial
+    return "" if trial and trial.stage == "confirmed" and trial.objective_ms else "~"

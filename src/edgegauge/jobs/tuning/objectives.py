@@ -7,10 +7,10 @@ import numpy as np
 
 from edgegauge.jobs.figures import samples_of
 from edgegauge.measure.contender import Contender
-from edgegauge.record.schema import Generation
+from edgegauge.record.schema import Generation, Row
 from edgegauge.record.tuning import Objective
+from edgegauge.stats import ratio
 from edgegauge.stats.latency import steady
-from edgegauge.stats.ratio import generation_logs
 
 LACKS = {"p90": "the time of each call", "cold": "its load and its first call"}
 
@@ -25,9 +25,24 @@ def objective_logs(
             samples_of(side, each.setup.runtime.is_resident)
             for side, each in zip(sides, (ours, theirs), strict=True)
         )
-        return generation_logs(first, second)
+        return ratio.generation_logs(first, second)
     mine, other = ({g.index: _figure(objective, g) for g in side} for side in sides)
     return [math.log(ns / base) for index, ns in mine.items() if ns and (base := other.get(index))]
+
+
+def objective_ratio(objective: Objective, ours: Contender, theirs: Contender) -> ratio.Ratio | None:
+    if objective != "median":
+        return ratio.from_logs(objective_logs(objective, ours, theirs))
+    first, second = (samples_of(c.generations, c.setup.runtime.is_resident) for c in (ours, theirs))
+    return ratio.compare(first, second)
+
+
+def objective_ms(objective: Objective, row: Row) -> float | None:
+    if objective != "cold":
+        return row.latency_ms.p90 if objective == "p90" else row.latency_ms.typical
+    if row.load_ms is None or row.first_ms is None:
+        return None
+    return row.load_ms + (row.prepare_ms or 0) + row.first_ms
 
 
 def has_figure(objective: Objective, generations: Sequence[Generation]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from edgegauge.jobs.bench import Bench
 from edgegauge.jobs.candidates import Candidate, parse_candidates
-from edgegauge.jobs.tuning.search import Change
+from edgegauge.jobs.tuning.priorities import Change
 from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.model.facts import Facts
 from edgegauge.targets.topology import NAMES, Topology

@@ -4,15 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from edgegauge.convert.routes import Ways
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.entries import Entry
+from edgegauge.jobs.figures import compare_pair
 from edgegauge.jobs.options import Timing
 from edgegauge.jobs.timekeeper import SECONDS_PER_CANDIDATE, Timekeeper
-from edgegauge.jobs.tuning.objectives import objective_logs
-from edgegauge.jobs.tuning.search import RACING_UNTIL, Config, Searcher
-from edgegauge.jobs.tuning.space import Family, Scope, families_of, own_settings
-from edgegauge.jobs.tuning.standings import summarize_search
+from edgegauge.jobs.tuning.backend_cache import BackendCache
+from edgegauge.jobs.tuning.backend_probe import availability_of, may_be_absent
+from edgegauge.jobs.tuning.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.jobs.tuning.families import choose_families
+from edgegauge.jobs.tuning.objectives import objective_ratio
+from edgegauge.jobs.tuning.search import MIN_ROUNDS, Config, Searcher
+from edgegauge.jobs.tuning.space import Family, Scope, own_settings
+from edgegauge.jobs.tuning.standings import Confirmed, summarize_search
 from edgegauge.jobs.tuning.track import DEFAULT, DeviceTrack, is_alike
 from edgegauge.measure.climate import Climate
 from edgegauge.measure.examination import Standard
@@ -21,8 +25,8 @@ from edgegauge.record.schema import Row, Versus
 from edgegauge.record.tuning import Search
 from edgegauge.stats import ratio
 
-USUAL_SECONDS = 30.0
-LONGEST_CONFIRMATION = 10.0
+# Unless so many rounds of the pair take longer.
+LONGEST_CONFIRMATION, CONFIRMING_ROUNDS = 10.0, 6
 
 # Gets the contest, the default and a leader. Returns why that may not win, if it may not.
 Gate = Callable[[Contest, Entry | None, Entry], str | None]
@@ -51,24 +55,31 @@ class Tournament(Contest):
 
     def measure(self, standard: Standard, climate: Climate, started: float) -> None:
         track = DeviceTrack(self, standard, climate, self.search, started)
-        searcher = Searcher(
-            track, self.timing.seconds or USUAL_SECONDS, exhaustive=self.search.exhaustive
-        )
+        searcher = Searcher(track, self.timing.seconds, exhaustive=self.search.exhaustive)
+        track.fraction, searcher.on_budget = lambda: searcher.fraction, self._announce_budget
         self._searched = searcher, track
         scopes = self.scopes or [Scope(candidate, self.threads) for candidate in self.candidates]
+        with track.outside_budget():
+            usual, last_resort = choose_families(self, scopes, self.search)
         self._default = self._find_default(scopes, searcher, track)
-        families = self._find_families(scopes, searcher, track)
-        home = next((name for name in families if self._is_home(track.entries[Config(name)])), None)
+        families = self._look_at_families(usual, last_resort, searcher, track)
+        bases = ((name, track.entries.get(Config(name))) for name in families)
+        home = next((name for name, entry in bases if entry and self._is_home(entry)), None)
         searcher.explore(families, home)
         self.doubt_lone_agreement(standard)
         if self.search.exhaustive and not self.timing.seconds:
-            entrants = sum(look.state == "ok" for look in searcher.looks.values())
-            searcher.seconds = (track.seconds + SECONDS_PER_CANDIDATE * entrants) / RACING_UNTIL
+            entrants = [config for config, look in searcher.looks.items() if look.state == "ok"]
+            race = max(
+                SECONDS_PER_CANDIDATE * len(entrants), MIN_ROUNDS * searcher.round_seconds(entrants)
+            )
+            searcher.seconds = (track.seconds + race) / RACING_UNTIL
         if gate := self.gate:
             track.gate = lambda entry: gate(self, self._default, entry)
         if leader := searcher.challenger(home):
             self._challenger = track.entries[leader]
-            seconds = min(LONGEST_CONFIRMATION, (1 - RACING_UNTIL) * searcher.seconds)
+            pair = (c for c, e in track.entries.items() if c == leader or e is self._default)
+            enough = max(LONGEST_CONFIRMATION, CONFIRMING_ROUNDS * searcher.round_seconds(pair))
+            seconds = min(enough, (1 - RACING_UNTIL) * searcher.seconds)
             self._confirm(self._challenger, climate, seconds, track.pinnable_cores())
         self.model.seconds, self.model.budget_seconds = round(track.seconds, 3), searcher.seconds
 
@@ -79,15 +90,28 @@ class Tournament(Contest):
         )
         self.model.baseline = search.default
         self.model.generations = len(self.winner.row.generations) if self.winner else None
+        confirmed = None
         if self._gain and default and challenger:
-            challenger.row.versus = Versus(baseline=default.row.id, **self._gain._asdict())
+            if search.objective == "median":
+                # The same ratio, and times that agree with it.
+                compare_pair(challenger.row, default.row)
+            else:
+                challenger.row.versus = Versus(baseline=default.row.id, **self._gain._asdict())
+            confirmed = Confirmed(challenger, default, self._gain)
         if self._searched:
-            summarize_search(search, *self._searched)
+            summarize_search(search, *self._searched, confirmed)
 
-        def place(row: Row) -> tuple[bool, float]:
-            return row.id != search.winner, (row.trial and row.trial.relative) or math.inf
+        def place(row: Row) -> tuple[bool, float, bool]:
+            relative = (row.trial and row.trial.relative) or math.inf
+            is_final = row.id in (search.default, search.challenger)
+            return row.id != search.winner, relative, not is_final
 
         return sorted(rows, key=place)
+
+    def _announce_budget(self, seconds: float) -> None:
+        assert self._searched
+        limits = f"{MIN_DEFAULT_SECONDS:g} to {MAX_DEFAULT_SECONDS:g} s"
+        self._searched[1].progress(f"the budget is {seconds:.0f} s ({limits} without --time)")
 
     def _find_default(
         self, scopes: Sequence[Scope], searcher: Searcher, track: DeviceTrack
@@ -110,39 +134,37 @@ class Tournament(Contest):
                 return track.entries[config]
         return None
 
-    def _find_families(
-        self, scopes: Sequence[Scope], searcher: Searcher, track: DeviceTrack
+    def _look_at_families(
+        self,
+        usual: Sequence[Family],
+        last_resort: Sequence[Family],
+        searcher: Searcher,
+        track: DeviceTrack,
     ) -> list[str]:
-        with_caches = self.search.objective == "cold"
-        names, last_resort = [], []
-
-        def enter(family: Family) -> Sequence[str]:
-            name = replace(family.base, threads=1).text
-            if name not in track.families:
+        names: list[str] = []
+        cache = BackendCache(self.bench)
+        named = {(s.candidate.runtime, s.candidate.backend) for s in self.scopes}
+        for families in (usual, last_resort):
+            for family in families:
+                name = replace(family.base, threads=1).text
+                if name in track.families:
+                    continue
+                # Each runtime and backend that the user named gets a look, however late.
+                runtime, config = family.base.runtime, Config(name)
+                is_first = all(track.families[each].base.runtime != runtime for each in names)
                 names.append(name)
                 track.families[name] = family
-                searcher.look(Config(name))
-            return track.entries[Config(name)].attempt.built_backends
-
-        for scope in scopes:
-            runtime, built = scope.candidate.runtime, list[str]()
-            can_load = (
-                self.bench.locate(runtime)
-                and Ways(self.subject.facts, runtime.declared.formats).usable
-            )
-            for family in families_of(
-                scope, self.bench, self.subject.facts, with_caches=with_caches
-            ):
-                backend = family.base.backends[0]
-                if backend.slow and not scope.candidate.backend:
-                    last_resort.append(family)
-                elif not built or backend.name.partition("+")[0] in built:
-                    built += enter(family)
-                    if not can_load:
-                        break
-        if not any(track.entries[Config(name)].contender for name in names):
-            for family in last_resort:
-                enter(family)
+                if (runtime, family.base.backend) in named or (self.scopes and is_first):
+                    searcher.look(config)
+                else:
+                    searcher.look_at_backend(name)
+                # Any model that loads proves that the backend exists.
+                entry = track.entries.get(config)
+                if entry and entry.attempt.loaded and may_be_absent(family.base):
+                    cache.put(family.base, availability_of(entry.attempt))
+            bases = (track.entries.get(Config(name)) for name in names)
+            if searcher.untried or any(entry and entry.contender for entry in bases):
+                break
         return names
 
     def _is_home(self, entry: Entry) -> bool:
@@ -156,6 +178,10 @@ class Tournament(Contest):
         self, challenger: Entry, climate: Climate, seconds: float, cores: list[int]
     ) -> None:
         """In fresh processes, so that the luck that won the race is no part of the gain."""
+
+        def report(text: str, done: float | None) -> None:
+            self.progress(f"confirming: {text}", RACING_UNTIL + (1 - RACING_UNTIL) * (done or 0))
+
         default = self._default
         if default and not (default.contender and not default.contender.failure):
             default = self._default = None
@@ -170,14 +196,17 @@ class Tournament(Contest):
                 entry.row.trial.stage = "confirmed"
         timed = {entry.contender: entry.candidate.text for entry in pair if entry.contender}
         seed = self.subject.options.seed
-        keeper = Timekeeper(self.bench, climate, Timing(seconds), self.model, seed, self.progress)
+        keeper = Timekeeper(self.bench, climate, Timing(seconds), self.model, seed, report)
         # Pinning one side alone would be a gain that the user's program does not get.
         keeper.cores = cores if all(each.setup.uses_one_core for each in timed) else []
+        notes = len(self.model.notes)
         keeper.time_all(timed, 0, sum(entry.attempt.resident_bytes for entry in pair))
+        # Its budget was only the confirmation's, which is not the user's --time.
+        self.model.notes[notes:] = [n for n in self.model.notes[notes:] if "--time" not in n]
         sound = [entry for entry in pair if entry.contender and not entry.contender.failure]
         sound = [entry for entry in sound if entry is not default or not is_barred]
         if len(timed) == 2 and not any(each.failure for each in timed):
             ours, theirs = timed
-            self._gain = ratio.from_logs(objective_logs(self.search.objective, ours, theirs))
+            self._gain = objective_ratio(self.search.objective, ours, theirs)
         has_gained = self._gain and self._gain.verdict == "faster"
         self.winner = sound[0 if has_gained else -1] if sound else None

@@ -1,11 +1,12 @@
 """The search's track on a real target: its looks are checks, and its rounds are generations."""
 
+import contextlib
 import itertools
 import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from edgegauge import limits
 from edgegauge.jobs.admission import Admitter, Attempt
@@ -30,6 +31,8 @@ DEFAULT = "default "
 # Twice over, since the first lets clocks rise and tells how long a call takes.
 GLANCE_SECONDS = {"cpu": 0.012, "gpu": 0.15, "npu": 0.15}
 SPREADING_SECONDS = 0.3
+# Calls longer than a glance are made one by one, within these limits, and the quickest counts.
+MAX_LONG_CALLS, LONG_CALLS_SECONDS = 4, 0.25
 
 
 class DeviceTrack:
@@ -50,11 +53,22 @@ class DeviceTrack:
         self.entries: dict[Config, Entry] = {}
         # Why an entry that leads may not win, if it may not.
         self.gate: Callable[[Entry], str | None] = lambda entry: None
+        # How much of the whole search is done.
+        self.fraction: Callable[[], float] = lambda: 0.0
 
     @property
     def seconds(self) -> float:
         away = self._climate.seconds_away + self._contest.forms.seconds
         return time.monotonic() - self._started - away
+
+    @contextlib.contextmanager
+    def outside_budget(self) -> Iterator[None]:
+        before = self.seconds
+        yield
+        self._started += self.seconds - before
+
+    def progress(self, text: str) -> None:
+        self._contest.progress(text, self.fraction())
 
     def factors(self, family: str) -> Mapping[str, Sequence[str]]:
         return self.families[family].factors
@@ -65,7 +79,7 @@ class DeviceTrack:
         cores = self._bench.select_cores(candidate.cpus)
         if config.changes and cores and (candidate.threads or 1) > len(cores):
             return Look("void")
-        contest.progress(f"checking {candidate.text}")
+        self.progress(f"checking {candidate.text}")
         defects = contest.subject.facts.defects
         # The default is the file as it is, if that loads at all.
         repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
@@ -86,13 +100,13 @@ class DeviceTrack:
     def round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
         """In heats of a few, which all share one pacemaker."""
         self._climate.observe()
-        self._climate.cool(self._contest.progress)
-        self._contest.progress(f"racing: {len(configs)} left")
+        self._climate.cool(self.progress)
         started, (pacemaker, *others) = self.seconds, configs
         self._random.shuffle(others)
         count = math.ceil(len(others) / (self._most_resident(configs) - 1)) or 1
         logs: dict[Config, float] = {}
         for heat in (others[number::count] for number in range(count)):
+            self.progress(f"racing: {len(configs)} left")
             logs |= self._heat(pacemaker, heat)
             if pacemaker not in logs or self._contender(pacemaker).failure:
                 return self.round(others) if others else {}
@@ -101,9 +115,8 @@ class DeviceTrack:
         return logs
 
     def qualifies(self, config: Config) -> bool:
-        started = time.monotonic()
-        reason = self.gate(self.entries[config])
-        self._started += time.monotonic() - started
+        with self.outside_budget():
+            reason = self.gate(self.entries[config])
         if reason:
             self._reject(self._trial(config), reason)
         return not reason
@@ -140,13 +153,19 @@ class DeviceTrack:
         if not isinstance(worker, ResidentWorker) or not attempt.setup or not attempt.loaded:
             return
         seconds, times = GLANCE_SECONDS[attempt.setup.backend.device], [attempt.loaded.call_ns]
-        for _ in range(2):
+        long_calls: list[int] = []
+        for burst in range(MAX_LONG_CALLS):
             call_seconds = max(min(times), 1) / 1e9
             calls = max(1, min(round(seconds / call_seconds), 4 * MOST_CALLS_A_TURN))
             times = worker.time_calls(0, calls, call_seconds)
+            if calls == 1:
+                # The check has warmed it up, so none of these is thrown away.
+                times = long_calls = long_calls + times
+            if (calls > 1 and burst) or sum(long_calls) + min(times) > 1e9 * LONG_CALLS_SECONDS:
+                break
         # New threads may spin on one core until the kernel spreads them, at fifty times the cost.
         until = time.monotonic() + SPREADING_SECONDS * ((attempt.setup.threads or 1) > 1)
-        while statistics.median(times) > 2 * self._usual_ns and time.monotonic() < until:
+        while _glance_ns(times) > 2 * self._usual_ns and time.monotonic() < until:
             times = worker.time_calls(0, calls, call_seconds)
         self._glances[id(attempt)] = times
 
@@ -159,7 +178,7 @@ class DeviceTrack:
             contender.generations = [self._as_generation(attempt, times)]
         log_time = None
         if times and self._search.objective != "cold":
-            trial.glance_ms = max(1, sorted(times)[len(times) // 4]) / 1e6
+            trial.glance_ms = _glance_ns(times) / 1e6
             log_time = math.log(trial.glance_ms)
         if not contender:
             self._reject(trial, None)
@@ -208,6 +227,11 @@ class DeviceTrack:
     def _reject(self, trial: Trial, reason: str | None) -> None:
         """Without a reason, the row's own status gives it."""
         trial.stage, trial.reason = "rejected", reason
+
+
+def _glance_ns(times: Sequence[int]) -> int:
+    """Interference only adds time: the lower quartile, or of a few calls the quickest."""
+    return max(1, sorted(times)[(len(times) - 1) // 4])
 
 
 def is_alike(first: Entry, second: Entry) -> bool:
