@@ -127,9 +127,8 @@ class DivergenceFinder:
             # Inner tensors are no sorted lists, whatever the model ends in.
             facts = msgspec.structs.replace(truth.model.facts, selection=None)
             (expected,) = probe.outputs([sample])
-            noise = scout.noise_floor(
-                probe.outputs, [sample], [expected], tensors, facts, 0, DITHERS
-            )
+            search = scout.Search(scout.Runner(probe), tensors, facts, 0)
+            noise = search.full_noise([sample], [expected], DITHERS)
         layers, their_steps = [], quantization_steps(truth.model.facts)
         for name in names:
             here, there = artifact.output_names.get(name, ""), theirs[name]

@@ -45,8 +45,8 @@ class Host:
                 truth = forms.truth()
                 with host_bench(beside) as bench, subject.blamed():
                     setter = StandardSetter(
-                        bench, subject, truth, candidates, seconds, progress, like
+                        bench, subject, truth, candidates, seconds, progress, like, self.lock
                     )
                     standard = setter.settle()
-                    self._settled[subject] = Settled(standard, [*setter.describe_values().values()])
+                    self._settled[subject] = Settled(standard, standard.values)
             return self._settled[subject]

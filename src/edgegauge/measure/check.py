@@ -171,7 +171,7 @@ def depends_on_input(expectation: Expectation, arithmetic: str, steps: dict[str,
 def measure_moves(
     plain: Sample, dithered: Iterable[Sample], selection: str | None
 ) -> dict[str, Deviation]:
-    """How far each output of one sample moves. `dithered` has the outputs of its dithered inputs."""
+    """How far each output of one sample moves. `dithered` has those of its dithered inputs."""
     moves = {name: Differences(NOISE_QUANTILES.get(selection or "")) for name in plain}
     for other in dithered:
         for name, differences in moves.items():

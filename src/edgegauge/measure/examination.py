@@ -188,7 +188,9 @@ class Examination:
         assert expectation
         finding = judge(expectation, outputs, self.arithmetic, self._steps)
         is_rough = standard.with_full_noise and expectation is standard.expectation
-        if not (is_rough and finding.problem and finding.error is not None):
+        # The noise also decides which entries of a list may be missing.
+        is_misfit = finding.error is None and expectation.selection != "ranking"
+        if not is_rough or not finding.problem or is_misfit:
             return finding
         if self.arithmetic == "fp32":
             generous = replace(expectation, noise=_grown(expectation.noise))

@@ -1,5 +1,6 @@
 """Which setups can say what a model's outputs should be, and whether two are independent."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -43,16 +44,20 @@ class Panel:
     def quickest_first(self) -> list[Opinion]:
         return [*self._defaults([r for r in self._readers if r is self._owner]), *self._others()]
 
-    def plainest_first(self) -> list[Opinion]:
+    def plainest_first(self, *, slow_kernels_last: bool = False) -> list[Opinion]:
+        """Slow kernels are those that a runtime offers only up to some size of model."""
         operations = self._artifact.model.facts.multiply_accumulates or 0
-        own = [
-            self._opinion(runtime, ref.backend, dict(ref.options), ref.other_kernels)
-            for runtime in self._readers
-            if runtime is self._owner
-            for ref in runtime.declared.references
-            if operations <= ref.most_operations
-        ]
-        return [*own, *self._others()]
+        first: list[Opinion] = []
+        last: list[Opinion] = []
+        for runtime in (reader for reader in self._readers if reader is self._owner):
+            for ref in runtime.declared.references:
+                if operations <= ref.most_operations:
+                    is_last = slow_kernels_last and ref.most_operations < math.inf
+                    opinion = self._opinion(
+                        runtime, ref.backend, dict(ref.options), ref.other_kernels
+                    )
+                    (last if is_last else first).append(opinion)
+        return [*first, *last, *self._others()]
 
     def _others(self) -> list[Opinion]:
         return self._defaults([r for r in self._readers if r is not self._owner])

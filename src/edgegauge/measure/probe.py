@@ -31,6 +31,11 @@ class Probe:
         # Loading made a call. Without state, its outputs are that sample's until the next call.
         self._first = first if steps is None else None
 
+    @property
+    def call_seconds(self) -> float:
+        """The least that a call has taken so far."""
+        return min(self.loaded.call_ns, self.worker.min_cpu_ns or self.loaded.call_ns) / 1e9
+
     def stored_outputs(self, sample: Sample) -> Sample:
         is_computed, self._first = sample is self._first, None
         if is_computed and (outputs := self.worker.last_outputs()) is not None:

@@ -10,10 +10,10 @@ import numpy as np
 
 from edgegauge.measure.failure import CandidateError, from_reply
 from edgegauge.measure.setup import Setup
+from edgegauge.measure.sizes import OutputSizeError
 from edgegauge.measure.worker import (
     SLOW_ADVICE,
     Loaded,
-    OutputSizeError,
     Profiled,
     ProfiledCall,
     Stretch,

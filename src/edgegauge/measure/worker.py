@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from edgegauge import limits
 from edgegauge.envs.cache import key_of
-from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.setup import Setup
 from edgegauge.record.schema import Applied, ProgramUse
 from edgegauge.targets.link import Link
@@ -48,19 +47,6 @@ class ProfiledCall(NamedTuple):
 class Profiled(NamedTuple):
     method: str
     calls: list[ProfiledCall]
-
-
-class OutputSizeError(CandidateError):
-    """No other runtime would do better, so none needs to be tried."""
-
-    def __init__(self, size: int, limit: int) -> None:
-        bound = "the limit is" if limit >= limits.OUTPUT_BYTES else "the free memory allows"
-        super().__init__(
-            "unsupported",
-            f"the outputs of one call take {limits.describe_bytes(size)}, and {bound} "
-            f"{limits.describe_bytes(limit)}. Use a smaller --shape or --dim, or export the model "
-            "with smaller outputs (e.g. end it with an ArgMax)",
-        )
 
 
 class Worker(ABC):
