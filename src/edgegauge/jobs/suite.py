@@ -201,4 +201,5 @@ def _settings(plan: SuitePlan) -> Settings:
     }
     defaults = {"timeout": limits.CALL_SECONDS, "cool_wait": limits.COOLING_SECONDS}
     given |= {name: value for name, value in defaults.items() if given[name] is None}
-    return Settings(**given | {"until": plan.timing.until})
+    given["until"] = plan.timing.until
+    return Settings(**given)

@@ -1,0 +1,69 @@
+"""`--until` reaches the timing from every front end, and older journals still resume."""
+
+import pytest
+from support import cli, quick
+
+import edgegauge
+from edgegauge.errors import InputError
+from edgegauge.jobs.suite import _Runner, plan_suite
+from edgegauge.lab.orders import Order
+
+# Computed by version 0.1.0 (commit 1a54bda) for the files of `suite`.
+RELEASED_KEY = "09b6da4a25f0e2af46940136"
+
+
+@pytest.fixture
+def suite(tmp_path):
+    (tmp_path / "relu.param").write_text("7767517\n2 2\nInput x 0 1 x 0=16\nReLU relu 1 1 x y\n")
+
+    def plan(settings, *, time=None, runs=None, until=None):
+        model = '[[models]]\npath = "relu.param"\nshapes = { x = [16] }\n'
+        (tmp_path / "suite.toml").write_text(f'runtimes = ["ncnn"]\n{settings}\n{model}')
+        return plan_suite(tmp_path / "suite.toml", (), time, runs, until)
+
+    return plan
+
+
+def journal_key(plan):
+    return _Runner(plan, lambda text, done: None)._keys[0]["local"]
+
+
+def test_a_released_journal_still_resumes(suite, monkeypatch):
+    monkeypatch.setattr(edgegauge, "__version__", "0.1.0")
+    assert journal_key(suite("runs = 1")) == RELEASED_KEY
+
+
+def test_another_precision_is_other_work(suite):
+    assert len({journal_key(suite(text)) for text in ("", 'until = "1%"', 'until = "2%"')}) == 3
+
+
+def test_a_suite_takes_it_and_flags_replace_it(suite):
+    assert suite('until = "1%"').timing.until == suite("until = 0.01").timing.until == 0.01
+    assert suite('until = "1%"', time=5).timing.until == 0.01
+    assert suite('until = "1%"', runs=5).timing.until is None
+    assert suite("runs = 3", until="2%").timing.until == 0.02
+    with pytest.raises(InputError, match="--until and --runs"):
+        suite("", until="2%", runs=3)
+
+
+def test_the_record_holds_it(net):
+    done = cli("run", net, "-r", "litert", "--until", "50%", "--time", "0.1", "--json", "-")
+    assert done.returncode == 0 and '"until":0.5' in done.stdout.replace(" ", "")
+
+
+@pytest.mark.parametrize("until", ["0%", 0, "100%", -0.01, "0.5", "soon", float("nan")])
+def test_a_bad_value_is_refused(net, until):
+    with pytest.raises(InputError, match="--until"):
+        edgegauge.run(net, until=until)
+
+
+def test_it_does_not_go_with_runs(net):
+    with pytest.raises(InputError, match="--until and --runs"):
+        quick(net, until="1%")
+
+
+def test_a_lab_takes_it_only_for_run():
+    arguments = {"models": ["zoo:resnet50"], "until": "1%"}
+    assert Order(kind="run", arguments=arguments).given["until"] == "1%"
+    with pytest.raises(ValueError, match="tune does not take until"):
+        Order(kind="tune", arguments=arguments)
