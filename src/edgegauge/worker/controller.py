@@ -6,6 +6,8 @@ controller is gone.
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
 import select
 import time
@@ -18,6 +20,13 @@ SECONDS_BETWEEN_SIGNS = 0.5
 
 class ControllerGoneError(Exception):
     pass
+
+
+def widen_pipe(descriptor: int) -> None:
+    """Fewer switches between processes for a large frame. A user's pipes share one quota."""
+    # Only Linux has it, and the descriptor may be a socket.
+    with contextlib.suppress(AttributeError, OSError):
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, READ_BYTES)
 
 
 class Controller:
@@ -43,6 +52,7 @@ class Controller:
         if len(frame.body) <= READ_BYTES:
             self._send_bytes(frame.encode())
         else:
+            widen_pipe(STDOUT)
             self._send_bytes(frame.encode_head())
             self._send_bytes(frame.body)
 

@@ -14,12 +14,14 @@ import time
 
 from edgegauge.worker import cpu
 from edgegauge.worker.child import Child
-from edgegauge.worker.controller import Controller, ControllerGoneError
+from edgegauge.worker.controller import Controller, ControllerGoneError, widen_pipe
 from edgegauge.worker.device import Device
 from edgegauge.worker.protocol import Frame, ProtocolError
 
 # Per request. Draining more than this would disturb the very calls being timed.
 FLOOD_BYTES = 16 << 20
+# A reply that takes this many reads is large enough for a wider pipe.
+MIN_READS_TO_WIDEN = 32
 
 
 class ChildError(Exception):
@@ -162,8 +164,11 @@ class Supervisor:
                 self._pump(child, [child.stdin], deadline, seconds)
             except BrokenPipeError:
                 break
+        reads = 0
         while (reply := child.frames.take()) is None:
-            data = self._read_stdout(child, deadline, seconds)
+            data, reads = self._read_stdout(child, deadline, seconds), reads + 1
+            if reads == MIN_READS_TO_WIDEN:
+                widen_pipe(child.stdout)
             if not data:
                 raise ChildError(_describe_exit(child.exit_status(2)))
             child.frames.feed(data)
