@@ -124,6 +124,7 @@ def test_the_headline_claims_only_what_the_verdicts_support(swept):
     assert conclusion_of([planted(swept, 2, 2, 0.5)]) == (
         f"For dense.onnx, {PAIR[0]} is fastest at seq=4 and 16; {PAIR[1]} is fastest at seq=64."
     )
+    assert conclusion_of([planted(swept, 2, 2, 2)]).endswith("is fastest at every size.")
     record = planted(swept, 1.01, 0.99, 2)
     record.rows[-1].status = "wrong"
     assert conclusion_of([record]) == (

@@ -11,6 +11,8 @@ from edgegauge.report.text import Column, Page
 
 MAX_SWEEPS_IN_HEADLINE = 3
 MAX_RIVALS_NAMED = 3
+# Past these, a headline gives a count, and the table has the rest.
+MAX_SIZES_NAMED, MAX_COMBINATIONS_NAMED = 6, 2
 
 
 @dataclass
@@ -74,7 +76,9 @@ def _conclusion(sweep: Sweep) -> str:
     outcomes: dict[str, list[SweepPoint]] = {}
     for point, rows in sweep.points:
         outcomes.setdefault(_outcome(rows), []).append(point)
-    clauses = (f"{outcome} at {_sizes(points)}" for outcome, points in outcomes.items())
+    clauses = (
+        f"{outcome} at {_sizes(points, len(sweep.points))}" for outcome, points in outcomes.items()
+    )
     return f"For {sweep.title}, {'; '.join(clauses)}."
 
 
@@ -108,9 +112,14 @@ def _name(row: Row) -> str:
     return f"{label} (unchecked)" if _is_unchecked(row) else label
 
 
-def _sizes(points: Sequence[SweepPoint]) -> str:
+def _sizes(points: Sequence[SweepPoint], total: int) -> str:
+    if len(points) == total > 1:
+        return "every size"
     labels = [point.label for point in points]
-    if any(label.count("=") > 1 for label in labels):
+    is_compound = any(label.count("=") > 1 for label in labels)
+    if len(labels) > (MAX_COMBINATIONS_NAMED if is_compound else MAX_SIZES_NAMED):
+        return f"{len(labels)} of the {total} sizes"
+    if is_compound:
         return _listed([f"({label})" for label in labels])
     return _listed([labels[0], *(label.partition("=")[2] for label in labels[1:])])
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edgegauge.data.pictures import draw_picture
 from edgegauge.sources.tflite_writer import TfliteWriter
@@ -77,12 +78,18 @@ class Network:
         return result
 
     def max_pool(self, source: Activation, size: int, stride: int) -> Activation:
-        """Only after a ReLU, where padding with zeros changes no maximum."""
-        values = np.maximum.reduce([*_taps(source.values, size, stride).values()])
-        result = self._activation(self._name("max_pool"), values, (source.scale, source.zero_point))
-        self._writer.operator(
-            "MAX_POOL_2D", [source.number], [result.number], "Pool2DOptions",
-            padding=schema.Padding.SAME, strideW=stride, strideH=stride,
+        """PAD, then VALID, as Keras exports it. SAME is converted wrongly for ncnn."""
+        writer, quantization = self._writer, (source.scale, source.zero_point)
+        around = (size // 2, size // 2)
+        margins = np.array([(0, 0), around, around, (0, 0)], np.int32)
+        padded = self._activation(self._name("pad"), np.pad(source.values, margins), quantization)
+        inputs = [source.number, writer.constant(self._name("margins"), margins)]
+        writer.operator("PAD", inputs, [padded.number], "PadOptions")
+        windows = sliding_window_view(padded.values, (size, size), (1, 2))[:, ::stride, ::stride]
+        result = self._activation(self._name("max_pool"), windows.max((-2, -1)), quantization)
+        writer.operator(
+            "MAX_POOL_2D", [padded.number], [result.number], "Pool2DOptions",
+            padding=schema.Padding.VALID, strideW=stride, strideH=stride,
             filterWidth=size, filterHeight=size,
         )  # fmt: skip
         return result
