@@ -31,7 +31,8 @@ class FakeWorker:
         )
 
     def time_calls(self, sample, calls, call_seconds):
-        times = [self.setup.cost(self.calls + number) for number in range(calls)]
+        weight = self.setup.weights[sample]
+        times = [weight * self.setup.cost(self.calls + number) for number in range(calls)]
         self.calls += calls
         self.crew.now += sum(times)
         return [round(1e9 * time) for time in times]
@@ -40,6 +41,8 @@ class FakeWorker:
 
 
 class FakeCrew:
+    interrupt_at = None
+
     def __init__(self):
         self.now, self.resident, self.most_resident, self.rounds = 0.0, set(), 0, []
 
@@ -52,23 +55,32 @@ class FakeCrew:
 
     def play(self, turns, cores):
         self.rounds.append(turns)
+        if len(self.rounds) == self.interrupt_at:
+            raise KeyboardInterrupt
         return [Played(t.worker.time_calls(t.sample, t.calls, 0), 1, 1) for t in turns], {}
 
     def dismiss(self, workers):
         self.resident -= set(workers)
 
 
-def contender(name, cost=lambda call: 0.0005, device="cpu", recheck=lambda worker, sample: None):
+def contender(
+    name,
+    cost=lambda call: 0.0005,
+    device="cpu",
+    recheck=lambda worker, sample: None,
+    weights=(1, 1, 1),
+):
     backend = Backend("", "", device)
     setup = SimpleNamespace(
         name=name,
         runtime=SimpleNamespace(is_resident=True),
         backend=backend,
         cost=cost,
+        weights=weights,
         cores=(),
         uses_one_core=device == "cpu",
     )
-    return Contender(setup, [{}, {}, {}], recheck, cost(0))
+    return Contender(setup, [{}] * len(weights), recheck, cost(0))
 
 
 def measure(contenders, **plan):
@@ -131,7 +143,7 @@ def test_the_cold_calls_of_each_turn_are_kept_apart():
     quick, slow = contender("a", lambda call: 0.0001), contender("b", lambda call: 0.05)
     measure([quick, slow])
     assert {len(calls) for g in quick.generations for calls in g.lead_ins_ns} == {12}
-    assert {len(calls) for g in slow.generations for calls in g.lead_ins_ns} == {1}
+    assert {len(calls) for g in slow.generations for calls in g.lead_ins_ns} == {0}
 
 
 def test_a_slow_candidate_does_not_starve_the_quick_ones():
@@ -139,8 +151,8 @@ def test_a_slow_candidate_does_not_starve_the_quick_ones():
     quick = contender("a")
     slow = contender("b", lambda call: 0.03, recheck=lambda worker, sample: checked.append(sample))
     crew = measure([quick, slow])
-    assert max(len(g.turns_ns) for g in slow.generations) <= 2
-    assert min(len(g.turns_ns) for g in quick.generations) >= 5
+    for ours, theirs in zip(quick.generations, slow.generations, strict=True):
+        assert len(ours.turns_ns) >= 5 and len(theirs.turns_ns) < len(ours.turns_ns) / 2
     assert checked == [
         [turn.sample for turn in turns if turn.worker.setup is slow.setup][-1]
         for turns in crew.rounds
@@ -174,3 +186,91 @@ def test_a_failure_ends_one_contender_only():
     measure([good, bad])
     assert bad.failure.status == "wrong" and not bad.generations
     assert len(good.generations) > 10
+
+
+def kept_seconds(contenders):
+    return sum(sum(steady(g.turns_ns)) for each in contenders for g in each.generations) / 1e9
+
+
+def inputs_met(each):
+    return Counter(sample for g in each.generations for sample in g.inputs)
+
+
+@pytest.mark.parametrize("call", [0.005, 0.03, 0.1])
+def test_most_of_the_budget_is_kept_calls_on_a_model_of_real_size(call):
+    pair = [contender(name, lambda _: call) for name in "ab"]
+    crew = measure(pair, seconds=10, fewest_generations=3)
+    assert 9 < crew.now < 11 and kept_seconds(pair) > 0.6 * crew.now
+    assert len(pair[0].generations) >= 5
+
+
+def test_a_very_slow_model_makes_one_uncounted_call_a_generation():
+    slow = contender("a", lambda call: 3)
+    crew = measure([slow], seconds=10, fewest_generations=3)
+    assert kept_seconds([slow]) == 9 and crew.now == pytest.approx(18 + 3 * START_SECONDS)
+
+
+def test_a_slow_model_that_needs_warming_gets_it_in_every_generation():
+    warming = contender("a", lambda call: 0.02 * (3, 2.5, 2, 1.5, 1)[min(call, 4)])
+    measure([warming], seconds=10)
+    assert {t for g in warming.generations for t in steady(g.turns_ns)} == {20_000_000}
+    assert {len(g.warmup_ns) for g in warming.generations[1:]} == {3}
+
+
+def test_a_long_budget_is_used_to_its_end_and_the_record_stays_bounded():
+    quick = contender("a", lambda call: 20e-6)
+    assert measure([quick], seconds=600).now > 590
+    assert len(quick.generations) > 5000
+    assert sum(len(turn) for g in quick.generations for turn in g.turns_ns) < 700_000
+
+
+@pytest.mark.parametrize("inputs", [2, 5, 23])
+@pytest.mark.parametrize("plan", [{"seconds": 10}, {"runs": 138}, {"max_runs": 60, "seconds": 99}])
+def test_everyone_meets_every_input_equally_often(inputs, plan):
+    calls = (0.01, 0.012, 0.06, 0.15)
+    field = [contender(n, lambda _, c=c: c, weights=[1] * inputs) for n, c in enumerate(calls)]
+    measure(field, fewest_generations=3, **plan)
+    for each in field:
+        met = inputs_met(each)
+        # One that sits out rounds can choose only among the inputs that the others play.
+        slack = 1 if each in field[:2] or inputs <= 5 else 2
+        assert len(met) == inputs and max(met.values()) - min(met.values()) <= slack
+
+
+def test_those_that_sit_out_rounds_still_have_pairs_with_each_other():
+    field = [contender(n, lambda _, c=c: c) for n, c in enumerate((0.003, 0.03, 0.04))]
+    measure(field, seconds=10)
+    for quick, slow, slower in zip(*(each.generations for each in field), strict=True):
+        played = [set(zip(g.rounds, g.inputs, strict=True)) for g in (quick, slow, slower)]
+        assert played[0] > played[1] >= played[2] != set()
+
+
+def test_ctrl_c_keeps_the_finished_turns_of_a_generation():
+    crew, pair = FakeCrew(), [contender(name, lambda _: 2) for name in "ab"]
+    crew.interrupt_at = 6
+    with pytest.raises(KeyboardInterrupt):
+        list(Scheduler(crew, pair, Plan(seconds=600), lambda: crew.now).generations())
+    assert sorted(len(g.turns_ns) for each in pair for g in each.generations) == [2, 3]
+
+
+def test_a_long_generation_reports_progress_on_the_way():
+    crew, said = FakeCrew(), []
+    slow = contender("a", lambda _: 2)
+    scheduler = Scheduler(crew, [slow], Plan(seconds=100), lambda: crew.now, report=said.append)
+    next(scheduler.generations())
+    assert len(said) >= 3 and said == sorted(said) and 0 < said[0] < said[-1] < 1
+
+
+def test_other_programs_load_is_what_the_workers_did_not_use():
+    crew, only = FakeCrew(), contender("a")
+    scheduler = Scheduler(
+        crew, [only], Plan(seconds=1), lambda: crew.now, busy_seconds=lambda: 1.75 * crew.now
+    )
+    list(scheduler.generations())
+    assert {generation.other_load for generation in only.generations} == {0.75}
+
+
+def test_a_cheap_first_input_does_not_make_the_run_overshoot():
+    pair = [contender(name, lambda _: 0.003, weights=(1, 60, 60)) for name in "ab"]
+    assert measure(pair, seconds=10).now < 11.5
+    assert len(pair[0].generations) >= 4 and len({*inputs_met(pair[0]).values()}) <= 2

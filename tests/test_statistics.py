@@ -9,15 +9,14 @@ import pytest
 
 from edgegauge.stats import ratio
 from edgegauge.stats.latency import summarize
+from edgegauge.stats.paired import Samples
 from edgegauge.stats.settling import drift, has_settled
 
 TRIALS = 300
 RECORDED = json.loads((Path(__file__).parent / "data" / "identical_pairs.json").read_text())
 
 
-def simulate(
-    random, costs, generations=8, rounds=8, bias=0.007, wander=0.05, slope=0.0, pinned=True
-):
+def simulate(random, costs, generations=8, rounds=8, bias=0.007, wander=0.05, slope=0.0):
     """Each process has a bias for life, the machine's pace wanders, and some calls are hit hard."""
     result = [{} for _ in costs]
     for index in range(generations):
@@ -27,7 +26,7 @@ def simulate(
             logs = pace[:, None] + random.normal(0, bias) + random.normal(0, 0.01, (rounds, 4))
             times = 1e6 * cost * np.exp(logs) * np.where(random.random(logs.shape) < 0.03, 5, 1)
             samples[index] = times.astype(int).tolist()
-    return [ratio.Samples(samples, pinned) for samples in result]
+    return [Samples(samples) for samples in result]
 
 
 def trials(costs, count=TRIALS, **machine):
@@ -39,11 +38,10 @@ def share(outcomes):
     return float(np.mean(list(outcomes)))
 
 
-@pytest.mark.parametrize("pinned", [True, False])
 @pytest.mark.parametrize("generations", [2, 4, 7, 12])
-def test_the_interval_of_a_ratio_covers_the_truth(generations, pinned):
+def test_the_interval_of_a_ratio_covers_the_truth(generations):
     # With fewer trials, chance alone would reach the bounds.
-    pairs = trials([1.2, 1], 900, generations=generations, pinned=pinned)
+    pairs = trials([1.2, 1], 900, generations=generations)
     found = [ratio.compare(a, b) for a, b in pairs]
     assert 0.92 <= share(r.low <= 1.2 <= r.high for r in found) <= 0.985
 
@@ -61,9 +59,7 @@ def test_identical_candidates_rarely_get_a_verdict(bias):
 
 def test_many_candidates_do_not_raise_the_false_alarm_rate():
     def has_alarm(candidates):
-        best = candidates[ratio.fastest(candidates)]
-        count = ratio.count_comparisons(len(candidates), baseline_chosen_by_data=True)
-        return any(ratio.compare(c, best, count).verdict == "slower" for c in candidates)
+        return any(r and r.verdict == "slower" for r in ratio.rank(candidates, None).ratios)
 
     assert share(map(has_alarm, trials([1] * 8, bias=0.05, generations=5, rounds=2))) <= 0.07
 
@@ -91,8 +87,8 @@ def test_one_unlucky_generation_does_not_move_the_ratio():
 
 
 def test_a_pool_of_threads_is_judged_by_its_typical_call_not_its_luckiest():
-    jittery = ratio.Samples({n: [[100, 200, 200 + n]] for n in range(4)})
-    even = ratio.Samples({n: [[150, 150, 150]] for n in range(4)}, pinned=True)
+    jittery = Samples({n: [[100, 200, 200 + n]] for n in range(4)})
+    even = Samples({n: [[150, 150, 150]] for n in range(4)})
     assert ratio.compare(jittery, even).verdict == "slower"
 
 
@@ -139,7 +135,7 @@ def test_a_worker_at_its_predecessors_pace_is_warm():
 def recorded_pairs(slowdown=1.0):
     for ours, theirs in RECORDED:
         slowed = [[[round(slowdown * time) for time in turn] for turn in turns] for turns in ours]
-        yield ratio.compare(*(ratio.Samples(dict(enumerate(s)), True) for s in (slowed, theirs)))
+        yield ratio.compare(*(Samples(dict(enumerate(s))) for s in (slowed, theirs)))
 
 
 def test_recorded_identical_pairs_are_covered_and_raise_no_alarm():

@@ -107,6 +107,8 @@ class GatedContest(Contest):
             keeper.question = IsAnySlower([(a, b) for a, b in pairs if a and b], self.limit)
             keeper.seconds_per_candidate = SECONDS_PER_ROW
             keeper.time_all(timed, spent, resident)
+            # They hold for all the models, and the first one's heading is the top of the page.
+            self.model.warnings, field[0].model.warnings = [], self.model.warnings
         for each in field:
             each.is_complete = True
             each.model.schedule, each.model.seconds = self.model.schedule, self.model.seconds

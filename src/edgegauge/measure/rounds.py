@@ -55,7 +55,7 @@ class RoundPlanner:
 
     def fixed(self, live: Sequence[Contender], calls: int, max_rounds: int) -> list[Round]:
         """Exactly that many calls for each."""
-        count = self._whole_passes(min(calls, max_rounds), round_up=False)
+        count = self.whole_passes(min(calls, max_rounds))
         return [Round(self._take_input(), each, {*live}) for each in split(calls, count)]
 
     def timed(
@@ -68,20 +68,23 @@ class RoundPlanner:
         longest = MAX_TIME_OVER_QUICKEST * costs[quickest]
         count = round(seconds / sum(min(cost, longest) for cost in costs.values()))
         most = max_calls if exact else max_calls // max(each.steady for each in lengths.values())
-        count = self._whole_passes(max(1, min(count, most)), round_up=count + self.inputs <= most)
+        count = self.whole_passes(max(1, min(count, most)), round_up=count + self.inputs <= most)
         calls = split(max_calls, count) if exact else [MOST_CALLS_A_TURN] * count
         rounds = [Round(self._take_input(), each, set()) for each in calls]
-        fewest = min(count, math.ceil(self.inputs / MAX_GENERATIONS_A_PASS))
         # Each plays only rounds that the quicker ones play, so that any two have pairs.
         share = rounds
         for contender in sorted(live, key=costs.__getitem__):
+            fewest = math.ceil(self.inputs / MAX_GENERATIONS_A_PASS)
+            if count < self.inputs:
+                # These inputs may not come round again.
+                fewest = sum(not contender.turns_by_input[each.sample] for each in share)
             turns = max(fewest, math.ceil(min(1, longest / costs[contender]) * count))
             share = _share_of(share, turns, contender.turns_by_input)
             for chosen in share:
                 chosen.players.add(contender)
         return rounds
 
-    def _whole_passes(self, count: int, *, round_up: bool) -> int:
+    def whole_passes(self, count: int, *, round_up: bool = False) -> int:
         if count < self.inputs:
             return count
         return self.inputs * ((count + (self.inputs // 2 if round_up else 0)) // self.inputs)

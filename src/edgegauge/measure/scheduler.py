@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from edgegauge.measure.contender import Contender
 from edgegauge.measure.crew import Crew, Played, Turn
@@ -24,11 +25,15 @@ MAX_CALLS_A_GENERATION, MAX_CALLS_A_RUN = 4096, 500_000
 # own, so where calls are plentiful, more generations help more than longer ones.
 TURN_TIME_FOR_QUICK_CALLS, TURN_TIME_FOR_SLOW_CALLS = 0.6, 2.5
 QUICK_CALL_SECONDS = 0.002
+# Even past the budget: with less, the starts would be paid for next to no evidence.
+MIN_TURN_TIME = 0.25
 # Generations are cut short to fit in this many, while their turns still take as long as the starts.
 WANTED_GENERATIONS = 6
 # Turns are played in batches of about this length, between which progress shows and Ctrl-C keeps.
 BATCH_SECONDS = 0.5
 REPORT_SECONDS = 1.0
+# A first generation is cut short if its first pass over the inputs is this much slower than planned.
+MAX_OVERRUN = 2.0
 # Of the budget: for a first generation's warm-up, and for one call that only times the copies.
 MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
 COPY_CALLS, GENERATIONS_WITH_COPIES = 5, 3
@@ -63,6 +68,22 @@ class _Seat:
     result: Generation
     cpu_ns: int = 0
     wall_ns: int = 0
+
+
+class _Queued(NamedTuple):
+    seat: _Seat
+    round: int
+    turn: Turn
+    lead_in: int
+
+    def record(self, played: Played) -> None:
+        seat, result = self.seat, self.seat.result
+        result.rounds.append(self.round)
+        result.inputs.append(self.turn.sample)
+        result.lead_ins_ns.append(played.times[: self.lead_in])
+        result.turns_ns.append(played.times[self.lead_in :])
+        seat.cpu_ns += played.cpu_ns
+        seat.wall_ns += played.wall_ns
 
 
 class Scheduler:
@@ -231,7 +252,7 @@ class Scheduler:
             1,
         )
         self._is_last = count == 1
-        seconds = left / count - overhead
+        seconds = max(left / count - overhead, MIN_TURN_TIME * overhead)
         if allowance := self._allowance():
             return self._planner.timed(live, seconds, allowance, exact=True)
         most = min(MAX_CALLS_A_GENERATION, round(MAX_CALLS_A_RUN * overhead / self.seconds))
@@ -243,7 +264,9 @@ class Scheduler:
         try:
             self._take_turns(seats, rounds, rivals or [seat.contender for seat in seats])
             started = self._clock()
-            for seat in (each for each in seats if not each.contender.failure):
+            for seat in (
+                each for each in seats if each.result.inputs and not each.contender.failure
+            ):
                 self._finish(seat)
         finally:
             for seat in seats:
@@ -263,21 +286,30 @@ class Scheduler:
                 lead_in, most = lengths[seat.contender]
                 calls = lead_in + (each.calls if self._plan.runs else min(each.calls, most))
                 turn = Turn(seat.worker, each.sample, calls, calls * seat.contender.call_seconds)
-                queue.append((seat, number, turn))
+                queue.append(_Queued(seat, number, turn, lead_in))
         core = max((seat.result.cores for seat in seats if len(seat.result.cores) == 1), default=[])
         busy, started = self._busy_seconds(), self._clock()
-        for start, end in _batches([turn for _, _, turn in queue]):
-            batch = [entry for entry in queue[start:end] if not entry[0].contender.failure]
-            if not batch:
-                continue
-            played, failures = self._crew.play([turn for _, _, turn in batch], core)
-            for (seat, number, turn), outcome in zip(batch, played, strict=True):
-                if seat.worker in failures:
-                    seat.contender.failure = failures[seat.worker]
-                else:
-                    _add_turn(seat, number, turn.sample, outcome, lengths[seat.contender].lead_in)
-            self._report_progress()
+        first_pass = [entry for entry in queue if entry.round < self._planner.inputs]
+        self._play_queue(first_pass, core)
+        expected, count = sum(entry.turn.expected_seconds for entry in first_pass), len(rounds)
+        overrun = (self._clock() - started) / max(expected, BATCH_SECONDS / 10)
+        # Until now the cost was known only of the first input.
+        if overrun > MAX_OVERRUN and not self.completed and not self._plan.runs:
+            count = self._planner.whole_passes(round(count / overrun))
+        self._play_queue([each for each in queue[len(first_pass) :] if each.round < count], core)
         self._note_other_load(seats, busy, self._clock() - started)
+
+    def _play_queue(self, queue: Sequence[_Queued], core: Sequence[int]) -> None:
+        for batch in _batches(queue):
+            if not (batch := [entry for entry in batch if not entry.seat.contender.failure]):
+                continue
+            played, failures = self._crew.play([entry.turn for entry in batch], core)
+            for entry, outcome in zip(batch, played, strict=True):
+                if entry.seat.worker in failures:
+                    entry.seat.contender.failure = failures[entry.seat.worker]
+                else:
+                    entry.record(outcome)
+            self._report_progress()
 
     def _note_other_load(self, seats: list[_Seat], before: float | None, seconds: float) -> None:
         if before is None or (after := self._busy_seconds()) is None or not seconds:
@@ -311,23 +343,13 @@ class Scheduler:
             self._report(min(by_clock, (self.completed + 0.5) / count, 0.99))
 
 
-def _batches(turns: Sequence[Turn]) -> Iterator[tuple[int, int]]:
+def _batches(queue: Sequence[_Queued]) -> Iterator[Sequence[_Queued]]:
     start, seconds = 0, 0.0
-    for end, turn in enumerate(turns, 1):
-        seconds += turn.expected_seconds
-        if seconds >= BATCH_SECONDS or end == len(turns):
-            yield start, end
+    for end, entry in enumerate(queue, 1):
+        seconds += entry.turn.expected_seconds
+        if seconds >= BATCH_SECONDS or end == len(queue):
+            yield queue[start:end]
             start, seconds = end, 0.0
-
-
-def _add_turn(seat: _Seat, number: int, sample: int, played: Played, lead_in: int) -> None:
-    result = seat.result
-    result.rounds.append(number)
-    result.inputs.append(sample)
-    result.lead_ins_ns.append(played.times[:lead_in])
-    result.turns_ns.append(played.times[lead_in:])
-    seat.cpu_ns += played.cpu_ns
-    seat.wall_ns += played.wall_ns
 
 
 def _keep(contender: Contender, generation: Generation) -> None:

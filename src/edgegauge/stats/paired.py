@@ -27,6 +27,9 @@ PAIR_LIMIT = 0.5
 # The limit is no less than this many deviations of the generations. They are few, and trimming
 # them as hard makes the interval too narrow.
 GENERATION_LIMIT = 2.5
+# Trimming makes the error less certain, as Yuen's test allows for. With all the degrees of freedom,
+# simulated intervals missed the truth in up to 7.4% of trials.
+KEPT_DEGREES = 0.8
 MAD_TO_DEVIATION = 1.4826
 MAX_ITERATIONS, CONVERGED = 60, 2e-6
 # Further generations share these groups, which bounds the jackknife's cost. It is odd, so that a
@@ -75,6 +78,10 @@ class Estimate(NamedTuple):
     @property
     def error(self) -> float:
         return float(np.linalg.norm(self.deviations))
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return KEPT_DEGREES * (self.groups - 1)
 
     def over(self, other: "Estimate") -> "Estimate":
         groups = min(self.groups, other.groups)

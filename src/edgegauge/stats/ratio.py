@@ -55,21 +55,28 @@ def rank(candidates: Sequence[Samples], baseline: int | None, alpha: float = ALP
     # Whoever played the most rounds has pairs with all the others.
     rounds = [len(each.by_round) for each in candidates]
     anchor = max(range(len(candidates)), key=lambda n: (rounds[n], n == baseline))
-    found, unseen = against(anchor), list[Estimate]()
+    found, by_data = against(anchor), baseline is None
     if baseline is None:
         if lowest(found) != anchor and rounds[lowest(found)] == rounds[anchor]:
             found = against(lowest(found))
         baseline = lowest(found)
-        # Choosing the fastest has, in effect, looked at every pair.
-        others = [each for index, each in enumerate(found) if each and index != baseline]
-        unseen = [first.over(second) for first, second in itertools.combinations(others, 2)]
     elif not found[baseline]:
         found = against(baseline)
     # By subtraction, so that the ratios of one table are those of one set of times.
     base = found[baseline] or EQUAL
     found = [each and each.over(base) for each in found]
     found[baseline] = None
-    return Ranking(baseline, with_intervals(found, alpha, unseen))
+    ratios = with_intervals(found, alpha)
+    if by_data:
+        # Choosing the fastest has, in effect, looked at every pair that one of them could win.
+        others = [(e, r.verdict == "slower") for e, r in zip(found, ratios, strict=True) if e and r]
+        unseen = [
+            first.over(second)
+            for (first, first_lost), (second, second_lost) in itertools.combinations(others, 2)
+            if not (first_lost and second_lost)
+        ]
+        ratios = with_intervals(found, alpha, unseen)
+    return Ranking(baseline, ratios)
 
 
 def with_intervals(
@@ -83,7 +90,7 @@ def with_intervals(
 
     tested = [each for each in (*found, *unseen) if each and each.groups > 1]
     scores = np.array([abs(each.log) / max(each.error, 1e-12) for each in tested])
-    chances = np.sort(2 * stdtr([each.groups - 1 for each in tested], -scores))
+    chances = np.sort(2 * stdtr([each.degrees_of_freedom for each in tested], -scores))
     undecided = len(tested)
     while undecided > 1 and chances[-undecided] <= alpha / undecided:
         undecided -= 1
@@ -91,7 +98,7 @@ def with_intervals(
     def finish(each: Estimate) -> Ratio:
         if each.groups < 2:
             return Ratio(math.exp(each.log), None, None, "unclear")
-        factor = float(stdtrit(each.groups - 1, 1 - alpha / undecided / 2))
+        factor = float(stdtrit(each.degrees_of_freedom, 1 - alpha / undecided / 2))
         half_width = min(factor * each.error, WIDEST)
         return with_verdict(each.log, each.log - half_width, each.log + half_width)
 

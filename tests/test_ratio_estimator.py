@@ -1,0 +1,236 @@
+"""The estimator and the stopping rules, on seeded machines that break its assumptions."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from edgegauge.jobs import timekeeper
+from edgegauge.jobs.figures import compare_pairs, compare_rows, summarize_row
+from edgegauge.jobs.options import Timing
+from edgegauge.measure.contender import Contender
+from edgegauge.measure.stopping import WhichIsFastest
+from edgegauge.record.schema import Generation, ModelRun, Row
+from edgegauge.stats.settling import drift
+
+TRIALS = 600
+FLAT = [1.0] * 5
+
+
+def side(costs=FLAT, *, noise=0.02, bias=0.01, hump=0.0, spikes=0.05, unlucky=0.0):
+    """`hump` is the fraction of calls that take 1.6 times as long, `unlucky` that of processes."""
+    return SimpleNamespace(**locals())
+
+
+def generation(random, sides, index, rounds, slope=0.0):
+    inputs = (index * rounds + np.arange(rounds)) % len(sides[0].costs)
+    pace = random.normal(0, 0.1) + np.cumsum(random.normal(0, 0.01, rounds))
+    pace += slope * (index + np.arange(rounds) / rounds)
+    for each in sides:
+        logs = pace + random.normal(0, each.bias) + random.normal(0, each.noise, rounds)
+        logs += (random.random(rounds) < each.spikes) * random.exponential(0.3, rounds)
+        logs += math.log(1.6) * (random.random(rounds) < each.hump)
+        logs += 0.2 * (random.random() < each.unlucky)
+        times = 1e7 * np.array(each.costs)[inputs] * np.exp(logs)
+        yield Generation(
+            index=index,
+            load_ns=1,
+            prepare_ns=1,
+            first_ns=1,
+            turns_ns=times.astype(int)[:, None].tolist(),
+            rounds=list(range(rounds)),
+            inputs=inputs.tolist(),
+        )
+
+
+def as_rows(measured, named):
+    rows = []
+    for number, generations in enumerate(measured):
+        row = Row(id=str(number), model="m", target="t", runtime="r", candidate="c", named=named)
+        summarize_row(row, list(generations))
+        rows.append(row)
+    return rows
+
+
+def table(random, sides, generations=6, rounds=10, slope=0.0, named=True):
+    measured = [generation(random, sides, n, rounds, slope) for n in range(generations)]
+    rows = as_rows(zip(*map(list, measured), strict=True), named)
+    compare_rows(rows)
+    return rows
+
+
+def scaled(costs, factor):
+    return [factor * cost for cost in costs]
+
+
+UNEVEN = [1, 9, 2, 30, 1]
+CASES = {
+    "plain": ([side(), side(scaled(FLAT, 1.02))], {}),
+    "three generations": ([side(), side()], {"generations": 3}),
+    "process bias above all": ([side(noise=0.005, bias=0.03), side(noise=0.005, bias=0.03)], {}),
+    "unlucky processes": ([side(unlucky=0.1), side(unlucky=0.1)], {"generations": 12}),
+    "cheaper on most inputs, costlier in all": ([side([3] * 5), side([2, 2, 2, 2, 12])], {}),
+    "costlier on most inputs, cheaper in all": ([side(UNEVEN), side([2, 10, 3, 15, 2])], {}),
+    "slightly slower on one input": ([side(), side([1, 1, 1, 1, 1.1])], {}),
+    "equal in all, not on any": ([side([1, 2, 3, 4, 5]), side([5, 4, 3, 2, 1])], {}),
+    "fewer rounds than inputs": ([side([3] * 5), side([6, 2, 6, 2, 6])], {"rounds": 3}),
+    "each input once": ([side([3] * 24), side([6, 2, 3] * 8)], {"rounds": 4}),
+    "two humps": ([side(hump=0.3), side(scaled(FLAT, 1.03), hump=0.3)], {}),
+    "two even humps": ([side(hump=0.5), side(scaled(FLAT, 1.03), hump=0.5)], {}),
+    "drift": ([side(UNEVEN), side(scaled(UNEVEN, 1.02))], {"slope": 0.15}),
+    "unequal spreads": ([side(noise=0.005, bias=0.002), side(noise=0.1, bias=0.04)], {}),
+    "more generations than groups": ([side(), side()], {"generations": 40, "rounds": 2}),
+}
+
+
+def assert_one_story(row, baseline):
+    quotient = row.latency_ms.typical / baseline.latency_ms.typical
+    assert quotient == pytest.approx(row.versus.ratio)
+    assert row.versus.verdict != ("slower" if quotient <= 1 else "faster")
+    assert row.latency_ms.low <= row.latency_ms.typical <= row.latency_ms.high
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_interval_covers_the_ratio_of_total_times_and_agrees_with_the_times(case):
+    (first, second), design = CASES[case]
+    random, truth, covered = np.random.default_rng(1), sum(second.costs) / sum(first.costs), 0
+    for _ in range(TRIALS):
+        baseline, row = table(random, [first, second], **design)
+        assert_one_story(row, baseline)
+        covered += row.versus.low <= truth <= row.versus.high
+    assert covered >= 0.93 * TRIALS
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [
+        [side(bias=0.04)] * 6,
+        [side(bias=bias, noise=2 * bias) for bias in (0.002, 0.01, 0.03, 0.08)],
+        [side(bias=0.04)] * 3 + [side(scaled(FLAT, factor), bias=0.04) for factor in (1.5, 3, 9)],
+    ],
+    ids=["all tie", "unequal spreads", "three tie"],
+)
+def test_a_table_rarely_separates_candidates_that_tie(sides):
+    random, alarms = np.random.default_rng(2), 0
+    for _ in range(300):
+        rows = table(random, sides, rounds=5, named=False)
+        (best,) = [row for row in rows if not row.versus]
+        for row in (row for row in rows if row.versus):
+            assert_one_story(row, best)
+            assert row.versus.ratio >= 1
+        tied = [row for row, each in zip(rows, sides, strict=True) if each.costs == FLAT]
+        alarms += any(row.versus and row.versus.verdict == "slower" for row in tied)
+    assert alarms <= 0.05 * 300
+
+
+def test_clear_losers_do_not_widen_the_interval_between_close_rivals():
+    rivals = [side(), side(scaled(FLAT, 1.1))]
+    losers = [side(scaled(FLAT, factor)) for factor in (2, 4, 4, 9)]
+    rows = table(np.random.default_rng(0), rivals + losers, generations=4, named=False)
+    alone = as_rows([row.generations for row in rows[:2]], False)
+    compare_rows(alone)
+    assert rows[1].versus.high == pytest.approx(alone[1].versus.high)
+
+
+def test_a_gates_times_follow_its_ratio():
+    old, new = table(np.random.default_rng(0), [side([3] * 5), side([2, 2, 2, 2, 12])], named=False)
+    compare_pairs([(new, old)])
+    assert new.latency_ms.median < old.latency_ms.median, "the typical call alone would mislead"
+    assert new.versus.ratio == pytest.approx(4 / 3, rel=0.03) and new.versus.verdict == "slower"
+    assert new.versus.estimator == "paired-rounds"
+    assert_one_story(new, old)
+
+
+def test_only_a_cost_that_depends_on_the_input_is_reported_as_one():
+    random = np.random.default_rng(0)
+    tables = [table(random, [side(noise=0.1), side([1, 1, 2, 1, 1])]) for _ in range(100)]
+    assert sum(bool(flat.latency_ms.by_input) for flat, _ in tables) <= 2
+    assert all(np.argmax(uneven.latency_ms.by_input) == 2 for _, uneven in tables)
+
+
+def test_inputs_in_order_of_cost_are_no_drift():
+    (row,) = table(np.random.default_rng(0), [side([1, 2, 3, 4, 5])], generations=12)
+    assert drift(*zip(*((g.turns_ns, g.inputs) for g in row.generations), strict=True)) is None
+
+
+class SimulatedScheduler:
+    """A generation a second."""
+
+    def __init__(self, crew, contenders, plan, clock, **callbacks):
+        self.random, self.contenders = crew, contenders
+        self.seconds, self.completed = plan.seconds, 0
+
+    @property
+    def elapsed(self):
+        return self.completed
+
+    def generations(self):
+        while self.completed < self.seconds:
+            live = [each for each in self.contenders if not each.is_dropped]
+            made = generation(self.random, [each.setup.side for each in live], self.completed, 5)
+            for each, result in zip(live, made, strict=True):
+                each.generations.append(result)
+            self.completed += 1
+            yield min(1, self.completed / self.seconds)
+
+
+@pytest.fixture
+def adaptive(monkeypatch):
+    """The real timekeeper and its stopping rules, on a simulated machine."""
+    monkeypatch.setattr(timekeeper, "Scheduler", SimulatedScheduler)
+    random = np.random.default_rng(3)
+
+    def run(sides, timing, named=True):
+        survey = SimpleNamespace(
+            topology=SimpleNamespace(fastest=[]),
+            available_bytes=None,
+            machine=SimpleNamespace(cores=2),
+        )
+        climate = timekeeper.Climate(lambda: None, print, SimpleNamespace())
+        runtime, backend = SimpleNamespace(is_resident=True), SimpleNamespace(exclusive=False)
+        backend.device = "cpu"
+        setups = [SimpleNamespace(side=each, runtime=runtime, backend=backend) for each in sides]
+        contenders = [Contender(setup, [], print, 0.01) for setup in setups]
+        model, bench = ModelRun(name="m", source="m"), SimpleNamespace(crew=random, survey=survey)
+        keeper = timekeeper.Timekeeper(bench, climate, timing, model, 0, lambda *said: None)
+        keeper.question = WhichIsFastest(contenders, named)
+        keeper.time_all(dict.fromkeys(contenders, ""), 0, 0)
+        rows = as_rows([each.generations for each in contenders], named)
+        compare_rows(rows, timekeeper.alpha_of(timing))
+        return rows, model
+
+    return run
+
+
+@pytest.mark.parametrize("timing", [Timing(), Timing(until=0.03)], ids=["extension", "until"])
+def test_stopping_on_the_evidence_keeps_the_coverage_and_the_false_alarm_rate(adaptive, timing):
+    rows = [adaptive([side(bias=0.025)] * 2, timing)[0][1] for _ in range(300)]
+    assert len({len(row.generations) for row in rows}) > 1
+    assert np.mean([row.versus.low <= 1 <= row.versus.high for row in rows]) >= 0.93
+    assert np.mean([row.versus.verdict in ("faster", "slower") for row in rows]) <= 0.05
+
+
+def test_until_stops_when_the_interval_is_tight_or_says_that_it_is_not(adaptive):
+    (_, row), model = adaptive([side()] * 2, Timing(until=0.01))
+    assert row.versus.high / row.versus.ratio <= 1.01 and len(row.generations) < 60
+    assert not model.notes
+    (_, row), model = adaptive([side()] * 2, Timing(20, until=0.0001))
+    assert len(row.generations) == 20 and "--until 0.01% was not reached" in model.notes[0]
+
+
+def test_only_an_undecided_run_without_a_budget_goes_on(adaptive):
+    def generations(factor, timing):
+        sides = [side(bias=0.05), side(scaled(FLAT, factor), bias=0.05)]
+        return len(adaptive(sides, timing)[0][0].generations)
+
+    assert generations(1, Timing()) > generations(2, Timing()) == generations(1, Timing(4.8))
+
+
+def test_a_clear_loser_leaves_early_and_keeps_a_true_ratio(adaptive):
+    sides = [side(scaled(FLAT, factor)) for factor in (8, 1, 3, 1.5, 5)]
+    rows, _ = adaptive(sides, Timing(20))
+    assert [len(row.generations) < 6 for row in rows] == [False, False, True, False, True]
+    assert rows[4].versus.low < 5 / 8 < rows[4].versus.high
+    for row in rows[1:]:
+        assert_one_story(row, rows[0])
