@@ -150,13 +150,10 @@ def test_a_slow_candidate_does_not_starve_the_quick_ones():
     checked = []
     quick = contender("a")
     slow = contender("b", lambda call: 0.03, recheck=lambda worker, sample: checked.append(sample))
-    crew = measure([quick, slow])
+    measure([quick, slow])
     for ours, theirs in zip(quick.generations, slow.generations, strict=True):
         assert len(ours.turns_ns) >= 5 and len(theirs.turns_ns) < len(ours.turns_ns) / 2
-    assert checked == [
-        [turn.sample for turn in turns if turn.worker.setup is slow.setup][-1]
-        for turns in crew.rounds
-    ], "its own last input"
+    assert checked == [g.inputs[-1] for g in slow.generations], "its own last input"
 
 
 def test_a_gpu_gets_turns_long_enough_for_its_clocks_to_rise():

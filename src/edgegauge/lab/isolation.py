@@ -119,6 +119,8 @@ class Isolation:
 
     def _environment(self, folder: Path) -> dict[str, str]:
         kept = {key: value for key, value in os.environ.items() if not SECRETS.search(key)}
+        if self.is_aside:
+            kept["EDGEGAUGE_LOCK_DIR"] = str(folder)
         return kept | {
             "OPENBLAS_NUM_THREADS": "1",
             "EDGEGAUGE_DATA_DIR": str(folder),

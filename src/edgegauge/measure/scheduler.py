@@ -32,7 +32,7 @@ WANTED_GENERATIONS = 6
 # Turns are played in batches of about this length, between which progress shows and Ctrl-C keeps.
 BATCH_SECONDS = 0.5
 REPORT_SECONDS = 1.0
-# A first generation is cut short if its first pass over the inputs is this much slower than planned.
+# A first generation is cut short if its first pass over the inputs overruns by this factor.
 MAX_OVERRUN = 2.0
 # Of the budget: for a first generation's warm-up, and for one call that only times the copies.
 MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
