@@ -132,6 +132,20 @@ def test_a_short_budget_finds_the_major_gain_and_lists_what_it_left_out():
         assert all(searcher.not_tried[c.family] == "--time ran out" for c in searcher.untried)
 
 
+def test_the_race_makes_up_for_spoiled_glances_at_threads():
+    class Disturbed(Simulated):
+        def look(self, config):
+            look = super().look(config)
+            return Look("ok", look.log_time + 1.3 * (("threads", "2") in config.changes))
+
+        def factors(self, family):
+            return {"threads": ["2"], "precision": ["fp16"]}
+
+    winners = [search(Disturbed(seed, truth))[1] for seed in range(100)]
+    assert all(winner.changes == BEST.changes for winner in winners)
+    assert winners.count(BEST) >= 85
+
+
 def test_backends_are_left_out_only_once_something_could_win():
     searcher, winner = search(Simulated(0, truth), seconds=0.1)
     assert winner == DEFAULT and searcher.untried[:3] == [Config(name) for name in "bcd"]

@@ -30,6 +30,7 @@ ROUNDS_FOR_EFFECTS = 6
 MOST_ROUNDS = 40
 # With fewer, an effect has no useful interval, and a race has not told close rivals apart.
 MIN_ROUNDS = 3
+MAX_LATE_ENTRANTS = 3
 OUT_OF_TIME, TOO_FAR_BEHIND = "--time ran out", "it is too far behind for any setting to help"
 
 
@@ -198,6 +199,11 @@ class Searcher:
                 alive.sort(key=self.race.scores().__getitem__)
             else:
                 alive = self.race.survivors(list(dict.fromkeys([*alive, *singles])))
+            if number < MIN_ROUNDS:
+                outside = (c for c in entrants if c not in field and c not in logs)
+                late = [c for c in outside if any(self._is_next_to(c, each) for each in alive[:2])]
+                late = late[:MAX_LATE_ENTRANTS]
+                alive, field = alive + late, field + late
             if len(self.race.rounds) == 1:
                 self._extend_budget(alive)
             if len(self.race.rounds) >= ROUNDS_FOR_EFFECTS:
@@ -209,6 +215,19 @@ class Searcher:
                 self.race_cut_short = len(alive) > 1 and len(self.race.rounds) < MIN_ROUNDS
                 break
         return (alive[0] if alive else None), field
+
+    def _is_next_to(self, config: Config, leader: Config) -> bool:
+        """With other threads, or one more change that helped by itself.
+
+        Such a one deserves a round whatever its glance, which one busy core can spoil.
+        """
+        if config.family != leader.family:
+            return False
+        difference = {*config.changes} ^ {*leader.changes}
+        if all(name == "threads" for name, _ in difference):
+            return True
+        is_one_more = len(difference) == 1 and difference <= {*config.changes}
+        return is_one_more and (self._gain(config.family, *difference) or 0) < 0
 
     def _round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
         started, expected = self._track.seconds, self.round_seconds(configs)

@@ -149,9 +149,13 @@ class Tournament(Contest):
                 name = replace(family.base, threads=1).text
                 if name in track.families:
                     continue
-                # Each runtime and backend that the user named gets a look, however late.
+                # Each `-r` gets a look, however late.
                 runtime, config = family.base.runtime, Config(name)
-                is_first = all(track.families[each].base.runtime != runtime for each in names)
+                earlier = (track.families[each].base for each in names)
+                is_first = all(
+                    (each.runtime, each.options) != (runtime, family.base.options)
+                    for each in earlier
+                )
                 names.append(name)
                 track.families[name] = family
                 if (runtime, family.base.backend) in named or (self.scopes and is_first):

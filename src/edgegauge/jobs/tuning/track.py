@@ -33,6 +33,8 @@ GLANCE_SECONDS = {"cpu": 0.012, "gpu": 0.15, "npu": 0.15}
 SPREADING_SECONDS = 0.3
 # Calls longer than a glance are made one by one, within these limits, and the quickest counts.
 MAX_LONG_CALLS, LONG_CALLS_SECONDS = 4, 0.25
+# A generation takes at most half of its plan. Where loading is slow, this leaves time for calls.
+PLAN_PER_CHECK = 2.5
 
 
 class DeviceTrack:
@@ -132,8 +134,9 @@ class DeviceTrack:
         for contender in field.values():
             # Its glance is no generation.
             contender.generations = [each for each in contender.generations if each.index >= 0]
+        checks = (self._trial(config).check_seconds for config in field)
         plan = Plan(
-            seconds=SECONDS_PER_CANDIDATE * len(field),
+            seconds=sum(max(SECONDS_PER_CANDIDATE, PLAN_PER_CHECK * check) for check in checks),
             together=sum(each.setup.backend.exclusive for each in field.values()) < 2,
             seed=self._random.getrandbits(32),
             cores=self.pinnable_cores(),
