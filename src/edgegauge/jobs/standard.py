@@ -224,7 +224,8 @@ class StandardSetter:
 
     @property
     def _effort(self) -> Effort:
-        return effort_for(self._cost, self._operations)
+        declared = CallCost(0.0, declared_bytes(self._subject.truth.outputs))
+        return effort_for(self._cost or declared, self._operations)
 
     # The cache
 
