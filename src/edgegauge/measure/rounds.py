@@ -55,7 +55,7 @@ class RoundPlanner:
 
     def fixed(self, live: Sequence[Contender], calls: int, max_rounds: int) -> list[Round]:
         """Exactly that many calls for each."""
-        count = self.whole_passes(min(calls, max_rounds))
+        count = self._whole_passes(min(calls, max_rounds))
         return [Round(self._take_input(), each, {*live}) for each in split(calls, count)]
 
     def timed(
@@ -68,7 +68,7 @@ class RoundPlanner:
         longest = MAX_TIME_OVER_QUICKEST * costs[quickest]
         count = round(seconds / sum(min(cost, longest) for cost in costs.values()))
         most = max_calls if exact else max_calls // max(each.steady for each in lengths.values())
-        count = self.whole_passes(max(1, min(count, most)), round_up=count + self.inputs <= most)
+        count = self._whole_passes(max(1, min(count, most)), round_up=count + self.inputs <= most)
         calls = split(max_calls, count) if exact else [MOST_CALLS_A_TURN] * count
         rounds = [Round(self._take_input(), each, set()) for each in calls]
         # Each plays only rounds that the quicker ones play, so that any two have pairs.
@@ -84,7 +84,7 @@ class RoundPlanner:
                 chosen.players.add(contender)
         return rounds
 
-    def whole_passes(self, count: int, *, round_up: bool = False) -> int:
+    def _whole_passes(self, count: int, *, round_up: bool = False) -> int:
         if count < self.inputs:
             return count
         return self.inputs * ((count + (self.inputs // 2 if round_up else 0)) // self.inputs)

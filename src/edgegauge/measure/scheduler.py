@@ -8,13 +8,12 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from edgegauge.measure.contender import Contender
-from edgegauge.measure.crew import Crew, Played, Turn
+from edgegauge.measure.crew import Crew
 from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.resident_worker import ResidentWorker
-from edgegauge.measure.rounds import Round, RoundPlanner, split, turn_lengths
+from edgegauge.measure.rounds import Round, RoundPlanner, split
+from edgegauge.measure.turns import LoadedWorker, TurnPlayer, queue_turns
 from edgegauge.measure.warm_up import warm_up
 from edgegauge.record.schema import Generation
 from edgegauge.stats.latency import time_per_call
@@ -29,11 +28,7 @@ QUICK_CALL_SECONDS = 0.002
 MIN_TURN_TIME = 0.25
 # Generations are cut short to fit in this many, while their turns still take as long as the starts.
 WANTED_GENERATIONS = 6
-# Turns are played in batches of about this length, between which progress shows and Ctrl-C keeps.
-BATCH_SECONDS = 0.5
 REPORT_SECONDS = 1.0
-# A first generation is cut short if its first pass over the inputs overruns by this factor.
-MAX_OVERRUN = 2.0
 # Of the budget: for a first generation's warm-up, and for one call that only times the copies.
 MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
 COPY_CALLS, GENERATIONS_WITH_COPIES = 5, 3
@@ -57,33 +52,6 @@ class Plan:
     # One-thread workers that were given no cores share one of these for a generation, and the
     # next for the next.
     cores: Sequence[int] = ()
-
-
-@dataclass(eq=False)
-class _Seat:
-    """One contender's part in the generation being measured."""
-
-    contender: Contender
-    worker: ResidentWorker
-    result: Generation
-    cpu_ns: int = 0
-    wall_ns: int = 0
-
-
-class _Queued(NamedTuple):
-    seat: _Seat
-    round: int
-    turn: Turn
-    lead_in: int
-
-    def record(self, played: Played) -> None:
-        seat, result = self.seat, self.seat.result
-        result.rounds.append(self.round)
-        result.inputs.append(self.turn.sample)
-        result.lead_ins_ns.append(played.times[: self.lead_in])
-        result.turns_ns.append(played.times[self.lead_in :])
-        seat.cpu_ns += played.cpu_ns
-        seat.wall_ns += played.wall_ns
 
 
 class Scheduler:
@@ -176,22 +144,24 @@ class Scheduler:
     def _together(self, live: list[Contender], index: int, closing: float) -> None:
         started = self._clock()
         self._crew.stock([contender.setup.runtime for contender in live], ahead=True)
-        seats = [seat for contender in live if (seat := self._seat(contender, index, len(live)))]
-        if seats:
-            playing, opening = [seat.contender for seat in seats], self._clock() - started
-            self._play(seats, self._rounds(playing, index, opening, opening + closing))
+        workers = [
+            loaded for contender in live if (loaded := self._load(contender, index, len(live)))
+        ]
+        if workers:
+            playing, opening = [loaded.contender for loaded in workers], self._clock() - started
+            self._play(workers, self._rounds(playing, index, opening, opening + closing))
 
     def _apart(self, live: list[Contender], index: int, closing: float) -> None:
         rounds = None
         for contender in live:
             started = self._clock()
-            if seat := self._seat(contender, index, len(live)):
+            if loaded := self._load(contender, index, len(live)):
                 # One plan for all, so that their turns still pair up.
                 opening = self._clock() - started
                 rounds = rounds or self._rounds(live, index, opening, len(live) * opening + closing)
-                self._play([seat], rounds, live)
+                self._play([loaded], rounds, live)
 
-    def _seat(self, contender: Contender, index: int, rivals: int) -> _Seat | None:
+    def _load(self, contender: Contender, index: int, rivals: int) -> LoadedWorker | None:
         """Loads and warms one worker while all the others are paused."""
         plan, worker = self._plan, self._crew.take(contender.setup.runtime)
         try:
@@ -216,7 +186,7 @@ class Scheduler:
             warmup_ns=warmup_ns,
         )
         self._report_progress()
-        return _Seat(contender, worker, result)
+        return LoadedWorker(contender, worker, result)
 
     def _cores(self, contender: Contender, index: int) -> list[int]:
         """Each core has a pace of its own, which cancels in a ratio only if both sides had it."""
@@ -259,76 +229,49 @@ class Scheduler:
         return self._planner.timed(live, seconds, most)
 
     def _play(
-        self, seats: list[_Seat], rounds: list[Round], rivals: Sequence[Contender] = ()
+        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Contender] = ()
     ) -> None:
         try:
-            self._take_turns(seats, rounds, rivals or [seat.contender for seat in seats])
+            self._take_turns(workers, rounds, rivals or [loaded.contender for loaded in workers])
             started = self._clock()
-            for seat in (
-                each for each in seats if each.result.inputs and not each.contender.failure
+            for loaded in (
+                each for each in workers if each.result.inputs and not each.contender.failure
             ):
-                self._finish(seat)
+                self._finish(loaded)
         finally:
-            for seat in seats:
-                if seat.result.turns_ns and not seat.contender.failure:
-                    seat.result.busy_cores = round(seat.cpu_ns / max(seat.wall_ns, 1), 2)
-                    _keep(seat.contender, seat.result)
-        self._crew.dismiss(seat.worker for seat in seats)
+            for loaded in workers:
+                if loaded.result.turns_ns and not loaded.contender.failure:
+                    loaded.result.busy_cores = round(loaded.cpu_ns / max(loaded.wall_ns, 1), 2)
+                    _keep(loaded.contender, loaded.result)
+        self._crew.dismiss(loaded.worker for loaded in workers)
         self._closing_seconds += self._clock() - started
 
     def _take_turns(
-        self, seats: list[_Seat], rounds: list[Round], rivals: Sequence[Contender]
+        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Contender]
     ) -> None:
-        lengths, queue = turn_lengths(rivals), []
-        for number, each in enumerate(rounds):
-            playing = [seat for seat in seats if seat.contender in each.players]
-            for seat in self._random.sample(playing, len(playing)):
-                lead_in, most = lengths[seat.contender]
-                calls = lead_in + (each.calls if self._plan.runs else min(each.calls, most))
-                turn = Turn(seat.worker, each.sample, calls, calls * seat.contender.call_seconds)
-                queue.append(_Queued(seat, number, turn, lead_in))
-        core = max((seat.result.cores for seat in seats if len(seat.result.cores) == 1), default=[])
+        is_fixed = bool(self._plan.runs)
+        queue = queue_turns(workers, rounds, rivals, self._random, exact=is_fixed)
         busy, started = self._busy_seconds(), self._clock()
-        first_pass = [entry for entry in queue if entry.round < self._planner.inputs]
-        self._play_queue(first_pass, core)
-        expected, count = sum(entry.turn.expected_seconds for entry in first_pass), len(rounds)
-        overrun = (self._clock() - started) / max(expected, BATCH_SECONDS / 10)
-        # Until now the cost was known only of the first input.
-        if overrun > MAX_OVERRUN and not self.completed and not self._plan.runs:
-            count = self._planner.whole_passes(round(count / overrun))
-        self._play_queue([each for each in queue[len(first_pass) :] if each.round < count], core)
-        self._note_other_load(seats, busy, self._clock() - started)
-
-    def _play_queue(self, queue: Sequence[_Queued], core: Sequence[int]) -> None:
-        for batch in _batches(queue):
-            if not (batch := [entry for entry in batch if not entry.seat.contender.failure]):
-                continue
-            played, failures = self._crew.play([entry.turn for entry in batch], core)
-            for entry, outcome in zip(batch, played, strict=True):
-                if entry.seat.worker in failures:
-                    entry.seat.contender.failure = failures[entry.seat.worker]
-                else:
-                    entry.record(outcome)
-            self._report_progress()
-
-    def _note_other_load(self, seats: list[_Seat], before: float | None, seconds: float) -> None:
-        if before is None or (after := self._busy_seconds()) is None or not seconds:
+        player = TurnPlayer(self._crew, self._clock, self._report_progress)
+        player.play(queue, self._planner.inputs, may_cut=not is_fixed)
+        seconds = self._clock() - started
+        if busy is None or (busy_after := self._busy_seconds()) is None or not seconds:
             return
         # Between the turns one core is edgegauge's too.
-        ours = seconds + sum(seat.cpu_ns - seat.wall_ns for seat in seats) / 1e9
-        for seat in seats:
-            seat.result.other_load = round(max(0, after - before - ours) / seconds, 2)
+        ours = seconds + sum(each.cpu_ns - each.wall_ns for each in workers) / 1e9
+        for each in workers:
+            each.result.other_load = round(max(0, busy_after - busy - ours) / seconds, 2)
 
-    def _finish(self, seat: _Seat) -> None:
-        contender, plan, sample = seat.contender, self._plan, seat.result.inputs[-1]
+    def _finish(self, loaded: LoadedWorker) -> None:
+        contender, plan, sample = loaded.contender, self._plan, loaded.result.inputs[-1]
         # Each costs a whole call, so a slow model times them once, and a very slow one never.
         wanted = GENERATIONS_WITH_COPIES if contender.steady_calls > 1 else 1
         is_affordable = plan.runs or contender.call_seconds < MAX_COPY_FRACTION * plan.seconds
         try:
-            contender.recheck(seat.worker, sample)
+            contender.recheck(loaded.worker, sample)
             if len(contender.generations) < wanted and is_affordable:
                 calls = min(COPY_CALLS, contender.steady_calls)
-                seat.result.copies_ns = seat.worker.time_copies(
+                loaded.result.copies_ns = loaded.worker.time_copies(
                     sample, calls, contender.call_seconds
                 )
         except CandidateError as error:
@@ -341,15 +284,6 @@ class Scheduler:
             count = min(FIXED_GENERATIONS, plan.runs) if plan.runs else plan.fewest_generations
             by_clock = 1 if plan.runs else self.elapsed / self.seconds
             self._report(min(by_clock, (self.completed + 0.5) / count, 0.99))
-
-
-def _batches(queue: Sequence[_Queued]) -> Iterator[Sequence[_Queued]]:
-    start, seconds = 0, 0.0
-    for end, entry in enumerate(queue, 1):
-        seconds += entry.turn.expected_seconds
-        if seconds >= BATCH_SECONDS or end == len(queue):
-            yield queue[start:end]
-            start, seconds = end, 0.0
 
 
 def _keep(contender: Contender, generation: Generation) -> None:
