@@ -12,7 +12,7 @@ def clean(
     target: Annotated[str, typer.Option(metavar="TARGET", help="adb[:SERIAL] or ssh:[USER@]HOST.")],
 ) -> None:
     """Remove all that edgegauge has put on a device."""
-    from edgegauge.cli.output import progress_line
+    from edgegauge.cli.progress import progress_line
 
     with progress_line() as progress:
         removed = edgegauge.clean(target, progress=progress)

@@ -23,7 +23,8 @@ def doctor(
     html: flags.Html = None,
 ) -> None:
     """Try every runtime and backend, and say how to get the missing ones."""
-    from edgegauge.cli.output import check_destinations, deliver_document, progress_line
+    from edgegauge.cli.output import check_destinations, deliver_document
+    from edgegauge.cli.progress import progress_line
     from edgegauge.report.support import diagnosis_conclusion, write_diagnosis
 
     check_destinations({"--json": json, "--html": html})

@@ -31,7 +31,7 @@ def install(
     force: Annotated[bool, Option("--force", help="Install it afresh.")] = False,
 ) -> None:
     """Download a converter, or a runtime for this machine or a device."""
-    from edgegauge.cli.output import progress_line
+    from edgegauge.cli.progress import progress_line
     from edgegauge.envs.tools import find_tool
 
     if target == "local" and not native and source is None:

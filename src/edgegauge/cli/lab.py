@@ -34,7 +34,8 @@ def submit(
     delivery: Keywords,
 ) -> None:
     """Queue a model, and print the job's id."""
-    from edgegauge.cli.output import check_delivery, progress_line
+    from edgegauge.cli.output import check_delivery
+    from edgegauge.cli.progress import progress_line
 
     check_delivery(delivery, [model])
     lab = edgegauge.Lab(url)

@@ -15,7 +15,7 @@ from rich.text import Text
 
 import edgegauge
 from edgegauge.cli.groups import Keywords
-from edgegauge.cli.progress import progress_line as progress_line
+from edgegauge.cli.progress import progress_line
 from edgegauge.errors import InputError
 from edgegauge.record.files import to_json, write_atomically
 from edgegauge.record.schema import Document, Record

@@ -22,7 +22,6 @@ from edgegauge.measure.climate import Climate
 from edgegauge.measure.contender import Contender
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.runtimes import owner_of
 from edgegauge.measure.stopping import WhichIsFastest
 from edgegauge.record.schema import Row
 
@@ -107,7 +106,6 @@ class Contest:
         candidates = [entry.candidate for entry in self.entries]
         self.forms.truth()
         self.progress("computing the reference")
-        self._stock_for_the_check()
         standard, values = self.host.settle(
             self.subject,
             self.forms,
@@ -121,6 +119,7 @@ class Contest:
         self.model.notes += standard.notes
         for used, text in zip(self.model.inputs, values, strict=True):
             used.values = text
+        self._stock_for_the_check()
         return standard
 
     def standard_to_share(self) -> Standard | None:
@@ -129,9 +128,8 @@ class Contest:
 
     def _stock_for_the_check(self) -> None:
         """Side by side, which is quicker than one by one as each is needed."""
-        bench, owner = self.bench, owner_of(self.subject.truth.format)
-        located = [bench.locate(owner)] * 2 if owner and not bench.link.target.is_remote else []
-        located += (
+        bench = self.bench
+        located = (
             bench.locate(candidate.runtime, candidate.backends[0])
             for candidate in (entry.candidate for entry in self.entries)
             if Ways(self.subject.facts, candidate.runtime.declared.formats).usable

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
-from edgegauge.measure.contender import samples_of as samples_of
+from edgegauge.measure.contender import samples_of
 from edgegauge.measure.resident_worker import PacedCalls
 from edgegauge.record.schema import (
     DeviceState,

@@ -13,12 +13,11 @@ from edgegauge.jobs.conduct import Models, conduct, new_record, read_subjects
 from edgegauge.jobs.contest import Contest
 from edgegauge.jobs.diverge import DivergenceFinder
 from edgegauge.jobs.entries import Entry
-from edgegauge.jobs.figures import samples_of
 from edgegauge.jobs.operator_times import summarize_profile
 from edgegauge.jobs.options import ModelFlags, Timing, model_options
 from edgegauge.jobs.visit import Work
 from edgegauge.measure.climate import Climate
-from edgegauge.measure.contender import Contender
+from edgegauge.measure.contender import Contender, samples_of
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.worker import Profiled, Worker
 from edgegauge.record.inside import Overhead, Profile

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from edgegauge import limits
+from edgegauge.envs.waiting import STOP
 from edgegauge.errors import EdgegaugeError
 from edgegauge.jobs.bench import Bench, Progress, open_bench
 from edgegauge.jobs.candidates import Candidate, Request
@@ -17,7 +18,6 @@ from edgegauge.jobs.subject import Subject
 from edgegauge.measure.climate import Climate, Cooling
 from edgegauge.record.schema import Machine
 from edgegauge.targets.clocks import lock_clocks
-from edgegauge.targets.link import STOP
 from edgegauge.targets.target import Target
 
 

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from edgegauge.envs.native_build import native_executable
-from edgegauge.envs.waiting import STOP as STOP
-from edgegauge.envs.waiting import wait
+from edgegauge.envs.waiting import STOP, wait
 from edgegauge.errors import TargetError
 from edgegauge.targets.store import RemoteStore, Store
 from edgegauge.targets.target import Site, Target

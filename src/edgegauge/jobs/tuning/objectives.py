@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgegauge.jobs.figures import samples_of
-from edgegauge.measure.contender import Contender
+from edgegauge.measure.contender import Contender, samples_of
 from edgegauge.record.schema import Generation, Row
 from edgegauge.record.tuning import Objective
 from edgegauge.stats import ratio
