@@ -221,7 +221,8 @@ def test_until_stops_when_the_interval_is_tight_or_says_that_it_is_not(adaptive)
 
 def test_only_an_undecided_run_without_a_budget_goes_on(adaptive):
     def generations(factor, timing):
-        sides = [side(bias=0.05), side(scaled(FLAT, factor), bias=0.05)]
+        bias = 0.05 if factor == 1 else 0.001
+        sides = [side(scaled(FLAT, each), bias=bias, spikes=0) for each in (1, factor)]
         return len(adaptive(sides, timing)[0][0].generations)
 
     assert generations(1, Timing()) > generations(2, Timing()) == generations(1, Timing(4.8))

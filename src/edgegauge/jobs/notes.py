@@ -91,7 +91,7 @@ def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str
 
 def _notes_on_sampling(row: Row, contender: Contender) -> Iterator[str]:
     if contender.is_dropped:
-        yield f"it was far behind, and left after {len(row.generations)} generations"
+        yield f"far behind, so timed in only {len(row.generations)} generations"
     met = {sample for generation in row.generations for sample in generation.inputs}
     if met and len(met) < len(contender.samples) and len(row.generations) > 1:
         yield (

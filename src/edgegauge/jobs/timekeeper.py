@@ -24,8 +24,8 @@ NOTEWORTHY_OVERRUN = 1.25
 USABLE_MEMORY = 0.7
 # Without `--time`, a slow model gets time for this many rounds, up to a limit.
 USUAL_ROUNDS, MAX_USUAL_SECONDS = 30, 30.0
-# And while the answer is undecided, this fraction of the budget again.
-EXTENSION = 0.2
+# And this fraction of the budget again, if it is undecided or an interval exceeds this margin.
+EXTENSION, MAX_USUAL_MARGIN = 1 / 6, 0.05
 # For `--until`. The spread of fewer generations is too often small by luck.
 UNTIL_CAP_SECONDS, UNTIL_MIN_GENERATIONS = 300.0, 8
 # The evidence is weighed again when the generations have grown by this factor.
@@ -114,13 +114,17 @@ class Timekeeper:
                 f"--until {100 * timing.until:g}% was not reached within the limit: it got to "
                 f"{reached}. Raise {'--max-runs or ' if timing.max_runs else ''}--time."
             )
-        elif evidence.is_undecided and not timing.until:
+        elif not timing.until and (evidence.is_undecided or self._is_loose(evidence, contenders)):
             extra = EXTENSION * (self._model.budget_seconds or 0)
             # A slow model's generation would be no brief addition.
             if scheduler.elapsed / max(scheduler.completed, 1) < 2 * extra:
                 scheduler.seconds = scheduler.elapsed + extra
                 self._note(self._cool(), scheduler.completed)
-                self._spend(scheduler, contenders, "timing on, since it is undecided")
+                self._spend(scheduler, contenders, "timing a little longer")
+
+    def _is_loose(self, evidence: Evidence, contenders: Sequence[Contender]) -> bool:
+        """A lone candidate's time follows the machine's pace, which a moment more does not fix."""
+        return len(contenders) > 1 and evidence.margin > MAX_USUAL_MARGIN
 
     def _spend(self, scheduler: Scheduler, contenders: Sequence[Contender], text: str) -> None:
         until, before, next_look = self._timing.until, self._climate.latest, 2.0

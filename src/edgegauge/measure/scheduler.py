@@ -26,8 +26,9 @@ TURN_TIME_FOR_QUICK_CALLS, TURN_TIME_FOR_SLOW_CALLS = 0.6, 2.5
 QUICK_CALL_SECONDS = 0.002
 # Even past the budget: with less, the starts would be paid for next to no evidence.
 MIN_TURN_TIME = 0.25
-# Generations are cut short to fit in this many, while their turns still take as long as the starts.
-WANTED_GENERATIONS = 6
+# Generations are shortened until this many fit, while their turns get this many times the starts'
+# time. A table of more than two needs the degrees of freedom more than it needs the calls.
+WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (5, 1.0), (12, 0.3)
 REPORT_SECONDS = 1.0
 # Of the budget: for a first generation's warm-up, and for one call that only times the copies.
 MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
@@ -215,9 +216,10 @@ class Scheduler:
         is_quick = min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
         factor = TURN_TIME_FOR_QUICK_CALLS if is_quick else TURN_TIME_FOR_SLOW_CALLS
         left, overhead = self.seconds - self.elapsed + opening, max(overhead, 1e-3)
+        wanted, least = WANTED_FOR_A_TABLE if live[2:] else WANTED_FOR_A_PAIR
         count = max(
             round(left / overhead / (1 + factor)),
-            min(WANTED_GENERATIONS - self.completed, math.floor(left / overhead / 2)),
+            min(wanted - self.completed, math.floor(left / overhead / (1 + least))),
             self._plan.fewest_generations - self.completed,
             1,
         )

@@ -11,9 +11,10 @@ from edgegauge.stats.intervals import ALPHA
 from edgegauge.stats.latency import summarize
 from edgegauge.stats.paired import estimate
 
-# A run that may be extended has two chances of a false verdict, so each gets this in place of 5%
-# (Pocock 1977). It also covers a run that stops when its intervals look narrow.
-ADAPTIVE_ALPHA = 0.0294
+# A run that may be extended has two chances of a false verdict, so each gets this in place of 5%.
+# It is Pocock's level (1977), rounded down, for a first look at six sevenths of the data. It also
+# covers a run that stops when its intervals look narrow.
+ADAPTIVE_ALPHA = 0.035
 # One that surely takes more than this many times the fastest's time gets no more generations.
 LOST_BEYOND = 2.0
 MIN_GENERATIONS_TO_DROP = 3
