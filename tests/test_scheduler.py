@@ -25,6 +25,7 @@ class FakeWorker:
     def load(self, setup, cores):
         self.setup = setup
         self.crew.resident.add(self)
+        self.crew.loaded.append(setup.name)
         self.crew.most_resident = max(self.crew.most_resident, len(self.crew.resident))
         return SimpleNamespace(
             cores=cores, load_ns=1, prepare_ns=1, first_ns=1, call_ns=self.time_calls(0, 1, 0)[0]
@@ -45,6 +46,7 @@ class FakeCrew:
 
     def __init__(self):
         self.now, self.resident, self.most_resident, self.rounds = 0.0, set(), 0, []
+        self.loaded = []
 
     def stock(self, runtimes, ahead):
         pass
@@ -271,3 +273,9 @@ def test_a_cheap_first_input_does_not_make_the_run_overshoot():
     pair = [contender(name, lambda _: 0.003, weights=(1, 60, 60)) for name in "ab"]
     assert measure(pair, seconds=10).now < 11.5
     assert len(pair[0].generations) >= 4 and len({*inputs_met(pair[0]).values()}) <= 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_of_a_pair_loads_first_equally_often(seed):
+    crew = measure([contender("a"), contender("b")], runs=6, seed=seed)
+    assert Counter(crew.loaded[::2]) == {"a": 3, "b": 3}

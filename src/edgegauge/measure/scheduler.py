@@ -28,7 +28,7 @@ QUICK_CALL_SECONDS = 0.002
 MIN_TURN_TIME = 0.25
 # Generations are shortened until this many fit, while their turns get this many times the starts'
 # time. A table of more than two needs the degrees of freedom more than it needs the calls.
-WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (5, 1.0), (12, 0.3)
+WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (5, 1.1), (12, 0.3)
 REPORT_SECONDS = 1.0
 # Of the budget: for a first generation's warm-up, and for one call that only times the copies.
 MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
@@ -79,6 +79,7 @@ class Scheduler:
         # What the last generation took after its turns, and for programs.
         self._closing_seconds = 0.0
         self._is_last = False
+        self._last_order: list[Contender] = []
 
     @property
     def elapsed(self) -> float:
@@ -107,7 +108,7 @@ class Scheduler:
 
         Ctrl-C keeps the turns that were finished, without the check that follows them.
         """
-        live = self._random.sample(live, len(live))
+        live = self._loading_order(live)
         residents = [contender for contender in live if contender.setup.runtime.is_resident]
         if len(residents) < len(live):
             # A program gets one input a generation, which the others must have too.
@@ -120,6 +121,16 @@ class Scheduler:
                 self._closing_seconds += self._clock() - started
             elif contender is residents[0]:
                 (self._together if self._plan.together else self._apart)(residents, index, closing)
+
+    def _loading_order(self, live: list[Contender]) -> list[Contender]:
+        """Shuffled, and then reversed. Whoever loads first gets other memory pages, and a few
+        shuffles alone could give one side that place nearly every time."""
+        order = [contender for contender in reversed(self._last_order) if contender in live]
+        if len(order) == len(live):
+            self._last_order = []
+            return order
+        self._last_order = self._random.sample(live, len(live))
+        return self._last_order
 
     def _run_program(self, contender: Contender, index: int, rivals: int) -> None:
         plan, sample = self._plan, index % self._planner.inputs
