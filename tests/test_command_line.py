@@ -105,7 +105,7 @@ def test_a_model_is_never_overwritten_by_its_result(tmp_path):
 
 def test_a_record_that_cannot_be_saved_still_reaches_the_user(net):
     finished = cli("run", net, "-r", "litert", *QUICK, EDGEGAUGE_DATA_DIR=str(net))
-    assert finished.returncode == 0 and "median" in finished.stdout
+    assert finished.returncode == 0 and " time " in finished.stdout
     assert "could not be saved" in finished.stderr
 
 
@@ -131,7 +131,7 @@ def test_the_report_fits_the_width_and_loses_nothing(width, mixed_record):
     assert max(map(cell_len, to_text(page).splitlines())) <= width
     words = to_text(page).split()
     wanted = (
-        "median 95% against output ran route mean min p90 p99 max copies load prepare first memory"
+        "time 95% against output ran route mean min p90 p99 max copies load prepare first memory"
     )
     assert {*wanted.split(), "baseline", "fallback", "wrong", "NaN"} <= set(words)
 

@@ -231,8 +231,8 @@ def test_everyone_meets_every_input_equally_often(inputs, plan):
     measure(field, fewest_generations=3, **plan)
     for each in field:
         met = inputs_met(each)
-        # One that sits out rounds can choose only among the inputs that the others play.
-        slack = 1 if each in field[:2] or inputs <= 5 else 2
+        # One that sits out rounds can choose only among the inputs that the next quicker plays.
+        slack = 1 if each in field[:2] else 2
         assert len(met) == inputs and max(met.values()) - min(met.values()) <= slack
 
 

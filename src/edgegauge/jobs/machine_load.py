@@ -7,12 +7,17 @@ from edgegauge.measure.contender import Contender
 
 # A worker that has a core to itself gets over 0.97 of it.
 MIN_CORE_FRACTION = 0.9
+# In less time than this, one interruption would look like a busy machine.
+MIN_KEPT_NS = 50_000_000
 # Other programs' load that is worth a warning: in cores, and as a fraction of all the cores.
 MIN_OTHER_CORES, MIN_OTHER_FRACTION = 0.4, 0.1
 
 
 def warnings_on_load(contenders: Mapping[Contender, str], cores: int) -> Iterator[str]:
     """Each contender comes with its name."""
+    turns = (turn for each in contenders for g in each.generations for turn in g.turns_ns)
+    if sum(map(sum, turns)) < MIN_KEPT_NS:
+        return
     loads = {
         generation.index: generation.other_load
         for contender in contenders

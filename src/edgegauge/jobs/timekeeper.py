@@ -10,9 +10,10 @@ from edgegauge.measure.climate import Climate
 from edgegauge.measure.contender import Contender
 from edgegauge.measure.pacing import pace
 from edgegauge.measure.scheduler import Plan, Scheduler
-from edgegauge.measure.stopping import Evidence, Question, alpha_for
+from edgegauge.measure.stopping import EXTENSION_ALPHA, UNTIL_ALPHA, Evidence, Question
 from edgegauge.measure.sustain import sustain
 from edgegauge.record.schema import DeviceState, ModelRun
+from edgegauge.stats.intervals import ALPHA
 from edgegauge.targets.load import busy_seconds
 
 SECONDS_PER_CANDIDATE, USUAL_SECONDS = 2.4, 14.4
@@ -40,7 +41,7 @@ def usual_budget(candidates: int) -> float:
 
 def alpha_of(timing: Timing) -> float:
     """The chance of a false verdict that one table may take."""
-    return alpha_for(is_adaptive=bool(timing.until) or _may_extend(timing))
+    return UNTIL_ALPHA if timing.until else EXTENSION_ALPHA if _may_extend(timing) else ALPHA
 
 
 def _may_extend(timing: Timing) -> bool:

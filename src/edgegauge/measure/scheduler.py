@@ -30,6 +30,8 @@ MIN_TURN_TIME = 0.25
 # time. A table of more than two needs the degrees of freedom more than it needs the calls.
 WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (5, 1.1), (12, 0.3)
 REPORT_SECONDS = 1.0
+# The kernel counts in ticks of 10 ms, so shorter turns say nothing of other programs' load.
+MIN_LOAD_SECONDS = 0.02
 # Of the budget: for a first generation's warm-up, and for one call that only times the copies.
 MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
 COPY_CALLS, GENERATIONS_WITH_COPIES = 5, 3
@@ -268,7 +270,8 @@ class Scheduler:
         player = TurnPlayer(self._crew, self._clock, self._report_progress)
         player.play(queue, self._planner.inputs, may_cut=not is_fixed)
         seconds = self._clock() - started
-        if busy is None or (busy_after := self._busy_seconds()) is None or not seconds:
+        busy_after = self._busy_seconds() if seconds >= MIN_LOAD_SECONDS else None
+        if busy is None or busy_after is None:
             return
         # Between the turns one core is edgegauge's too.
         ours = seconds + sum(each.cpu_ns - each.wall_ns for each in workers) / 1e9

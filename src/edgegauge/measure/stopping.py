@@ -7,14 +7,14 @@ from typing import NamedTuple, Protocol
 
 from edgegauge.measure.contender import Contender
 from edgegauge.stats import ratio
-from edgegauge.stats.intervals import ALPHA
 from edgegauge.stats.latency import summarize
 from edgegauge.stats.paired import estimate
 
 # A run that may be extended has two chances of a false verdict, so each gets this in place of 5%.
-# It is Pocock's level (1977), rounded down, for a first look at six sevenths of the data. It also
-# covers a run that stops when its intervals look narrow.
-ADAPTIVE_ALPHA = 0.035
+# It is Pocock's level (1977), rounded down, for a first look at six sevenths of the data.
+EXTENSION_ALPHA = 0.035
+# A run that stops on narrow intervals favours those that are narrow by luck.
+UNTIL_ALPHA = 0.02
 # One that surely takes more than this many times the fastest's time gets no more generations.
 LOST_BEYOND = 2.0
 MIN_GENERATIONS_TO_DROP = 3
@@ -83,10 +83,6 @@ class IsAnySlower:
         found = [each for each in ratio.with_intervals(estimates, alpha) if each]
         is_undecided = any((r.low or 0) <= 1 + self.limit < (r.high or math.inf) for r in found)
         return Evidence(is_undecided, max((each.margin for each in found), default=0))
-
-
-def alpha_for(*, is_adaptive: bool) -> float:
-    return ADAPTIVE_ALPHA if is_adaptive else ALPHA
 
 
 def _own_margin(contender: Contender) -> float:

@@ -3,7 +3,7 @@
 import os
 
 from edgegauge.jobs.suites.plan import SuitePlan
-from edgegauge.jobs.timekeeper import usual_budget
+from edgegauge.jobs.timekeeper import UNTIL_CAP_SECONDS, usual_budget
 from edgegauge.report.conditions import duration
 from edgegauge.report.text import Page, plural
 
@@ -15,9 +15,8 @@ def write_agenda(page: Page, plan: SuitePlan) -> None:
     timing, seconds, count = plan.timing, 0.0, 0
     for part in plan.parts:
         rows = sum(line.rows for line in part.lines) or USUAL_CANDIDATES * len(plan.threads)
-        budget = (timing.seconds or usual_budget(rows)) * (2 if timing.rate else 1) + rows * (
-            timing.sustain or 0
-        )
+        timed = timing.seconds or (UNTIL_CAP_SECONDS if timing.until else usual_budget(rows))
+        budget = timed * (2 if timing.rate else 1) + rows * (timing.sustain or 0)
         seconds, count = seconds + budget, count + rows * len(plan.targets)
         page.heading(f"{part.name or os.path.basename(part.source)}: {duration(budget)}")
         for line in part.lines:
@@ -29,6 +28,7 @@ def write_agenda(page: Page, plan: SuitePlan) -> None:
     about = "" if all(part.lines for part in plan.parts) else "about "
     threads = ", ".join(str(each or "auto") for each in plan.threads)
     caveat = "; with `runs`, the models' speed decides" if timing.runs else ""
+    caveat = "; `until` may end it sooner" if timing.until else caveat
     page.conclude(
         f"{about}{plural(count, 'row')} on {', '.join(plan.targets)} with threads {threads}, in "
         f"about {duration(seconds)} besides conversion and cooling{caveat}."
