@@ -235,3 +235,14 @@ def test_a_clear_loser_leaves_early_and_keeps_a_true_ratio(adaptive):
     assert rows[4].versus.low < 5 / 8 < rows[4].versus.high
     for row in rows[1:]:
         assert_one_story(row, rows[0])
+
+
+def test_disturbed_generations_do_not_spoil_the_calm_ones():
+    random, errors = np.random.default_rng(3), []
+    calm, disturbed = side(noise=0.003, bias=0.002), side(noise=0.1, bias=0.002, hump=0.5)
+    for _ in range(100):
+        measured = [generation(random, [disturbed if n % 2 else calm] * 2, n, 10) for n in range(8)]
+        rows = as_rows(zip(*map(list, measured), strict=True), named=True)
+        compare_rows(rows)
+        errors.append(math.log(rows[1].versus.ratio))
+    assert np.sqrt(np.mean(np.square(errors))) < 0.006

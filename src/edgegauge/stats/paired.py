@@ -23,10 +23,12 @@ Integers = NDArray[np.int64]
 
 # Pairs further from the centre than this many standard deviations count less and less. It is low,
 # because interference leaves a narrow peak with long tails.
-PAIR_LIMIT = 0.5
+PAIR_LIMIT = 0.25
 # The limit is no less than this many deviations of the generations. They are few, and trimming
 # them as hard makes the interval too narrow.
 GENERATION_LIMIT = 2.5
+# A generation that scatters this many times as much as the calm ones says nothing of that.
+MAX_SCATTER = 4
 # Trimming makes the error less certain, as Yuen's test allows for. With all the degrees of freedom,
 # simulated intervals missed the truth in up to 7.4% of trials.
 KEPT_DEGREES = 0.8
@@ -128,7 +130,7 @@ def _centres(
     count = int(inputs.max()) + 1
     medians = np.array([np.median(values[inputs == each]) for each in range(count)])
     residuals = values - medians[inputs]
-    biases = np.array([np.median(residuals[groups == each]) for each in np.unique(groups)])
+    biases = _biases(residuals, groups)
     limit = max(PAIR_LIMIT * _deviation(residuals), GENERATION_LIMIT * _deviation(biases), 1e-9)
     rows, columns = np.nonzero(subsets)
     cells, chosen, size = rows * count + inputs[columns], values[columns], len(subsets) * count
@@ -140,6 +142,15 @@ def _centres(
             break
         weights = 1 / np.hypot(1, (chosen - centres[cells]) / limit)
     return np.where(sums > 0, centres, np.nan).reshape(len(subsets), count)
+
+
+def _biases(residuals: Floats, groups: Integers) -> Floats:
+    """Of the calm generations. In a disturbed one the median can land on either of two humps."""
+    quartiles = [np.percentile(residuals[groups == g], (25, 50, 75)) for g in np.unique(groups)]
+    low, middle, high = np.transpose(quartiles)
+    scatter = high - low
+    calm: Floats = middle[scatter <= MAX_SCATTER * np.quantile(scatter, 0.25, method="higher")]
+    return calm
 
 
 def _deviation(residuals: Floats) -> float:
