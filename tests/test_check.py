@@ -6,21 +6,29 @@ import pytest
 from support import need_runtime, only_row, quick, verdicts
 
 from edgegauge import InputError
-from edgegauge.measure.check import Expectation, judge
-from edgegauge.measure.matching import match_outputs
+from edgegauge.check.compare import compare_outputs
+from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.matching import match_outputs
 
 RANDOM = np.random.default_rng(0)
 
 
 def passes(expected, actual, arithmetic="fp32", steps=None, **settings):
-    return judge(Expectation(expected, **settings), actual, arithmetic, steps or {}).problem is None
+    return (
+        compare_outputs(
+            ExpectedOutputs(expected, **settings), actual, arithmetic, steps or {}
+        ).problem
+        is None
+    )
 
 
 def test_a_small_output_is_judged_on_its_own_scale():
     expected = [{"big": RANDOM.normal(0, 180, 63), "small": RANDOM.normal(0, 0.001, 63)}]
     actual = [expected[0] | {"small": 1.1 * expected[0]["small"]}]
-    finding = judge(Expectation(expected), actual, "fp32", {})
-    assert finding.output == "small" and finding.error == pytest.approx(0.1) and finding.problem
+    finding = compare_outputs(ExpectedOutputs(expected), actual, "fp32", {})
+    assert (
+        finding.part.output == "small" and finding.error == pytest.approx(0.1) and finding.problem
+    )
 
 
 def test_tolerance_follows_the_arithmetic():

@@ -11,6 +11,9 @@ import pytest
 from support import cli, only_row, quick, verdicts
 
 from edgegauge import limits
+from edgegauge.check import reductions, spool
+from edgegauge.check.compare import compare_outputs
+from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.errors import EdgegaugeError
 from edgegauge.jobs import reference_cache
 from edgegauge.jobs.admission import Admitter
@@ -19,8 +22,7 @@ from edgegauge.jobs.conduct import read_subjects
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.host import Host
 from edgegauge.jobs.options import ModelOptions
-from edgegauge.measure import effort, reductions, spool
-from edgegauge.measure.check import Expectation, judge
+from edgegauge.measure import effort
 from edgegauge.measure.effort import CallCost, effort_for
 from edgegauge.measure.probe import Probe
 from edgegauge.measure.resident_worker import ResidentWorker
@@ -208,7 +210,7 @@ def test_judging_holds_a_few_outputs_however_many_samples_there_are():
     expected = store.put_all({"y": RANDOM.random(size, "f")} for _ in range(6))
     actual = store.put_all({"y": each["y"] + np.float32(1e-5)} for each in expected)
     tracemalloc.start()
-    finding = judge(Expectation(expected), actual, "fp32", {})
+    finding = compare_outputs(ExpectedOutputs(expected), actual, "fp32", {})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert not finding.problem and peak < 3.5 * 4 * size

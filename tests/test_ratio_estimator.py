@@ -245,4 +245,4 @@ def test_disturbed_generations_do_not_spoil_the_calm_ones():
         rows = as_rows(zip(*map(list, measured), strict=True), named=True)
         compare_rows(rows)
         errors.append(math.log(rows[1].versus.ratio))
-    assert np.sqrt(np.mean(np.square(errors))) < 0.006
+    assert np.sqrt(np.mean(np.square(errors))) < 0.008

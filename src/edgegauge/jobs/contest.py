@@ -150,10 +150,11 @@ class Contest:
 
     def doubt_lone_agreement(self, standard: Standard) -> None:
         examined = [e.attempt.examination for e in self.entries if e.attempt.examination]
-        agreeing = [examination for examination in examined if examination.check.verdict == "ok"]
+        agreeing = [each for each in examined if each.check.verdict in ("ok", "inexact")]
         if not standard.seconded and all(examination.repeats_reference for examination in agreeing):
             for check in (examination.check for examination in agreeing):
                 check.verdict, check.reason, check.error = "unchecked", NO_SECOND_OPINION, None
+                check.agreement = None
 
     def _deserves_repair(self, entry: Entry) -> bool:
         facts, runtime = self.subject.facts, entry.candidate.runtime

@@ -10,6 +10,10 @@ import msgspec
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.check.compare import compare_outputs
+from edgegauge.check.expected import ExpectedOutputs, quantization_steps
+from edgegauge.check.matching import match_outputs
+from edgegauge.check.parts import Part
 from edgegauge.convert.artifact import Artifact, advance, expose
 from edgegauge.convert.binding import pair_by_name
 from edgegauge.convert.step import ConversionError
@@ -18,10 +22,8 @@ from edgegauge.jobs.entries import Entry
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure import scout
-from edgegauge.measure.check import Expectation, judge
-from edgegauge.measure.examination import Standard, quantization_steps
+from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError, from_conversion
-from edgegauge.measure.matching import match_outputs
 from edgegauge.measure.probe import probing
 from edgegauge.model.facts import Tensor
 from edgegauge.model.graph import Operator
@@ -128,7 +130,7 @@ class DivergenceFinder:
             facts = msgspec.structs.replace(truth.model.facts, selection=None)
             (expected,) = probe.outputs([sample])
             search = scout.Search(scout.Runner(probe), tensors, facts, 0)
-            noise = search.full_noise([sample], [expected], DITHERS)
+            noise = search.full_noise([sample], [expected], [*map(Part, expected)], DITHERS)
         layers, their_steps = [], quantization_steps(truth.model.facts)
         for name in names:
             here, there = artifact.output_names.get(name, ""), theirs[name]
@@ -136,11 +138,13 @@ class DivergenceFinder:
                 continue
             wanted, converted = {there: expected[there]}, artifact.converted or standard.foreign
             match = match_outputs([wanted], [actual], {there: here}, converted=converted)[there]
-            finding = judge(
-                Expectation([wanted], noise, None, self._subject.options.tolerance),
+            tolerance = self._subject.options.tolerance
+            finding = compare_outputs(
+                ExpectedOutputs([wanted], noise, None, tolerance, [Part(there)]),
                 [{there: match.arrange(actual[here], np.shape(expected[there]))}],
                 attempt.examination.arithmetic,
                 {there: max(steps.get(name, 0), their_steps.get(there, 0))},
+                scan_channels=False,
             )
             position, operator = self._operators[name]
             layers.append(

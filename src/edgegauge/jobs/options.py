@@ -34,6 +34,8 @@ class ModelOptions:
     files: Mapping[str, PathText] = field(default_factory=dict)
     # Whether a data set gives the inputs.
     has_data: bool = False
+    # One of `TaskName`, or "none". Where it is not given, it is worked out from the model.
+    task: str | None = None
 
     def __post_init__(self) -> None:
         for size in (size for shape in self.shapes.values() for size in shape):

@@ -33,6 +33,7 @@ CHECKSUM_BYTES = 4
 MAX_ENTRIES = 2000
 # The code that decides what an entry holds.
 SOURCES = (
+    "check/*.py",
     "convert/binding.py",
     "data/*.py",
     "jobs/reference_*.py",

@@ -10,6 +10,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from edgegauge import limits
+from edgegauge.check.compare import compare_outputs
+from edgegauge.check.expected import ExpectedOutputs, quantization_steps
+from edgegauge.check.noise import Noise
+from edgegauge.check.padding import find_padding
+from edgegauge.check.parts import Part, find_parts
+from edgegauge.check.spool import LazySamples, Spool, mapped
+from edgegauge.check.tasks.inference import find_task
+from edgegauge.check.tolerance import loosest
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.generate import Spread, describe, distinct_spreads, is_continuous
 from edgegauge.data.preprocessing import Preprocessing
@@ -23,16 +31,14 @@ from edgegauge.jobs.reference_inputs import affordable_samples, shared_samples
 from edgegauge.jobs.reference_progress import ReferenceProgress, planned_calls
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure import scout
-from edgegauge.measure.check import Expectation, Noise, judge, loosest
 from edgegauge.measure.crew import Crew
 from edgegauge.measure.effort import FULL, LOW, MAX_SMALL_OPERATIONS, CallCost, Effort, effort_for
-from edgegauge.measure.examination import Standard, quantization_steps
+from edgegauge.measure.examination import Standard
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.opinions import Opinion, Panel
 from edgegauge.measure.probe import Probe, comparable, probing
 from edgegauge.measure.runtimes import KnownRuntime
 from edgegauge.measure.sizes import OutputSizeError, declared_bytes, max_output_bytes
-from edgegauge.measure.spool import Spool, mapped
 from edgegauge.model.shapes import Shape, default_shape
 from edgegauge.targets.link import connect
 from edgegauge.targets.local import LocalTarget
@@ -52,6 +58,7 @@ class Findings(Struct):
     """All that is cached besides tensors."""
 
     choice: scout.Choice
+    parts: list[Part]
     noise: dict[str, Noise]
     is_rough: bool
     # The label of the setup that measured the noise, and its outputs' shapes on the first sample.
@@ -166,22 +173,41 @@ class StandardSetter:
         else:
             standard.doubt = self._why_no_reference()
             return ()
-        noise = scouted.findings.noise if scouted else {}
-        selection, tolerance = subject.truth.selection, subject.options.tolerance
-        standard.expectation = Expectation(outputs, noise, selection, tolerance)
+        truth, findings = subject.truth, scouted and scouted.findings
+        declared = [
+            replace(fixed, shape=stored_as.shape)
+            for fixed, stored_as in zip(self._tensors, subject.facts.inputs, strict=True)
+        ]
+        standard.expectation = ExpectedOutputs(
+            outputs,
+            findings.noise if findings else {},
+            truth.selection,
+            subject.options.tolerance,
+            findings.parts if findings and not subject.expected else find_parts(truth, outputs),
+            [
+                find_padding(truth, declared, *each)
+                for each in zip(self._samples, outputs, strict=True)
+            ],
+            quantization_steps(truth),
+        )
+        standard.task = find_task(truth, self._samples, outputs, subject.options.task)
         return stored
 
-    def _cross_check(self, standard: Standard, expectation: Expectation, scouted: Scouted) -> None:
+    def _cross_check(
+        self, standard: Standard, expectation: ExpectedOutputs, scouted: Scouted
+    ) -> None:
         findings, truth, opinion = scouted.findings, self._subject.truth, standard.opinion
         witness = _named(self._panel.quickest_first(), findings.witness)
         if scouted.seen and opinion:
             findings.reference = opinion.label
             if not opinion.is_repeated_by(witness.setup):
-                part = expectation
-                if len(scouted.seen) < len(expectation.outputs):
-                    part = dataclasses.replace(part, outputs=part.outputs[: len(scouted.seen)])
-                arithmetic, steps = loosest(truth.arithmetic), quantization_steps(truth)
-                findings.seconded = not judge(part, scouted.seen, arithmetic, steps).problem
+                seen, count = scouted.seen, len(expectation.outputs)
+                findings.seconded = not compare_outputs(
+                    expectation,
+                    LazySamples(count, seen.__getitem__),
+                    loosest(truth.arithmetic),
+                    only=range(min(count, len(seen))),
+                ).problem
         standard.seconded = bool(
             findings.seconded and opinion and opinion.label == findings.reference
         )
@@ -320,7 +346,9 @@ class StandardSetter:
         self._samples = found.samples
         is_rough = found.is_rough and any(map(is_continuous, self._tensors))
         shapes = {name: values.shape for name, values in found.outputs[0].items()}
-        return Scouted(Findings(found.choice, found.noise, is_rough, label, shapes), found.outputs)
+        return Scouted(
+            Findings(found.choice, found.parts, found.noise, is_rough, label, shapes), found.outputs
+        )
 
     def _measure_cost(self, probe: Probe, runner: scout.Runner) -> None:
         """With calls that the check needs anyway. Drops the samples that the cost rules out."""
@@ -368,7 +396,7 @@ class StandardSetter:
             return _named(self._references(), scouted.findings.reference), scouted.stored
         return self._first_able(self._references(), compute)
 
-    def _with_full_noise(self, expectation: Expectation, witness: Opinion) -> Expectation:
+    def _with_full_noise(self, expectation: ExpectedOutputs, witness: Opinion) -> ExpectedOutputs:
         """On a link of its own, since the host's may have been closed by now."""
         key, samples = key_of(self._findings_key(), "noise"), self._samples
         if entry := reference_cache.read(key, dict[str, Noise]):
@@ -380,7 +408,8 @@ class StandardSetter:
                 with probing(crew, witness.setup, samples[0], self._steps, announce) as probe:
                     runner = scout.Runner(probe, self._subject.counted_outputs)
                     search = scout.Search(runner, self._tensors, self._subject.truth, self._seed)
-                    noise = search.full_noise(samples, Spool().put_all(map(runner, samples)))
+                    outputs = Spool().put_all(map(runner, samples))
+                    noise = search.full_noise(samples, outputs, expectation.parts)
         except CandidateError:
             return expectation
         reference_cache.write(key, noise)

@@ -1,34 +1,32 @@
 """Puts one candidate through the output check, before it is timed and again afterwards."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from edgegauge.measure.check import Expectation, Finding, Noise, depends_on_input, judge, loosest
+from edgegauge.check.change import output_change
+from edgegauge.check.compare import OutputDiff, compare_outputs
+from edgegauge.check.expected import ExpectedOutputs, quantization_steps
+from edgegauge.check.matching import Match, MismatchError, arrange, arranged, match_outputs
+from edgegauge.check.noise import Noise
+from edgegauge.check.parts import find_parts
+from edgegauge.check.spool import LazySamples, Spool, mapped
+from edgegauge.check.tasks.task import Task
+from edgegauge.check.tolerance import loosest
+from edgegauge.check.verdict import Judge, as_check
 from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.matching import Match, MismatchError, match_outputs
 from edgegauge.measure.opinions import Opinion
 from edgegauge.measure.probe import Probe, comparable
 from edgegauge.measure.setup import Setup
-from edgegauge.measure.spool import LazySamples, Spool, mapped
 from edgegauge.measure.worker import Worker
 from edgegauge.model.facts import Facts
-from edgegauge.record.schema import Check
+from edgegauge.model.graph import plain_name
+from edgegauge.record.check import Check, OutputChange
 from edgegauge.worker.tensors import Sample
 
-INSENSITIVE = (
-    "the reference's output hardly depends on these inputs, so agreement proves little; "
-    "pass real ones with --input"
-)
-CONSTANT = "the reference's output is the same for every input, so it cannot say who is right"
-UNCALIBRATED = (
-    "Generated inputs may lie outside the ranges that it was quantised for; confirm with real "
-    "ones, through --input"
-)
-# From minus the output's scale to plus.
-WHOLE_RANGE = 2.0
 # At fp32 the noise counts for little. A failure that this many times the noise would not excuse
 # needs no better measurement of it.
 MAX_NOISE_GROWTH = 10
@@ -42,7 +40,8 @@ class Standard:
     # Calls for each sample after a reset; None for a model without state.
     steps: int | None = None
     generated: bool = True
-    expectation: Expectation | None = None
+    expectation: ExpectedOutputs | None = None
+    task: Task | None = None
     # The model that the expected outputs are named after, and their names in the user's model.
     facts: Facts | None = None
     names: dict[str, str] = field(default_factory=dict)
@@ -64,7 +63,7 @@ class Standard:
     # Of one call on the host's quickest runtime, where one ran the model.
     call_seconds: float | None = None
     # Set where the noise was measured with few calls: the expectation with all of them made.
-    with_full_noise: Callable[[], Expectation] | None = None
+    with_full_noise: Callable[[], ExpectedOutputs] | None = None
     # Holds the outputs of the reference and of every candidate.
     spool: Spool = field(default_factory=Spool)
 
@@ -79,6 +78,8 @@ class Examination:
         real = mapped(lambda stored: comparable(stored, self._setup), self._stored)
         facts = self._setup.artifact.model.facts
         source = standard.facts or facts
+        # Of the float operators, whatever the file's weights are.
+        self._precision = probe.loaded.applied.precision or _assumed_precision(self._setup)
         self.arithmetic = loosest(
             source.arithmetic,
             facts.arithmetic,
@@ -86,25 +87,18 @@ class Examination:
             if (standard.foreign or self._setup.artifact.foreign)
             and _is_quantized(source) != _is_quantized(facts)
             else None,
-            probe.loaded.applied.precision or _assumed_precision(self._setup),
+            self._precision,
         )
+        self._is_repeatable = not blind and not facts.random and facts.has_weights
+        self._expectation = None if blind else standard.expectation
+        self._steps = quantization_steps(facts)
         self.matches: dict[str, Match] = {}
-        self._steps: dict[str, float] = {}
         self.outputs = real
-        # Those of the expected outputs, for each sample.
-        self._shapes: list[dict[str, tuple[int, ...]]] = []
-        if blind or standard.expectation is None:
-            # With nothing else to go by, later outputs must at least repeat these.
-            self._expectation = (
-                None if blind or facts.random else Expectation(real, {}, facts.selection)
-            )
-            self._shapes = [{n: v.shape for n, v in each.items()} for each in self._stored]
-            self.matches = {name: Match(name, ()) for name in self._shapes[0]}
-            self._steps = quantization_steps(facts)
-            self.check = Check(reason=blind or standard.doubt)
+        if self._expectation:
+            self.check = self._first_check(self._expectation, real)
         else:
-            self._expectation = standard.expectation
-            self.check = self._first_check(standard.expectation, real, source)
+            self.matches = {name: Match(name, ()) for name in self._stored[0]}
+            self.check = Check(reason=blind or standard.doubt)
 
     @property
     def stored_outputs(self) -> Sample:
@@ -114,11 +108,12 @@ class Examination:
     def worst_sample(self) -> int:
         def error(index: int) -> float:
             assert self._expectation
-            alone = Expectation(self._expectation.outputs[index : index + 1])
-            found = judge(alone, self.outputs[index : index + 1], self.arithmetic, self._steps)
-            return math.inf if found.error is None else found.error
+            found = compare_outputs(
+                self._expectation, self.outputs, self.arithmetic, self._steps, only=[index]
+            )
+            return math.inf if found.error is None else found.used_fraction
 
-        return max(range(len(self.outputs)), key=error) if self.matches else 0
+        return max(range(len(self.outputs)), key=error) if self.matches and self._expectation else 0
 
     @property
     def repeats_reference(self) -> bool:
@@ -126,25 +121,54 @@ class Examination:
         return opinion is not None and opinion.is_repeated_by(self._setup)
 
     def recheck(self, worker: Worker, sample: int) -> None:
-        """Raises CandidateError if the worker's last call, on that sample, was wrong."""
-        if not self._expectation or not self._setup.artifact.model.facts.has_weights:
+        """Raises CandidateError unless the worker's last call repeats the checked outputs."""
+        if not self._is_repeatable:
             return
         steps = self._standard.steps
         # After many calls a model's state is its own business, so it starts afresh.
         stored = worker.infer(sample, steps, reset=True) if steps else worker.last_outputs()
         if stored is None or _is_repeated(self._stored[sample], stored):
             return
-        latest, earlier = self._arrange(comparable(stored, self._setup), sample), self.outputs
-        finding = self._judge(
-            LazySamples(len(earlier), lambda index: latest if index == sample else earlier[index])
+        own = self._own_outputs
+        latest = arrange(self.matches, comparable(stored, self._setup), own.shapes[sample])
+        # One thread adds in one order. Several, or a GPU, may round otherwise from call to call.
+        facts = self._setup.artifact.model.facts
+        precision = (
+            "fp32" if self._setup.uses_one_core else loosest(facts.arithmetic, self._precision)
         )
-        if finding.problem:
-            self.check = self._as_check(finding, "after the timed calls, ")
+        repeated = LazySamples(len(own.outputs), lambda _: latest)
+        diff = compare_outputs(own, repeated, precision, self._steps, only=[sample])
+        if diff.problem:
+            self.check = as_check(diff, "after the timed calls, ")
+            self.check.reference = "its own earlier outputs"
             raise CandidateError("wrong", self.check.reason or "")
 
-    def _first_check(
-        self, expectation: Expectation, real: Sequence[Sample], source: Facts
-    ) -> Check:
+    def change_from(self, baseline: "Examination") -> OutputChange:
+        """The two must have had the same inputs."""
+        if not (self._is_repeatable and baseline._is_repeatable):
+            blind = self if not self._is_repeatable else baseline
+            return OutputChange(changed=None, reason=blind.check.reason)
+        ours, theirs = (each._standard.facts for each in (self, baseline))
+        return output_change(
+            baseline._own_outputs,
+            self.outputs,
+            loosest("fp32", self._precision, baseline._precision),
+            self._steps,
+            baseline._standard.task,
+            generated=self._standard.generated,
+            converted=bool(ours and theirs and ours.format != theirs.format),
+        )
+
+    @cached_property
+    def _own_outputs(self) -> ExpectedOutputs:
+        """What it gave when it was checked, as the standard for what it gives later."""
+        if self._expectation and self.matches:
+            return replace(self._expectation, outputs=self.outputs, steps=self._steps)
+        facts = self._setup.artifact.model.facts
+        parts = find_parts(facts, self.outputs)
+        return ExpectedOutputs(self.outputs, {}, facts.selection, None, parts, steps=self._steps)
+
+    def _first_check(self, expectation: ExpectedOutputs, real: Sequence[Sample]) -> Check:
         standard, artifact = self._standard, self._setup.artifact
         known = {
             name: artifact.output_names[ours]
@@ -157,77 +181,52 @@ class Examination:
         except MismatchError as error:
             reason = f"{error}; choose the outputs that count with --outputs"
             return Check(verdict="wrong", reference=standard.label, reason=reason)
-        expected_steps, own_steps = (
-            quantization_steps(source),
-            quantization_steps(artifact.model.facts),
-        )
-        self._steps = {
-            name: max(expected_steps.get(name, 0), own_steps.get(match.name, 0))
-            for name, match in self.matches.items()
-        }
-        self._shapes = [{n: v.shape for n, v in each.items()} for each in expectation.outputs]
-        self.outputs = LazySamples(len(real), lambda index: self._arrange(real[index], index))
-        check = self._as_check(self._judge(self.outputs))
-        expectation = self._expectation or expectation
-        # Outputs that the user vouches for are a proof whatever the inputs are.
-        if standard.opinion is None:
-            return check
-        if check.verdict == "ok":
-            if not depends_on_input(expectation, self.arithmetic, self._steps):
-                check.verdict, check.reason = "unchecked", INSENSITIVE
-        elif self.arithmetic == "requantized" and standard.generated:
-            check.reason = f"{check.reason}. {UNCALIBRATED}"
-        elif self._is_undecidable(expectation, check):
-            check.verdict, check.reason = "unchecked", f"{check.reason}, but {CONSTANT}"
-            self._expectation = Expectation(self.outputs, {}, expectation.selection)
+        self._steps = {n: self._steps.get(match.name, 0.0) for n, match in self.matches.items()}
+        self.outputs = arranged(self.matches, real, expectation.shapes)
+        self._expectation, diff = self._compare(expectation)
+        check = Judge(
+            self._expectation,
+            self.outputs,
+            self.arithmetic,
+            self._steps,
+            standard.task,
+            _approximated(self._setup, standard.facts or artifact.model.facts),
+            generated=standard.generated,
+            supplied=standard.opinion is None,
+            foreign=standard.foreign,
+        ).verdict(diff)
+        check.reference = standard.label
         return check
 
-    def _judge(self, outputs: Sequence[Sample]) -> Finding:
+    def _compare(self, expectation: ExpectedOutputs) -> tuple[ExpectedOutputs, OutputDiff]:
         """A rough noise floor is too low, so nothing fails on it that the full one might pass."""
-        standard, expectation = self._standard, self._expectation
-        assert expectation
-        finding = judge(expectation, outputs, self.arithmetic, self._steps)
-        is_rough = standard.with_full_noise and expectation is standard.expectation
+
+        def against(expected: ExpectedOutputs) -> OutputDiff:
+            return compare_outputs(expected, self.outputs, self.arithmetic, self._steps)
+
+        diff, with_full_noise = against(expectation), self._standard.with_full_noise
         # The noise also decides which entries of a list may be missing.
-        is_misfit = finding.error is None and expectation.selection != "ranking"
-        if not is_rough or not finding.problem or is_misfit:
-            return finding
-        if self.arithmetic == "fp32":
-            generous = replace(expectation, noise=_grown(expectation.noise))
-            if judge(generous, outputs, self.arithmetic, self._steps).problem:
-                return finding
-        assert standard.with_full_noise
-        self._expectation = standard.with_full_noise()
-        return judge(self._expectation, outputs, self.arithmetic, self._steps)
+        is_misfit = diff.error is None and expectation.selection != "ranking"
+        if not with_full_noise or not diff.problem or is_misfit:
+            return expectation, diff
+        generous = replace(expectation, noise=_grown(expectation.noise))
+        if self.arithmetic == "fp32" and against(generous).problem:
+            return expectation, diff
+        full = with_full_noise()
+        return full, against(full)
 
-    def _is_undecidable(self, expectation: Expectation, check: Check) -> bool:
-        """Where ties decide a constant output, rounding can move it anywhere within its range."""
-        within_range = check.error is not None and check.error <= WHOLE_RANGE
-        by_default = expectation.tolerance is None and not self._standard.foreign
-        return within_range and by_default and expectation.is_constant
 
-    def _arrange(self, real: Sample, sample: int) -> Sample:
-        return {
-            name: match.arrange(real[match.name], self._shapes[sample][name])
-            for name, match in self.matches.items()
-        }
-
-    def _as_check(self, finding: Finding, when: str = "") -> Check:
-        return Check(
-            verdict="wrong" if finding.problem else "ok",
-            error=finding.error,
-            tolerance=finding.tolerance,
-            output=finding.output,
-            reference=self._standard.label,
-            reason=finding.problem and f'{when}output "{finding.output}" {finding.problem}',
-        )
+def _approximated(setup: Setup, facts: Facts) -> list[str]:
+    operators = {plain_name(name) for name in facts.operators}
+    declared = setup.runtime.declared.approximates
+    return [each.function for each in declared if operators.intersection(each.operators)]
 
 
 def _is_repeated(earlier: Sample, latest: Sample) -> bool:
     return all(np.array_equal(latest[name], values) for name, values in earlier.items())
 
 
-def _grown(noise: dict[str, Noise]) -> dict[str, Noise]:
+def _grown(noise: Mapping[str, Noise]) -> dict[str, Noise]:
     return {
         name: Noise((MAX_NOISE_GROWTH * max(largest),) * len(largest), MAX_NOISE_GROWTH * rms)
         for name, (largest, rms) in noise.items()
@@ -242,7 +241,3 @@ def _assumed_precision(setup: Setup) -> str:
 
 def _is_quantized(facts: Facts) -> bool:
     return facts.arithmetic in ("int8", "hybrid")
-
-
-def quantization_steps(facts: Facts) -> dict[str, float]:
-    return {t.name: t.quantization.scale for t in facts.outputs if t.quantization}

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from edgegauge.check.reductions import MAX_FLOAT64_VALUES
 from edgegauge.data.values import to_narrow_real, to_real
 from edgegauge.measure.crew import Crew
-from edgegauge.measure.reductions import MAX_FLOAT64_VALUES
 from edgegauge.measure.setup import Setup
 from edgegauge.measure.worker import Loaded, Worker
 from edgegauge.worker.tensors import Array, Sample

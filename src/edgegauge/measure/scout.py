@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.check.noise import Noise, as_noise, measure_moves
+from edgegauge.check.parts import Part, find_parts, split
+from edgegauge.check.reductions import Deviation, all_finite, chunks, largest_finite
+from edgegauge.check.spool import Spool, mapped, pick
+from edgegauge.check.tolerance import TOLERANCES
 from edgegauge.data.generate import Spread, generate, is_continuous
 from edgegauge.data.perturb import dither, mishandlings
-from edgegauge.measure.check import ALLOWANCES, Noise, as_noise, measure_moves
 from edgegauge.measure.effort import FULL, Effort
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.probe import Probe, comparable
-from edgegauge.measure.reductions import Deviation, all_finite, chunks, largest_finite
-from edgegauge.measure.spool import Spool, pick
 from edgegauge.model.facts import Facts, Tensor
 from edgegauge.model.shapes import shape_of
 from edgegauge.worker.tensors import Array, Sample
@@ -62,6 +64,7 @@ class Selection(NamedTuple):
     samples: list[Sample]
     # Where the noise floor is rough, only the first few samples may have been run.
     outputs: Sequence[Sample]
+    parts: list[Part]
     noise: dict[str, Noise]
     # Whether the noise floor rests on a single dither of each sample.
     is_rough: bool
@@ -101,7 +104,8 @@ class Search:
     def take(self, choice: Choice, samples: list[Sample], rough: int | None) -> Selection:
         """With no search. If `rough`, only that many samples are run, and each is dithered once."""
         outputs = Spool().put_all(map(self._run, samples[:rough]))
-        return self._with_noise(Selection(choice, samples, outputs, {}, bool(rough)))
+        parts = find_parts(self._facts, outputs)
+        return self._with_noise(Selection(choice, samples, outputs, parts, {}, bool(rough)))
 
     def choose(self, spreads: Sequence[Spread], first: list[Sample], effort: Effort) -> Selection:
         """`first` are the first samples of the first spread.
@@ -130,16 +134,22 @@ class Search:
         return best if best.noise else self._with_noise(best)
 
     def full_noise(
-        self, samples: Sequence[Sample], outputs: Sequence[Sample], dithers: int | None = None
+        self,
+        samples: Sequence[Sample],
+        outputs: Sequence[Sample],
+        parts: Sequence[Part],
+        dithers: int | None = None,
     ) -> dict[str, Noise]:
         operations = self._facts.multiply_accumulates or 0
         is_costly = operations > POOL_OPERATIONS or len(samples) > LARGEST_POOL
         count = dithers or (FEWEST_DITHERS if is_costly else DITHERS)
-        return as_noise(self._moves(samples, outputs, count), len(samples))
+        return as_noise(self._moves(samples, outputs, parts, count), len(samples))
 
     def _with_noise(self, found: Selection) -> Selection:
         try:
-            noise = self.full_noise(found.samples, found.outputs, 1 if found.is_rough else None)
+            noise = self.full_noise(
+                found.samples, found.outputs, found.parts, 1 if found.is_rough else None
+            )
         except CandidateError as error:
             # The model may refuse a dithered input. The fixed allowances then serve alone.
             if error.stage != "run":
@@ -148,7 +158,11 @@ class Search:
         return found._replace(noise=noise)
 
     def _moves(
-        self, samples: Sequence[Sample], outputs: Sequence[Sample], dithers: int
+        self,
+        samples: Sequence[Sample],
+        outputs: Sequence[Sample],
+        parts: Sequence[Part],
+        dithers: int,
     ) -> list[dict[str, Deviation]]:
         random = np.random.default_rng([self._seed, dithers])
         # Tokens and masks cannot be dithered, so the outputs would only repeat.
@@ -158,7 +172,7 @@ class Search:
             return (self._run(dither(sample, self._tensors, random)) for _ in range(count))
 
         return [
-            measure_moves(outputs[index], dithered(samples[index]), self._facts.selection)
+            measure_moves(parts, outputs[index], dithered(samples[index]), self._facts.selection)
             for index in range(len(outputs))
         ]
 
@@ -167,24 +181,26 @@ class Search:
     ) -> tuple[Selection, float]:
         """The samples to keep, and the weakest of their responses, in 8-bit tolerances."""
         outputs = Spool().put_all(map(self._run, pool))
+        parts = find_parts(self._facts, outputs)
+        pieces = mapped(lambda sample: split(parts, sample), outputs)
 
         def selection(chosen: Sequence[int], noise: dict[str, Noise]) -> Selection:
             choice, samples = Choice(spread, tuple(chosen)), [pool[index] for index in chosen]
-            return Selection(choice, samples, pick(outputs, chosen), noise, is_rough)
+            return Selection(choice, samples, pick(outputs, chosen), parts, noise, is_rough)
 
-        sizes = list(map(_magnitudes, outputs))
+        sizes = list(map(_magnitudes, pieces))
         usable = [index for index, size in enumerate(sizes) if size is not None]
         if len(usable) < min(2, len(pool)):
             return selection(range(min(len(pool), KEPT_SAMPLES)), {}), -1.0
         finite = [size for size in sizes if size is not None]
         scales = {name: max(size[name] for size in finite) for name in finite[0]}
-        moves = self._moves(pool, outputs, 1 if is_rough else SEARCH_DITHERS)
-        allowance = ALLOWANCES["int8"]
+        moves = self._moves(pool, outputs, parts, 1 if is_rough else SEARCH_DITHERS)
+        allowance = TOLERANCES["int8"]
 
         def response(index: int, other: Sample) -> float:
-            ours, noise = outputs[index], moves[index]
+            ours, theirs, noise = pieces[index], split(parts, other), moves[index]
             return max(
-                _distance(ours[name], other[name])
+                _distance(ours[name], theirs[name])
                 / (allowance.fraction * (scale or 1) + allowance.noise * noise[name].largest)
                 for name, scale in scales.items()
             )
@@ -200,7 +216,9 @@ class Search:
         else:
             responses = np.array([*rows])
             chosen = list(dict.fromkeys(usable[row] for row in responses.argmax(axis=0)))
-            chosen = chosen or usable[:1]
+            # Each part is judged by itself, and best where it is strongest.
+            strongest = (usable[int(np.argmax([size[n] for size in finite]))] for n in scales)
+            chosen = list(dict.fromkeys([*chosen, *strongest]))[:KEPT_SAMPLES]
         while len(chosen) < min(KEPT_SAMPLES, len(usable)):
             rest = [index for index in usable if index not in chosen]
             chosen.append(max(rest, key=lambda i: min(response(i, outputs[j]) for j in chosen)))

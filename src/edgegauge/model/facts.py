@@ -34,6 +34,23 @@ class Role(Struct, frozen=True):
     max_length: int | None = None
 
 
+class Piece(Struct, frozen=True):
+    size: int
+    operator: str
+
+
+class Origin(Struct, frozen=True):
+    """The operator that computed an output's values, in lower case and without underscores."""
+
+    operator: str
+    # Where it concatenates the results of different operators: those, and their axis from the end.
+    pieces: tuple[Piece, ...] = ()
+    axis: int | None = None
+    # Where the graph then dequantises the values: the step that they had.
+    step: float | None = None
+    is_cast: bool = False
+
+
 class Tensor(Struct, frozen=True):
     name: str
     dtype: str
@@ -46,6 +63,7 @@ class Tensor(Struct, frozen=True):
     quantization: Quantization | None = None
     layout: Layout | None = None
     role: Role | None = None
+    origin: Origin | None = None
     # For a runtime that keeps the batch apart from the shape, where it is above 1.
     batch_axis: int | None = None
     # How the file says its axes are ordered, for a program that has to be told.

@@ -45,6 +45,12 @@ class Graph:
     # None for a dimension that is not known.
     shapes: dict[str, tuple[int | None, ...]] = field(default_factory=dict)
     constants: dict[str, Array] = field(default_factory=dict)
+    # Of the tensors that carry their own quantisation.
+    steps: dict[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def producers(self) -> dict[str, Node]:
+        return {name: node for node in self.nodes for name in node.outputs}
 
     @cached_property
     def uses(self) -> dict[str, list[tuple[Node, int]]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
+from msgspec.structs import replace
 
 from edgegauge.model.facts import (
     UNNAMED,
@@ -28,6 +29,7 @@ from edgegauge.model.graph import (
     plain_name,
     selection_of,
 )
+from edgegauge.model.origins import origin_of
 from edgegauge.model.roles import with_role
 from edgegauge.model.shapes import default_shapes
 
@@ -82,6 +84,7 @@ def read(data: Any) -> Facts:
     _fix_input_shapes(model, default_shapes(facts.inputs))
     _substitute_standard_operators(nodes)
     graph = _neutral_graph(model)
+    facts.outputs = [replace(t, origin=origin_of(graph, t.name)) for t in outputs]
     counts = [_multiply_accumulates(node, graph) for node in graph.nodes]
     # A partial count would be a wrong one.
     facts.multiply_accumulates = None if None in counts else sum(filter(None, counts))

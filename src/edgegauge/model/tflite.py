@@ -30,11 +30,13 @@ from edgegauge.model.graph import (
     plain_name,
     selection_of,
 )
+from edgegauge.model.origins import origin_of
 from edgegauge.model.roles import with_role
 
 OPERATOR_NAMES = {v: k for k, v in vars(schema.BuiltinOperator).items() if isinstance(v, int)}
 DTYPES = {v: k.lower() for k, v in vars(schema.TensorType).items() if isinstance(v, int)}
 WEIGHTED = ("CONV", "FULLY_CONNECTED", "MATMUL", "LSTM", "RNN", "SVDF", "EMBEDDING")
+OPTIONS_WITH_AXIS = {"GATHER": schema.GatherOptions, "CONCATENATION": schema.ConcatenationOptions}
 STATEFUL = ("VAR_HANDLE", "CIRCULAR_BUFFER", "SignalFramer", "SignalDelay", "SignalStacker",
             "SignalOverlapAdd", "SignalFilterBankSpectralSubtraction")  # fmt: skip
 
@@ -80,10 +82,14 @@ def read(data: Any, signature: str | None) -> Facts:
     tensors = [tensor for graph in subgraphs for tensor in graph.tensors]
     graph = _neutral_graph(main, buffers)
     inputs = _ports(main, main.inputs, _aliases(definition, "Inputs", data))
+    outputs = _ports(main, main.outputs, _aliases(definition, "Outputs", data))
     facts = Facts(
         format="tflite",
         inputs=[with_role(t, graph, str(i)) for t, i in zip(inputs, main.inputs, strict=True)],
-        outputs=_ports(main, main.outputs, _aliases(definition, "Outputs", data)),
+        outputs=[
+            replace(tensor, origin=origin_of(graph, str(index)))
+            for tensor, index in zip(outputs, main.outputs, strict=True)
+        ],
         operators=operators,
         arithmetic=_arithmetic(subgraphs),
         parameters=_count_parameters(tensors),
@@ -252,8 +258,11 @@ def _neutral_graph(subgraph: _Subgraph, buffers: list[memoryview]) -> Graph:
             )
     for op in subgraph.operators:
         axis = 0
-        if op.name == "GATHER" and (table := op.table.BuiltinOptions()):
-            options = schema.GatherOptions()
+        for index in op.inputs[:1] if op.name == "DEQUANTIZE" else ():
+            if quantization := _quantization(subgraph.tensors[index]):
+                graph.steps[str(index)] = quantization.scale
+        if op.name in OPTIONS_WITH_AXIS and (table := op.table.BuiltinOptions()):
+            options = OPTIONS_WITH_AXIS[op.name]()
             options.Init(table.Bytes, table.Pos)
             axis = options.Axis()
         names = [str(index) for index in op.inputs], [str(index) for index in op.outputs]

@@ -9,6 +9,8 @@ from msgspec import Struct, field
 
 from edgegauge.model.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
+from edgegauge.record.check import Check as Check
+from edgegauge.record.check import OutputChange
 from edgegauge.record.inside import Divergence, Fit, Profile
 from edgegauge.record.tuning import Search, Trial
 
@@ -105,17 +107,6 @@ class Applied(Struct, kw_only=True):
     delegated_nodes: int | None = None
     total_nodes: int | None = None
     options: dict[str, str] = {}
-
-
-class Check(Struct, kw_only=True):
-    """The worst output's error, as a fraction of that output's own scale."""
-
-    verdict: Literal["ok", "wrong", "unchecked"] = "unchecked"
-    error: float | None = None
-    tolerance: float | None = None
-    output: str | None = None
-    reference: str | None = None
-    reason: str | None = None
 
 
 class Latency(Struct, kw_only=True):
@@ -313,6 +304,7 @@ class Row(Struct, kw_only=True):
     accuracy: Accuracy | None = None
     score: Score | None = None
     gate: Gate | None = None
+    output_change: OutputChange | None = None
     change: Change | None = None
     generations: list[Generation] = []
 

@@ -97,6 +97,14 @@ class Reference(NamedTuple):
     most_operations: float = float("inf")
 
 
+class Approximation(NamedTuple):
+    """A function that the runtime computes with less than float32's accuracy, even at fp32."""
+
+    function: str
+    # Those that stand for it in a model, in lower case and without underscores.
+    operators: tuple[str, ...]
+
+
 class NativeApi(NamedTuple):
     """A C API that the native worker drives, in native/runtimes/ADAPTER.c."""
 
@@ -227,6 +235,7 @@ class Runtime(NamedTuple):
     profiler: str | None = None
     # After the import: the backends that this build has, if it can tell without trying them.
     built_backends: Callable[[], list[str]] = list
+    approximates: tuple[Approximation, ...] = ()
 
 
 def load_declaration(path: str) -> Runtime:

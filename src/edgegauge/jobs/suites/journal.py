@@ -17,7 +17,7 @@ from edgegauge.record.schema import Record
 
 HEAD = "head"
 # Fields of the options, timing and settings that older journals do not have in their keys.
-LATER_FIELDS = ("until",)
+LATER_FIELDS = ("until", "task")
 
 
 class Journal:

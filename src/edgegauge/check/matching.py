@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgegauge.check.reductions import chunks
+from edgegauge.check.spool import LazySamples
 from edgegauge.convert.binding import Axes, axis_orders
-from edgegauge.measure.reductions import chunks
 from edgegauge.model.shapes import Shape
 from edgegauge.worker.tensors import Array, Sample
 
@@ -74,6 +75,19 @@ def match_outputs(
             names[open_ours[row]] = open_theirs[column]
     chosen = {ours: costs[ours, names[ours]] for ours in our_names}
     return {ours: Match(names[ours], min(c, key=c.__getitem__)) for ours, c in chosen.items()}
+
+
+def arranged(
+    matches: Mapping[str, Match], actual: Sequence[Sample], shapes: Sequence[Mapping[str, Shape]]
+) -> Sequence[Sample]:
+    """Under the expected names, and in the expected layout."""
+    return LazySamples(len(actual), lambda index: arrange(matches, actual[index], shapes[index]))
+
+
+def arrange(matches: Mapping[str, Match], sample: Sample, shapes: Mapping[str, Shape]) -> Sample:
+    return {
+        name: match.arrange(sample[match.name], shapes[name]) for name, match in matches.items()
+    }
 
 
 def _distances(

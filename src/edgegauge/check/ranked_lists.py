@@ -20,10 +20,10 @@ SAME_PLACE = 5
 LONGEST_LIST = 2000
 
 
-def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, float]) -> Sample:
+def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, Array]) -> Sample:
     """`actual` with its entries in the expected order, and excusable differences removed.
 
-    `slack` is the absolute error allowed in each output.
+    `slack` is the absolute error allowed in each expected value.
     """
     length = _list_length(expected)
     names = [name for name, values in expected.items() if _length(values) == length]
@@ -47,7 +47,8 @@ def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, float]) -> S
     )
     if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
         return actual
-    merged = _merge(ours, theirs, np.repeat([slack[name] for name in names], widths))
+    columns = [slack[name].reshape(length, -1).max(axis=0) for name in names]
+    merged = _merge(ours, theirs, np.concatenate(columns))
     if merged is None:
         return actual
     result = dict(actual)

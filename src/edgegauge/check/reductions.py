@@ -76,14 +76,46 @@ def chunks(*arrays: Array) -> Iterator[tuple[Array, ...]]:
         yield piece if len(arrays) > 1 else (piece,)
 
 
+def finite_range(values: Array) -> tuple[float, float]:
+    """The least and the greatest. Infinity and minus infinity where there is none."""
+    if values.dtype == "O" or not values.size:
+        return math.inf, -math.inf
+    low, high = float(values.min()), float(values.max())
+    if math.isfinite(low) and math.isfinite(high):
+        return low, high
+    low, high = math.inf, -math.inf
+    for (part,) in chunks(values):
+        kept = part[np.isfinite(part)]
+        low, high = float(kept.min(initial=low)), float(kept.max(initial=high))
+    return low, high
+
+
 def largest_finite(values: Array) -> float:
     """The largest magnitude. 0 for strings."""
-    if values.dtype == "O" or not values.size:
-        return 0.0
-    extremes = abs(float(values.min())), abs(float(values.max()))
-    if all(map(math.isfinite, extremes)):
-        return max(extremes)
-    return max(float(np.abs(part[np.isfinite(part)]).max(initial=0)) for (part,) in chunks(values))
+    low, high = finite_range(values)
+    return max(0.0, -low, high)
+
+
+def misfit(expected: Array, actual: Array) -> str | None:
+    """Why the two cannot be subtracted, if they cannot."""
+    if expected.shape != actual.shape:
+        return f"has shape {list(actual.shape)} where {list(expected.shape)} is expected"
+    if expected.dtype == "O" or actual.dtype == "O":
+        return None if expected.tolist() == actual.tolist() else "holds other strings"
+    if all_finite(actual):
+        return None
+    broken = sum(int((np.isfinite(e) & ~np.isfinite(a)).sum()) for e, a in chunks(expected, actual))
+    return f"has {broken} NaN or Inf values that the reference lacks" if broken else None
+
+
+def unequal(expected: Array, actual: Array) -> Deviation:
+    """For labels: the fraction that differs, as one value."""
+    differing = count = 0
+    for ours, theirs in chunks(expected, actual):
+        kept = np.isfinite(ours)
+        differing, count = differing + int((kept & (ours != theirs)).sum()), count + int(kept.sum())
+    fraction = differing / max(count, 1)
+    return Deviation(fraction, fraction**2, 1)
 
 
 def all_finite(values: Array) -> bool:

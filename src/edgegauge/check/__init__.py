@@ -1,0 +1,1 @@
+"""Compares outputs with the expected ones. It runs nothing."""

@@ -1,0 +1,37 @@
+"""How far rounding may move a value, for each precision."""
+
+from typing import NamedTuple
+
+
+class Tolerance(NamedTuple):
+    # Of the part's scale.
+    fraction: float
+    # Of a quantised output's steps.
+    steps: float
+    # Of the model's own response to 8-bit noise on that sample.
+    noise: float
+    # For the rms error: of how much the part varies between samples.
+    variation: float = 0.25
+    # The absolute error of a sigmoid or softmax, which does not shrink with its result.
+    probability: float = 5e-4
+    # A part that is past the tolerance still follows the reference down to this correlation.
+    correlation: float = 0.9
+
+
+# From strictest to loosest. docs/output-check.md has the calibration.
+TOLERANCES = {
+    "fp32": Tolerance(3e-4, 1, 0.02, probability=1e-6, correlation=0.999),
+    # fp32, where the runtime declares that it approximates a function of the model.
+    "approximated": Tolerance(5e-3, 1, 0.25, probability=1e-4, correlation=0.999),
+    "int16": Tolerance(5e-3, 4, 0.25, probability=1e-4, correlation=0.999),
+    "fp16": Tolerance(2e-2, 2, 2),
+    "hybrid": Tolerance(3e-2, 4, 3),
+    "int8": Tolerance(3e-2, 4, 3),
+    "bf16": Tolerance(0.1, 4, 12, 0.6),
+    # A quantised model against a float one, whose weights were rounded as well.
+    "requantized": Tolerance(0.1, 4, 12, 0.6),
+}
+
+
+def loosest(*precisions: str | None) -> str:
+    return max((p for p in precisions if p in TOLERANCES), key=list(TOLERANCES).index)

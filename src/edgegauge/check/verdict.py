@@ -1,0 +1,144 @@
+"""From a comparison to a verdict. docs/output-check.md has the rules in words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from edgegauge.check.compare import OutputDiff, compare_outputs, depends_on_input, faint_parts
+from edgegauge.check.correlation import correlation
+from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.tasks.task import Task
+from edgegauge.check.tolerance import TOLERANCES
+from edgegauge.record.check import Agreement, Check
+from edgegauge.worker.tensors import Sample
+
+# From minus the output's scale to plus.
+WHOLE_RANGE = 2.0
+
+
+@dataclass(frozen=True)
+class Judge:
+    """One candidate's outputs, with all that bears on their verdict."""
+
+    expected: ExpectedOutputs
+    actual: Sequence[Sample]
+    precision: str
+    steps: Mapping[str, float]
+    task: Task | None = None
+    # The model's functions that the runtime declares it approximates.
+    approximates: Sequence[str] = ()
+    generated: bool = True
+    # The expected outputs are the user's own, which prove a candidate whatever the inputs are.
+    supplied: bool = False
+    # They are another file's, so a constant one is still the right one.
+    foreign: bool = False
+
+    def verdict(self, diff: OutputDiff) -> Check:
+        """`diff` is the comparison at this precision."""
+        expected, precision, approximated = self.expected, self.precision, []
+        is_default = expected.tolerance is None
+        if diff.problem and is_default and precision == "fp32" and self.approximates:
+            wider = compare_outputs(expected, self.actual, "approximated", self.steps)
+            if not wider.problem:
+                diff, precision, approximated = wider, "approximated", list(self.approximates)
+        check = as_check(diff)
+        check.agreement, check.approximates = self._agreement(diff), approximated
+        if not diff.problem:
+            if not self.supplied and (reason := self._why_no_proof(precision, check.agreement)):
+                check.verdict, check.reason = "unchecked", reason
+        elif is_default:
+            self._reconsider(check, diff)
+        return check
+
+    def _agreement(self, diff: OutputDiff) -> Agreement | None:
+        # A list of detections may well have another length.
+        if not self.task or (diff.error is None and self.expected.selection != "ranking"):
+            return None
+        return self.task.agreement(self.expected.kept, self.actual)
+
+    def _why_no_proof(self, precision: str, agreement: Agreement | None) -> str | None:
+        expected = self.expected
+        if not depends_on_input(expected, precision, self.steps):
+            return (
+                "the reference's output hardly depends on these inputs, so agreement proves "
+                f"little; {self._remedy}"
+            )
+        if faint := faint_parts(expected, precision, self.steps):
+            others = {part.output for part in expected.parts} - {part.output for part in faint}
+            return (
+                f"on these inputs {faint[0].describe()} is too faint to judge; {self._remedy}"
+                + (", or leave it out with --outputs" if others else "")
+            )
+        if agreement and agreement.agrees is False and expected.tolerance is None:
+            return (
+                f"the answer differs ({agreement.summary}), but on these inputs rounding alone "
+                f"could do that; {self._remedy}"
+            )
+        return None
+
+    def _reconsider(self, check: Check, diff: OutputDiff) -> None:
+        """Past the tolerance is wrong, unless the task or the inputs say otherwise."""
+        agreement, expected = check.agreement, self.expected
+        agrees = agreement.agrees if agreement else None
+        if agreement and agrees and self._is_only_inexact(diff):
+            check.verdict = "inexact"
+            check.reason = f"{check.reason}, but the answer is the same ({agreement.summary})"
+        elif diff.is_broken or self.supplied:
+            return
+        elif agreement and agrees is False:
+            check.reason = f"{check.reason}, and the answer differs ({agreement.summary})"
+        elif self._only_jumps():
+            check.verdict = "unchecked"
+            check.reason = (
+                f"{check.reason}, but only in a few values, where the model picks one of several "
+                f"maxima that may be tied; {self._remedy}"
+            )
+        elif not self.foreign and (diff.error or 0) <= WHOLE_RANGE and expected.is_constant:
+            # Where ties decide a constant output, rounding can move it anywhere in its range.
+            check.verdict = "unchecked"
+            check.reason = (
+                f"{check.reason}, but the reference's output is the same for every input, so it "
+                "cannot say who is right"
+            )
+        elif self.precision == "requantized" and self.generated:
+            check.reason = (
+                f"{check.reason}. Generated inputs may lie outside the ranges that it was "
+                "quantised for; confirm with real ones, through --input"
+            )
+
+    def _is_only_inexact(self, diff: OutputDiff) -> bool:
+        """A few samples show little of a task, so the values must also follow the reference's."""
+        assert self.task
+        expected, failed = self.expected, diff.failed or (diff.part,)
+        if any(part.output not in self.task.outputs for part in failed):
+            return False
+        if expected.selection == "ranking":
+            # The entries of two lists pair up only as detections, which the task has done.
+            return self.precision != "fp32" and (diff.error is None or not diff.is_broken)
+        least = TOLERANCES[self.precision].correlation
+        return not diff.is_broken and all(
+            part.is_labels or correlation(part, expected.kept, self.actual) >= least
+            for part in failed
+        )
+
+    def _only_jumps(self) -> bool:
+        expected = self.expected
+        if not expected.selection or self.precision == "fp32":
+            return False
+        diff = compare_outputs(expected, self.actual, self.precision, self.steps, skip_jumps=True)
+        return not diff.problem
+
+    @property
+    def _remedy(self) -> str:
+        if self.generated:
+            return "pass real inputs with --input"
+        return "pass --input samples that the model responds to"
+
+
+def as_check(diff: OutputDiff, when: str = "") -> Check:
+    return Check(
+        verdict="wrong" if diff.problem else "ok",
+        error=diff.error,
+        tolerance=diff.tolerance,
+        output=diff.part.output,
+        reason=diff.problem and f"{when}{diff.part.describe()} {diff.problem}",
+    )
