@@ -21,7 +21,13 @@ CALL_FAULTS = {
     "chatter": lambda: os.write(1, b"EGF1 a runtime's own words\n"),
     "exit": lambda: os._exit(0),
 }
-OUTPUT_FAULTS = {"nan": lambda y: y * np.nan, "garbage": lambda y: y[..., ::-1]}
+OUTPUT_FAULTS = {
+    "nan": lambda y: y * np.nan,
+    "garbage": lambda y: y[..., ::-1],
+    "saturated": lambda y: np.full_like(y, 100),
+    # Within the tolerance of int8.
+    "slightly_off": lambda y: y * y.dtype.type(1.02) if y.dtype.kind == "f" else y ^ 3,
+}
 FAULTS = ("none", "zeroed_layer", *INPUT_FAULTS, *CALL_FAULTS, *OUTPUT_FAULTS)
 
 

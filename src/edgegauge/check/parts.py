@@ -61,7 +61,7 @@ class Part(Struct, frozen=True):
             return values
         if self.spans[1:]:
             return values.take(self.indices, self.axis)
-        return values[(..., slice(*self.spans[0]), *[slice(None)] * (-self.axis - 1))]
+        return np.moveaxis(np.moveaxis(values, self.axis, 0)[slice(*self.spans[0])], 0, self.axis)
 
 
 def split(parts: Sequence[Part], outputs: Sample) -> Sample:
@@ -81,7 +81,7 @@ def find_parts(facts: Facts | None, outputs: Sequence[Sample]) -> list[Part]:
     for name, seen in shapes.items():
         tensor = declared.get(name) or Tensor(name, "", None)
         origin = tensor.origin or Origin("")
-        is_labels = _holds_labels(tensor, facts)
+        is_labels = holds_labels(tensor, facts)
         if is_labels or name not in numeric or len({len(shape) for shape in seen}) > 1:
             parts.append(Part(name, origin.operator, is_labels))
             continue
@@ -96,7 +96,7 @@ def find_parts(facts: Facts | None, outputs: Sequence[Sample]) -> list[Part]:
     return parts
 
 
-def _holds_labels(tensor: Tensor, facts: Facts | None) -> bool:
+def holds_labels(tensor: Tensor, facts: Facts | None) -> bool:
     if tensor.dtype == "bool" or (tensor.origin and tensor.origin.operator in LABEL_OPERATORS):
         return True
     return bool(facts and facts.selection == "argmax" and tensor.dtype in LABEL_TYPES)

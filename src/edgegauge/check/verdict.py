@@ -51,7 +51,7 @@ class Judge:
 
     def _agreement(self, diff: OutputDiff) -> Agreement | None:
         # A list of detections may well have another length.
-        if not self.task or (diff.error is None and self.expected.selection != "ranking"):
+        if not self.task or (diff.error is None and not self.task.is_list):
             return None
         return self.task.agreement(self.expected.kept, self.actual)
 
@@ -111,7 +111,7 @@ class Judge:
         expected, failed = self.expected, diff.failed or (diff.part,)
         if any(part.output not in self.task.outputs for part in failed):
             return False
-        if expected.selection == "ranking":
+        if self.task.is_list:
             # The entries of two lists pair up only as detections, which the task has done.
             return self.precision != "fp32" and (diff.error is None or not diff.is_broken)
         least = TOLERANCES[self.precision].correlation

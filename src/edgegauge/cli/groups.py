@@ -117,6 +117,14 @@ def check_flags(
         float | None,
         Option(metavar="SHARE", help="The error allowed, as a share of each output's scale."),
     ] = None,
+    task: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="How to read the outputs: classification, detection, embedding, sequence, "
+            "segmentation, audio or none.  [default: from the model]",
+        ),
+    ] = None,
 ) -> Keywords:
     return {
         "inputs": inputs,
@@ -124,6 +132,7 @@ def check_flags(
         "reference": reference,
         "outputs": [name for names in outputs or () for name in names.split(",")],
         "tolerance": tolerance,
+        "task": task,
     }
 
 

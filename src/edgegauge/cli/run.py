@@ -75,6 +75,12 @@ def run(
             help="Interleave all rows, and fail if one is this much slower than the first.",
         ),
     ] = None,
+    fail_if_changed: Annotated[
+        bool,
+        Option(
+            "--fail-if-changed", help="Fail if a model's outputs differ from the first model's."
+        ),
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="For a suite: list its work.")] = False,
     resume: Annotated[bool, Option("--resume", help="For a suite: skip what is finished.")] = False,
     rebuild: Annotated[
@@ -122,6 +128,7 @@ def run(
         cool_wait=flags.parse_duration("--cool-wait", cool_wait) or 0,
         lock_clocks=lock_clocks,
         fail_if_slower=fail_if_slower,
+        fail_if_changed=fail_if_changed,
         timeout=timeout,
         export=export,
         save_outputs=save_outputs,

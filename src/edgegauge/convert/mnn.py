@@ -1,11 +1,13 @@
 """.tflite or .onnx to .mnn."""
 
+import json
 import sys
+from pathlib import Path
 
 from edgegauge import limits
 from edgegauge.convert.step import QUIET, Step, Task, package_version
 from edgegauge.targets.link import Finished
-from edgegauge.targets.local import execute_here
+from edgegauge.targets.local import execute_here, execute_module
 
 # The native converter, called directly. The `mnnconvert` command around it installs a logging
 # package with pip and uploads the machine's id and the model's, with no way to opt out.
@@ -15,7 +17,23 @@ SCRIPT = "import sys, _tools; _tools.mnnconvert(['mnnconvert', *sys.argv[1:]])"
 def _convert(task: Task) -> Finished:
     argv = [sys.executable, "-u", "-c", SCRIPT, "-f", task.facts.format.upper()]
     argv += ["--modelFile", task.source.name, "--MNNModel", str(task.destination)]
-    return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
+    finished = execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
+    if finished.status != 0 or not task.destination.is_file():
+        return finished
+    open_axes = {
+        tensor.name: [axis for axis, size in enumerate(tensor.shape or ()) if isinstance(size, str)]
+        for tensor in task.facts.inputs
+    }
+    if not any(open_axes.values()):
+        return finished
+    # It writes an open batch as 1, and the sizes that a .tflite stores in place of open ones.
+    edit: list[str | Path] = ["mnn", task.destination, task.destination, "open"]
+    return execute_module(
+        "edgegauge.convert.rewrite",
+        [*edit, json.dumps(open_axes)],
+        limits.READ_SECONDS,
+        task.source.parent,
+    )
 
 
 MNNCONVERT = Step(

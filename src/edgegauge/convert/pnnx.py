@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from edgegauge import limits
 from edgegauge.convert.step import Step, Task
+from edgegauge.data.generate import SPREADS, generate
 from edgegauge.envs import tools
 from edgegauge.model.facts import Facts
 from edgegauge.model.ncnn import SIZE_KEYS
@@ -16,8 +18,6 @@ from edgegauge.sources.model import Model
 from edgegauge.targets.link import Finished
 from edgegauge.targets.local import execute_here, execute_module
 
-TYPE_CODES = {"float32": "f32", "float16": "f16", "float64": "f64", "int64": "i64", "int32": "i32",
-              "int16": "i16", "int8": "i8", "uint8": "u8", "bool": "bool"}  # fmt: skip
 # The sample script that pnnx writes is the only place that says which axis it took as the batch.
 BATCH_AXIS = re.compile(r"\b((?:in|out)\d+)\.numpy\(\)?,? ?batch_index=(\d)\)")
 NOTES = "tensors.json"
@@ -31,10 +31,6 @@ class Notes(msgspec.Struct):
 def _convert(task: Task) -> Finished:
     folder, stem = task.source.parent, task.source.stem
     (program,) = tools.PNNX.folder.glob("lib/*/site-packages/pnnx/pnnx")
-    shapes = ",".join(
-        f"[{','.join(map(str, task.shapes[t.name]))}]{TYPE_CODES.get(t.dtype, '')}"
-        for t in task.facts.inputs
-    )
     if task.facts.companions:
         # It takes external weights for uninitialised memory, and says nothing.
         edit: list[str | Path] = ["onnx", task.source, task.source, "inline"]
@@ -42,7 +38,7 @@ def _convert(task: Task) -> Finished:
         if inlined.status != 0:
             return inlined
     # By default it stores the weights as fp16.
-    argv = [str(program), task.source.name, f"inputshape={shapes}", "fp16=0"]
+    argv = [str(program), task.source.name, f"input={','.join(_write_inputs(task))}", "fp16=0"]
     finished = execute_here(argv, limits.CONVERT_SECONDS, folder)
     graph, script = folder / f"{stem}.ncnn.param", folder / f"{stem}_ncnn.py"
     if finished.status == 0 and graph.is_file() and script.is_file():
@@ -51,6 +47,16 @@ def _convert(task: Task) -> Finished:
         task.destination.write_text(_with_input_sizes(graph.read_text(errors="replace"), notes))
         graph.with_suffix(".bin").rename(task.destination.with_suffix(".bin"))
     return finished
+
+
+def _write_inputs(task: Task) -> list[str]:
+    """It runs the model to learn its shapes, and by itself makes up indices that no table has."""
+    tensors = [replace(t, shape=task.shapes[t.name]) for t in task.facts.inputs]
+    sample = generate(tensors, SPREADS[0], np.random.default_rng(0))
+    names = [f"in{index}.npy" for index in range(len(sample))]
+    for name, values in zip(names, sample.values(), strict=True):
+        np.save(task.source.with_name(name), values)
+    return names
 
 
 def _take_notes(task: Task, script: str) -> Notes:

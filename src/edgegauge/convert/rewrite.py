@@ -1,5 +1,6 @@
 """The edits that need a whole model in memory. Run in a child with `python -m`."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -61,9 +62,20 @@ def select_signature(source: Path, destination: Path, key: str) -> None:
     destination.write_bytes(serialize(model))
 
 
+def open_mnn_sizes(source: Path, destination: Path, axes: dict[str, list[int]]) -> None:
+    from edgegauge.model.mnn import input_sizes
+
+    content = bytearray(source.read_bytes())
+    for name, sizes in input_sizes(content).items():
+        sizes[[axis for axis in axes.get(name, ()) if axis < len(sizes)]] = -1
+    destination.write_bytes(content)
+
+
 def main(model_format: str, source: str, destination: str, edit: str, key: str = "") -> None:
     if edit == "select":
         select_signature(Path(source), Path(destination), key)
+    elif edit == "open":
+        open_mnn_sizes(Path(source), Path(destination), json.loads(key))
     elif edit == "inline":
         inline_onnx(Path(source), Path(destination))
     else:

@@ -15,6 +15,8 @@ from edgegauge.worker.tensors import Array, Sample
 WORDS = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
 # A batch repeats this many pictures, so that drawing it stays quick.
 DISTINCT_PICTURES = 4
+# For a model that is told the size of an image which it does not get, as a mask decoder is.
+USUAL_IMAGE_SIZE = 480, 640
 
 
 class Spread(NamedTuple):
@@ -23,6 +25,8 @@ class Spread(NamedTuple):
     picture: tuple[float, float]
     amplitude: float
     positive: bool = False
+    # Flags get their last value, for a model that refuses the first.
+    other_branch: bool = False
 
 
 # The narrow ones first: too wide a range overflows in fp16 and saturates classifiers.
@@ -56,8 +60,11 @@ def describe(tensor: Tensor, spread: Spread) -> str:
         return f"generated pictures, {low:g} to {high:g}"
     if role.kind == "index":
         return f"generated indices below {role.limit}"
-    if role.kind == "fixed":
-        return f"the constant {role.values[0]}"
+    if role.kind in ("fixed", "flag", "setting"):
+        value = _constant(role, spread)
+        return f"the constant {bool(value) if tensor.dtype == 'bool' else format(value, 'g')}"
+    if role.kind == "image_size":
+        return "the size of the image"
     if role.kind != "values":
         return f"a generated {role.kind}"
     if _is_plain_integer(tensor):
@@ -76,6 +83,10 @@ def is_continuous(tensor: Tensor) -> bool:
 
 def _role(tensor: Tensor) -> Role:
     return tensor.role or Role("values")
+
+
+def _constant(role: Role, spread: Spread) -> float:
+    return role.values[-1 if role.kind == "flag" and spread.other_branch else 0]
 
 
 def _is_plain_integer(tensor: Tensor) -> bool:
@@ -103,8 +114,10 @@ def _values(
             values = random.integers(min(role.limit or 1, largest + 1), size=shape)
         case "mask":
             values = _mask(shape, random)
-        case "fixed":
-            values = np.full(shape, role.values[0])
+        case "fixed" | "flag" | "setting":
+            values = np.full(shape, _constant(role, spread))
+        case "image_size":
+            values = np.broadcast_to(_image_size(tensors), shape)
         case "shape":
             count = math.prod(shape)
             values = np.array(([1] * count + [*role.values])[-count:]).reshape(shape)
@@ -170,3 +183,8 @@ def _sequence_length(tensors: Sequence[Tensor]) -> int:
     """The second axis of the largest input, which is time in nearly every sequence model."""
     largest = max((shape_of(tensor) for tensor in tensors), key=math.prod)
     return largest[1] if len(largest) > 1 else 1
+
+
+def _image_size(tensors: Sequence[Tensor]) -> tuple[int, ...]:
+    sizes = (picture_size(shape_of(t), t.layout)[:2] for t in tensors if t.layout)
+    return next(sizes, USUAL_IMAGE_SIZE)

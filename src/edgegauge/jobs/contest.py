@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgegauge.convert.routes import Ways
+from edgegauge.data.branches import describe_branches
 from edgegauge.errors import EdgegaugeError
 from edgegauge.jobs.admission import Admitter
 from edgegauge.jobs.bench import Bench, Progress
@@ -14,6 +15,7 @@ from edgegauge.jobs.entries import Entry, new_row
 from edgegauge.jobs.figures import compare_rows
 from edgegauge.jobs.forms import Forms
 from edgegauge.jobs.host import Host
+from edgegauge.jobs.input_warnings import warnings_on_inputs
 from edgegauge.jobs.notes import notes_on_model, notes_on_row
 from edgegauge.jobs.options import Timing
 from edgegauge.jobs.subject import Subject, numbered
@@ -83,7 +85,18 @@ class Contest:
                 row.reason = str(cause).rstrip(".")
         if self.subject.fixed.guessed and any(row.generations for row in rows):
             self.model.notes.append(self.subject.fixed.advice())
+        if self.standard and not self.subject.options.has_data:
+            self._remark_on_inputs(self.standard, [e for e in self.entries if e.row.generations])
         return self.compared(rows)
+
+    def _remark_on_inputs(self, standard: Standard, timed: Sequence[Entry]) -> None:
+        generated, rows = self.subject.generated_inputs, [entry.row for entry in timed]
+        if note := describe_branches(generated, standard.samples[0], standard.branches):
+            for row in rows:
+                row.notes.append(note)
+        if examinations := [e.attempt.examination for e in timed if e.attempt.examination]:
+            sizes = examinations[0].sizes[: len(standard.timed_samples)]
+            self.model.warnings += warnings_on_inputs(generated, sizes, rows)
 
     def compared(self, rows: list[Row]) -> list[Row]:
         if baseline := compare_rows(rows, alpha_of(self.timing)):

@@ -54,7 +54,7 @@ class Entry:
         attempt = self.attempt
         if not (attempt.setup and attempt.loaded and attempt.examination) or attempt.error:
             return None
-        samples = [attempt.setup.artifact.translate(sample) for sample in standard.samples]
+        samples = [attempt.setup.artifact.translate(sample) for sample in standard.timed_samples]
         seconds = attempt.loaded.call_ns / 1e9
         return Contender(attempt.setup, samples, attempt.examination.recheck, seconds)
 

@@ -48,7 +48,13 @@ def evaluate(
     subjects = read_subjects(models, options, progress)
     marker = Marker(set_papers(data, subjects, None, **reading))
     work = Work(subjects, request, timing, timeout, contest=partial(MarkedContest, marker=marker))
-    settings = Settings(seed=options.seed, time=time, timeout=timeout, tolerance=options.tolerance)
+    settings = Settings(
+        seed=options.seed,
+        time=time,
+        timeout=timeout,
+        tolerance=options.tolerance,
+        task=options.task,
+    )
     record, folder = (
         new_record(Evaluation, command, settings),
         make_folder("--detections", detections),

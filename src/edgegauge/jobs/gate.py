@@ -1,4 +1,4 @@
-"""`run --fail-if-slower`: all models and candidates take turns, and each is held to a baseline."""
+"""The gate: all models and candidates take turns, and each is held to a baseline."""
 
 import contextlib
 import time
@@ -16,6 +16,7 @@ from edgegauge.measure.climate import Climate
 from edgegauge.measure.contender import Contender
 from edgegauge.measure.examination import Standard
 from edgegauge.measure.stopping import IsAnySlower
+from edgegauge.record.check import OutputChange
 from edgegauge.record.schema import Gate, Row, Versus
 
 # More than a ranking gets, since a gate decides on a few percent.
@@ -34,11 +35,24 @@ def judge_latency(versus: Versus | None, limit: float) -> Gate:
     return Gate(limit=limit, verdict="unclear", reason=f"looks {excess}, within the noise")
 
 
+def judge_outputs(gate: Gate, change: OutputChange | None) -> Gate:
+    """Adds `--fail-if-changed` to the verdict on the time."""
+    if change is None or change.changed is False:
+        return gate
+    if not change.changed:
+        reason = f"has outputs that cannot be compared: {change.reason}"
+        unclear = Gate(limit=gate.limit, verdict="unclear", reason=reason)
+        return unclear if gate.verdict == "pass" else gate
+    slower = f"{gate.reason}, and " if gate.verdict == "fail" else ""
+    return Gate(limit=gate.limit, verdict="fail", reason=f"{slower}gives other outputs")
+
+
 @dataclass(eq=False)
 class GatedContest(Contest):
     """The last one on a bench times and compares them all. In a sweep, each size is apart."""
 
-    limit: float
+    limit: float | None
+    fail_if_changed: bool
     fields: dict[tuple[Bench, str | None], list["GatedContest"]]
 
     def __post_init__(self) -> None:
@@ -63,6 +77,9 @@ class GatedContest(Contest):
     def measure(self, standard: Standard, climate: Climate, started: float) -> None:
         self._timed = self.contenders(standard)
         self._spent = time.monotonic() - started - self.forms.seconds
+        if self is not self._field[0]:
+            for entry, baseline in zip(self._own, self._field[0]._own, strict=False):
+                entry.row.output_change = _output_change(entry, baseline, standard)
 
     def standard_to_share(self) -> Standard | None:
         return None if self is self._field[0] else self._field[0].standard
@@ -83,9 +100,13 @@ class GatedContest(Contest):
                 each.model.baseline = pairs[0][1].id
         return rows
 
+    @property
+    def _own(self) -> list[Entry]:
+        return [entry for entry in self.entries if not entry.row.repaired]
+
     def _pairs(self) -> Sequence[tuple[Entry, Entry]]:
         """Of several models, each row is held to the first model's row in the same place."""
-        first, *later = ([e for e in each.entries if not e.row.repaired] for each in self._field)
+        first, *later = (each._own for each in self._field)
         pairs = [pair for entries in later for pair in zip(entries, first, strict=False)]
         return pairs or [(entry, first[0]) for entry in first[1:]]
 
@@ -104,7 +125,8 @@ class GatedContest(Contest):
             seed, spent = self.subject.options.seed, sum(each._spent for each in field)
             keeper = Timekeeper(self.bench, climate, timing, self.model, seed, self.report)
             pairs = [(a.contender, b.contender) for a, b in self._pairs()]
-            keeper.question = IsAnySlower([(a, b) for a, b in pairs if a and b], self.limit)
+            if self.limit is not None:
+                keeper.question = IsAnySlower([(a, b) for a, b in pairs if a and b], self.limit)
             keeper.seconds_per_candidate = SECONDS_PER_ROW
             keeper.time_all(timed, spent, resident)
             # They hold for all the models, and the first one's heading is the top of the page.
@@ -121,7 +143,11 @@ class GatedContest(Contest):
 
     def _judge(self, row: Row, baseline: Row) -> None:
         if row.status == baseline.status == "ok":
-            row.gate = judge_latency(row.versus, self.limit)
+            row.gate = Gate(limit=None, verdict="pass")
+            if self.limit is not None:
+                row.gate = judge_latency(row.versus, self.limit)
+            if self.fail_if_changed:
+                row.gate = judge_outputs(row.gate, row.output_change)
         elif self.is_complete:
             reason = (
                 f"is {row.status}"
@@ -129,3 +155,12 @@ class GatedContest(Contest):
                 else f"has a baseline that is {baseline.status}"
             )
             row.gate = Gate(limit=self.limit, verdict="fail", reason=reason)
+
+
+def _output_change(entry: Entry, baseline: Entry, standard: Standard) -> OutputChange | None:
+    ours, theirs = entry.attempt.examination, baseline.attempt.examination
+    if not ours or not theirs or entry.attempt.error or baseline.attempt.error:
+        return None
+    if not standard.shares_inputs:
+        return OutputChange(changed=True, reason="it takes other inputs")
+    return ours.change_from(theirs)

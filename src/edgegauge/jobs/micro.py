@@ -61,7 +61,13 @@ def micro(
             f"{subject.name} is in {subject.facts.format}'s format, and TFLite Micro takes "
             ".tflite. `edgegauge run MODEL -r litert --export DIR` converts it."
         )
-    settings = Settings(seed=options.seed, time=time, timeout=timeout, tolerance=options.tolerance)
+    settings = Settings(
+        seed=options.seed,
+        time=time,
+        timeout=timeout,
+        tolerance=options.tolerance,
+        task=options.task,
+    )
     record = new_record(Micro, command, settings)
     work = Work([subject], request, timing, timeout, contest=ProfileContest)
     return conduct(record, work, targets, progress, Fitter(record, gates, npu, image).finish)

@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TypedDict, Unpack, get_args
 
 from edgegauge import limits
 from edgegauge.data.preprocessing import Preprocessing, find_preset
 from edgegauge.data.supplied import Given
 from edgegauge.errors import InputError
 from edgegauge.jobs.sweep import Dims, Point, Shapes, single_point, sweep_points
+from edgegauge.record.check import TaskName
 
 PathText = str | os.PathLike[str]
 
@@ -44,6 +45,9 @@ class ModelOptions:
             require_range("--dim", size, 0, limits.TENSOR_BYTES)
         require_range("--tolerance", self.tolerance, 0, 1e6)
         require_range("--seed", self.seed, 0, 2**63 - 1)
+        tasks = (*get_args(TaskName), "none")
+        if self.task is not None and self.task not in tasks:
+            raise InputError(f'--task: there is no task "{self.task}". Give {", ".join(tasks)}.')
         if self.expect is not None and self.reference is not None:
             raise InputError("--expect and --reference both say what is right. Give one of them.")
 
@@ -67,6 +71,7 @@ class ModelFlags(TypedDict, total=False):
     reference: PathText | None
     outputs: str | Sequence[str]
     tolerance: float | None
+    task: str | None
 
 
 def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
@@ -94,6 +99,7 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         outputs=as_list(flags.get("outputs", ())),
         tolerance=flags.get("tolerance"),
         seed=flags.get("seed", 0),
+        task=flags.get("task"),
     )
 
 

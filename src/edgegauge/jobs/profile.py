@@ -53,7 +53,13 @@ def profile(
     options, timing = model_options(**model), Timing(time, max_runs=MOST_TIMED_CALLS)
     contest = DivergenceContest if diverge else ProfileContest
     work = Work(read_subjects(models, options, progress), request, timing, timeout, contest=contest)
-    settings = Settings(seed=options.seed, time=time, timeout=timeout, tolerance=options.tolerance)
+    settings = Settings(
+        seed=options.seed,
+        time=time,
+        timeout=timeout,
+        tolerance=options.tolerance,
+        task=options.task,
+    )
     return conduct(new_record(Profiling, command, settings), work, targets, progress)
 
 

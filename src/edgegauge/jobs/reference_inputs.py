@@ -1,10 +1,12 @@
 """Samples that the reference is given and does not choose: the user's, or another model's."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.data.branches import Branch
 from edgegauge.jobs.reference_progress import USUAL_SECONDS
 from edgegauge.jobs.subject import Subject
 from edgegauge.measure.effort import MINIMAL, CallCost
@@ -17,8 +19,15 @@ from edgegauge.worker.tensors import Array, Sample
 MAX_BUDGETS = 2
 
 
-def shared_samples(subject: Subject, like: Standard) -> tuple[list[Sample], list[str]] | None:
-    """`like`'s samples under this model's names, and where each input's values came from.
+class SharedSamples(NamedTuple):
+    samples: list[Sample]
+    # For each input, where its values came from.
+    values: list[str]
+    branches: list[Branch]
+
+
+def shared_samples(subject: Subject, like: Standard) -> SharedSamples | None:
+    """`like`'s samples under this model's names.
 
     None if they do not fit. Inputs are paired by name if all names agree, and otherwise by order.
     """
@@ -34,7 +43,10 @@ def shared_samples(subject: Subject, like: Standard) -> tuple[list[Sample], list
     if subject.expected and not _begins_with(subject.user_samples, samples):
         return None
     origins = dict(zip(theirs, like.values, strict=False))
-    return samples, [origins.get(names[name], "those of the first model") for name in ours]
+    values = [origins.get(names[name], "those of the first model") for name in ours]
+    renamed = {theirs: ours for ours, theirs in names.items()}
+    branches = [Branch(renamed[name], value) for name, value in like.branches]
+    return SharedSamples(samples, values, branches)
 
 
 def affordable_samples(

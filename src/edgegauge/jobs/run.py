@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from edgegauge import limits
+from edgegauge.errors import InputError
 from edgegauge.jobs.bench import Progress
 from edgegauge.jobs.candidates import Threads, parse_request
 from edgegauge.jobs.conduct import Models, conduct, new_record, read_sweep
@@ -46,6 +47,7 @@ def run(
     cool_wait: float = limits.COOLING_SECONDS,
     lock_clocks: float | None = None,
     fail_if_slower: float | str | None = None,
+    fail_if_changed: bool = False,
     timeout: float = limits.CALL_SECONDS,
     export: PathText | None = None,
     save_outputs: PathText | None = None,
@@ -66,7 +68,8 @@ def run(
     reason. Nor does a target that is lost on the way: the record's `errors` name it.
     """
     limit = parse_share("--fail-if-slower", fail_if_slower)
-    targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=limit is not None)
+    is_gated = limit is not None or fail_if_changed
+    targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=is_gated)
     timing = Timing(
         time, runs, warmup, one_at_a_time, max_runs, rate, sustain, parse_share("--until", until)
     )
@@ -76,8 +79,11 @@ def run(
     subjects = read_sweep(models, sweep_options(**model), progress)
     options = subjects[0].options
     work = Work(subjects, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
-    if limit is not None:
-        work = replace(work, contest=partial(GatedContest, limit=limit, fields={}))
+    if fail_if_changed and len({s.sweep.model if s.sweep else s.name for s in subjects}) < 2:
+        raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
+    if is_gated:
+        contest = partial(GatedContest, limit=limit, fail_if_changed=fail_if_changed, fields={})
+        work = replace(work, contest=contest)
     folders = make_folder("--export", export), make_folder("--save-outputs", save_outputs)
     settings = Settings(
         seed=options.seed,
@@ -93,7 +99,9 @@ def run(
         lock_clocks=lock_clocks,
         timeout=timeout,
         tolerance=options.tolerance,
+        task=options.task,
         fail_if_slower=limit,
+        fail_if_changed=fail_if_changed or None,
     )
     record = new_record(Record, command, settings)
     write_files = partial(_write_files, record, len(targets) > 1, *folders)

@@ -19,6 +19,7 @@ from edgegauge.check.spool import LazySamples, Spool, mapped
 from edgegauge.check.tasks.inference import find_task
 from edgegauge.check.tolerance import loosest
 from edgegauge.convert.artifact import Artifact
+from edgegauge.data.branches import Branch, other_branches
 from edgegauge.data.generate import Spread, describe, distinct_spreads, is_continuous
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.envs.cache import key_of
@@ -64,6 +65,7 @@ class Findings(Struct):
     # The label of the setup that measured the noise, and its outputs' shapes on the first sample.
     witness: str
     shapes: dict[str, Shape]
+    branches: list[Branch]
     # The label of the setup that gave the expected outputs, and whether the witness agreed.
     reference: str | None = None
     seconded: bool = False
@@ -129,6 +131,8 @@ class StandardSetter:
         standard = self._new_standard(
             scouted.findings.choice if scouted else self._start_from(self._spreads[0])
         )
+        if scouted and not self._shared:
+            standard.branches = scouted.findings.branches
         standard.facts, standard.foreign = subject.truth, bool(subject.reference)
         standard.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
         stored = self._add_expectation(standard, scouted)
@@ -152,7 +156,8 @@ class StandardSetter:
         ]
         if self._shared and self._like:
             standard.shares_inputs, standard.generated = True, self._like.generated
-            standard.values = self._shared[1]
+            standard.values = self._shared.values
+            standard.branches = self._shared.branches
         elif note := self._user_sample_count()[1]:
             standard.notes.append(note)
         return standard
@@ -228,7 +233,7 @@ class StandardSetter:
     def _adopt(self, choice: scout.Choice) -> None:
         given = self._subject.user_samples[: self._user_sample_count()[0]]
         if self._shared:
-            self._samples = self._shared[0]
+            self._samples = self._shared.samples
         elif given and len(given[0]) == len(self._tensors):
             self._samples = [{t.name: sample[t.name] for t in self._tensors} for sample in given]
         else:
@@ -269,7 +274,7 @@ class StandardSetter:
     def _findings_key(self) -> str:
         subject = self._subject
         given = (
-            reference_cache.digest(self._shared[0])
+            reference_cache.digest(self._shared.samples)
             if self._shared
             else (self._user_digest, self._user_sample_count()[0])
         )
@@ -288,6 +293,7 @@ class StandardSetter:
             self._samples = tensors[:count]
         else:
             self._adopt(findings.choice)
+        self._samples = [*self._samples, *(b.of(self._samples[0]) for b in findings.branches)]
         stored = self._spool.put_all(tensors[count:])
         samples = len(self._samples)
         self._progress.plan(self._call_seconds, 0 if stored else samples, samples)
@@ -298,7 +304,7 @@ class StandardSetter:
         # A worker that crashed or hung may work the next time, and give a plainer reference.
         if any(error.status == "failed" and not error.stage for _, error in self._failures):
             return
-        inputs = [] if self._is_given else self._samples
+        inputs = [] if self._is_given else self._samples[: len(findings.choice.picks)]
         size = len(inputs) * declared_bytes(self._tensors) + len(stored) * self._cost.output_bytes
         tensors = [*inputs, *stored] if size <= limits.REFERENCE_ENTRY_BYTES else []
         reference_cache.write(self._findings_key(), findings, tensors)
@@ -307,17 +313,16 @@ class StandardSetter:
 
     def _scouted(self) -> Scouted | None:
         spreads, opinions = self._spreads, self._panel.quickest_first()
-        positive = [spread for spread in spreads if spread.positive and not self._shared]
+        attempts = [spreads] if self._shared else [spreads, *_second_tries(spreads, self._subject)]
         first = [*opinions[:1], *([] if self._subject.expected else self._references()[:1])]
         self._bench.crew.stock([opinion.setup.runtime for opinion in first])
         for opinion in opinions:
-            # A size, a rate or a divisor that the graph does not reveal as one must be above 0.
-            for attempt in filter(None, (spreads, positive)):
+            for attempt in attempts:
                 choice = self._start_from(attempt[0])
                 work = functools.partial(self._scout, opinion.label, choice, attempt)
                 if found := self._first_able([opinion], work):
                     return found[1]
-                if attempt is positive or not positive or self._failures[-1][1].stage != "run":
+                if attempt is attempts[-1] or self._failures[-1][1].stage != "run":
                     break
                 self._failures.pop()
         return None
@@ -343,12 +348,15 @@ class StandardSetter:
             found = search.take(choice, self._samples, rough)
         else:
             found = search.choose(spreads, self._samples, effort)
+        generated = [] if self._shared else self._subject.generated_inputs
+        found, branches = search.add_branches(found, other_branches(generated, found.samples[0]))
         self._samples = found.samples
         is_rough = found.is_rough and any(map(is_continuous, self._tensors))
         shapes = {name: values.shape for name, values in found.outputs[0].items()}
-        return Scouted(
-            Findings(found.choice, found.parts, found.noise, is_rough, label, shapes), found.outputs
+        findings = Findings(
+            found.choice, found.parts, found.noise, is_rough, label, shapes, branches
         )
+        return Scouted(findings, found.outputs)
 
     def _measure_cost(self, probe: Probe, runner: scout.Runner) -> None:
         """With calls that the check needs anyway. Drops the samples that the cost rules out."""
@@ -479,3 +487,12 @@ class StandardSetter:
 
 def _named(opinions: Sequence[Opinion], label: str | None) -> Opinion:
     return next(opinion for opinion in opinions if opinion.label == label)
+
+
+def _second_tries(spreads: Sequence[Spread], subject: Subject) -> list[list[Spread]]:
+    """For a model that refuses the first values."""
+    # A size, a rate or a divisor that the graph does not reveal as one must be above 0.
+    tries = [[spread for spread in spreads if spread.positive]]
+    if any(tensor.role and tensor.role.kind == "flag" for tensor in subject.generated_inputs):
+        tries.append([spread._replace(other_branch=True) for spread in spreads])
+    return list(filter(None, tries))

@@ -61,6 +61,11 @@ class Subject:
         """The model whose outputs are the expected ones."""
         return self.reference.model.facts if self.reference else self.facts
 
+    @property
+    def generated_inputs(self) -> list[Tensor]:
+        given = self.supplied.names if self.supplied else ()
+        return [tensor for tensor in self.fixed.tensors if tensor.name not in given]
+
     def describe(self) -> ModelRun:
         entry = describe_source(self.source, self.name)
         entry.sweep = self.sweep
@@ -197,7 +202,7 @@ def _completed_from(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> li
             if tensor.shape is None:
                 tensor = replace(tensor, shape=_as_ncnn_takes_it(original))
             if tensor.role == Role("values") and original.role and not original.layout:
-                tensor = replace(tensor, role=original.role)
+                tensor = replace(tensor, role=original.role, sets_size=original.sets_size)
             if not tensor.mean:
                 tensor = replace(tensor, mean=original.mean, std=original.std)
         completed.append(tensor)

@@ -72,7 +72,13 @@ def tune(
         Tournament, search=search, scopes=scopes, threads=counts, cpus=cpus, gate=gate
     )
     work = Work(subjects, request, timing, timeout, contest=contest)
-    settings = Settings(seed=options.seed, time=time, timeout=timeout, tolerance=options.tolerance)
+    settings = Settings(
+        seed=options.seed,
+        time=time,
+        timeout=timeout,
+        tolerance=options.tolerance,
+        task=options.task,
+    )
     record = new_record(Tuning, command, settings)
     record.search = search
     finish = partial(_hand_over, record, marker, make_folder("--export", export))

@@ -16,7 +16,8 @@ from edgegauge.sources.packages import YAML_SUFFIXES
 MOST_FILES, MOST_MODELS, MOST_CANDIDATES, DEEPEST = 100_000, 16, 32, 16
 LONGEST_NAME_BYTES = 200
 ONLY_FOR = {
-    "run": "runs max_runs warmup one_at_a_time rate sustain cool_to cool_wait fail_if_slower until",
+    "run": "runs max_runs warmup one_at_a_time rate sustain cool_to cool_wait until "
+    "fail_if_slower fail_if_changed",
     "tune": "objective max_memory exhaustive max_accuracy_drop",
     "tune eval": "data images labels label_column label_offset raw_type limit",
 }
@@ -91,6 +92,7 @@ class Arguments(Strict):
     reference: Name | None = None
     outputs: list[Text] | None = None
     tolerance: float | None = None
+    task: Text | None = None
     preset: Text | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
@@ -108,6 +110,7 @@ class Arguments(Strict):
     cool_to: float | None = None
     cool_wait: float | None = None
     fail_if_slower: float | Text | None = None
+    fail_if_changed: bool | None = None
     objective: Text | None = None
     max_memory: int | Text | None = None
     exhaustive: bool | None = None

@@ -17,6 +17,7 @@ from edgegauge.check.spool import LazySamples, Spool, mapped
 from edgegauge.check.tasks.task import Task
 from edgegauge.check.tolerance import loosest
 from edgegauge.check.verdict import Judge, as_check
+from edgegauge.data.branches import Branch
 from edgegauge.measure.failure import CandidateError
 from edgegauge.measure.opinions import Opinion
 from edgegauge.measure.probe import Probe, comparable
@@ -66,15 +67,27 @@ class Standard:
     with_full_noise: Callable[[], ExpectedOutputs] | None = None
     # Holds the outputs of the reference and of every candidate.
     spool: Spool = field(default_factory=Spool)
+    # The last samples take these, and are only checked.
+    branches: Sequence[Branch] = ()
+
+    @property
+    def timed_samples(self) -> list[Sample]:
+        return self.samples[: len(self.samples) - len(self.branches)]
 
 
 class Examination:
     def __init__(self, standard: Standard, probe: Probe) -> None:
         self._standard, self._setup = standard, probe.setup
         blind = probe.worker.why_no_outputs
-        self._stored = standard.spool.put_all(
-            {} if blind else probe.stored_outputs(sample) for sample in standard.samples
-        )
+        # For each sample, the number of values in each output.
+        self.sizes: list[dict[str, int]] = []
+
+        def run(sample: Sample) -> Sample:
+            outputs = {} if blind else probe.stored_outputs(sample)
+            self.sizes.append({name: values.size for name, values in outputs.items()})
+            return outputs
+
+        self._stored = standard.spool.put_all(map(run, standard.samples))
         real = mapped(lambda stored: comparable(stored, self._setup), self._stored)
         facts = self._setup.artifact.model.facts
         source = standard.facts or facts

@@ -16,6 +16,7 @@ from edgegauge.check.parts import Part, find_parts, split
 from edgegauge.check.reductions import Deviation, all_finite, chunks, largest_finite
 from edgegauge.check.spool import Spool, mapped, pick
 from edgegauge.check.tolerance import TOLERANCES
+from edgegauge.data.branches import MAX_BRANCHES, Branch
 from edgegauge.data.generate import Spread, generate, is_continuous
 from edgegauge.data.perturb import dither, mishandlings
 from edgegauge.measure.effort import FULL, Effort
@@ -132,6 +133,27 @@ class Search:
                 break
         assert best
         return best if best.noise else self._with_noise(best)
+
+    def add_branches(
+        self, found: Selection, branches: Sequence[Branch]
+    ) -> tuple[Selection, list[Branch]]:
+        """Appends a sample for each branch that the model accepts, and returns those branches."""
+        taken, samples, noise = [], list(found.samples), found.noise
+        for branch in branches[:MAX_BRANCHES]:
+            sample = branch.of(samples[0])
+            try:
+                own = self.full_noise([sample], [self._run(sample)], found.parts, FEWEST_DITHERS)
+            except CandidateError as error:
+                if error.stage != "run":
+                    raise
+                continue
+            taken.append(branch)
+            samples.append(sample)
+            noise = {
+                name: Noise((*largest, *own[name].largest), max(rms, own[name].rms))
+                for name, (largest, rms) in noise.items()
+            }
+        return found._replace(samples=samples, noise=noise), taken
 
     def full_noise(
         self,

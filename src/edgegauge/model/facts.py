@@ -25,11 +25,24 @@ class Quantization(Struct, frozen=True):
 class Role(Struct, frozen=True):
     """What the graph does with an input, which decides the values that are valid for it."""
 
-    kind: Literal["values", "picture", "index", "mask", "shape", "fixed", "length", "state"]
+    kind: Literal[
+        "values",
+        "picture",
+        "index",
+        "mask",
+        "shape",
+        "fixed",
+        "length",
+        "state",
+        "flag",
+        "setting",
+        "image_size",
+    ]
     # index: 0 <= value < limit.
     limit: int | None = None
     # fixed: the values. shape: the trailing sizes of a shape that the consumer accepts.
-    values: tuple[int, ...] = ()
+    # flag, setting: the value that is timed, and then those that are only checked.
+    values: tuple[int | float, ...] = ()
     # index: the most tokens that fit the position table, where the length is open and there is one.
     max_length: int | None = None
 
@@ -63,6 +76,8 @@ class Tensor(Struct, frozen=True):
     quantization: Quantization | None = None
     layout: Layout | None = None
     role: Role | None = None
+    # Whether the size of some result depends on this input's values.
+    sets_size: bool = False
     origin: Origin | None = None
     # For a runtime that keeps the batch apart from the shape, where it is above 1.
     batch_axis: int | None = None

@@ -30,7 +30,7 @@ from edgegauge.model.graph import (
     selection_of,
 )
 from edgegauge.model.origins import origin_of
-from edgegauge.model.roles import with_role
+from edgegauge.model.roles import with_roles
 from edgegauge.model.shapes import default_shapes
 
 BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
@@ -80,7 +80,7 @@ def read(data: Any) -> Facts:
     )
     _drop_weights(stored)
     graph = _neutral_graph(model)
-    facts.inputs = [with_role(tensor, graph) for tensor in inputs]
+    facts.inputs = with_roles(inputs, graph)
     _fix_input_shapes(model, default_shapes(facts.inputs))
     _substitute_standard_operators(nodes)
     graph = _neutral_graph(model)

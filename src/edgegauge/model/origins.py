@@ -21,7 +21,7 @@ def origin_of(graph: Graph, name: str, depth: int = 0) -> Origin | None:
     for _ in range(MAX_MOVES):
         node = graph.producers.get(name)
         if node is None:
-            return None
+            return Origin("", step=step) if step else None
         if node.op not in MOVE_VALUES or not node.inputs:
             break
         if node.op.startswith("dequantize"):

@@ -10,7 +10,7 @@ from edgegauge.model.facts import UNNAMED, DamagedModelError, Facts, Format, Ten
 from edgegauge.model.flat_table import FlatTable
 from edgegauge.model.graph import Graph, Node, is_random, selection_of
 from edgegauge.model.proto_fields import ProtoFields
-from edgegauge.model.roles import with_role
+from edgegauge.model.roles import with_roles
 
 DTYPES = {0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64",
           20: "uint8", 21: "int8"}  # fmt: skip
@@ -114,7 +114,7 @@ def _facts(
     counts = dict(Counter(op.type for op in operators if op.type not in ("feed", "fetch")))
     return Facts(
         format=model_format,
-        inputs=[with_role(tensor, graph) for tensor in inputs],
+        inputs=with_roles(inputs, graph),
         outputs=outputs,
         operators=counts,
         parameters=sum(math.prod(v.dims) for v in variables.values() if v.is_weight and v.dims),

@@ -2,11 +2,14 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from edgegauge.model.facts import Dimension, Layout, Role, Tensor
 from edgegauge.model.graph import Graph, Node
+from edgegauge.model.scalars import flag_role, setting_role
+from edgegauge.model.sizes import size_influences, size_settings
 from edgegauge.model.tokens import max_positions
 from edgegauge.model.value_flow import uses_of_values
 
@@ -27,20 +30,35 @@ SHAPE_ARGUMENTS = {
 }  # fmt: skip
 PICTURE_CHANNELS = (1, 3, 4)
 SMALLEST_PICTURE_SIDE = 16
-SPEECH_SAMPLE_RATE = 16000
 
 
-def with_role(tensor: Tensor, graph: Graph, key: str | None = None) -> Tensor:
-    """`key` is the tensor's name in `graph`, where that differs from its own."""
+def with_roles(tensors: Sequence[Tensor], graph: Graph, keys: Sequence[str] = ()) -> list[Tensor]:
+    """`keys` are the tensors' names in `graph`, where those differ from their own."""
+    settings, influences = size_settings(graph), size_influences(graph)
+    return [
+        _with_role(replace(tensor, sets_size=key in influences), graph, key, key in settings)
+        for tensor, key in zip(tensors, keys or [t.name for t in tensors], strict=True)
+    ]
+
+
+def with_role(tensor: Tensor, graph: Graph) -> Tensor:
+    return with_roles([tensor], graph)[0]
+
+
+def _with_role(tensor: Tensor, graph: Graph, key: str, is_size: bool) -> Tensor:
     layout = picture_layout(tensor.shape) if tensor.dtype not in ("bool", "string") else None
-    role = _from_graph(graph, key or tensor.name)
+    words = set(re.findall("[a-z]+", f"{tensor.name} {tensor.alias or ''}".lower()))
+    role = _from_graph(graph, key)
     if role and role.kind == "index" and any(isinstance(n, str) for n in (tensor.shape or ())[1:]):
         role = replace(role, max_length=max_positions(graph))
+    setting = setting_role(tensor, graph, key, words, is_size=is_size)
     if role is None or (role.kind == "shape" and "int" not in tensor.dtype):
-        role = _from_name(tensor)
+        role = flag_role(tensor, graph, key) or _from_name(tensor, words) or setting
+    elif role.kind == "shape" and setting and setting.kind == "image_size":
+        role = setting
     # One size among others, which the graph computes: 1 is the size that always fits.
-    if role is None and _feeds_a_shape(graph, key or tensor.name):
-        role = Role("fixed", values=(1,))
+    if role is None and _feeds_a_shape(graph, key):
+        role = Role("setting", values=(1,))
     if role is None and layout and tensor.dtype not in ("int32", "int64"):
         return replace(tensor, layout=layout, role=Role("picture"))
     return replace(tensor, role=role or Role("values"))
@@ -64,13 +82,10 @@ def picture_layout(shape: tuple[Dimension, ...] | None) -> Layout | None:
     return None
 
 
-def _from_name(tensor: Tensor) -> Role | None:
-    words = set(re.findall("[a-z]+", f"{tensor.name} {tensor.alias or ''}".lower()))
+def _from_name(tensor: Tensor, words: set[str]) -> Role | None:
     whole_numbers = "int" in tensor.dtype and tensor.quantization is None
     if tensor.dtype == "bool" or ({"mask", "masks"} & words and not picture_layout(tensor.shape)):
         return Role("mask")
-    if whole_numbers and ({"sr", "samplerate"} & words or {"sample", "rate"} <= words):
-        return Role("fixed", values=(SPEECH_SAMPLE_RATE,))
     if whole_numbers and {"len", "lens", "length", "lengths"} & words:
         return Role("length")
     if not whole_numbers and {"state", "past", "cache"} & words:
@@ -93,11 +108,6 @@ def _from_graph(graph: Graph, name: str) -> Role | None:
     for node, position, _ in uses:
         if SHAPE_ARGUMENTS.get(node.op) == position and graph.shapes.get(name) not in ((), (1,)):
             return _shape_role(graph, node)
-        # A scalar compared with a constant selects the branch that the model was made for.
-        if node.op == "equal" and graph.shapes.get(name) in ((), (1,)):
-            other = graph.constants.get(node.inputs[1 - position])
-            if other is not None and other.size == 1 and other.dtype.kind == "i":
-                return Role("fixed", values=(int(other.item()),))
     return None
 
 

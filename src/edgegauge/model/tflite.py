@@ -31,7 +31,7 @@ from edgegauge.model.graph import (
     selection_of,
 )
 from edgegauge.model.origins import origin_of
-from edgegauge.model.roles import with_role
+from edgegauge.model.roles import with_roles
 
 OPERATOR_NAMES = {v: k for k, v in vars(schema.BuiltinOperator).items() if isinstance(v, int)}
 DTYPES = {v: k.lower() for k, v in vars(schema.TensorType).items() if isinstance(v, int)}
@@ -85,7 +85,7 @@ def read(data: Any, signature: str | None) -> Facts:
     outputs = _ports(main, main.outputs, _aliases(definition, "Outputs", data))
     facts = Facts(
         format="tflite",
-        inputs=[with_role(t, graph, str(i)) for t, i in zip(inputs, main.inputs, strict=True)],
+        inputs=with_roles(inputs, graph, [*map(str, main.inputs)]),
         outputs=[
             replace(tensor, origin=origin_of(graph, str(index)))
             for tensor, index in zip(outputs, main.outputs, strict=True)

@@ -3,6 +3,7 @@
 import os
 import re
 
+from edgegauge.model.mnn import NEEDS_MODULE_API
 from edgegauge.programs.program import (
     NO_TIME,
     NUMBER,
@@ -10,6 +11,7 @@ from edgegauge.programs.program import (
     Invocation,
     Program,
     Result,
+    UnfitError,
     find,
     find_count,
     require_stored_shapes,
@@ -19,7 +21,7 @@ from edgegauge.programs.program import (
 from edgegauge.worker.runtimes import mnn
 
 PRECISIONS = {"auto": 0, "fp32": 1, "fp16": 2}
-DEFAULT_THREADS = 4
+
 # The greatest time comes first.
 TIMES = rf"^\[ - \] (\S+) +max = +({NUMBER}) ?ms +min = +({NUMBER}) ?ms +avg = +({NUMBER}) ?ms"
 FALLBACK = r"^(?:ERROR: )?(Can't Find type=\d+ backend, use \d+ instead)"
@@ -41,10 +43,12 @@ class MnnBenchmark(Program):
     limits = "prints only the mean, least and greatest time, with the copies, and takes no inputs"
 
     def invocation(self, call: Call) -> Invocation:
+        if reason := call.facts.metadata.get(NEEDS_MODULE_API):
+            raise UnfitError(f"{self.name} uses the session API, which cannot run {reason}")
         require_stored_shapes(self, call)
         # On a GPU the count of threads carries the tuning mode instead.
         threads = mnn.GPU_TUNING.get(
-            call.options.get("tuning", ""), call.threads or DEFAULT_THREADS
+            call.options.get("tuning", ""), call.threads or mnn.DEFAULT_THREADS
         )
         backend, precision = mnn.FORWARD_TYPES[call.backend], PRECISIONS[call.options["precision"]]
         settings = [call.calls, max(1, call.warmup), backend, threads, precision]

@@ -148,8 +148,10 @@ class Versus(Struct, kw_only=True):
 class Gate(Struct, kw_only=True):
     """Whether a row regressed from its baseline by more than `limit`, a share."""
 
-    limit: float
-    # "unclear": it looks past the limit, and its interval still includes no change.
+    # Null where only the outputs are gated.
+    limit: float | None
+    # "unclear": it looks past the limit, and its interval still includes no change; or the outputs
+    # are gated, and cannot be compared.
     verdict: Literal["pass", "fail", "unclear"]
     # It follows the row's name.
     reason: str | None = None
@@ -381,7 +383,9 @@ class Settings(Struct, kw_only=True):
     lock_clocks: float | None = None
     timeout: float
     tolerance: float | None = None
+    task: str | None = None
     fail_if_slower: float | None = None
+    fail_if_changed: bool | None = None
 
 
 class Document(Struct, kw_only=True, tag_field="kind"):
@@ -414,7 +418,8 @@ class Record(Document, kw_only=True, tag="run"):
 
     @property
     def is_gated(self) -> bool:
-        return bool(self.settings and self.settings.fail_if_slower is not None)
+        settings = self.settings
+        return bool(settings and (settings.fail_if_slower is not None or settings.fail_if_changed))
 
     @property
     def passes_gates(self) -> bool:

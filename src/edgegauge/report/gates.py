@@ -1,4 +1,4 @@
-"""Regression gates on a page: those of `run --fail-if-slower`, and `compare`."""
+"""Regression gates on a page: those of `run`, and `compare`."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from edgegauge.report import charts
 from edgegauge.report.accuracy import describe_difference
 from edgegauge.report.phrases import (
     describe_check,
+    describe_error,
     describe_placement,
     describe_ratio,
     describe_time,
@@ -23,6 +24,28 @@ MOST_NAMED = 3
 
 
 def gate_conclusion(record: Record) -> str:
+    """Changed outputs are never left unsaid, whether or not they fail the gate."""
+    changed = [
+        f"{label} ({describe_change(row).removeprefix('changed: ')})"
+        for label, row in zip(full_labels(record.rows), record.rows, strict=True)
+        if row.output_change and row.output_change.changed
+    ]
+    more = f"; and {len(changed) - MOST_NAMED} more" if changed[MOST_NAMED:] else ""
+    listed = f" The outputs changed: {'; '.join(changed[:MOST_NAMED])}{more}." if changed else ""
+    return _decision(record) + listed
+
+
+def describe_change(row: Row) -> str:
+    change = row.output_change
+    if change is None or change.changed is None:
+        return "not compared" if change else ""
+    if not change.changed:
+        return f"same within {describe_error(change.error)}" if change.error else "identical"
+    size = f"off by {change.error:.2g}" if change.error else "another signature"
+    return f"changed: {size}" + (f", {change.agreement.summary}" if change.agreement else "")
+
+
+def _decision(record: Record) -> str:
     gates = [
         (label, row.gate)
         for label, row in zip(full_labels(record.rows), record.rows, strict=True)
@@ -35,6 +58,8 @@ def gate_conclusion(record: Record) -> str:
             more = f"; and {len(found) - MOST_NAMED} more" * bool(found[MOST_NAMED:])
             return f"{opening}{':' * (verdict == 'fail')} {'; '.join(found[:MOST_NAMED])}{more}."
     limit = gates[0][1].limit
+    if limit is None:
+        return f"No output changed in {plural(len(gates), 'comparison')}."
     text = f"No regression beyond {100 * limit:g}% was found in {plural(len(gates), 'comparison')}"
     highs = (row.versus.high for row in record.rows if row.gate and row.versus)
     worst = max((high or math.inf for high in highs), default=0)
@@ -63,6 +88,7 @@ def write_gated(page: Page, record: Record) -> None:
                 "output",
                 [describe_check(row) if row.status == "ok" else row.status for row in rows],
             ),
+            *filled([Column("outputs against it", [describe_change(row) or "-" for row in rows])]),
             Column("ran on", [describe_placement(row) if row.generations else "" for row in rows]),
         ]
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgegauge.record.schema import Comparison, Record, Row, Tuning
-from edgegauge.report.phrases import label_of
+from edgegauge.report.phrases import MARKS, label_of, mark_of
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.report.sweep import sweeps_of, write_sweeps
 from edgegauge.report.text import Column, Page, figure
@@ -66,13 +66,10 @@ def _write_matrix(page: Page, records: Sequence[Record]) -> None:
     columns = [Column("Runtime(version)", runtimes)]
     for model in models:
         rows = [cells.get((name, model)) for name in runtimes]
-        texts = [
-            figure(ms) + " ?" * (row.check.verdict != "ok") if row and (ms := _time(row)) else ""
-            for row in rows
-        ]
+        texts = [figure(ms) + mark_of(row) if row and (ms := _time(row)) else "" for row in rows]
         columns.append(Column(model, texts, numeric=True))
     page.say(
-        "Typical milliseconds a call. An empty cell has no result, and ? marks unchecked output.",
+        f"Typical milliseconds a call. An empty cell has no result. {MARKS}",
         "dim",
     )
     page.table(columns)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from edgegauge.record.schema import Row, Versus
 from edgegauge.record.tuning import Effect
-from edgegauge.report.text import figure, plural
+from edgegauge.report.text import Column, figure, plural
 from edgegauge.targets.topology import spell_cores
 
 LONGEST_LABEL = 44
 FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
+MARKS = "? marks unchecked output, and ~ inexact output."
 
 
 def label_of(row: Row) -> str:
@@ -45,9 +46,34 @@ def unit_for(rows: Sequence[Row]) -> tuple[str, float]:
 
 
 def describe_check(row: Row) -> str:
-    if row.check.verdict != "ok":
-        return row.check.verdict
-    return f"ok {row.check.error:.0e}".replace("e-0", "e-") if row.check.error else "ok exact"
+    check = row.check
+    if check.verdict not in ("ok", "inexact"):
+        return check.verdict
+    if check.verdict == "ok" and not check.error:
+        return "ok exact"
+    return f"{check.verdict} {describe_error(check.error)}".strip()
+
+
+def describe_error(error: float | None) -> str:
+    return f"{error:.0e}".replace("e-0", "e-").replace("e+0", "e") if error else ""
+
+
+def describe_doubt(row: Row) -> str:
+    """To follow a row's time in a sentence."""
+    agreement = row.check.agreement
+    if row.check.verdict == "inexact" and agreement:
+        return f", with its output inexact ({agreement.summary})"
+    return "" if row.check.verdict == "ok" else ", with its output unchecked"
+
+
+def mark_of(row: Row) -> str:
+    """To follow a row's time in a table's cell."""
+    return {"ok": "", "inexact": " ~"}.get(row.check.verdict, " ?")
+
+
+def agreement_columns(rows: Sequence[Row]) -> list[Column]:
+    cells = [row.check.agreement.summary if row.check.agreement else "" for row in rows]
+    return [Column("agreement", cells)] if any(cells) else []
 
 
 def describe_placement(row: Row) -> str:

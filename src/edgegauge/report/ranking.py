@@ -13,7 +13,9 @@ from edgegauge.report.conditions import (
     write_sustained,
 )
 from edgegauge.report.phrases import (
+    agreement_columns,
     describe_check,
+    describe_doubt,
     describe_placement,
     describe_time,
     describe_versus,
@@ -23,7 +25,10 @@ from edgegauge.report.phrases import (
 )
 from edgegauge.report.text import GAP, Column, Page, figure, plural, span
 
-STATUS_STYLES = {"wrong": "red", "failed": "red", "fallback": "yellow", "interrupted": "yellow"}
+STATUS_STYLES = {
+    **dict.fromkeys(("wrong", "failed"), "red"),
+    **dict.fromkeys(("fallback", "interrupted", "inexact", "changed"), "yellow"),
+}
 LOCAL = "local"
 MOST_INPUTS_LISTED = 4
 MOST_ROWS_NAMED = 9
@@ -79,8 +84,8 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
 
 
 def _runs(label: str, row: Row) -> str:
-    doubt = ", with its output unchecked" * (row.check.verdict != "ok")
-    return f"{label} runs {row.model} in {describe_time(row.latency_ms.typical)}{doubt}"
+    time = describe_time(row.latency_ms.typical)
+    return f"{label} runs {row.model} in {time}{describe_doubt(row)}"
 
 
 def write_machines(page: Page, record: Record) -> None:
@@ -142,7 +147,7 @@ def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
         + f"{figure(factor * (row.latency_ms.typical or 0))} {unit}"
         for row in rows
     ]
-    checks = ["yellow" if row.check.verdict == "unchecked" else "green" for row in rows]
+    checks = ["green" if row.check.verdict == "ok" else "yellow" for row in rows]
     columns = [
         Column(
             "runtime",
@@ -152,6 +157,7 @@ def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
         Column("time", times, numeric=True),
         Column("95%", [_margin(row) for row in rows], numeric=True, styles=["dim"] * len(rows)),
         Column("output", [describe_check(row) for row in rows], styles=checks),
+        *agreement_columns(rows),
         Column("ran on", [describe_placement(row) for row in rows]),
     ]
     if len(rows) > 1:
@@ -234,8 +240,13 @@ def write_remarks(
         remarks.setdefault((row.status, row.reason or ""), []).append(label(row))
     for row in (row for row in rows if row.generations):
         said = [("note", note) for note in (*row.notes, *_notes_on_spread(row))]
-        if row.check.verdict == "unchecked" and not row.imported_from:
-            said.insert(0, ("unchecked", row.check.reason or ""))
+        if functions := " and ".join(row.check.approximates):
+            said.insert(0, ("note", f"it approximates {functions}, so it is less exact than fp32"))
+        if row.check.verdict in ("unchecked", "inexact") and not row.imported_from:
+            said.insert(0, (row.check.verdict, row.check.reason or ""))
+        if (change := row.output_change) and change.changed is not False:
+            kind = "changed" if change.changed else "not compared"
+            said.insert(0, (kind, change.reason or ""))
         if row.exported:
             said.append(("exported", row.exported))
         for remark in said:

@@ -28,6 +28,7 @@ ACCURACY_COLUMNS = (
     "map_high",
     "map50",
 )
+CHANGES = {True: "true", False: "false", None: None}
 
 
 def _part(*names: str) -> Callable[[Row], object]:
@@ -101,6 +102,12 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "notes": lambda row: "; ".join(row.notes),
     "time_ms": lambda row: row.latency_ms.typical,
     "estimator": _part("versus", "estimator"),
+    "task": _part("check", "agreement", "task"),
+    "agreement": _part("check", "agreement", "value"),
+    "outputs_changed": lambda row: CHANGES[
+        row.output_change.changed if row.output_change else None
+    ],
+    "output_change": _part("output_change", "error"),
 }
 
 

@@ -17,6 +17,7 @@ from edgegauge.worker.tensors import Sample
 __all__ = [
     "SWITCH",
     "Adapter",
+    "Approximation",
     "Backend",
     "FallbackError",
     "Job",

@@ -17,7 +17,7 @@ from edgegauge.record.schema import Record
 
 HEAD = "head"
 # Fields of the options, timing and settings that older journals do not have in their keys.
-LATER_FIELDS = ("until", "task")
+LATER_FIELDS = ("until", "task", "fail_if_changed")
 
 
 class Journal:

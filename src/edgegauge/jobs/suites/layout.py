@@ -33,6 +33,7 @@ class ModelEntry(Struct, kw_only=True):
     reference: str | None = None
     outputs: Texts = []
     tolerance: float | None = None
+    task: str | None = None
     preset: str | None = None
     mean: Numbers = []
     std: Numbers = []

@@ -143,6 +143,7 @@ class SuitePlan:
                 reference=entry.reference and self.resolve(entry.reference),
                 outputs=entry.outputs,
                 tolerance=self.suite.tolerance if entry.tolerance is None else entry.tolerance,
+                task=entry.task,
                 preset=entry.preset,
                 mean=entry.mean if isinstance(entry.mean, list) else [entry.mean],
                 std=entry.std if isinstance(entry.std, list) else [entry.std],

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgegauge.worker.adapter import UnsupportedError
 from edgegauge.worker.profiler import Event, Profiler
-from edgegauge.worker.runtimes.mnn import Mnn
+from edgegauge.worker.runtimes.mnn import MnnSession, choose_api
 
 METHOD = "A clock read in MNN's callbacks around each operator. Raster moves data between layouts."
 WEIGHTED = re.compile("Convolution|Deconvolution|MatMul|InnerProduct")
@@ -16,10 +16,12 @@ WEIGHTED = re.compile("Convolution|Deconvolution|MatMul|InnerProduct")
 MEGA = 1_000_000
 
 
-class MnnProfiler(Mnn, Profiler):
+class MnnProfiler(MnnSession, Profiler):
     def prepare(self) -> None:
         if self.job.backend != "cpu":
             raise UnsupportedError("MNN's Python callbacks do not wait for a GPU")
+        if choose_api(self.job.model, self.job.options["api"]) == "module":
+            raise UnsupportedError("MNN's Module API has no callbacks for operators in Python")
         super().prepare()
         self._described: list[Event] = []
         self._marks: list[int] = []

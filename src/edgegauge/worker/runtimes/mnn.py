@@ -1,7 +1,8 @@
-"""MNN, through its session API."""
+"""MNN, through its session API, or its Module API for the models that need that."""
 
 from __future__ import annotations
 
+import mmap
 import os
 from typing import Any
 
@@ -13,6 +14,7 @@ from edgegauge.worker.adapter import (
     Adapter,
     Backend,
     FallbackError,
+    Job,
     Option,
     Placement,
     Reference,
@@ -20,6 +22,7 @@ from edgegauge.worker.adapter import (
     Sample,
     UnsupportedError,
 )
+from edgegauge.worker.runtimes._mnn_graph import why_module_api
 
 # MNNForwardType. The CPU reports 13 when its AVX or Armv8.2 extension is in use.
 FORWARD_TYPES = {"cpu": 0, "metal": 1, "cuda": 2, "opencl": 3, "opengl": 6, "vulkan": 7}
@@ -37,17 +40,33 @@ HINT_WINOGRAD_MEMORY = 3
 # On a GPU the thread count carries these flags instead.
 GPU_TUNING = {"none": 1, "heavy": 2, "wide": 4, "normal": 8, "fast": 16}
 ERRORS = {1: "out of memory", 2: "operator not supported", 3: "shapes or weights are missing"}
+# A session's own default. A module's is 1, which would make the two differ in more than the API.
+DEFAULT_THREADS = 4
 
 
-class Mnn(Adapter):
+def import_runtime() -> str:
+    # MNN.tools is never imported: it installs a package and uploads usage data.
+    import MNN
+
+    return str(MNN.version())
+
+
+def choose_api(model: str, asked: str) -> str:
+    with open(model, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        reason = why_module_api(data)
+    if reason and asked == "session":
+        raise UnsupportedError(f"MNN's session API cannot run {reason}; leave out api=session")
+    return "module" if reason or asked == "module" else "session"
+
+
+def make_adapter(job: Job) -> Adapter:
+    is_module = choose_api(job.model, job.options["api"]) == "module"
+    return MnnModule(job) if is_module else MnnSession(job)
+
+
+class MnnSession(Adapter):
     overwrites_inputs = True
-
-    @staticmethod
-    def import_runtime() -> str:
-        # MNN.tools is never imported: it installs a package and uploads usage data.
-        import MNN
-
-        return str(MNN.version())
+    import_runtime = staticmethod(import_runtime)
 
     def load(self) -> None:
         import MNN
@@ -61,7 +80,7 @@ class Mnn(Adapter):
             interpreter.setSessionHint(HINT_WINOGRAD_MEMORY, 0)
         if options.get("cache") == "on":
             interpreter.setCacheFile(os.path.join(self.job.cache_folder, "kernels.mnncache"))
-        config = session_config(self.job.backend, self.job.threads, options)
+        config = schedule_config(self.job.backend, self.job.threads, options)
         session = self._session = interpreter.createSession(config)
         self._inputs = {
             name: interpreter.getSessionInput(session, name) for name in self.job.inputs
@@ -101,32 +120,148 @@ class Mnn(Adapter):
         return {name: np.array(host.getNumpyData()) for name, host in self._results.items()}
 
     def placement(self) -> Placement:
-        backend, asked = self.job.backend, self.job.options["precision"]
         forward_type = int(self._interpreter.getSessionInfo(self._session, INFO_BACKENDS))
-        if not self._on_cpu:
-            if forward_type in CPU_TYPES:
-                raise FallbackError(
-                    f"this build or machine has no {TITLES[backend]}, "
-                    "so the model would have run on the CPU"
-                )
-            return Placement(backend, None if asked == "auto" else asked)
+        if not self._on_cpu and forward_type in CPU_TYPES:
+            raise _fallback(self.job.backend)
         # The count comes back as an int's bits in a float.
         bits = np.float32(self._interpreter.getSessionInfo(self._session, INFO_THREADS))
-        half = asked == "fp16" and cpu.has_arm_fp16()
-        return Placement("cpu", "fp16" if half else "fp32", int(bits.view(np.int32)))
+        return _placement(self.job, "session", int(bits.view(np.int32)))
 
     def _download(self) -> None:
         for name, tensor in self._outputs.items():
             tensor.copyToHostTensor(self._results[name])
 
 
-def session_config(backend: str, threads: int | None, options: dict[str, str]) -> dict[str, object]:
+class MnnModule(Adapter):
+    # Also so that `set_inputs` releases the last outputs before every call.
+    overwrites_inputs = True
+    import_runtime = staticmethod(import_runtime)
+
+    def __init__(self, job: Job) -> None:
+        import MNN
+
+        super().__init__(job)
+        self._config = schedule_config(job.backend, job.threads, job.options)
+        self._idle_threads = _count_threads()
+        # A module does not say where it runs, and crashes on a backend that fails to start.
+        if job.backend != "cpu":
+            _, (has_started,) = MNN.Interpreter.createRuntime((self._config,))
+            if not has_started:
+                raise _fallback(job.backend)
+
+    def load(self) -> None:
+        import MNN
+
+        job = self.job
+        self._results: list[Any] = []
+        manager = self._manager = MNN.nn.create_runtime_manager((self._config,))
+        if job.options.get("winograd") == "off":
+            manager.set_hint(HINT_WINOGRAD_MEMORY, 0)
+        if job.options.get("cache") == "on":
+            manager.set_cache(os.path.join(job.cache_folder, "kernels.mnncache"))
+        self._module = MNN.nn.load_module_from_file(
+            job.model, list(job.inputs), job.outputs, runtime_manager=manager
+        )
+
+    def prepare(self) -> None:
+        """A module prepares each part of the graph in the first call that reaches it."""
+        from MNN import expr
+
+        declared = zip(self.job.inputs.items(), self._module.get_info()["inputs"], strict=True)
+        self._staging, self._packed = {}, set()
+        for (name, value), info in declared:
+            if info.data_format == expr.NC4HW4:
+                self._packed.add(name)
+            order = expr.NCHW if name in self._packed else info.data_format
+            self._staging[name] = expr.placeholder(list(value.shape), order, info.dtype)
+        forward, on_cpu = self._module.forward, self.job.backend == "cpu"
+
+        def invoke() -> None:
+            self._results = forward(self._inputs)
+            if not self._results:
+                raise RuntimeError("the module returned no outputs")
+            # A GPU only enqueues.
+            if not on_cpu:
+                self._results = [_on_host(result) for result in self._results]
+
+        self.invoke = invoke
+        if self.job.options.get("cache") == "on":
+            self.set_inputs(self.job.inputs)
+            invoke()
+            self._manager.update_cache()
+
+    def set_inputs(self, sample: Sample) -> None:
+        from MNN import expr
+
+        # While an output is held, the next call has to plan all its memory again.
+        self._results, self._inputs = [], []
+        for name, staging in self._staging.items():
+            if sample[name].size:
+                staging.write(sample[name])
+            is_packed = name in self._packed
+            self._inputs.append(expr.convert(staging, expr.NC4HW4) if is_packed else staging)
+
+    def read_outputs(self) -> Sample:
+        return dict(zip(self.job.outputs, map(_as_array, self._results), strict=True))
+
+    def placement(self) -> Placement:
+        # A module does not tell its threads either, but its pool has started by now. The calling
+        # thread is one of them. A build with OpenMP starts none until the first call.
+        started = _count_threads() - self._idle_threads
+        is_known = started > 0 or self.job.threads == 1
+        return _placement(self.job, "module", started + 1 if is_known else None)
+
+
+def schedule_config(
+    backend: str, threads: int | None, options: dict[str, str]
+) -> dict[str, object]:
     config = {"backend": FORWARD_TYPES[backend], "precision": PRECISIONS[options["precision"]]}
     if "tuning" in options:
         config["numThread"] = GPU_TUNING[options["tuning"]]
-    elif backend == "cpu" and threads:
-        config["numThread"] = threads
+    else:
+        config["numThread"] = (backend == "cpu" and threads) or DEFAULT_THREADS
     return config
+
+
+def _placement(job: Job, api: str, threads: int | None) -> Placement:
+    asked, options = job.options["precision"], (("api", api),)
+    if job.backend != "cpu":
+        return Placement(job.backend, None if asked == "auto" else asked, options=options)
+    half = asked == "fp16" and cpu.has_arm_fp16()
+    return Placement("cpu", "fp16" if half else "fp32", threads, options=options)
+
+
+def _fallback(backend: str) -> FallbackError:
+    return FallbackError(
+        f"this build or machine has no {TITLES[backend]}, so the model would have run on the CPU"
+    )
+
+
+def _count_threads() -> int:
+    """Of this process; 0 where the system does not say."""
+    return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 0
+
+
+def _on_host(variable: Any) -> Any:
+    """With its channels unpacked, and its values in the host's memory."""
+    from MNN import expr
+
+    if not variable.size:
+        return variable
+    if variable.data_format == expr.NC4HW4:
+        variable = expr.convert(variable, expr.NCHW)
+    variable.read()
+    return variable
+
+
+def _as_array(variable: Any) -> Any:
+    from MNN import expr
+
+    if not variable.size:
+        return np.zeros(variable.shape, np.float32 if variable.dtype == expr.float else np.int32)
+    # `read` gives a view that lasts only as long as its variable.
+    host = _on_host(variable)
+    return np.array(host.read())
 
 
 def _host_twin(tensor: Any) -> Any:
@@ -158,6 +293,7 @@ RUNTIME = Runtime(
     options=(
         Option("precision", "float arithmetic", tuple(PRECISIONS), "fp32"),
         Option("winograd", "large Winograd tiles for convolutions", SWITCH, "on", ("cpu",)),
+        Option("api", "the interface that runs the model", ("auto", "session", "module"), "auto"),
         Option("tuning", "search for work-group sizes", tuple(GPU_TUNING), "wide", ("opencl",)),
         Option(
             "cache",
@@ -170,6 +306,6 @@ RUNTIME = Runtime(
     ),
     references=(Reference("cpu", (("winograd", "off"),)),),
     profiler="edgegauge.worker.profilers.mnn",
-    adapter=Mnn,
-    import_runtime=Mnn.import_runtime,
+    adapter=make_adapter,
+    import_runtime=import_runtime,
 )

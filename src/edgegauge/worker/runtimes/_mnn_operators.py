@@ -39,6 +39,13 @@ RUNS = {
     600: "While If",
     603: "LayerNorm GridSample",
 }
+# What a UnaryOp computes, from 0 on.
+UNARY = (
+    "Abs Neg Floor Ceil Square Sqrt Rsqrt Exp Log Sin Cos Tan Asin Acos Atan Reciprocal Log1p Bnll "
+    "Acosh Sinh Asinh Atanh Sign Round Cosh Erf Erfc Erfinv Expm1 Sigmoid TanH HardSwish Gelu "
+    "GeluStandard Silu"
+)
+UNARY_NAMES = dict(enumerate(UNARY.split()))
 NAMES = {
     start + index: name for start, run in RUNS.items() for index, name in enumerate(run.split())
 }
@@ -46,3 +53,7 @@ NAMES = {
 
 def operator_name(number: int) -> str:
     return NAMES.get(number, f"Type{number}")
+
+
+def unary_name(number: int) -> str:
+    return UNARY_NAMES.get(number, "UnaryOp")

@@ -1,0 +1,106 @@
+"""The fraction of detections that the other side also makes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edgegauge.check.tasks.detector_outputs import Candidates, DetectorLayout
+from edgegauge.check.tasks.task import Task
+from edgegauge.record.check import Agreement
+from edgegauge.worker.tensors import Array, Sample
+
+# The usual score threshold and IoU for suppression.
+MIN_SCORE, SUPPRESSION_IOU = 0.25, 0.5
+# A counterpart has the same class and a score this close. Nearer than this to the threshold or to
+# the end of a list, a detection may come and go.
+SCORE_MARGIN = 0.15
+# A raw head offers the very same anchor. In a list, a neighbour may have won the suppression.
+RAW_IOU, LIST_IOU = 0.7, 0.5
+# Offsets from an anchor agree within this fraction of their size.
+OFFSET_FRACTION = 0.2
+MAX_CANDIDATES, MAX_DETECTIONS = 3000, 300
+MIN_MATCHED, MAX_LOST = 0.8, 0.1
+
+
+class Detections(NamedTuple):
+    """The best first."""
+
+    boxes: Array
+    scores: Array
+    classes: Array
+    anchors: Array
+
+
+class Detection(Task):
+    def __init__(self, layout: DetectorLayout) -> None:
+        self.outputs, self.is_list, self._layout = layout.outputs, layout.is_list, layout
+
+    def agreement(self, expected: Sequence[Sample], actual: Sequence[Sample]) -> Agreement:
+        matched = total = lost = 0
+        for ours, theirs in zip(expected, actual, strict=True):
+            for pair in zip(self._layout.read(ours), self._layout.read(theirs), strict=False):
+                first, second = map(self._likely, pair)
+                missed = [*self._unmatched(first, second)]
+                invented = [*self._unmatched(second, first)]
+                count = len(self._survivors(first))
+                matched, total = matched + count - len(missed), total + count + len(invented)
+                lost += sum(missed) + sum(invented)
+        if not total:
+            return Agreement(task="detection", value=None, agrees=None, summary="no detections")
+        is_same = not lost and matched >= MIN_MATCHED * total
+        return Agreement(
+            task="detection",
+            value=matched / total,
+            agrees=False if lost > MAX_LOST * total else is_same or None,
+            summary=f"detections {matched}/{total}",
+        )
+
+    def _likely(self, found: Candidates) -> Detections:
+        anchors, columns = np.nonzero(found.scores >= MIN_SCORE - SCORE_MARGIN)
+        order = np.argsort(-found.scores[anchors, columns], kind="stable")[:MAX_CANDIDATES]
+        anchors, columns = anchors[order], columns[order]
+        boxes = found.boxes[anchors].astype(np.float64)
+        if self._layout.box_format == "centre":
+            centres, halves = boxes[:, :2], boxes[:, 2:] / 2
+            boxes = np.hstack([centres - halves, centres + halves])
+        classes = columns if found.classes is None else found.classes[anchors]
+        return Detections(boxes, found.scores[anchors, columns], classes, anchors)
+
+    def _survivors(self, found: Detections) -> list[int]:
+        is_open, kept = found.scores >= MIN_SCORE, list[int]()
+        if self.is_list or self._layout.box_format == "offsets":
+            return [*np.flatnonzero(is_open)[:MAX_DETECTIONS]]
+        while is_open.any() and len(kept) < MAX_DETECTIONS:
+            kept.append(best := int(is_open.argmax()))
+            overlaps = _iou(found.boxes[best], found.boxes) > SUPPRESSION_IOU
+            is_open &= ~(overlaps & (found.classes == found.classes[best]))
+            is_open[best] = False
+        return kept
+
+    def _unmatched(self, ours: Detections, theirs: Detections) -> Iterator[bool]:
+        """For each detection without a counterpart: whether it was a clear one."""
+        is_cut = self.is_list or len(theirs.scores) == MAX_CANDIDATES
+        is_cut = is_cut and len(theirs.scores) >= len(ours.scores) > 1
+        threshold = max(MIN_SCORE, ours.scores[-1] if is_cut else 0)
+        for index in self._survivors(ours):
+            box, score = ours.boxes[index], ours.scores[index]
+            if self._layout.box_format == "offsets":
+                allowed = OFFSET_FRACTION * np.sqrt(np.square(ours.boxes).mean())
+                is_near = np.abs(theirs.boxes - box).max(axis=1, initial=0) <= allowed
+                is_near &= theirs.anchors == ours.anchors[index]
+            else:
+                is_near = _iou(box, theirs.boxes) >= (LIST_IOU if self.is_list else RAW_IOU)
+            is_alike = np.abs(theirs.scores - score) <= SCORE_MARGIN
+            if not (is_near & is_alike & (theirs.classes == ours.classes[index])).any():
+                yield bool(score > threshold + SCORE_MARGIN)
+
+
+def _iou(box: Array, boxes: Array) -> Array:
+    def area(low: Array, high: Array) -> Array:
+        return np.asarray((high - low).clip(0).prod(axis=-1))
+
+    shared = area(np.maximum(box[:2], boxes[:, :2]), np.minimum(box[2:], boxes[:, 2:]))
+    union = area(box[:2], box[2:]) + area(boxes[:, :2], boxes[:, 2:]) - shared
+    # A box without area still matches itself.
+    return np.where((boxes == box).all(axis=1), 1.0, shared / np.maximum(union, 1e-30))
