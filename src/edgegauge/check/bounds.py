@@ -19,6 +19,10 @@ MAX_PROBABILITY_STEP = 1 / 8
 ROOM_IN_LISTS = 2
 # However much noise a precision allows, only this much may overturn a decision.
 DECISION_NOISE = 3
+# A softmax divides exponentials, so even its smallest results have all their digits.
+SMALLEST_SOFTMAX = 1e-15
+# From this many times the resolution on, a value is right to a few percent.
+RELIABLE_SPAN = 20
 
 
 class Bound(NamedTuple):
@@ -38,6 +42,12 @@ class Bound(NamedTuple):
     def margin(self, sample: int) -> float:
         """How far from 0.5 a probability may lie, and still end up on the other side."""
         return self.fixed + min(self.tolerance.noise, DECISION_NOISE) * self._noise(sample)
+
+    @property
+    def smallest_probability(self) -> float:
+        """That whose leading digits are still right. A sigmoid's kernel may subtract from 1."""
+        is_softmax = self.part.operator == "softmax" and not self.step
+        return SMALLEST_SOFTMAX if is_softmax else RELIABLE_SPAN * self.resolution
 
     @property
     def rms_noise(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgegauge.check.bounds import SMALLEST_ERROR, Bound, bounds_for, is_faint
 from edgegauge.check.channels import broken_channel
-from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.expected import PROBABILITY_OPERATORS, ExpectedOutputs
 from edgegauge.check.parts import Part
 from edgegauge.check.ranked_lists import reconcile
 from edgegauge.check.reductions import Deviation, Differences, chunks, combine, misfit, unequal
@@ -150,6 +150,10 @@ def _compare_part(
         problem = _describe(bound, deviation.largest, allowed)
     elif bound.scale.is_probability and deviation.largest > bound.margin(sample) * (1 + 1e-6):
         problem = _overturned(ours, theirs, bound.margin(sample))
+    is_relative = bound.scale.is_probability and bound.noise and not skip_jumps
+    if is_relative and deviation.largest and not problem and part.operator in PROBABILITY_OPERATORS:
+        problem = _off_by_a_factor(ours, theirs, bound)
+        return OutputDiff(part, error, tolerance, problem, is_broken=bool(problem)), deviation
     return OutputDiff(part, error, tolerance, problem), deviation
 
 
@@ -169,6 +173,16 @@ def _overturned(expected: Array, actual: Array, margin: float) -> str | None:
         crosses = (ours > DECISION_THRESHOLD) != (theirs > DECISION_THRESHOLD)
         for at in np.flatnonzero(crosses & (np.abs(ours - DECISION_THRESHOLD) > margin)):
             return f"gives {theirs[at]:.2f} for {ours[at]:.2f}, which is the opposite decision"
+    return None
+
+
+def _off_by_a_factor(expected: Array, actual: Array, bound: Bound) -> str | None:
+    """These inputs may leave a class improbable, and others would not."""
+    factor, least = bound.tolerance.factor, bound.smallest_probability
+    for ours, theirs in chunks(expected, actual) if factor else ():
+        low, high = np.minimum(ours, theirs), np.maximum(ours, theirs)
+        for at in np.flatnonzero((high > least) & (high > (factor or 1) * low)):
+            return f"gives a probability of {theirs[at]:.2g} for {ours[at]:.2g}"
     return None
 
 

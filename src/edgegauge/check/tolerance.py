@@ -16,13 +16,15 @@ class Tolerance(NamedTuple):
     probability: float = 5e-4
     # A part that is past the tolerance still follows the reference down to this correlation.
     correlation: float = 0.9
+    # The factor by which a probability may differ, however small it is. None: any.
+    factor: float | None = None
 
 
 # From strictest to loosest. docs/output-check.md has the calibration.
 TOLERANCES = {
-    "fp32": Tolerance(3e-4, 1, 0.02, probability=1e-6, correlation=0.999),
+    "fp32": Tolerance(3e-4, 1, 0.02, probability=1e-6, correlation=0.999, factor=1.25),
     # fp32, where the runtime declares that it approximates a function of the model.
-    "approximated": Tolerance(5e-3, 1, 0.25, probability=1e-4, correlation=0.999),
+    "approximated": Tolerance(5e-3, 1, 0.25, probability=1e-4, correlation=0.999, factor=2),
     "int16": Tolerance(5e-3, 4, 0.25, probability=1e-4, correlation=0.999),
     "fp16": Tolerance(2e-2, 2, 2),
     "hybrid": Tolerance(3e-2, 4, 3),

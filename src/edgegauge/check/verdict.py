@@ -43,8 +43,8 @@ class Judge:
         check = as_check(diff)
         check.agreement, check.approximates = self._agreement(diff), approximated
         if not diff.problem:
-            if not self.supplied and (reason := self._why_no_proof(precision, check.agreement)):
-                check.verdict, check.reason = "unchecked", reason
+            if not self.supplied:
+                self._require_proof(check, precision)
         elif is_default:
             self._reconsider(check, diff)
         return check
@@ -55,25 +55,28 @@ class Judge:
             return None
         return self.task.agreement(self.expected.kept, self.actual)
 
-    def _why_no_proof(self, precision: str, agreement: Agreement | None) -> str | None:
-        expected = self.expected
+    def _require_proof(self, check: Check, precision: str) -> None:
+        """Within the tolerance is ok, unless a fault would have been within it too."""
+        expected, agreement = self.expected, check.agreement
         if not depends_on_input(expected, precision, self.steps):
-            return (
+            check.agreement = None
+            check.reason = (
                 "the reference's output hardly depends on these inputs, so agreement proves "
                 f"little; {self._remedy}"
             )
-        if faint := faint_parts(expected, precision, self.steps):
+        elif faint := faint_parts(expected, precision, self.steps):
             others = {part.output for part in expected.parts} - {part.output for part in faint}
-            return (
+            check.reason = (
                 f"on these inputs {faint[0].describe()} is too faint to judge; {self._remedy}"
                 + (", or leave it out with --outputs" if others else "")
             )
-        if agreement and agreement.agrees is False and expected.tolerance is None:
-            return (
+        elif agreement and agreement.agrees is False and expected.tolerance is None:
+            check.reason = (
                 f"the answer differs ({agreement.summary}), but on these inputs rounding alone "
                 f"could do that; {self._remedy}"
             )
-        return None
+        if check.reason:
+            check.verdict = "unchecked"
 
     def _reconsider(self, check: Check, diff: OutputDiff) -> None:
         """Past the tolerance is wrong, unless the task or the inputs say otherwise."""

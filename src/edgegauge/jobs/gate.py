@@ -44,7 +44,8 @@ def judge_outputs(gate: Gate, change: OutputChange | None) -> Gate:
         unclear = Gate(limit=gate.limit, verdict="unclear", reason=reason)
         return unclear if gate.verdict == "pass" else gate
     slower = f"{gate.reason}, and " if gate.verdict == "fail" else ""
-    return Gate(limit=gate.limit, verdict="fail", reason=f"{slower}gives other outputs")
+    reason = f"{slower}gives other outputs ({change.summary})"
+    return Gate(limit=gate.limit, verdict="fail", reason=reason)
 
 
 @dataclass(eq=False)

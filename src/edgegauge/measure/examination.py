@@ -87,6 +87,8 @@ class Examination:
             self.sizes.append({name: values.size for name, values in outputs.items()})
             return outputs
 
+        # Loading made one call from the initial state.
+        fresh = probe.worker.last_outputs() if standard.steps and not blind else None
         self._stored = standard.spool.put_all(map(run, standard.samples))
         real = mapped(lambda stored: comparable(stored, self._setup), self._stored)
         facts = self._setup.artifact.model.facts
@@ -112,6 +114,8 @@ class Examination:
         else:
             self.matches = {name: Match(name, ()) for name in self._stored[0]}
             self.check = Check(reason=blind or standard.doubt)
+        if fresh and self._is_repeatable and self.check.verdict != "wrong":
+            self._check_reset(fresh, probe)
 
     @property
     def stored_outputs(self) -> Sample:
@@ -144,13 +148,8 @@ class Examination:
             return
         own = self._own_outputs
         latest = arrange(self.matches, comparable(stored, self._setup), own.shapes[sample])
-        # One thread adds in one order. Several, or a GPU, may round otherwise from call to call.
-        facts = self._setup.artifact.model.facts
-        precision = (
-            "fp32" if self._setup.uses_one_core else loosest(facts.arithmetic, self._precision)
-        )
         repeated = LazySamples(len(own.outputs), lambda _: latest)
-        diff = compare_outputs(own, repeated, precision, self._steps, only=[sample])
+        diff = compare_outputs(own, repeated, self._repeat_precision, self._steps, only=[sample])
         if diff.problem:
             self.check = as_check(diff, "after the timed calls, ")
             self.check.reference = "its own earlier outputs"
@@ -171,6 +170,23 @@ class Examination:
             generated=self._standard.generated,
             converted=bool(ours and theirs and ours.format != theirs.format),
         )
+
+    @property
+    def _repeat_precision(self) -> str:
+        """One thread adds in one order. Several, or a GPU, may round otherwise in each call."""
+        facts = self._setup.artifact.model.facts
+        return "fp32" if self._setup.uses_one_core else loosest(facts.arithmetic, self._precision)
+
+    def _check_reset(self, fresh: Sample, probe: Probe) -> None:
+        """After several steps on one sample, a state that was never cleared has faded."""
+        probe.worker.set_samples([self._setup.artifact.translate(self._standard.samples[0])])
+        again = probe.worker.infer(0, 1, reset=True)
+        first, second = (comparable(each, self._setup) for each in (fresh, again))
+        steps = quantization_steps(self._setup.artifact.model.facts)
+        diff = compare_outputs(ExpectedOutputs([first], steps=steps), [second], self._repeat_precision)
+        if diff.problem:
+            self.check = as_check(diff, "after its state is reset, ")
+            self.check.reference = "its own earlier outputs"
 
     @cached_property
     def _own_outputs(self) -> ExpectedOutputs:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.check.coverage import ClassCoverage
 from edgegauge.check.noise import Noise, as_noise, measure_moves
 from edgegauge.check.parts import Part, find_parts, split
 from edgegauge.check.reductions import Deviation, all_finite, chunks, largest_finite
@@ -241,12 +242,17 @@ class Search:
             # Each part is judged by itself, and best where it is strongest.
             strongest = (usable[int(np.argmax([size[n] for size in finite]))] for n in scales)
             chosen = list(dict.fromkeys([*chosen, *strongest]))[:KEPT_SAMPLES]
+        classes = ClassCoverage(self._facts, outputs)
+        chosen = chosen if is_rough else classes.extended(chosen, usable, KEPT_SAMPLES)
         while len(chosen) < min(KEPT_SAMPLES, len(usable)):
             rest = [index for index in usable if index not in chosen]
             chosen.append(max(rest, key=lambda i: min(response(i, outputs[j]) for j in chosen)))
         variety = max(response(index, outputs[chosen[0]]) for index in chosen[1:] or chosen)
         noise = as_noise([moves[index] for index in chosen], len(chosen)) if is_rough else {}
-        return selection(chosen, noise), float(min([variety, *responses.max(axis=0)]))
+        weakest = float(min([variety, *responses.max(axis=0)]))
+        covered = classes.fraction(chosen)
+        score = weakest if covered == 1 else covered * min(weakest, TELLING_RESPONSE)
+        return selection(chosen, noise), score
 
 
 def _until_telling(rows: Iterable[list[float]]) -> Iterator[list[float]]:

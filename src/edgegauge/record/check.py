@@ -44,3 +44,9 @@ class OutputChange(Struct, kw_only=True):
     output: str | None = None
     agreement: Agreement | None = None
     reason: str | None = None
+
+    @property
+    def summary(self) -> str:
+        """Of a change, e.g. "off by 0.98, detections 0/12"."""
+        size = f"off by {self.error:.2g}" if self.error else "not comparable in value"
+        return f"{size}, {self.agreement.summary}" if self.agreement else size

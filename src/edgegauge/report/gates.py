@@ -26,13 +26,14 @@ MOST_NAMED = 3
 def gate_conclusion(record: Record) -> str:
     """Changed outputs are never left unsaid, whether or not they fail the gate."""
     changed = [
-        f"{label} ({describe_change(row).removeprefix('changed: ')})"
+        f"{label} ({row.output_change.summary})"
         for label, row in zip(full_labels(record.rows), record.rows, strict=True)
         if row.output_change and row.output_change.changed
     ]
     more = f"; and {len(changed) - MOST_NAMED} more" if changed[MOST_NAMED:] else ""
     listed = f" The outputs changed: {'; '.join(changed[:MOST_NAMED])}{more}." if changed else ""
-    return _decision(record) + listed
+    is_said = record.settings and record.settings.fail_if_changed and not record.passes_gates
+    return _decision(record) + ("" if is_said else listed)
 
 
 def describe_change(row: Row) -> str:
@@ -41,8 +42,7 @@ def describe_change(row: Row) -> str:
         return "not compared" if change else ""
     if not change.changed:
         return f"same within {describe_error(change.error)}" if change.error else "identical"
-    size = f"off by {change.error:.2g}" if change.error else "another signature"
-    return f"changed: {size}" + (f", {change.agreement.summary}" if change.agreement else "")
+    return f"changed: {change.summary}"
 
 
 def _decision(record: Record) -> str:

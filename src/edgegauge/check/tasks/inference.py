@@ -250,7 +250,11 @@ def _classification(evidence: Evidence) -> Task | None:
         is_usual = bool(evidence.image_size) and count in USUAL_CLASS_COUNTS
         return is_alone and (is_usual or count == len(evidence.facts.labels))
 
-    output = evidence.first(lambda each: len(each.wide_axes) <= 1 and each.values.size, shows)
+    def fits(output: Output) -> bool:
+        is_fixed = all(sample[output.name].shape == output.shape for sample in output.samples)
+        return len(output.wide_axes) <= 1 and output.values.size > 0 and is_fixed
+
+    output = evidence.first(fits, shows)
     return Classification(output.name, output.scores(axis_of(output))) if output else None
 
 
