@@ -3,7 +3,7 @@
 import models
 import numpy as np
 import pytest
-from support import need_runtime, only_row, quick
+from support import cli, need_runtime, need_tool, only_row, quick
 
 RANDOM = np.random.default_rng(0)
 
@@ -75,3 +75,120 @@ def test_a_late_fault_of_a_quantised_detector_is_wrong(corpus, fault):
 def test_a_late_fault_is_wrong_however_wide_the_first_tolerance(tmp_path):
     row = only_row("zoo:mobilenet_v2_0.35_96_int8", "faulty,fault=slightly_off,after=13", warmup=15)
     assert row.status == "wrong" and row.check.reference == "its own earlier outputs"
+
+
+def test_the_gate_says_that_outputs_changed_and_can_fail_on_it(tmp_path):
+    good, dead = detector(tmp_path / "good.onnx"), detector(tmp_path / "dead.onnx", 0)
+    flags = ["-r", "onnxruntime", "--runs", "20", "--fail-if-slower", "900%"]
+    told = cli("run", good, dead, *flags)
+    assert told.returncode == 0 and "outputs changed" in " ".join(told.stdout.split())
+    assert cli("run", good, dead, *flags, "--fail-if-changed").returncode == 1
+    same = detector(tmp_path / "same.onnx")
+    assert cli("run", good, same, *flags, "--fail-if-changed").returncode == 0
+
+
+@pytest.mark.parametrize("broken", ["then", "else"])
+def test_each_branch_of_a_flag_is_checked_and_the_timed_one_is_named(tmp_path, broken):
+    def model(name, **operators):
+        ops = {"then": "Tanh", "else": "Abs"} | operators
+        graph = f"""(float[1,16] x, bool[1] cached) => (float[1,16] y) {{ y = If(cached) <
+            then_branch = a () => (float[1,16] p) {{ p = {ops["then"]}(x) }},
+            else_branch = b () => (float[1,16] q) {{ q = {ops["else"]}(x) }}> }}"""
+        return models.write_onnx(tmp_path / name, graph)
+
+    source = model("source.onnx")
+    row = only_row(model("broken.onnx", **{broken: "Neg"}), "onnxruntime", reference=source)
+    assert row.status == "wrong"
+    row = only_row(source, "onnxruntime")
+    assert row.outcome == "ok"
+    assert any("timed with cached=True; checked also with cached=False" in n for n in row.notes)
+
+
+@pytest.mark.parametrize(
+    ("case", "model", "runtime", "outcome"),
+    [
+        ("branch_flag_always_true", "broken.onnx", "onnxruntime", "wrong"),
+        ("mnn_nms_false_wrong", "model.onnx", "mnn", "ok"),
+        ("mnn_control_flow", "model.onnx", "mnn", "ok"),
+    ],
+)
+def test_models_that_once_misled_the_check(test_data, case, model, runtime, outcome):
+    need_runtime(runtime)
+    folder = test_data / "cases" / case
+    source = next(folder.glob("source.onnx"), None)
+    assert only_row(folder / model, runtime, reference=source).outcome == outcome
+
+
+def test_mnn_gives_the_same_outputs_through_both_apis_at_any_batch(tmp_path):
+    need_runtime("mnn")
+    graph = "(float[batch,3,8,8] x) => (float[batch,4,6,6] y) { z = Conv(x, w) y = Relu(z) }"
+    weights = {"w": RANDOM.normal(size=(4, 3, 3, 3)).astype("f")}
+    model = models.write_onnx(tmp_path / "m.onnx", graph, weights)
+    record = quick(model, ["mnn,api=session", "mnn,api=module"], dims={"batch": 4})
+    assert [row.outcome for row in record.rows] == ["ok", "ok"]
+
+
+def test_a_scale_of_the_outputs_length_is_positive_and_named(tmp_path):
+    graph = """(float[1,1,50] x, float[1] length_scale) => (float[1,1,T] y) {
+        scales = Concat<axis=0>(ones, length_scale) y = Resize(x, , scales) }"""
+    model = models.write_onnx(tmp_path / "m.onnx", graph, {"ones": np.ones(2, "f")})
+    record = quick(model, "onnxruntime", save_outputs=tmp_path / "saved")
+    assert {np.load(path)["y"].size for path in tmp_path.glob("saved/*/*.npz")} == {50}
+    assert any('"length_scale" decides how much' in warning for warning in record.warnings)
+
+
+def test_an_input_that_decides_the_outputs_size_is_named(tmp_path):
+    graph = """(float[12] x, float[12] other) => (int64[1,N] y, float[12] z) {
+        above = Greater(x, half) y = NonZero(above) z = Neg(other) }"""
+    model = models.write_onnx(tmp_path / "m.onnx", graph, {"half": np.float32(0.5)})
+    (warning,) = (w for w in quick(model, "onnxruntime").warnings if '"y" has from' in w)
+    assert "--input x=FILE" in warning and "other" not in warning
+
+
+def encoder(path, gains):
+    graph = """(int64[1,12] input_ids, int64[1,12] token_type_ids)
+        => (float[1,12,32] last_hidden_state) {
+        w = Gather(words, input_ids) t = Gather(types, token_type_ids) both = Add(w, t)
+        last_hidden_state = Mul(both, gains) }"""
+    random = np.random.default_rng(2)
+    tables = {"words": random.normal(size=(50, 32)), "types": random.normal(size=(2, 32))}
+    constants = {name: v.astype("f") for name, v in {**tables, "gains": gains}.items()}
+    return models.write_onnx(path, graph, constants)
+
+
+def test_features_that_training_switched_off_need_no_proof(tmp_path):
+    model = encoder(tmp_path / "m.onnx", np.where(np.arange(32) % 16, 1, 1e-30))
+    assert only_row(model, "onnxruntime").outcome == "ok"
+
+
+def test_a_table_of_two_token_types_reaches_ncnn(tmp_path):
+    need_runtime("ncnn")
+    need_tool("pnnx")
+    assert only_row(encoder(tmp_path / "m.onnx", np.ones(32)), "ncnn").outcome == "ok"
+
+
+def test_a_model_that_is_off_and_agrees_is_timed_and_marked(tmp_path):
+    source = encoder(tmp_path / "source.onnx", np.ones(32))
+    off = encoder(tmp_path / "off.onnx", np.linspace(0.99, 1.01, 32))
+    row = only_row(off, "onnxruntime", reference=source)
+    assert row.outcome == "inexact" and row.latency_ms.median
+    assert row.check.agreement.task == "embedding" and 0.999 < row.check.agreement.value < 1
+    assert only_row(off, "onnxruntime", reference=source, task="none").status == "wrong"
+
+
+def test_a_runtime_that_approximates_a_function_is_reported_as_that(tmp_path):
+    need_runtime("mnn")
+    graph = """(float[1,16,64] x) => (float[1,16,64] y) {
+        z = MatMul(x, w) d = Div(z, root) e = Erf(d) s = Add(e, one) p = Mul(z, s)
+        g = Mul(p, half) y = MatMul(g, w) }"""
+    constants = {"root": np.float32(2**0.5), "one": np.float32(1), "half": np.float32(0.5)}
+    constants["w"] = np.random.default_rng(3).normal(0, 0.2, (64, 64)).astype("f")
+    model = models.write_onnx(tmp_path / "m.onnx", graph, constants)
+    exact, mnn = quick(model, ["onnxruntime", "mnn"]).rows
+    assert (exact.outcome, exact.check.approximates) == ("ok", [])
+    assert (mnn.outcome, mnn.check.approximates) == ("ok", ["GELU"])
+
+
+def test_a_state_that_survives_its_reset_is_wrong(tmp_path):
+    model = models.accumulator_tflite(tmp_path / "m.tflite")
+    assert only_row(model, "faulty,fault=state_kept").status == "wrong"

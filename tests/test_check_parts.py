@@ -232,3 +232,11 @@ def test_a_jump_at_a_maximum_is_neither_ok_nor_wrong(random):
     jumped[1, 3] = 100 - jumped[1, 3] / 100
     assert check(expected, jumped, "int8", selection="argmax").verdict == "unchecked"
     assert check(expected, expected[:, ::-1], "int8", selection="argmax").verdict == "wrong"
+
+
+def test_an_improbable_class_is_held_to_its_leading_digits_at_fp32(random):
+    logits = random.normal(size=(SAMPLES, 1, 6)) - [0, 0, 0, 0, 0, 20]
+    right = np.exp(logits) / np.exp(logits).sum(axis=-1, keepdims=True)
+    settings = {"parts": [Part("y", "softmax")], "noise": {"y": Noise((1e-4,) * SAMPLES, 1e-5)}}
+    assert check(right, right * 1.00001, **settings).verdict == "ok"
+    assert check(right, right * [1, 1, 1, 1, 1, 0], **settings).verdict == "wrong"

@@ -28,7 +28,7 @@ OUTPUT_FAULTS = {
     # Within the tolerance of int8.
     "slightly_off": lambda y: y * y.dtype.type(1.02) if y.dtype.kind == "f" else y ^ 3,
 }
-FAULTS = ("none", "zeroed_layer", *INPUT_FAULTS, *CALL_FAULTS, *OUTPUT_FAULTS)
+FAULTS = ("none", "zeroed_layer", "state_kept", *INPUT_FAULTS, *CALL_FAULTS, *OUTPUT_FAULTS)
 
 
 class Faulty(LiteRtInterpreter):
@@ -56,6 +56,10 @@ class Faulty(LiteRtInterpreter):
             run()
 
         self.invoke = slowly if self.fault == "none" else faultily
+
+    def reset(self):
+        if self.fault != "state_kept":
+            super().reset()
 
     def set_inputs(self, sample):
         change = INPUT_FAULTS.get(self.fault, lambda x: x)

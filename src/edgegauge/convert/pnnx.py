@@ -31,12 +31,12 @@ class Notes(msgspec.Struct):
 def _convert(task: Task) -> Finished:
     folder, stem = task.source.parent, task.source.stem
     (program,) = tools.PNNX.folder.glob("lib/*/site-packages/pnnx/pnnx")
-    if task.facts.companions:
-        # It takes external weights for uninitialised memory, and says nothing.
-        edit: list[str | Path] = ["onnx", task.source, task.source, "inline"]
-        inlined = execute_module("edgegauge.convert.rewrite", edit, limits.READ_SECONDS, folder)
-        if inlined.status != 0:
-            return inlined
+    indexes = any(t.role and t.role.kind == "index" for t in task.facts.inputs)
+    if task.facts.companions or indexes:
+        edit: list[str | Path] = ["onnx", task.source, task.source, "pnnx"]
+        edited = execute_module("edgegauge.convert.rewrite", edit, limits.READ_SECONDS, folder)
+        if edited.status != 0:
+            return edited
     # By default it stores the weights as fp16.
     argv = [str(program), task.source.name, f"input={','.join(_write_inputs(task))}", "fp16=0"]
     finished = execute_here(argv, limits.CONVERT_SECONDS, folder)
@@ -50,7 +50,7 @@ def _convert(task: Task) -> Finished:
 
 
 def _write_inputs(task: Task) -> list[str]:
-    """It runs the model to learn its shapes, and by itself makes up indices that no table has."""
+    """They give it each input's shape and type."""
     tensors = [replace(t, shape=task.shapes[t.name]) for t in task.facts.inputs]
     sample = generate(tensors, SPREADS[0], np.random.default_rng(0))
     names = [f"in{index}.npy" for index in range(len(sample))]

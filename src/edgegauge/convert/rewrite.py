@@ -6,6 +6,7 @@ from pathlib import Path
 
 # The TFLite options fields that refer to a subgraph by its position.
 SUBGRAPH_FIELD_SUFFIX = "SubgraphIndex"
+PNNX_INDEX = 7
 
 
 def repair_onnx(source: Path, destination: Path) -> None:
@@ -19,10 +20,30 @@ def repair_onnx(source: Path, destination: Path) -> None:
     destination.write_bytes(model.SerializeToString())
 
 
-def inline_onnx(source: Path, destination: Path) -> None:
+def prepare_for_pnnx(source: Path, destination: Path) -> None:
+    """It takes external weights for uninitialised memory, and says nothing.
+
+    It also runs the model with one fixed value for every integer, whatever inputs it is given. So
+    a shorter table (e.g. BERT's two token types) gets rows of zeros that no valid input reaches.
+    """
+    import numpy as np
     import onnx
 
-    destination.write_bytes(onnx.load(source).SerializeToString())
+    model = onnx.load(source)
+    uses: dict[str, set[bool]] = {}
+    constants = {tensor.name for tensor in model.graph.initializer}
+    constants |= {node.output[0] for node in model.graph.node if node.op_type == "Constant"}
+    for node in model.graph.node:
+        is_lookup = node.op_type == "Gather" and node.input[1] not in constants
+        is_lookup &= not any(attribute.i for attribute in node.attribute)
+        for position, name in enumerate(node.input):
+            uses.setdefault(name, set()).add(is_lookup and position == 0)
+    for table in model.graph.initializer:
+        if uses.get(table.name) == {True} and len(table.dims) == 2 and table.dims[0] <= PNNX_INDEX:
+            rows = onnx.numpy_helper.to_array(table)
+            padded = np.pad(rows, ((0, PNNX_INDEX + 1 - len(rows)), (0, 0)))
+            table.CopyFrom(onnx.numpy_helper.from_array(padded, table.name))
+    destination.write_bytes(model.SerializeToString())
 
 
 def repair_tflite(source: Path, destination: Path) -> None:
@@ -76,8 +97,8 @@ def main(model_format: str, source: str, destination: str, edit: str, key: str =
         select_signature(Path(source), Path(destination), key)
     elif edit == "open":
         open_mnn_sizes(Path(source), Path(destination), json.loads(key))
-    elif edit == "inline":
-        inline_onnx(Path(source), Path(destination))
+    elif edit == "pnnx":
+        prepare_for_pnnx(Path(source), Path(destination))
     else:
         repair = repair_onnx if model_format == "onnx" else repair_tflite
         repair(Path(source), Path(destination))
