@@ -1,20 +1,26 @@
-"""Runs every model of the test corpus on every runtime, and prints the outcomes as Markdown.
+"""Runs public models on every runtime with several seeds, and prints the outcomes as Markdown.
 
-Usage: python benchmarks/corpus_sweep.py CORPUS/models [PATTERN]
+Usage: python benchmarks/corpus_sweep.py CORPUS FOLDER [PATTERN [SEEDS]]
 
-Exits with 1 after a traceback or a hang. Every `wrong` is listed with its error, to be judged.
+The corpus's models come first, and then those of `real_models.py`, which FOLDER keeps. A cell holds
+every outcome that some seed gave. Each `wrong` is listed with its reason, to be confirmed.
+Exits with 1 after a traceback or a hang.
 """
 
 import json
+import re
 import subprocess
 import sys
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from real_models import MODELS
 
 RUNTIMES = ("litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro", "armnn",
             "paddle-lite", "onert")  # fmt: skip
 WORDS = {"wrong": "**wrong**", "unsupported": "no"}
-OWN_RUNTIMES = {"tflite": "litert", "onnx": "onnxruntime", "circle": "onert"}
 MODEL_SUFFIXES = (".tflite", ".onnx", ".mnn", ".param", ".circle", ".pte", ".nb", ".pdmodel")
 # Where the file does not give its shapes.
 FLAGS = {
@@ -32,41 +38,59 @@ def models_in(folder: Path) -> list[Path]:
     return sorted(filter(is_model, folder.rglob("*")))
 
 
-def cell(row: dict[str, Any]) -> str:
-    unchecked = row["status"] == "ok" and row["check"]["verdict"] == "unchecked"
-    word = "unchecked" if unchecked else row["status"]
+def all_models(corpus: Path, folder: Path, pattern: str) -> Iterator[tuple[str, Path, list[str]]]:
+    for path in models_in(corpus / "models"):
+        if re.search(pattern, name := str(path.relative_to(corpus / "models"))):
+            yield name, path, FLAGS.get(path.name, [])
+    for model in (model for model in MODELS if not model.source.startswith("corpus")):
+        if re.search(pattern, model.name):
+            shape = ["--shape", ",".join(map(str, model.shape))] if model.shape else []
+            yield model.name, model.path(corpus, folder), shape
+
+
+def outcome(row: dict[str, Any]) -> str:
+    word = row["check"]["verdict"] if row["status"] == "ok" else row["status"]
     return ("repaired: " if row["repaired"] else "") + WORDS.get(word, word)
 
 
-def main(folder: str, pattern: str = "") -> int:
-    remarks, broken = [], 0
+def run(path: Path, flags: list[str]) -> list[dict[str, Any]] | str:
+    """The rows, or the error."""
+    command = [sys.executable, "-m", "edgegauge", "run", path.name, "-q", "--json", "-"]
+    finished = subprocess.run(
+        [*command, "--runs", "1", "--warmup", "0", "--one-at-a-time", *flags],
+        cwd=path.parent,
+        capture_output=True,
+        text=True,
+        timeout=HANG_SECONDS,
+    )
+    if "Traceback" in finished.stderr:
+        sys.exit(finished.stderr)
+    return json.loads(finished.stdout)["rows"] if finished.stdout else finished.stderr.strip()
+
+
+def main(corpus: str, folder: str, pattern: str = "", seeds: str = "5") -> None:
+    remarks, counts = [], Counter()
     print(f"| Model | {' | '.join(RUNTIMES)} |\n|---|{'---|' * len(RUNTIMES)}")
-    for path in (path for path in models_in(Path(folder)) if pattern in str(path)):
-        name = path.relative_to(folder)
-        command = [sys.executable, "-m", "edgegauge", "run", str(name), "-q", "--runs", "1"]
-        finished = subprocess.run(
-            [*command, "--warmup", "0", "--json", "-", *FLAGS.get(path.name, [])],
-            cwd=folder,
-            capture_output=True,
-            text=True,
-            timeout=HANG_SECONDS,
-        )
-        broken += "Traceback" in finished.stderr
-        if not finished.stdout:
-            print(f"| {name} | exit {finished.returncode} {'| ' * len(RUNTIMES)}", flush=True)
-            remarks.append(f"- {finished.stderr.strip().removeprefix('error: ')}")
+    for name, path, flags in all_models(Path(corpus), Path(folder), pattern):
+        rows = run(path, flags)
+        if isinstance(rows, str):
+            print(f"| {name} | refused {'| ' * len(RUNTIMES)}", flush=True)
+            remarks.append(f"- {rows.removeprefix('error: ')}")
             continue
-        rows = json.loads(finished.stdout)["rows"]
-        cells = [", ".join(cell(row) for row in rows if row["runtime"] == r) for r in RUNTIMES]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-        own = OWN_RUNTIMES.get(name.parts[0], name.parts[0])
-        owner = next(row for row in rows if row["runtime"] == own)
-        for row in rows:
-            if row["status"] == "wrong" or (row is owner and row["status"] != "ok"):
-                remarks.append(f"- {name} on {row['runtime']}, {row['status']}: {row['reason']}")
-    print("", *remarks, sep="\n")
-    return 1 if broken else 0
+        # A runtime that cannot load the model fails with any seed.
+        able = {row["runtime"] for row in rows if row["status"] in ("ok", "wrong")}
+        flags = [*flags, *(f"--runtime={runtime}" for runtime in RUNTIMES if runtime in able)]
+        for seed in range(1, int(seeds) if able else 0):
+            rows += run(path, [*flags, f"--seed={seed}"])
+        counts.update(map(outcome, rows))
+        cells = [
+            dict.fromkeys(outcome(row) for row in rows if row["runtime"] == r) for r in RUNTIMES
+        ]
+        print(f"| {name} | {' | '.join(map(', '.join, cells))} |", flush=True)
+        for row in (row for row in rows if row["status"] == "wrong"):
+            print(f"{name} on {row['runtime']}: {row['reason']}", file=sys.stderr, flush=True)
+    print("", *remarks, ", ".join(f"{n} {word}" for word, n in counts.most_common()), sep="\n")
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -35,7 +35,10 @@ def busiest_channels(model: Model, outputs: list[list[np.ndarray]]) -> str:
     """The channel that the real inputs make most use of, and its rival."""
     number, axis = model.channels
     rows = np.hstack(
-        [np.moveaxis(each[number], axis, 0).reshape(each[number].shape[axis], -1) for each in outputs]
+        [
+            np.moveaxis(each[number], axis, 0).reshape(each[number].shape[axis], -1)
+            for each in outputs
+        ]
     )
     strength = rows.max(axis=1).astype(float)
     # Boxes, and the classes for "nothing", are not the telling ones.
@@ -60,7 +63,14 @@ def verdicts_on(
 
     def run(faults: list[str], where: str = "0/-1/0/0", **flags: object) -> dict[str, Row]:
         candidates = [f"{runtime},fault={fault},where={where}" for fault in faults]
-        flags = {"runs": 1, "warmup": 0, "seed": seed, "one_at_a_time": True, **model.flags, **flags}
+        flags = {
+            "runs": 1,
+            "warmup": 0,
+            "seed": seed,
+            "one_at_a_time": True,
+            **model.flags,
+            **flags,
+        }
         rows = edgegauge.run(path, candidates, **flags).rows
         return {row.asked.options["fault"]: row for row in rows if not row.repaired}
 
@@ -74,7 +84,11 @@ def verdicts_on(
         right = read_samples(next(saved.glob("*mutant*")))
         where = busiest_channels(model, right)
         faults = [
-            *(f for f, (touches, _) in INPUT_FAULTS.items() if any(map(touches, names, samples[0]))),
+            *(
+                f
+                for f, (touches, _) in INPUT_FAULTS.items()
+                if any(map(touches, names, samples[0]))
+            ),
             *FILE_FAULTS,
             *("channel_dead", "channels_swapped", "stale_output"),
             *(["state_kept"] if facts.stateful else []),
@@ -95,7 +109,9 @@ def verdicts_on(
 def main(corpus: str, folder: str, pattern: str = "", claims: str = "fp32", seed: str = "0") -> int:
     totals: dict[tuple[bool, int], Counter[str]] = {}
     kinds: Counter[str] = Counter()
-    print("| Model | Faults | Not `wrong` with generated inputs | With real ones |\n|---|---|---|---|")
+    print(
+        "| Model | Faults | Not `wrong` with generated inputs | With real ones |\n|---|---|---|---|"
+    )
     for model in (model for model in MODELS if re.search(pattern, model.name)):
         found = verdicts_on(model, Path(corpus), Path(folder), claims, int(seed))
         kinds.update(found.keys())

@@ -1,4 +1,4 @@
-"""Real inputs for the models of `real_models.py`, each as a list of samples in the inputs' order."""
+"""Real inputs for the models of `real_models.py`: lists of samples, in the inputs' order."""
 
 import gzip
 import json
@@ -96,7 +96,9 @@ def tones(datasets: Path) -> Samples:
         sum(np.sin(2 * np.pi * n * pitch * seconds) / n**2 for pitch in chord for n in (1, 2, 3))
         for chord in chords
     )
-    return [[(0.2 * sound * np.exp(-seconds)).astype(np.float32)[None, :, None]] for sound in sounds]
+    return [
+        [(0.2 * sound * np.exp(-seconds)).astype(np.float32)[None, :, None]] for sound in sounds
+    ]
 
 
 def speech_frames(datasets: Path, model: str) -> Samples:

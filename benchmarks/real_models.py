@@ -10,20 +10,22 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import real_data as data
 import task_answers as answers
 from huggingface_hub import hf_hub_download
 
+# From the data sets' folder and the model's path.
+Inputs = Callable[[Path, str], data.Samples]
+
 
 class Model(NamedTuple):
     name: str
     # "corpus:PATH", "wheel:REQUIREMENT:FILE", "hub:REPOSITORY:FILE", "exported:FILE" or "flagged:".
     source: str
-    # From the data sets' folder and the model's path.
-    samples: Callable[[Path, str], data.Samples]
+    samples: Inputs
     differs: answers.Differs
     # The output that holds the classes or features, and their axis.
     channels: tuple[int, int] = (0, -1)
@@ -49,19 +51,21 @@ class Model(NamedTuple):
         return {"shapes": {"input" if "vad" in self.name else "": self.shape}} if self.shape else {}
 
 
-def _images(source, shape, scaling, dtype="float32"):
+def _images(
+    source: Callable[[Path], Any], shape: tuple[int, ...], scaling: Any, dtype: str = "float32"
+) -> Inputs:
     return lambda datasets, _: data.as_tensors(source(datasets), shape, dtype, scaling)
 
 
-def _plain(source):
+def _plain(source: Callable[[Path], data.Samples]) -> Inputs:
     return lambda datasets, _: source(datasets)
 
 
-def _sentences(datasets, model):
+def _sentences(datasets: Path, model: str) -> data.Samples:
     return [[*sample, 0 * sample[0]] for sample in data.bert_tokens(LENGTH)]
 
 
-def _flagged_sentences(datasets, model):
+def _flagged_sentences(datasets: Path, model: str) -> data.Samples:
     return [[*s, np.array([n % 2 == 0])] for n, s in enumerate(_sentences(datasets, model))]
 
 
@@ -117,7 +121,8 @@ HELD_OUT = [
           _images(data.people, (1, 192, 192, 3), data.UNIT), answers.landmarks),
     Model("PP-OCRv4 text segmenter", OCR + "ch_PP-OCRv4_det_infer.onnx",
           _images(data.text_pages, SQUARE, data.IMAGENET), answers.mask, (0, -3), SQUARE),
-    Model("Basic Pitch", "wheel:basic_pitch==0.4.0:nmp.onnx", _plain(data.tones), answers.mask),
+    Model("Basic Pitch", "wheel:basic_pitch==0.4.0:nmp.onnx", _plain(data.tones), answers.notes,
+          (1, -1)),
     Model("DistilBERT sentiment", "exported:sst2.onnx",
           lambda *_: data.bert_tokens(LENGTH), answers.top_class),
     Model("DistilGPT2", "exported:distilgpt2.onnx",
@@ -150,7 +155,8 @@ def _with_a_flag(source: str, path: Path) -> None:
             then_branch = mean () => (float[1,384] a) {
                 a = ReduceMean<axes=[1], keepdims=0>(last_hidden_state) },
             else_branch = first () => (float[1,384] b) {
-                zero = Constant<value=int64 {0}>() b = Gather<axis=1>(last_hidden_state, zero) }> }""")
+                zero = Constant<value=int64 {0}>()
+                b = Gather<axis=1>(last_hidden_state, zero) }> }""")
     model.graph.input.extend(head.input)
     model.graph.node.extend(head.node)
     model.graph.output[0].CopyFrom(head.output[0])

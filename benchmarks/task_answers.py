@@ -25,6 +25,11 @@ def mask(inputs: Arrays, right: Arrays, other: Arrays) -> bool:
     return bool((ours ^ theirs).sum() > max(0.1 * (ours | theirs).sum(), 20))
 
 
+def notes(inputs: Arrays, right: Arrays, other: Arrays) -> bool:
+    """Basic Pitch's second output, at its usual threshold of 0.3."""
+    return mask(inputs, [right[1] + 0.2], [other[1] + 0.2])
+
+
 def transcript(inputs: Arrays, right: Arrays, other: Arrays) -> bool:
     def decoded(scores: np.ndarray) -> list[int]:
         return [token for token, _ in itertools.groupby(scores.argmax(-1).ravel()) if token]

@@ -133,16 +133,18 @@ def test_a_scale_of_the_outputs_length_is_positive_and_named(tmp_path):
         scales = Concat<axis=0>(ones, length_scale) y = Resize(x, , scales) }"""
     model = models.write_onnx(tmp_path / "m.onnx", graph, {"ones": np.ones(2, "f")})
     record = quick(model, "onnxruntime", save_outputs=tmp_path / "saved")
-    assert {np.load(path)["y"].size for path in tmp_path.glob("saved/*/*.npz")} == {50}
-    assert any('"length_scale" decides how much' in warning for warning in record.warnings)
+    assert {np.load(path)["y"].size for path in tmp_path.glob("saved/expected/*.npz")} == {50}
+    assert any(
+        '"length_scale" decides how much' in warning for warning in record.models[0].warnings
+    )
 
 
 def test_an_input_that_decides_the_outputs_size_is_named(tmp_path):
     graph = """(float[12] x, float[12] other) => (int64[1,N] y, float[12] z) {
         above = Greater(x, half) y = NonZero(above) z = Neg(other) }"""
     model = models.write_onnx(tmp_path / "m.onnx", graph, {"half": np.float32(0.5)})
-    (warning,) = (w for w in quick(model, "onnxruntime").warnings if '"y" has from' in w)
-    assert "--input x=FILE" in warning and "other" not in warning
+    (warning,) = (w for w in quick(model, "onnxruntime").models[0].warnings if '"y" has from' in w)
+    assert "--input x=FILE" in warning and '"other"' not in warning
 
 
 def encoder(path, gains):
@@ -180,7 +182,7 @@ def test_a_runtime_that_approximates_a_function_is_reported_as_that(tmp_path):
     need_runtime("mnn")
     graph = """(float[1,16,64] x) => (float[1,16,64] y) {
         z = MatMul(x, w) d = Div(z, root) e = Erf(d) s = Add(e, one) p = Mul(z, s)
-        g = Mul(p, half) y = MatMul(g, w) }"""
+        g = Mul(p, half) r = Relu(z) y = Sub(g, r) }"""
     constants = {"root": np.float32(2**0.5), "one": np.float32(1), "half": np.float32(0.5)}
     constants["w"] = np.random.default_rng(3).normal(0, 0.2, (64, 64)).astype("f")
     model = models.write_onnx(tmp_path / "m.onnx", graph, constants)
@@ -191,4 +193,4 @@ def test_a_runtime_that_approximates_a_function_is_reported_as_that(tmp_path):
 
 def test_a_state_that_survives_its_reset_is_wrong(tmp_path):
     model = models.accumulator_tflite(tmp_path / "m.tflite")
-    assert only_row(model, "faulty,fault=state_kept").status == "wrong"
+    assert only_row(model, "faulty:builtin,fault=state_kept").status == "wrong"

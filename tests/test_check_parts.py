@@ -3,8 +3,10 @@
 import models
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from edgegauge.check.compare import compare_outputs
+from edgegauge.check.coverage import ClassCoverage
 from edgegauge.check.expected import ExpectedOutputs, quantization_steps
 from edgegauge.check.noise import Noise
 from edgegauge.check.padding import find_padding
@@ -13,6 +15,7 @@ from edgegauge.check.tasks.task import Task
 from edgegauge.check.tolerance import TOLERANCES
 from edgegauge.check.verdict import Judge
 from edgegauge.model import onnx
+from edgegauge.model.facts import Facts, Origin, Quantization, Tensor
 from edgegauge.record.check import Agreement
 
 SAMPLES = 5
@@ -237,6 +240,54 @@ def test_a_jump_at_a_maximum_is_neither_ok_nor_wrong(random):
 def test_an_improbable_class_is_held_to_its_leading_digits_at_fp32(random):
     logits = random.normal(size=(SAMPLES, 1, 6)) - [0, 0, 0, 0, 0, 20]
     right = np.exp(logits) / np.exp(logits).sum(axis=-1, keepdims=True)
-    settings = {"parts": [Part("y", "softmax")], "noise": {"y": Noise((1e-4,) * SAMPLES, 1e-5)}}
+    settings = {
+        "known_parts": [Part("y", "softmax")],
+        "noise": {"y": Noise((1e-4,) * SAMPLES, 1e-5)},
+    }
     assert check(right, right * 1.00001, **settings).verdict == "ok"
     assert check(right, right * [1, 1, 1, 1, 1, 0], **settings).verdict == "wrong"
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum(axis=-1, keepdims=True)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_below_fp32_an_improbable_class_is_held_to_the_error_of_the_others(random, precision):
+    logits = 3 * random.normal(size=(SAMPLES, 1, 200))
+    logits[..., 7] = 0
+    right, rough = softmax(logits), softmax(logits + 0.01 * random.normal(size=logits.shape))
+    settings = {"known_parts": [Part("y", "softmax")]}
+    assert check(right, rough, precision, **settings).verdict == "ok"
+    flushed = np.where(rough < 1e-3, 0, rough)
+    assert check(right, flushed, precision, **settings).verdict == "ok"
+    rough[..., 7] = 0
+    assert "in class 7" in check(right, rough, precision, **settings).reason
+
+
+def test_a_dead_logit_shows_among_many_even_within_the_models_noise(random):
+    right = np.rint(20 * random.normal(size=(SAMPLES, 1, 100)))
+    right[:, 0, 3] = [8, -6, 11, 5, 9]
+    settings = {"steps": {"y": 1.0}, "noise": {"y": Noise((6.0,) * SAMPLES, 3.0)}}
+    jittered = right + np.rint(random.normal(size=right.shape))
+    assert check(right, jittered, "int8", **settings).verdict == "ok"
+    dead = right * (np.arange(100) != 3)
+    assert "stuck at 0 in channel 3" in check(right, dead, "int8", **settings).reason
+
+
+def test_samples_are_added_until_each_quantised_class_shows():
+    scores = Tensor("y", "int8", (1, 3), quantization=Quantization(1 / 256, -128))
+    facts = Facts(format="tflite", inputs=[], outputs=[scores], operators={})
+    facts.outputs[0] = replace(scores, origin=Origin("softmax"))
+    pool = outputs([[1, 0, 0], [0.99, 0.01, 0], [0.5, 0.5, 0], [1, 0, 0], [0, 0.01, 0.99]])
+    coverage = ClassCoverage(facts, pool)
+    assert coverage.fraction([0, 1]) == pytest.approx(1 / 3)
+    assert coverage.extended([0], range(5), limit=5) == [0, 2, 4]
+
+
+def test_over_many_values_twice_the_models_noise_is_no_rounding(random):
+    right = np.rint(9 * random.normal(size=(SAMPLES, 1, 1000)))
+    settings = {"steps": {"y": 1.0}, "noise": {"y": Noise((5.0,) * SAMPLES, 1.2)}}
+    for rms, verdict in ((1.5, "ok"), (3.5, "wrong")):
+        off = right + np.rint(rms * random.normal(size=right.shape))
+        assert check(right, off, "int8", **settings).verdict == verdict

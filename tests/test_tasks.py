@@ -70,6 +70,16 @@ def test_detections_of_a_raw_head(random, channels_last):
     assert (lost.agrees, lost.summary) == (False, "detections 4/6")
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_class_scores_count_only_where_the_objectness_is_high(random, channels_last):
+    head = raw_head(random)["output0"]
+    head[:, 4] = random.uniform(0, 0.001, 300)
+    head[:, 5:] = random.uniform(0, 0.25, (5, 300))
+    head[0, 4, :3] = head[0, [5, 6, 9], [0, 1, 2]] = 0.9
+    samples = [{"output": head.swapaxes(1, 2) if channels_last else head}]
+    assert agreement(samples, lambda y: y * 1.002).summary == "detections 3/3"
+
+
 def test_a_list_of_detections_may_come_in_another_order():
     found = {
         "boxes": np.array([[[0, 0, 0.3, 0.3], [0.5, 0.5, 0.9, 0.8], [0.1, 0.6, 0.3, 0.9]]]),

@@ -6,8 +6,8 @@ import numpy as np
 
 from edgegauge.worker.adapter import Backend, Option
 from edgegauge.worker.runtimes.litert import LiteRtInterpreter
-from edgegauge.worker.runtimes.onnxruntime import OnnxRuntime
 from edgegauge.worker.runtimes.onnxruntime import RUNTIME as ONNX_RUNTIME
+from edgegauge.worker.runtimes.onnxruntime import OnnxRuntime
 
 LATE_CALL = 13
 
@@ -163,7 +163,9 @@ def _kill(weights, fault, zero):
 
 
 OPTIONS = (
-    Option("fault", "what goes wrong", ("none", *INPUT_FAULTS, *FILE_FAULTS, *OTHER_FAULTS), "none"),
+    Option(
+        "fault", "what goes wrong", ("none", *INPUT_FAULTS, *FILE_FAULTS, *OTHER_FAULTS), "none"
+    ),
     Option("where", "output/axis/channel/other channel", default="0/-1/0/0"),
     Option("claims", "the precision that it reports", ("fp32", "fp16"), "fp32"),
 )

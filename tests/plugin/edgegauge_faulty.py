@@ -101,7 +101,7 @@ RUNTIME = Runtime(
     package="ai-edge-litert",
     install="pip install ai-edge-litert",
     formats=("tflite",),
-    backends=(Backend("xnnpack", "XNNPACK"),),
+    backends=(Backend("xnnpack", "XNNPACK"), Backend("builtin", "builtin kernels")),
     default_backends=("xnnpack",),
     options=(
         Option("fault", "what goes wrong", FAULTS, "none"),

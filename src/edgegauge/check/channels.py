@@ -17,7 +17,9 @@ from edgegauge.worker.tensors import Array
 OUTLIER_FACTOR, OTHERS_QUANTILE = 10, 0.9
 # A garbled one's is also this fraction of its own spread. It takes some channels to stand out.
 GARBLED_FRACTION, MIN_CHANNELS = 0.5, 8
-MIN_VALUES = 3
+MIN_VALUES, MIN_PEERS = 3, 32
+# The least values of a float type have few digits.
+ABOVE_LEAST = 8
 # A vocabulary has this many.
 MAX_SCANNED_CHANNELS = 1 << 18
 
@@ -51,14 +53,18 @@ class ChannelErrors:
         live = errors[~is_stuck & (self.count > 0)]
         others = float(np.quantile(live, OTHERS_QUANTILE, method="lower")) if live.size else 0.0
         noise = min(bound.tolerance.noise, DECISION_NOISE) * bound.rms_noise
-        stands_out = (
-            (errors > max(OUTLIER_FACTOR * others, noise))
-            & (self.largest > MIN_SPAN * bound.resolution)
+        is_outlier = (
+            (errors > OUTLIER_FACTOR * others)
+            & (self.largest > bound.resolution)
             # The output's own type may round a small spread on a large constant away.
             & (errors > bound.tolerance.fraction * size)
             & (self.count >= MIN_VALUES)
         )
-        if (dead := np.flatnonzero(stands_out & is_stuck & (spread > 0))).size:
+        stands_out = is_outlier & (errors > noise) & (self.largest > MIN_SPAN * bound.resolution)
+        # Many live channels show how this candidate rounds, better than the model's noise does.
+        has_peers = live.size >= MIN_PEERS and not (may_jump or bound.scale.is_probability)
+        is_dead = (is_outlier if has_peers else stands_out) & is_stuck & (spread > 0)
+        if (dead := np.flatnonzero(is_dead)).size:
             value = self.least[dead[0]]
             return f"is stuck at {value:.3g}{self._where(dead, bound)}, where the reference varies"
         # The errors of probabilities and of selections gather in a few channels by nature.
@@ -98,8 +104,29 @@ def broken_channel(
         }
         for each in sums.values():
             each.add(expected, actual)
+        if bound.part.operator == "softmax" and (problem := _odd_class(expected, actual, bound)):
+            return problem
     problems = (each.problem(bound, may_jump=may_jump) for each in (sums or {}).values())
     return next(filter(None, problems), None)
+
+
+def _odd_class(expected: Array, actual: Array, bound: Bound) -> str | None:
+    """Rounding moves all of a classifier's logits alike, those of improbable classes too."""
+    if expected.size != max(expected.shape) or not (expected.max() > 0 and actual.max() > 0):
+        return None
+    pair = np.array([expected.ravel(), actual.ravel()], np.float64)
+    # Below the least that each side returns, a kernel may have flushed the value to zero.
+    least = max(side[side > 0].min() for side in pair)
+    floor = max(ABOVE_LEAST * least, MIN_SPAN * bound.tolerance.steps * bound.step)
+    errors = np.abs(np.subtract(*np.log(np.maximum(pair, floor))))
+    peers = errors[pair.min(axis=0) > floor]
+    if peers.size < MIN_PEERS:
+        return None
+    others, worst = np.quantile(peers, OTHERS_QUANTILE), int(errors.argmax())
+    if errors[worst] <= max(math.log(bound.tolerance.class_factor), OUTLIER_FACTOR * others):
+        return None
+    ours, theirs = pair[:, worst]
+    return f"gives {theirs:.2g} for {ours:.2g} in class {worst}, while the others are right"
 
 
 def _rows(values: Array, axis: int) -> Iterator[Array]:

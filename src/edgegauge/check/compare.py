@@ -1,6 +1,7 @@
 """The numeric comparison. Every part is judged on its own scale, and the worst one is reported."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ DECISION_THRESHOLD = 0.5
 NEGLIGIBLE = 1e-5
 # With `skip_jumps`: the values beyond this quantile, and one sample in five, are left out.
 STEADY_QUANTILE, STEADY_SAMPLES = 0.75, 0.8
+MANY_VALUES = 256
 
 
 class OutputDiff(NamedTuple):
@@ -189,15 +191,29 @@ def _off_by_a_factor(expected: Array, actual: Array, bound: Bound) -> str | None
 def _against_variation(expected: ExpectedOutputs, bound: Bound, rms: float) -> OutputDiff | None:
     """A part that rides on a large constant can be all wrong within its tolerance."""
     tolerance, unit = bound.tolerance, bound.scale.unit
-    rounding = max(tolerance.fraction * bound.scale.rounded / 10, bound.resolution / 2)
-    if rms <= rounding + tolerance.noise * bound.rms_noise or is_faint(expected, bound):
+    rounding = _rms_of_rounding(expected, bound)
+    if rms <= rounding or is_faint(expected, bound):
         return None
     variation = expected.variations.get(bound.part.name, 0.0)
-    allowed = max(tolerance.variation * variation, rounding + tolerance.noise * bound.rms_noise)
+    allowed = max(tolerance.variation * variation, rounding)
     if not variation or rms <= allowed:
         return None
     problem = f"is off by {rms / variation:.0%} of how much it varies from one input to another"
     return OutputDiff(bound.part, rms / unit, allowed / unit, problem)
+
+
+def _rms_of_rounding(expected: ExpectedOutputs, bound: Bound) -> float:
+    tolerance = bound.tolerance
+    fixed = tolerance.fraction * bound.scale.rounded / 10
+    # A few values carry all of a softmax's error, and a selection's.
+    is_even = not bound.scale.is_probability and not expected.selection
+    if (
+        tolerance.noise_of_many
+        and is_even
+        and bound.part.of(expected.outputs[0]).size >= MANY_VALUES
+    ):
+        return math.hypot(max(fixed, bound.step), tolerance.noise_of_many * bound.rms_noise)
+    return max(fixed, bound.resolution / 2) + tolerance.noise * bound.rms_noise
 
 
 def _badness(diff: OutputDiff) -> tuple[bool, bool, float]:

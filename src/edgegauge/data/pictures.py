@@ -10,6 +10,13 @@ import numpy as np
 from edgegauge.worker.tensors import Array
 
 SHAPES = 40
+# The strokes of a seven-segment digit, as rows and columns of a cell of 9 x 6 dots.
+STROKES = (
+    *(np.s_[row, 1:5] for row in (1, 4, 7)),
+    *(np.s_[top : top + 4, column] for top in (1, 4) for column in (1, 4)),
+)
+CELL = 9, 6
+MIN_SIDE_FOR_WRITING, DOTS_PER_SIDE = 128, 110
 
 
 def draw_picture(random: np.random.Generator, height: int, width: int, channels: int) -> Array:
@@ -37,5 +44,20 @@ def draw_picture(random: np.random.Generator, height: int, width: int, channels:
         inside = along**2 + aside**2 < 1 if kind < 0.6 else np.maximum(abs(along), abs(aside)) < 1
         shading = 0.15 * aside + (0.2 * np.sin(60 * ripple * along) if ripple < 0.3 else 0)
         picture[rows, columns][inside] = colour() + shading[inside][:, None]
+    if min(height, width) >= MIN_SIDE_FOR_WRITING:
+        _add_writing(picture, random)
     picture += 0.03 * (random.random(picture.shape, np.float32) - 0.5)
     return picture.clip(0, 1)
+
+
+def _add_writing(picture: Array, random: np.random.Generator) -> None:
+    """One short line. A text detector answers to nothing else."""
+    cells = np.zeros((random.integers(4, 9), *CELL), bool)
+    for cell in cells:
+        for stroke in random.permutation(len(STROKES))[:5]:
+            cell[STROKES[stroke]] = True
+    dot = round(min(picture.shape[:2]) / DOTS_PER_SIDE * random.uniform(0.7, 1.2))
+    ink = np.pad(np.hstack([*cells]), 2).repeat(dot, 0).repeat(dot, 1)
+    top, left = random.integers(np.subtract(picture.shape[:2], ink.shape))
+    patch = picture[top : top + ink.shape[0], left : left + ink.shape[1]]
+    patch[...] = np.where(ink, 0.1, 0.9)[..., None]

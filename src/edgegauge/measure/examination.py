@@ -183,7 +183,9 @@ class Examination:
         again = probe.worker.infer(0, 1, reset=True)
         first, second = (comparable(each, self._setup) for each in (fresh, again))
         steps = quantization_steps(self._setup.artifact.model.facts)
-        diff = compare_outputs(ExpectedOutputs([first], steps=steps), [second], self._repeat_precision)
+        diff = compare_outputs(
+            ExpectedOutputs([first], steps=steps), [second], self._repeat_precision
+        )
         if diff.problem:
             self.check = as_check(diff, "after its state is reset, ")
             self.check.reference = "its own earlier outputs"

@@ -30,6 +30,8 @@ class Detections(NamedTuple):
     scores: Array
     classes: Array
     anchors: Array
+    # Where the list ends, or the candidates were cut off.
+    last_score: float
 
 
 class Detection(Task):
@@ -65,7 +67,9 @@ class Detection(Task):
             centres, halves = boxes[:, :2], boxes[:, 2:] / 2
             boxes = np.hstack([centres - halves, centres + halves])
         classes = columns if found.classes is None else found.classes[anchors]
-        return Detections(boxes, found.scores[anchors, columns], classes, anchors)
+        scores = found.scores[anchors, columns]
+        last = (found.scores if self.is_list else scores).min(initial=1.0)
+        return Detections(boxes, scores, classes, anchors, float(last))
 
     def _survivors(self, found: Detections) -> list[int]:
         is_open, kept = found.scores >= MIN_SCORE, list[int]()
@@ -82,7 +86,7 @@ class Detection(Task):
         """For each detection without a counterpart: whether it was a clear one."""
         is_cut = self.is_list or len(theirs.scores) == MAX_CANDIDATES
         is_cut = is_cut and len(theirs.scores) >= len(ours.scores) > 1
-        threshold = max(MIN_SCORE, ours.scores[-1] if is_cut else 0)
+        threshold = max(MIN_SCORE, ours.last_score if is_cut else 0)
         for index in self._survivors(ours):
             box, score = ours.boxes[index], ours.scores[index]
             if self._layout.box_format == "offsets":

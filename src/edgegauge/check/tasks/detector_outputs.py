@@ -18,7 +18,8 @@ MAX_BOX_VALUES = 40
 # A few boxes of any detector are degenerate.
 MOST_BOXES = 0.95
 LIST_COLUMNS = 6
-ANCHORS_PER_CELL = 3
+# Over the background, YOLOv8's best class scores about 1e-5 and YOLOv5's about 0.2.
+MIN_CONDITIONAL_SCORE = 0.02
 
 
 class Candidates(NamedTuple):
@@ -115,9 +116,7 @@ def _joined_head(samples: Sequence[Sample]) -> Found:
         # A softmax over time steps also lies between 0 and 1, but its first columns are no boxes.
         if not count or (bounded[:4].all() and np.median(rows[:, :2]) < 0.2):
             continue
-        # YOLOv5, v7 and YOLOX have an objectness. Later ones put the channels first.
-        is_anchored = len(rows) % ANCHORS_PER_CELL == 0 and rows[:, 5:].max(initial=0) > 0.1
-        has_objectness = is_last and count > 1 and is_anchored and rows[:, 4].mean() < 0.1
+        has_objectness = count > 1 and _has_objectness(rows[:, 4 : 4 + count])
 
         def read(
             sample: Sample, at: tuple[str, bool, int, bool] = (name, is_last, count, has_objectness)
@@ -130,6 +129,15 @@ def _joined_head(samples: Sequence[Sample]) -> Found:
 
         return (name,), read
     return None
+
+
+def _has_objectness(scores: Array) -> bool:
+    """YOLOv5, v7 and YOLOX put an objectness first, and score classes as if there were an object.
+
+    So some class is likely on the background too, which is most of any image.
+    """
+    best_class = np.median(scores[:, 1:].max(axis=1))
+    return bool(best_class > max(MIN_CONDITIONAL_SCORE, 10 * np.median(scores[:, 0])))
 
 
 def _separate_heads(samples: Sequence[Sample]) -> Found:

@@ -12,6 +12,7 @@ from edgegauge.worker import cpu
 from edgegauge.worker.adapter import (
     SWITCH,
     Adapter,
+    Approximation,
     Backend,
     FallbackError,
     Job,
@@ -305,6 +306,8 @@ RUNTIME = Runtime(
         ),
     ),
     references=(Reference("cpu", (("winograd", "off"),)),),
+    # Its converter fuses the pattern around Erf, and the fused kernel is the form with tanh.
+    approximates=(Approximation("GELU", ("erf", "gelu")),),
     profiler="edgegauge.worker.profilers.mnn",
     adapter=make_adapter,
     import_runtime=import_runtime,
