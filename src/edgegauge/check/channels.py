@@ -18,8 +18,6 @@ OUTLIER_FACTOR, OTHERS_QUANTILE = 10, 0.9
 # A garbled one's is also this fraction of its own spread. It takes some channels to stand out.
 GARBLED_FRACTION, MIN_CHANNELS = 0.5, 8
 MIN_VALUES, MIN_PEERS = 3, 32
-# The least values of a float type have few digits.
-ABOVE_LEAST = 8
 # A vocabulary has this many.
 MAX_SCANNED_CHANNELS = 1 << 18
 
@@ -115,11 +113,12 @@ def _odd_class(expected: Array, actual: Array, bound: Bound) -> str | None:
     if expected.size != max(expected.shape) or not (expected.max() > 0 and actual.max() > 0):
         return None
     pair = np.array([expected.ravel(), actual.ravel()], np.float64)
-    # Below the least that each side returns, a kernel may have flushed the value to zero.
+    # A kernel may have flushed values to zero, or rounded them, by as much as the least it gives.
     least = max(side[side > 0].min() for side in pair)
-    floor = max(ABOVE_LEAST * least, MIN_SPAN * bound.tolerance.steps * bound.step)
-    errors = np.abs(np.subtract(*np.log(np.maximum(pair, floor))))
-    peers = errors[pair.min(axis=0) > floor]
+    slack = max(least, bound.tolerance.steps * bound.step)
+    low, high = pair.min(axis=0), pair.max(axis=0)
+    errors = np.log(np.maximum((high - slack) / (low + slack), 1))
+    peers = np.log(high[low > slack] / low[low > slack])
     if peers.size < MIN_PEERS:
         return None
     others, worst = np.quantile(peers, OTHERS_QUANTILE), int(errors.argmax())
