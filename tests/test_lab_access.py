@@ -150,7 +150,7 @@ def test_hostile_names_stay_text(lab, net, tmp_path):
     client, visitor = edgegauge.Lab(lab.url, token), caller(lab, token)
     (tmp_path / HOSTILE).write_bytes(net.read_bytes())
     job = client.submit(tmp_path / HOSTILE, challenge=HOSTILE)["id"]
-    record = edgegauge.load_record(Path(__file__).parent / "data/format1/score.json")
+    record = edgegauge.load_record(Path(__file__).parent / "data/released/format1/score.json")
     queue.finish(lab.database, job, 1, record, HOSTILE)
     assert client.leaderboard(HOSTILE)[0]["owner"] == HOSTILE
     link = re.search('href="(/challenges/%3C[^"]*)"', visitor.get("/challenges").text)[1]

@@ -18,7 +18,7 @@ from edgegauge.lab.reaper import Reaper
 from edgegauge.lab.refusal import RefusalError
 
 ADMIN = accounts.Caller("admin", "admin")
-STORED = Path(__file__).parent / "data" / "format1"
+STORED = Path(__file__).parent / "data" / "released" / "format1"
 
 
 @pytest.fixture

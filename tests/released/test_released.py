@@ -1,0 +1,68 @@
+"""What commit 1a54bda offered and stored keeps working. It wrote tests/data/released."""
+
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+from rigs.lab import RunningLab
+
+import edgegauge
+from edgegauge.envs.cache import key_of
+from released import interface
+
+STORED = Path(__file__).parents[1] / "data" / "released"
+
+
+def test_every_name_argument_flag_route_and_column_is_still_there():
+    released = set((STORED / "interface.txt").read_text().splitlines())
+    assert len(released) > 900
+    assert sorted(released - set(interface.describe())) == []
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format1/*.json")), ids=lambda path: path.stem)
+def test_a_record_opens_whole(path):
+    def lost(old, new):
+        if isinstance(old, dict):
+            return any(key not in new or lost(value, new[key]) for key, value in old.items())
+        if isinstance(old, list):
+            return len(old) != len(new) or any(map(lost, old, new))
+        return old != new
+
+    old, record = json.loads(path.read_text()), edgegauge.load_record(path)
+    record.path = old["path"]
+    assert not lost(old, json.loads(edgegauge.to_json(record)))
+
+
+def test_a_journal_is_resumed(tmp_path, monkeypatch):
+    """That run was stopped after its first model."""
+    monkeypatch.setenv("EDGEGAUGE_DATA_DIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    for name in ("suite.toml", "first.tflite", "second.tflite"):
+        shutil.copy(STORED / name, tmp_path)
+    suite = (tmp_path / "suite.toml").resolve()
+    journal = shutil.copytree(STORED / "journal", tmp_path / "journals" / key_of(str(suite)))
+    (finished,) = (edgegauge.load_record(p) for p in journal.iterdir() if p.stem != "head")
+
+    record = edgegauge.run_suite(suite, resume=True)
+    assert record.rows[:2] == finished.rows
+    assert [(row.model, row.status) for row in record.rows[2:]] == [("second.tflite", "ok")] * 2
+
+
+@pytest.mark.slow
+def test_a_lab_keeps_its_tokens_and_results_and_runs_its_waiting_job(tmp_path):
+    dump = (STORED / "lab.sql").read_text()
+    sqlite3.connect(tmp_path / "lab.sqlite").executescript(dump)
+    lab = RunningLab(tmp_path, str(tmp_path / "lab.sqlite"))
+    try:
+        lab.serve()
+        client = edgegauge.Lab(lab.url, dump.partition("\n")[0].split()[-1])
+        waiting, done = client.jobs()
+        assert (waiting["state"], done["state"]) == ("queued", "done")
+        assert client.wait(done["id"]).rows[0].latency_ms.count == 2
+        lab.agent(f"{waiting['device_class']}=local")
+        (row,) = client.wait(waiting["id"]).rows
+        assert (row.candidate, row.status) == ("litert:builtin", "ok")
+    finally:
+        lab.stop()
