@@ -16,15 +16,15 @@ from collections import defaultdict
 from pathlib import Path
 
 import edgegauge
+from edgegauge.check.input_selection import plain_choice
 from edgegauge.data.generate import distinct_spreads
-from edgegauge.jobs.bench import open_bench
-from edgegauge.jobs.candidates import parse_candidates
-from edgegauge.jobs.forms import Forms
-from edgegauge.jobs.options import ModelOptions
-from edgegauge.jobs.subject import Subject
-from edgegauge.measure.crew import Turn
-from edgegauge.measure.scout import plain_choice
-from edgegauge.measure.setup import make_setup
+from edgegauge.engine.conversions import Forms
+from edgegauge.engine.model import Subject
+from edgegauge.engine.options import ModelOptions
+from edgegauge.engine.session import open_bench
+from edgegauge.runners.pool import Turn
+from edgegauge.runtimes.candidates import parse_candidates
+from edgegauge.runtimes.setup import make_setup
 from edgegauge.sources.resolve import resolve
 from edgegauge.stats.intervals import mean_interval
 from edgegauge.targets.choice import choose_target

@@ -14,9 +14,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import edgegauge
-from edgegauge.measure import crew
-from edgegauge.measure.contender import Contender
+from edgegauge.runners import pool as crew
 from edgegauge.stats.intervals import mean_interval
+from edgegauge.timing.measurement import Contender
 
 BARE_SECONDS = 0.03
 SIX = ["litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro"]

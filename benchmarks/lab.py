@@ -21,9 +21,9 @@ import edgegauge
 from edgegauge.lab import accounts, device, queue, tables
 from edgegauge.lab.agent import offering
 from edgegauge.lab.database import Database
+from edgegauge.lab.device_config import Offer
 from edgegauge.lab.health import CONTROL
 from edgegauge.lab.isolation import GLANCE_SECONDS, Outcome, Task, Watcher
-from edgegauge.lab.offer import Offer
 
 DEVICES, JOBS, JOB_SECONDS = 20, 1000, 2.0
 RESULTS, ENTRANTS, REQUESTS = 100_000, 2000, 100

@@ -19,9 +19,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 import edgegauge
-from edgegauge.jobs.tuning.budget import MIN_DEFAULT_SECONDS, RACING_UNTIL
-from edgegauge.jobs.tuning.search import Config, Look, Searcher
-from edgegauge.jobs.tuning.track import DEFAULT
+from edgegauge.commands.tune.budget import MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.commands.tune.search import Config, Look, Searcher
+from edgegauge.commands.tune.trials import DEFAULT
 from edgegauge.record.schema import Row, Tuning
 
 REPLAYS, WITHIN, SHARE_OF_TIME = 200, 1.02, 0.18

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as schema
 
-from edgegauge.sources.tflite_writer import TfliteWriter, serialize
+from edgegauge.formats.tflite.writer import TfliteWriter, serialize
 
 SIDE, FILTERS, CLASSES = 24, 8, 10
 FEATURES = (SIDE // 2) ** 2 * FILTERS

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import edgegauge
+from edgegauge.engine.session import open_bench
 from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import TOOLS
-from edgegauge.jobs.bench import open_bench
-from edgegauge.measure.runtimes import known_runtimes
+from edgegauge.runtimes.registry import known_runtimes
 from edgegauge.targets.local import LocalTarget
 
 COMMAND = [sys.executable, "-m", "edgegauge"]

@@ -13,9 +13,9 @@ from support import cli, need_runtime, only_row
 from edgegauge import InputError, limits
 from edgegauge.cli.flags import parse_dims, parse_shapes
 from edgegauge.data.text_numbers import parse_numbers
-from edgegauge.jobs.candidates import parse_candidates, parse_threads
-from edgegauge.model.formats import detect
-from edgegauge.model.reading import read_facts
+from edgegauge.formats.detect import detect
+from edgegauge.formats.reading import read_facts
+from edgegauge.runtimes.candidates import parse_candidates, parse_threads
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 PARAM = b"7767517\n2 2\nInput x 0 1 x 0=8 1=8 2=3\nConvolution c 1 1 x y 0=8 1=3 5=1 6=216\n"

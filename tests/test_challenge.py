@@ -7,9 +7,9 @@ import pytest
 from support import cli
 
 import edgegauge
-from edgegauge.jobs.accuracy.challenge import Stopwatch
-from edgegauge.jobs.accuracy.frontier import find_frontier
-from edgegauge.jobs.accuracy.rules import Rules, read_rules
+from edgegauge.commands.challenge.frontier import find_frontier
+from edgegauge.commands.challenge.rules import Rules, read_rules
+from edgegauge.commands.challenge.scoring import Stopwatch
 
 RULES = """
 formats = ["tflite"]

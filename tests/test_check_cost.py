@@ -11,21 +11,20 @@ import pytest
 from support import cli, only_row, quick, verdicts
 
 from edgegauge import limits
-from edgegauge.check import reductions, spool
+from edgegauge.check import effort, reductions, spool
 from edgegauge.check.compare import compare_outputs
+from edgegauge.check.effort import CallCost, effort_for
 from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.probe import Probe
+from edgegauge.engine.checking import Admitter
+from edgegauge.engine.conversions import Forms
+from edgegauge.engine.options import ModelOptions
+from edgegauge.engine.records import read_subjects
+from edgegauge.engine.reference import store as reference_cache
+from edgegauge.engine.reference.sharing import Host
+from edgegauge.engine.session import open_bench
 from edgegauge.errors import EdgegaugeError
-from edgegauge.jobs import reference_cache
-from edgegauge.jobs.admission import Admitter
-from edgegauge.jobs.bench import open_bench
-from edgegauge.jobs.conduct import read_subjects
-from edgegauge.jobs.forms import Forms
-from edgegauge.jobs.host import Host
-from edgegauge.jobs.options import ModelOptions
-from edgegauge.measure import effort
-from edgegauge.measure.effort import CallCost, effort_for
-from edgegauge.measure.probe import Probe
-from edgegauge.measure.resident_worker import ResidentWorker
+from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.targets.local import LocalTarget
 
 RANDOM = np.random.default_rng(0)

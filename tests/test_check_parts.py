@@ -14,8 +14,8 @@ from edgegauge.check.parts import Part, find_parts
 from edgegauge.check.tasks.task import Task
 from edgegauge.check.tolerance import TOLERANCES
 from edgegauge.check.verdict import Judge
-from edgegauge.model import onnx
-from edgegauge.model.facts import Facts, Origin, Quantization, Tensor
+from edgegauge.formats.facts import Facts, Origin, Quantization, Tensor
+from edgegauge.formats.onnx import reader as onnx
 from edgegauge.record.check import Agreement
 
 SAMPLES = 5

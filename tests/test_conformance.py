@@ -9,7 +9,7 @@ import pytest
 from support import need_runtime, need_test_tool, need_tool, need_vulkan, need_zig, only_row, quick
 
 import edgegauge
-from edgegauge.measure.runtimes import known_runtimes
+from edgegauge.runtimes.registry import known_runtimes
 
 CPU = ["litert:xnnpack", "litert:builtin", "litert:reference", "onnxruntime", "openvino", "mnn",
        "ncnn", "tflite-micro", "armnn", "paddle-lite", "onert"]  # fmt: skip

@@ -15,7 +15,7 @@ from edgegauge.data.labelled.classes import ClassNames, label_classes
 from edgegauge.data.labelled.feeding import Feeder
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.preprocessing import PRESETS, Preprocessing
-from edgegauge.model.facts import Quantization, Tensor
+from edgegauge.formats.facts import Quantization, Tensor
 
 PICTURE = Tensor("x", "float32", (1, 24, 24, 3), layout="NHWC")
 

@@ -9,7 +9,7 @@ from rigs.rig import BIG_KHZ, CORES, CPUS, LITTLE_KHZ, LOWEST_KHZ
 from support import cli, need_zig, only_row, quick
 
 import edgegauge
-from edgegauge.measure import climate
+from edgegauge.timing import thermal as climate
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from edgegauge.measure.runtimes import known_runtimes
 from edgegauge.programs.logs import PROGRAMS
+from edgegauge.runtimes.registry import known_runtimes
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

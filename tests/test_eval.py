@@ -12,8 +12,8 @@ from labelled import NAMES
 from support import cli, need_runtime, need_test_tool
 
 import edgegauge
-from edgegauge.jobs.candidates import parse_candidates
-from edgegauge.jobs.tuning import tournament
+from edgegauge.commands.tune import tuner as tournament
+from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.stats.proportions import paired_shares, share_interval
 
 

@@ -16,7 +16,7 @@ import yaml
 from support import cli, quick
 
 import edgegauge
-from edgegauge.jobs.gate import judge_latency
+from edgegauge.commands.gate import judge_latency
 from edgegauge.record.schema import Versus
 from edgegauge.stats.separate import across_runs
 

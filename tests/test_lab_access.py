@@ -14,7 +14,7 @@ from test_reports import Texts
 
 import edgegauge
 from edgegauge.lab import challenges, queue
-from edgegauge.lab.offer import Offer, register
+from edgegauge.lab.device_config import Offer, register
 from edgegauge.lab.web import api, pages
 
 pytestmark = pytest.mark.xdist_group("lab access")

@@ -12,8 +12,8 @@ from rigs.lab import RULES
 
 import edgegauge
 from edgegauge.lab import accounts, challenges, health, queue, tables, views
+from edgegauge.lab.device_config import Offer, register
 from edgegauge.lab.isolation import Outcome
-from edgegauge.lab.offer import Offer, register
 from edgegauge.lab.reaper import Reaper
 from edgegauge.lab.refusal import RefusalError
 

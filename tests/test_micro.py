@@ -10,8 +10,8 @@ import pytest
 from support import cli, need_program, need_runtime, need_zig, only_row
 
 import edgegauge
-from edgegauge.jobs.options import parse_size
-from edgegauge.model.micro_operators import resolver_code
+from edgegauge.engine.options import parse_size
+from edgegauge.formats.tflite.micro_operators import resolver_code
 
 BRIEFLY = {"time": 0.01}
 

@@ -15,7 +15,7 @@ import edgegauge
 from edgegauge.envs import native_build
 from edgegauge.envs.libraries import find_libraries
 from edgegauge.envs.platforms import MACHINES, Platform, host_platform
-from edgegauge.measure.runtimes import find_runtime
+from edgegauge.runtimes.registry import find_runtime
 
 pytestmark = pytest.mark.usefixtures("_zig")
 DATA = Path(__file__).parent / "data"
@@ -157,7 +157,7 @@ def test_install_takes_an_archive_and_a_failure_keeps_the_earlier_one(net, tmp_p
 
 def test_install_fetches_android_archives_and_picks_the_platform(tmp_path, monkeypatch):
     """From a file: address, since no test may reach the makers' servers."""
-    from edgegauge.jobs import install
+    from edgegauge.commands import install
 
     monkeypatch.setenv("EDGEGAUGE_ENVS_DIR", str(tmp_path / "envs"))
     (tmp_path / "api.c").write_text("void OrtGetApiBase(){}")

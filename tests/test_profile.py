@@ -9,8 +9,8 @@ import pytest
 from support import cli, need_runtime, need_tool, need_vulkan
 
 import edgegauge
-from edgegauge.jobs.operator_times import summarize_profile
-from edgegauge.measure.worker import Profiled, ProfiledCall
+from edgegauge.commands.profile.operator_times import summarize_profile
+from edgegauge.runners.worker import Profiled, ProfiledCall
 from edgegauge.worker.profiler import Event
 
 BRIEFLY = {"time": 0.01}

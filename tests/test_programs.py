@@ -100,7 +100,7 @@ def test_bad_program_options_are_refused(net):
 
 
 def test_doctor_probes_a_programs_backends_and_delegate(program, monkeypatch):
-    from edgegauge.sources.specimens import specimens
+    from edgegauge.sources.probe_models import specimens
 
     monkeypatch.setenv("STAND_IN_MODEL", str(specimens()["tflite"]))
     found = json.loads(

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgegauge.jobs import timekeeper
-from edgegauge.jobs.figures import compare_pairs, compare_rows, summarize_row
-from edgegauge.jobs.options import Timing
-from edgegauge.measure.contender import Contender
-from edgegauge.measure.stopping import WhichIsFastest
+from edgegauge.engine import timing as timekeeper
+from edgegauge.engine.options import Timing
+from edgegauge.engine.summary import compare_pairs, compare_rows, summarize_row
 from edgegauge.record.schema import Generation, ModelRun, Row
 from edgegauge.stats.settling import drift
+from edgegauge.timing.measurement import Contender
+from edgegauge.timing.stopping import WhichIsFastest
 
 TRIALS = 600
 FLAT = [1.0] * 5

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from edgegauge.measure.contender import Contender
-from edgegauge.measure.crew import Played
-from edgegauge.measure.failure import CandidateError
-from edgegauge.measure.scheduler import Plan, Scheduler
+from edgegauge.runners.failure import CandidateError
+from edgegauge.runners.pool import Played
 from edgegauge.stats.latency import steady
+from edgegauge.timing.measurement import Contender
+from edgegauge.timing.scheduler import Plan, Scheduler
 from edgegauge.worker.adapter import Backend
 
 START_SECONDS = 0.05

@@ -4,9 +4,9 @@ import math
 import random
 import statistics
 
-from edgegauge.jobs.tuning.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
-from edgegauge.jobs.tuning.priorities import stages
-from edgegauge.jobs.tuning.search import Config, Look, Searcher
+from edgegauge.commands.tune.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.commands.tune.priorities import stages
+from edgegauge.commands.tune.search import Config, Look, Searcher
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
 

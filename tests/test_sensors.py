@@ -3,7 +3,6 @@
 import pytest
 
 import edgegauge
-from edgegauge.measure.climate import Climate, Cooling
 from edgegauge.record.schema import Battery, Clock, DeviceState
 from edgegauge.stats.timeline import trace_course
 from edgegauge.targets import dumpsys
@@ -11,6 +10,7 @@ from edgegauge.targets.adb import parse_devices
 from edgegauge.targets.readings import parse_readings
 from edgegauge.targets.sensors import PI_FLAGS, THERMAL, Sensors
 from edgegauge.targets.topology import CPUS, read_topology, spell_cores
+from edgegauge.timing.thermal import Climate, Cooling
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from support import cli, quick
 
 import edgegauge
 from edgegauge.cli.flags import parse_dims, parse_shapes
+from edgegauge.engine.sweep import sweep_points
 from edgegauge.errors import InputError
-from edgegauge.jobs.sweep import sweep_points
-from edgegauge.lab.orders import Order
+from edgegauge.lab.job_requests import Order
 from edgegauge.record.schema import Latency, Versus
 from edgegauge.report.kinds import conclusion_of
 

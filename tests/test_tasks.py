@@ -5,7 +5,7 @@ import pytest
 
 from edgegauge.check.tasks.inference import find_task
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Facts, Origin, Tensor
+from edgegauge.formats.facts import Facts, Origin, Tensor
 
 IMAGE = Tensor("image", "float32", (1, 3, 64, 64), layout="NCHW")
 SOUND = Tensor("sound", "float32", (1, 16000))

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from support import only_row
 
-from edgegauge.model.facts import Role, Tensor
-from edgegauge.model.shapes import fix_shapes
+from edgegauge.formats.facts import Role, Tensor
+from edgegauge.formats.shapes import fix_shapes
 from edgegauge.sources.resolve import resolve
 
 COUNT = "shape = Shape(ids) length = Gather(shape, one) "

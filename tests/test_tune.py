@@ -10,15 +10,15 @@ import pytest
 from support import cli, need_runtime, need_test_tool, need_tool, need_vulkan
 
 import edgegauge
-from edgegauge.jobs.bench import open_bench
-from edgegauge.jobs.candidates import parse_candidates
-from edgegauge.jobs.contest import Contest
-from edgegauge.jobs.host import Host
-from edgegauge.jobs.options import ModelOptions
-from edgegauge.jobs.subject import Subject
-from edgegauge.jobs.tuning.budget import MIN_DEFAULT_SECONDS
-from edgegauge.measure.probe import probing
-from edgegauge.snippets.compose import snippet_for
+from edgegauge.check.probe import probing
+from edgegauge.commands.tune.budget import MIN_DEFAULT_SECONDS
+from edgegauge.engine.model import Subject
+from edgegauge.engine.options import ModelOptions
+from edgegauge.engine.reference.sharing import Host
+from edgegauge.engine.session import open_bench
+from edgegauge.engine.steps import Contest
+from edgegauge.runtimes.candidates import parse_candidates
+from edgegauge.runtimes.snippets.compose import snippet_for
 from edgegauge.sources.resolve import resolve
 from edgegauge.targets.local import LocalTarget
 

@@ -7,13 +7,13 @@ import pytest
 from support import need_runtime, need_vulkan
 
 import edgegauge
-from edgegauge.jobs.admission import Attempt
-from edgegauge.jobs.bench import open_bench
-from edgegauge.jobs.candidates import parse_candidates
-from edgegauge.jobs.tuning import backend_cache
-from edgegauge.jobs.tuning.backend_cache import BackendCache
-from edgegauge.jobs.tuning.backend_probe import availability_of, find_backends
-from edgegauge.measure.failure import CandidateError
+from edgegauge.commands.tune import backend_cache
+from edgegauge.commands.tune.backend_cache import BackendCache
+from edgegauge.commands.tune.backend_probe import availability_of, find_backends
+from edgegauge.engine.checking import Attempt
+from edgegauge.engine.session import open_bench
+from edgegauge.runners.failure import CandidateError
+from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.targets.local import LocalTarget
 from edgegauge.worker.adapter import Backend
 

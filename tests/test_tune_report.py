@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import edgegauge
-from edgegauge.jobs.tuning.search import Config, Look, Searcher
-from edgegauge.jobs.tuning.standings import Confirmed, summarize_search
+from edgegauge.commands.tune.search import Config, Look, Searcher
+from edgegauge.commands.tune.summary import Confirmed, summarize_search
 from edgegauge.record.schema import Applied, Asked, Latency, ModelRun, Row, Tuning, Versus
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.report.tuning import tuning_conclusion

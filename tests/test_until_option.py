@@ -4,9 +4,9 @@ import pytest
 from support import cli, quick
 
 import edgegauge
+from edgegauge.commands.suite.command import _Runner, plan_suite
 from edgegauge.errors import InputError
-from edgegauge.jobs.suite import _Runner, plan_suite
-from edgegauge.lab.orders import Order
+from edgegauge.lab.job_requests import Order
 
 # Computed by version 0.1.0 (commit 1a54bda) for the files of `suite`.
 RELEASED_KEY = "09b6da4a25f0e2af46940136"

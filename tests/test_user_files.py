@@ -10,7 +10,7 @@ from support import only_row, quick
 from edgegauge import InputError, limits
 from edgegauge.data.images import Preprocessing
 from edgegauge.data.supplied import Supplied
-from edgegauge.model.facts import Quantization, Tensor
+from edgegauge.formats.facts import Quantization, Tensor
 
 VALUES = np.array([[0.5, -1.25, 3], [4, 1e-3, 1000.5]], np.float32)
 FLOATS = Tensor("x", "float32", (1, 2, 3))

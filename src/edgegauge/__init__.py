@@ -4,21 +4,21 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from edgegauge.commands.challenge.score import score
+    from edgegauge.commands.challenge.validate import validate
+    from edgegauge.commands.compare import compare
+    from edgegauge.commands.doctor import doctor
+    from edgegauge.commands.evaluate.command import evaluate
+    from edgegauge.commands.import_logs import import_logs
+    from edgegauge.commands.inspect import inspect
+    from edgegauge.commands.install import clean, install
+    from edgegauge.commands.micro.command import micro
+    from edgegauge.commands.profile.command import profile
+    from edgegauge.commands.run import run
+    from edgegauge.commands.suite.command import run_suite
+    from edgegauge.commands.tune.command import tune
+    from edgegauge.engine.records import Interrupted
     from edgegauge.errors import EdgegaugeError, InputError, TargetError
-    from edgegauge.jobs.compare import compare
-    from edgegauge.jobs.conduct import Interrupted
-    from edgegauge.jobs.doctor import doctor
-    from edgegauge.jobs.evaluate import evaluate
-    from edgegauge.jobs.import_logs import import_logs
-    from edgegauge.jobs.inspect import inspect
-    from edgegauge.jobs.install import clean, install
-    from edgegauge.jobs.micro import micro
-    from edgegauge.jobs.profile import profile
-    from edgegauge.jobs.run import run
-    from edgegauge.jobs.score import score
-    from edgegauge.jobs.suite import run_suite
-    from edgegauge.jobs.tune import tune
-    from edgegauge.jobs.validate import validate
     from edgegauge.lab.client import Lab
     from edgegauge.record.files import load_record, to_json
     from edgegauge.record.schema import Record, Row
@@ -54,22 +54,22 @@ __all__ = [
 
 _HOMES = {
     "errors": ("EdgegaugeError", "InputError", "TargetError"),
-    "jobs.conduct": ("Interrupted",),
-    "jobs.doctor": ("doctor",),
-    "jobs.import_logs": ("import_logs",),
-    "jobs.inspect": ("inspect",),
-    "jobs.install": ("clean", "install"),
-    "jobs.micro": ("micro",),
-    "jobs.profile": ("profile",),
-    "jobs.evaluate": ("evaluate",),
-    "jobs.validate": ("validate",),
-    "jobs.score": ("score",),
-    "jobs.compare": ("compare",),
+    "engine.records": ("Interrupted",),
+    "commands.doctor": ("doctor",),
+    "commands.import_logs": ("import_logs",),
+    "commands.inspect": ("inspect",),
+    "commands.install": ("clean", "install"),
+    "commands.micro.command": ("micro",),
+    "commands.profile.command": ("profile",),
+    "commands.evaluate.command": ("evaluate",),
+    "commands.challenge.validate": ("validate",),
+    "commands.challenge.score": ("score",),
+    "commands.compare": ("compare",),
     "report.formats": ("render",),
-    "jobs.suite": ("run_suite",),
+    "commands.suite.command": ("run_suite",),
     "lab.client": ("Lab",),
-    "jobs.run": ("run",),
-    "jobs.tune": ("tune",),
+    "commands.run": ("run",),
+    "commands.tune.command": ("tune",),
     "record.files": ("load_record", "to_json"),
     "record.schema": ("Record", "Row"),
 }

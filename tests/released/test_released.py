@@ -6,11 +6,11 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from released import interface
 from rigs.lab import RunningLab
 
 import edgegauge
 from edgegauge.envs.cache import key_of
-from released import interface
 
 STORED = Path(__file__).parents[1] / "data" / "released"
 

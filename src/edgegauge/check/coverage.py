@@ -10,7 +10,7 @@ import numpy as np
 from edgegauge.check.bounds import MIN_SPAN
 from edgegauge.check.expected import quantization_steps
 from edgegauge.check.tolerance import TOLERANCES
-from edgegauge.model.facts import Facts
+from edgegauge.formats.facts import Facts
 from edgegauge.worker.tensors import Sample
 
 # A handful of samples cannot bring out more.

@@ -13,7 +13,7 @@ from edgegauge.check.padding import Padding
 from edgegauge.check.parts import Part, find_parts, split
 from edgegauge.check.reductions import Differences, finite_range, variations
 from edgegauge.check.spool import LazySamples, mapped
-from edgegauge.model.facts import Facts
+from edgegauge.formats.facts import Facts
 from edgegauge.worker.tensors import Sample
 
 # What these return is on no fixed scale, even where it happens to lie between 0 and 1.

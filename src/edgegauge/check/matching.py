@@ -10,7 +10,7 @@ import numpy as np
 from edgegauge.check.reductions import chunks
 from edgegauge.check.spool import LazySamples
 from edgegauge.convert.binding import Axes, axis_orders
-from edgegauge.model.shapes import Shape
+from edgegauge.formats.shapes import Shape
 from edgegauge.worker.tensors import Array, Sample
 
 # Worse than any error of an output that fits, yet finite, as the assignment solver needs.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgegauge.model.facts import Facts, Tensor
+from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.worker.tensors import Array, Sample
 
 # The words of a mask's name that tell which value keeps a position. Any other mask may mean either,

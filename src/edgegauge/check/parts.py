@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from edgegauge.model.facts import Facts, Origin, Tensor
+from edgegauge.formats.facts import Facts, Origin, Tensor
 from edgegauge.worker.tensors import Array, Sample
 
 # Channels part where the next one is this many times larger, both in size and in spread. Inside a

@@ -50,7 +50,7 @@ def terms_flags(
         str, Option(metavar="PERCENT", help="How far its time may move.")
     ] = f"{limits.LAB_DRIFT:.0%}",
 ) -> Keywords:
-    from edgegauge.jobs.options import parse_share, parse_size, require_range
+    from edgegauge.engine.options import parse_share, parse_size, require_range
 
     seconds, every = (
         flags.parse_duration("--job-time", job_time),
@@ -88,9 +88,9 @@ def serve(
 ) -> None:
     """Serve the lab's API and pages, and with --target offer devices too."""
     with _opened(database) as opened:
-        from edgegauge.jobs.options import parse_size
+        from edgegauge.engine.options import parse_size
         from edgegauge.lab import accounts
-        from edgegauge.lab.desk import Desk
+        from edgegauge.lab.submissions import Desk
         from edgegauge.lab.web import server
 
         desk = Desk(
@@ -210,7 +210,7 @@ def _offering(database: "Database", targets: Sequence[str], terms: Keywords) -> 
 
     from edgegauge.cli.output import warn
     from edgegauge.lab.agent import offering
-    from edgegauge.lab.offer import make_offer
+    from edgegauge.lab.device_config import make_offer
 
     offers = [replace(make_offer(text, database.url), **terms) for text in targets]
     with offering(database, offers), contextlib.suppress(KeyboardInterrupt):

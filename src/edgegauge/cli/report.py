@@ -20,7 +20,7 @@ def report(
 ) -> None:
     """Report on saved records, or list them."""
     from edgegauge.cli.output import check_delivery, deliver, deliver_records
-    from edgegauge.jobs.saving import find_record, saved_records
+    from edgegauge.engine.saving import find_record, saved_records
     from edgegauge.report.listing import write_listing
 
     if records:

@@ -138,8 +138,8 @@ def run(
 
 def _run_suite(context: Context, delivery: Keywords) -> None:
     from edgegauge.cli.output import deliver, present
-    from edgegauge.jobs.suite import plan_suite
-    from edgegauge.report.agenda import write_agenda
+    from edgegauge.commands.suite.command import plan_suite
+    from edgegauge.commands.suite.dry_run import write_agenda
 
     for flag in context.command.params:
         source = context.get_parameter_source(flag.name or "")

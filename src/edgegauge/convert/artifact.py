@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from edgegauge.convert.binding import Binding, BindingError, Channels, bind, pair_by_name
 from edgegauge.convert.edits import exposing
 from edgegauge.convert.step import ConversionError, Step, apply
-from edgegauge.model.facts import Facts, Tensor
-from edgegauge.model.shapes import Shape
+from edgegauge.formats.facts import Facts, Tensor
+from edgegauge.formats.shapes import Shape
 from edgegauge.sources.model import Model
 from edgegauge.worker.tensors import Sample
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from edgegauge.data.values import to_real, to_stored
-from edgegauge.model.facts import Dimension, Tensor
-from edgegauge.model.shapes import FEEDABLE, Shape, shape_of
+from edgegauge.formats.facts import Dimension, Tensor
+from edgegauge.formats.shapes import FEEDABLE, Shape, shape_of
 from edgegauge.worker.tensors import Array
 
 Axes = tuple[int, ...]

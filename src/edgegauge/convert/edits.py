@@ -8,9 +8,9 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.convert.step import Step, Task
 from edgegauge.envs.cache import key_of
-from edgegauge.model import ncnn
-from edgegauge.model.facts import Format
-from edgegauge.targets.link import Finished
+from edgegauge.formats.facts import Format
+from edgegauge.formats.ncnn import reader as ncnn
+from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_module
 
 # Room for each layer's look-up table, scales and other small arrays.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 
 def expose_tflite(source: Path, destination: Path, names: list[str], cut: bool) -> None:
-    from edgegauge.model.tflite import tensor_names
-    from edgegauge.sources.tflite_writer import deserialize, serialize
+    from edgegauge.formats.tflite.reader import tensor_names
+    from edgegauge.formats.tflite.writer import deserialize, serialize
 
     model = deserialize(source.read_bytes())
     if any(buffer.offset > 1 for buffer in model.buffers):

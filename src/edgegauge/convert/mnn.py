@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgegauge import limits
 from edgegauge.convert.step import QUIET, Step, Task, package_version
-from edgegauge.targets.link import Finished
+from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here, execute_module
 
 # The native converter, called directly. The `mnnconvert` command around it installs a logging

@@ -6,7 +6,7 @@ from pathlib import Path
 from edgegauge import limits
 from edgegauge.convert.step import QUIET, Step, Task
 from edgegauge.envs import tools
-from edgegauge.targets.link import Finished
+from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here
 
 

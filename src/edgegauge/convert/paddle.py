@@ -5,8 +5,8 @@ from pathlib import Path
 from edgegauge import limits
 from edgegauge.convert.step import QUIET, Step, Task
 from edgegauge.envs.tools import PADDLE_LITE
-from edgegauge.model.facts import Facts
-from edgegauge.targets.link import Finished
+from edgegauge.formats.facts import Facts
+from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here
 
 # Without disable_feedback it reports each conversion to its makers.

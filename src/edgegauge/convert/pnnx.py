@@ -11,11 +11,11 @@ from edgegauge import limits
 from edgegauge.convert.step import Step, Task
 from edgegauge.data.generate import SPREADS, generate
 from edgegauge.envs import tools
-from edgegauge.model.facts import Facts
-from edgegauge.model.ncnn import SIZE_KEYS
-from edgegauge.model.shapes import Shape
+from edgegauge.formats.facts import Facts
+from edgegauge.formats.ncnn.reader import SIZE_KEYS
+from edgegauge.formats.shapes import Shape
 from edgegauge.sources.model import Model
-from edgegauge.targets.link import Finished
+from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here, execute_module
 
 # The sample script that pnnx writes is the only place that says which axis it took as the batch.

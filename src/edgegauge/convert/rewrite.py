@@ -50,7 +50,7 @@ def repair_tflite(source: Path, destination: Path) -> None:
     """In place, so that nothing else about the file changes."""
     from ai_edge_litert import schema_py_generated as schema
 
-    from edgegauge.model.tflite import has_misplaced_axis
+    from edgegauge.formats.tflite.reader import has_misplaced_axis
 
     quantized_dimension_slot = 16
     content = bytearray(source.read_bytes())
@@ -65,7 +65,7 @@ def repair_tflite(source: Path, destination: Path) -> None:
 
 def select_signature(source: Path, destination: Path, key: str) -> None:
     """Makes a signature's graph the main one, the only one that most tools see."""
-    from edgegauge.sources.tflite_writer import deserialize, serialize
+    from edgegauge.formats.tflite.writer import deserialize, serialize
 
     model = deserialize(source.read_bytes())
     if any(buffer.offset > 1 for buffer in model.buffers):
@@ -84,7 +84,7 @@ def select_signature(source: Path, destination: Path, key: str) -> None:
 
 
 def open_mnn_sizes(source: Path, destination: Path, axes: dict[str, list[int]]) -> None:
-    from edgegauge.model.mnn import input_sizes
+    from edgegauge.formats.mnn import input_sizes
 
     content = bytearray(source.read_bytes())
     for name, sizes in input_sizes(content).items():

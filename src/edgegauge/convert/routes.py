@@ -9,8 +9,8 @@ from edgegauge.convert.pnnx import PNNX
 from edgegauge.convert.step import Step
 from edgegauge.convert.tf2onnx import TF2ONNX
 from edgegauge.convert.tflite2onnx import TFLITE2ONNX
-from edgegauge.model.facts import Facts
-from edgegauge.model.formats import SUFFIXES
+from edgegauge.formats.detect import SUFFIXES
+from edgegauge.formats.facts import Facts
 
 Route = tuple[Step, ...]
 

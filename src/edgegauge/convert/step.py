@@ -8,11 +8,11 @@ from typing import Literal
 
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Facts, Format
-from edgegauge.model.formats import SUFFIXES
-from edgegauge.model.shapes import Shape
+from edgegauge.formats.detect import SUFFIXES
+from edgegauge.formats.facts import Facts, Format
+from edgegauge.formats.shapes import Shape
 from edgegauge.sources.model import Model, read_model
-from edgegauge.targets.link import Finished
+from edgegauge.targets.connection import Finished
 
 # Converters import runtimes, and two of those report usage unless told not to.
 QUIET = {

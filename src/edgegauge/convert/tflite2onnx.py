@@ -4,8 +4,8 @@ import sys
 
 from edgegauge import limits
 from edgegauge.convert.step import QUIET, Step, Task, package_version
-from edgegauge.model.facts import Facts
-from edgegauge.targets.link import Finished
+from edgegauge.formats.facts import Facts
+from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here
 
 SCRIPT = "import sys, tflite2onnx; tflite2onnx.convert(*sys.argv[1:])"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgegauge.model.facts import Tensor
+from edgegauge.formats.facts import Tensor
 from edgegauge.worker.tensors import Sample
 
 MAX_BRANCHES = 6

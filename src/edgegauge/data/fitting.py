@@ -8,8 +8,8 @@ from edgegauge import limits
 from edgegauge.data.tensor_files import Values
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Tensor, describe_tensor
-from edgegauge.model.shapes import Shape, default_shape, shape_of
+from edgegauge.formats.facts import Tensor, describe_tensor
+from edgegauge.formats.shapes import Shape, default_shape, shape_of
 from edgegauge.worker.tensors import Array
 
 

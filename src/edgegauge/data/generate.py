@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgegauge.data.pictures import draw_picture
+from edgegauge.data.generated_images import draw_picture
 from edgegauge.data.values import arrange_picture, picture_size, to_stored
-from edgegauge.model.facts import Role, Tensor
-from edgegauge.model.shapes import shape_of
+from edgegauge.formats.facts import Role, Tensor
+from edgegauge.formats.shapes import shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 WORDS = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
@@ -140,7 +140,7 @@ def _pictures(tensor: Tensor, layout: str, spread: Spread, random: np.random.Gen
     low, high = _picture_range(tensor, spread)
     pictures = []
     for _ in range(min(batch, DISTINCT_PICTURES)):
-        pixels = draw_picture(random, *picture_size(shape, layout))
+        pixels = draw_picture(random, *picture_size(shape, layout), writing=True)
         if tensor.mean and tensor.std:
             real = (255 * pixels - np.array(tensor.mean)) / np.array(tensor.std)
             pixels = to_stored(real, tensor.dtype, tensor.quantization)

@@ -9,8 +9,8 @@ import numpy as np
 from edgegauge.data.preprocessing import Preprocessing, View
 from edgegauge.data.values import picture_size, to_stored
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Tensor
-from edgegauge.model.shapes import shape_of
+from edgegauge.formats.facts import Tensor
+from edgegauge.formats.shapes import shape_of
 from edgegauge.worker.tensors import Array
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}

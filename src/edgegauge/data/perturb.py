@@ -6,7 +6,7 @@ import numpy as np
 
 from edgegauge.data.generate import is_continuous
 from edgegauge.data.values import to_stored
-from edgegauge.model.facts import Tensor
+from edgegauge.formats.facts import Tensor
 from edgegauge.worker.tensors import Sample
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Tensor
+from edgegauge.formats.facts import Tensor
 
 RESIZES = ("stretch", "crop", "pad")
 FILTERS = ("bilinear", "bicubic", "nearest", "box", "lanczos")

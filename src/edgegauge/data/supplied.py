@@ -20,8 +20,8 @@ from edgegauge.data.tensor_files import (
     read_unshaped,
 )
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Tensor
-from edgegauge.model.shapes import Shape, find_tensor
+from edgegauge.formats.facts import Tensor
+from edgegauge.formats.shapes import Shape, find_tensor
 from edgegauge.worker.tensors import Array, Sample
 
 Item = str | os.PathLike[str] | Array

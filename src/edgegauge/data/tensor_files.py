@@ -10,7 +10,7 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.data.text_numbers import parse_numbers
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Tensor
+from edgegauge.formats.facts import Tensor
 from edgegauge.worker.tensors import Array
 
 Kind = Literal["npy", "npz", "pb", "text", "image", "raw"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgegauge.model.facts import Quantization
+from edgegauge.formats.facts import Quantization
 from edgegauge.worker.tensors import Array
 
 

@@ -20,7 +20,9 @@ def key_of(*parts: object) -> str:
 @functools.cache
 def code_version(*patterns: str) -> str:
     """Changes with the code that makes an entry, so that an upgrade never reads a stale one."""
-    files = sorted(path for pattern in patterns for path in PACKAGE.glob(pattern))
+    found = [sorted(PACKAGE.glob(pattern)) for pattern in patterns]
+    assert all(found), f"one of {patterns} matches no file, so no change would show in it"
+    files = [path for paths in found for path in paths]
     return key_of(*(path.read_bytes() for path in files))
 
 

@@ -14,7 +14,7 @@ from edgegauge.envs.cache import key_of
 from edgegauge.envs.folders import lab_folder
 from edgegauge.errors import InputError
 from edgegauge.lab.database import Database
-from edgegauge.lab.offer import Offer, register
+from edgegauge.lab.device_config import Offer, register
 
 RESTART_SECONDS, GLANCE_SECONDS = 2.0, 0.5
 DEVICE_COMMAND = (sys.executable, "-P", "-m", "edgegauge.lab.device")

@@ -7,17 +7,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from edgegauge.commands.challenge.frontier import find_frontier
+from edgegauge.commands.challenge.rules import BUILT_IN, read_rules
+from edgegauge.engine.options import require_range
 from edgegauge.errors import InputError
-from edgegauge.jobs.accuracy.frontier import find_frontier
-from edgegauge.jobs.accuracy.rules import BUILT_IN, read_rules
-from edgegauge.jobs.options import require_range
 from edgegauge.lab.accounts import require_name
 from edgegauge.lab.database import Database
 from edgegauge.lab.files import store
 from edgegauge.lab.isolation import Task
-from edgegauge.lab.packing import Parcel
 from edgegauge.lab.refusal import NOT_FOUND, RefusalError
 from edgegauge.lab.tables import challenges
+from edgegauge.lab.uploads import Parcel
 from edgegauge.record.schema import Check, Record
 
 # Keeps an entrant's files apart from the challenge's, whatever they are called.

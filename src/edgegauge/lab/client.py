@@ -11,13 +11,13 @@ import httpx
 import msgspec
 
 from edgegauge import limits
+from edgegauge.engine.options import PathText
+from edgegauge.engine.records import Models, silent
+from edgegauge.engine.saving import save_record
+from edgegauge.engine.session import Progress
 from edgegauge.errors import EdgegaugeError, InputError, TargetError
-from edgegauge.jobs.bench import Progress
-from edgegauge.jobs.conduct import Models, silent
-from edgegauge.jobs.options import PathText
-from edgegauge.jobs.saving import save_record
-from edgegauge.lab.packing import Parcel
 from edgegauge.lab.refusal import RefusalError
+from edgegauge.lab.uploads import Parcel
 from edgegauge.record.files import from_json
 from edgegauge.record.schema import Record
 

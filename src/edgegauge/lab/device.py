@@ -17,9 +17,9 @@ from edgegauge.lab import queue
 from edgegauge.lab.challenges import HIDDEN, conceal, scoring_task
 from edgegauge.lab.child import end_with_parent
 from edgegauge.lab.database import APPLICATION, OUTAGES, PROTOCOL, Database, patiently
+from edgegauge.lab.device_config import Offer, register
 from edgegauge.lab.health import Health
 from edgegauge.lab.isolation import Isolation, Outcome, Task, Watcher
-from edgegauge.lab.offer import Offer, register
 from edgegauge.lab.tables import devices
 from edgegauge.report.kinds import conclusion_of
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgegauge.model.facts import Tensor
+from edgegauge.formats.facts import Tensor
 from edgegauge.programs.operator_tables import read_tflite_profile
 from edgegauge.programs.program import (
     NO_TIME,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from edgegauge.record.inside import Allocation, Arena, FirmwareRun, OperatorTicks
+from edgegauge.record.profile import Allocation, Arena, FirmwareRun, OperatorTicks
 
 NAME = "tflm_benchmark"
 SIGNATURE = re.compile(r"Configured arena size = \d|took \d+ ticks \(\d+ ms\)")

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from edgegauge.model.facts import Facts, Tensor
+from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.record.schema import Status
 from edgegauge.worker.adapter import Runtime
 from edgegauge.worker.profiler import Event

@@ -7,11 +7,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from edgegauge.model.facts import Arithmetic, Facts, Quantization
+from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
-from edgegauge.record.inside import Divergence, Fit, Profile
+from edgegauge.record.profile import Divergence, Fit, Profile
 from edgegauge.record.tuning import Search, Trial
 
 FORMAT = 1

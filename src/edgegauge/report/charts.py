@@ -5,7 +5,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from edgegauge.record.inside import Profile
+from edgegauge.record.profile import Profile
 from edgegauge.record.schema import ModelRun, Row, Window
 from edgegauge.record.tuning import Effect
 from edgegauge.report.drawing import Axis, Chart, Strip, Tick, polyline, scatter

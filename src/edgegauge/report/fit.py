@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from edgegauge.record.inside import Arena, Budget, FirmwareRun, Fit, NpuEstimate
+from edgegauge.record.profile import Arena, Budget, FirmwareRun, Fit, NpuEstimate
 from edgegauge.record.schema import Row
 from edgegauge.report.operators import write_profile
 from edgegauge.report.text import Column, Page, count, figure, plural

@@ -4,8 +4,8 @@ import os
 import shlex
 from collections.abc import Callable, Sequence
 
+from edgegauge.engine.saving import RecordName, find_record
 from edgegauge.errors import InputError
-from edgegauge.jobs.saving import RecordName, find_record
 from edgegauge.record.files import to_json
 from edgegauge.record.schema import Record
 from edgegauge.report.conditions import describe_machine

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from edgegauge.record.inside import Divergence, OperatorTime, Profile
+from edgegauge.record.profile import Divergence, OperatorTime, Profile
 from edgegauge.record.schema import Row
 from edgegauge.report import charts
 from edgegauge.report.phrases import label_of, short_labels

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from edgegauge.model.facts import describe_tensor
+from edgegauge.formats.facts import describe_tensor
 from edgegauge.record.schema import ModelRun, Record, Row
 from edgegauge.report import charts
 from edgegauge.report.conditions import (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from edgegauge import limits
-from edgegauge.model.facts import Facts, Tensor
+from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.record.schema import Diagnosis, Inspection, Support
 from edgegauge.report.conditions import describe_machine
 from edgegauge.report.text import Page, count

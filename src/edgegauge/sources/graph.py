@@ -8,7 +8,7 @@ import msgspec
 from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import EdgegaugeError
-from edgegauge.model.graph import Operator
+from edgegauge.formats.graph import Operator
 from edgegauge.sources.model import Model
 from edgegauge.targets.local import execute_module
 
@@ -26,10 +26,12 @@ def operators_of(model: Model, shapes: Mapping[str, Sequence[int]]) -> list[Oper
             FILE,
         ]
         finished = execute_module(
-            "edgegauge.model.operators", arguments, limits.READ_SECONDS, folder
+            "edgegauge.formats.operators", arguments, limits.READ_SECONDS, folder
         )
         if finished.status != 0:
             raise EdgegaugeError(f"reading the graph {finished.ending}: {finished.stderr[-300:]}")
 
-    folder = cached("operators", key_of(model.sha256, shapes, code_version("model/*.py")), read)
+    folder = cached(
+        "operators", key_of(model.sha256, shapes, code_version("formats/**/*.py")), read
+    )
     return msgspec.json.decode((folder / FILE).read_bytes(), type=list[Operator])

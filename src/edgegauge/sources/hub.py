@@ -8,7 +8,7 @@ from pathlib import Path
 from edgegauge.envs.cache import key_of
 from edgegauge.envs.folders import cache_folder
 from edgegauge.errors import InputError
-from edgegauge.model.formats import detect
+from edgegauge.formats.detect import detect
 from edgegauge.sources.model import companions_named_by
 
 PREFIX = "hf://"

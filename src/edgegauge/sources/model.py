@@ -12,8 +12,8 @@ import msgspec
 from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Companion, Facts, Format
-from edgegauge.model.formats import SUFFIXES, detect
+from edgegauge.formats.detect import SUFFIXES, detect
+from edgegauge.formats.facts import Companion, Facts, Format
 from edgegauge.targets.local import execute_module
 
 WEIGHT_SUFFIXES = {"ncnn": ".bin", "pdmodel": ".pdiparams", "mace": ".data"}
@@ -102,14 +102,16 @@ def _read_facts(path: Path, digest: str, model_format: Format, signature: str | 
         # In a child: parsing takes the model's size in memory, and damaged files can loop.
         result = folder / "facts.json"
         arguments = [path.absolute(), model_format, result, *([signature] if signature else [])]
-        finished = execute_module("edgegauge.model.reading", arguments, limits.READ_SECONDS, folder)
+        finished = execute_module(
+            "edgegauge.formats.reading", arguments, limits.READ_SECONDS, folder
+        )
         if not result.exists():
             last = "".join(finished.stderr.strip().splitlines()[-1:])
             raise InputError(f"{path} could not be read: the reader {finished.ending}. {last}")
         if isinstance(problem := msgspec.json.decode(result.read_bytes()), str):
             raise InputError(f"{path}: {problem}")
 
-    folder = cached("facts", key_of(digest, signature, code_version("model/*.py")), read)
+    folder = cached("facts", key_of(digest, signature, code_version("formats/**/*.py")), read)
     return msgspec.json.decode((folder / "facts.json").read_bytes(), type=Facts)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edgegauge.data.pictures import draw_picture
-from edgegauge.sources.tflite_writer import TfliteWriter
+from edgegauge.data.generated_images import draw_picture
+from edgegauge.formats.tflite.writer import TfliteWriter
 from edgegauge.worker.tensors import Array
 
 CLASSES = 1001

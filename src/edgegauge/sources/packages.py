@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from edgegauge import limits
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Tensor
-from edgegauge.model.graph import Graph
-from edgegauge.model.roles import with_role
+from edgegauge.formats.facts import Tensor
+from edgegauge.formats.graph import Graph
+from edgegauge.formats.roles import with_role
 from edgegauge.sources.model import Model, read_model
 
 MANIFEST = "metadata/MANIFEST"

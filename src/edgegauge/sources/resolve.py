@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgegauge.model.formats import SUFFIXES
+from edgegauge.formats.detect import SUFFIXES
 from edgegauge.sources import hub, packages, zoo
 from edgegauge.sources.model import WEIGHT_SUFFIXES, Model, read_model
 

@@ -37,6 +37,9 @@ def generate(name: str) -> Path:
             raise EdgegaugeError(f"generating {name} {finished.ending}: {finished.stderr[-300:]}")
 
     code = code_version(
-        f"sources/{family}.py", "sources/network.py", "sources/tflite_writer.py", "data/pictures.py"
+        f"sources/{family}.py",
+        "sources/network.py",
+        "formats/tflite/writer.py",
+        "data/generated_images.py",
     )
     return cached("zoo", key_of(arguments, code), build) / "model.tflite"

@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from edgegauge.errors import InputError
-from edgegauge.targets.link import Link
+from edgegauge.targets.connection import Link
 from edgegauge.targets.readings import READING_SECONDS, Readings, number, take_readings
 from edgegauge.targets.topology import CPUS
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from edgegauge.targets.link import Link
+from edgegauge.targets.connection import Link
 from edgegauge.targets.readings import take_readings
 
 STAT = "/proc/stat"

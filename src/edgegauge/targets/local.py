@@ -11,7 +11,7 @@ from edgegauge.envs.folders import cache_folder
 from edgegauge.envs.host_lock import heavy_work, lock_folder
 from edgegauge.envs.platforms import host_platform
 from edgegauge.errors import InputError
-from edgegauge.targets.link import Finished, connect
+from edgegauge.targets.connection import Finished, connect
 from edgegauge.targets.target import Site, Target
 
 BOOT = str(PACKAGE / "worker" / "boot.py")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from edgegauge.targets.link import Link
+from edgegauge.targets.connection import Link
 
 # A path or a command's name: what it held.
 Readings = dict[str, str]

@@ -7,8 +7,8 @@ from os.path import dirname
 
 from edgegauge.record.schema import Battery, Clock, CoreKind, DeviceState
 from edgegauge.targets import dumpsys
+from edgegauge.targets.connection import Link
 from edgegauge.targets.dumpsys import Sensor
-from edgegauge.targets.link import Link
 from edgegauge.targets.readings import Readings, number, take_readings
 from edgegauge.targets.topology import CPUS
 

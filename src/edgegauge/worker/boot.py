@@ -19,7 +19,7 @@ def main() -> None:
     sys.modules["edgegauge"] = package
 
     role, *arguments = sys.argv[1:]
-    module = {"supervisor": "supervisor", "worker": "serve", "survey": "survey"}[role]
+    module = {"supervisor": "supervisor", "worker": "serve", "survey": "device_info"}[role]
     __import__(f"edgegauge.worker.{module}", fromlist=["main"]).main(*arguments)
 
 

@@ -23,7 +23,7 @@ from edgegauge.check.tasks.segmentation import Segmentation
 from edgegauge.check.tasks.sequence import Decoding
 from edgegauge.check.tasks.task import Task
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Facts, Tensor, describe_tensor
+from edgegauge.formats.facts import Facts, Tensor, describe_tensor
 from edgegauge.worker.tensors import Array, Sample
 
 # Ultralytics writes the task into the metadata.

@@ -16,8 +16,8 @@ from edgegauge.data.preprocessing import Preprocessing, View, spell_numbers
 from edgegauge.data.tensor_files import Values, kind_by_suffix, read_named
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
-from edgegauge.model.facts import Tensor, describe_tensor
-from edgegauge.model.shapes import shape_of
+from edgegauge.formats.facts import Tensor, describe_tensor
+from edgegauge.formats.shapes import shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 RAW_TYPES = ("uint8", "int8", "int16", "int32", "float16", "float32")

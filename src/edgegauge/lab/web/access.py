@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from edgegauge import limits
 from edgegauge.lab.accounts import Caller, identify
-from edgegauge.lab.desk import Desk
 from edgegauge.lab.refusal import FORBIDDEN, TOO_LARGE, RefusalError
+from edgegauge.lab.submissions import Desk
 
 COOKIE = "edgegauge_token"
 HEADERS = [

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 
 from edgegauge.lab import files, queue, views
-from edgegauge.lab.orders import MOST_FILES, Digest, Order
+from edgegauge.lab.job_requests import MOST_FILES, Digest, Order
 from edgegauge.lab.refusal import CONFLICT, RefusalError
 from edgegauge.lab.web.access import Client, TheDesk
 

@@ -9,13 +9,13 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import UploadFile
 
+from edgegauge.formats.detect import SUFFIXES
 from edgegauge.lab import files, views
 from edgegauge.lab.accounts import Caller, identify
-from edgegauge.lab.orders import Order
+from edgegauge.lab.job_requests import Order
 from edgegauge.lab.refusal import INVALID, RefusalError
 from edgegauge.lab.web import api
 from edgegauge.lab.web.access import COOKIE, TheDesk, Visitor, require_own_site
-from edgegauge.model.formats import SUFFIXES
 from edgegauge.record.files import from_json
 from edgegauge.report.accuracy import METRICS, describe_metric
 from edgegauge.report.drawing import scatter

@@ -15,9 +15,9 @@ import edgegauge
 from edgegauge import limits
 from edgegauge.errors import EdgegaugeError, InputError
 from edgegauge.lab.database import OUTAGES
-from edgegauge.lab.desk import Desk
 from edgegauge.lab.reaper import Reaper
 from edgegauge.lab.refusal import INVALID, UNKNOWN_CALLER, RefusalError
+from edgegauge.lab.submissions import Desk
 from edgegauge.lab.web import api, pages
 from edgegauge.lab.web.access import Guard
 from edgegauge.report.text import safe

@@ -1,0 +1,54 @@
+"""What every candidate of one model is held to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.reference_runners import Opinion
+from edgegauge.check.spool import Spool
+from edgegauge.check.tasks.task import Task
+from edgegauge.data.branches import Branch
+from edgegauge.formats.facts import Facts
+from edgegauge.worker.tensors import Sample
+
+
+@dataclass
+class Standard:
+    """What every candidate of one model is held to."""
+
+    samples: list[Sample]
+    # Calls for each sample after a reset; None for a model without state.
+    steps: int | None = None
+    generated: bool = True
+    expectation: ExpectedOutputs | None = None
+    task: Task | None = None
+    # The model that the expected outputs are named after, and their names in the user's model.
+    facts: Facts | None = None
+    names: dict[str, str] = field(default_factory=dict)
+    # Where the expected outputs came from. No opinion: the user supplied them.
+    label: str | None = None
+    opinion: Opinion | None = None
+    # Whether they are another file's, and so may lie in another layout.
+    foreign: bool = False
+    # Whether a setup with other kernels has agreed with the opinion.
+    seconded: bool = False
+    # Why there is no expectation.
+    doubt: str | None = None
+    # Whether the samples are those of the model that this one is compared with, in their order.
+    shares_inputs: bool = False
+    # For the record: where the check was cut down, and why.
+    notes: list[str] = field(default_factory=list)
+    # For each input, where its values came from.
+    values: list[str] = field(default_factory=list)
+    # Of one call on the host's quickest runtime, where one ran the model.
+    call_seconds: float | None = None
+    # Set where the noise was measured with few calls: the expectation with all of them made.
+    with_full_noise: Callable[[], ExpectedOutputs] | None = None
+    # Holds the outputs of the reference and of every candidate.
+    spool: Spool = field(default_factory=Spool)
+    # The last samples take these, and are only checked.
+    branches: Sequence[Branch] = ()
+
+    @property
+    def timed_samples(self) -> list[Sample]:
+        return self.samples[: len(self.samples) - len(self.branches)]

@@ -1,0 +1,74 @@
+"""Which setups can say what a model's outputs should be, and whether two are independent."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from edgegauge.convert.artifact import Artifact
+from edgegauge.runtimes.registry import KnownRuntime, owner_of
+from edgegauge.runtimes.setup import Setup, make_setup, spell
+
+
+class Opinion(NamedTuple):
+    setup: Setup
+    # As `-r` would name it.
+    label: str
+    # Whether its options select other kernels than the backend's usual ones.
+    other_kernels: bool = False
+
+    def is_repeated_by(self, other: Setup) -> bool:
+        """Whether `other` runs the same kernels, so that their agreement would prove nothing."""
+        ours = self.setup
+        if (ours.runtime.name, ours.backend) != (other.runtime.name, other.backend):
+            return False
+        if ours.artifact.model.sha256 != other.artifact.model.sha256:
+            return False
+        return not self.other_kernels or ours.options == other.options
+
+
+class Panel:
+    """The runtimes that read a model as it is."""
+
+    def __init__(
+        self,
+        artifact: Artifact,
+        installed: Sequence[KnownRuntime],
+        needed_options: Callable[[KnownRuntime], Mapping[str, str]],
+    ) -> None:
+        """`needed_options` are those without which a runtime cannot load the model at all."""
+        self._artifact, self._needed = artifact, needed_options
+        model_format = artifact.model.facts.format
+        self._owner = owner_of(model_format)
+        self._readers = [r for r in installed if model_format in r.declared.formats]
+
+    def quickest_first(self) -> list[Opinion]:
+        return [*self._defaults([r for r in self._readers if r is self._owner]), *self._others()]
+
+    def plainest_first(self, *, slow_kernels_last: bool = False) -> list[Opinion]:
+        """Slow kernels are those that a runtime offers only up to some size of model."""
+        operations = self._artifact.model.facts.multiply_accumulates or 0
+        first: list[Opinion] = []
+        last: list[Opinion] = []
+        for runtime in (reader for reader in self._readers if reader is self._owner):
+            for ref in runtime.declared.references:
+                if operations <= ref.most_operations:
+                    is_last = slow_kernels_last and ref.most_operations < math.inf
+                    opinion = self._opinion(
+                        runtime, ref.backend, dict(ref.options), ref.other_kernels
+                    )
+                    (last if is_last else first).append(opinion)
+        return [*first, *last, *self._others()]
+
+    def _others(self) -> list[Opinion]:
+        return self._defaults([r for r in self._readers if r is not self._owner])
+
+    def _defaults(self, runtimes: Sequence[KnownRuntime]) -> list[Opinion]:
+        return [
+            self._opinion(r, name, {}) for r in runtimes for name in r.declared.default_backends
+        ]
+
+    def _opinion(
+        self, runtime: KnownRuntime, backend: str, options: dict[str, str], other: bool = False
+    ) -> Opinion:
+        setup = make_setup(runtime, backend, self._artifact, {**self._needed(runtime), **options})
+        return Opinion(setup, spell(runtime.name, backend, options), other)

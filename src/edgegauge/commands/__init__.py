@@ -1,0 +1,1 @@
+"""One question each. A command composes the steps of `engine`."""

@@ -1,0 +1,1 @@
+"""`validate` and `score`: a challenge's rules."""

@@ -1,0 +1,60 @@
+"""`score`: what would a challenge give this model?"""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+from edgegauge import limits
+from edgegauge.commands.challenge.frontier import find_frontier
+from edgegauge.commands.challenge.rules import read_rules
+from edgegauge.commands.challenge.scoring import Challenge
+from edgegauge.commands.evaluate.dataset import DataFlags, set_papers
+from edgegauge.commands.evaluate.evaluator import Marker
+from edgegauge.engine.options import ModelOptions, PathText, Timing
+from edgegauge.engine.records import conduct, new_record, read_subjects
+from edgegauge.engine.runner import Work
+from edgegauge.engine.selection import parse_request
+from edgegauge.engine.session import Progress
+from edgegauge.errors import InputError
+from edgegauge.record.schema import Scoring, Settings
+
+
+def score(
+    model: PathText,
+    runtimes: str | Sequence[str] = (),
+    *,
+    rules: PathText,
+    data: PathText,
+    baseline: PathText | None = None,
+    target: str = "local",
+    cpus: str | None = None,
+    timeout: float = limits.CALL_SECONDS,
+    progress: Progress | None = None,
+    command: Sequence[str] | None = None,
+    **reading: Unpack[DataFlags],
+) -> Scoring:
+    """Validates the model, and if it passes, gives each row its `score`.
+
+    `baseline` is a table of latencies and accuracies to fit the frontier to.
+    """
+    ruling = read_rules(rules)
+    ruling.require_budget()
+    frontier = find_frontier(ruling, None if baseline is None else Path(baseline))
+    targets, request = parse_request(
+        target, runtimes or ruling.runtime or (), 1, cpus, own_runtime=True
+    )
+    if any(candidate.threads != 1 for candidate in request.named):
+        raise InputError("a challenge is scored on one thread. Leave threads= out of -r.")
+    subjects = read_subjects(
+        model, ModelOptions(preprocessing=ruling.pictures(), has_data=True), progress
+    )
+    if ruling.task == "classify":
+        del subjects[0].counted_outputs[1:]
+    reading["label_offset"] = reading.get("label_offset") or ruling.label_offset
+    marker = Marker(set_papers(data, subjects, task=ruling.task, **reading))
+    contest = partial(Challenge, rules=ruling, marker=marker, frontier=frontier)
+    record = new_record(Scoring, command, Settings(seed=0, timeout=timeout))
+    record.rules = ruling.name
+    work = Work(subjects, request, Timing(), timeout, contest=contest)
+    return conduct(record, work, targets, progress, partial(marker.finish, record))

@@ -1,0 +1,131 @@
+"""`validate`: would a challenge accept this model?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edgegauge import limits
+from edgegauge.check.reference_data import Standard
+from edgegauge.commands.challenge.requirements import RuledContest
+from edgegauge.commands.challenge.rules import Rules, read_rules
+from edgegauge.commands.evaluate.classification import TOP, class_scores
+from edgegauge.commands.evaluate.detection import objects_in
+from edgegauge.data.images import load_image
+from edgegauge.data.labelled.classes import ClassNames, as_index
+from edgegauge.engine.model import Subject
+from edgegauge.engine.options import ModelOptions, PathText, Timing
+from edgegauge.engine.records import conduct, new_record, read_subjects
+from edgegauge.engine.runner import Work
+from edgegauge.engine.selection import parse_request
+from edgegauge.engine.session import Progress
+from edgegauge.errors import InputError
+from edgegauge.record.accuracy import Requirement
+from edgegauge.record.schema import Settings, Validation
+from edgegauge.timing.thermal import Climate
+from edgegauge.worker.tensors import Sample
+
+
+def validate(
+    model: PathText,
+    runtimes: str | Sequence[str] = (),
+    *,
+    rules: PathText,
+    image: PathText | None = None,
+    label: str | int | None = None,
+    labels: PathText | None = None,
+    target: str = "local",
+    timeout: float = limits.CALL_SECONDS,
+    progress: Progress | None = None,
+    command: Sequence[str] | None = None,
+) -> Validation:
+    """Lists every requirement of `rules` in the model's `requirements`, met or not.
+
+    With `image` and `label`, that class must be among the five best. `labels` names the classes.
+    """
+    if (image is None) != (label is None):
+        raise InputError("--image and --label go together. Give both.")
+    ruling = read_rules(rules)
+    targets, request = parse_request(
+        target, runtimes or ruling.runtime or (), 1, None, own_runtime=True
+    )
+    (subject,) = read_subjects(model, ModelOptions(), progress)
+    sight = None if image is None else Sight(subject, ruling, Path(image), str(label), labels)
+    contest = partial(Vetting, rules=ruling, sight=sight)
+    record = new_record(Validation, command, Settings(seed=0, timeout=timeout))
+    record.rules = ruling.name
+    return conduct(
+        record, Work([subject], request, Timing(), timeout, contest=contest), targets, progress
+    )
+
+
+class Sight:
+    """A picture, and the class that a sensible model sees in it."""
+
+    def __init__(
+        self, subject: Subject, rules: Rules, image: Path, label: str, labels: PathText | None
+    ) -> None:
+        self._detects, self._image, self._flaw = rules.task == "detect", image, ""
+        names = ClassNames.read(Path(labels)) if labels else ClassNames(subject.facts.labels)
+        skip = self._detects and names.has_background
+        self._names = {number - skip: name for number, name in names.names.items()}
+        index = as_index(label)
+        self._wanted = [n - skip for n in names.find(label)] if index is None else [index]
+        if not self._wanted:
+            raise InputError(
+                f'--label: the model has no class "{label}". Give its index, or the names with '
+                "--labels."
+            )
+        if not image.is_file():
+            raise InputError(f"--image: {image} does not exist. Check the path.")
+        try:
+            tensors = subject.fixed.tensors
+            subject.user_samples = [
+                {tensors[0].name: load_image(image, tensors[0], rules.pictures())}
+            ]
+        except InputError as error:
+            if "cannot be decoded" in str(error):
+                raise InputError(f"--image: {image} {error}") from None
+            self._flaw = "the model takes no such picture"
+
+    def judge(self, outputs: Sample) -> Requirement:
+        try:
+            best = [] if self._flaw else self._best(outputs)
+        except InputError as error:
+            best, self._flaw = [], str(error)
+        expected = f"{self._name(self._wanted[0])} among the best {TOP}"
+        found = self._flaw or ", ".join(map(self._name, best))
+        return Requirement(
+            f"prediction for {self._image.name}", expected, found, bool({*best} & {*self._wanted})
+        )
+
+    def _best(self, outputs: Sample) -> list[int]:
+        if self._detects:
+            objects = objects_in(outputs)
+            return [round(number) for number in objects[np.argsort(-objects[:, 4])[:TOP], 5]]
+        name, values = next(iter(outputs.items()))
+        scores = class_scores({name: values[None]})[0]
+        # A quantised output has many classes at its floor, which are no prediction.
+        return [
+            int(n) for n in np.argsort(-scores, kind="stable")[:TOP] if scores[n] > scores.min()
+        ]
+
+    def _name(self, number: int) -> str:
+        return f"{number} ({self._names[number]})" if number in self._names else str(number)
+
+
+@dataclass(eq=False)
+class Vetting(RuledContest):
+    sight: Sight | None
+
+    def measure(self, standard: Standard, climate: Climate, started: float) -> None:
+        for used in self.model.inputs if self.subject.user_samples else ():
+            used.values = "from --image"
+        for entry in (entry for entry in self.entries if not entry.attempt.error):
+            entry.row.status, entry.row.reason = "ok", None
+            if self.sight and entry.attempt.examination:
+                self.model.requirements.append(
+                    self.sight.judge(entry.attempt.examination.outputs[0])
+                )

@@ -1,0 +1,129 @@
+"""`doctor`: which runtimes and backends really work here, and how to get the others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import edgegauge
+from edgegauge import limits
+from edgegauge.commands.attached import attached_devices
+from edgegauge.commands.tune.backend_cache import BackendCache, locating_options
+from edgegauge.commands.tune.backend_probe import availability_of, may_be_absent, probe_model
+from edgegauge.convert.routes import CONVERTERS, Ways
+from edgegauge.engine.checking import Admitter
+from edgegauge.engine.conversions import Forms
+from edgegauge.engine.notes import SOFTWARE_GPU
+from edgegauge.engine.reference.sharing import Host
+from edgegauge.engine.session import Bench, Progress, now, open_bench
+from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
+from edgegauge.record.schema import Diagnosis, Support
+from edgegauge.runners.failure import CandidateError
+from edgegauge.runtimes.candidates import Candidate, parse_candidates
+from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.targets.choice import choose_target
+from edgegauge.worker.adapter import Option
+
+
+def doctor(
+    runtimes: str | Sequence[str] = (), *, target: str = "local", progress: Progress | None = None
+) -> Diagnosis:
+    """Runs a small model on every backend of every installed runtime, and checks its output.
+
+    `runtimes` are texts as for `-r`. They narrow the trial, and may name a `python` or a `program`.
+    What it finds replaces what `tune` has cached about those backends.
+    """
+    place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
+    named = parse_candidates(texts, [1], remote=place.is_remote)
+    rows: list[Support] = []
+    with open_bench(place, limits.CALL_SECONDS, progress) as bench:
+        for candidate in named or map(Candidate, known_runtimes().values()):
+            runtime = candidate.runtime
+            if progress:
+                progress(f"trying {runtime.name}", None)
+            if bench.locate(runtime):
+                rows += _try_backends(bench, candidate)
+            elif (remedy := bench.remedy(runtime)) or named:
+                rows.append(Support(runtime=runtime.name, status="missing", remedy=remedy))
+    converters = [
+        Support(runtime=step.name, version=version, status="ok", detail=step.purpose)
+        if (version := step.version())
+        else Support(runtime=step.name, status="missing", detail=step.purpose, remedy=step.install)
+        for step in CONVERTERS
+    ]
+    folders = {
+        "records": records_folder(),
+        "cache": cache_folder(),
+        "converters": environments_folder(),
+        **({"on device": bench.link.site.folder} if place.is_remote else {}),
+    }
+    return Diagnosis(
+        edgegauge=edgegauge.__version__,
+        created=now(),
+        machines=[bench.survey.machine],
+        rows=rows,
+        converters=converters,
+        devices=[] if named or place.is_remote else list(attached_devices()),
+        folders={name: str(path) for name, path in folders.items()},
+    )
+
+
+def _try_backends(bench: Bench, asked: Candidate) -> Iterator[Support]:
+    runtime, cache = asked.runtime, BackendCache(bench)
+    subject = probe_model(runtime)
+    forms = Forms(subject)
+    standard = Host().settle(subject, forms, bench).standard
+    admitter = Admitter(bench, subject, forms, standard)
+    backends = asked.backends if asked.backend else runtime.declared.backends
+    bench.crew.stock([found for each in backends if (found := bench.locate(runtime, each))])
+    for backend in backends:
+        options = runtime.options_help(backend.name)
+        given = {key: value for key, value in asked.options.items() if key in options}
+        candidate = replace(asked, backend=backend.name, options=given)
+        attempt = admitter.admit(candidate).attempt
+        # For `tune`. With a choice such as fp16, a refusal may be about that and not the backend.
+        if may_be_absent(candidate) and given == locating_options(candidate):
+            cache.put(candidate, availability_of(attempt))
+        support = Support(runtime=runtime.name, backend=backend.name, status="ok", options=options)
+        support.version = attempt.version or bench.version(runtime)
+        if runtime.program and not Ways(subject.facts, runtime.formats(backend)).usable:
+            support.status, support.detail = "untried", _describe_untried(bench, runtime)
+        elif attempt.error:
+            support.status, support.detail, support.remedy = (
+                "unusable",
+                attempt.error.reason,
+                backend.remedy,
+            )
+        else:
+            device = attempt.loaded.applied.device if attempt.loaded else None
+            emulated = ", emulated on the CPU" if SOFTWARE_GPU.search(device or "") else ""
+            support.detail = f"{backend.help}{f': {device}{emulated}' if device else ''}"
+        yield support
+    for option in (o for o in runtime.declared.options if o.probed and o.name not in asked.options):
+        yield from _try_choices(admitter, asked, option)
+
+
+def _try_choices(admitter: Admitter, asked: Candidate, option: Option) -> Iterator[Support]:
+    """Those that a build may lack, such as a delegate."""
+    for choice in (choice for choice in option.choices if choice != option.default):
+        error = admitter.admit(
+            replace(asked, options={**asked.options, option.name: choice})
+        ).attempt.error
+        yield Support(
+            runtime=asked.runtime.name,
+            backend=f"{option.name}={choice}",
+            status="unusable" if error else "ok",
+            detail=error.reason if error else option.help,
+        )
+
+
+def _describe_untried(bench: Bench, runtime: KnownRuntime) -> str:
+    assert runtime.program
+    try:
+        said = bench.crew.take_program(runtime).help_text
+    except CandidateError as error:
+        return error.reason
+    starts = (
+        "starts"
+        if runtime.program.signature.search(said)
+        else f"does not answer --help as {runtime.program.name} does"
+    )
+    return f"the program {starts}, and only a model converted for this backend can show more"

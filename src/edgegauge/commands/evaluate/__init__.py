@@ -1,0 +1,1 @@
+"""`eval`: accuracy on labelled data."""

@@ -1,0 +1,115 @@
+"""Marks a classifier's answers."""
+
+import numpy as np
+
+from edgegauge.commands.evaluate.dataset import Paper
+from edgegauge.commands.evaluate.inference import Answers
+from edgegauge.data.labelled.classes import NO_LABEL, Labelling
+from edgegauge.errors import InputError
+from edgegauge.record.accuracy import Accuracy, ClassResult, Difference, Mistake
+from edgegauge.stats.proportions import paired_shares, share_interval
+from edgegauge.worker.tensors import Array, Sample
+
+TOP, MOST_MISTAKES = 5, 20
+UNMARKED = 0
+
+
+class ClassMarks:
+    def __init__(self, paper: Paper) -> None:
+        self._paper, count = paper, paper.use.samples
+        # For each sample: its label, what came first, the label's place from 1, and the gap.
+        self.labels, self.predicted = np.full(count, NO_LABEL, np.int32), np.zeros(count, np.int32)
+        self.ranks, self._margins = np.zeros(count, np.int32), np.zeros(count, np.float32)
+        self._classes, self._labelling = 0, Labelling([], "", {})
+
+    def take(self, answers: Answers) -> None:
+        scores, indices = class_scores(answers.outputs), np.asarray(answers.indices)
+        if not self._classes:
+            self._classes = scores.shape[1]
+            self._labelling = self._paper.labelling(self._classes)
+            self.labels[:] = self._labelling.classes[: len(self.labels)]
+        has_label = self.labels[indices] != NO_LABEL
+        self._paper.note_unreadable(dict.fromkeys(indices[~has_label].tolist(), "has no label."))
+        scores, indices = scores[has_label], indices[has_label]
+        labels, is_void = self.labels[indices][:, None], np.isnan(scores).any(1)
+        own = np.take_along_axis(scores, labels, 1)
+        # Of equal scores the first wins, as with argmax. Quantised outputs often tie.
+        ahead = (scores > own) | ((scores == own) & (np.arange(self._classes) < labels))
+        self.ranks[indices] = np.where(is_void, max(self._classes, TOP + 1), 1 + ahead.sum(1))
+        self.predicted[indices] = np.where(is_void, NO_LABEL, scores.argmax(1))
+        with np.errstate(all="ignore"):
+            self._margins[indices] = np.nan_to_num((scores.max(1) - own[:, 0]).astype(np.float32))
+
+    def accuracy(self) -> Accuracy:
+        marked, right = self.ranks != UNMARKED, self.ranks == 1
+        result = Accuracy(samples=(count := int(marked.sum())))
+        if not count:
+            raise InputError(f"no sample of {self._paper.use.source} has a label. Add them.")
+        result.top1 = int(right.sum()) / count
+        result.top1_low, result.top1_high = share_interval(int(right.sum()), count)
+        if self._classes > TOP:
+            within = int((marked & (self.ranks <= TOP)).sum())
+            result.top5 = within / count
+            result.top5_low, result.top5_high = share_interval(within, count)
+        totals, hits = (
+            np.bincount(self.labels[each], minlength=self._classes) for each in (marked, right)
+        )
+        result.classes = [
+            ClassResult(
+                index=n,
+                name=self._name(n),
+                samples=int(totals[n]),
+                accuracy=float(hits[n] / totals[n]),
+            )
+            for n in np.flatnonzero(totals).tolist()
+        ]
+        wrong = np.flatnonzero(marked & ~right)
+        result.mistakes = [
+            Mistake(
+                sample=self._paper.feeder.dataset.name_of(n),
+                label=self._name(int(self.labels[n])),
+                predicted=self._name(int(self.predicted[n])),
+                margin=float(self._margins[n]),
+                rank=int(self.ranks[n]),
+            )
+            for n in wrong[
+                np.argsort(-self._margins[wrong], kind="stable")[:MOST_MISTAKES]
+            ].tolist()
+        ]
+        result.outcomes = np.frombuffer(b"-10", np.uint8)[self.ranks.clip(0, 2)].tobytes().decode()
+        return result
+
+    def _name(self, index: int) -> str:
+        return "NaN" if index == NO_LABEL else self._labelling.names.get(index) or str(index)
+
+
+def compare_outcomes(ours: str, theirs: str, baseline: str, comparisons: int) -> Difference | None:
+    pairs = [a + b for a, b in zip(ours, theirs, strict=True) if "-" not in (a, b)]
+    wins, losses = pairs.count("10"), pairs.count("01")
+    if not pairs:
+        return None
+    found = paired_shares(wins, losses, len(pairs), comparisons)
+    return Difference(baseline=baseline, wins=wins, losses=losses, **found._asdict())
+
+
+def class_scores(outputs: Sample) -> Array:
+    """A row for each sample, and a column for each class."""
+    if len(outputs) > 1:
+        raise InputError(
+            f"it has the outputs {', '.join(outputs)}. Name the one with the classes' scores with "
+            "--outputs."
+        )
+    ((name, stack),) = outputs.items()
+    if sum(size > 1 for size in stack.shape[1:]) > 1:
+        raise InputError(
+            f'output "{name}" has the shape {[*stack.shape[1:]]}, which is not one score for each '
+            "class. Use a classifier with a batch of 1, or COCO data for a detector."
+        )
+    scores = stack.reshape(len(stack), -1)
+    if scores.shape[1] > 1:
+        return scores
+    if ((scores < 0) | (scores > 1)).any():
+        raise InputError(
+            f'output "{name}" is one value, and no probability. Export the model with its scores.'
+        )
+    return np.hstack([1 - scores, scores])

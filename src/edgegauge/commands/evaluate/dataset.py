@@ -1,0 +1,145 @@
+"""A data set made ready for one model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from edgegauge import limits
+from edgegauge.data.labelled.classes import ClassNames, Labelling, label_classes
+from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
+from edgegauge.data.labelled.opening import open_dataset
+from edgegauge.engine.model import Subject
+from edgegauge.engine.options import (
+    ModelFlags,
+    ModelOptions,
+    PathText,
+    model_options,
+    require_range,
+)
+from edgegauge.errors import InputError
+from edgegauge.record.accuracy import DataUse, Unreadable
+from edgegauge.worker.tensors import Sample
+
+# The first samples also serve the output check.
+CHECKED_SAMPLES, MOST_TRIED = 6, 64
+BATCH_BYTES, MOST_IN_BATCH = 2 * limits.MIB, 512
+
+
+class DataFlags(TypedDict, total=False):
+    """The keyword arguments that say how to read a data set."""
+
+    images: PathText | None
+    labels: PathText | None
+    label_column: str | None
+    label_offset: int
+    raw_type: str | None
+    limit: int | None
+
+
+class LabelledFlags(ModelFlags, DataFlags, total=False):
+    pass
+
+
+def split_flags(flags: LabelledFlags, *, has_data: bool = True) -> tuple[ModelOptions, DataFlags]:
+    reading: Any = {
+        key: value for key, value in flags.items() if key in DataFlags.__optional_keys__
+    }
+    others: Any = {key: value for key, value in flags.items() if key not in reading}
+    return replace(model_options(**others), has_data=has_data), reading
+
+
+@dataclass(eq=False)
+class Paper:
+    feeder: Feeder
+    names: ClassNames
+    column: str | None
+    offset: int
+    use: DataUse
+
+    def __post_init__(self) -> None:
+        self._labellings: dict[int, Labelling] = {}
+        self._unreadable: dict[int, str] = {}
+
+    @property
+    def batch_size(self) -> int:
+        if any(tensor.dtype == "string" for tensor in self.feeder.tensors):
+            return 1
+        return max(1, min(MOST_IN_BATCH, BATCH_BYTES // self.feeder.sample_bytes))
+
+    def labelling(self, classes: int) -> Labelling:
+        """Some formats tell their number of classes only by running."""
+        if classes not in self._labellings:
+            found = label_classes(
+                self.feeder.dataset, classes, self.names, self.column, self.offset
+            )
+            self._labellings[classes], self.use.labelling = found, found.method
+        return self._labellings[classes]
+
+    def note_unreadable(self, reasons: dict[int, str]) -> None:
+        self._unreadable |= reasons
+
+    def describe(self) -> DataUse:
+        name_of = self.feeder.dataset.name_of
+        self.use.unreadable = [
+            Unreadable(name_of(n), why) for n, why in sorted(self._unreadable.items())
+        ]
+        self.use.preprocessing = ", ".join(self.feeder.methods)
+        return self.use
+
+    def first_samples(self) -> list[Sample]:
+        samples: list[Sample] = []
+        for batch in islice(self.feeder.batches(1, self.use.samples), MOST_TRIED):
+            self.note_unreadable(batch.unreadable)
+            samples += [{name: stack[0, ...] for name, stack in batch.stacks.items()}] * len(
+                batch.indices
+            )
+            if len(samples) == CHECKED_SAMPLES:
+                break
+        if not samples:
+            raise InputError(
+                f"it can take none of the first samples of {self.use.source}. "
+                f"{self.feeder.dataset.name_of(0)} {self._unreadable[0]}"
+            )
+        return samples
+
+
+def set_papers(
+    data: PathText, subjects: Sequence[Subject], task: str | None = None, **flags: Unpack[DataFlags]
+) -> dict[Subject, Paper]:
+    """Subjects that have no inputs of the user's get the data's first samples."""
+    limit, raw_type, offset = (
+        flags.get("limit"),
+        flags.get("raw_type"),
+        flags.get("label_offset", 0),
+    )
+    require_range("--limit", limit, 1, limits.DATA_SAMPLES)
+    require_range("--label-offset", offset, -limits.DATA_SAMPLES, limits.DATA_SAMPLES)
+    if raw_type not in (None, *RAW_TYPES):
+        raise InputError(f'--raw-type cannot be "{raw_type}". Choose from {", ".join(RAW_TYPES)}.')
+    images, labels = (
+        Path(p).expanduser() if p else None for p in (flags.get("images"), flags.get("labels"))
+    )
+    is_detector = task == "detect" if task else len(subjects[0].counted_outputs) > 2
+    dataset = open_dataset(Path(data).expanduser(), images, for_detector=is_detector)
+    if task and is_detector != bool(dataset.coco):
+        kind = "COCO annotations" if is_detector else "a label for each sample"
+        raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
+    siblings, papers = [tensor for each in subjects for tensor in each.fixed.tensors], {}
+    for subject in subjects:
+        use = DataUse(
+            source=dataset.source,
+            task="detect" if dataset.coco else "classify",
+            samples=min(limit or dataset.count, dataset.count),
+            available=dataset.count,
+        )
+        names = ClassNames.read(labels) if labels else ClassNames(subject.facts.labels)
+        with subject.blamed():
+            feeder = Feeder(
+                dataset, subject.fixed.tensors, subject.options.preprocessing, raw_type, siblings
+            )
+            paper = papers[subject] = Paper(feeder, names, flags.get("label_column"), offset, use)
+            first = paper.first_samples()
+        subject.user_samples = subject.user_samples or first
+    return papers

@@ -1,0 +1,104 @@
+"""One candidate's pass over a data set."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
+
+from edgegauge.check.probe import Probe, probing, real_outputs
+from edgegauge.commands.evaluate.dataset import Paper
+from edgegauge.data.labelled.feeding import Batch, Feeder
+from edgegauge.data.preprocessing import View
+from edgegauge.engine.rows import Entry
+from edgegauge.engine.steps import Contest
+from edgegauge.runners.failure import CandidateError
+from edgegauge.worker.tensors import Array, Sample
+
+# So that progress shows, and Ctrl-C is heard.
+BATCH_SECONDS = 0.25
+
+
+class Answers(NamedTuple):
+    """For some samples of a data set: each output that counts, as a stack of real values."""
+
+    indices: Sequence[int]
+    outputs: Sample
+    views: Sequence[View] = ()
+    times_ns: Array | None = None
+
+    def first(self, count: int) -> "Answers":
+        outputs = {name: stack[:count] for name, stack in self.outputs.items()}
+        return Answers(self.indices[:count], outputs, self.views[:count])
+
+
+class Sitting:
+    def __init__(self, probe: Probe, paper: Paper, outputs: Sequence[str], *, reset: bool) -> None:
+        self.probe, self.paper, self._outputs, self._reset = probe, paper, outputs, reset
+
+    def whole(self, progress: Callable[[float], None], *, decode_ahead: bool) -> Iterator[Answers]:
+        """Decoding ahead is quicker, and would disturb the calls' times."""
+        count = self.paper.use.samples
+        batches = self.paper.feeder.batches(self._batch_size(), count)
+        for batch in _one_ahead(batches) if decode_ahead else batches:
+            self.paper.note_unreadable(batch.unreadable)
+            yield from self._answer(batch)
+            progress(max([*batch.indices[-1:], *batch.unreadable]) / count)
+
+    def opening(self, feeder: Feeder, count: int) -> Iterator[Answers]:
+        for batch in feeder.batches(self._batch_size(), count):
+            yield from self._answer(batch)
+
+    def _batch_size(self) -> int:
+        return max(
+            1,
+            min(
+                self.paper.batch_size,
+                round(1e9 * BATCH_SECONDS / max(1, self.probe.loaded.call_ns)),
+            ),
+        )
+
+    def _answer(self, batch: Batch) -> Iterator[Answers]:
+        if not batch.indices:
+            return
+        setup, start = self.probe.setup, 0
+        stacks = setup.artifact.translate_stacks(batch.stacks)
+        seconds = len(batch.indices) * self.probe.loaded.call_ns / 1e9
+        for times, stored in self.probe.worker.infer_stacks(stacks, seconds, reset=self._reset):
+            outputs = real_outputs({name: stored[name] for name in self._outputs}, setup)
+            end = start + len(outputs[self._outputs[0]])
+            yield Answers(batch.indices[start:end], outputs, batch.views[start:end], times)
+            start = end
+
+
+@contextlib.contextmanager
+def seated(
+    contest: Contest, entry: Entry, paper: Paper, cores: Sequence[int] = ()
+) -> Iterator[Sitting]:
+    """With a fresh worker, for an entry that was examined. Raises CandidateError."""
+    setup, examination, standard = entry.attempt.setup, entry.attempt.examination, contest.standard
+    assert setup and examination and standard
+    matches, counted = examination.matches, contest.subject.counted_outputs
+    own = [setup.artifact.output_names.get(name) for name in counted]
+    outputs = [
+        match.name for name, match in matches.items() if name in counted or match.name in own
+    ]
+    outputs = outputs or [match.name for match in matches.values()]
+    if not outputs:
+        raise CandidateError(
+            "unsupported", f"its outputs cannot be had: {examination.check.reason}"
+        )
+    if any(values.dtype == "O" for name, values in examination.stored_outputs.items()):
+        raise CandidateError("unsupported", "it has an output of text, and accuracy needs scores")
+    setup = replace(setup, cores=tuple(cores) or setup.cores)
+    crew, blamed = contest.bench.crew, contest.subject.blamed()
+    with probing(crew, setup, standard.samples[0], standard.steps) as probe, blamed:
+        yield Sitting(probe, paper, outputs, reset=standard.steps is not None)
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch

@@ -1,0 +1,146 @@
+"""`--export` and `--save-outputs`: the files that a run leaves for the user."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from edgegauge.check.output_check import Examination
+from edgegauge.convert.artifact import Artifact
+from edgegauge.data.tensor_files import write_archive
+from edgegauge.engine.model import numbered
+from edgegauge.engine.rows import Entry
+from edgegauge.engine.steps import Contest
+from edgegauge.formats.detect import SUFFIXES
+from edgegauge.formats.facts import Quantization
+from edgegauge.record.files import write_atomically
+from edgegauge.record.schema import Check
+from edgegauge.worker.tensors import Sample
+
+LONGEST_STEM = 100
+
+
+class Port(msgspec.Struct):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    layout: str | None
+    quantization: Quantization | None
+    # The tensor of the source model that it stands for, and that tensor's axes in this one's order.
+    source: str | None
+    source_axes: tuple[int, ...] | None
+
+
+class Contract(msgspec.Struct):
+    file: str
+    format: str
+    source: str
+    source_sha256: str
+    route: tuple[str, ...]
+    check: Check
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+def export_models(contest: Contest, folder: Path, stem: str, entries: Sequence[Entry] = ()) -> None:
+    """Each converted or repaired file that passed, in a folder of its own with its contract."""
+    exported: dict[str, Path] = {}
+    for entry in entries or contest.entries:
+        setup, examination = entry.attempt.setup, entry.attempt.examination
+        if entry.row.status != "ok" or not setup or not examination:
+            continue
+        artifact, model = setup.artifact, setup.artifact.model
+        if not artifact.route or not contest.subject.facts.has_weights:
+            continue
+        if model.sha256 not in exported:
+            name = f"{stem}-{'repaired' if entry.row.repaired else model.facts.format}"
+            taken = [path.parent.name for path in exported.values()]
+            home = folder / _plain(numbered([*taken, name])[-1])
+            home.mkdir(exist_ok=True)
+            exported[model.sha256] = path = model.copy_to(home, stem)
+            contract = _contract(contest, path, artifact, examination)
+            text = msgspec.json.format(msgspec.json.encode(contract))
+            write_atomically(home / "contract.json", text + b"\n")
+        entry.row.exported = str(exported[model.sha256])
+
+
+def save_outputs(contest: Contest, folder: Path) -> None:
+    """Laid out so that `--input` and `--expect` read the folders back."""
+    standard = contest.standard
+    if standard is None:
+        return
+    _save_samples(folder / "inputs", standard.samples)
+    if standard.expectation:
+        _save_samples(folder / "expected", standard.expectation.outputs)
+    for entry in contest.entries:
+        if (examination := entry.attempt.examination) and examination.stored_outputs:
+            name = entry.row.id.removeprefix(contest.subject.name).removesuffix(
+                f"@{entry.row.target}"
+            )
+            _save_samples(folder / _plain(name), examination.outputs)
+
+
+def file_stems(contests: Sequence[Contest], *, name_targets: bool) -> list[str]:
+    """One for each, safe as a file name."""
+    suffix = re.compile(f"({'|'.join(map(re.escape, SUFFIXES.values()))})$")
+    stems = []
+    for model in (contest.model for contest in contests):
+        name, size = (model.sweep.model, model.sweep.label) if model.sweep else (model.name, "")
+        parts = [suffix.sub("", name), size, model.target if name_targets else ""]
+        stems.append(_plain("-".join(filter(None, parts))))
+    return [stem.replace(" #", "-") for stem in numbered(stems)]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name).strip("-.")[-LONGEST_STEM:] or "model"
+
+
+def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # An earlier run's extra samples would be read back as if they were this one's.
+    for stale in folder.glob("sample_[0-9][0-9].npz"):
+        stale.unlink()
+    for index, sample in enumerate(samples):
+        write_archive(folder / f"sample_{index:02}.npz", sample)
+
+
+def _contract(
+    contest: Contest, path: Path, artifact: Artifact, examination: Examination
+) -> Contract:
+    facts = artifact.model.facts
+    inputs = [
+        Port(
+            b.target.name,
+            b.target.dtype,
+            b.shape,
+            b.layout,
+            b.target.quantization,
+            b.source.name,
+            b.axes,
+        )
+        for b in artifact.bindings
+    ]
+    sources = {match.name: (name, match.axes) for name, match in examination.matches.items()}
+    outputs = []
+    for tensor in facts.outputs:
+        values = examination.stored_outputs.get(tensor.name)
+        if values is None:
+            continue
+        source, axes = sources.get(tensor.name, (None, ()))
+        inverse = tuple(sorted(range(len(axes)), key=axes.__getitem__)) or None
+        dtype = "string" if values.dtype == "O" else values.dtype.name
+        outputs.append(
+            Port(tensor.name, dtype, values.shape, None, tensor.quantization, source, inverse)
+        )
+    source_file, digest = contest.model.source, contest.subject.source.model.sha256
+    return Contract(
+        path.name,
+        facts.format,
+        source_file,
+        digest,
+        artifact.route,
+        examination.check,
+        inputs,
+        outputs,
+    )

@@ -1,0 +1,144 @@
+"""`import`: what a maker's benchmark program printed, as a record."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import edgegauge
+from edgegauge import limits
+from edgegauge.commands.profile.operator_times import summarize_profile
+from edgegauge.engine.model import numbered
+from edgegauge.engine.options import PathText
+from edgegauge.engine.saving import save_record
+from edgegauge.engine.session import now
+from edgegauge.engine.summary import summarize_row
+from edgegauge.errors import InputError
+from edgegauge.programs import generic_benchmark
+from edgegauge.programs.logs import PROGRAMS, plain_text, read_results, recognise
+from edgegauge.programs.program import Program, Result
+from edgegauge.record.profile import Fit
+from edgegauge.record.schema import Applied, Asked, Check, Import, ModelRun, ProgramUse, Row
+from edgegauge.runners.program_worker import as_generation, as_profiled
+from edgegauge.runtimes.setup import spell
+
+TARGET = "imported"
+MICRO = "tflite-micro"
+NOT_CHECKED = "a log says nothing of whether the outputs were right"
+
+
+def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = None) -> Import:
+    """Reads each log's measurements into rows, saves the record, and returns it.
+
+    `runtime` says whose program wrote the logs, where that cannot be told from them. The rows are
+    not compared with one another: nothing says that they met the same device in the same state.
+    """
+    if runtime is not None and runtime not in (*PROGRAMS, MICRO):
+        known = ", ".join([*PROGRAMS, MICRO])
+        raise InputError(f'--runtime: no program is known for "{runtime}". Choose from {known}.')
+    paths = [Path(log) for log in ([logs] if isinstance(logs, str | os.PathLike) else logs)]
+    record = Import(edgegauge=edgegauge.__version__, created=now(), machines=[])
+    models: dict[str, ModelRun] = {}
+    for path in paths:
+        shown = os.fsencode(path).decode("utf-8", "replace")
+        for row in _rows(path, shown, runtime):
+            record.rows.append(row)
+            models.setdefault(row.model, ModelRun(name=row.model, source=shown))
+    record.models = list(models.values())
+    for row, name in zip(record.rows, numbered([row.id for row in record.rows]), strict=True):
+        row.id = name
+    save_record(record)
+    return record
+
+
+def _rows(path: Path, shown: str, runtime: str | None) -> Iterator[Row]:
+    text = plain_text(_read(path))
+    if runtime == MICRO or (not runtime and generic_benchmark.SIGNATURE.search(text)):
+        yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
+        return
+    programs = [PROGRAMS[runtime]] if runtime else recognise(text)
+    if not programs:
+        names = ", ".join(
+            [*(program.name for program in PROGRAMS.values()), generic_benchmark.NAME]
+        )
+        raise InputError(
+            f"{path} is not recognised as the output of {names}. Save all that the program "
+            "prints, stderr included and as UTF-8, or say whose it is with --runtime."
+        )
+    for program in programs:
+        for result in read_results(program, text):
+            yield _row(program, result, shown)
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(limits.TEXT_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Name a log file.") from None
+    if len(text) > limits.TEXT_FILE_BYTES:
+        limit = limits.describe_bytes(limits.TEXT_FILE_BYTES)
+        raise InputError(
+            f"{path} is longer than the limit of {limit}. Cut it down to the program's lines."
+        )
+    return text
+
+
+def _row(program: Program, result: Result, log: str) -> Row:
+    if result.unproven:
+        result = result.refuse(
+            "fallback", f"{result.unproven}. `edgegauge run` with program= can tell"
+        )
+    model = (result.model or log).rstrip("/").rpartition("/")[2]
+    threads = result.threads_asked
+    candidate = spell(
+        program.runtime.name, result.backend_asked, {"threads": threads} if threads else {}
+    )
+    row = Row(
+        id=f"{model}/{candidate}",
+        model=model,
+        target=TARGET,
+        runtime=program.runtime.name,
+        version=result.version,
+        candidate=candidate,
+        imported_from=log,
+        program=ProgramUse(name=program.name),
+        asked=Asked(backend=result.backend_asked, threads=threads or None),
+        applied=Applied(
+            backend=result.backend,
+            device=result.device,
+            precision=result.precision,
+            delegated_nodes=result.delegated,
+            total_nodes=result.total,
+        ),
+        status=result.status,
+        reason=result.reason,
+        notes=result.notes,
+        check=Check(reason=NOT_CHECKED),
+        memory_bytes=result.memory_bytes,
+    )
+    if result.status == "ok":
+        summarize_row(row, [as_generation(result)])
+        if result.profile:
+            found = as_profiled(program.name, result)
+            row.profile = summarize_profile([found], [], result.backend or "unknown")
+    return row
+
+
+def _firmware_row(text: str, log: str) -> Row:
+    model = log.rpartition("/")[2]
+    row = Row(
+        id=f"{model}/{MICRO}",
+        model=model,
+        target=TARGET,
+        runtime=MICRO,
+        candidate=MICRO,
+        imported_from=log,
+        program=ProgramUse(name=generic_benchmark.NAME),
+        check=Check(reason=NOT_CHECKED),
+        status="ok",
+    )
+    try:
+        row.fit = Fit(firmware=generic_benchmark.read_run(text))
+    except generic_benchmark.UnfinishedError as error:
+        row.status, row.reason = "failed", str(error)
+    return row

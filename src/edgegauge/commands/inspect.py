@@ -1,0 +1,112 @@
+"""`inspect`: what is in a model, and which installed runtimes can take it?"""
+
+from collections.abc import Iterator
+
+import edgegauge
+from edgegauge import limits
+from edgegauge.check.input_selection import Choice
+from edgegauge.check.reference_data import Standard
+from edgegauge.convert.routes import Ways
+from edgegauge.data.generate import SPREADS
+from edgegauge.engine.checking import Admitter
+from edgegauge.engine.conversions import Forms
+from edgegauge.engine.model import Subject, describe_source
+from edgegauge.engine.options import ModelOptions, PathText, model_options
+from edgegauge.engine.session import Bench, now, open_bench
+from edgegauge.engine.sweep import Dims, Shapes
+from edgegauge.errors import InputError
+from edgegauge.formats.facts import Facts
+from edgegauge.record.schema import Inspection, Support
+from edgegauge.runners.failure import CandidateError
+from edgegauge.runtimes.candidates import Candidate
+from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.sources.resolve import Source, resolve
+from edgegauge.targets.choice import choose_target
+
+
+def inspect(
+    model: PathText,
+    *,
+    target: str = "local",
+    signature: str | None = None,
+    shapes: Shapes | None = None,
+    dims: Dims | None = None,
+) -> Inspection:
+    """Reads a model's facts, and tries it on each runtime that reads its format as it is."""
+    options = model_options(shapes=shapes, dims=dims, signature=signature)
+    place, source = choose_target(target), resolve(model, signature)
+    with open_bench(place, limits.CALL_SECONDS) as bench:
+        rows = list(_supports(bench, source, options))
+    return Inspection(
+        edgegauge=edgegauge.__version__,
+        created=now(),
+        machines=[bench.survey.machine],
+        model=describe_source(source, source.name),
+        facts=source.model.facts,
+        rows=rows,
+    )
+
+
+def _supports(bench: Bench, source: Source, options: ModelOptions) -> Iterator[Support]:
+    trial: _Trial | str
+    try:
+        trial = _Trial(bench, Subject(source, source.name, options))
+    except InputError as error:
+        if options.shapes or options.dims:
+            raise
+        trial = str(error).removeprefix(f"{source.name}: ")
+    for runtime in known_runtimes().values():
+        support = Support(runtime=runtime.name, version=bench.version(runtime), status="unusable")
+        if not runtime.adapter_path and not source.model.facts.is_among(runtime.declared.formats):
+            continue
+        if runtime not in bench.installed:
+            support.status, support.remedy = "missing", bench.remedy(runtime)
+        elif not source.model.facts.is_among(runtime.declared.formats):
+            _describe_routes(support, runtime, source.model.facts)
+        elif isinstance(trial, str):
+            support.status, support.detail = "untried", trial
+        else:
+            trial.describe(support, runtime)
+        yield support
+
+
+def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> None:
+    ways = Ways(facts, runtime.declared.formats)
+    if ways.usable:
+        support.status = "untried"
+        support.detail = (
+            f"through {' > '.join(step.name for step in ways.usable[0])}, which `run` checks"
+        )
+    else:
+        support.detail = ways.why_none()
+
+
+class _Trial:
+    def __init__(self, bench: Bench, subject: Subject) -> None:
+        self._subject = subject
+        standard = Standard(Choice(SPREADS[1], (0,)).samples(subject.fixed.tensors, seed=0))
+        self._admitter = Admitter(bench, subject, Forms(subject), standard)
+
+    def describe(self, support: Support, runtime: KnownRuntime) -> None:
+        attempt = self._admitter.admit(Candidate(runtime)).attempt
+        if attempt.error:
+            support.detail = self._explain(attempt.error, runtime)
+        elif attempt.loaded:
+            applied = attempt.loaded.applied
+            support.status, support.backend = "ok", applied.backend
+            nodes = (
+                f", {applied.delegated_nodes} of {applied.total_nodes} nodes"
+                if applied.total_nodes
+                else ""
+            )
+            support.detail = f"runs on {applied.backend}{nodes}"
+
+    def _explain(self, error: CandidateError, runtime: KnownRuntime) -> str:
+        subject = self._subject
+        if (
+            subject.facts.defects
+            and not self._admitter.admit(Candidate(runtime), repaired=True).attempt.error
+        ):
+            return f"{error.reason}. It runs the repaired copy that `run` makes"
+        guessed = subject.fixed.guessed and error.status == "failed"
+        return f"{subject.fixed.advice()} Here, {error.reason}" if guessed else error.reason

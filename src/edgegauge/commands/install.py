@@ -1,0 +1,161 @@
+"""`install` and `clean`: what edgegauge keeps for a converter, a runtime or a device."""
+
+import contextlib
+import importlib.metadata
+import shutil
+import tempfile
+from pathlib import Path
+
+from edgegauge import limits
+from edgegauge.engine.options import PathText
+from edgegauge.engine.session import Progress, claimed, open_bench
+from edgegauge.envs import tools
+from edgegauge.envs.downloads import download, requirements_of, unpack_wheels
+from edgegauge.envs.folders import cache_folder
+from edgegauge.envs.libraries import CONTENTS, find_libraries, gather, installed_folder
+from edgegauge.envs.platforms import Platform, host_platform
+from edgegauge.errors import DeviceFullError, InputError, InstallError
+from edgegauge.programs.logs import PROGRAMS
+from edgegauge.runtimes.registry import KnownRuntime, find_runtime
+from edgegauge.targets.choice import choose_target
+from edgegauge.targets.remote import RemoteTarget
+from edgegauge.worker.adapter import Runtime
+
+# Any will do: only the wheel's libraries are kept.
+WHEEL_GLIBC, WHEEL_PYTHON = "2.35", "3.12"
+UNPACK_SECONDS = 900
+UNPACK = (
+    'trap \'rm -rf "$2" "$3.part"\' EXIT; rm -rf "$3.part"; '
+    '"$1" -m zipfile -e "$2" "$3.part" && rm -rf "$3" && mv "$3.part" "$3"'
+)
+
+
+def install(
+    name: str,
+    *,
+    target: str = "local",
+    source: PathText | None = None,
+    native: bool = False,
+    python: str | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> str:
+    """Sets up a converter or a runtime, unless it is there already, and returns its version.
+
+    For a device with Python that is the runtime's wheels, there. For one without, and with `native`
+    or `source`, it is the libraries for the native worker, which are kept here and pushed on use.
+    The version is empty where only running the library will tell.
+    """
+    report, place = progress or (lambda text, done: None), choose_target(target)
+    if not isinstance(place, RemoteTarget) and not native and source is None:
+        tool = tools.find_tool(name)
+        if force or not tool.version():
+            report(f"installing {tool.name} ({tool.description})", None)
+        return tools.install(name, python=python, force=force)
+    if name in tools.TOOLS and name not in PROGRAMS:
+        raise InputError(f"{name} converts on this machine. Run `edgegauge install {name}`.")
+    if python:
+        raise InputError("--python is for converters. A board's runtimes go to its python3.")
+    runtime, platform = find_runtime(name, "install"), host_platform()
+    if isinstance(place, RemoteTarget):
+        glance = place.glance()
+        if glance.python_version and not native and source is None:
+            return _install_wheels(place, runtime, glance.python_version, force, report)
+        platform = glance.platform
+    if not platform:
+        raise InputError(f"the native worker does not run on {place.name}. It needs Python there.")
+    return _install_libraries(runtime.declared, platform, source, force, report)
+
+
+def clean(target: str, *, progress: Progress | None = None) -> int:
+    """Removes all that edgegauge has put on a device, and returns how many bytes that was."""
+    place = choose_target(target)
+    if not isinstance(place, RemoteTarget):
+        raise InputError(
+            f"nothing is pushed to this machine. Its cache, {cache_folder()}, can be deleted."
+        )
+    with contextlib.ExitStack() as stack:
+        # A job may be using the files. On a full disk, though, nothing more can be started.
+        with contextlib.suppress(DeviceFullError):
+            if place.glance().supervisors:
+                stack.enter_context(claimed(place, progress))
+        return place.clean()
+
+
+def _install_wheels(
+    place: RemoteTarget, runtime: KnownRuntime, python: str, force: bool, report: Progress
+) -> str:
+    """Resolved and downloaded here, so that the board needs neither pip nor a network."""
+    declared = runtime.declared
+    if declared.system_python or not declared.adapter:
+        raise InputError(
+            f"{declared.title} has no wheels. On {place.name}, use `{declared.install}`."
+        )
+    with open_bench(place, limits.CALL_SECONDS, report) as bench:
+        link, survey = bench.link, bench.survey
+        if declared.module in survey.installed and not force:
+            return survey.installed[declared.module]
+        if not survey.glibc:
+            raise InputError(f"{place.name} has no glibc. Run `{declared.install}` there yourself.")
+        with tempfile.TemporaryDirectory() as scratch:
+            report(f"fetching {declared.title} for Python {python}", None)
+            wheels, machine = Path(scratch, "wheels"), survey.machine.architecture
+            unpack_wheels(requirements_of(declared), machine, survey.glibc, python, wheels)
+            report(f"copying it to {place.name}", None)
+            archive = link.store.push(Path(shutil.make_archive(str(wheels), "zip", wheels)))
+            arguments = [str(link.site.python), archive, f"{link.site.packages}/{runtime.name}"]
+            finished = link.execute(["sh", "-c", UNPACK, "sh", *arguments], UNPACK_SECONDS)
+            if finished.status != 0:
+                cause = "".join(finished.log.strip().splitlines()[-1:]) or finished.ending
+                raise InstallError(f"{declared.title} was not unpacked on {place.name}: {cause}.")
+            return _version_among(wheels, declared)
+
+
+def _install_libraries(
+    runtime: Runtime, platform: Platform, source: PathText | None, force: bool, report: Progress
+) -> str:
+    if not runtime.native:
+        way = f" Use its maker's program: -r {runtime.name},program=PATH." * (
+            runtime.name in PROGRAMS
+        )
+        raise InputError(f"the native worker cannot drive {runtime.title}.{way}")
+    folder = installed_folder(runtime, platform)
+    if force or source is not None or not (folder / CONTENTS).exists():
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                fetched, draft, version = Path(scratch, "fetched"), Path(scratch, "draft"), None
+                draft.mkdir()
+                if source is None:
+                    report(f"fetching {runtime.title} for {platform}", None)
+                    version = _fetch(runtime, platform, fetched)
+                found_in = fetched if source is None else Path(source).expanduser()
+                gather(runtime, platform, found_in, draft, version)
+                # A failed attempt has left the earlier installation as it was.
+                shutil.rmtree(folder, ignore_errors=True)
+                draft.rename(folder)
+        except OSError as error:
+            raise InstallError(f"{error.filename or folder}: {error.strerror}.") from None
+    return find_libraries(runtime, platform, None)[0].version or ""
+
+
+def _fetch(runtime: Runtime, platform: Platform, folder: Path) -> str | None:
+    assert runtime.native
+    folder.mkdir()
+    if platform.system == "android":
+        for address in runtime.native.android_archives:
+            download(address, folder)
+        return None
+    if not runtime.native.wheel:
+        raise InputError(
+            f"{runtime.title}'s makers publish no C library for {platform}. "
+            f"Name {runtime.native.wanted} with --from PATH."
+        )
+    wheel = [runtime.native.wheel]
+    unpack_wheels(wheel, platform.machine, WHEEL_GLIBC, WHEEL_PYTHON, folder, "--no-deps")
+    return _version_among(folder, runtime)
+
+
+def _version_among(folder: Path, runtime: Runtime) -> str:
+    found = importlib.metadata.distributions(name=runtime.package, path=[str(folder)])
+    return next((each.version for each in found), "")

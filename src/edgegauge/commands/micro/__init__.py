@@ -1,0 +1,1 @@
+"""`micro`: whether a model fits a microcontroller."""

@@ -1,0 +1,1 @@
+"""`profile`: time by operator, and the first wrong one."""

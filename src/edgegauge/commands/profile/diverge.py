@@ -1,0 +1,180 @@
+"""Finds the first operator whose output leaves the reference.
+
+Inner tensors become outputs of a copy of the model, which then takes the candidate's own route.
+"""
+
+from bisect import bisect_left
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from edgegauge import limits
+from edgegauge.check import input_selection as scout
+from edgegauge.check.compare import compare_outputs
+from edgegauge.check.expected import ExpectedOutputs, quantization_steps
+from edgegauge.check.matching import match_outputs
+from edgegauge.check.parts import Part
+from edgegauge.check.probe import probing
+from edgegauge.check.reference_data import Standard
+from edgegauge.convert.artifact import Artifact, advance, expose
+from edgegauge.convert.binding import pair_by_name
+from edgegauge.convert.step import ConversionError
+from edgegauge.engine.conversions import Forms
+from edgegauge.engine.model import Subject
+from edgegauge.engine.rows import Entry
+from edgegauge.engine.session import Bench, host_bench
+from edgegauge.formats.facts import Tensor
+from edgegauge.formats.graph import Operator
+from edgegauge.record.profile import Divergence, LayerError
+from edgegauge.runners.failure import CandidateError, from_conversion
+from edgegauge.sources.graph import operators_of
+
+EXPOSABLE = ("tflite", "onnx", "ncnn")
+DITHERS = 3
+ALL_AT_ONCE = "Every tensor was made an output, which stops operators from being fused."
+BY_CUTTING = (
+    "With every tensor an output the fault vanished, so it lies in fused or reordered operators. "
+    "The model was cut after one operator at a time instead."
+)
+
+
+class UntraceableError(Exception):
+    pass
+
+
+class DivergenceFinder:
+    def __init__(
+        self, bench: Bench, subject: Subject, forms: Forms, standard: Standard, entry: Entry
+    ) -> None:
+        self._bench, self._subject, self._forms, self._standard = bench, subject, forms, standard
+        self._attempt = entry.attempt
+
+    def find(self) -> Divergence:
+        try:
+            return self._find()
+        except UntraceableError as error:
+            return Divergence(reason=str(error))
+        except ConversionError as error:
+            cause = from_conversion(error, self._subject.facts).reason
+        except CandidateError as error:
+            cause = error.reason
+        return Divergence(reason=f"with its inner tensors as outputs, {cause}")
+
+    def _find(self) -> Divergence:
+        if not self._standard.opinion:
+            raise UntraceableError(
+                "--expect holds no inner tensors; pass --reference SOURCE_MODEL in its place"
+            )
+        self._ours = self._forms.repaired() if self._attempt.route else self._forms.original()
+        self._truth = self._standard.opinion.setup.artifact
+        self._operators, theirs = (_computed(artifact) for artifact in (self._ours, self._truth))
+        pairs = pair_by_name(
+            *([Tensor(name, "", None) for name in side] for side in (self._operators, theirs))
+        )
+        self._their_names = {name: pairs[name].name for name in self._operators if name in pairs}
+        names, outputs = list(self._their_names), {t.name for t in self._ours.model.facts.outputs}
+        layers = (
+            self._compare(names) if {*names} - outputs or len(self._operators) == len(names) else []
+        )
+        if not layers:
+            raise UntraceableError(
+                "none of its inner tensors has a name that the reference has too. Give the source "
+                "model in place of the converted file, and edgegauge converts it with its names"
+            )
+        found = Divergence(
+            method=ALL_AT_ONCE, layers=layers, unmatched=len(self._operators) - len(layers)
+        )
+        if not any(layer.problem for layer in layers) and self._ours.model.facts.format != "ncnn":
+            found.method, found.layers = (
+                BY_CUTTING,
+                self._bisect([layer.tensor for layer in layers]),
+            )
+        found.first = next((layer for layer in found.layers if layer.problem), None)
+        if not found.first:
+            found.reason = "no single tensor leaves the reference, on the input that was worst"
+        return found
+
+    def _bisect(self, names: list[str]) -> list[LayerError]:
+        layers: list[LayerError] = []
+
+        def is_wrong(name: str) -> bool:
+            found = self._compare([name], cut=True)
+            layers.extend(found)
+            return any(layer.problem for layer in found)
+
+        bisect_left(names, True, key=is_wrong)
+        return sorted(layers, key=lambda layer: layer.position)
+
+    def _compare(self, names: list[str], *, cut: bool = False) -> list[LayerError]:
+        standard, attempt = self._standard, self._attempt
+        assert attempt.setup and attempt.examination and standard.opinion
+        sample, theirs = standard.samples[attempt.examination.worst_sample], self._their_names
+        artifact = expose(self._ours, names, cut=cut)
+        steps = quantization_steps(artifact.model.facts)
+        for step in attempt.steps:
+            artifact = advance(artifact, step)
+        setup = replace(attempt.setup, artifact=artifact)
+        with probing(self._bench.crew, setup, sample, standard.steps) as probe:
+            (actual,) = probe.outputs([sample])
+        truth = expose(self._truth, [theirs[name] for name in names], cut=cut)
+        setup, tensors = (
+            replace(standard.opinion.setup, artifact=truth),
+            self._subject.fixed.tensors,
+        )
+        with (
+            host_bench(self._bench) as host,
+            probing(host.crew, setup, sample, standard.steps) as probe,
+        ):
+            # Inner tensors are no sorted lists, whatever the model ends in.
+            facts = msgspec.structs.replace(truth.model.facts, selection=None)
+            (expected,) = probe.outputs([sample])
+            search = scout.Search(scout.Runner(probe), tensors, facts, 0)
+            noise = search.full_noise([sample], [expected], [*map(Part, expected)], DITHERS)
+        layers, their_steps = [], quantization_steps(truth.model.facts)
+        for name in names:
+            here, there = artifact.output_names.get(name, ""), theirs[name]
+            if here not in actual or there not in expected:
+                continue
+            wanted, converted = {there: expected[there]}, artifact.converted or standard.foreign
+            match = match_outputs([wanted], [actual], {there: here}, converted=converted)[there]
+            tolerance = self._subject.options.tolerance
+            finding = compare_outputs(
+                ExpectedOutputs([wanted], noise, None, tolerance, [Part(there)]),
+                [{there: match.arrange(actual[here], np.shape(expected[there]))}],
+                attempt.examination.arithmetic,
+                {there: max(steps.get(name, 0), their_steps.get(there, 0))},
+                scan_channels=False,
+            )
+            position, operator = self._operators[name]
+            layers.append(
+                LayerError(
+                    position=position,
+                    type=operator.type,
+                    tensor=name,
+                    error=finding.error,
+                    tolerance=finding.tolerance,
+                    problem=finding.problem,
+                )
+            )
+        return layers
+
+
+def _computed(artifact: Artifact) -> dict[str, tuple[int, Operator]]:
+    """Each first output that depends on an input, with its operator's position and the operator."""
+    facts = artifact.model.facts
+    if facts.format not in EXPOSABLE:
+        raise UntraceableError(
+            f"the inner tensors of a file in {facts.format}'s format cannot be read. Give its "
+            ".tflite or .onnx source, and edgegauge converts it with them"
+        )
+    live, found, values = {tensor.name for tensor in facts.inputs}, {}, 0
+    for position, operator in enumerate(operators_of(artifact.model, artifact.shapes)):
+        if operator.outputs and live & {*operator.inputs}:
+            live.update(operator.outputs)
+            found[operator.outputs[0]] = position, operator
+            values += sum(int(np.prod(shape)) for shape in operator.output_shapes[:1])
+    if 4 * values > limits.TENSOR_BYTES:
+        limit = limits.describe_bytes(limits.TENSOR_BYTES)
+        raise UntraceableError(f"its inner tensors take more than {limit}; use a smaller --shape")
+    return found

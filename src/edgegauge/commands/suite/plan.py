@@ -1,0 +1,245 @@
+"""From a suite file to the work that it asks for. Nothing is opened or run here."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edgegauge import limits
+from edgegauge.commands.suite.layout import FORMAT, ModelEntry, Suite
+from edgegauge.data.toml_file import Place, TomlFile
+from edgegauge.engine.options import (
+    ModelOptions,
+    Timing,
+    as_list,
+    parse_share,
+    require_range,
+    sweep_options,
+)
+from edgegauge.engine.sweep import Point
+from edgegauge.errors import InputError
+from edgegauge.runtimes.candidates import parse_candidates, parse_threads, split_options
+from edgegauge.runtimes.registry import KnownRuntime, find_runtime
+from edgegauge.runtimes.setup import spell
+from edgegauge.runtimes.worker_choice import ON_TARGET
+from edgegauge.sources import hub, zoo
+
+WORKER_KEYS = ("program", "python", "libraries", "worker")
+MOST_CANDIDATES = 1000
+
+
+@dataclass(frozen=True)
+class Line:
+    """One `-r` text, with its paths resolved."""
+
+    text: str
+    place: Place
+    files: tuple[str, ...]
+    rows: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """One model at one size, to be run on each target."""
+
+    place: Place
+    source: str
+    model_name: str | None
+    point: Point
+    options: ModelOptions
+    lines: Sequence[Line]
+    # Everything on this machine that it reads.
+    files: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        return self.point.name_for(self.model_name or os.path.basename(self.source))
+
+
+class SuitePlan:
+    def __init__(self, path: Path, **overrides: Any) -> None:
+        self.file, self.folder = TomlFile(path), path.absolute().parent
+        if isinstance(number := self.file.content.get("format"), int) and number > FORMAT:
+            raise self.file.error(
+                ("format",), f"this edgegauge reads suites up to format {FORMAT}. Upgrade it."
+            )
+        suite = self.suite = msgspec.structs.replace(self.file.read(Suite), **overrides)
+        self.targets = list(dict.fromkeys(as_list(suite.targets))) or ["local"]
+        self.is_remote = any(name != "local" for name in self.targets)
+        with self.blamed(("threads",)):
+            self.threads = parse_threads(suite.threads)
+        with self.blamed(()):
+            self.timing = Timing(
+                suite.time,
+                suite.runs,
+                suite.warmup,
+                suite.one_at_a_time,
+                suite.max_runs,
+                suite.rate,
+                suite.sustain,
+                parse_share("until", suite.until),
+            )
+            require_range("cool_to", suite.cool_to, 1, 150)
+            require_range("cool_wait", suite.cool_wait, 0, limits.BUDGET_SECONDS)
+            require_range("lock_clocks", suite.lock_clocks, 1, 100)
+        for name in suite.programs:
+            with self.blamed(("programs", name)):
+                find_runtime(name, "programs")
+        self._used_options: set[str] = set()
+        self.parts = [
+            part
+            for n, entry in enumerate(suite.models)
+            for part in self._parts(("models", n), entry)
+        ]
+        for name in suite.options.keys() - self._used_options:
+            raise self.file.error(
+                ("options", name),
+                f'no listed runtime takes "{name}" with those values. `edgegauge doctor` lists the '
+                "options.",
+            )
+
+    @contextlib.contextmanager
+    def blamed(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise self.file.error(place, str(error)) from None
+
+    def resolve(self, path: str) -> str:
+        if path.startswith((zoo.PREFIX, hub.PREFIX, ON_TARGET)):
+            return path
+        found = os.path.normpath(self.folder / os.path.expanduser(path))
+        # A suite written on Windows.
+        return found if os.path.exists(found) else os.path.normpath(found.replace("\\", "/"))
+
+    def _parts(self, place: Place, given: str | ModelEntry) -> list[Part]:
+        entry = ModelEntry(path=given) if isinstance(given, str) else given
+        listed, where = (
+            (self.suite.runtimes, ()) if entry.runtimes is None else (entry.runtimes, place)
+        )
+        lines = [
+            line
+            for n, text in enumerate(as_list(listed))
+            for line in self._lines((*where, "runtimes", n), text)
+        ]
+        inputs, expect = self._tensor_files(entry.inputs), self._tensor_files(entry.expect)
+        with self.blamed((*place, "files")):
+            own = {_runtime_key(key): self.resolve(path) for key, path in entry.files.items()}
+        # `sweep_options` refuses a list that mixes numbers and shapes.
+        shapes: Any = {"": entry.shapes} if isinstance(entry.shapes, list) else entry.shapes
+        with self.blamed(place):
+            points = sweep_options(
+                seed=self.suite.seed,
+                shapes=shapes,
+                dims=entry.dims,
+                signature=entry.signature,
+                inputs=inputs,
+                expect=expect,
+                reference=entry.reference and self.resolve(entry.reference),
+                outputs=entry.outputs,
+                tolerance=self.suite.tolerance if entry.tolerance is None else entry.tolerance,
+                task=entry.task,
+                preset=entry.preset,
+                mean=entry.mean if isinstance(entry.mean, list) else [entry.mean],
+                std=entry.std if isinstance(entry.std, list) else [entry.std],
+                bgr=entry.bgr,
+                crop=entry.crop,
+                resize=entry.resize,
+                filter=entry.filter,
+            )
+        source = self.resolve(entry.path)
+        files = [
+            source,
+            points[0][1].reference,
+            *own.values(),
+            *(f for line in lines for f in line.files),
+        ]
+        files += (
+            f
+            for each in (inputs, expect)
+            for f in (each.values() if isinstance(each, dict) else each or ())
+        )
+        here = [
+            file for file in dict.fromkeys(files) if isinstance(file, str) and os.path.isabs(file)
+        ]
+        return [
+            Part(place, source, entry.name, point, replace(options, files=own), lines, here)
+            for point, options in points
+        ]
+
+    def _tensor_files(self, given: str | list[str] | dict[str, str] | None) -> Any:
+        if isinstance(given, dict):
+            return {name: self.resolve(path) for name, path in given.items()}
+        return None if given is None else [self.resolve(path) for path in as_list(given)]
+
+    def _lines(self, place: Place, text: str) -> Iterator[Line]:
+        head, _, tail = text.partition(",")
+        name, _, backend_name = map(str.strip, head.partition(":"))
+        with self.blamed(place):
+            runtime = find_runtime(name, "runtimes")
+            options = {key: value for pair, key, value in split_options(tail) if pair}
+            program = self.suite.programs.get(runtime.name)
+            if program and options.keys().isdisjoint(WORKER_KEYS):
+                options["program"] = self.resolve(program.path)
+            runtime = (
+                runtime.through_program(options["program"]) if "program" in options else runtime
+            )
+            files = self._resolve_options(runtime, options)
+            backend = runtime.backend(backend_name or runtime.declared.default_backends[0])
+            axes = self._axes(runtime, backend.name, options) if backend else {}
+            for number, values in enumerate(itertools.product(*axes.values())):
+                if number >= MOST_CANDIDATES:
+                    raise InputError(
+                        f"its options make over {MOST_CANDIDATES} candidates. Use `edgegauge tune`."
+                    )
+                full = spell(
+                    runtime.name, backend_name, options | dict(zip(axes, values, strict=True))
+                )
+                rows = len(self.threads) if backend and backend.sets_threads else 1
+                # A file that is missing may yet be built.
+                if all(map(os.path.exists, files)) or not backend:
+                    rows = len(
+                        parse_candidates(
+                            [full], self.threads, self.suite.cpus, remote=self.is_remote
+                        )
+                    )
+                yield Line(full, place, files, rows)
+
+    def _resolve_options(self, runtime: KnownRuntime, options: dict[str, str]) -> tuple[str, ...]:
+        keys = {"libraries", *(o.name for o in runtime.declared.options if o.kind == "file")}
+        # A bare name is a command on the path, and a device's Python lies on the device.
+        commands = ("program",) if self.is_remote else ("program", "python")
+        keys |= {
+            k
+            for k in commands
+            if k in options and ("/" in options[k] or os.path.exists(self.resolve(options[k])))
+        }
+        paths = {key: self.resolve(value) for key, value in options.items() if key in keys}
+        options |= paths
+        return tuple(path for path in paths.values() if os.path.isabs(path))
+
+    def _axes(
+        self, runtime: KnownRuntime, backend: str, fixed: dict[str, str]
+    ) -> dict[str, list[str]]:
+        """A runtime gets the options, and the values, that it has."""
+        axes: dict[str, list[str]] = {}
+        for option in (o for o in runtime.declared.options if o.applies_to(backend)):
+            given = self.suite.options.get(option.name, [])
+            values = [
+                ("off", "on")[v] if isinstance(v, bool) else str(v)
+                for v in (given if isinstance(given, list) else [given])
+            ]
+            if values := [value for value in values if value in (option.choices or [value])]:
+                self._used_options.add(option.name)
+                axes |= {} if option.name in fixed else {option.name: values}
+        return axes
+
+
+def _runtime_key(text: str) -> str:
+    name, colon, backend_name = text.partition(":")
+    return find_runtime(name, "files").name + colon + backend_name.strip()

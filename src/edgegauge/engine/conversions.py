@@ -1,0 +1,92 @@
+"""The forms that one model takes on its way into the runtimes. Each is made once."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+from edgegauge.convert.artifact import Artifact, advance, as_it_is, twin
+from edgegauge.convert.binding import BindingError
+from edgegauge.convert.edits import GENERATE_WEIGHTS, SELECT_SIGNATURE, repair
+from edgegauge.convert.routes import Route
+from edgegauge.convert.step import ConversionError
+from edgegauge.engine.model import Subject
+from edgegauge.errors import InputError
+from edgegauge.runners.failure import CandidateError, from_conversion
+from edgegauge.sources.model import Model
+
+
+class Forms:
+    """Every method raises CandidateError if a step fails."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        announce: Callable[[str], None] = lambda text: None,
+        lock: AbstractContextManager[object] | None = None,
+    ) -> None:
+        self._subject, self._announce, self._lock = subject, announce, lock or nullcontext()
+        self._made: dict[tuple[str, ...], Artifact | CandidateError] = {}
+        self._given = as_it_is(subject.source.model, subject.fixed.tensors)
+        # Time spent converting, which no budget includes.
+        self.seconds = 0.0
+
+    def original(self, route: Route = ()) -> Artifact:
+        """The user's file, changed only as far as running it at all demands."""
+        facts = self._subject.facts
+        if not facts.has_weights and facts.format == "ncnn":
+            route = (GENERATE_WEIGHTS, *route)
+        if self._subject.options.signature and len(facts.signatures) > 1:
+            route = (SELECT_SIGNATURE, *route)
+        return self._follow("model", self._given, route)
+
+    def repaired(self, route: Route = ()) -> Artifact:
+        facts = self._subject.facts
+        return self.original((repair(facts.format), *route) if facts.defects else route)
+
+    def own(self, model: Model, route: Route = ()) -> Artifact:
+        """A conversion that the user made."""
+        try:
+            bound = twin(self._given, model)
+        except BindingError as error:
+            raise CandidateError("unsupported", f"in {model.path.name}, {error}") from None
+        label = f"own file {model.path.name} ({model.sha256[:8]})"
+        return self._follow(label, replace(bound, route=(label,), foreign=True), route)
+
+    def truth(self) -> Artifact:
+        """The file whose outputs are the expected ones."""
+        reference, facts = self._subject.reference, self._subject.truth
+        is_blocked = any(defect.blocks_loading for defect in facts.defects)
+        if not reference:
+            return self.repaired() if is_blocked else self.original()
+        if not facts.has_weights:
+            raise InputError(
+                f"--reference: {reference.name} has no weights. Name a model that has."
+            )
+        try:
+            bound = twin(self._given, reference.model)
+        except BindingError as error:
+            raise InputError(
+                f"--reference: in {reference.name}, {error}. Name the model that this one was "
+                "converted from."
+            ) from None
+        return self._follow("reference", bound, (repair(facts.format),) if is_blocked else ())
+
+    def _follow(self, start: str, artifact: Artifact, route: Route) -> Artifact:
+        key: tuple[str, ...] = (start,)
+        for step in route:
+            key = (*key, step.name)
+            if key not in self._made:
+                self._announce(f"converting: {step.name}")
+                started = time.monotonic()
+                try:
+                    with self._lock:
+                        self._made[key] = advance(artifact, step)
+                except ConversionError as error:
+                    self._made[key] = from_conversion(error, self._subject.facts)
+                self.seconds += time.monotonic() - started
+            made = self._made[key]
+            if isinstance(made, CandidateError):
+                raise made
+            artifact = made
+        return artifact

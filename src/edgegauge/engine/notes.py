@@ -1,0 +1,113 @@
+"""What a reader must know before trusting a figure."""
+
+import re
+import statistics
+from collections.abc import Iterator
+
+from edgegauge.engine.model import Subject
+from edgegauge.engine.options import Timing
+from edgegauge.engine.rows import Entry
+from edgegauge.record.schema import Machine, Row
+from edgegauge.stats.settling import drift
+from edgegauge.targets.topology import spell_cores
+from edgegauge.timing.measurement import Contender
+from edgegauge.timing.thermal import Climate, Cooling
+
+SOFTWARE_GPU = re.compile("llvmpipe|lavapipe|swiftshader|software", re.IGNORECASE)
+# Room for the clock's coarseness and a runtime's housekeeping thread.
+SPARE_BUSY_CORES = 0.5
+# Percent. Battery savers commonly start at 15 to 20.
+LOW_BATTERY = 25
+
+
+def warnings_on_device(machine: Machine, climate: Climate, cooling: Cooling) -> Iterator[str]:
+    if machine.emulated:
+        yield f"{machine.target} is an emulator, so its times say nothing of real hardware."
+    battery = climate.latest and climate.latest.battery
+    if battery and battery.percent < LOW_BATTERY:
+        yield (
+            f"{machine.target} has {battery.percent}% of its battery left, and may be saving "
+            "power by running slower. Charge it first."
+        )
+    if climate.gave_up_on and cooling.most_seconds:
+        yield (
+            f"{machine.target} did not cool within {cooling.most_seconds:g} s "
+            f"({climate.gave_up_on}), and was measured as it was. Raise --cool-wait."
+        )
+
+
+def notes_on_model(subject: Subject) -> Iterator[str]:
+    if subject.source.untrained:
+        yield "This model is untrained: its times are real, and its outputs mean nothing."
+    if not subject.facts.has_weights and subject.facts.format == "ncnn":
+        yield "There is no .bin file beside the graph, so it runs with generated weights."
+    if "CIRCULAR_BUFFER" in subject.facts.operators:
+        yield "This model streams, so a call here is all the invocations that give one result."
+    for defect in subject.facts.defects:
+        yield f'Export defect: {defect.description}. Rows marked "repaired" use a repaired copy.'
+    if len(subject.facts.signatures) > 1 and not subject.options.signature:
+        names = ", ".join(subject.facts.signatures)
+        yield f"The model has the signatures {names}. Choose with --signature."
+
+
+def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str]:
+    row, setup, applied = entry.row, entry.attempt.setup, entry.row.applied
+    if not setup or not entry.admission or not row.generations:
+        return
+    for earlier in entry.admission.passed_over:
+        if earlier.error:
+            what = " > ".join(earlier.route) if earlier.route != entry.attempt.route else ""
+            what = what or (earlier.setup.backend.name if earlier.setup else "")
+            yield f"{what} was tried first: {earlier.error.reason}"
+    yield from entry.attempt.loaded.notes if entry.attempt.loaded else ()
+    yield from entry.contender.notes if entry.contender else ()
+    if setup.backend.caveat:
+        yield setup.backend.caveat
+    if applied.device and SOFTWARE_GPU.search(applied.device):
+        yield f"the GPU is emulated on the CPU ({applied.device}), so this is no real GPU's time"
+    if applied.total_nodes and applied.delegated_nodes != applied.total_nodes:
+        share = f"{applied.delegated_nodes} of {applied.total_nodes}"
+        yield f"only {share} nodes run on {applied.backend}"
+    for key, value in row.asked.options.items():
+        if value != "auto" and applied.options.get(key, value) != value:
+            yield f"{key}={value} did not apply here; it ran with {applied.options[key]}"
+    yield from _notes_on_threads(row, len(setup.cores) or machine.cores)
+    allowed = {core for generation in row.generations for core in generation.cores}
+    if setup.cores and allowed != {*setup.cores}:
+        got = f"cores {spell_cores(allowed)}" if allowed else "cores that could not be read back"
+        yield f"it ran on {got}, not on the {spell_cores(setup.cores)} asked for"
+    if causes := [generation.throttling for generation in row.generations if generation.throttling]:
+        share = f"{len(causes)} of {len(row.generations)} generations"
+        yield f"the device was throttled in {share}: {causes[-1]}"
+    if row.program and (timing.rate or timing.sustain):
+        yield "a maker's program keeps its own pace, so --rate and --sustain pass it over"
+    if entry.contender:
+        yield from _notes_on_sampling(row, entry.contender)
+    turns, inputs = zip(*((each.turns_ns, each.inputs) for each in row.generations), strict=True)
+    if not row.program and (change := drift(turns, inputs)):
+        trend = "was still speeding up; raise --warmup" if change < 1 else "slows down with use"
+        yield f"late calls took {change:.2f} times as long as early ones: it {trend}"
+
+
+def _notes_on_sampling(row: Row, contender: Contender) -> Iterator[str]:
+    if contender.is_dropped:
+        yield f"far behind, so timed in only {len(row.generations)} generations"
+    met = {sample for generation in row.generations for sample in generation.inputs}
+    if met and len(met) < len(contender.samples) and len(row.generations) > 1:
+        yield (
+            f"only {len(met)} of the {len(contender.samples)} inputs were timed; if the cost "
+            "depends on the input, measure for longer"
+        )
+
+
+def _notes_on_threads(row: Row, cores: int) -> Iterator[str]:
+    asked, applied = row.asked.threads, row.applied
+    if not applied.threads_controlled or not isinstance(asked, int):
+        return
+    if applied.threads and applied.threads != asked:
+        yield f"it uses {applied.threads} threads, not the {asked} asked for"
+    elif asked > cores:
+        yield f"{asked} threads share {cores} core{'s' * (cores > 1)}"
+    busy = statistics.median(generation.busy_cores or 0 for generation in row.generations)
+    if busy > asked + SPARE_BUSY_CORES:
+        yield f"it kept {busy:.1f} cores busy, with threads={asked}"

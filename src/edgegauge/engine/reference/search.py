@@ -1,0 +1,498 @@
+"""Settles the inputs that all candidates get, and the outputs that they are held to."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from edgegauge import limits
+from edgegauge.check import input_selection as scout
+from edgegauge.check.compare import compare_outputs
+from edgegauge.check.effort import FULL, LOW, MAX_SMALL_OPERATIONS, CallCost, Effort, effort_for
+from edgegauge.check.expected import ExpectedOutputs, quantization_steps
+from edgegauge.check.noise import Noise
+from edgegauge.check.padding import find_padding
+from edgegauge.check.parts import Part, find_parts
+from edgegauge.check.probe import Probe, comparable, probing
+from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_runners import Opinion, Panel
+from edgegauge.check.spool import LazySamples, Spool, mapped
+from edgegauge.check.tasks.inference import find_task
+from edgegauge.check.tolerance import loosest
+from edgegauge.convert.artifact import Artifact
+from edgegauge.data.branches import Branch, other_branches
+from edgegauge.data.generate import Spread, describe, distinct_spreads, is_continuous
+from edgegauge.data.preprocessing import Preprocessing
+from edgegauge.engine.model import Subject
+from edgegauge.engine.reference import store as reference_cache
+from edgegauge.engine.reference.inputs import affordable_samples, shared_samples
+from edgegauge.engine.reference.progress import ReferenceProgress, planned_calls
+from edgegauge.engine.session import Bench, Progress
+from edgegauge.envs.cache import key_of
+from edgegauge.envs.host_lock import heavy_work
+from edgegauge.errors import InputError
+from edgegauge.formats.shapes import Shape, default_shape
+from edgegauge.runners.failure import CandidateError
+from edgegauge.runners.pool import Crew
+from edgegauge.runners.sizes import OutputSizeError, declared_bytes, max_output_bytes
+from edgegauge.runtimes.candidates import Candidate
+from edgegauge.runtimes.registry import KnownRuntime
+from edgegauge.targets.connection import connect
+from edgegauge.targets.local import LocalTarget
+from edgegauge.worker.tensors import Sample
+
+Result = TypeVar("Result")
+
+# A generated sample is fed this often after a reset, so that state comes into play.
+STATEFUL_STEPS = 4
+NO_WEIGHTS = "the weights are generated, so there is no right answer"
+RANDOM = "the model draws random numbers, so no two runs agree"
+# With many samples of the user's, the full noise floor is measured only if it takes less.
+MAX_NOISE_SECONDS = 3.0
+
+
+class Findings(Struct):
+    """All that is cached besides tensors."""
+
+    choice: scout.Choice
+    parts: list[Part]
+    noise: dict[str, Noise]
+    is_rough: bool
+    # The label of the setup that measured the noise, and its outputs' shapes on the first sample.
+    witness: str
+    shapes: dict[str, Shape]
+    branches: list[Branch]
+    # The label of the setup that gave the expected outputs, and whether the witness agreed.
+    reference: str | None = None
+    seconded: bool = False
+
+
+class Scouted(NamedTuple):
+    findings: Findings
+    # The witness's outputs for the first few samples. None are cached.
+    seen: Sequence[Sample] = ()
+    # The reference's outputs as it stores them, if they were cached.
+    stored: Sequence[Sample] = ()
+
+
+class StandardSetter:
+    def __init__(
+        self,
+        bench: Bench,
+        subject: Subject,
+        truth: Artifact,
+        candidates: Sequence[Candidate],
+        seconds: float | None = None,
+        progress: Progress | None = None,
+        like: Standard | None = None,
+        lock: AbstractContextManager[object] | None = None,
+    ) -> None:
+        """`lock` is held for any work on the host after `settle` has returned."""
+        self._bench, self._subject, self._truth = bench, subject, truth
+        self._candidates, self._seconds, self._lock = candidates, seconds, lock or nullcontext()
+        self._progress = ReferenceProgress(progress, seconds, len(candidates))
+        ours = [runtime for runtime in bench.installed if bench.locate(runtime) is runtime]
+        self._panel = Panel(truth, ours, self._needed_options)
+        self._tensors, self._seed = subject.fixed.tensors, subject.options.seed
+        self._like, self._shared = like, like and shared_samples(subject, like)
+        self._spreads = distinct_spreads(self._tensors)
+        self._steps = None
+        if subject.facts.stateful or subject.truth.stateful:
+            self._steps = 1 if subject.user_samples else STATEFUL_STEPS
+        self._failures: list[tuple[Opinion, CandidateError]] = []
+        self._samples: list[Sample] = []
+        self._cost: CallCost | None = None
+        self._spool = Spool()
+        self._max_output_bytes = max_output_bytes(bench.survey.available_bytes)
+        # The graph's count holds for the shapes in the file alone.
+        is_default = all(truth.shapes.get(t.name) == default_shape(t) for t in subject.truth.inputs)
+        self._operations = subject.truth.multiply_accumulates if is_default else None
+        self._is_small = 0 < (self._operations or 0) <= MAX_SMALL_OPERATIONS
+
+    def settle(self) -> Standard:
+        """Raises CandidateError if the outputs are too large, or guessed shapes do not work."""
+        subject = self._subject
+        if (size := declared_bytes(subject.truth.outputs)) > self._max_output_bytes:
+            raise OutputSizeError(size, self._max_output_bytes)
+        if not subject.facts.has_weights or subject.truth.random:
+            standard = self._new_standard(self._start_from(self._spreads[0]))
+            standard.doubt = RANDOM if subject.facts.has_weights else NO_WEIGHTS
+            return standard
+        cached = self._cached()
+        scouted = cached or self._scouted()
+        if not scouted and self._shared and any(e.stage == "run" for _, e in self._failures):
+            # The other model's values may be invalid here (e.g. beyond a smaller vocabulary).
+            self._shared, self._failures = None, []
+            return self.settle()
+        standard = self._new_standard(
+            scouted.findings.choice if scouted else self._start_from(self._spreads[0])
+        )
+        if scouted and not self._shared:
+            standard.branches = scouted.findings.branches
+        standard.facts, standard.foreign = subject.truth, bool(subject.reference)
+        standard.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
+        stored = self._add_expectation(standard, scouted)
+        if scouted and standard.expectation:
+            self._cross_check(standard, standard.expectation, scouted)
+            if not cached:
+                self._remember(scouted.findings, stored)
+        self._progress.finish()
+        return standard
+
+    def _new_standard(self, choice: scout.Choice) -> Standard:
+        supplied, preprocessing = self._subject.supplied, self._subject.options.preprocessing
+        standard = Standard(self._samples, self._steps, spool=self._spool)
+        standard.generated = not self._subject.user_samples
+        standard.call_seconds = self._cost.seconds if self._cost else None
+        standard.values = [
+            supplied.describe(tensor, preprocessing)
+            if supplied and tensor.name in supplied.names
+            else describe(tensor, choice.spread)
+            for tensor in self._tensors
+        ]
+        if self._shared and self._like:
+            standard.shares_inputs, standard.generated = True, self._like.generated
+            standard.values = self._shared.values
+            standard.branches = self._shared.branches
+        elif note := self._user_sample_count()[1]:
+            standard.notes.append(note)
+        return standard
+
+    def _add_expectation(self, standard: Standard, scouted: Scouted | None) -> Sequence[Sample]:
+        """Returns the reference's outputs as it stores them."""
+        subject = self._subject
+        stored: Sequence[Sample] = ()
+        outputs: Sequence[Sample]
+        if subject.expected:
+            outputs = self._expected(scouted.findings.shapes if scouted else {})
+            standard.label = "--expect"
+        elif found := self._reference_outputs(scouted):
+            standard.opinion, stored = opinion, _ = found
+            standard.label = opinion.label
+            standard.label += f" on {subject.reference.name}" if subject.reference else ""
+            outputs = mapped(lambda sample: comparable(sample, opinion.setup), stored)
+        else:
+            standard.doubt = self._why_no_reference()
+            return ()
+        truth, findings = subject.truth, scouted and scouted.findings
+        declared = [
+            replace(fixed, shape=stored_as.shape)
+            for fixed, stored_as in zip(self._tensors, subject.facts.inputs, strict=True)
+        ]
+        standard.expectation = ExpectedOutputs(
+            outputs,
+            findings.noise if findings else {},
+            truth.selection,
+            subject.options.tolerance,
+            findings.parts if findings and not subject.expected else find_parts(truth, outputs),
+            [
+                find_padding(truth, declared, *each)
+                for each in zip(self._samples, outputs, strict=True)
+            ],
+            quantization_steps(truth),
+        )
+        standard.task = find_task(truth, self._samples, outputs, subject.options.task)
+        return stored
+
+    def _cross_check(
+        self, standard: Standard, expectation: ExpectedOutputs, scouted: Scouted
+    ) -> None:
+        findings, truth, opinion = scouted.findings, self._subject.truth, standard.opinion
+        witness = _named(self._panel.quickest_first(), findings.witness)
+        if scouted.seen and opinion:
+            findings.reference = opinion.label
+            if not opinion.is_repeated_by(witness.setup):
+                seen, count = scouted.seen, len(expectation.outputs)
+                findings.seconded = not compare_outputs(
+                    expectation,
+                    LazySamples(count, seen.__getitem__),
+                    loosest(truth.arithmetic),
+                    only=range(min(count, len(seen))),
+                ).problem
+        standard.seconded = bool(
+            findings.seconded and opinion and opinion.label == findings.reference
+        )
+        if findings.is_rough and expectation.tolerance is None:
+            standard.with_full_noise = functools.cache(
+                lambda: self._with_full_noise(expectation, witness)
+            )
+
+    # The samples
+
+    def _start_from(self, spread: Spread) -> scout.Choice:
+        """Takes the samples that need no search."""
+        choice = scout.plain_choice(spread, self._subject.truth, self._tensors)
+        choice = choice._replace(picks=choice.picks[: self._effort.samples])
+        self._adopt(choice)
+        return choice
+
+    def _adopt(self, choice: scout.Choice) -> None:
+        given = self._subject.user_samples[: self._user_sample_count()[0]]
+        if self._shared:
+            self._samples = self._shared.samples
+        elif given and len(given[0]) == len(self._tensors):
+            self._samples = [{t.name: sample[t.name] for t in self._tensors} for sample in given]
+        else:
+            filler = self._samples = choice.samples(self._tensors, self._seed)
+            if given:
+                self._samples = [filler[n % len(filler)] | each for n, each in enumerate(given)]
+
+    def _user_sample_count(self) -> tuple[int, str | None]:
+        """As many as fit a worker and are affordable, with a note if some are not."""
+        fitting = limits.SAMPLE_SET_BYTES // max(1, declared_bytes(self._tensors))
+        count = min(len(self._subject.user_samples), max(1, fitting))
+        if not self._cost:
+            return count, None
+        return affordable_samples(count, self._cost, self._seconds, len(self._candidates))
+
+    @property
+    def _is_given(self) -> bool:
+        return bool(self._shared or self._subject.user_samples)
+
+    @property
+    def _effort(self) -> Effort:
+        declared = CallCost(0.0, declared_bytes(self._subject.truth.outputs))
+        return effort_for(self._cost or declared, self._operations)
+
+    # The cache
+
+    @functools.cached_property
+    def _model_key(self) -> str:
+        opinions = [*self._panel.quickest_first(), *self._panel.plainest_first()]
+        host = reference_cache.host_key(self._bench, [opinion.setup for opinion in opinions])
+        truth = self._truth
+        return key_of(host, truth.model.sha256, truth.model.facts, truth.bindings, self._steps)
+
+    @functools.cached_property
+    def _user_digest(self) -> str:
+        return reference_cache.digest(self._subject.user_samples)
+
+    def _findings_key(self) -> str:
+        subject = self._subject
+        given = (
+            reference_cache.digest(self._shared.samples)
+            if self._shared
+            else (self._user_digest, self._user_sample_count()[0])
+        )
+        inputs = self._tensors, self._seed, self._effort, given
+        return key_of(self._model_key, inputs, subject.counted_outputs, bool(subject.expected))
+
+    def _cached(self) -> Scouted | None:
+        if not (cost := reference_cache.read(self._model_key, CallCost)):
+            return None
+        self._cost = cost[0]
+        if not (entry := reference_cache.read(self._findings_key(), Findings)):
+            return None
+        findings, tensors = entry
+        count = len(findings.choice.picks) if tensors and not self._is_given else 0
+        if count:
+            self._samples = tensors[:count]
+        else:
+            self._adopt(findings.choice)
+        self._samples = [*self._samples, *(b.of(self._samples[0]) for b in findings.branches)]
+        stored = self._spool.put_all(tensors[count:])
+        samples = len(self._samples)
+        self._progress.plan(self._call_seconds, 0 if stored else samples, samples)
+        return Scouted(findings, stored=stored)
+
+    def _remember(self, findings: Findings, stored: Sequence[Sample]) -> None:
+        assert self._cost
+        # A worker that crashed or hung may work the next time, and give a plainer reference.
+        if any(error.status == "failed" and not error.stage for _, error in self._failures):
+            return
+        inputs = [] if self._is_given else self._samples[: len(findings.choice.picks)]
+        size = len(inputs) * declared_bytes(self._tensors) + len(stored) * self._cost.output_bytes
+        tensors = [*inputs, *stored] if size <= limits.REFERENCE_ENTRY_BYTES else []
+        reference_cache.write(self._findings_key(), findings, tensors)
+
+    # The workers
+
+    def _scouted(self) -> Scouted | None:
+        spreads, opinions = self._spreads, self._panel.quickest_first()
+        attempts = [spreads] if self._shared else [spreads, *_second_tries(spreads, self._subject)]
+        first = [*opinions[:1], *([] if self._subject.expected else self._references()[:1])]
+        self._bench.crew.stock([opinion.setup.runtime for opinion in first])
+        for opinion in opinions:
+            for attempt in attempts:
+                choice = self._start_from(attempt[0])
+                work = functools.partial(self._scout, opinion.label, choice, attempt)
+                if found := self._first_able([opinion], work):
+                    return found[1]
+                if attempt is attempts[-1] or self._failures[-1][1].stage != "run":
+                    break
+                self._failures.pop()
+        return None
+
+    def _scout(
+        self, label: str, choice: scout.Choice, spreads: Sequence[Spread], probe: Probe
+    ) -> Scouted:
+        runner = scout.Runner(probe, self._subject.counted_outputs)
+        self._measure_cost(probe, runner)
+        effort, facts = self._effort, self._subject.truth
+        search = scout.Search(runner, self._tensors, facts, self._seed)
+        if self._is_given or not effort.searches:
+            rough = effort.rough_noise_samples
+            noise_seconds = len(self._samples) * scout.DITHERS * self._call_seconds
+            if (
+                not rough
+                and len(self._samples) > FULL.samples
+                and noise_seconds > MAX_NOISE_SECONDS
+            ):
+                rough = FULL.samples
+            if not self._is_given:
+                choice = choice._replace(picks=choice.picks[: len(self._samples)])
+            found = search.take(choice, self._samples, rough)
+        else:
+            found = search.choose(spreads, self._samples, effort)
+        generated = [] if self._shared else self._subject.generated_inputs
+        found, branches = search.add_branches(found, other_branches(generated, found.samples[0]))
+        self._samples = found.samples
+        is_rough = found.is_rough and any(map(is_continuous, self._tensors))
+        shapes = {name: values.shape for name, values in found.outputs[0].items()}
+        findings = Findings(
+            found.choice, found.parts, found.noise, is_rough, label, shapes, branches
+        )
+        return Scouted(findings, found.outputs)
+
+    def _measure_cost(self, probe: Probe, runner: scout.Runner) -> None:
+        """With calls that the check needs anyway. Drops the samples that the cost rules out."""
+        runner.keep(self._samples[0])
+        if not self._cost:
+            self._cost = CallCost(probe.call_seconds, runner.output_bytes)
+            is_slow = self._cost.seconds > LOW.max_seconds
+            # A first call also allocates and packs. A second is worth making unless the graph
+            # agrees that calls are slow, and no sample of the user's depends on the answer.
+            if not is_slow or self._is_small or len(self._samples) > FULL.samples:
+                if is_slow and not self._is_small:
+                    self._plan()
+                for sample in self._samples[1:2]:
+                    runner.keep(sample)
+                self._cost = CallCost(probe.call_seconds, runner.output_bytes)
+            reference_cache.write(self._model_key, self._cost)
+        self._samples = self._samples[: self._plan()]
+
+    def _plan(self) -> int:
+        """Tells the user what lies ahead, and returns the number of samples."""
+        count, effort = len(self._samples), self._effort
+        if not self._shared:
+            count = min(count, self._user_sample_count()[0] or effort.samples)
+        calls = planned_calls(effort, count, searches=not self._is_given)
+        self._progress.plan(self._call_seconds, calls, count)
+        return count
+
+    @property
+    def _call_seconds(self) -> float:
+        return self._cost.seconds if self._cost else 0.0
+
+    def _references(self) -> list[Opinion]:
+        operations = self._subject.truth.multiply_accumulates or 0
+        is_small = self._effort is FULL and operations <= MAX_SMALL_OPERATIONS
+        return self._panel.plainest_first(slow_kernels_last=not is_small)
+
+    def _reference_outputs(
+        self, scouted: Scouted | None
+    ) -> tuple[Opinion, Sequence[Sample]] | None:
+        def compute(probe: Probe) -> Sequence[Sample]:
+            runner = scout.Runner(probe, self._subject.counted_outputs)
+            return self._spool.put_all(map(runner.stored, self._samples))
+
+        if scouted and scouted.stored:
+            return _named(self._references(), scouted.findings.reference), scouted.stored
+        return self._first_able(self._references(), compute)
+
+    def _with_full_noise(self, expectation: ExpectedOutputs, witness: Opinion) -> ExpectedOutputs:
+        """On a link of its own, since the host's may have been closed by now."""
+        key, samples = key_of(self._findings_key(), "noise"), self._samples
+        if entry := reference_cache.read(key, dict[str, Noise]):
+            return dataclasses.replace(expectation, noise=entry[0])
+        announce = self._progress.before_noise_call
+        try:
+            with self._lock, heavy_work(), connect(LocalTarget()) as link:
+                crew = Crew(link, 1, self._bench.timeout)
+                with probing(crew, witness.setup, samples[0], self._steps, announce) as probe:
+                    runner = scout.Runner(probe, self._subject.counted_outputs)
+                    search = scout.Search(runner, self._tensors, self._subject.truth, self._seed)
+                    outputs = Spool().put_all(map(runner, samples))
+                    noise = search.full_noise(samples, outputs, expectation.parts)
+        except CandidateError:
+            return expectation
+        reference_cache.write(key, noise)
+        return dataclasses.replace(expectation, noise=noise)
+
+    def _first_able(
+        self, opinions: Sequence[Opinion], work: Callable[[Probe], Result]
+    ) -> tuple[Opinion, Result] | None:
+        crew, announce = self._bench.crew, self._progress.before_call
+        for opinion in opinions:
+            if any(opinion.label == failed.label for failed, _ in self._failures):
+                continue
+            try:
+                with probing(crew, opinion.setup, self._samples[0], self._steps, announce) as probe:
+                    probe.worker.max_output_bytes = self._max_output_bytes
+                    return opinion, work(probe)
+            except OutputSizeError:
+                raise
+            except CandidateError as error:
+                self._failures.append((opinion, error))
+        return None
+
+    def _needed_options(self, runtime: KnownRuntime) -> dict[str, str]:
+        needed = {option.name for option in runtime.declared.options if option.completes_model}
+        given = [c.options for c in reversed(self._candidates) if c.runtime.name == runtime.name]
+        return {key: value for options in given for key, value in options.items() if key in needed}
+
+    def _expected(self, seen: dict[str, Shape]) -> list[Sample]:
+        """Text and raw files have no shape, and a model may not store that of its outputs."""
+        subject = self._subject
+        assert subject.expected
+        implied = subject.expected.implied_shapes()
+        tensors = [
+            replace(t, shape=seen[t.name] if seen else implied.get(t.name) or default_shape(t))
+            for t in subject.facts.outputs
+            if t.name in subject.counted_outputs
+        ]
+        outputs = subject.expected.samples(tensors, Preprocessing())
+        if len(outputs) != len(subject.user_samples):
+            raise InputError(
+                f"--input gives {len(subject.user_samples)} samples and --expect {len(outputs)}. "
+                "Give one expected output for each input."
+            )
+        counted = subject.counted_outputs
+        return [{name: each[name] for name in counted} for each in outputs[: len(self._samples)]]
+
+    def _why_no_reference(self) -> str:
+        subject = self._subject
+        if not self._failures and subject.reference:
+            raise InputError(
+                f"--reference: no installed runtime can serve as the reference for "
+                f"{subject.reference.name}. Name the .tflite or .onnx source."
+            )
+        if not self._failures:
+            return "there is no second opinion; pass --reference SOURCE_MODEL or --expect FILE"
+        opinion, error = self._failures[0]
+        if subject.reference:
+            raise InputError(
+                f"--reference: {opinion.label} cannot run {subject.reference.name}: {error.reason}."
+            )
+        # Other runtimes may well return something for shapes that make no sense.
+        if subject.fixed.guessed and error.status == "failed":
+            reason = f"{subject.fixed.advice()} On {opinion.label}, {error.reason}"
+            raise CandidateError("failed", reason, error.log)
+        return f"no reference can run the model ({opinion.label}: {error.reason})"
+
+
+def _named(opinions: Sequence[Opinion], label: str | None) -> Opinion:
+    return next(opinion for opinion in opinions if opinion.label == label)
+
+
+def _second_tries(spreads: Sequence[Spread], subject: Subject) -> list[list[Spread]]:
+    """For a model that refuses the first values."""
+    # A size, a rate or a divisor that the graph does not reveal as one must be above 0.
+    tries = [[spread for spread in spreads if spread.positive]]
+    if any(tensor.role and tensor.role.kind == "flag" for tensor in subject.generated_inputs):
+        tries.append([spread._replace(other_branch=True) for spread in spreads])
+    return list(filter(None, tries))

@@ -1,0 +1,85 @@
+"""Which candidates a command measures: those that the user named, or those of the target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgegauge.convert.routes import Ways
+from edgegauge.engine.options import as_list
+from edgegauge.engine.session import Bench
+from edgegauge.runtimes.candidates import (
+    Candidate,
+    Threads,
+    distinct_counts,
+    find_backend,
+    parse_candidates,
+    parse_threads,
+)
+from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.sources.model import Model
+from edgegauge.targets.choice import choose_targets
+from edgegauge.targets.target import Target
+from edgegauge.targets.topology import parse_cpus
+from edgegauge.worker.adapter import Runtime
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which candidates to measure."""
+
+    # Empty: those that each target has, with these threads and cores.
+    named: Sequence[Candidate] = ()
+    threads: Sequence[int | None] = (1,)
+    cpus: str | None = None
+    # Of those, only the first that reads the model as it is.
+    own_runtime: bool = False
+
+    def candidates(self, bench: Bench, model: Model) -> Sequence[Candidate]:
+        if self.named:
+            return self.named
+        found = default_candidates(bench, model, self.threads, self.cpus)
+        if self.own_runtime and found:
+            first = max(found, key=lambda c: model.facts.is_among(c.runtime.declared.formats))
+            return [candidate for candidate in found if candidate.runtime is first.runtime]
+        return found
+
+
+def parse_request(
+    target: str | Sequence[str],
+    runtimes: str | Sequence[str],
+    threads: Threads,
+    cpus: str | None,
+    *,
+    own_runtime: bool = False,
+) -> tuple[list[Target], Request]:
+    targets, counts = choose_targets(target), parse_threads(threads)
+    if cpus is not None:
+        parse_cpus(cpus)
+    remote = any(each.is_remote for each in targets)
+    named = parse_candidates(as_list(runtimes), counts, cpus, remote=remote)
+    return targets, Request(named, counts, cpus, own_runtime)
+
+
+def default_candidates(
+    bench: Bench, model: Model, threads: Sequence[int | None], cpus: str | None
+) -> list[Candidate]:
+    def suits(declared: Runtime) -> bool:
+        any_size = bench.survey.machine.architecture in declared.suits_any_size_on
+        return any_size or model.bytes <= (declared.suits_up_to_bytes or model.bytes)
+
+    def could_take(runtime: KnownRuntime) -> bool:
+        ways = Ways(model.facts, runtime.declared.formats)
+        return bool(ways.usable or ways.install_command)
+
+    runtimes = [runtime for runtime in bench.installed if suits(runtime.declared)]
+    if not any(map(could_take, runtimes)):
+        # Its row says how to get it.
+        runtimes += (
+            r
+            for r in known_runtimes().values()
+            if r not in bench.installed and could_take(r) and bench.remedy(r)
+        )
+    return [
+        Candidate(runtime, threads=count, cpus=cpus)
+        for runtime in runtimes
+        for count in distinct_counts(find_backend(runtime, None), threads)
+    ]

@@ -1,0 +1,139 @@
+"""A target made ready for a job: its link, what it has installed, and its workers."""
+
+import contextlib
+import datetime
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from edgegauge.envs.host_lock import heavy_work, held_by_this_process
+from edgegauge.envs.libraries import Library, find_libraries
+from edgegauge.envs.platforms import Platform
+from edgegauge.envs.tools import TOOLS
+from edgegauge.programs.logs import PROGRAMS
+from edgegauge.runners.pool import Crew
+from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.targets.clocks import restore_leftovers
+from edgegauge.targets.connection import Link, connect
+from edgegauge.targets.device_info import survey
+from edgegauge.targets.local import LocalTarget
+from edgegauge.targets.target import Target
+from edgegauge.worker.adapter import Backend
+
+# What is going on, and how far along it is where that is known.
+Progress = Callable[[str, float | None], None]
+
+
+class Bench:
+    def __init__(self, link: Link, timeout: float) -> None:
+        declarations = [runtime.declared for runtime in known_runtimes().values()]
+        packages = {each.module: each.package for each in declarations if each.module}
+        paths = [each.system_python[1] for each in declarations if each.system_python]
+        self.link, self.survey, self.timeout = link, survey(link, packages, paths), timeout
+        self.crew = Crew(link, self.survey.machine.cores, timeout)
+        self._libraries: dict[tuple[str, str | None], list[Library]] = {}
+
+    @cached_property
+    def installed(self) -> list[KnownRuntime]:
+        return [runtime for runtime in known_runtimes().values() if self.locate(runtime)]
+
+    def locate(self, runtime: KnownRuntime, backend: Backend | None = None) -> KnownRuntime | None:
+        """The runtime together with the interpreter or library that has it, if there is one."""
+        if runtime.executable:
+            return runtime
+        if runtime.worker != "native" and (found := self._in_python(runtime)):
+            return found
+        return None if runtime.worker == "python" else self._as_library(runtime, backend)
+
+    def version(self, runtime: KnownRuntime) -> str | None:
+        """Of its package. A worker reports that of the library that it really loaded."""
+        located = self.locate(runtime)
+        if located and located.library:
+            return located.library.version
+        is_ours = located is runtime and not (runtime.python or runtime.executable)
+        return (is_ours and self.survey.installed.get(runtime.declared.module)) or None
+
+    def select_cores(self, cpus: str | None) -> tuple[int, ...]:
+        return self.survey.topology.select(cpus, self.link.target.name) if cpus else ()
+
+    def remedy(self, runtime: KnownRuntime) -> str:
+        """For one that cannot be located."""
+        site, target = self.link.site, self.link.target
+        if target.is_remote or runtime.worker == "native":
+            return device_remedy(runtime, target.name, site.platform, bool(site.python))
+        return runtime.declared.install
+
+    def _in_python(self, runtime: KnownRuntime) -> KnownRuntime | None:
+        declared, tool = runtime.declared, TOOLS.get(runtime.name)
+        if not self.link.site.python:
+            return None
+        if runtime.python:
+            return runtime
+        # Before edgegauge's own Python, whose NumPy may be one that the runtime gets wrong.
+        if tool and not self.link.target.is_remote and tool.version():
+            return replace(runtime, python=str(tool.python))
+        if declared.module in self.survey.installed:
+            return runtime
+        if declared.system_python and declared.system_python[1] in self.survey.paths:
+            return replace(runtime, python=declared.system_python[0])
+        return None
+
+    def _as_library(self, runtime: KnownRuntime, backend: Backend | None) -> KnownRuntime | None:
+        native, platform = runtime.declared.native, self.link.site.platform
+        if not native or not platform:
+            return None
+        key = runtime.name, runtime.libraries
+        if key not in self._libraries:
+            self._libraries[key] = find_libraries(runtime.declared, platform, runtime.libraries)
+        lacks = {api.adapter: api.lacks for api in native.apis}
+
+        def unfitness(library: Library) -> tuple[bool, bool]:
+            name, device = (backend.name, backend.device) if backend else ("", "")
+            return name in lacks[library.adapter], device == "gpu" and not library.gpu
+
+        library = min(self._libraries[key], key=unfitness, default=None)
+        return replace(runtime, library=library) if library else None
+
+
+def device_remedy(
+    runtime: KnownRuntime, target: str, platform: Platform | None, has_python: bool
+) -> str:
+    """A command, or a `-r` text, that gets a runtime going on a device. Empty if there is none."""
+    declared, command = runtime.declared, f"edgegauge install {runtime.name} --target {target}"
+    if has_python and declared.adapter and runtime.worker != "native":
+        return declared.install if declared.system_python else command
+    if declared.native and platform and runtime.worker != "python":
+        is_published = platform.system == "android" or declared.native.wheel
+        return command + (" --native" * has_python if is_published else " --from PATH")
+    return f"-r {runtime.name},program=PATH" if runtime.name in PROGRAMS else ""
+
+
+@contextlib.contextmanager
+def open_bench(target: Target, timeout: float, progress: Progress | None = None) -> Iterator[Bench]:
+    """Waits until no other job has the device."""
+    with claimed(target, progress) as link:
+        yield Bench(link, timeout)
+
+
+@contextlib.contextmanager
+def claimed(target: Target, progress: Progress | None) -> Iterator[Link]:
+    with connect(target) as link:
+        text = f"waiting for another edgegauge job on {target.name} to end"
+        link.claim(lambda: progress and progress(text, None))
+        with contextlib.nullcontext() if target.is_remote else held_by_this_process():
+            restore_leftovers(link)
+            yield link
+
+
+@contextlib.contextmanager
+def host_bench(beside: Bench) -> Iterator[Bench]:
+    """For the reference. It waits only for a job that measures on this machine."""
+    if not beside.link.target.is_remote:
+        yield beside
+        return
+    with heavy_work(), connect(LocalTarget()) as link:
+        yield Bench(link, beside.timeout)
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")

@@ -1,0 +1,166 @@
+"""From raw generations to the figures of a row, and from rows to their comparison."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from edgegauge.record.schema import (
+    DeviceState,
+    Generation,
+    Latency,
+    Paced,
+    Row,
+    Summary,
+    Sustained,
+    Versus,
+    Window,
+)
+from edgegauge.runners.resident_worker import PacedCalls
+from edgegauge.stats import ratio
+from edgegauge.stats.intervals import ALPHA
+from edgegauge.stats.latency import Turns, steady, summarize
+from edgegauge.stats.paired import Samples, estimate
+from edgegauge.stats.timeline import trace_course
+from edgegauge.timing.measurement import samples_of
+
+NS_PER_MS = 1e6
+
+
+def summarize_row(row: Row, generations: list[Generation]) -> None:
+    row.generations = generations
+    row.throttled = any(generation.throttling for generation in generations)
+    row.load_ms = _median_ms(generation.load_ns for generation in generations)
+    row.prepare_ms = _median_ms(generation.prepare_ns for generation in generations)
+    row.first_ms = _median_ms(generation.first_ns for generation in generations)
+    if summaries := [generation.summary for generation in generations if generation.summary]:
+        row.latency_ms = _from_summaries(summaries)
+    elif all(generation.turns_ns for generation in generations):
+        row.latency_ms = _latency(
+            [each.turns_ns for each in generations], [each.inputs for each in generations]
+        )
+        if copies := _median_ms(
+            time for generation in generations for time in generation.copies_ns
+        ):
+            row.with_copies_ms = (row.latency_ms.typical or 0) + copies
+
+
+def summarize_paced(rounds: Sequence[PacedCalls], rate: float, throttling: str | None) -> Paced:
+    return Paced(
+        rate=rate,
+        frames=sum(each.frames for each in rounds),
+        missed=sum(each.missed for each in rounds),
+        latency_ms=_latency([[each.calls_ns] for each in rounds]),
+        calls_ns=[each.calls_ns for each in rounds],
+        responses_ns=[each.responses_ns for each in rounds],
+        throttling=throttling,
+    )
+
+
+def summarize_sustained(
+    windows: list[Window], before: DeviceState | None, rate: float | None
+) -> Sustained:
+    course = trace_course([window.median_ms for window in windows])
+    readings = [(0.0, before), *((window.seconds, window.state) for window in windows)]
+    return Sustained(
+        rate=rate,
+        started_from=before,
+        windows=windows,
+        opening_ms=course.opening,
+        closing_ms=course.closing,
+        throttled_after=next((at for at, state in readings if state and state.throttling), None),
+        slowed_after=None if course.slowed_from is None else readings[course.slowed_from][0],
+    )
+
+
+def compare_rows(rows: Sequence[Row], alpha: float = ALPHA) -> Row | None:
+    """Fills in `versus` for the rows of one model, and returns their baseline."""
+    timed = [row for row in rows if row.generations]
+    if not timed:
+        return None
+    named = any(row.named for row in rows)
+    ranking = ratio.rank([_timings(row) for row in timed], 0 if named else None, alpha)
+    baseline = timed[ranking.baseline]
+    for row, found in zip(timed, ranking.ratios, strict=True):
+        _set_versus(row, baseline, found)
+    _align_times([row for row in timed if row.versus or row is baseline])
+    return baseline
+
+
+def compare_pairs(pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA) -> None:
+    """Each row against its own baseline, whose time stays as it is."""
+    estimates = [estimate(_timings(row), _timings(baseline)) for row, baseline in pairs]
+    for (row, baseline), found in zip(pairs, ratio.with_intervals(estimates, alpha), strict=True):
+        _set_versus(row, baseline, found)
+        if found and baseline.latency_ms.typical:
+            _set_time(row, found.ratio * baseline.latency_ms.typical)
+
+
+def compare_pair(row: Row, baseline: Row) -> None:
+    compare_pairs([(row, baseline)])
+
+
+def _timings(row: Row) -> Samples:
+    return samples_of(row.generations, row.program is None)
+
+
+def _set_versus(row: Row, baseline: Row, found: ratio.Ratio | None) -> None:
+    row.versus = found and Versus(baseline=baseline.id, **found._asdict())
+    if row.versus:
+        by_process = row.program or baseline.program
+        row.versus.estimator = "paired-processes" if by_process else "paired-rounds"
+
+
+def _align_times(rows: Sequence[Row]) -> None:
+    """The fastest keeps its own time, and the others' follow from the ratios.
+
+    Their own times come from other moments, and the machine's pace would show in them.
+    """
+
+    def relative(row: Row) -> float:
+        return row.versus.ratio if row.versus else 1.0
+
+    fastest = min(rows, key=relative)
+    for row in rows:
+        if row is not fastest and fastest.latency_ms.typical:
+            _set_time(row, fastest.latency_ms.typical * relative(row) / relative(fastest))
+
+
+def _set_time(row: Row, ms: float) -> None:
+    latency, own = row.latency_ms, row.latency_ms.typical
+    if not own:
+        return
+    latency.time = ms
+    latency.low, latency.high = (end and end * ms / own for end in (latency.low, latency.high))
+    latency.by_input = [each and each * ms / own for each in latency.by_input]
+    row.with_copies_ms = row.with_copies_ms and row.with_copies_ms + ms - own
+
+
+def _latency(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()) -> Latency:
+    figures = summarize(generations, inputs)._asdict()
+    by_input = [time and time / NS_PER_MS for time in figures.pop("by_input")]
+    latency = Latency(**{name: time and time / NS_PER_MS for name, time in figures.items()})
+    latency.by_input = by_input
+    latency.count = sum(len(steady(turns)) for turns in generations)
+    return latency
+
+
+def _from_summaries(summaries: Sequence[Summary]) -> Latency:
+    counts = [summary.calls or 0 for summary in summaries]
+    means = [summary.mean_ns for summary in summaries]
+    medians = [summary.median_ns for summary in summaries if summary.median_ns]
+    latency = Latency(
+        mean=statistics.fmean(means, counts if all(counts) else None) / NS_PER_MS,
+        median=_median_ms(medians),
+        min=min((s.min_ns / NS_PER_MS for s in summaries if s.min_ns is not None), default=None),
+        max=max((s.max_ns / NS_PER_MS for s in summaries if s.max_ns is not None), default=None),
+        count=sum(counts) or None,
+    )
+    spread = summarize([[[centre]] for centre in medians or means])
+    if spread.low and spread.high and latency.typical:
+        latency.low = min(spread.low / NS_PER_MS, latency.typical)
+        latency.high = max(spread.high / NS_PER_MS, latency.typical)
+    return latency
+
+
+def _median_ms(times: Iterable[int | None]) -> float | None:
+    known = [time for time in times if time is not None]
+    return statistics.median(known) / NS_PER_MS if known else None

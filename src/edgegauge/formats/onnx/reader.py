@@ -1,0 +1,280 @@
+"""Facts of an .onnx file. Weights in external files are never read."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import onnx
+from msgspec.structs import replace
+
+from edgegauge.formats.facts import (
+    UNNAMED,
+    Arithmetic,
+    Companion,
+    DamagedModelError,
+    Defect,
+    Dimension,
+    Facts,
+    SpecialOperator,
+    Tensor,
+)
+from edgegauge.formats.graph import (
+    SMALL_CONSTANT_ELEMENTS,
+    Graph,
+    Node,
+    Operator,
+    is_random,
+    plain_name,
+    selection_of,
+)
+from edgegauge.formats.origins import origin_of
+from edgegauge.formats.roles import with_roles
+from edgegauge.formats.shapes import default_shapes
+
+BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
+# From this version on, an initializer that is also an input is a default, not a constant.
+OVERRIDABLE_INITIALIZERS_IR = 4
+DYNAMICALLY_QUANTIZED = ("DynamicQuantize", "MatMulInteger", "ConvInteger", "MatMulNBits")
+# Quantised operator: a standard one with the same output shape, and which inputs it takes.
+SAME_SHAPE_AS = {
+    "QLinearAdd": ("Add", slice(0, 4, 3)),
+    "QLinearMul": ("Mul", slice(0, 4, 3)),
+    "QLinearConcat": ("Concat", slice(2, None, 3)),
+    "QLinearAveragePool": ("AveragePool", slice(1)),
+    "QLinearGlobalAveragePool": ("GlobalAveragePool", slice(1)),
+    "QLinearLeakyRelu": ("Identity", slice(1)),
+    "QLinearSigmoid": ("Identity", slice(1)),
+    "QLinearSoftmax": ("Identity", slice(1)),
+}
+
+
+def read(data: Any) -> Facts:
+    model = onnx.ModelProto()
+    model.ParseFromString(memoryview(data))
+    if not model.graph.output or not model.opset_import:
+        raise DamagedModelError("it lacks a graph with outputs, or its operator set")
+    graphs = list(_all_graphs(model.graph))
+    nodes = [node for graph in graphs for node in graph.node]
+    stored = [tensor for graph in graphs for tensor in _stored_tensors(graph)]
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = [_port(value) for value in model.graph.input if value.name not in weights]
+    outputs = [_port(value) for value in model.graph.output]
+    operators = dict(Counter(node.op_type for node in nodes))
+    known_domains = {*BUILT_IN_DOMAINS, *(function.domain for function in model.functions)}
+    custom = {f"{n.domain}::{n.op_type}" for n in nodes if n.domain not in known_domains}
+    facts = Facts(
+        format="onnx",
+        inputs=inputs,
+        outputs=outputs,
+        operators=operators,
+        arithmetic=_arithmetic(operators, stored),
+        parameters=sum(math.prod(t.dims) for t in stored if t.data_type != onnx.TensorProto.INT64),
+        random=is_random(operators),
+        selection=selection_of(operators),
+        special_operators=[SpecialOperator(name, "custom") for name in sorted(custom)],
+        defects=_defects(model, weights),
+        companions=_companions(stored),
+        metadata=_metadata(model),
+    )
+    _drop_weights(stored)
+    graph = _neutral_graph(model)
+    facts.inputs = with_roles(inputs, graph)
+    _fix_input_shapes(model, default_shapes(facts.inputs))
+    _substitute_standard_operators(nodes)
+    graph = _neutral_graph(model)
+    facts.outputs = [replace(t, origin=origin_of(graph, t.name)) for t in outputs]
+    counts = [_multiply_accumulates(node, graph) for node in graph.nodes]
+    # A partial count would be a wrong one.
+    facts.multiply_accumulates = None if None in counts else sum(filter(None, counts))
+    return facts
+
+
+def list_operators(data: Any, input_shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
+    model = onnx.ModelProto()
+    model.ParseFromString(memoryview(data))
+    nodes, kinds = list(model.graph.node), [node.op_type for node in model.graph.node]
+    _drop_weights(list(_stored_tensors(model.graph)))
+    _fix_input_shapes(model, input_shapes)
+    _substitute_standard_operators(nodes)
+    graph = _neutral_graph(model)
+
+    def shapes(names: list[str]) -> list[list[int]]:
+        found = [graph.shapes.get(name, (None,)) for name in names if name]
+        return [] if any(None in shape for shape in found) else [[n or 0 for n in s] for s in found]
+
+    def is_depthwise(node: Any, plain: Node) -> bool:
+        weights = graph.shapes.get(_weights_of(plain), ()) if "conv" in plain.op else ()
+        return weights[1:2] == (1,) and any(a.name == "group" and a.i > 1 for a in node.attribute)
+
+    return [
+        Operator(
+            type=kind,
+            name=_text(node.name) or "".join(plain.outputs[:1]),
+            inputs=plain.inputs,
+            outputs=plain.outputs,
+            input_shapes=shapes(plain.inputs),
+            output_shapes=shapes(plain.outputs),
+            multiply_accumulates=_multiply_accumulates(plain, graph),
+            is_depthwise=is_depthwise(node, plain),
+        )
+        for kind, node, plain in zip(kinds, nodes, graph.nodes, strict=False)
+    ]
+
+
+def _all_graphs(graph: Any) -> Iterator[Any]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            for inner in (attribute.g,) if attribute.HasField("g") else attribute.graphs:
+                yield from _all_graphs(inner)
+
+
+def _stored_tensors(graph: Any) -> Iterator[Any]:
+    yield from graph.initializer
+    for node in graph.node:
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+
+
+def _port(value: Any) -> Tensor:
+    kind = value.type.WhichOneof("value")
+    if kind != "tensor_type":
+        return Tensor(_text(value.name), (kind or "unknown").removesuffix("_type"), None)
+    tensor = value.type.tensor_type
+    name = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
+    dtype = {"float": "float32", "double": "float64"}.get(name, name)
+    shape = tuple(map(_dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return Tensor(_text(value.name), dtype, shape)
+
+
+def _text(value: str | bytes) -> str:
+    """Protobuf hands back bytes for a name that is not UTF-8."""
+    return value if isinstance(value, str) else value.decode("utf-8", "replace")
+
+
+def _dimension(dimension: Any) -> Dimension:
+    if dimension.HasField("dim_value") and dimension.dim_value >= 0:
+        return int(dimension.dim_value)
+    return _text(dimension.dim_param) or UNNAMED
+
+
+def _arithmetic(operators: dict[str, int], stored: list[Any]) -> Arithmetic:
+    if any(name.startswith(("QuantizeLinear", "QLinear", "QGemm")) for name in operators):
+        return "int8"
+    if any(name.startswith(DYNAMICALLY_QUANTIZED) for name in operators):
+        return "hybrid"
+    half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in stored)
+    return "fp16" if half else "fp32"
+
+
+def _defects(model: Any, weights: set[str]) -> list[Defect]:
+    count = sum(value.name in weights for value in model.graph.input)
+    if not count or model.ir_version < OVERRIDABLE_INITIALIZERS_IR:
+        return []
+    description = (
+        f"{count} weights are also listed as graph inputs, so ONNX Runtime cannot treat them as "
+        "constants and skips folding, fusing and packing them"
+    )
+    return [Defect("weights-as-inputs", description)]
+
+
+def _companions(stored: list[Any]) -> list[Companion]:
+    ends: dict[str, int] = {}
+    for tensor in stored:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            entries = {entry.key: _text(entry.value) for entry in tensor.external_data}
+            end = int(entries.get("offset", 0)) + int(entries.get("length", 0))
+            ends[entries["location"]] = max(end, ends.get(entries["location"], 0))
+    return [Companion(location, end) for location, end in sorted(ends.items())]
+
+
+def _metadata(model: Any) -> dict[str, str]:
+    sets = (f"{_text(entry.domain) or 'ai.onnx'} {entry.version}" for entry in model.opset_import)
+    described = {
+        "producer": f"{_text(model.producer_name)} {_text(model.producer_version)}".strip(),
+        "ir_version": str(model.ir_version),
+        "opsets": ", ".join(sets),
+        "description": _text(model.doc_string),
+        **{_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+    }
+    return {key: value for key, value in described.items() if value}
+
+
+def _drop_weights(stored: list[Any]) -> None:
+    """Shape inference copies the model twice, and needs only the small constants."""
+    for tensor in stored:
+        if math.prod(tensor.dims) > 4 * SMALL_CONSTANT_ELEMENTS:
+            for field in ("raw_data", "float_data", "int32_data", "int64_data", "double_data"):
+                tensor.ClearField(field)
+
+
+def _fix_input_shapes(model: Any, shapes: Mapping[str, Sequence[int]]) -> None:
+    for value in model.graph.input:
+        for dimension, size in zip(
+            value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False
+        ):
+            dimension.dim_value = size
+
+
+def _substitute_standard_operators(nodes: list[Any]) -> None:
+    """Shape inference stops at ONNX Runtime's quantised operators, so it gets their plain twins."""
+    for node in nodes:
+        if node.domain == "com.microsoft" and node.op_type in SAME_SHAPE_AS:
+            node.op_type, positions = SAME_SHAPE_AS[node.op_type]
+            inputs = list(node.input)[positions]
+            node.domain = ""
+            del node.input[:]
+            node.input.extend(inputs)
+
+
+def _neutral_graph(model: Any) -> Graph:
+    # What inference cannot work out stays unknown; the runtime is the judge of validity.
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    graph = Graph()
+    for part in _all_graphs(model.graph):
+        for value in (*part.input, *part.value_info, *part.output):
+            if value.type.tensor_type.HasField("shape"):
+                sizes = map(_dimension, value.type.tensor_type.shape.dim)
+                graph.shapes[value.name] = tuple(n if isinstance(n, int) else None for n in sizes)
+        constants = {tensor.name: tensor for tensor in part.initializer}
+        for node in part.node:
+            attributes = {attribute.name: attribute for attribute in node.attribute}
+            if node.op_type == "Constant" and "value" in attributes:
+                constants[node.output[0]] = attributes["value"].t
+            axis = attributes["axis"].i if "axis" in attributes else 0
+            graph.nodes.append(Node(plain_name(node.op_type), [*node.input], [*node.output], axis))
+        for name, tensor in constants.items():
+            graph.shapes[name] = tuple(tensor.dims)
+            is_small = math.prod(tensor.dims) <= SMALL_CONSTANT_ELEMENTS
+            if is_small and tensor.data_location != onnx.TensorProto.EXTERNAL:
+                graph.constants[name] = onnx.numpy_helper.to_array(tensor)
+    return graph
+
+
+def _weights_of(convolution: Node) -> str:
+    return convolution.inputs[3 if convolution.op == "qlinearconv" else 1]
+
+
+def _multiply_accumulates(node: Node, graph: Graph) -> int | None:
+    """None where a shape is unknown."""
+
+    def size(name: str, part: slice = slice(None)) -> int:
+        return math.prod(graph.shapes[name][part])  # type: ignore[arg-type]
+
+    op, inputs, outputs, _ = node
+    try:
+        if op in ("conv", "fusedconv", "convinteger", "qlinearconv"):
+            return size(outputs[0]) * size(_weights_of(node), slice(1, None))
+        if op == "convtranspose":
+            return size(inputs[0]) * size(inputs[1], slice(1, None))
+        if op in ("gemm", "qgemm"):
+            return size(inputs[0]) * size(outputs[0], slice(1, None))
+        if "matmul" in op:
+            return size(outputs[0]) * size(inputs[0], slice(-1, None))
+        if op in ("lstm", "gru", "rnn"):
+            return size(inputs[0], slice(2)) * (size(inputs[1]) + size(inputs[2]))
+    except (KeyError, TypeError):
+        return None
+    return None if "attention" in op or op in ("einsum", "loop", "scan", "if") else 0

@@ -1,0 +1,102 @@
+"""Where orders come in: who may ask for what, and validation before quota."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from edgegauge import limits
+from edgegauge.errors import EdgegaugeError
+from edgegauge.lab import queue
+from edgegauge.lab.accounts import Caller
+from edgegauge.lab.challenges import find_challenge, scoring_task, validating_task
+from edgegauge.lab.database import Database
+from edgegauge.lab.files import sizes_of
+from edgegauge.lab.isolation import Isolation
+from edgegauge.lab.job_requests import Order
+from edgegauge.lab.refusal import FORBIDDEN, INVALID, TOO_LARGE, RefusalError
+from edgegauge.lab.tables import devices
+
+VALIDATION = Isolation("local", 180, limits.LAB_JOB_BYTES, is_aside=True)
+VALIDATIONS_AT_ONCE = 2
+
+
+@dataclass
+class Desk:
+    database: Database
+    upload_bytes: int = limits.LAB_UPLOAD_BYTES
+    stored_bytes: int = limits.LAB_STORED_BYTES
+
+    def __post_init__(self) -> None:
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._validators = asyncio.Semaphore(VALIDATIONS_AT_ONCE)
+
+    async def submit(self, caller: Caller, order: Order) -> str:
+        """A user's orders are taken in turn, so that none is validated only to miss the quota.
+        The quota itself is held by the database."""
+        async with self._turns[caller.name]:
+            challenge, device_class = await asyncio.to_thread(self._vet, caller, order)
+            if challenge:
+                async with self._validators:
+                    await asyncio.to_thread(self._validate, challenge.name, order)
+            terms = order.kind, order.given, order.files, device_class, challenge
+            return await asyncio.to_thread(queue.admit, self.database, caller.name, *terms)
+
+    def _vet(self, caller: Caller, order: Order) -> tuple[Any, str]:
+        if caller.role == "entrant" and order.challenge is None:
+            raise RefusalError(
+                FORBIDDEN, "an entrant can only enter challenges. Name one with --challenge."
+            )
+        sizes = sizes_of(self.database, caller.name, order.files.values())
+        for name in (name for name, digest in order.files.items() if digest not in sizes):
+            raise RefusalError(INVALID, f"you have not uploaded {name}. Send it first.")
+        if sum(sizes[digest] for digest in order.files.values()) > self.stored_bytes:
+            raise RefusalError(
+                TOO_LARGE,
+                f"its files are over {limits.describe_bytes(self.stored_bytes)}. Send fewer.",
+            )
+        if order.challenge is None:
+            return None, self._device_class(order.device_class)
+        challenge = find_challenge(self.database, order.challenge)
+        if order.device_class not in (None, challenge.device_class):
+            raise RefusalError(
+                INVALID, f"{challenge.name} runs on {challenge.device_class}. Leave the class out."
+            )
+        with self.database.engine.connect() as connection:
+            queue.require_room(connection, caller.name, challenge)
+        return challenge, challenge.device_class
+
+    def _device_class(self, asked: str | None) -> str:
+        known: list[str] = sorted(
+            row[0] for row in self.database.rows(sa.select(devices.c.device_class).distinct())
+        )
+        if asked in known or (asked is None and len(known) == 1):
+            return asked or known[0]
+        if not known:
+            raise RefusalError(INVALID, "the lab has no device yet. Start `edgegauge lab agent`.")
+        raise RefusalError(
+            INVALID, f"choose a class of device with --device-class: {', '.join(known)}."
+        )
+
+    def _validate(self, challenge: str, order: Order) -> None:
+        task = scoring_task(self.database, challenge, order.arguments.models[0], order.files)
+        outcome = VALIDATION.perform(self.database, validating_task(task))
+        if outcome.fault == "device":
+            raise EdgegaugeError(f"the lab could not validate it: {outcome.text}")
+        flaws = outcome.text
+        if outcome.record:
+            broken = [
+                each
+                for model in outcome.record.models
+                for each in model.requirements
+                if not each.met
+            ]
+            flaws = "; ".join(
+                f"{each.rule}: expected {each.expected}, found {each.found}" for each in broken
+            )
+        if not (outcome.record and outcome.record.succeeded):
+            raise RefusalError(
+                INVALID, f"the model is not valid for {challenge}, and cost no quota. {flaws}"
+            )

@@ -1,1 +1,0 @@
-"""Workers as the controller sees them, the output check and the scheduler."""

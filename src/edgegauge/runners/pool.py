@@ -1,0 +1,149 @@
+"""The workers on one target: starting them, playing their turns, and ending them."""
+
+import contextlib
+import itertools
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edgegauge.errors import DeviceFullError
+from edgegauge.runners.executable import Executable, provide_executable
+from edgegauge.runners.failure import CandidateError
+from edgegauge.runners.program_worker import ProgramWorker
+from edgegauge.runners.resident_worker import ResidentWorker
+from edgegauge.runners.worker import Worker
+from edgegauge.runtimes.registry import KnownRuntime
+from edgegauge.targets.connection import Link
+from edgegauge.worker.protocol import Frame
+
+# NumPy's BLAS would start a pool of threads in every worker, and no runtime here uses it.
+WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+# Spare cores start workers for this many later generations at no cost in time.
+MOST_SETS_AHEAD = 4
+STARTS_PER_CORE = 4
+
+
+class Turn(NamedTuple):
+    worker: ResidentWorker
+    sample: int
+    calls: int
+    expected_seconds: float
+
+
+class Played(NamedTuple):
+    times: list[int]
+    wall_ns: int
+    cpu_ns: int
+
+
+class Crew:
+    """Workers start side by side, since nothing is timed then, and wait paused until taken.
+
+    Each is a process of its own from `exec` on. Forking a template would be cheaper, but forks
+    share an address-space layout, and that luck is what generations exist to vary.
+    """
+
+    def __init__(self, link: Link, cores: int, timeout: float) -> None:
+        self._link, self._cores, self._timeout = link, cores, timeout
+        self._numbers = itertools.count(1)
+        self._spares: dict[KnownRuntime, list[ResidentWorker]] = defaultdict(list)
+        self._executables: dict[KnownRuntime, Executable] = {}
+
+    def stock(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
+        """Has one spare worker ready for each entry. With `ahead`, more if cores would idle."""
+        wanted = Counter(runtime for runtime in runtimes if runtime.is_resident)
+        missing = [r for r, count in wanted.items() for _ in range(count - len(self._spares[r]))]
+        if ahead and missing:
+            missing *= max(1, min(MOST_SETS_AHEAD, self._cores // len(missing)))
+        batch = STARTS_PER_CORE * self._cores
+        for first in range(0, len(missing), batch):
+            starting = [
+                (runtime, *self._start(runtime)) for runtime in missing[first : first + batch]
+            ]
+            for runtime, worker, started in starting:
+                worker.greet(started)
+                self._spares[runtime].append(worker)
+
+    def take(self, runtime: KnownRuntime) -> ResidentWorker:
+        self.stock([runtime])
+        return self._spares[runtime].pop()
+
+    def take_program(self, runtime: KnownRuntime) -> ProgramWorker:
+        if runtime not in self._executables:
+            self._executables[runtime] = provide_executable(self._link, runtime)
+        return ProgramWorker(self._link, self._timeout, runtime, self._executables[runtime])
+
+    @contextlib.contextmanager
+    def borrow(self, runtime: KnownRuntime) -> Iterator[Worker]:
+        if not runtime.is_resident:
+            yield self.take_program(runtime)
+            return
+        worker = self.take(runtime)
+        try:
+            yield worker
+        except (CandidateError, DeviceFullError):
+            self.dismiss([worker])
+            raise
+        # Not after other errors: the link may be in mid-request, and closing it ends every worker.
+        self.dismiss([worker])
+
+    def play(
+        self, turns: Sequence[Turn], cores: Sequence[int]
+    ) -> tuple[list[Played], dict[ResidentWorker, CandidateError]]:
+        """One result a turn. A worker that fails has empty ones from then on."""
+        deadlines = [turn.worker.deadline(turn.expected_seconds) for turn in turns]
+        frame = Frame(command="play").put_list(
+            "turn",
+            (
+                f"{t.worker.name} {t.sample} {t.calls} {d}"
+                for t, d in zip(turns, deadlines, strict=True)
+            ),
+        )
+        frame.put_list("core", cores)
+        workers = {turn.worker for turn in turns}
+        longest = len(workers) * max(deadlines) + 5 * sum(t.expected_seconds for t in turns)
+        reply = self._link.request(frame, longest)
+        times, played = iter(np.frombuffer(reply.body, "<i8").tolist()), []
+        for line in reply.get_list("outcome"):
+            calls, wall_ns, cpu_ns = map(int, line.split())
+            played.append(Played(list(itertools.islice(times, calls)), wall_ns, cpu_ns))
+        failures = {
+            worker: worker.explain(Frame(**fields), "being timed")
+            for worker in workers
+            if (fields := reply.get_group(f"failure.{worker.name}"))
+        }
+        return played, failures
+
+    def dismiss(self, workers: Iterable[ResidentWorker]) -> None:
+        self._link.request(Frame(command="stop").put_list("worker", (w.name for w in workers)))
+
+    def dismiss_spares(self) -> None:
+        self.dismiss(worker for spares in self._spares.values() for worker in spares)
+        self._spares.clear()
+
+    def _start(self, runtime: KnownRuntime) -> tuple[ResidentWorker, Frame]:
+        version = runtime.library.version if runtime.library else None
+        worker = ResidentWorker(self._link, str(next(self._numbers)), self._timeout, version)
+        try:
+            argv, environment = self._command(runtime)
+        except DeviceFullError as error:
+            return worker, Frame(error="full", reason=str(error))
+        frame = Frame(command="start", worker=worker.name).put_list("arg", argv)
+        environment |= {**WORKER_ENVIRONMENT, **dict(runtime.declared.environment)}
+        return worker, self._link.request(frame.put_group("env", environment))
+
+    def _command(self, runtime: KnownRuntime) -> tuple[list[str], dict[str, str]]:
+        site, store = self._link.site, self._link.store
+        if library := runtime.library:
+            path = store.push(library.path_of(library.name), library.companions)
+            argv = self._link.native_command("worker", library.adapter, path)
+            return argv, {"LD_LIBRARY_PATH": os.path.dirname(path)}
+        assert runtime.adapter_path
+        argv = site.python_command(
+            "worker", store.push(runtime.adapter_path), python=runtime.python
+        )
+        is_ours = site.packages and not runtime.python
+        return argv, {"PYTHONPATH": f"{site.packages}/{runtime.name}"} if is_ours else {}

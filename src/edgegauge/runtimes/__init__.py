@@ -1,0 +1,1 @@
+"""The known runtimes, the parsing of `-r`, and snippets."""

@@ -1,0 +1,46 @@
+"""A snippet defines `run(inputs)`, from a dictionary of arrays to a list of outputs.
+
+Names and paths go in as Python's own literals, so no text of the user's becomes code.
+"""
+
+import importlib
+import importlib.util
+from collections.abc import Iterator
+
+from edgegauge.runtimes.setup import Setup
+
+
+class NoSnippetError(Exception):
+    """Python's API cannot apply these settings."""
+
+
+def snippet_for(setup: Setup, path: str) -> str | None:
+    module = f"{__package__}.{setup.runtime.name.replace('-', '_')}"
+    if not importlib.util.find_spec(module):
+        return None
+    try:
+        lines = list(importlib.import_module(module).write(setup, path))
+    except NoSnippetError:
+        return None
+    return "\n".join([*_preamble(setup), *lines]) + "\n"
+
+
+def outputs_of(setup: Setup) -> list[str]:
+    return [tensor.name for tensor in setup.artifact.model.facts.outputs]
+
+
+def settings_of(setup: Setup) -> dict[str, str]:
+    pairs = (pair.partition(":") for pair in setup.options.get("settings", "").split("+") if pair)
+    return {key: value for key, _, value in pairs}
+
+
+def _preamble(setup: Setup) -> Iterator[str]:
+    for binding in setup.artifact.bindings:
+        layout = f" {binding.layout}" if binding.layout else ""
+        yield f"# inputs[{binding.target.name!r}]: {binding.target.dtype}{[*binding.shape]}{layout}"
+    environment = dict(setup.runtime.declared.environment)
+    if environment or setup.cores:
+        yield "import os"
+    yield from (f"os.environ[{key!r}] = {value!r}" for key, value in environment.items())
+    if setup.cores:
+        yield f"os.sched_setaffinity(0, {[*setup.cores]})"

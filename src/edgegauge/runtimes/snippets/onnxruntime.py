@@ -1,0 +1,38 @@
+"""ONNX Runtime's InferenceSession."""
+
+from collections.abc import Iterator
+
+from edgegauge.runtimes.setup import Setup
+from edgegauge.runtimes.snippets.compose import NoSnippetError, outputs_of, settings_of
+from edgegauge.worker.runtimes.onnxruntime import LEVELS, SUFFIX, SWITCH_ENTRIES
+
+
+def write(setup: Setup, path: str) -> Iterator[str]:
+    options, backend, settings = setup.options, setup.backend.name, settings_of(setup)
+    if backend == "nnapi":
+        raise NoSnippetError
+    yield "import onnxruntime as ort\n\noptions = ort.SessionOptions()"
+    if setup.threads:
+        yield f"options.intra_op_num_threads = {setup.threads}"
+    level = LEVELS[options["optimize"]]
+    yield f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}"
+    for entry in (entry for name, entry in SWITCH_ENTRIES.items() if options.get(name) == "on"):
+        yield f"options.add_session_config_entry({entry!r}, '1')"
+    if "ops" in options:
+        yield f"options.register_custom_ops_library({options['ops']!r})"
+    if backend == "xnnpack" and setup.threads:
+        settings.setdefault("intra_op_num_threads", str(setup.threads))
+    providers = "['CPUExecutionProvider']"
+    if backend == "webgpu":
+        providers = "None"
+        yield "import onnxruntime_ep_webgpu as plugin"
+        yield "ort.register_execution_provider_library('webgpu', plugin.get_library_path())"
+        yield "devices = [d for d in ort.get_ep_devices() if d.ep_name == plugin.get_ep_name()]"
+        yield "device = min(devices, key=lambda d: d.device.type.name == 'CPU')"
+        yield f"options.add_provider_for_devices([device], {settings})"
+    elif backend != "cpu":
+        wanted = backend.lower().removesuffix(SUFFIX.lower()) + SUFFIX.lower()
+        yield f"(provider,) = [p for p in ort.get_available_providers() if p.lower() == {wanted!r}]"
+        providers = f"[(provider, {settings}), 'CPUExecutionProvider']"
+    yield f"session = ort.InferenceSession({path!r}, options, providers={providers})"
+    yield f"\ndef run(inputs):\n    return session.run({outputs_of(setup)}, inputs)"

@@ -1,0 +1,1 @@
+"""The scheduler, pacing, sustained load and heat."""

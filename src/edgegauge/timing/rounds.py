@@ -1,0 +1,113 @@
+"""Plans one generation's rounds: how many, on which inputs, and who plays each."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from edgegauge.stats.latency import evenly
+from edgegauge.timing.measurement import MOST_CALLS_A_TURN, Contender
+
+# Candidates this close in speed make equally many calls a turn.
+CLOSE_IN_SPEED = 1.5
+# No one gets more than this many times the quickest's time, or one slow candidate would leave
+# those that matter a few calls each. It sits out some rounds.
+MAX_TIME_OVER_QUICKEST = 2.5
+# One that sits out rounds still meets every input within this many generations.
+MAX_GENERATIONS_A_PASS = 3
+
+
+class Round(NamedTuple):
+    sample: int
+    # The steady calls of a turn: exactly with `--runs`, or else at most.
+    calls: int
+    players: set[Contender]
+
+
+class TurnLength(NamedTuple):
+    lead_in: int
+    steady: int
+
+
+def turn_lengths(contenders: Sequence[Contender]) -> dict[Contender, TurnLength]:
+    """Between close rivals a longer turn is a small advantage, so they share the quickest's."""
+    lengths, leader = {}, None
+    for contender in sorted(contenders, key=lambda each: (-each.steady_calls, each.call_seconds)):
+        if (
+            leader is None
+            or leader.steady_calls > CLOSE_IN_SPEED * contender.steady_calls + 0.5
+            or contender.call_seconds > MAX_TIME_OVER_QUICKEST * leader.call_seconds
+        ):
+            leader = contender
+        lengths[contender] = TurnLength(leader.lead_in_calls, leader.steady_calls)
+    return lengths
+
+
+def split(total: int, parts: int) -> list[int]:
+    return [total // parts + (part < total % parts) for part in range(parts)]
+
+
+class RoundPlanner:
+    """Goes through the inputs in order, and carries on in the next generation where it stopped."""
+
+    def __init__(self, inputs: int) -> None:
+        self.inputs, self.next_input = inputs, 0
+
+    def fixed(self, live: Sequence[Contender], calls: int, max_rounds: int) -> list[Round]:
+        """Exactly that many calls for each."""
+        count = self._whole_passes(min(calls, max_rounds))
+        return [Round(self._take_input(), each, {*live}) for each in split(calls, count)]
+
+    def timed(
+        self, live: Sequence[Contender], seconds: float, max_calls: int, *, exact: bool = False
+    ) -> list[Round]:
+        """Rounds that take about that long. With `exact`, `max_calls` is the user's own limit."""
+        lengths = turn_lengths(live)
+        costs = {each: sum(lengths[each]) * max(each.call_seconds, 1e-9) for each in live}
+        quickest = min(live, key=costs.__getitem__)
+        longest = MAX_TIME_OVER_QUICKEST * costs[quickest]
+        count = round(seconds / sum(min(cost, longest) for cost in costs.values()))
+        most = max_calls if exact else max_calls // max(each.steady for each in lengths.values())
+        count = self._whole_passes(max(1, min(count, most)), round_up=count + self.inputs <= most)
+        calls = split(max_calls, count) if exact else [MOST_CALLS_A_TURN] * count
+        rounds = [Round(self._take_input(), each, set()) for each in calls]
+        # Each plays only rounds that the quicker ones play, so that any two have pairs.
+        share = rounds
+        for contender in sorted(live, key=costs.__getitem__):
+            fewest = math.ceil(self.inputs / MAX_GENERATIONS_A_PASS)
+            if count < self.inputs:
+                # These inputs may not come round again.
+                fewest = sum(not contender.turns_by_input[each.sample] for each in share)
+            turns = max(fewest, math.ceil(min(1, longest / costs[contender]) * count))
+            share = _share_of(share, turns, contender.turns_by_input)
+            for chosen in share:
+                chosen.players.add(contender)
+        return rounds
+
+    def _whole_passes(self, count: int, *, round_up: bool = False) -> int:
+        if count < self.inputs:
+            return count
+        return self.inputs * ((count + (self.inputs // 2 if round_up else 0)) // self.inputs)
+
+    def _take_input(self) -> int:
+        sample, self.next_input = self.next_input, (self.next_input + 1) % self.inputs
+        return sample
+
+
+def _share_of(rounds: list[Round], count: int, played: Mapping[int, int]) -> list[Round]:
+    """That many of them: on the inputs that it has met least, and spread over the generation."""
+    if count >= len(rounds):
+        return rounds
+    by_input: dict[int, list[Round]] = {}
+    for each in rounds:
+        by_input.setdefault(each.sample, []).append(each)
+    wanted: Counter[int] = Counter()
+    for _ in range(count):
+        left = (sample for sample, all_ in by_input.items() if wanted[sample] < len(all_))
+        wanted[min(left, key=lambda sample: played.get(sample, 0) + wanted[sample])] += 1
+    chosen = []
+    for place, (sample, turns) in enumerate(wanted.items()):
+        # Each input starts further on, or all the turns would fall into the first pass.
+        skipped = place * len(by_input[sample]) // turns // len(wanted)
+        chosen += evenly(by_input[sample][skipped:], turns)
+    return chosen

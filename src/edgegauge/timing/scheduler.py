@@ -1,0 +1,318 @@
+"""Times candidates in generations of fresh workers that take short turns in shuffled order.
+
+It spends a budget, and never looks at a verdict. docs/method.md gives the reasons.
+"""
+
+import math
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from edgegauge.record.schema import Generation
+from edgegauge.runners.failure import CandidateError
+from edgegauge.runners.pool import Crew
+from edgegauge.stats.latency import time_per_call
+from edgegauge.timing.measurement import Contender
+from edgegauge.timing.rounds import Round, RoundPlanner, split
+from edgegauge.timing.turns import LoadedWorker, TurnPlayer, queue_turns
+from edgegauge.timing.warm_up import warm_up
+
+# These bound the record for models that take a microsecond. A long run gets shorter generations.
+MAX_CALLS_A_GENERATION, MAX_CALLS_A_RUN = 4096, 500_000
+# Turns get this many times the time that starting the workers took. Each process has a bias of its
+# own, so where calls are plentiful, more generations help more than longer ones.
+TURN_TIME_FOR_QUICK_CALLS, TURN_TIME_FOR_SLOW_CALLS = 0.6, 2.5
+QUICK_CALL_SECONDS = 0.002
+# Even past the budget: with less, the starts would be paid for next to no evidence.
+MIN_TURN_TIME = 0.25
+# Generations are shortened until this many fit, while their turns get this many times the starts'
+# time. A table of more than two needs the degrees of freedom more than it needs the calls.
+WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (5, 1.1), (12, 0.3)
+REPORT_SECONDS = 1.0
+# The kernel counts in ticks of 10 ms, so shorter turns say nothing of other programs' load.
+MIN_LOAD_SECONDS = 0.02
+# Of the budget: for a first generation's warm-up, and for one call that only times the copies.
+MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
+COPY_CALLS, GENERATIONS_WITH_COPIES = 5, 3
+# Programs share the budget as if there were this many, which leaves room for their starts.
+PROGRAM_GENERATIONS, MIN_PROGRAM_CALLS = 16, 3
+# For `--runs`.
+FIXED_GENERATIONS, FIXED_ROUNDS = 6, 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    seconds: float
+    fewest_generations: int = 2
+    # Fixed counts: steady calls in all, and warm-up calls for each worker.
+    runs: int | None = None
+    warmup: int | None = None
+    # The most steady calls of any contender, if time does not run out first.
+    max_runs: int | None = None
+    together: bool = True
+    seed: int = 0
+    # One-thread workers that were given no cores share one of these for a generation, and the
+    # next for the next.
+    cores: Sequence[int] = ()
+
+
+class Scheduler:
+    def __init__(
+        self,
+        crew: Crew,
+        contenders: Sequence[Contender],
+        plan: Plan,
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        report: Callable[[float], None] = lambda done: None,
+        busy_seconds: Callable[[], float | None] = lambda: None,
+    ) -> None:
+        """`report` gets the fraction done during a long generation. `busy_seconds` reads the
+        processor time that all the target's programs have used."""
+        self._crew, self._contenders, self._plan, self._clock = crew, contenders, plan, clock
+        self._report, self._busy_seconds = report, busy_seconds
+        self._random = random.Random(plan.seed)
+        self._planner = RoundPlanner(min((len(each.samples) for each in contenders), default=1))
+        self._started = self._reported = clock()
+        # It may be raised when `generations` has ended, to go on with another call of it.
+        self.seconds = plan.seconds
+        self.completed = 0
+        # What the last generation took after its turns, and for programs.
+        self._closing_seconds = 0.0
+        self._is_last = False
+        self._last_order: list[Contender] = []
+
+    @property
+    def elapsed(self) -> float:
+        return self._clock() - self._started
+
+    def generations(self) -> Iterator[float]:
+        """Measures, yielding the fraction done after each generation."""
+        plan = self._plan
+        while live := [c for c in self._contenders if not c.failure and not c.is_dropped]:
+            started = self._reported = self._clock()
+            self.one_generation(live, self.completed)
+            self.completed += 1
+            if plan.runs:
+                fraction = self.completed / min(FIXED_GENERATIONS, plan.runs)
+            else:
+                is_late = self.elapsed + (self._clock() - started) / 2 > self.seconds
+                fraction = 1 if is_late or self._is_last else self.elapsed / self.seconds
+                fraction = min(fraction, self.completed / plan.fewest_generations)
+                fraction = 1 if self._allowance() == 0 else fraction
+            yield fraction
+            if fraction >= 1:
+                return
+
+    def one_generation(self, live: list[Contender], index: int) -> None:
+        """The resident workers take turns, and each program runs by itself, in shuffled order.
+
+        Ctrl-C keeps the turns that were finished, without the check that follows them.
+        """
+        live = self._loading_order(live)
+        residents = [contender for contender in live if contender.setup.runtime.is_resident]
+        if len(residents) < len(live):
+            # A program gets one input a generation, which the others must have too.
+            self._planner.next_input = index % self._planner.inputs
+        self._closing_seconds, closing = 0.0, self._closing_seconds
+        for contender in live:
+            if contender not in residents:
+                started = self._clock()
+                self._run_program(contender, index, len(live))
+                self._closing_seconds += self._clock() - started
+            elif contender is residents[0]:
+                (self._together if self._plan.together else self._apart)(residents, index, closing)
+
+    def _loading_order(self, live: list[Contender]) -> list[Contender]:
+        """Shuffled, and then reversed. Whoever loads first gets other memory pages, and a few
+        shuffles alone could give one side that place nearly every time."""
+        order = [contender for contender in reversed(self._last_order) if contender in live]
+        if len(order) == len(live):
+            self._last_order = []
+            return order
+        self._last_order = self._random.sample(live, len(live))
+        return self._last_order
+
+    def _run_program(self, contender: Contender, index: int, rivals: int) -> None:
+        plan, sample = self._plan, index % self._planner.inputs
+        affordable = round(plan.seconds / PROGRAM_GENERATIONS / rivals / contender.call_seconds)
+        calls = max(MIN_PROGRAM_CALLS, min(affordable, MAX_CALLS_A_GENERATION))
+        calls = self._fixed_calls(index) or min(calls, self._allowance() or calls)
+        warmup = max(1, contender.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
+        worker = self._crew.take_program(contender.setup.runtime)
+        try:
+            worker.set_samples(contender.samples)
+            cores = self._cores(contender, index)
+            generation, contender.notes = worker.take_turn(
+                contender.setup, cores, sample, calls, warmup, contender.call_seconds
+            )
+            generation.index, contender.command = index, worker.command
+            generation.rounds, generation.inputs = [0], [sample]
+            contender.recheck(worker, sample)
+        except CandidateError as error:
+            contender.failure = error
+        else:
+            _keep(contender, generation)
+
+    def _together(self, live: list[Contender], index: int, closing: float) -> None:
+        started = self._clock()
+        self._crew.stock([contender.setup.runtime for contender in live], ahead=True)
+        workers = [
+            loaded for contender in live if (loaded := self._load(contender, index, len(live)))
+        ]
+        if workers:
+            playing, opening = [loaded.contender for loaded in workers], self._clock() - started
+            self._play(workers, self._rounds(playing, index, opening, opening + closing))
+
+    def _apart(self, live: list[Contender], index: int, closing: float) -> None:
+        rounds = None
+        for contender in live:
+            started = self._clock()
+            if loaded := self._load(contender, index, len(live)):
+                # One plan for all, so that their turns still pair up.
+                opening = self._clock() - started
+                rounds = rounds or self._rounds(live, index, opening, len(live) * opening + closing)
+                self._play([loaded], rounds, live)
+
+    def _load(self, contender: Contender, index: int, rivals: int) -> LoadedWorker | None:
+        """Loads and warms one worker while all the others are paused."""
+        plan, worker = self._plan, self._crew.take(contender.setup.runtime)
+        try:
+            worker.set_samples(contender.samples)
+            cores = self._cores(contender, index)
+            loaded = worker.load(contender.setup, cores)
+            if plan.warmup is None:
+                seconds = math.inf if plan.runs else MAX_WARMUP_FRACTION * plan.seconds / rivals
+                warmup_ns = warm_up(contender, worker, loaded.call_ns, seconds)
+            else:
+                warmup_ns = worker.time_calls(0, plan.warmup, contender.call_seconds)
+        except CandidateError as error:
+            contender.failure = error
+            self._crew.dismiss([worker])
+            return None
+        result = Generation(
+            index=index,
+            cores=list(loaded.cores) if cores else [],
+            load_ns=loaded.load_ns,
+            prepare_ns=loaded.prepare_ns,
+            first_ns=loaded.first_ns,
+            warmup_ns=warmup_ns,
+        )
+        self._report_progress()
+        return LoadedWorker(contender, worker, result)
+
+    def _cores(self, contender: Contender, index: int) -> list[int]:
+        """Each core has a pace of its own, which cancels in a ratio only if both sides had it."""
+        cores, setup = self._plan.cores, contender.setup
+        if setup.cores or not cores or not setup.uses_one_core:
+            return list(setup.cores)
+        return [cores[index % len(cores)]]
+
+    def _fixed_calls(self, index: int) -> int | None:
+        runs = self._plan.runs
+        return runs and split(runs, min(FIXED_GENERATIONS, runs))[index]
+
+    def _allowance(self) -> int | None:
+        """The calls that `--max-runs` leaves this generation: no one may use them all up."""
+        if (most := self._plan.max_runs) is None:
+            return None
+        used = max(sum(map(_calls_in, each.generations)) for each in self._contenders)
+        return max(0, min(math.ceil(most / FIXED_GENERATIONS), most - used))
+
+    def _rounds(
+        self, live: list[Contender], index: int, opening: float, overhead: float
+    ) -> list[Round]:
+        """`opening` has just been spent, and is part of a generation's `overhead`."""
+        if calls := self._fixed_calls(index):
+            return self._planner.fixed(live, calls, max(FIXED_ROUNDS, self._planner.inputs))
+        is_quick = min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
+        factor = TURN_TIME_FOR_QUICK_CALLS if is_quick else TURN_TIME_FOR_SLOW_CALLS
+        left, overhead = self.seconds - self.elapsed + opening, max(overhead, 1e-3)
+        wanted, least = WANTED_FOR_A_TABLE if live[2:] else WANTED_FOR_A_PAIR
+        count = max(
+            round(left / overhead / (1 + factor)),
+            min(wanted - self.completed, math.floor(left / overhead / (1 + least))),
+            self._plan.fewest_generations - self.completed,
+            1,
+        )
+        self._is_last = count == 1
+        seconds = max(left / count - overhead, MIN_TURN_TIME * overhead)
+        if allowance := self._allowance():
+            return self._planner.timed(live, seconds, allowance, exact=True)
+        most = min(MAX_CALLS_A_GENERATION, round(MAX_CALLS_A_RUN * overhead / self.seconds))
+        return self._planner.timed(live, seconds, most)
+
+    def _play(
+        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Contender] = ()
+    ) -> None:
+        try:
+            self._take_turns(workers, rounds, rivals or [loaded.contender for loaded in workers])
+            started = self._clock()
+            for loaded in (
+                each for each in workers if each.result.inputs and not each.contender.failure
+            ):
+                self._finish(loaded)
+        finally:
+            for loaded in workers:
+                if loaded.result.turns_ns and not loaded.contender.failure:
+                    loaded.result.busy_cores = round(loaded.cpu_ns / max(loaded.wall_ns, 1), 2)
+                    _keep(loaded.contender, loaded.result)
+        self._crew.dismiss(loaded.worker for loaded in workers)
+        self._closing_seconds += self._clock() - started
+
+    def _take_turns(
+        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Contender]
+    ) -> None:
+        is_fixed = bool(self._plan.runs)
+        queue = queue_turns(workers, rounds, rivals, self._random, exact=is_fixed)
+        busy, started = self._busy_seconds(), self._clock()
+        player = TurnPlayer(self._crew, self._clock, self._report_progress)
+        player.play(queue, self._planner.inputs, may_cut=not is_fixed)
+        seconds = self._clock() - started
+        busy_after = self._busy_seconds() if seconds >= MIN_LOAD_SECONDS else None
+        if busy is None or busy_after is None:
+            return
+        # Between the turns one core is edgegauge's too.
+        ours = seconds + sum(each.cpu_ns - each.wall_ns for each in workers) / 1e9
+        for each in workers:
+            each.result.other_load = round(max(0, busy_after - busy - ours) / seconds, 2)
+
+    def _finish(self, loaded: LoadedWorker) -> None:
+        contender, plan, sample = loaded.contender, self._plan, loaded.result.inputs[-1]
+        # Each costs a whole call, so a slow model times them once, and a very slow one never.
+        wanted = GENERATIONS_WITH_COPIES if contender.steady_calls > 1 else 1
+        is_affordable = plan.runs or contender.call_seconds < MAX_COPY_FRACTION * plan.seconds
+        try:
+            contender.recheck(loaded.worker, sample)
+            if len(contender.generations) < wanted and is_affordable:
+                calls = min(COPY_CALLS, contender.steady_calls)
+                loaded.result.copies_ns = loaded.worker.time_copies(
+                    sample, calls, contender.call_seconds
+                )
+        except CandidateError as error:
+            contender.failure = error
+
+    def _report_progress(self) -> None:
+        plan = self._plan
+        if self._clock() - self._reported >= REPORT_SECONDS:
+            self._reported = self._clock()
+            count = min(FIXED_GENERATIONS, plan.runs) if plan.runs else plan.fewest_generations
+            by_clock = 1 if plan.runs else self.elapsed / self.seconds
+            self._report(min(by_clock, (self.completed + 0.5) / count, 0.99))
+
+
+def _keep(contender: Contender, generation: Generation) -> None:
+    contender.generations.append(generation)
+    contender.turns_by_input.update(generation.inputs)
+    if len(contender.generations) == 1:
+        # Fixed from here on: turns of equal count weigh fast and slow periods alike.
+        if generation.summary:
+            contender.call_seconds = generation.summary.mean_ns / 1e9
+        else:
+            contender.call_seconds = time_per_call(generation.turns_ns, generation.inputs) / 1e9
+
+
+def _calls_in(generation: Generation) -> int:
+    summarized = generation.summary and generation.summary.calls
+    return summarized or sum(map(len, generation.turns_ns))

@@ -1,0 +1,109 @@
+"""Plays one generation's turns, and writes their times into its workers' results."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edgegauge.record.schema import Generation
+from edgegauge.runners.pool import Crew, Played, Turn
+from edgegauge.runners.resident_worker import ResidentWorker
+from edgegauge.timing.measurement import Contender
+from edgegauge.timing.rounds import Round, turn_lengths
+
+# Turns are sent in batches of about this length. Between them progress shows, and Ctrl-C loses
+# only the batch under way.
+BATCH_SECONDS = 0.5
+# The turns end early where they take this many times as long as planned.
+MAX_OVERRUN = 1.5
+
+
+@dataclass(eq=False)
+class LoadedWorker:
+    """One contender's part in the generation being measured."""
+
+    contender: Contender
+    worker: ResidentWorker
+    result: Generation
+    cpu_ns: int = 0
+    wall_ns: int = 0
+
+
+class QueuedTurn(NamedTuple):
+    owner: LoadedWorker
+    round: int
+    turn: Turn
+    lead_in: int
+
+    def record(self, played: Played) -> None:
+        owner, result = self.owner, self.owner.result
+        result.rounds.append(self.round)
+        result.inputs.append(self.turn.sample)
+        result.lead_ins_ns.append(played.times[: self.lead_in])
+        result.turns_ns.append(played.times[self.lead_in :])
+        owner.cpu_ns += played.cpu_ns
+        owner.wall_ns += played.wall_ns
+
+
+def queue_turns(
+    workers: Sequence[LoadedWorker],
+    rounds: Sequence[Round],
+    rivals: Sequence[Contender],
+    shuffler: random.Random,
+    *,
+    exact: bool,
+) -> list[QueuedTurn]:
+    """Each round in an order of its own. With `exact`, a turn has just its round's calls."""
+    lengths, queue = turn_lengths(rivals), []
+    for number, each in enumerate(rounds):
+        playing = [owner for owner in workers if owner.contender in each.players]
+        for owner in shuffler.sample(playing, len(playing)):
+            lead_in, most = lengths[owner.contender]
+            calls = lead_in + (each.calls if exact else min(each.calls, most))
+            turn = Turn(owner.worker, each.sample, calls, calls * owner.contender.call_seconds)
+            queue.append(QueuedTurn(owner, number, turn, lead_in))
+    return queue
+
+
+class TurnPlayer(NamedTuple):
+    crew: Crew
+    clock: Callable[[], float]
+    after_batch: Callable[[], None]
+
+    def play(self, queue: Sequence[QueuedTurn], inputs: int, *, may_cut: bool) -> None:
+        """A worker's failure is kept in its contender. A cut leaves whole passes over the inputs.
+
+        The first pass goes by itself: until then, only the first input's cost may be known.
+        """
+        pinned = (each.owner.result.cores for each in queue if len(each.owner.result.cores) == 1)
+        core, started = max(pinned, default=[]), self.clock()
+        planned = sum(each.turn.expected_seconds for each in queue)
+        allowed = MAX_OVERRUN * max(planned, BATCH_SECONDS) if may_cut else math.inf
+        position, expected, slowdown, last_pass = 0, 0.0, 1.0, math.inf
+        while position < len(queue) and queue[position].round // inputs <= last_pass:
+            batch, seconds = list[QueuedTurn](), 0.0
+            limit = 0 if queue[position].round < inputs else last_pass
+            for each in (queue[index] for index in range(position, len(queue))):
+                if each.round // inputs > limit or slowdown * seconds >= BATCH_SECONDS:
+                    break
+                batch.append(each)
+                seconds += each.turn.expected_seconds
+            self._play_batch(batch, core)
+            position, expected = position + len(batch), expected + seconds
+            elapsed = self.clock() - started
+            slowdown = max(1.0, elapsed / max(expected, 1e-9))
+            # Before the next batch would end past the limit, unless that is the planned end.
+            if elapsed + min(BATCH_SECONDS, slowdown * (planned - expected)) > allowed:
+                last_pass = min(last_pass, batch[-1].round // inputs)
+
+    def _play_batch(self, batch: Sequence[QueuedTurn], core: Sequence[int]) -> None:
+        if not (live := [each for each in batch if not each.owner.contender.failure]):
+            return
+        played, failures = self.crew.play([each.turn for each in live], core)
+        for each, outcome in zip(live, played, strict=True):
+            if each.owner.worker in failures:
+                each.owner.contender.failure = failures[each.owner.worker]
+            else:
+                each.record(outcome)
+        self.after_batch()
