@@ -18,10 +18,10 @@ from pathlib import Path
 import edgegauge
 from edgegauge.check.input_selection import plain_choice
 from edgegauge.data.generate import distinct_spreads
-from edgegauge.engine.conversions import Forms
-from edgegauge.engine.model import Subject
+from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import ModelOptions
-from edgegauge.engine.session import open_bench
+from edgegauge.engine.session import open_session
 from edgegauge.runners.pool import Turn
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.runtimes.setup import make_setup
@@ -38,30 +38,35 @@ GENERATIONS, ROUNDS, CALLS = 40, 12, 16
 
 
 def paired_medians(model: str, candidate: str, target: str) -> str:
-    subject = Subject(resolve(model), model, ModelOptions())
+    subject = ModelUnderTest(resolve(model), model, ModelOptions())
     tensors = subject.fixed.tensors
     samples = plain_choice(distinct_spreads(tensors)[0], subject.facts, tensors).samples(tensors, 0)
     (asked,), core, logs = parse_candidates([candidate], [1]), CORES[-1:], []
     with contextlib.ExitStack() as stack:
-        benches = [stack.enter_context(open_bench(choose_target(t), 60)) for t in (target, "local")]
+        sessions = [
+            stack.enter_context(open_session(choose_target(t), 60)) for t in (target, "local")
+        ]
         for generation in range(GENERATIONS):
             seats, medians = [], defaultdict(list)
-            for bench in benches:
+            for session in sessions:
                 setup = make_setup(
-                    bench.locate(asked.runtime), "xnnpack", Forms(subject).original(), {}
+                    session.locate(asked.runtime),
+                    "xnnpack",
+                    ConversionCache(subject).original(),
+                    {},
                 )
-                worker = bench.crew.take(setup.runtime)
+                worker = session.pool.acquire(setup.runtime)
                 worker.set_samples(samples)
                 worker.load(setup, core)
-                seats.append((bench, worker))
+                seats.append((session, worker))
             for number in range(ROUNDS):
-                for bench, worker in seats[:: (-1) ** (number + generation)]:
-                    (played,), _ = bench.crew.play([Turn(worker, 0, CALLS, 0.1)], core)
-                    medians[bench].append(statistics.median(played.times[CALLS // 2 :]))
-            pairs = zip(*(medians[bench] for bench in benches), strict=True)
+                for session, worker in seats[:: (-1) ** (number + generation)]:
+                    (played,), _ = session.pool.play([Turn(worker, 0, CALLS, 0.1)], core)
+                    medians[session].append(statistics.median(played.times[CALLS // 2 :]))
+            pairs = zip(*(medians[session] for session in sessions), strict=True)
             logs.append(statistics.median(math.log(there / here) for there, here in pairs))
-            for bench, worker in seats:
-                bench.crew.dismiss([worker])
+            for session, worker in seats:
+                session.pool.stop([worker])
     centre, half = mean_interval(logs)
     return f"{math.exp(centre):.3f} [{math.exp(centre - half):.3f}, {math.exp(centre + half):.3f}]"
 

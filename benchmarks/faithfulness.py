@@ -14,9 +14,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import edgegauge
-from edgegauge.runners import pool as crew
+from edgegauge.runners import pool as pool
 from edgegauge.stats.intervals import mean_interval
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 
 BARE_SECONDS = 0.03
 SIX = ["litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro"]
@@ -28,16 +28,18 @@ def summary(logs: Sequence[float]) -> str:
     return f"{math.exp(centre):.3f} [{low:.3f}, {high:.3f}]"
 
 
-def lead_in(turn: crew.Turn) -> int:
+def lead_in(turn: pool.Turn) -> int:
     setup, call_seconds = turn.worker.setup, turn.expected_seconds / turn.calls
-    return min(turn.calls - 1, Contender(setup, [], print, call_seconds).lead_in_calls)
+    return min(turn.calls - 1, Measurement(setup, [], print, call_seconds).lead_in_calls)
 
 
 def against_bare_loops(model: str, runtimes: list[str], threads: int, generations: int) -> None:
     logs, gaps = defaultdict(list), defaultdict(list)
-    play = crew.Crew.play
+    play = pool.WorkerPool.play
 
-    def play_with_bare_loops(self: crew.Crew, turns: list[crew.Turn], cores: list[int]) -> object:
+    def play_with_bare_loops(
+        self: pool.WorkerPool, turns: list[pool.Turn], cores: list[int]
+    ) -> object:
         usual, bare, every, played = defaultdict(list), defaultdict(list), len(runtimes), []
         for start in range(0, len(turns), every):
             ours = turns[start : start + every]
@@ -57,12 +59,12 @@ def against_bare_loops(model: str, runtimes: list[str], threads: int, generation
             gaps[name].append(statistics.median(a - b for a, b in pairs) / 1000)
         return played, {}
 
-    crew.Crew.play = play_with_bare_loops
+    pool.WorkerPool.play = play_with_bare_loops
     try:
         while len(logs[runtimes[0]]) < generations:
             edgegauge.run(model, runtimes, threads=threads)
     finally:
-        crew.Crew.play = play
+        pool.WorkerPool.play = play
     for name in runtimes:
         print(f"  {name}: {summary(logs[name])}, {statistics.median(gaps[name]):+.1f} us")
 

@@ -21,7 +21,7 @@ import edgegauge
 from edgegauge.lab import accounts, device, queue, tables
 from edgegauge.lab.agent import offering
 from edgegauge.lab.database import Database
-from edgegauge.lab.device_config import Offer
+from edgegauge.lab.device_config import DeviceConfig
 from edgegauge.lab.health import CONTROL
 from edgegauge.lab.isolation import GLANCE_SECONDS, Outcome, Task, Watcher
 
@@ -91,7 +91,7 @@ def time_pages(url: str, tokens: list[str]) -> None:
 
 def drain(database: Database) -> None:
     terms = {"database": database.url, "target": "", "device_class": "simulated", "description": ""}
-    offers = [Offer(name=f"device {n}", **terms) for n in range(DEVICES)]
+    offers = [DeviceConfig(name=f"device {n}", **terms) for n in range(DEVICES)]
     jobs = tables.jobs
     with offering(database, offers, [sys.executable, __file__, "device"]):
         while database.row(sa.select(jobs.c.id).where(jobs.c.state.in_(queue.OPEN)).limit(1)):

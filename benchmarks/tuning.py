@@ -24,7 +24,7 @@ from edgegauge.commands.tune.search import Config, Look, Searcher
 from edgegauge.commands.tune.trials import DEFAULT
 from edgegauge.record.schema import Row, Tuning
 
-REPLAYS, WITHIN, SHARE_OF_TIME = 200, 1.02, 0.18
+REPLAYS, WITHIN, FRACTION_OF_TIME = 200, 1.02, 0.18
 LIVE_WITHIN, PAIRED_SECONDS = 1.03, 15
 
 
@@ -77,8 +77,8 @@ class Replay:
 
 def replay(record: Tuning, seed: int, budget: float) -> tuple[float, float]:
     """The winner's time over the exhaustive winner's, and the seconds taken."""
-    track, rows = Replay(record, seed), {row.id: row for row in record.rows}
-    searcher, default = Searcher(track, budget), rows[record.search.default]
+    runner, rows = Replay(record, seed), {row.id: row for row in record.rows}
+    searcher, default = Searcher(runner, budget), rows[record.search.default]
     searcher.look(config_of(default))
     bases = [
         r for r in record.rows if not r.trial.changes and not r.trial.family.startswith(DEFAULT)
@@ -87,7 +87,7 @@ def replay(record: Tuning, seed: int, budget: float) -> tuple[float, float]:
     home = next((r.trial.family for r in bases if (r.runtime, r.applied.backend) == place), None)
     searcher.explore([row.trial.family for row in bases], home)
     winner = searcher.challenger(home)
-    return track.trials[winner].relative / best_relative(record), track.seconds + (
+    return runner.trials[winner].relative / best_relative(record), runner.seconds + (
         1 - RACING_UNTIL
     ) * budget
 
@@ -97,7 +97,7 @@ def compare_replays(models: Sequence[str]) -> None:
         is_stored = model.endswith(".json")
         full = edgegauge.load_record(model) if is_stored else edgegauge.tune(model, exhaustive=True)
         seconds = full.models[0].seconds
-        budget = min(MIN_DEFAULT_SECONDS, SHARE_OF_TIME * seconds)
+        budget = min(MIN_DEFAULT_SECONDS, FRACTION_OF_TIME * seconds)
         found = [replay(full, seed, budget) for seed in range(REPLAYS)]
         print(
             f"{full.models[0].name}: {sum(bool(row.trial.relative) for row in full.rows)} "

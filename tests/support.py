@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import edgegauge
-from edgegauge.engine.session import open_bench
+from edgegauge.engine.session import open_session
 from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.runtimes.registry import known_runtimes
@@ -49,8 +49,8 @@ def verdicts(record):
 
 @functools.cache
 def installed_runtimes():
-    with open_bench(LocalTarget(), 60) as bench:
-        return {runtime.name for runtime in bench.installed}
+    with open_session(LocalTarget(), 60) as session:
+        return {runtime.name for runtime in session.installed}
 
 
 def need_runtime(*names):

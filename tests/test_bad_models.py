@@ -90,7 +90,7 @@ def test_formats_are_known_by_content(net, onnx_net, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def specimens(net, onnx_net, tmp_path_factory):
+def probe_models(net, onnx_net, tmp_path_factory):
     need_runtime("mnn")
     folder = tmp_path_factory.mktemp("specimens")
     small = models.chain_tflite(folder / "chain.tflite", "ADD", "LOGISTIC")
@@ -104,8 +104,8 @@ def specimens(net, onnx_net, tmp_path_factory):
 
 @seeded
 @given(st.data())
-def test_a_damaged_model_gives_facts_or_an_input_error(specimens, data):
-    folder, contents = specimens
+def test_a_damaged_model_gives_facts_or_an_input_error(probe_models, data):
+    folder, contents = probe_models
     read_damaged(data.draw(st.sampled_from(contents)), folder, data)
 
 

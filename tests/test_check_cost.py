@@ -17,12 +17,12 @@ from edgegauge.check.effort import CallCost, effort_for
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.probe import Probe
 from edgegauge.engine.checking import Admitter
-from edgegauge.engine.conversions import Forms
+from edgegauge.engine.conversions import ConversionCache
 from edgegauge.engine.options import ModelOptions
-from edgegauge.engine.records import read_subjects
+from edgegauge.engine.records import read_models
 from edgegauge.engine.reference import store as reference_cache
 from edgegauge.engine.reference.sharing import Host
-from edgegauge.engine.session import open_bench
+from edgegauge.engine.session import open_session
 from edgegauge.errors import EdgegaugeError
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.targets.local import LocalTarget
@@ -66,9 +66,9 @@ def wide(path, channels, side=512):
 
 
 def settle(model, options=None, **arguments):
-    (subject,) = read_subjects(model, options or ModelOptions(), None)
-    with open_bench(LocalTarget(), 60) as bench:
-        return Host().settle(subject, Forms(subject), bench, **arguments).standard
+    (subject,) = read_models(model, options or ModelOptions(), None)
+    with open_session(LocalTarget(), 60) as session:
+        return Host().settle(subject, ConversionCache(subject), session, **arguments).reference
 
 
 def same_values(ours, theirs):

@@ -13,7 +13,7 @@ from edgegauge.check.padding import find_padding
 from edgegauge.check.parts import Part, find_parts
 from edgegauge.check.tasks.task import Task
 from edgegauge.check.tolerance import TOLERANCES
-from edgegauge.check.verdict import Judge
+from edgegauge.check.verdict import CandidateOutputs
 from edgegauge.formats.facts import Facts, Origin, Quantization, Tensor
 from edgegauge.formats.onnx import reader as onnx
 from edgegauge.record.check import Agreement
@@ -39,7 +39,9 @@ def check(expected, actual, precision="fp32", steps=None, task=None, approximate
         expected = ExpectedOutputs(outputs(expected), **settings)
     actual = outputs(actual)
     diff = compare_outputs(expected, actual, precision, steps)
-    return Judge(expected, actual, precision, steps or {}, task, approximates).verdict(diff)
+    return CandidateOutputs(expected, actual, precision, steps or {}, task, approximates).verdict(
+        diff
+    )
 
 
 def rounded(values, random, precision):

@@ -32,7 +32,7 @@ def run_with_fault(device, net, tmp_path, fault):
 
 
 def test_a_cut_link(device, net, tmp_path):
-    cause = run_with_fault(device, net, tmp_path, device.cut_link)
+    cause = run_with_fault(device, net, tmp_path, device.cut_connection)
     assert f"the link to {device.target} was cut" in cause
     assert wait_for(lambda: not device.ours())
 

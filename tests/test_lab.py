@@ -140,7 +140,7 @@ def test_no_job_is_lost_or_doubled_when_agent_device_server_and_database_die(sha
 
     jobs.append(queued(3))
     assert wait_for(lambda: phone.processes("worker"), PATIENTLY)
-    phone.cut_link()
+    phone.cut_connection()
     shared.agent("any=local")
     assert client.wait(jobs[-1]).rows[0].target == "local"
     assert [each["state"] for each in client.devices()] == ["out", "ready"]

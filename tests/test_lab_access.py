@@ -14,7 +14,7 @@ from test_reports import Texts
 
 import edgegauge
 from edgegauge.lab import challenges, queue
-from edgegauge.lab.device_config import Offer, register
+from edgegauge.lab.device_config import DeviceConfig, register
 from edgegauge.lab.web import api, pages
 
 pytestmark = pytest.mark.xdist_group("lab access")
@@ -39,7 +39,7 @@ def lab(tmp_path_factory, pictures):
             running.database, name, folder / "cup.toml", HOSTILE, 3, data=pictures.folder
         )
     names = dict.fromkeys(("name", "device_class", "description"), HOSTILE)
-    register(running.database, Offer(database="", target="local", **names), None)
+    register(running.database, DeviceConfig(database="", target="local", **names), None)
     yield running
     running.stop()
 
@@ -153,8 +153,8 @@ def test_hostile_names_stay_text(lab, net, tmp_path):
     record = edgegauge.load_record(Path(__file__).parent / "data/released/format1/score.json")
     queue.finish(lab.database, job, 1, record, HOSTILE)
     assert client.leaderboard(HOSTILE)[0]["owner"] == HOSTILE
-    link = re.search('href="(/challenges/%3C[^"]*)"', visitor.get("/challenges").text)[1]
-    for path in ("/", "/submit", "/devices", "/challenges", link, f"{link}x"):
+    connection = re.search('href="(/challenges/%3C[^"]*)"', visitor.get("/challenges").text)[1]
+    for path in ("/", "/submit", "/devices", "/challenges", connection, f"{connection}x"):
         page = Texts(visitor.get(path).text)
         assert "img" not in page.tags and HOSTILE in "".join(page.texts), path
     shown = cli("lab", "status", "--lab", lab.url, EDGEGAUGE_LAB_TOKEN=token).stdout

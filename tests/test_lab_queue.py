@@ -12,7 +12,7 @@ from rigs.lab import RULES
 
 import edgegauge
 from edgegauge.lab import accounts, challenges, health, queue, tables, views
-from edgegauge.lab.device_config import Offer, register
+from edgegauge.lab.device_config import DeviceConfig, register
 from edgegauge.lab.isolation import Outcome
 from edgegauge.lab.reaper import Reaper
 from edgegauge.lab.refusal import RefusalError
@@ -40,7 +40,9 @@ def state(database, job):
 
 
 def offer_device(database, session="first"):
-    offer = Offer(database="", name="one", target="local", device_class="phone", description="")
+    offer = DeviceConfig(
+        database="", name="one", target="local", device_class="phone", description=""
+    )
     register(database, offer, session)
 
 

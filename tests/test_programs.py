@@ -100,9 +100,9 @@ def test_bad_program_options_are_refused(net):
 
 
 def test_doctor_probes_a_programs_backends_and_delegate(program, monkeypatch):
-    from edgegauge.sources.probe_models import specimens
+    from edgegauge.sources.probe_models import probe_models
 
-    monkeypatch.setenv("STAND_IN_MODEL", str(specimens()["tflite"]))
+    monkeypatch.setenv("STAND_IN_MODEL", str(probe_models()["tflite"]))
     found = json.loads(
         cli("doctor", "-r", f"armnn,{program('execute_network')}", "--json=-").stdout
     )

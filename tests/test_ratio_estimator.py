@@ -11,7 +11,7 @@ from edgegauge.engine.options import Timing
 from edgegauge.engine.summary import compare_pairs, compare_rows, summarize_row
 from edgegauge.record.schema import Generation, ModelRun, Row
 from edgegauge.stats.settling import drift
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.stopping import WhichIsFastest
 
 TRIALS = 600
@@ -157,8 +157,8 @@ def test_inputs_in_order_of_cost_are_no_drift():
 class SimulatedScheduler:
     """A generation a second."""
 
-    def __init__(self, crew, contenders, plan, clock, **callbacks):
-        self.random, self.contenders = crew, contenders
+    def __init__(self, pool, measurements, plan, clock, **callbacks):
+        self.random, self.measurements = pool, measurements
         self.seconds, self.completed = plan.seconds, 0
 
     @property
@@ -167,7 +167,7 @@ class SimulatedScheduler:
 
     def generations(self):
         while self.completed < self.seconds:
-            live = [each for each in self.contenders if not each.is_dropped]
+            live = [each for each in self.measurements if not each.is_dropped]
             made = generation(self.random, [each.setup.side for each in live], self.completed, 5)
             for each, result in zip(live, made, strict=True):
                 each.generations.append(result)
@@ -182,21 +182,21 @@ def adaptive(monkeypatch):
     random = np.random.default_rng(3)
 
     def run(sides, timing, named=True):
-        survey = SimpleNamespace(
+        device = SimpleNamespace(
             topology=SimpleNamespace(fastest=[]),
             available_bytes=None,
             machine=SimpleNamespace(cores=2),
         )
-        climate = timekeeper.Climate(lambda: None, print, SimpleNamespace())
+        thermal = timekeeper.ThermalMonitor(lambda: None, print, SimpleNamespace())
         runtime, backend = SimpleNamespace(is_resident=True), SimpleNamespace(exclusive=False)
         backend.device = "cpu"
         setups = [SimpleNamespace(side=each, runtime=runtime, backend=backend) for each in sides]
-        contenders = [Contender(setup, [], print, 0.01) for setup in setups]
-        model, bench = ModelRun(name="m", source="m"), SimpleNamespace(crew=random, survey=survey)
-        keeper = timekeeper.Timekeeper(bench, climate, timing, model, 0, lambda *said: None)
-        keeper.question = WhichIsFastest(contenders, named)
-        keeper.time_all(dict.fromkeys(contenders, ""), 0, 0)
-        rows = as_rows([each.generations for each in contenders], named)
+        measurements = [Measurement(setup, [], print, 0.01) for setup in setups]
+        model, session = ModelRun(name="m", source="m"), SimpleNamespace(pool=random, device=device)
+        keeper = timekeeper.Timekeeper(session, thermal, timing, model, 0, lambda *said: None)
+        keeper.question = WhichIsFastest(measurements, named)
+        keeper.time_all(dict.fromkeys(measurements, ""), 0, 0)
+        rows = as_rows([each.generations for each in measurements], named)
         compare_rows(rows, timekeeper.alpha_of(timing))
         return rows, model
 

@@ -36,14 +36,14 @@ def branching_model(path, positive_layers, negative_layers):
             nodes.append(helper.make_node("Tanh", [f"{result}m"], [result]))
         return helper.make_graph(nodes, name, [], [value(names[-1])])
 
-    ways = {
+    routes = {
         "then_branch": branch("p", positive_layers),
         "else_branch": branch("n", negative_layers),
     }
     nodes = [
         helper.make_node("ReduceMean", ["x"], ["mean"], keepdims=0),
         helper.make_node("Greater", ["mean", "zero"], ["positive"]),
-        helper.make_node("If", ["positive"], ["y"], **ways),
+        helper.make_node("If", ["positive"], ["y"], **routes),
     ]
     weights = {"w": np.random.default_rng(0).normal(size=SHAPE) / 14, "zero": np.zeros(())}
     constants = [numpy_helper.from_array(v.astype("f"), name) for name, v in weights.items()]

@@ -149,8 +149,8 @@ def test_the_page_in_chromium(width, scheme, browser, hostile, tmp_path):
     page.goto((tmp_path / "r.html").as_uri())
     assert requests == [page.url]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    paper, contrast = page.evaluate(CONTRAST)
-    assert contrast >= 4.5 and (paper < 0.2) == (scheme == "dark")
+    eval_data, contrast = page.evaluate(CONTRAST)
+    assert contrast >= 4.5 and (eval_data < 0.2) == (scheme == "dark")
     titles = {
         "Latency",
         "Distribution",

@@ -8,7 +8,7 @@ import pytest
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.pool import Played
 from edgegauge.stats.latency import steady
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.scheduler import Plan, Scheduler
 from edgegauge.worker.adapter import Backend
 
@@ -16,17 +16,17 @@ START_SECONDS = 0.05
 
 
 class FakeWorker:
-    def __init__(self, crew):
-        self.crew, self.calls = crew, 0
+    def __init__(self, pool):
+        self.pool, self.calls = pool, 0
 
     def set_samples(self, samples):
         pass
 
     def load(self, setup, cores):
         self.setup = setup
-        self.crew.resident.add(self)
-        self.crew.loaded.append(setup.name)
-        self.crew.most_resident = max(self.crew.most_resident, len(self.crew.resident))
+        self.pool.resident.add(self)
+        self.pool.loaded.append(setup.name)
+        self.pool.most_resident = max(self.pool.most_resident, len(self.pool.resident))
         return SimpleNamespace(
             cores=cores, load_ns=1, prepare_ns=1, first_ns=1, call_ns=self.time_calls(0, 1, 0)[0]
         )
@@ -35,23 +35,23 @@ class FakeWorker:
         weight = self.setup.weights[sample]
         times = [weight * self.setup.cost(self.calls + number) for number in range(calls)]
         self.calls += calls
-        self.crew.now += sum(times)
+        self.pool.now += sum(times)
         return [round(1e9 * time) for time in times]
 
     time_copies = time_calls
 
 
-class FakeCrew:
+class FakePool:
     interrupt_at = None
 
     def __init__(self):
         self.now, self.resident, self.most_resident, self.rounds = 0.0, set(), 0, []
         self.loaded = []
 
-    def stock(self, runtimes, ahead):
+    def prestart(self, runtimes, ahead):
         pass
 
-    def take(self, runtime):
+    def acquire(self, runtime):
         self.now += START_SECONDS
         return FakeWorker(self)
 
@@ -61,11 +61,11 @@ class FakeCrew:
             raise KeyboardInterrupt
         return [Played(t.worker.time_calls(t.sample, t.calls, 0), 1, 1) for t in turns], {}
 
-    def dismiss(self, workers):
+    def stop(self, workers):
         self.resident -= set(workers)
 
 
-def contender(
+def measurement(
     name,
     cost=lambda call: 0.0005,
     device="cpu",
@@ -82,27 +82,29 @@ def contender(
         cores=(),
         uses_one_core=device == "cpu",
     )
-    return Contender(setup, [{}] * len(weights), recheck, cost(0))
+    return Measurement(setup, [{}] * len(weights), recheck, cost(0))
 
 
-def measure(contenders, **plan):
-    crew = FakeCrew()
+def measure(measurements, **plan):
+    pool = FakePool()
     list(
-        Scheduler(crew, contenders, Plan(**{"seconds": 3, **plan}), lambda: crew.now).generations()
+        Scheduler(
+            pool, measurements, Plan(**{"seconds": 3, **plan}), lambda: pool.now
+        ).generations()
     )
-    assert not crew.resident
-    return crew
+    assert not pool.resident
+    return pool
 
 
 def test_it_keeps_to_the_budget_with_many_generations():
-    pair = [contender("a"), contender("b")]
+    pair = [measurement("a"), measurement("b")]
     assert 2.5 < measure(pair).now <= 3.05
     assert len(pair[0].generations) == len(pair[1].generations) >= 10
 
 
 def test_every_round_has_each_worker_once_in_shuffled_order_on_one_input():
-    crew = measure([contender(name) for name in "abc"])
-    rounds = [turns[n : n + 3] for turns in crew.rounds for n in range(0, len(turns), 3)]
+    pool = measure([measurement(name) for name in "abc"])
+    rounds = [turns[n : n + 3] for turns in pool.rounds for n in range(0, len(turns), 3)]
     orders = Counter("".join(turn.worker.setup.name for turn in turns) for turns in rounds)
     assert set(orders) == {"abc", "acb", "bac", "bca", "cab", "cba"}
     assert all(len({turn.sample for turn in turns}) == 1 for turns in rounds)
@@ -110,8 +112,12 @@ def test_every_round_has_each_worker_once_in_shuffled_order_on_one_input():
 
 
 def test_one_thread_workers_share_a_core_that_changes_with_the_generation():
-    first, second, gpu = contenders = [contender("a"), contender("b"), contender("g", device="gpu")]
-    measure(contenders, cores=[4, 5])
+    first, second, gpu = measurements = [
+        measurement("a"),
+        measurement("b"),
+        measurement("g", device="gpu"),
+    ]
+    measure(measurements, cores=[4, 5])
     cores = [generation.cores for generation in first.generations]
     assert cores[:3] == [[4], [5], [4]]
     assert cores == [generation.cores for generation in second.generations]
@@ -120,7 +126,7 @@ def test_one_thread_workers_share_a_core_that_changes_with_the_generation():
 
 @pytest.mark.parametrize("runs", [1, 5, 50, 1001])
 def test_fixed_counts_are_exact(runs):
-    pair = [contender("a"), contender("b", lambda call: 0.02)]
+    pair = [measurement("a"), measurement("b", lambda call: 0.02)]
     measure(pair, runs=runs, warmup=7)
     for each in pair:
         assert sum(len(steady(generation.turns_ns)) for generation in each.generations) == runs
@@ -129,20 +135,20 @@ def test_fixed_counts_are_exact(runs):
 
 @pytest.mark.parametrize("most", [1, 7, 100])
 def test_max_runs_is_a_ceiling_that_leaves_room_for_several_generations(most):
-    only = contender("a")
+    only = measurement("a")
     measure([only], seconds=1000, max_runs=most)
     assert sum(len(steady(generation.turns_ns)) for generation in only.generations) == most
     assert len(only.generations) >= min(most, 4)
 
 
 def test_slow_early_calls_stay_out_of_the_steady_samples():
-    warming = contender("a", lambda call: 0.0002 * (1 + 4 * 0.8**call))
+    warming = measurement("a", lambda call: 0.0002 * (1 + 4 * 0.8**call))
     measure([warming])
     assert max(t for g in warming.generations for t in steady(g.turns_ns)) < 1.1 * 200_000
 
 
 def test_the_cold_calls_of_each_turn_are_kept_apart():
-    quick, slow = contender("a", lambda call: 0.0001), contender("b", lambda call: 0.05)
+    quick, slow = measurement("a", lambda call: 0.0001), measurement("b", lambda call: 0.05)
     measure([quick, slow])
     assert {len(calls) for g in quick.generations for calls in g.lead_ins_ns} == {12}
     assert {len(calls) for g in slow.generations for calls in g.lead_ins_ns} == {0}
@@ -150,8 +156,10 @@ def test_the_cold_calls_of_each_turn_are_kept_apart():
 
 def test_a_slow_candidate_does_not_starve_the_quick_ones():
     checked = []
-    quick = contender("a")
-    slow = contender("b", lambda call: 0.03, recheck=lambda worker, sample: checked.append(sample))
+    quick = measurement("a")
+    slow = measurement(
+        "b", lambda call: 0.03, recheck=lambda worker, sample: checked.append(sample)
+    )
     measure([quick, slow])
     for ours, theirs in zip(quick.generations, slow.generations, strict=True):
         assert len(ours.turns_ns) >= 5 and len(theirs.turns_ns) < len(ours.turns_ns) / 2
@@ -159,19 +167,19 @@ def test_a_slow_candidate_does_not_starve_the_quick_ones():
 
 
 def test_a_gpu_gets_turns_long_enough_for_its_clocks_to_rise():
-    gpu = contender("g", lambda call: 0.002, device="gpu")
+    gpu = measurement("g", lambda call: 0.002, device="gpu")
     measure([gpu])
     assert min(sum(turn) for g in gpu.generations for turn in g.turns_ns) >= 0.1e9
 
 
 def test_a_model_slower_than_the_budget_still_gets_an_interval():
-    slow = contender("a", lambda call: 5)
+    slow = measurement("a", lambda call: 5)
     measure([slow])
     assert len(slow.generations) == 2
 
 
 def test_one_at_a_time_never_has_two_loaded_and_its_turns_still_pair():
-    pair = [contender("a"), contender("b", lambda call: 0.001)]
+    pair = [measurement("a"), measurement("b", lambda call: 0.001)]
     assert measure(pair, together=False).most_resident == 1
     first, second = ([len(g.turns_ns) for g in each.generations] for each in pair)
     assert first == second
@@ -181,14 +189,14 @@ def test_a_failure_ends_one_contender_only():
     def refuse(worker, sample):
         raise CandidateError("wrong", "garbage")
 
-    good, bad = contender("a"), contender("b", recheck=refuse)
+    good, bad = measurement("a"), measurement("b", recheck=refuse)
     measure([good, bad])
     assert bad.failure.status == "wrong" and not bad.generations
     assert len(good.generations) > 10
 
 
-def kept_seconds(contenders):
-    return sum(sum(steady(g.turns_ns)) for each in contenders for g in each.generations) / 1e9
+def kept_seconds(measurements):
+    return sum(sum(steady(g.turns_ns)) for each in measurements for g in each.generations) / 1e9
 
 
 def inputs_met(each):
@@ -197,27 +205,27 @@ def inputs_met(each):
 
 @pytest.mark.parametrize("call", [0.005, 0.03, 0.1])
 def test_most_of_the_budget_is_kept_calls_on_a_model_of_real_size(call):
-    pair = [contender(name, lambda _: call) for name in "ab"]
-    crew = measure(pair, seconds=10, fewest_generations=3)
-    assert 9 < crew.now < 11 and kept_seconds(pair) > 0.6 * crew.now
+    pair = [measurement(name, lambda _: call) for name in "ab"]
+    pool = measure(pair, seconds=10, fewest_generations=3)
+    assert 9 < pool.now < 11 and kept_seconds(pair) > 0.6 * pool.now
     assert len(pair[0].generations) >= 5
 
 
 def test_a_very_slow_model_makes_one_uncounted_call_a_generation():
-    slow = contender("a", lambda call: 3)
-    crew = measure([slow], seconds=10, fewest_generations=3)
-    assert kept_seconds([slow]) == 9 and crew.now == pytest.approx(18 + 3 * START_SECONDS)
+    slow = measurement("a", lambda call: 3)
+    pool = measure([slow], seconds=10, fewest_generations=3)
+    assert kept_seconds([slow]) == 9 and pool.now == pytest.approx(18 + 3 * START_SECONDS)
 
 
 def test_a_slow_model_that_needs_warming_gets_it_in_every_generation():
-    warming = contender("a", lambda call: 0.02 * (3, 2.5, 2, 1.5, 1)[min(call, 4)])
+    warming = measurement("a", lambda call: 0.02 * (3, 2.5, 2, 1.5, 1)[min(call, 4)])
     measure([warming], seconds=10)
     assert {t for g in warming.generations for t in steady(g.turns_ns)} == {20_000_000}
     assert {len(g.warmup_ns) for g in warming.generations[1:]} == {3}
 
 
 def test_a_long_budget_is_used_to_its_end_and_the_record_stays_bounded():
-    quick = contender("a", lambda call: 20e-6)
+    quick = measurement("a", lambda call: 20e-6)
     assert measure([quick], seconds=600).now > 590
     assert len(quick.generations) > 5000
     assert sum(len(turn) for g in quick.generations for turn in g.turns_ns) < 700_000
@@ -227,7 +235,7 @@ def test_a_long_budget_is_used_to_its_end_and_the_record_stays_bounded():
 @pytest.mark.parametrize("plan", [{"seconds": 10}, {"runs": 138}, {"max_runs": 60, "seconds": 99}])
 def test_everyone_meets_every_input_equally_often(inputs, plan):
     calls = (0.01, 0.012, 0.06, 0.15)
-    field = [contender(n, lambda _, c=c: c, weights=[1] * inputs) for n, c in enumerate(calls)]
+    field = [measurement(n, lambda _, c=c: c, weights=[1] * inputs) for n, c in enumerate(calls)]
     measure(field, fewest_generations=3, **plan)
     for each in field:
         met = inputs_met(each)
@@ -237,7 +245,7 @@ def test_everyone_meets_every_input_equally_often(inputs, plan):
 
 
 def test_those_that_sit_out_rounds_still_have_pairs_with_each_other():
-    field = [contender(n, lambda _, c=c: c) for n, c in enumerate((0.003, 0.03, 0.04))]
+    field = [measurement(n, lambda _, c=c: c) for n, c in enumerate((0.003, 0.03, 0.04))]
     measure(field, seconds=10)
     for quick, slow, slower in zip(*(each.generations for each in field), strict=True):
         played = [set(zip(g.rounds, g.inputs, strict=True)) for g in (quick, slow, slower)]
@@ -245,37 +253,37 @@ def test_those_that_sit_out_rounds_still_have_pairs_with_each_other():
 
 
 def test_ctrl_c_keeps_the_finished_turns_of_a_generation():
-    crew, pair = FakeCrew(), [contender(name, lambda _: 2) for name in "ab"]
-    crew.interrupt_at = 6
+    pool, pair = FakePool(), [measurement(name, lambda _: 2) for name in "ab"]
+    pool.interrupt_at = 6
     with pytest.raises(KeyboardInterrupt):
-        list(Scheduler(crew, pair, Plan(seconds=600), lambda: crew.now).generations())
+        list(Scheduler(pool, pair, Plan(seconds=600), lambda: pool.now).generations())
     assert sorted(len(g.turns_ns) for each in pair for g in each.generations) == [2, 3]
 
 
 def test_a_long_generation_reports_progress_on_the_way():
-    crew, said = FakeCrew(), []
-    slow = contender("a", lambda _: 2)
-    scheduler = Scheduler(crew, [slow], Plan(seconds=100), lambda: crew.now, report=said.append)
+    pool, said = FakePool(), []
+    slow = measurement("a", lambda _: 2)
+    scheduler = Scheduler(pool, [slow], Plan(seconds=100), lambda: pool.now, report=said.append)
     next(scheduler.generations())
     assert len(said) >= 3 and said == sorted(said) and 0 < said[0] < said[-1] < 1
 
 
 def test_other_programs_load_is_what_the_workers_did_not_use():
-    crew, only = FakeCrew(), contender("a")
+    pool, only = FakePool(), measurement("a")
     scheduler = Scheduler(
-        crew, [only], Plan(seconds=1), lambda: crew.now, busy_seconds=lambda: 1.75 * crew.now
+        pool, [only], Plan(seconds=1), lambda: pool.now, busy_seconds=lambda: 1.75 * pool.now
     )
     list(scheduler.generations())
     assert {generation.other_load for generation in only.generations} == {0.75}
 
 
 def test_a_cheap_first_input_does_not_make_the_run_overshoot():
-    pair = [contender(name, lambda _: 0.003, weights=(1, 60, 60)) for name in "ab"]
+    pair = [measurement(name, lambda _: 0.003, weights=(1, 60, 60)) for name in "ab"]
     assert measure(pair, seconds=10).now < 11.5
     assert len(pair[0].generations) >= 4 and len({*inputs_met(pair[0]).values()}) <= 2
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_each_of_a_pair_loads_first_equally_often(seed):
-    crew = measure([contender("a"), contender("b")], runs=6, seed=seed)
-    assert Counter(crew.loaded[::2]) == {"a": 3, "b": 3}
+    pool = measure([measurement("a"), measurement("b")], runs=6, seed=seed)
+    assert Counter(pool.loaded[::2]) == {"a": 3, "b": 3}

@@ -17,7 +17,7 @@ SPREAD, CONFIRMING_GENERATIONS = 0.03, 8
 
 class Simulated:
     def __init__(self, seed, truth=lambda config: 0.0, barred=(), unqualified=(), cost=1):
-        self.random, self.truth, self.seconds = random.Random(seed), truth, 0.0
+        self.random, self.reference_facts, self.seconds = random.Random(seed), truth, 0.0
         self.barred, self.unqualified, self.raced = barred, unqualified, []
         self.look_seconds, self.round_seconds = 0.2 * cost, 0.15 * cost
 
@@ -39,31 +39,31 @@ class Simulated:
         return config not in self.unqualified
 
 
-def search(track, seconds=30, **options):
-    searcher = Searcher(track, seconds, **options)
+def search(runner, seconds=30, **options):
+    searcher = Searcher(runner, seconds, **options)
     searcher.explore(FAMILIES, "a")
     return searcher, searcher.challenger("a")
 
 
-def confirmed(track, winner):
-    rounds = (track.round([DEFAULT, winner]) for _ in range(CONFIRMING_GENERATIONS))
+def confirmed(runner, winner):
+    rounds = (runner.round([DEFAULT, winner]) for _ in range(CONFIRMING_GENERATIONS))
     return ratio.from_logs([logs[winner] for logs in rounds])
 
 
 def test_identical_configurations_rarely_claim_a_gain():
-    tracks = [Simulated(seed) for seed in range(200)]
-    verdicts = [confirmed(track, search(track)[1]).verdict for track in tracks]
-    assert verdicts.count("faster") <= 0.05 * len(tracks)
+    runners = [Simulated(seed) for seed in range(200)]
+    verdicts = [confirmed(runner, search(runner)[1]).verdict for runner in runners]
+    assert verdicts.count("faster") <= 0.05 * len(runners)
 
 
 def test_the_reported_gain_is_not_inflated_as_the_races_own_is():
     gain, reported, raced = math.log(0.9), [], []
     for seed in range(100):
-        track = Simulated(seed, lambda config: gain * (config != DEFAULT))
-        searcher, winner = search(track)
+        runner = Simulated(seed, lambda config: gain * (config != DEFAULT))
+        searcher, winner = search(runner)
         scores = searcher.race.scores()
         raced.append(scores[winner] - scores[DEFAULT])
-        reported.append(math.log(confirmed(track, winner).ratio))
+        reported.append(math.log(confirmed(runner, winner).ratio))
     assert abs(statistics.fmean(reported) - gain) < 0.004
     assert statistics.fmean(raced) < gain - 0.01
 
@@ -79,10 +79,10 @@ BEST = Config("b", (("threads", "2"), ("precision", "fp16")))
 
 def test_it_finds_a_combination_and_spends_nothing_on_the_hopeless():
     for seed in range(20):
-        track = Simulated(seed, truth)
-        searcher, winner = search(track)
-        assert winner == BEST and track.seconds < 30
-        assert "too far behind" in searcher.not_tried["d"] and Config("d") not in track.raced
+        runner = Simulated(seed, truth)
+        searcher, winner = search(runner)
+        assert winner == BEST and runner.seconds < 30
+        assert "too far behind" in searcher.not_tried["d"] and Config("d") not in runner.raced
 
 
 def test_what_is_barred_or_fails_the_last_gate_cannot_win():
@@ -92,9 +92,9 @@ def test_what_is_barred_or_fails_the_last_gate_cannot_win():
 
 
 def test_exhaustive_races_everything():
-    track = Simulated(0, truth)
-    searcher, _ = search(track, exhaustive=True)
-    assert len(set(track.raced)) == searcher.configurations == 48
+    runner = Simulated(0, truth)
+    searcher, _ = search(runner, exhaustive=True)
+    assert len(set(runner.raced)) == searcher.configurations == 48
 
 
 def test_precision_and_the_most_threads_come_first():
@@ -154,21 +154,21 @@ def test_backends_are_left_out_only_once_something_could_win():
 def test_the_default_budget_follows_the_cost_of_the_model():
     budgets = []
     for cost in (0.5, 8, 16, 200):
-        track = Simulated(0, late_winner, cost=cost)
-        searcher, winner = search(track, seconds=None)
+        runner = Simulated(0, late_winner, cost=cost)
+        searcher, winner = search(runner, seconds=None)
         budgets.append(searcher.seconds)
         assert bool(searcher.untried) == (searcher.seconds == MAX_DEFAULT_SECONDS)
         if not searcher.untried:
-            assert winner == LATE_WINNER and track.seconds < searcher.seconds
+            assert winner == LATE_WINNER and runner.seconds < searcher.seconds
     assert MIN_DEFAULT_SECONDS == budgets[0] < budgets[1] < budgets[2] < budgets[3]
     assert budgets[3] == MAX_DEFAULT_SECONDS
 
 
 def test_dear_rounds_extend_a_default_budget_but_not_a_given_one():
     for seconds in (None, 30):
-        track, announced = Simulated(0), []
-        track.round_seconds = 2
-        searcher = Searcher(track, seconds)
+        runner, announced = Simulated(0), []
+        runner.round_seconds = 2
+        searcher = Searcher(runner, seconds)
         searcher.on_budget = announced.append
         searcher.explore(["a"], "a")
         searcher.challenger("a")

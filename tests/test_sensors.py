@@ -10,7 +10,7 @@ from edgegauge.targets.adb import parse_devices
 from edgegauge.targets.readings import parse_readings
 from edgegauge.targets.sensors import PI_FLAGS, THERMAL, Sensors
 from edgegauge.targets.topology import CPUS, read_topology, spell_cores
-from edgegauge.timing.thermal import Climate, Cooling
+from edgegauge.timing.thermal import Cooling, ThermalMonitor
 
 
 @pytest.mark.parametrize(
@@ -105,29 +105,31 @@ def test_states_that_adb_lists(test_data):
 
 
 def watching(states, **cooling):
-    return Climate(iter(states).__next__, lambda seconds: None, Cooling(**cooling), lambda: 0)
+    return ThermalMonitor(
+        iter(states).__next__, lambda seconds: None, Cooling(**cooling), lambda: 0
+    )
 
 
 def test_a_clock_limit_counts_as_throttling_only_once_it_has_fallen():
     def limited(khz):
         return DeviceState(clocks=[Clock(cores=[4], khz=khz, limit_khz=khz, governor=None)])
 
-    climate = watching(map(limited, [2_000_000, 1_500_000, 2_000_000]))
-    causes = [climate.observe().throttling for _ in range(3)]
+    thermal = watching(map(limited, [2_000_000, 1_500_000, 2_000_000]))
+    causes = [thermal.observe().throttling for _ in range(3)]
     assert causes == [None, "core 4 is held to 1500 of 2000 MHz", None]
 
 
 def test_before_a_sustained_run_it_cools_to_where_it_began():
-    climate = watching(DeviceState(celsius=celsius) for celsius in (35, 70, 50, 37, 36))
-    climate.observe(), climate.observe()
-    assert climate.cool(print).celsius == 70
-    assert climate.cool(print, fully=True).celsius == 37
+    thermal = watching(DeviceState(celsius=celsius) for celsius in (35, 70, 50, 37, 36))
+    thermal.observe(), thermal.observe()
+    assert thermal.cool(print).celsius == 70
+    assert thermal.cool(print, fully=True).celsius == 37
 
 
 def test_after_one_wait_in_vain_it_waits_no_more():
-    climate = watching((DeviceState(celsius=70) for _ in range(99)), celsius=50, most_seconds=10)
-    climate.observe(), climate.cool(print), climate.cool(print)
-    assert climate.cooling_seconds == 10 and "above 50" in climate.gave_up_on
+    thermal = watching((DeviceState(celsius=70) for _ in range(99)), celsius=50, max_seconds=10)
+    thermal.observe(), thermal.cool(print), thermal.cool(print)
+    assert thermal.cooling_seconds == 10 and "above 50" in thermal.gave_up_on
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def test_warm_up_ends_when_the_pace_has_levelled(paces, settles_at):
 
 
 def test_a_worker_at_its_predecessors_pace_is_warm():
-    assert has_settled([[102]], known_pace=100) and not has_settled([[150]], known_pace=100)
+    assert has_settled([[102]], known_latency=100) and not has_settled([[150]], known_latency=100)
 
 
 def recorded_pairs(slowdown=1.0):

@@ -12,7 +12,7 @@ import edgegauge
 from edgegauge.cli.flags import parse_dims, parse_shapes
 from edgegauge.engine.sweep import sweep_points
 from edgegauge.errors import InputError
-from edgegauge.lab.job_requests import Order
+from edgegauge.lab.job_requests import JobRequest
 from edgegauge.record.schema import Latency, Versus
 from edgegauge.report.kinds import conclusion_of
 
@@ -179,8 +179,8 @@ def test_a_suite_resumes_each_size_by_itself(dense, tmp_path):
 def test_a_lab_takes_a_sweep_only_for_run():
     sizes = {"dims": {"a": [1, 2], "b": 3}, "shapes": {"x": [[1], [2]], "y": [4]}}
     arguments = {"models": ["zoo:mobilenet_v2"], **sizes}
-    assert Order(kind="run", arguments=arguments).given == arguments
+    assert JobRequest(kind="run", arguments=arguments).given == arguments
     with pytest.raises(ValueError, match="only `run` sweeps"):
-        Order(kind="tune", arguments=arguments)
+        JobRequest(kind="tune", arguments=arguments)
     with pytest.raises(ValueError, match="limit for a sweep"):
-        Order(kind="run", arguments=arguments | {"dims": {"a": [*range(40)]}})
+        JobRequest(kind="run", arguments=arguments | {"dims": {"a": [*range(40)]}})

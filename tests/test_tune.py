@@ -12,10 +12,10 @@ from support import cli, need_runtime, need_test_tool, need_tool, need_vulkan
 import edgegauge
 from edgegauge.check.probe import probing
 from edgegauge.commands.tune.budget import MIN_DEFAULT_SECONDS
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import ModelOptions
 from edgegauge.engine.reference.sharing import Host
-from edgegauge.engine.session import open_bench
+from edgegauge.engine.session import open_session
 from edgegauge.engine.steps import Contest
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.runtimes.snippets.compose import snippet_for
@@ -99,13 +99,13 @@ def test_a_snippet_gives_the_outputs_of_its_row(text, net, tmp_path):
         need_vulkan()
     model = tmp_path / 'it\'s "a" {model}.tflite'
     model.write_bytes(net.read_bytes())
-    with open_bench(LocalTarget(), 60) as bench:
-        subject = Subject(resolve(model), "net", ModelOptions())
-        contest = Contest(bench, Host(), subject, [candidate], lambda *said: None)
-        standard = contest.host.settle(subject, contest.forms, bench).standard
-        contest.admit_all(standard)
-        setup, sample = contest.entries[0].attempt.setup, standard.samples[0]
-        with probing(bench.crew, setup, sample, None) as probe:
+    with open_session(LocalTarget(), 60) as session:
+        subject = ModelUnderTest(resolve(model), "net", ModelOptions())
+        contest = Contest(session, Host(), subject, [candidate], lambda *said: None)
+        reference = contest.host.settle(subject, contest.conversions, session).reference
+        contest.admit_all(reference)
+        setup, sample = contest.entries[0].attempt.setup, reference.samples[0]
+        with probing(session.pool, setup, sample, None) as probe:
             (expected,) = probe.stored_outputs(sample).values()
     snippet = snippet_for(setup, str(setup.artifact.model.path))
     (found,) = run_snippet(

@@ -11,7 +11,7 @@ from edgegauge.commands.tune import backend_cache
 from edgegauge.commands.tune.backend_cache import BackendCache
 from edgegauge.commands.tune.backend_probe import availability_of, find_backends
 from edgegauge.engine.checking import Attempt
-from edgegauge.engine.session import open_bench
+from edgegauge.engine.session import open_session
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.targets.local import LocalTarget
@@ -26,15 +26,15 @@ def _empty_backend_cache(tmp_path, monkeypatch):
 def find(*texts, refresh=False):
     """What was found, and whether that took a probe."""
     said = []
-    with open_bench(LocalTarget(), 60) as bench:
+    with open_session(LocalTarget(), 60) as session:
         candidates = parse_candidates(texts, [1])
-        found = find_backends(bench, candidates, lambda *each: said.append(each), refresh=refresh)
+        found = find_backends(session, candidates, lambda *each: said.append(each), refresh=refresh)
     return found, bool(said)
 
 
 def plant(text, availability):
-    with open_bench(LocalTarget(), 60) as bench:
-        BackendCache(bench).put(*parse_candidates([text], [1]), availability)
+    with open_session(LocalTarget(), 60) as session:
+        BackendCache(session).put(*parse_candidates([text], [1]), availability)
 
 
 def test_a_backend_is_probed_once_and_again_when_asked_or_expired(monkeypatch):

@@ -6,7 +6,7 @@ from support import cli, quick
 import edgegauge
 from edgegauge.commands.suite.command import _Runner, plan_suite
 from edgegauge.errors import InputError
-from edgegauge.lab.job_requests import Order
+from edgegauge.lab.job_requests import JobRequest
 
 # Computed by version 0.1.0 (commit 1a54bda) for the files of `suite`.
 RELEASED_KEY = "09b6da4a25f0e2af46940136"
@@ -64,6 +64,6 @@ def test_it_does_not_go_with_runs(net):
 
 def test_a_lab_takes_it_only_for_run():
     arguments = {"models": ["zoo:resnet50"], "until": "1%"}
-    assert Order(kind="run", arguments=arguments).given["until"] == "1%"
+    assert JobRequest(kind="run", arguments=arguments).given["until"] == "1%"
     with pytest.raises(ValueError, match="tune does not take until"):
-        Order(kind="tune", arguments=arguments)
+        JobRequest(kind="tune", arguments=arguments)

@@ -73,7 +73,7 @@ class Board(Rig):
             "KexAlgorithms curve25519-sha256\n"
         )
 
-    def heat(self, celsius, throttling=False):
+    def batch(self, celsius, throttling=False):
         self.write("class/thermal/thermal_zone0/type", "cpu-thermal")
         self.write("class/thermal/thermal_zone0/temp", round(1000 * celsius))
         self.write("class/thermal/cooling_device0/type", "cpufreq-cpu0")
@@ -85,6 +85,6 @@ class Board(Rig):
     def shell_command(self, line):
         return [self.bin / "ssh", "board", line]
 
-    def cut_link(self):
+    def cut_connection(self):
         for session in self.processes(self.daemon):
             session.kill()

@@ -66,7 +66,7 @@ class Phone(Rig):
         self.write("properties", PROPERTIES)
         self.charge(80)
 
-    def heat(self, celsius, throttling=False):
+    def batch(self, celsius, throttling=False):
         self.write("dumpsys/thermalservice", THERMAL.format(celsius=celsius, status=2 * throttling))
 
     def charge(self, percent):
@@ -85,5 +85,5 @@ class Phone(Rig):
     def shell_command(self, line):
         return [self.bin / "adb", "-s", SERIAL, "shell", line]
 
-    def cut_link(self):
+    def cut_connection(self):
         self.adb("disconnect", SERIAL)

@@ -6,7 +6,7 @@ from edgegauge.check.compare import compare_outputs
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.matching import MismatchError, arranged, match_outputs
 from edgegauge.check.tasks.task import Task
-from edgegauge.check.verdict import Judge, as_check
+from edgegauge.check.verdict import CandidateOutputs, as_check
 from edgegauge.record.check import OutputChange
 from edgegauge.worker.tensors import Sample
 
@@ -30,7 +30,9 @@ def output_change(
     new = arranged(matches, new, old.shapes)
     steps = {name: steps.get(match.name, 0.0) for name, match in matches.items()}
     diff = compare_outputs(old, new, precision, steps)
-    check = Judge(old, new, precision, steps, task, generated=generated, foreign=True).verdict(diff)
+    check = CandidateOutputs(
+        old, new, precision, steps, task, generated=generated, foreign=True
+    ).verdict(diff)
     return OutputChange(
         changed=None if not diff.problem and check.verdict == "unchecked" else bool(diff.problem),
         error=diff.error,

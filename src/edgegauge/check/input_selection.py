@@ -21,7 +21,7 @@ from edgegauge.check.spool import Spool, mapped, pick
 from edgegauge.check.tolerance import TOLERANCES
 from edgegauge.data.branches import MAX_BRANCHES, Branch
 from edgegauge.data.generate import Spread, generate, is_continuous
-from edgegauge.data.perturb import dither, mishandlings
+from edgegauge.data.perturb import dither, perturbations
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import shape_of
 from edgegauge.runners.failure import CandidateError
@@ -32,11 +32,11 @@ KEPT_SAMPLES = FULL.samples
 # the same inputs on every machine.
 POOL_OPERATIONS = 2e9
 OPERATIONS_PER_INPUT_VALUE = 1000
-LARGEST_POOL = 32
+MAX_POOL = 32
 # A range of values will do when each mishandling moves some output by this many tolerances.
-TELLING_RESPONSE = 3.0
+SENSITIVE_RESPONSE = 3.0
 CLEARLY_BETTER = 1.5
-DITHERS, FEWEST_DITHERS, SEARCH_DITHERS = 8, 3, 2
+DITHERS, MIN_DITHERS, SEARCH_DITHERS = 8, 3, 2
 
 
 class Choice(NamedTuple):
@@ -54,7 +54,7 @@ def pool_size(facts: Facts, tensors: Sequence[Tensor]) -> int:
     cost = max(facts.multiply_accumulates or 10 * (facts.parameters or 0), 1)
     affordable = POOL_OPERATIONS // max(cost, OPERATIONS_PER_INPUT_VALUE * values)
     fitting = limits.SAMPLE_SET_BYTES // max(1, 4 * values)
-    return int(max(2, min(max(affordable, KEPT_SAMPLES), LARGEST_POOL, fitting)))
+    return int(max(2, min(max(affordable, KEPT_SAMPLES), MAX_POOL, fitting)))
 
 
 def plain_choice(spread: Spread, facts: Facts, tensors: Sequence[Tensor]) -> Choice:
@@ -122,7 +122,7 @@ class Search:
             rest = Choice(spread, tuple(range(len(known), size)))
             pool = [*known, *rest.samples(self._tensors, self._seed)]
             try:
-                found, score = self._most_telling(spread, pool, is_rough=is_rough)
+                found, score = self._most_sensitive(spread, pool, is_rough=is_rough)
             except CandidateError as error:
                 if best is None or error.stage != "run":
                     raise
@@ -130,7 +130,7 @@ class Search:
             # The narrower range is the safer one, so a wider one has to be clearly better.
             if best is None or score > max(CLEARLY_BETTER * best_score, best_score):
                 best, best_score = found, score
-            if best_score >= TELLING_RESPONSE:
+            if best_score >= SENSITIVE_RESPONSE:
                 break
         assert best
         return best if best.noise else self._with_noise(best)
@@ -143,7 +143,7 @@ class Search:
         for branch in branches[:MAX_BRANCHES]:
             sample = branch.of(samples[0])
             try:
-                own = self.full_noise([sample], [self._run(sample)], found.parts, FEWEST_DITHERS)
+                own = self.full_noise([sample], [self._run(sample)], found.parts, MIN_DITHERS)
             except CandidateError as error:
                 if error.stage != "run":
                     raise
@@ -164,8 +164,8 @@ class Search:
         dithers: int | None = None,
     ) -> dict[str, Noise]:
         operations = self._facts.multiply_accumulates or 0
-        is_costly = operations > POOL_OPERATIONS or len(samples) > LARGEST_POOL
-        count = dithers or (FEWEST_DITHERS if is_costly else DITHERS)
+        is_costly = operations > POOL_OPERATIONS or len(samples) > MAX_POOL
+        count = dithers or (MIN_DITHERS if is_costly else DITHERS)
         return as_noise(self._moves(samples, outputs, parts, count), len(samples))
 
     def _with_noise(self, found: Selection) -> Selection:
@@ -199,7 +199,7 @@ class Search:
             for index in range(len(outputs))
         ]
 
-    def _most_telling(
+    def _most_sensitive(
         self, spread: Spread, pool: list[Sample], *, is_rough: bool
     ) -> tuple[Selection, float]:
         """The samples to keep, and the weakest of their responses, in 8-bit tolerances."""
@@ -230,12 +230,12 @@ class Search:
 
         # One column for each kind of mishandling that changes these inputs at all.
         rows = (
-            [response(index, self._run(each)) for each in mishandlings(pool[index], self._tensors)]
+            [response(index, self._run(each)) for each in perturbations(pool[index], self._tensors)]
             for index in usable
         )
         if is_rough:
             # Every usable sample is kept, so the rest need not be tried once one responds.
-            responses, chosen = np.array([*_until_telling(rows)]), usable
+            responses, chosen = np.array([*_until_sensitive(rows)]), usable
         else:
             responses = np.array([*rows])
             chosen = list(dict.fromkeys(usable[row] for row in responses.argmax(axis=0)))
@@ -251,16 +251,16 @@ class Search:
         noise = as_noise([moves[index] for index in chosen], len(chosen)) if is_rough else {}
         weakest = float(min([variety, *responses.max(axis=0)]))
         covered = classes.fraction(chosen)
-        score = weakest if covered == 1 else covered * min(weakest, TELLING_RESPONSE)
+        score = weakest if covered == 1 else covered * min(weakest, SENSITIVE_RESPONSE)
         return selection(chosen, noise), score
 
 
-def _until_telling(rows: Iterable[list[float]]) -> Iterator[list[float]]:
+def _until_sensitive(rows: Iterable[list[float]]) -> Iterator[list[float]]:
     seen = []
     for row in rows:
         yield row
         seen.append(row)
-        if (np.max(seen, axis=0) >= TELLING_RESPONSE).all():
+        if (np.max(seen, axis=0) >= SENSITIVE_RESPONSE).all():
             return
 
 

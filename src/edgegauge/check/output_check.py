@@ -14,10 +14,10 @@ from edgegauge.check.matching import Match, MismatchError, arrange, arranged, ma
 from edgegauge.check.noise import Noise
 from edgegauge.check.parts import find_parts
 from edgegauge.check.probe import Probe, comparable
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.check.spool import LazySamples, mapped
 from edgegauge.check.tolerance import loosest
-from edgegauge.check.verdict import Judge, as_check
+from edgegauge.check.verdict import CandidateOutputs, as_check
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.graph import plain_name
 from edgegauge.record.check import Check, OutputChange
@@ -31,9 +31,9 @@ from edgegauge.worker.tensors import Sample
 MAX_NOISE_GROWTH = 10
 
 
-class Examination:
-    def __init__(self, standard: Standard, probe: Probe) -> None:
-        self._standard, self._setup = standard, probe.setup
+class OutputCheck:
+    def __init__(self, reference: ReferenceData, probe: Probe) -> None:
+        self._reference, self._setup = reference, probe.setup
         blind = probe.worker.why_no_outputs
         # For each sample, the number of values in each output.
         self.sizes: list[dict[str, int]] = []
@@ -44,24 +44,24 @@ class Examination:
             return outputs
 
         # Loading made one call from the initial state.
-        fresh = probe.worker.last_outputs() if standard.steps and not blind else None
-        self._stored = standard.spool.put_all(map(run, standard.samples))
+        fresh = probe.worker.last_outputs() if reference.steps and not blind else None
+        self._stored = reference.spool.put_all(map(run, reference.samples))
         real = mapped(lambda stored: comparable(stored, self._setup), self._stored)
         facts = self._setup.artifact.model.facts
-        source = standard.facts or facts
+        source = reference.facts or facts
         # Of the float operators, whatever the file's weights are.
         self._precision = probe.loaded.applied.precision or _assumed_precision(self._setup)
         self.arithmetic = loosest(
             source.arithmetic,
             facts.arithmetic,
             "requantized"
-            if (standard.foreign or self._setup.artifact.foreign)
+            if (reference.foreign or self._setup.artifact.foreign)
             and _is_quantized(source) != _is_quantized(facts)
             else None,
             self._precision,
         )
         self._is_repeatable = not blind and not facts.random and facts.has_weights
-        self._expectation = None if blind else standard.expectation
+        self._expectation = None if blind else reference.expectation
         self._steps = quantization_steps(facts)
         self.matches: dict[str, Match] = {}
         self.outputs = real
@@ -69,7 +69,7 @@ class Examination:
             self.check = self._first_check(self._expectation, real)
         else:
             self.matches = {name: Match(name, ()) for name in self._stored[0]}
-            self.check = Check(reason=blind or standard.doubt)
+            self.check = Check(reason=blind or reference.unchecked_reason)
         if fresh and self._is_repeatable and self.check.verdict != "wrong":
             self._check_reset(fresh, probe)
 
@@ -90,14 +90,14 @@ class Examination:
 
     @property
     def repeats_reference(self) -> bool:
-        opinion = self._standard.opinion
-        return opinion is not None and opinion.is_repeated_by(self._setup)
+        runner = self._reference.runner
+        return runner is not None and runner.is_repeated_by(self._setup)
 
     def recheck(self, worker: Worker, sample: int) -> None:
         """Raises CandidateError unless the worker's last call repeats the checked outputs."""
         if not self._is_repeatable:
             return
-        steps = self._standard.steps
+        steps = self._reference.steps
         # After many calls a model's state is its own business, so it starts afresh.
         stored = worker.infer(sample, steps, reset=True) if steps else worker.last_outputs()
         if stored is None or _is_repeated(self._stored[sample], stored):
@@ -111,19 +111,19 @@ class Examination:
             self.check.reference = "its own earlier outputs"
             raise CandidateError("wrong", self.check.reason or "")
 
-    def change_from(self, baseline: "Examination") -> OutputChange:
+    def change_from(self, baseline: "OutputCheck") -> OutputChange:
         """The two must have had the same inputs."""
         if not (self._is_repeatable and baseline._is_repeatable):
             blind = self if not self._is_repeatable else baseline
             return OutputChange(changed=None, reason=blind.check.reason)
-        ours, theirs = (each._standard.facts for each in (self, baseline))
+        ours, theirs = (each._reference.facts for each in (self, baseline))
         return output_change(
             baseline._own_outputs,
             self.outputs,
             loosest("fp32", self._precision, baseline._precision),
             self._steps,
-            baseline._standard.task,
-            generated=self._standard.generated,
+            baseline._reference.task,
+            generated=self._reference.generated,
             converted=bool(ours and theirs and ours.format != theirs.format),
         )
 
@@ -135,7 +135,7 @@ class Examination:
 
     def _check_reset(self, fresh: Sample, probe: Probe) -> None:
         """After several steps on one sample, a state that was never cleared has faded."""
-        probe.worker.set_samples([self._setup.artifact.translate(self._standard.samples[0])])
+        probe.worker.set_samples([self._setup.artifact.translate(self._reference.samples[0])])
         again = probe.worker.infer(0, 1, reset=True)
         first, second = (comparable(each, self._setup) for each in (fresh, again))
         steps = quantization_steps(self._setup.artifact.model.facts)
@@ -156,33 +156,33 @@ class Examination:
         return ExpectedOutputs(self.outputs, {}, facts.selection, None, parts, steps=self._steps)
 
     def _first_check(self, expectation: ExpectedOutputs, real: Sequence[Sample]) -> Check:
-        standard, artifact = self._standard, self._setup.artifact
+        reference, artifact = self._reference, self._setup.artifact
         known = {
             name: artifact.output_names[ours]
-            for name, ours in standard.names.items()
+            for name, ours in reference.names.items()
             if ours in artifact.output_names
         }
-        converted = artifact.converted or standard.foreign
+        converted = artifact.converted or reference.foreign
         try:
             self.matches = match_outputs(expectation.outputs, real, known, converted=converted)
         except MismatchError as error:
             reason = f"{error}; choose the outputs that count with --outputs"
-            return Check(verdict="wrong", reference=standard.label, reason=reason)
+            return Check(verdict="wrong", reference=reference.label, reason=reason)
         self._steps = {n: self._steps.get(match.name, 0.0) for n, match in self.matches.items()}
         self.outputs = arranged(self.matches, real, expectation.shapes)
         self._expectation, diff = self._compare(expectation)
-        check = Judge(
+        check = CandidateOutputs(
             self._expectation,
             self.outputs,
             self.arithmetic,
             self._steps,
-            standard.task,
-            _approximated(self._setup, standard.facts or artifact.model.facts),
-            generated=standard.generated,
-            supplied=standard.opinion is None,
-            foreign=standard.foreign,
+            reference.task,
+            _approximated(self._setup, reference.facts or artifact.model.facts),
+            generated=reference.generated,
+            supplied=reference.runner is None,
+            foreign=reference.foreign,
         ).verdict(diff)
-        check.reference = standard.label
+        check.reference = reference.label
         return check
 
     def _compare(self, expectation: ExpectedOutputs) -> tuple[ExpectedOutputs, OutputDiff]:
@@ -191,7 +191,7 @@ class Examination:
         def against(expected: ExpectedOutputs) -> OutputDiff:
             return compare_outputs(expected, self.outputs, self.arithmetic, self._steps)
 
-        diff, with_full_noise = against(expectation), self._standard.with_full_noise
+        diff, with_full_noise = against(expectation), self._reference.with_full_noise
         # The noise also decides which entries of a list may be missing.
         is_misfit = diff.error is None and expectation.selection != "ranking"
         if not with_full_noise or not diff.problem or is_misfit:

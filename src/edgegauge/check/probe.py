@@ -7,7 +7,7 @@ import numpy as np
 
 from edgegauge.check.reductions import MAX_FLOAT64_VALUES
 from edgegauge.data.values import to_narrow_real, to_real
-from edgegauge.runners.pool import Crew
+from edgegauge.runners.pool import WorkerPool
 from edgegauge.runners.worker import Loaded, Worker
 from edgegauge.runtimes.setup import Setup
 from edgegauge.worker.tensors import Array, Sample
@@ -50,13 +50,13 @@ class Probe:
 
 @contextlib.contextmanager
 def probing(
-    crew: Crew,
+    pool: WorkerPool,
     setup: Setup,
     first: Sample,
     steps: int | None,
     before_call: Callable[[], object] = lambda: None,
 ) -> Iterator[Probe]:
-    with crew.borrow(setup.runtime) as worker:
+    with pool.borrow(setup.runtime) as worker:
         yield Probe(worker, setup, first, steps, before_call)
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from edgegauge.worker.tensors import Array, Sample
 
 # If fewer entries than this have a counterpart, the lists differ by more than their near-ties.
-LEAST_MATCHED = 0.5
+MIN_MATCHED = 0.5
 # How much longer one list may be, from entries at the score threshold.
 LENGTH_ALLOWANCE = 0.25
 # In tolerances: rival boxes come from neighbouring anchors, and overlap without being equal.
 SAME_PLACE = 5
 # Matching takes the square of this in memory.
-LONGEST_LIST = 2000
+MAX_LIST = 2000
 
 
 def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, Array]) -> Sample:
@@ -27,7 +27,7 @@ def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, Array]) -> S
     """
     length = _list_length(expected)
     names = [name for name, values in expected.items() if _length(values) == length]
-    if not length or length > LONGEST_LIST or len({_length(actual[name]) for name in names}) != 1:
+    if not length or length > MAX_LIST or len({_length(actual[name]) for name in names}) != 1:
         return actual
     theirs_length = _length(actual[names[0]])
     allowance = max(1, LENGTH_ALLOWANCE * length)
@@ -98,7 +98,7 @@ def _merge(ours: Array, theirs: Array, slack: Array) -> Array | None:
             same_place = (gaps[:, ~is_label] <= SAME_PLACE).all(axis=1)
             if not ((gaps[:, score] <= 1) & (same_class | same_place)).any():
                 return None
-    if len(rows) < LEAST_MATCHED * len(ours):
+    if len(rows) < MIN_MATCHED * len(ours):
         return None
     merged = ours.copy()
     merged[rows] = theirs[columns]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from edgegauge.check.expected import ExpectedOutputs
-from edgegauge.check.reference_runners import Opinion
+from edgegauge.check.reference_runners import ReferenceRunner
 from edgegauge.check.spool import Spool
 from edgegauge.check.tasks.task import Task
 from edgegauge.data.branches import Branch
@@ -13,7 +13,7 @@ from edgegauge.worker.tensors import Sample
 
 
 @dataclass
-class Standard:
+class ReferenceData:
     """What every candidate of one model is held to."""
 
     samples: list[Sample]
@@ -25,15 +25,15 @@ class Standard:
     # The model that the expected outputs are named after, and their names in the user's model.
     facts: Facts | None = None
     names: dict[str, str] = field(default_factory=dict)
-    # Where the expected outputs came from. No opinion: the user supplied them.
+    # Where the expected outputs came from. No runner: the user supplied them.
     label: str | None = None
-    opinion: Opinion | None = None
+    runner: ReferenceRunner | None = None
     # Whether they are another file's, and so may lie in another layout.
     foreign: bool = False
-    # Whether a setup with other kernels has agreed with the opinion.
-    seconded: bool = False
+    # Whether a setup with other kernels has agreed with the runner.
+    confirmed: bool = False
     # Why there is no expectation.
-    doubt: str | None = None
+    unchecked_reason: str | None = None
     # Whether the samples are those of the model that this one is compared with, in their order.
     shares_inputs: bool = False
     # For the record: where the check was cut down, and why.

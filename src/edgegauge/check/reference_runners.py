@@ -9,7 +9,7 @@ from edgegauge.runtimes.registry import KnownRuntime, owner_of
 from edgegauge.runtimes.setup import Setup, make_setup, spell
 
 
-class Opinion(NamedTuple):
+class ReferenceRunner(NamedTuple):
     setup: Setup
     # As `-r` would name it.
     label: str
@@ -26,7 +26,7 @@ class Opinion(NamedTuple):
         return not self.other_kernels or ours.options == other.options
 
 
-class Panel:
+class ReferenceRunners:
     """The runtimes that read a model as it is."""
 
     def __init__(
@@ -41,34 +41,32 @@ class Panel:
         self._owner = owner_of(model_format)
         self._readers = [r for r in installed if model_format in r.declared.formats]
 
-    def quickest_first(self) -> list[Opinion]:
+    def quickest_first(self) -> list[ReferenceRunner]:
         return [*self._defaults([r for r in self._readers if r is self._owner]), *self._others()]
 
-    def plainest_first(self, *, slow_kernels_last: bool = False) -> list[Opinion]:
+    def plainest_first(self, *, slow_kernels_last: bool = False) -> list[ReferenceRunner]:
         """Slow kernels are those that a runtime offers only up to some size of model."""
         operations = self._artifact.model.facts.multiply_accumulates or 0
-        first: list[Opinion] = []
-        last: list[Opinion] = []
+        first: list[ReferenceRunner] = []
+        last: list[ReferenceRunner] = []
         for runtime in (reader for reader in self._readers if reader is self._owner):
             for ref in runtime.declared.references:
                 if operations <= ref.most_operations:
                     is_last = slow_kernels_last and ref.most_operations < math.inf
-                    opinion = self._opinion(
+                    runner = self._runner(
                         runtime, ref.backend, dict(ref.options), ref.other_kernels
                     )
-                    (last if is_last else first).append(opinion)
+                    (last if is_last else first).append(runner)
         return [*first, *last, *self._others()]
 
-    def _others(self) -> list[Opinion]:
+    def _others(self) -> list[ReferenceRunner]:
         return self._defaults([r for r in self._readers if r is not self._owner])
 
-    def _defaults(self, runtimes: Sequence[KnownRuntime]) -> list[Opinion]:
-        return [
-            self._opinion(r, name, {}) for r in runtimes for name in r.declared.default_backends
-        ]
+    def _defaults(self, runtimes: Sequence[KnownRuntime]) -> list[ReferenceRunner]:
+        return [self._runner(r, name, {}) for r in runtimes for name in r.declared.default_backends]
 
-    def _opinion(
+    def _runner(
         self, runtime: KnownRuntime, backend: str, options: dict[str, str], other: bool = False
-    ) -> Opinion:
+    ) -> ReferenceRunner:
         setup = make_setup(runtime, backend, self._artifact, {**self._needed(runtime), **options})
-        return Opinion(setup, spell(runtime.name, backend, options), other)
+        return ReferenceRunner(setup, spell(runtime.name, backend, options), other)

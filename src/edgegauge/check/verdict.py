@@ -16,7 +16,7 @@ WHOLE_RANGE = 2.0
 
 
 @dataclass(frozen=True)
-class Judge:
+class CandidateOutputs:
     """One candidate's outputs, with all that bears on their verdict."""
 
     expected: ExpectedOutputs

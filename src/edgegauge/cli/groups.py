@@ -52,7 +52,7 @@ def shape_flags(
     return {"seed": seed, "shapes": shapes, "dims": dims, "signature": signature}
 
 
-def picture_flags(
+def image_flags(
     preset: Annotated[
         str | None,
         Option(
@@ -194,6 +194,6 @@ def delivery_flags(
 MODEL_GROUPS: dict[str, Callable[..., object]] = {
     "shapes": shape_flags,
     "checks": check_flags,
-    "pictures": picture_flags,
+    "pictures": image_flags,
     "delivery": delivery_flags,
 }

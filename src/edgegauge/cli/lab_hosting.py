@@ -50,7 +50,7 @@ def terms_flags(
         str, Option(metavar="PERCENT", help="How far its time may move.")
     ] = f"{limits.LAB_DRIFT:.0%}",
 ) -> Keywords:
-    from edgegauge.engine.options import parse_share, parse_size, require_range
+    from edgegauge.engine.options import parse_percentage, parse_size, require_range
 
     seconds, every = (
         flags.parse_duration("--job-time", job_time),
@@ -64,7 +64,7 @@ def terms_flags(
         "job_seconds": seconds,
         "job_memory_bytes": memory,
         "control_seconds": every,
-        "drift": parse_share("--drift", drift),
+        "drift": parse_percentage("--drift", drift),
     }
 
 
@@ -90,10 +90,10 @@ def serve(
     with _opened(database) as opened:
         from edgegauge.engine.options import parse_size
         from edgegauge.lab import accounts
-        from edgegauge.lab.submissions import Desk
+        from edgegauge.lab.submissions import Submissions
         from edgegauge.lab.web import server
 
-        desk = Desk(
+        submissions = Submissions(
             opened,
             parse_size("--max-upload", max_upload) or 0,
             parse_size("--max-stored", max_stored) or 0,
@@ -109,7 +109,7 @@ def serve(
                 f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}",
                 flush=True,
             )
-            server.serve(desk, listener, patience)
+            server.serve(submissions, listener, patience)
 
 
 @grouped(terms=terms_flags)
@@ -210,9 +210,9 @@ def _offering(database: "Database", targets: Sequence[str], terms: Keywords) -> 
 
     from edgegauge.cli.output import warn
     from edgegauge.lab.agent import offering
-    from edgegauge.lab.device_config import make_offer
+    from edgegauge.lab.device_config import configure_device
 
-    offers = [replace(make_offer(text, database.url), **terms) for text in targets]
+    offers = [replace(configure_device(text, database.url), **terms) for text in targets]
     with offering(database, offers), contextlib.suppress(KeyboardInterrupt):
         for offer in offers:
             warn(f"offering {offer.name} as {offer.device_class}")

@@ -139,7 +139,7 @@ def run(
 def _run_suite(context: Context, delivery: Keywords) -> None:
     from edgegauge.cli.output import deliver, present
     from edgegauge.commands.suite.command import plan_suite
-    from edgegauge.commands.suite.dry_run import write_agenda
+    from edgegauge.commands.suite.dry_run import write_dry_run
 
     for flag in context.command.params:
         source = context.get_parameter_source(flag.name or "")
@@ -155,7 +155,7 @@ def _run_suite(context: Context, delivery: Keywords) -> None:
     }
     if given["dry_run"]:
         plan = plan_suite(**asked)
-        deliver(lambda page: write_agenda(page, plan), [])
+        deliver(lambda page: write_dry_run(page, plan), [])
         return
     present(
         edgegauge.run_suite, delivery, resume=given["resume"], rebuild=given["rebuild"], **asked

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from edgegauge import limits
 from edgegauge.commands.evaluate.classification import compare_outcomes
 from edgegauge.commands.gate import judge_latency
-from edgegauge.engine.options import parse_share
+from edgegauge.engine.options import parse_percentage
 from edgegauge.engine.records import new_record
 from edgegauge.engine.saving import RecordName, find_record
 from edgegauge.errors import InputError
@@ -48,10 +48,10 @@ def compare(
 
     Limits are shares, as 0.05, or texts, as "5%". A row that stopped being `ok` always fails.
     """
-    latency = parse_share("--fail-if-slower", fail_if_slower) or 0
+    latency = parse_percentage("--fail-if-slower", fail_if_slower) or 0
     load, memory = (
-        parse_share("--fail-if-load-slower", fail_if_load_slower),
-        parse_share("--fail-if-larger", fail_if_larger),
+        parse_percentage("--fail-if-load-slower", fail_if_load_slower),
+        parse_percentage("--fail-if-larger", fail_if_larger),
     )
     before, after = find_record(old), find_record(new)
     record = new_record(Comparison, command)

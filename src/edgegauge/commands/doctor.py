@@ -8,12 +8,12 @@ from edgegauge import limits
 from edgegauge.commands.attached import attached_devices
 from edgegauge.commands.tune.backend_cache import BackendCache, locating_options
 from edgegauge.commands.tune.backend_probe import availability_of, may_be_absent, probe_model
-from edgegauge.convert.routes import CONVERTERS, Ways
+from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
 from edgegauge.engine.checking import Admitter
-from edgegauge.engine.conversions import Forms
+from edgegauge.engine.conversions import ConversionCache
 from edgegauge.engine.notes import SOFTWARE_GPU
 from edgegauge.engine.reference.sharing import Host
-from edgegauge.engine.session import Bench, Progress, now, open_bench
+from edgegauge.engine.session import Progress, TargetSession, now, open_session
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
 from edgegauge.record.schema import Diagnosis, Support
 from edgegauge.runners.failure import CandidateError
@@ -34,14 +34,14 @@ def doctor(
     place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
     named = parse_candidates(texts, [1], remote=place.is_remote)
     rows: list[Support] = []
-    with open_bench(place, limits.CALL_SECONDS, progress) as bench:
+    with open_session(place, limits.CALL_SECONDS, progress) as session:
         for candidate in named or map(Candidate, known_runtimes().values()):
             runtime = candidate.runtime
             if progress:
                 progress(f"trying {runtime.name}", None)
-            if bench.locate(runtime):
-                rows += _try_backends(bench, candidate)
-            elif (remedy := bench.remedy(runtime)) or named:
+            if session.locate(runtime):
+                rows += _try_backends(session, candidate)
+            elif (remedy := session.remedy(runtime)) or named:
                 rows.append(Support(runtime=runtime.name, status="missing", remedy=remedy))
     converters = [
         Support(runtime=step.name, version=version, status="ok", detail=step.purpose)
@@ -53,12 +53,12 @@ def doctor(
         "records": records_folder(),
         "cache": cache_folder(),
         "converters": environments_folder(),
-        **({"on device": bench.link.site.folder} if place.is_remote else {}),
+        **({"on device": session.connection.site.folder} if place.is_remote else {}),
     }
     return Diagnosis(
         edgegauge=edgegauge.__version__,
         created=now(),
-        machines=[bench.survey.machine],
+        machines=[session.device.machine],
         rows=rows,
         converters=converters,
         devices=[] if named or place.is_remote else list(attached_devices()),
@@ -66,14 +66,14 @@ def doctor(
     )
 
 
-def _try_backends(bench: Bench, asked: Candidate) -> Iterator[Support]:
-    runtime, cache = asked.runtime, BackendCache(bench)
+def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]:
+    runtime, cache = asked.runtime, BackendCache(session)
     subject = probe_model(runtime)
-    forms = Forms(subject)
-    standard = Host().settle(subject, forms, bench).standard
-    admitter = Admitter(bench, subject, forms, standard)
+    conversions = ConversionCache(subject)
+    reference = Host().settle(subject, conversions, session).reference
+    admitter = Admitter(session, subject, conversions, reference)
     backends = asked.backends if asked.backend else runtime.declared.backends
-    bench.crew.stock([found for each in backends if (found := bench.locate(runtime, each))])
+    session.pool.prestart([found for each in backends if (found := session.locate(runtime, each))])
     for backend in backends:
         options = runtime.options_help(backend.name)
         given = {key: value for key, value in asked.options.items() if key in options}
@@ -83,9 +83,9 @@ def _try_backends(bench: Bench, asked: Candidate) -> Iterator[Support]:
         if may_be_absent(candidate) and given == locating_options(candidate):
             cache.put(candidate, availability_of(attempt))
         support = Support(runtime=runtime.name, backend=backend.name, status="ok", options=options)
-        support.version = attempt.version or bench.version(runtime)
-        if runtime.program and not Ways(subject.facts, runtime.formats(backend)).usable:
-            support.status, support.detail = "untried", _describe_untried(bench, runtime)
+        support.version = attempt.version or session.version(runtime)
+        if runtime.program and not ConversionRoutes(subject.facts, runtime.formats(backend)).usable:
+            support.status, support.detail = "untried", _describe_untried(session, runtime)
         elif attempt.error:
             support.status, support.detail, support.remedy = (
                 "unusable",
@@ -115,10 +115,10 @@ def _try_choices(admitter: Admitter, asked: Candidate, option: Option) -> Iterat
         )
 
 
-def _describe_untried(bench: Bench, runtime: KnownRuntime) -> str:
+def _describe_untried(session: TargetSession, runtime: KnownRuntime) -> str:
     assert runtime.program
     try:
-        said = bench.crew.take_program(runtime).help_text
+        said = session.pool.acquire_program(runtime).help_text
     except CandidateError as error:
         return error.reason
     starts = (

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from edgegauge.check.output_check import Examination
+from edgegauge.check.output_check import OutputCheck
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.tensor_files import write_archive
 from edgegauge.engine.model import numbered
@@ -18,7 +18,7 @@ from edgegauge.record.files import write_atomically
 from edgegauge.record.schema import Check
 from edgegauge.worker.tensors import Sample
 
-LONGEST_STEM = 100
+MAX_STEM = 100
 
 
 class Port(msgspec.Struct):
@@ -47,8 +47,8 @@ def export_models(contest: Contest, folder: Path, stem: str, entries: Sequence[E
     """Each converted or repaired file that passed, in a folder of its own with its contract."""
     exported: dict[str, Path] = {}
     for entry in entries or contest.entries:
-        setup, examination = entry.attempt.setup, entry.attempt.examination
-        if entry.row.status != "ok" or not setup or not examination:
+        setup, output_check = entry.attempt.setup, entry.attempt.output_check
+        if entry.row.status != "ok" or not setup or not output_check:
             continue
         artifact, model = setup.artifact, setup.artifact.model
         if not artifact.route or not contest.subject.facts.has_weights:
@@ -59,7 +59,7 @@ def export_models(contest: Contest, folder: Path, stem: str, entries: Sequence[E
             home = folder / _plain(numbered([*taken, name])[-1])
             home.mkdir(exist_ok=True)
             exported[model.sha256] = path = model.copy_to(home, stem)
-            contract = _contract(contest, path, artifact, examination)
+            contract = _contract(contest, path, artifact, output_check)
             text = msgspec.json.format(msgspec.json.encode(contract))
             write_atomically(home / "contract.json", text + b"\n")
         entry.row.exported = str(exported[model.sha256])
@@ -67,18 +67,18 @@ def export_models(contest: Contest, folder: Path, stem: str, entries: Sequence[E
 
 def save_outputs(contest: Contest, folder: Path) -> None:
     """Laid out so that `--input` and `--expect` read the folders back."""
-    standard = contest.standard
-    if standard is None:
+    reference = contest.reference
+    if reference is None:
         return
-    _save_samples(folder / "inputs", standard.samples)
-    if standard.expectation:
-        _save_samples(folder / "expected", standard.expectation.outputs)
+    _save_samples(folder / "inputs", reference.samples)
+    if reference.expectation:
+        _save_samples(folder / "expected", reference.expectation.outputs)
     for entry in contest.entries:
-        if (examination := entry.attempt.examination) and examination.stored_outputs:
+        if (output_check := entry.attempt.output_check) and output_check.stored_outputs:
             name = entry.row.id.removeprefix(contest.subject.name).removesuffix(
                 f"@{entry.row.target}"
             )
-            _save_samples(folder / _plain(name), examination.outputs)
+            _save_samples(folder / _plain(name), output_check.outputs)
 
 
 def file_stems(contests: Sequence[Contest], *, name_targets: bool) -> list[str]:
@@ -93,7 +93,7 @@ def file_stems(contests: Sequence[Contest], *, name_targets: bool) -> list[str]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w.]+", "-", name).strip("-.")[-LONGEST_STEM:] or "model"
+    return re.sub(r"[^\w.]+", "-", name).strip("-.")[-MAX_STEM:] or "model"
 
 
 def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
@@ -106,7 +106,7 @@ def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
 
 
 def _contract(
-    contest: Contest, path: Path, artifact: Artifact, examination: Examination
+    contest: Contest, path: Path, artifact: Artifact, output_check: OutputCheck
 ) -> Contract:
     facts = artifact.model.facts
     inputs = [
@@ -121,10 +121,10 @@ def _contract(
         )
         for b in artifact.bindings
     ]
-    sources = {match.name: (name, match.axes) for name, match in examination.matches.items()}
+    sources = {match.name: (name, match.axes) for name, match in output_check.matches.items()}
     outputs = []
     for tensor in facts.outputs:
-        values = examination.stored_outputs.get(tensor.name)
+        values = output_check.stored_outputs.get(tensor.name)
         if values is None:
             continue
         source, axes = sources.get(tensor.name, (None, ()))
@@ -140,7 +140,7 @@ def _contract(
         source_file,
         digest,
         artifact.route,
-        examination.check,
+        output_check.check,
         inputs,
         outputs,
     )

@@ -5,19 +5,19 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.engine.options import Timing
 from edgegauge.engine.rows import Entry
-from edgegauge.engine.session import Bench
+from edgegauge.engine.session import TargetSession
 from edgegauge.engine.steps import Contest
 from edgegauge.engine.summary import compare_pairs
 from edgegauge.engine.timing import Timekeeper, alpha_of
 from edgegauge.errors import InputError
 from edgegauge.record.check import OutputChange
 from edgegauge.record.schema import Gate, Row, Versus
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.stopping import IsAnySlower
-from edgegauge.timing.thermal import Climate
+from edgegauge.timing.thermal import ThermalMonitor
 
 # More than a ranking gets, since a gate decides on a few percent.
 SECONDS_PER_ROW = 4.0
@@ -54,43 +54,47 @@ class GatedContest(Contest):
 
     limit: float | None
     fail_if_changed: bool
-    fields: dict[tuple[Bench, str | None], list["GatedContest"]]
+    fields: dict[tuple[TargetSession, str | None], list["GatedContest"]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         size = self.subject.sweep.label if self.subject.sweep else None
-        self._field = self.fields.setdefault((self.bench, size), [])
+        self._field = self.fields.setdefault((self.session, size), [])
         self._field.append(self)
-        self._timed: dict[Contender, str] = {}
+        self._timed: dict[Measurement, str] = {}
         self._spent = 0.0
 
-    def hold(self, timing: Timing, climate: Climate) -> None:
+    def hold(self, timing: Timing, thermal: ThermalMonitor) -> None:
         if sum(len(each.candidates) for each in self._field) < 2:
             raise InputError(
                 "--fail-if-slower compares rows. Give two models, or two candidates with -r."
             )
-        super().hold(timing, climate)
+        super().hold(timing, thermal)
         self.is_complete = False
         if self is self._field[-1]:
-            with contextlib.nullcontext() if self.bench.link.target.is_remote else self.host.lock:
-                self._time_the_field(climate)
+            with (
+                contextlib.nullcontext()
+                if self.session.connection.target.is_remote
+                else self.host.lock
+            ):
+                self._time_the_field(thermal)
 
-    def measure(self, standard: Standard, climate: Climate, started: float) -> None:
-        self._timed = self.contenders(standard)
-        self._spent = time.monotonic() - started - self.forms.seconds
+    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
+        self._timed = self.measurements(reference)
+        self._spent = time.monotonic() - started - self.conversions.seconds
         if self is not self._field[0]:
             for entry, baseline in zip(self._own, self._field[0]._own, strict=False):
-                entry.row.output_change = _output_change(entry, baseline, standard)
+                entry.row.output_change = _output_change(entry, baseline, reference)
 
-    def standard_to_share(self) -> Standard | None:
-        return None if self is self._field[0] else self._field[0].standard
+    def standard_to_share(self) -> ReferenceData | None:
+        return None if self is self._field[0] else self._field[0].reference
 
     def compared(self, rows: list[Row]) -> list[Row]:
         self.model.generations = max((len(row.generations) for row in rows), default=0) or None
         if self is self._field[-1]:
             pairs = [(ours.row, theirs.row) for ours, theirs in self._pairs()]
             # Every size is another chance of a false alarm.
-            sizes = sum(bench is self.bench for bench, _ in self.fields)
+            sizes = sum(session is self.session for session, _ in self.fields)
             compare_pairs(
                 [pair for pair in pairs if all(row.status == "ok" for row in pair)],
                 alpha_of(self.timing) / sizes,
@@ -111,21 +115,21 @@ class GatedContest(Contest):
         pairs = [pair for entries in later for pair in zip(entries, first, strict=False)]
         return pairs or [(entry, first[0]) for entry in first[1:]]
 
-    def _time_the_field(self, climate: Climate) -> None:
+    def _time_the_field(self, thermal: ThermalMonitor) -> None:
         field, timing = self._field, self.timing
         timed = {
-            contender: f"{each.subject.name} on {name}" if field[1:] else name
+            measurement: f"{each.subject.name} on {name}" if field[1:] else name
             for each in field
-            for contender, name in each._timed.items()
+            for measurement, name in each._timed.items()
         }
         if timed:
             timing = replace(timing, seconds=timing.seconds and len(field) * timing.seconds)
             resident = sum(
-                e.attempt.resident_bytes for each in field for e in each.entries if e.contender
+                e.attempt.resident_bytes for each in field for e in each.entries if e.measurement
             )
             seed, spent = self.subject.options.seed, sum(each._spent for each in field)
-            keeper = Timekeeper(self.bench, climate, timing, self.model, seed, self.report)
-            pairs = [(a.contender, b.contender) for a, b in self._pairs()]
+            keeper = Timekeeper(self.session, thermal, timing, self.model, seed, self.report)
+            pairs = [(a.measurement, b.measurement) for a, b in self._pairs()]
             if self.limit is not None:
                 keeper.question = IsAnySlower([(a, b) for a, b in pairs if a and b], self.limit)
             keeper.seconds_per_candidate = SECONDS_PER_ROW
@@ -136,7 +140,7 @@ class GatedContest(Contest):
             each.is_complete = True
             each.model.schedule, each.model.seconds = self.model.schedule, self.model.seconds
         for each in field[1:]:
-            if each._timed and each.standard and not each.standard.shares_inputs:
+            if each._timed and each.reference and not each.reference.shares_inputs:
                 each.model.notes.append(
                     f"It takes other inputs than {field[0].subject.name}, so the two were not "
                     "timed on the same values."
@@ -158,10 +162,10 @@ class GatedContest(Contest):
             row.gate = Gate(limit=self.limit, verdict="fail", reason=reason)
 
 
-def _output_change(entry: Entry, baseline: Entry, standard: Standard) -> OutputChange | None:
-    ours, theirs = entry.attempt.examination, baseline.attempt.examination
+def _output_change(entry: Entry, baseline: Entry, reference: ReferenceData) -> OutputChange | None:
+    ours, theirs = entry.attempt.output_check, baseline.attempt.output_check
     if not ours or not theirs or entry.attempt.error or baseline.attempt.error:
         return None
-    if not standard.shares_inputs:
+    if not reference.shares_inputs:
         return OutputChange(changed=True, reason="it takes other inputs")
     return ours.change_from(theirs)

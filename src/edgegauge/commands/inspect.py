@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import edgegauge
 from edgegauge import limits
 from edgegauge.check.input_selection import Choice
-from edgegauge.check.reference_data import Standard
-from edgegauge.convert.routes import Ways
+from edgegauge.check.reference_data import ReferenceData
+from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.data.generate import SPREADS
 from edgegauge.engine.checking import Admitter
-from edgegauge.engine.conversions import Forms
-from edgegauge.engine.model import Subject, describe_source
+from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.model import ModelUnderTest, describe_source
 from edgegauge.engine.options import ModelOptions, PathText, model_options
-from edgegauge.engine.session import Bench, now, open_bench
+from edgegauge.engine.session import TargetSession, now, open_session
 from edgegauge.engine.sweep import Dims, Shapes
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Facts
@@ -35,32 +35,32 @@ def inspect(
     """Reads a model's facts, and tries it on each runtime that reads its format as it is."""
     options = model_options(shapes=shapes, dims=dims, signature=signature)
     place, source = choose_target(target), resolve(model, signature)
-    with open_bench(place, limits.CALL_SECONDS) as bench:
-        rows = list(_supports(bench, source, options))
+    with open_session(place, limits.CALL_SECONDS) as session:
+        rows = list(_supports(session, source, options))
     return Inspection(
         edgegauge=edgegauge.__version__,
         created=now(),
-        machines=[bench.survey.machine],
+        machines=[session.device.machine],
         model=describe_source(source, source.name),
         facts=source.model.facts,
         rows=rows,
     )
 
 
-def _supports(bench: Bench, source: Source, options: ModelOptions) -> Iterator[Support]:
+def _supports(session: TargetSession, source: Source, options: ModelOptions) -> Iterator[Support]:
     trial: _Trial | str
     try:
-        trial = _Trial(bench, Subject(source, source.name, options))
+        trial = _Trial(session, ModelUnderTest(source, source.name, options))
     except InputError as error:
         if options.shapes or options.dims:
             raise
         trial = str(error).removeprefix(f"{source.name}: ")
     for runtime in known_runtimes().values():
-        support = Support(runtime=runtime.name, version=bench.version(runtime), status="unusable")
+        support = Support(runtime=runtime.name, version=session.version(runtime), status="unusable")
         if not runtime.adapter_path and not source.model.facts.is_among(runtime.declared.formats):
             continue
-        if runtime not in bench.installed:
-            support.status, support.remedy = "missing", bench.remedy(runtime)
+        if runtime not in session.installed:
+            support.status, support.remedy = "missing", session.remedy(runtime)
         elif not source.model.facts.is_among(runtime.declared.formats):
             _describe_routes(support, runtime, source.model.facts)
         elif isinstance(trial, str):
@@ -71,21 +71,21 @@ def _supports(bench: Bench, source: Source, options: ModelOptions) -> Iterator[S
 
 
 def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> None:
-    ways = Ways(facts, runtime.declared.formats)
-    if ways.usable:
+    routes = ConversionRoutes(facts, runtime.declared.formats)
+    if routes.usable:
         support.status = "untried"
         support.detail = (
-            f"through {' > '.join(step.name for step in ways.usable[0])}, which `run` checks"
+            f"through {' > '.join(step.name for step in routes.usable[0])}, which `run` checks"
         )
     else:
-        support.detail = ways.why_none()
+        support.detail = routes.why_none()
 
 
 class _Trial:
-    def __init__(self, bench: Bench, subject: Subject) -> None:
+    def __init__(self, session: TargetSession, subject: ModelUnderTest) -> None:
         self._subject = subject
-        standard = Standard(Choice(SPREADS[1], (0,)).samples(subject.fixed.tensors, seed=0))
-        self._admitter = Admitter(bench, subject, Forms(subject), standard)
+        reference = ReferenceData(Choice(SPREADS[1], (0,)).samples(subject.fixed.tensors, seed=0))
+        self._admitter = Admitter(session, subject, ConversionCache(subject), reference)
 
     def describe(self, support: Support, runtime: KnownRuntime) -> None:
         attempt = self._admitter.admit(Candidate(runtime)).attempt

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgegauge import limits
 from edgegauge.engine.options import PathText
-from edgegauge.engine.session import Progress, claimed, open_bench
+from edgegauge.engine.session import Progress, claimed, open_session
 from edgegauge.envs import tools
 from edgegauge.envs.downloads import download, requirements_of, unpack_wheels
 from edgegauge.envs.folders import cache_folder
@@ -91,20 +91,24 @@ def _install_wheels(
         raise InputError(
             f"{declared.title} has no wheels. On {place.name}, use `{declared.install}`."
         )
-    with open_bench(place, limits.CALL_SECONDS, report) as bench:
-        link, survey = bench.link, bench.survey
-        if declared.module in survey.installed and not force:
-            return survey.installed[declared.module]
-        if not survey.glibc:
+    with open_session(place, limits.CALL_SECONDS, report) as session:
+        connection, device = session.connection, session.device
+        if declared.module in device.installed and not force:
+            return device.installed[declared.module]
+        if not device.glibc:
             raise InputError(f"{place.name} has no glibc. Run `{declared.install}` there yourself.")
         with tempfile.TemporaryDirectory() as scratch:
             report(f"fetching {declared.title} for Python {python}", None)
-            wheels, machine = Path(scratch, "wheels"), survey.machine.architecture
-            unpack_wheels(requirements_of(declared), machine, survey.glibc, python, wheels)
+            wheels, machine = Path(scratch, "wheels"), device.machine.architecture
+            unpack_wheels(requirements_of(declared), machine, device.glibc, python, wheels)
             report(f"copying it to {place.name}", None)
-            archive = link.store.push(Path(shutil.make_archive(str(wheels), "zip", wheels)))
-            arguments = [str(link.site.python), archive, f"{link.site.packages}/{runtime.name}"]
-            finished = link.execute(["sh", "-c", UNPACK, "sh", *arguments], UNPACK_SECONDS)
+            archive = connection.store.push(Path(shutil.make_archive(str(wheels), "zip", wheels)))
+            arguments = [
+                str(connection.site.python),
+                archive,
+                f"{connection.site.packages}/{runtime.name}",
+            ]
+            finished = connection.execute(["sh", "-c", UNPACK, "sh", *arguments], UNPACK_SECONDS)
             if finished.status != 0:
                 cause = "".join(finished.log.strip().splitlines()[-1:]) or finished.ending
                 raise InstallError(f"{declared.title} was not unpacked on {place.name}: {cause}.")

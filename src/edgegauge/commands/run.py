@@ -14,12 +14,12 @@ from edgegauge.engine.options import (
     PathText,
     Timing,
     make_folder,
-    parse_share,
+    parse_percentage,
     require_range,
     sweep_options,
 )
 from edgegauge.engine.records import Models, conduct, new_record, read_sweep
-from edgegauge.engine.runner import Work
+from edgegauge.engine.runner import RunConfig
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.steps import Contest
@@ -68,18 +68,25 @@ def run(
     and Interrupted on Ctrl-C. A candidate that fails raises nothing: its row has the status and the
     reason. Nor does a target that is lost on the way: the record's `errors` name it.
     """
-    limit = parse_share("--fail-if-slower", fail_if_slower)
+    limit = parse_percentage("--fail-if-slower", fail_if_slower)
     is_gated = limit is not None or fail_if_changed
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=is_gated)
     timing = Timing(
-        time, runs, warmup, one_at_a_time, max_runs, rate, sustain, parse_share("--until", until)
+        time,
+        runs,
+        warmup,
+        one_at_a_time,
+        max_runs,
+        rate,
+        sustain,
+        parse_percentage("--until", until),
     )
     require_range("--cool-to", cool_to, 1, 150)
     require_range("--cool-wait", cool_wait, 0, limits.BUDGET_SECONDS)
     require_range("--lock-clocks", lock_clocks, 1, 100)
     subjects = read_sweep(models, sweep_options(**model), progress)
     options = subjects[0].options
-    work = Work(subjects, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
+    work = RunConfig(subjects, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
     if fail_if_changed and len({s.sweep.model if s.sweep else s.name for s in subjects}) < 2:
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
     if is_gated:

@@ -37,7 +37,7 @@ ROUTES |= {
 }
 
 
-class Ways:
+class ConversionRoutes:
     """The routes from one model to one runtime, sorted into usable ones and reasons why not."""
 
     def __init__(self, facts: Facts, formats: Sequence[str]) -> None:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgegauge.data.generated_images import draw_picture
-from edgegauge.data.values import arrange_picture, picture_size, to_stored
+from edgegauge.data.generated_images import draw_image
+from edgegauge.data.values import arrange_image, image_size_of, to_stored
 from edgegauge.formats.facts import Role, Tensor
 from edgegauge.formats.shapes import shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 WORDS = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
 # A batch repeats this many pictures, so that drawing it stays quick.
-DISTINCT_PICTURES = 4
+DISTINCT_IMAGES = 4
 # For a model that is told the size of an image which it does not get, as a mask decoder is.
 USUAL_IMAGE_SIZE = 480, 640
 
@@ -56,7 +56,7 @@ def describe(tensor: Tensor, spread: Spread) -> str:
     if role.kind == "picture":
         if tensor.mean:
             return "generated pictures, normalised as the metadata says"
-        low, high = _picture_range(tensor, spread)
+        low, high = _image_range(tensor, spread)
         return f"generated pictures, {low:g} to {high:g}"
     if role.kind == "index":
         return f"generated indices below {role.limit}"
@@ -102,7 +102,7 @@ def _values(
         texts = [" ".join(random.choice(WORDS, 4)).encode() for _ in range(math.prod(shape))]
         return np.array(texts, dtype=object).reshape(shape)
     if role.kind == "picture" and tensor.layout:
-        return _pictures(tensor, tensor.layout, spread, random)
+        return _images(tensor, tensor.layout, spread, random)
     if is_continuous(tensor):
         scale = _amplitude(tensor, spread) * (0.1 if role.kind == "state" else 1)
         signal = _signal(shape, random)
@@ -128,25 +128,25 @@ def _values(
     return np.asarray(values).astype(tensor.dtype)
 
 
-def _picture_range(tensor: Tensor, spread: Spread) -> tuple[float, float]:
+def _image_range(tensor: Tensor, spread: Spread) -> tuple[float, float]:
     if "int" in tensor.dtype and (tensor.quantization or tensor.dtype.endswith("int8")):
         return float(np.iinfo(tensor.dtype).min), float(np.iinfo(tensor.dtype).max)
     return spread.picture if "float" in tensor.dtype else (0, 255)
 
 
-def _pictures(tensor: Tensor, layout: str, spread: Spread, random: np.random.Generator) -> Array:
+def _images(tensor: Tensor, layout: str, spread: Spread, random: np.random.Generator) -> Array:
     shape = shape_of(tensor)
     batch = shape[0] if layout.startswith("N") else 1
-    low, high = _picture_range(tensor, spread)
+    low, high = _image_range(tensor, spread)
     pictures = []
-    for _ in range(min(batch, DISTINCT_PICTURES)):
-        pixels = draw_picture(random, *picture_size(shape, layout), writing=True)
+    for _ in range(min(batch, DISTINCT_IMAGES)):
+        pixels = draw_image(random, *image_size_of(shape, layout), writing=True)
         if tensor.mean and tensor.std:
             real = (255 * pixels - np.array(tensor.mean)) / np.array(tensor.std)
             pixels = to_stored(real, tensor.dtype, tensor.quantization)
         else:
             pixels = to_stored(low + (high - low) * pixels, tensor.dtype, None)
-        pictures.append(arrange_picture(pixels, layout))
+        pictures.append(arrange_image(pixels, layout))
     stack = [pictures[index % len(pictures)] for index in range(batch)]
     return np.array(stack, tensor.dtype).reshape(shape)
 
@@ -186,5 +186,5 @@ def _sequence_length(tensors: Sequence[Tensor]) -> int:
 
 
 def _image_size(tensors: Sequence[Tensor]) -> tuple[int, ...]:
-    sizes = (picture_size(shape_of(t), t.layout)[:2] for t in tensors if t.layout)
+    sizes = (image_size_of(shape_of(t), t.layout)[:2] for t in tensors if t.layout)
     return next(sizes, USUAL_IMAGE_SIZE)

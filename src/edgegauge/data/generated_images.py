@@ -19,7 +19,7 @@ CELL = 9, 6
 MIN_SIDE_FOR_WRITING, DOTS_PER_SIDE = 128, 110
 
 
-def draw_picture(
+def draw_image(
     random: np.random.Generator, height: int, width: int, channels: int, *, writing: bool = False
 ) -> Array:
     """float32 from 0 to 1, as height x width x channels."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgegauge.data.preprocessing import Preprocessing, View
-from edgegauge.data.values import picture_size, to_stored
+from edgegauge.data.values import image_size_of, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.shapes import shape_of
@@ -16,12 +16,12 @@ from edgegauge.worker.tensors import Array
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-class PictureInput:
+class ImageInput:
     """Its InputErrors have a text that follows a file's name."""
 
     def __init__(self, tensor: Tensor, preprocessing: Preprocessing) -> None:
         self._shape, self._preprocessing = shape_of(tensor), preprocessing
-        layout = picture_layout(tensor)
+        layout = image_layout(tensor)
         if not layout:
             raise InputError(
                 f'is an image, but input "{tensor.name}" takes {tensor.describe()}, which is not a '
@@ -29,7 +29,7 @@ class PictureInput:
             )
         self._is_planar = layout.endswith("CHW")
         # Height, width and channels.
-        self.size = picture_size(self._shape, layout) if "C" in layout else (*self._shape[-2:], 1)
+        self.size = image_size_of(self._shape, layout) if "C" in layout else (*self._shape[-2:], 1)
         self._table = pixel_table(tensor, preprocessing, self.size[2])
 
     def read(self, path: Path) -> tuple[Array, View]:
@@ -87,7 +87,7 @@ class PictureInput:
 
 
 def load_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:
-    picture = PictureInput(tensor, preprocessing)
+    picture = ImageInput(tensor, preprocessing)
     with warnings.catch_warnings(action="ignore"):
         return np.ascontiguousarray(picture.values(picture.read(path)[0][None])[0])
 
@@ -106,7 +106,7 @@ def pixel_table(tensor: Tensor, preprocessing: Preprocessing, channels: int) -> 
     return to_stored((levels - mean) / std, tensor.dtype, tensor.quantization)
 
 
-def picture_layout(tensor: Tensor) -> str | None:
+def image_layout(tensor: Tensor) -> str | None:
     """A grey picture needs no channel axis, and a small one is not recognised by its shape."""
     shape = shape_of(tensor)
     if tensor.layout or tensor.dtype == "string":

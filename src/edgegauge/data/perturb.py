@@ -26,7 +26,7 @@ def dither(sample: Sample, tensors: Sequence[Tensor], random: np.random.Generato
     return result
 
 
-def mishandlings(sample: Sample, tensors: Sequence[Tensor]) -> list[Sample]:
+def perturbations(sample: Sample, tensors: Sequence[Tensor]) -> list[Sample]:
     """The sample as a faulty pipeline would deliver it: channels reversed, or axes swapped."""
     reversed_channels, swapped_axes = dict(sample), dict(sample)
     for tensor in filter(is_continuous, tensors):

@@ -23,11 +23,11 @@ class Line(NamedTuple):
     by_spaces: bool = False
 
 
-def read_text(path: Path, most_bytes: int = limits.LABEL_FILE_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = limits.LABEL_FILE_BYTES) -> str:
     try:
-        if path.stat().st_size > most_bytes:
+        if path.stat().st_size > max_bytes:
             raise InputError(
-                f"{path} is over the limit of {limits.describe_bytes(most_bytes)}. Split it."
+                f"{path} is over the limit of {limits.describe_bytes(max_bytes)}. Split it."
             )
         text = path.read_text("utf-8-sig")
     except OSError as error:

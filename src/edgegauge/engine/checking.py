@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from edgegauge.check.output_check import Examination
+from edgegauge.check.output_check import OutputCheck
 from edgegauge.check.probe import probing
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.artifact import Artifact
-from edgegauge.convert.routes import Route, Ways
-from edgegauge.engine.conversions import Forms
-from edgegauge.engine.model import Subject
-from edgegauge.engine.session import Bench, Progress
+from edgegauge.convert.routes import ConversionRoutes, Route
+from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.model import ModelUnderTest
+from edgegauge.engine.session import Progress, TargetSession
 from edgegauge.errors import DeviceFullError
 from edgegauge.runners.failure import CandidateError, special_operator
 from edgegauge.runners.worker import Loaded, Worker
@@ -32,7 +32,7 @@ class Attempt:
     setup: Setup | None = None
     version: str | None = None
     loaded: Loaded | None = None
-    examination: Examination | None = None
+    output_check: OutputCheck | None = None
     memory_bytes: int | None = None
     resident_bytes: int = 0
     error: CandidateError | None = None
@@ -54,19 +54,24 @@ class Admission:
 class Admitter:
     def __init__(
         self,
-        bench: Bench,
-        subject: Subject,
-        forms: Forms,
-        standard: Standard,
+        session: TargetSession,
+        subject: ModelUnderTest,
+        conversions: ConversionCache,
+        reference: ReferenceData,
         progress: Progress | None = None,
     ) -> None:
         self._progress = progress
-        self._bench, self._subject, self._forms, self._standard = bench, subject, forms, standard
+        self._session, self._subject, self._conversions, self._reference = (
+            session,
+            subject,
+            conversions,
+            reference,
+        )
         # Gets each worker that has been checked, before it is dismissed.
         self.after_check: Callable[[Attempt, Worker], None] = lambda attempt, worker: None
 
     def admit(self, candidate: Candidate, *, repaired: bool = False) -> Admission:
-        runtime = self._bench.locate(candidate.runtime)
+        runtime = self._session.locate(candidate.runtime)
         if runtime is None:
             return _refused(self._why_absent(candidate.runtime))
         if self._lacks_weights(runtime):
@@ -75,7 +80,7 @@ class Admitter:
         is_blind = runtime.program and runtime.program.ignores_weights
         if not is_blind and any(model and not model.facts.has_weights for model in own.values()):
             return _refused("the file given for it has no weights, so it is not this model")
-        architecture = self._bench.survey.machine.architecture
+        architecture = self._session.device.machine.architecture
         backends = [
             b for b in candidate.backends if architecture in (b.architectures or architecture)
         ]
@@ -83,10 +88,13 @@ class Admitter:
             return _refused(
                 f"its {candidate.backends[0].name} backend does not run on {architecture}"
             )
-        options = [(b, Ways((own[b] or self._subject).facts, runtime.formats(b))) for b in backends]
+        options = [
+            (b, ConversionRoutes((own[b] or self._subject).facts, runtime.formats(b)))
+            for b in backends
+        ]
         failed: list[Attempt] = []
-        for backend, ways in options:
-            for route in ways.usable:
+        for backend, routes in options:
+            for route in routes.usable:
                 attempt = self._attempt(candidate, backend, route, repaired)
                 if not attempt.error:
                     return Admission(attempt, failed)
@@ -95,7 +103,7 @@ class Admitter:
                 if attempt.error.status == "fallback":
                     break
             # A wrong answer from the default backend is a finding, and must not be papered over.
-            if any(attempt.examination for attempt in failed):
+            if any(attempt.output_check for attempt in failed):
                 break
         if not failed:
             return _refused(options[0][1].why_none())
@@ -104,8 +112,8 @@ class Admitter:
         return Admission(worst, [], None if is_fallback else options[0][1].install_command)
 
     def _why_absent(self, runtime: KnownRuntime) -> str:
-        title, target = runtime.declared.title, self._bench.link.target
-        remedy, there = self._bench.remedy(runtime), f" on {target.name}" * target.is_remote
+        title, target = runtime.declared.title, self._session.connection.target
+        remedy, there = self._session.remedy(runtime), f" on {target.name}" * target.is_remote
         if not remedy:
             return f"{title} runs only in Python, and there is none{there}"
         if remedy.startswith("-r"):
@@ -126,30 +134,32 @@ class Admitter:
     ) -> Attempt:
         try:
             if own := self._subject.own_file(candidate.runtime.name, backend.name):
-                artifact = self._forms.own(own, route)
+                artifact = self._conversions.own(own, route)
             else:
                 artifact = (
-                    self._forms.repaired(route) if route or repaired else self._forms.original()
+                    self._conversions.repaired(route)
+                    if route or repaired
+                    else self._conversions.original()
                 )
         except CandidateError as error:
             return Attempt(tuple(step.label for step in route), error=error)
-        standard, runtime = self._standard, self._bench.locate(candidate.runtime, backend)
+        reference, runtime = self._reference, self._session.locate(candidate.runtime, backend)
         assert runtime
-        cores = self._bench.select_cores(candidate.cpus)
+        cores = self._session.select_cores(candidate.cpus)
         setup = make_setup(
             runtime, backend.name, artifact, candidate.options, candidate.threads, cores
         )
         attempt = Attempt(artifact.route, setup, steps=route)
         try:
-            crew, announce = self._bench.crew, self._announcer(candidate)
-            with probing(crew, setup, standard.samples[0], standard.steps, announce) as probe:
+            pool, announce = self._session.pool, self._announcer(candidate)
+            with probing(pool, setup, reference.samples[0], reference.steps, announce) as probe:
                 worker = probe.worker
                 attempt.version, attempt.loaded = worker.version, probe.loaded
                 attempt.memory_bytes, attempt.resident_bytes = (
                     worker.memory_bytes,
                     worker.resident_bytes,
                 )
-                attempt.examination = Examination(standard, probe)
+                attempt.output_check = OutputCheck(reference, probe)
                 attempt.built_backends = worker.backends
                 self.after_check(attempt, worker)
         except CandidateError as error:
@@ -158,16 +168,16 @@ class Admitter:
         except DeviceFullError as error:
             attempt.error = CandidateError("failed", str(error))
             return attempt
-        if attempt.examination.check.verdict == "wrong":
-            reason = f"{attempt.examination.check.reason}{self._likely_cause(setup)}"
+        if attempt.output_check.check.verdict == "wrong":
+            reason = f"{attempt.output_check.check.reason}{self._likely_cause(setup)}"
             attempt.error = CandidateError("wrong", reason)
         return attempt
 
     def _announcer(self, candidate: Candidate) -> Callable[[], None]:
         """For before each call of one attempt."""
-        calls, total = itertools.count(), len(self._standard.samples)
+        calls, total = itertools.count(), len(self._reference.samples)
         # With state, the call that loading makes serves no sample.
-        total += self._standard.steps is not None
+        total += self._reference.steps is not None
 
         def announce() -> None:
             if self._progress:
@@ -176,7 +186,7 @@ class Admitter:
         return announce
 
     def _likely_cause(self, setup: Setup) -> str:
-        features = self._bench.survey.machine.features
+        features = self._session.device.machine.features
         advice = setup.runtime.declared.overflow_advice
         overflows = "avx2" in features and not any("vnni" in name for name in features)
         if advice and overflows and setup.artifact.model.facts.arithmetic == "int8":
@@ -210,7 +220,7 @@ def _how_telling(attempt: Attempt) -> tuple[bool, ...]:
     status = attempt.error and attempt.error.status
     return (
         status != "fallback",
-        bool(attempt.examination),
+        bool(attempt.output_check),
         bool(attempt.setup),
         status == "unsupported",
     )

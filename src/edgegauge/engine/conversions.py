@@ -10,18 +10,18 @@ from edgegauge.convert.binding import BindingError
 from edgegauge.convert.edits import GENERATE_WEIGHTS, SELECT_SIGNATURE, repair
 from edgegauge.convert.routes import Route
 from edgegauge.convert.step import ConversionError
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.runners.failure import CandidateError, from_conversion
 from edgegauge.sources.model import Model
 
 
-class Forms:
+class ConversionCache:
     """Every method raises CandidateError if a step fails."""
 
     def __init__(
         self,
-        subject: Subject,
+        subject: ModelUnderTest,
         announce: Callable[[str], None] = lambda text: None,
         lock: AbstractContextManager[object] | None = None,
     ) -> None:
@@ -53,9 +53,9 @@ class Forms:
         label = f"own file {model.path.name} ({model.sha256[:8]})"
         return self._follow(label, replace(bound, route=(label,), foreign=True), route)
 
-    def truth(self) -> Artifact:
+    def reference_file(self) -> Artifact:
         """The file whose outputs are the expected ones."""
-        reference, facts = self._subject.reference, self._subject.truth
+        reference, facts = self._subject.reference, self._subject.reference_facts
         is_blocked = any(defect.blocks_loading for defect in facts.defects)
         if not reference:
             return self.repaired() if is_blocked else self.original()

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Mapping
 
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 
 # A worker that has a core to itself gets over 0.97 of it.
 MIN_CORE_FRACTION = 0.9
@@ -13,15 +13,15 @@ MIN_KEPT_NS = 50_000_000
 MIN_OTHER_CORES, MIN_OTHER_FRACTION = 0.4, 0.1
 
 
-def warnings_on_load(contenders: Mapping[Contender, str], cores: int) -> Iterator[str]:
+def warnings_on_load(measurements: Mapping[Measurement, str], cores: int) -> Iterator[str]:
     """Each contender comes with its name."""
-    turns = (turn for each in contenders for g in each.generations for turn in g.turns_ns)
+    turns = (turn for each in measurements for g in each.generations for turn in g.turns_ns)
     if sum(map(sum, turns)) < MIN_KEPT_NS:
         return
     loads = {
         generation.index: generation.other_load
-        for contender in contenders
-        for generation in contender.generations
+        for measurement in measurements
+        for generation in measurement.generations
         if generation.other_load is not None
     }
     load = statistics.fmean(loads.values()) if loads else 0
@@ -32,10 +32,10 @@ def warnings_on_load(contenders: Mapping[Contender, str], cores: int) -> Iterato
         )
     shares = {
         name: statistics.fmean(busy)
-        for contender, name in contenders.items()
+        for measurement, name in measurements.items()
         # Only a GPU or an NPU gives a worker reason to wait.
-        if contender.setup.backend.device == "cpu"
-        and (busy := [g.busy_cores for g in contender.generations if g.busy_cores is not None])
+        if measurement.setup.backend.device == "cpu"
+        and (busy := [g.busy_cores for g in measurement.generations if g.busy_cores is not None])
     }
     if short := {name: share for name, share in shares.items() if share < MIN_CORE_FRACTION}:
         yield (

@@ -20,7 +20,7 @@ from edgegauge.sources.resolve import Source, resolve
 from edgegauge.worker.tensors import Sample
 
 
-class Subject:
+class ModelUnderTest:
     def __init__(
         self, source: Source, name: str, options: ModelOptions, sweep: SweepPoint | None = None
     ) -> None:
@@ -28,8 +28,8 @@ class Subject:
         self.facts = source.model.facts
         self.reference = None if options.reference is None else resolve(options.reference)
         if self.reference:
-            inherit_scales(self.facts, self.truth)
-            inherit_scales(self.truth, self.facts)
+            inherit_scales(self.facts, self.reference_facts)
+            inherit_scales(self.reference_facts, self.facts)
         self.supplied: Supplied | None = None
         self.expected: Supplied | None = None
         self.user_samples: list[Sample] = []
@@ -57,7 +57,7 @@ class Subject:
             raise InputError(f"{self.name}: {error}") from None
 
     @property
-    def truth(self) -> Facts:
+    def reference_facts(self) -> Facts:
         """The model whose outputs are the expected ones."""
         return self.reference.model.facts if self.reference else self.facts
 
@@ -120,8 +120,8 @@ class Subject:
         self.expected = Supplied(self.options.expect, self.facts.outputs, "output")
 
     def _counted_outputs(self) -> list[str]:
-        """Named as in `truth`."""
-        outputs = self.truth.outputs
+        """Named as in `reference_facts`."""
+        outputs = self.reference_facts.outputs
         theirs = {ours: t.name for ours, t in pair_by_name(self.facts.outputs, outputs).items()}
         known = {t.name for t in outputs}
         chosen = [
@@ -136,7 +136,7 @@ class Subject:
         return list(dict.fromkeys(chosen or available))
 
 
-def require_distinct_sizes(subjects: Sequence[Subject]) -> None:
+def require_distinct_sizes(subjects: Sequence[ModelUnderTest]) -> None:
     """A sweep whose sizes another flag overrides would chart one size under several names."""
     seen: dict[tuple[str, tuple[Shape, ...]], SweepPoint] = {}
     for subject in subjects:

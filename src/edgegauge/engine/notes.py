@@ -4,14 +4,14 @@ import re
 import statistics
 from collections.abc import Iterator
 
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import Timing
 from edgegauge.engine.rows import Entry
 from edgegauge.record.schema import Machine, Row
 from edgegauge.stats.settling import drift
 from edgegauge.targets.topology import spell_cores
-from edgegauge.timing.measurement import Contender
-from edgegauge.timing.thermal import Climate, Cooling
+from edgegauge.timing.measurement import Measurement
+from edgegauge.timing.thermal import Cooling, ThermalMonitor
 
 SOFTWARE_GPU = re.compile("llvmpipe|lavapipe|swiftshader|software", re.IGNORECASE)
 # Room for the clock's coarseness and a runtime's housekeeping thread.
@@ -20,23 +20,25 @@ SPARE_BUSY_CORES = 0.5
 LOW_BATTERY = 25
 
 
-def warnings_on_device(machine: Machine, climate: Climate, cooling: Cooling) -> Iterator[str]:
+def warnings_on_device(
+    machine: Machine, thermal: ThermalMonitor, cooling: Cooling
+) -> Iterator[str]:
     if machine.emulated:
         yield f"{machine.target} is an emulator, so its times say nothing of real hardware."
-    battery = climate.latest and climate.latest.battery
+    battery = thermal.latest and thermal.latest.battery
     if battery and battery.percent < LOW_BATTERY:
         yield (
             f"{machine.target} has {battery.percent}% of its battery left, and may be saving "
             "power by running slower. Charge it first."
         )
-    if climate.gave_up_on and cooling.most_seconds:
+    if thermal.gave_up_on and cooling.max_seconds:
         yield (
-            f"{machine.target} did not cool within {cooling.most_seconds:g} s "
-            f"({climate.gave_up_on}), and was measured as it was. Raise --cool-wait."
+            f"{machine.target} did not cool within {cooling.max_seconds:g} s "
+            f"({thermal.gave_up_on}), and was measured as it was. Raise --cool-wait."
         )
 
 
-def notes_on_model(subject: Subject) -> Iterator[str]:
+def notes_on_model(subject: ModelUnderTest) -> Iterator[str]:
     if subject.source.untrained:
         yield "This model is untrained: its times are real, and its outputs mean nothing."
     if not subject.facts.has_weights and subject.facts.format == "ncnn":
@@ -60,7 +62,7 @@ def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str
             what = what or (earlier.setup.backend.name if earlier.setup else "")
             yield f"{what} was tried first: {earlier.error.reason}"
     yield from entry.attempt.loaded.notes if entry.attempt.loaded else ()
-    yield from entry.contender.notes if entry.contender else ()
+    yield from entry.measurement.notes if entry.measurement else ()
     if setup.backend.caveat:
         yield setup.backend.caveat
     if applied.device and SOFTWARE_GPU.search(applied.device):
@@ -81,21 +83,21 @@ def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str
         yield f"the device was throttled in {share}: {causes[-1]}"
     if row.program and (timing.rate or timing.sustain):
         yield "a maker's program keeps its own pace, so --rate and --sustain pass it over"
-    if entry.contender:
-        yield from _notes_on_sampling(row, entry.contender)
+    if entry.measurement:
+        yield from _notes_on_sampling(row, entry.measurement)
     turns, inputs = zip(*((each.turns_ns, each.inputs) for each in row.generations), strict=True)
     if not row.program and (change := drift(turns, inputs)):
         trend = "was still speeding up; raise --warmup" if change < 1 else "slows down with use"
         yield f"late calls took {change:.2f} times as long as early ones: it {trend}"
 
 
-def _notes_on_sampling(row: Row, contender: Contender) -> Iterator[str]:
-    if contender.is_dropped:
+def _notes_on_sampling(row: Row, measurement: Measurement) -> Iterator[str]:
+    if measurement.is_dropped:
         yield f"far behind, so timed in only {len(row.generations)} generations"
     met = {sample for generation in row.generations for sample in generation.inputs}
-    if met and len(met) < len(contender.samples) and len(row.generations) > 1:
+    if met and len(met) < len(measurement.samples) and len(row.generations) > 1:
         yield (
-            f"only {len(met)} of the {len(contender.samples)} inputs were timed; if the cost "
+            f"only {len(met)} of the {len(measurement.samples)} inputs were timed; if the cost "
             "depends on the input, measure for longer"
         )
 

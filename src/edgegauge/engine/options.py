@@ -163,7 +163,7 @@ def parse_size(flag: str, size: int | str | None) -> int | None:
     return round(float(found[1]) * {"": 1, "k": 1024, "m": limits.MIB, "g": limits.GIB}[found[2]])
 
 
-def parse_share(flag: str, share: float | str | None) -> float | None:
+def parse_percentage(flag: str, share: float | str | None) -> float | None:
     """A number is a share, as 0.03, and a text is in percent."""
     if isinstance(share, str):
         found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?|\.[0-9]+) ?(%?)", share.strip())

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import edgegauge
-from edgegauge.engine.model import Subject, distinct_names, require_distinct_sizes
+from edgegauge.engine.model import ModelUnderTest, distinct_names, require_distinct_sizes
 from edgegauge.engine.options import ModelOptions, PathText
-from edgegauge.engine.runner import Visit, Work, make_visits, plan_visits
+from edgegauge.engine.runner import RunConfig, Visit, make_visits, plan_visits
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import Progress, now
 from edgegauge.engine.steps import Contest
@@ -45,19 +45,21 @@ def new_record(
     )
 
 
-def read_subjects(
+def read_models(
     models: Models, options: ModelOptions, progress: Progress | None
-) -> list[Subject]:
-    return [Subject(source, name, options) for source, name in _read(models, options, progress)]
+) -> list[ModelUnderTest]:
+    return [
+        ModelUnderTest(source, name, options) for source, name in _read(models, options, progress)
+    ]
 
 
 def read_sweep(
     models: Models, points: Sequence[tuple[Point, ModelOptions]], progress: Progress | None
-) -> list[Subject]:
+) -> list[ModelUnderTest]:
     """Each model at each point. The models of one size are neighbours, as a gate needs them."""
     named = _read(models, points[0][1], progress)
     subjects = [
-        Subject(source, point.name_for(name), options, point.describe(name))
+        ModelUnderTest(source, point.name_for(name), options, point.describe(name))
         for point, options in points
         for source, name in named
     ]
@@ -84,7 +86,7 @@ def _read(
 
 def conduct(
     record: AnyRecord,
-    work: Work,
+    work: RunConfig,
     targets: Sequence[Target],
     progress: Progress | None,
     finish: Callable[[Sequence[Contest]], object] = len,

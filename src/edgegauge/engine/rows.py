@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.engine.checking import Admission, Attempt
 from edgegauge.engine.summary import summarize_paced, summarize_row, summarize_sustained
 from edgegauge.record.schema import Asked, Row
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import Candidate
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Entry:
     candidate: Candidate
     row: Row
     admission: Admission | None = None
-    contender: Contender | None = None
+    measurement: Measurement | None = None
 
     @property
     def attempt(self) -> Attempt:
@@ -42,42 +42,42 @@ class Entry:
         if attempt.loaded:
             row.applied, row.program = attempt.loaded.applied, attempt.loaded.program
             row.applied.cores = list(attempt.loaded.cores) if row.asked.cpus else []
-        if attempt.examination:
-            row.check = attempt.examination.check
+        if attempt.output_check:
+            row.check = attempt.output_check.check
         if attempt.error:
             self.fail(attempt.error)
             if admission.install_command:
                 row.reason = f"{row.reason}. For another route, run `{admission.install_command}`"
 
-    def new_contender(self, standard: Standard) -> Contender | None:
+    def new_contender(self, reference: ReferenceData) -> Measurement | None:
         """None unless it passed the check."""
         attempt = self.attempt
-        if not (attempt.setup and attempt.loaded and attempt.examination) or attempt.error:
+        if not (attempt.setup and attempt.loaded and attempt.output_check) or attempt.error:
             return None
-        samples = [attempt.setup.artifact.translate(sample) for sample in standard.timed_samples]
+        samples = [attempt.setup.artifact.translate(sample) for sample in reference.timed_samples]
         seconds = attempt.loaded.call_ns / 1e9
-        return Contender(attempt.setup, samples, attempt.examination.recheck, seconds)
+        return Measurement(attempt.setup, samples, attempt.output_check.recheck, seconds)
 
     def take_measurements(self, rate: float | None, *, complete: bool) -> None:
-        contender, row = self.contender, self.row
-        if contender is None:
+        measurement, row = self.measurement, self.row
+        if measurement is None:
             return
-        if contender.failure:
-            self.fail(contender.failure)
-            if contender.failure.status == "wrong" and self.attempt.examination:
-                row.check = self.attempt.examination.check
-        elif contender.generations:
+        if measurement.failure:
+            self.fail(measurement.failure)
+            if measurement.failure.status == "wrong" and self.attempt.output_check:
+                row.check = self.attempt.output_check.check
+        elif measurement.generations:
             row.status, row.reason = ("ok", None) if complete else (row.status, row.reason)
             row.memory_bytes = self.attempt.memory_bytes
-            summarize_row(row, contender.generations)
-            if rate and contender.paced:
-                row.paced = summarize_paced(contender.paced, rate, contender.paced_throttling)
-            if contender.windows:
+            summarize_row(row, measurement.generations)
+            if rate and measurement.paced:
+                row.paced = summarize_paced(measurement.paced, rate, measurement.paced_throttling)
+            if measurement.windows:
                 row.sustained = summarize_sustained(
-                    contender.windows, contender.sustained_from, rate
+                    measurement.windows, measurement.sustained_from, rate
                 )
             if row.program:
-                row.program.command = contender.command
+                row.program.command = measurement.command
 
 
 def new_row(candidate: Candidate, model: str, target: str, *, repaired: bool = False) -> Row:

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from edgegauge import limits
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.notes import warnings_on_device
 from edgegauge.engine.options import Timing, require_range
 from edgegauge.engine.reference.sharing import Host
 from edgegauge.engine.selection import Request
-from edgegauge.engine.session import Bench, Progress, open_bench
+from edgegauge.engine.session import Progress, TargetSession, open_session
 from edgegauge.engine.steps import Contest
 from edgegauge.envs.waiting import STOP
 from edgegauge.errors import EdgegaugeError
@@ -19,27 +19,29 @@ from edgegauge.record.schema import Machine
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.targets.clocks import lock_clocks
 from edgegauge.targets.target import Target
-from edgegauge.timing.thermal import Climate, Cooling
+from edgegauge.timing.thermal import Cooling, ThermalMonitor
 
 
 @dataclass(frozen=True)
-class Work:
+class RunConfig:
     """The same for every target."""
 
-    subjects: Sequence[Subject]
+    subjects: Sequence[ModelUnderTest]
     request: Request
     timing: Timing
     timeout: float
     cooling: Cooling = field(default_factory=Cooling)
     lock_clocks: float | None = None
-    contest: Callable[[Bench, Host, Subject, Sequence[Candidate], Progress], Contest] = Contest
+    contest: Callable[
+        [TargetSession, Host, ModelUnderTest, Sequence[Candidate], Progress], Contest
+    ] = Contest
 
     def __post_init__(self) -> None:
         require_range("--timeout", self.timeout, 0.001, limits.BUDGET_SECONDS)
 
 
 class Visit:
-    def __init__(self, target: Target, work: Work, host: Host, progress: Progress) -> None:
+    def __init__(self, target: Target, work: RunConfig, host: Host, progress: Progress) -> None:
         self.target, self._work, self._host, self._progress = target, work, host, progress
         self.machine: Machine | None = None
         self.contests: list[Contest] = []
@@ -51,8 +53,8 @@ class Visit:
     def make(self) -> None:
         """An error is kept, beside what was measured before it."""
         try:
-            with open_bench(self.target, self._work.timeout, self._progress) as bench:
-                self._hold_contests(bench)
+            with open_session(self.target, self._work.timeout, self._progress) as session:
+                self._hold_contests(session)
         except EdgegaugeError as error:
             self.error = error
         except MemoryError:
@@ -60,31 +62,33 @@ class Visit:
         else:
             self.when_done()
 
-    def _hold_contests(self, bench: Bench) -> None:
-        work, link, machine = self._work, bench.link, bench.survey.machine
-        climate = Climate(lambda: bench.survey.sensors.read(link), link.rest, work.cooling)
+    def _hold_contests(self, session: TargetSession) -> None:
+        work, connection, machine = self._work, session.connection, session.device.machine
+        thermal = ThermalMonitor(
+            lambda: session.device.sensors.read(connection), connection.rest, work.cooling
+        )
         self.machine = machine
         try:
             for subject in work.subjects:
-                candidates = work.request.candidates(bench, subject.source.model)
+                candidates = work.request.candidates(session, subject.source.model)
                 self.contests.append(
-                    work.contest(bench, self._host, subject, candidates, self._progress)
+                    work.contest(session, self._host, subject, candidates, self._progress)
                 )
-            climate.observe()
+            thermal.observe()
             if work.lock_clocks:
                 # A hot device would not hold them.
-                climate.cool(lambda text: self._progress(text, None))
+                thermal.cool(lambda text: self._progress(text, None))
                 cores = [core for kind in machine.core_kinds for core in kind.cores]
-                machine.locked_khz = lock_clocks(link, cores, work.lock_clocks)
-                climate.accept_limits()
+                machine.locked_khz = lock_clocks(connection, cores, work.lock_clocks)
+                thermal.accept_limits()
             for contest in self.contests:
-                contest.hold(work.timing, climate)
+                contest.hold(work.timing, thermal)
         finally:
-            machine.pushed_bytes = link.site.pushed_bytes + link.store.pushed_bytes
-            self.warnings = list(warnings_on_device(machine, climate, work.cooling))
+            machine.pushed_bytes = connection.site.pushed_bytes + connection.store.pushed_bytes
+            self.warnings = list(warnings_on_device(machine, thermal, work.cooling))
 
 
-def plan_visits(targets: Sequence[Target], work: Work, progress: Progress) -> list[Visit]:
+def plan_visits(targets: Sequence[Target], work: RunConfig, progress: Progress) -> list[Visit]:
     host, speaking = Host(), threading.Lock()
 
     def labelled(name: str) -> Progress:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edgegauge.convert.routes import Ways
+from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.engine.options import as_list
-from edgegauge.engine.session import Bench
+from edgegauge.engine.session import TargetSession
 from edgegauge.runtimes.candidates import (
     Candidate,
     Threads,
@@ -33,10 +33,10 @@ class Request:
     # Of those, only the first that reads the model as it is.
     own_runtime: bool = False
 
-    def candidates(self, bench: Bench, model: Model) -> Sequence[Candidate]:
+    def candidates(self, session: TargetSession, model: Model) -> Sequence[Candidate]:
         if self.named:
             return self.named
-        found = default_candidates(bench, model, self.threads, self.cpus)
+        found = default_candidates(session, model, self.threads, self.cpus)
         if self.own_runtime and found:
             first = max(found, key=lambda c: model.facts.is_among(c.runtime.declared.formats))
             return [candidate for candidate in found if candidate.runtime is first.runtime]
@@ -60,23 +60,23 @@ def parse_request(
 
 
 def default_candidates(
-    bench: Bench, model: Model, threads: Sequence[int | None], cpus: str | None
+    session: TargetSession, model: Model, threads: Sequence[int | None], cpus: str | None
 ) -> list[Candidate]:
     def suits(declared: Runtime) -> bool:
-        any_size = bench.survey.machine.architecture in declared.suits_any_size_on
+        any_size = session.device.machine.architecture in declared.suits_any_size_on
         return any_size or model.bytes <= (declared.suits_up_to_bytes or model.bytes)
 
     def could_take(runtime: KnownRuntime) -> bool:
-        ways = Ways(model.facts, runtime.declared.formats)
-        return bool(ways.usable or ways.install_command)
+        routes = ConversionRoutes(model.facts, runtime.declared.formats)
+        return bool(routes.usable or routes.install_command)
 
-    runtimes = [runtime for runtime in bench.installed if suits(runtime.declared)]
+    runtimes = [runtime for runtime in session.installed if suits(runtime.declared)]
     if not any(map(could_take, runtimes)):
         # Its row says how to get it.
         runtimes += (
             r
             for r in known_runtimes().values()
-            if r not in bench.installed and could_take(r) and bench.remedy(r)
+            if r not in session.installed and could_take(r) and session.remedy(r)
         )
     return [
         Candidate(runtime, threads=count, cpus=cpus)

@@ -11,11 +11,11 @@ from edgegauge.envs.libraries import Library, find_libraries
 from edgegauge.envs.platforms import Platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.programs.logs import PROGRAMS
-from edgegauge.runners.pool import Crew
+from edgegauge.runners.pool import WorkerPool
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
 from edgegauge.targets.clocks import restore_leftovers
-from edgegauge.targets.connection import Link, connect
-from edgegauge.targets.device_info import survey
+from edgegauge.targets.connection import Connection, connect
+from edgegauge.targets.device_info import read_device_info
 from edgegauge.targets.local import LocalTarget
 from edgegauge.targets.target import Target
 from edgegauge.worker.adapter import Backend
@@ -24,13 +24,17 @@ from edgegauge.worker.adapter import Backend
 Progress = Callable[[str, float | None], None]
 
 
-class Bench:
-    def __init__(self, link: Link, timeout: float) -> None:
+class TargetSession:
+    def __init__(self, connection: Connection, timeout: float) -> None:
         declarations = [runtime.declared for runtime in known_runtimes().values()]
         packages = {each.module: each.package for each in declarations if each.module}
         paths = [each.system_python[1] for each in declarations if each.system_python]
-        self.link, self.survey, self.timeout = link, survey(link, packages, paths), timeout
-        self.crew = Crew(link, self.survey.machine.cores, timeout)
+        self.connection, self.device, self.timeout = (
+            connection,
+            read_device_info(connection, packages, paths),
+            timeout,
+        )
+        self.pool = WorkerPool(connection, self.device.machine.cores, timeout)
         self._libraries: dict[tuple[str, str | None], list[Library]] = {}
 
     @cached_property
@@ -51,35 +55,35 @@ class Bench:
         if located and located.library:
             return located.library.version
         is_ours = located is runtime and not (runtime.python or runtime.executable)
-        return (is_ours and self.survey.installed.get(runtime.declared.module)) or None
+        return (is_ours and self.device.installed.get(runtime.declared.module)) or None
 
     def select_cores(self, cpus: str | None) -> tuple[int, ...]:
-        return self.survey.topology.select(cpus, self.link.target.name) if cpus else ()
+        return self.device.topology.select(cpus, self.connection.target.name) if cpus else ()
 
     def remedy(self, runtime: KnownRuntime) -> str:
         """For one that cannot be located."""
-        site, target = self.link.site, self.link.target
+        site, target = self.connection.site, self.connection.target
         if target.is_remote or runtime.worker == "native":
             return device_remedy(runtime, target.name, site.platform, bool(site.python))
         return runtime.declared.install
 
     def _in_python(self, runtime: KnownRuntime) -> KnownRuntime | None:
         declared, tool = runtime.declared, TOOLS.get(runtime.name)
-        if not self.link.site.python:
+        if not self.connection.site.python:
             return None
         if runtime.python:
             return runtime
         # Before edgegauge's own Python, whose NumPy may be one that the runtime gets wrong.
-        if tool and not self.link.target.is_remote and tool.version():
+        if tool and not self.connection.target.is_remote and tool.version():
             return replace(runtime, python=str(tool.python))
-        if declared.module in self.survey.installed:
+        if declared.module in self.device.installed:
             return runtime
-        if declared.system_python and declared.system_python[1] in self.survey.paths:
+        if declared.system_python and declared.system_python[1] in self.device.paths:
             return replace(runtime, python=declared.system_python[0])
         return None
 
     def _as_library(self, runtime: KnownRuntime, backend: Backend | None) -> KnownRuntime | None:
-        native, platform = runtime.declared.native, self.link.site.platform
+        native, platform = runtime.declared.native, self.connection.site.platform
         if not native or not platform:
             return None
         key = runtime.name, runtime.libraries
@@ -109,30 +113,32 @@ def device_remedy(
 
 
 @contextlib.contextmanager
-def open_bench(target: Target, timeout: float, progress: Progress | None = None) -> Iterator[Bench]:
+def open_session(
+    target: Target, timeout: float, progress: Progress | None = None
+) -> Iterator[TargetSession]:
     """Waits until no other job has the device."""
-    with claimed(target, progress) as link:
-        yield Bench(link, timeout)
+    with claimed(target, progress) as connection:
+        yield TargetSession(connection, timeout)
 
 
 @contextlib.contextmanager
-def claimed(target: Target, progress: Progress | None) -> Iterator[Link]:
-    with connect(target) as link:
+def claimed(target: Target, progress: Progress | None) -> Iterator[Connection]:
+    with connect(target) as connection:
         text = f"waiting for another edgegauge job on {target.name} to end"
-        link.claim(lambda: progress and progress(text, None))
+        connection.claim(lambda: progress and progress(text, None))
         with contextlib.nullcontext() if target.is_remote else held_by_this_process():
-            restore_leftovers(link)
-            yield link
+            restore_leftovers(connection)
+            yield connection
 
 
 @contextlib.contextmanager
-def host_bench(beside: Bench) -> Iterator[Bench]:
+def host_session(beside: TargetSession) -> Iterator[TargetSession]:
     """For the reference. It waits only for a job that measures on this machine."""
-    if not beside.link.target.is_remote:
+    if not beside.connection.target.is_remote:
         yield beside
         return
-    with heavy_work(), connect(LocalTarget()) as link:
-        yield Bench(link, beside.timeout)
+    with heavy_work(), connect(LocalTarget()) as connection:
+        yield TargetSession(connection, beside.timeout)
 
 
 def now() -> str:

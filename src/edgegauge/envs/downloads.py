@@ -61,8 +61,8 @@ def requirements_of(runtime: Runtime) -> list[str]:
     ours = [line.partition(";") for line in importlib.metadata.requires("edgegauge") or ()]
     bounded = [
         requirement
-        for requirement, _, marker in ours
+        for requirement, _, evaluator in ours
         if re.match(rf"(?i){re.escape(runtime.package)}[<>=]", requirement)
-        or f"extra == '{runtime.name}'" in marker
+        or f"extra == '{runtime.name}'" in evaluator
     ]
     return [*dict.fromkeys(bounded or [runtime.package]), "numpy"]

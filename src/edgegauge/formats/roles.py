@@ -28,8 +28,8 @@ SHAPE_ARGUMENTS = {
     "reshape": 1, "expand": 1, "broadcastto": 1, "fill": 0, "constantofshape": 0, "resize": 3,
     "resizebilinear": 1, "resizenearestneighbor": 1,
 }  # fmt: skip
-PICTURE_CHANNELS = (1, 3, 4)
-SMALLEST_PICTURE_SIDE = 16
+IMAGE_CHANNELS = (1, 3, 4)
+MIN_IMAGE_SIDE = 16
 
 
 def with_roles(tensors: Sequence[Tensor], graph: Graph, keys: Sequence[str] = ()) -> list[Tensor]:
@@ -46,7 +46,7 @@ def with_role(tensor: Tensor, graph: Graph) -> Tensor:
 
 
 def _with_role(tensor: Tensor, graph: Graph, key: str, is_size: bool) -> Tensor:
-    layout = picture_layout(tensor.shape) if tensor.dtype not in ("bool", "string") else None
+    layout = image_layout(tensor.shape) if tensor.dtype not in ("bool", "string") else None
     words = set(re.findall("[a-z]+", f"{tensor.name} {tensor.alias or ''}".lower()))
     role = _from_graph(graph, key)
     if role and role.kind == "index" and any(isinstance(n, str) for n in (tensor.shape or ())[1:]):
@@ -64,9 +64,9 @@ def _with_role(tensor: Tensor, graph: Graph, key: str, is_size: bool) -> Tensor:
     return replace(tensor, role=role or Role("values"))
 
 
-def picture_layout(shape: tuple[Dimension, ...] | None) -> Layout | None:
+def image_layout(shape: tuple[Dimension, ...] | None) -> Layout | None:
     def is_side(size: Dimension) -> bool:
-        return isinstance(size, str) or size >= SMALLEST_PICTURE_SIDE
+        return isinstance(size, str) or size >= MIN_IMAGE_SIDE
 
     if shape is None or len(shape) not in (3, 4):
         return None
@@ -74,7 +74,7 @@ def picture_layout(shape: tuple[Dimension, ...] | None) -> Layout | None:
     batched = len(shape) == 4
     # [1, frames, features] is a sequence far more often than a grey picture, unless it is square.
     is_square = isinstance(middle, int) and middle in (first, last)
-    channels = PICTURE_CHANNELS if batched or is_square else (3,)
+    channels = IMAGE_CHANNELS if batched or is_square else (3,)
     if last in channels and is_side(first) and is_side(middle):
         return "NHWC" if batched else "HWC"
     if first in channels and is_side(middle) and is_side(last):
@@ -84,7 +84,7 @@ def picture_layout(shape: tuple[Dimension, ...] | None) -> Layout | None:
 
 def _from_name(tensor: Tensor, words: set[str]) -> Role | None:
     whole_numbers = "int" in tensor.dtype and tensor.quantization is None
-    if tensor.dtype == "bool" or ({"mask", "masks"} & words and not picture_layout(tensor.shape)):
+    if tensor.dtype == "bool" or ({"mask", "masks"} & words and not image_layout(tensor.shape)):
         return Role("mask")
     if whole_numbers and {"len", "lens", "length", "lengths"} & words:
         return Role("length")

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from edgegauge import limits
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import UNNAMED, Role, Tensor, describe_tensor
-from edgegauge.formats.roles import picture_layout
+from edgegauge.formats.roles import image_layout
 
 Shape = tuple[int, ...]
 
-DEFAULT_PICTURE_SIDE = 224
+DEFAULT_IMAGE_SIDE = 224
 # A paragraph, and the length at which text encoders are usually benchmarked.
 DEFAULT_TOKENS = 128
 # Exporters make these up for each input apart, also where the sizes must agree.
@@ -251,7 +251,7 @@ def _default_size(tensor: Tensor, axis: int) -> int:
         return dimension
     stored = tensor.stored_shape[axis] if tensor.stored_shape else 1
     if stored <= 1 and tensor.layout and tensor.layout[axis] in "HW":
-        return DEFAULT_PICTURE_SIDE
+        return DEFAULT_IMAGE_SIDE
     return max(1, stored)
 
 
@@ -263,7 +263,7 @@ def _with_shape(tensor: Tensor, shape: Shape) -> Tensor:
             f"{limits.describe_bytes(size)}, and the limit for one tensor is "
             f"{limits.describe_bytes(limits.TENSOR_BYTES)}. Use a smaller shape."
         )
-    layout = picture_layout(shape)
+    layout = image_layout(shape)
     if layout and tensor.role == Role("values") and tensor.dtype.startswith("float"):
         return replace(tensor, shape=shape, layout=layout, role=Role("picture"))
     return replace(tensor, shape=shape)

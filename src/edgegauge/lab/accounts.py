@@ -14,7 +14,7 @@ from edgegauge.lab.tables import tokens, users
 
 # An entrant enters challenges, a member may also run anything, and an admin sees everyone's jobs.
 ROLES = ("entrant", "member", "admin")
-LONGEST_NAME, ID_LENGTH = 80, 12
+MAX_NAME, ID_LENGTH = 80, 12
 
 
 class Caller(NamedTuple):
@@ -23,8 +23,8 @@ class Caller(NamedTuple):
 
 
 def require_name(what: str, name: str) -> str:
-    if not name.isprintable() or not name.strip() or len(name) > LONGEST_NAME:
-        raise InputError(f"{what} needs a name of 1 to {LONGEST_NAME} printable characters.")
+    if not name.isprintable() or not name.strip() or len(name) > MAX_NAME:
+        raise InputError(f"{what} needs a name of 1 to {MAX_NAME} printable characters.")
     return name
 
 

@@ -14,7 +14,7 @@ from edgegauge.envs.cache import key_of
 from edgegauge.envs.folders import lab_folder
 from edgegauge.errors import InputError
 from edgegauge.lab.database import Database
-from edgegauge.lab.device_config import Offer, register
+from edgegauge.lab.device_config import DeviceConfig, register
 
 RESTART_SECONDS, GLANCE_SECONDS = 2.0, 0.5
 DEVICE_COMMAND = (sys.executable, "-P", "-m", "edgegauge.lab.device")
@@ -22,28 +22,28 @@ DEVICE_COMMAND = (sys.executable, "-P", "-m", "edgegauge.lab.device")
 
 @contextlib.contextmanager
 def offering(
-    database: Database, offers: Sequence[Offer], command: Sequence[str] = DEVICE_COMMAND
+    database: Database, configs: Sequence[DeviceConfig], command: Sequence[str] = DEVICE_COMMAND
 ) -> Iterator[None]:
     """A job that is running when this ends goes to another device."""
     stop = threading.Event()
     with contextlib.ExitStack() as stack:
         lab_folder().mkdir(parents=True, exist_ok=True)
-        for offer in offers:
+        for config in configs:
             try:
                 stack.enter_context(
                     filelock.FileLock(
-                        lab_folder() / f"{key_of(offer.database, offer.name)}.lock", timeout=0
+                        lab_folder() / f"{key_of(config.database, config.name)}.lock", timeout=0
                     )
                 )
             except filelock.Timeout:
                 raise InputError(
-                    f"{offer.target} is already offered from this host. Stop that agent first."
+                    f"{config.target} is already offered from this host. Stop that agent first."
                 ) from None
-        for offer in offers:
+        for config in configs:
             # Now, so that an order for its class is not refused while its process starts.
-            register(database, offer, None)
+            register(database, config, None)
             keeper = threading.Thread(
-                target=_keep_serving, args=(offer, command, stop), daemon=True
+                target=_keep_serving, args=(config, command, stop), daemon=True
             )
             keeper.start()
             stack.callback(keeper.join)
@@ -53,7 +53,7 @@ def offering(
             stop.set()
 
 
-def _keep_serving(offer: Offer, command: Sequence[str], stop: threading.Event) -> None:
+def _keep_serving(config: DeviceConfig, command: Sequence[str], stop: threading.Event) -> None:
     while not stop.is_set():
         # Leaving this block closes its stdin, which ends it.
         with (
@@ -63,10 +63,10 @@ def _keep_serving(offer: Offer, command: Sequence[str], stop: threading.Event) -
             ) as process,
         ):
             assert process.stdin
-            process.stdin.write(msgspec.json.encode(offer) + b"\n")
+            process.stdin.write(msgspec.json.encode(config) + b"\n")
             while process.poll() is None and not stop.wait(GLANCE_SECONDS):
                 pass
         if not stop.wait(RESTART_SECONDS):
             logging.getLogger(__name__).warning(
-                "%s stopped taking jobs, and is being checked", offer.name
+                "%s stopped taking jobs, and is being checked", config.name
             )

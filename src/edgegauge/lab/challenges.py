@@ -17,7 +17,7 @@ from edgegauge.lab.files import store
 from edgegauge.lab.isolation import Task
 from edgegauge.lab.refusal import NOT_FOUND, RefusalError
 from edgegauge.lab.tables import challenges
-from edgegauge.lab.uploads import Parcel
+from edgegauge.lab.uploads import UploadBundle
 from edgegauge.record.schema import Check, Record
 
 # Keeps an entrant's files apart from the challenge's, whatever they are called.
@@ -37,18 +37,18 @@ def add_challenge(
             f'there is already a challenge "{name}", and its scores depend on its terms. Choose '
             "another name."
         )
-    ruling, parcel = read_rules(rules), Parcel()
+    ruling, bundle = read_rules(rules), UploadBundle()
     ruling.require_budget()
     find_frontier(ruling, None)
     arguments = {key: value for key, value in data.items() if value}
-    parcel.add_data(arguments, for_detector=ruling.task == "detect")
-    arguments["rules"] = parcel.add("rules", BUILT_IN.get(rules, rules))
+    bundle.add_data(arguments, for_detector=ruling.task == "detect")
+    arguments["rules"] = bundle.add("rules", BUILT_IN.get(rules, rules))
     if ruling.frontier.baseline:
-        arguments["baseline"] = parcel.add("baseline", ruling.frontier.baseline)
+        arguments["baseline"] = bundle.add("baseline", ruling.frontier.baseline)
     if ruling.runtime:
         arguments["runtimes"] = ruling.runtime
     files = {}
-    for file_name, path in parcel.paths.items():
+    for file_name, path in bundle.paths.items():
         try:
             with path.open("rb") as file:
                 files[file_name] = store(database, file)

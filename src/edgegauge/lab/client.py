@@ -17,13 +17,13 @@ from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import Progress
 from edgegauge.errors import EdgegaugeError, InputError, TargetError
 from edgegauge.lab.refusal import RefusalError
-from edgegauge.lab.uploads import Parcel
+from edgegauge.lab.uploads import UploadBundle
 from edgegauge.record.files import from_json
 from edgegauge.record.schema import Record
 
 # A submission is answered once it has been validated.
 REPLY_SECONDS = 600
-POLL_SECONDS, LONGEST_OUTAGE_SECONDS = 0.5, 600
+POLL_SECONDS, MAX_OUTAGE_SECONDS = 0.5, 600
 
 Job = dict[str, Any]
 
@@ -84,7 +84,7 @@ class Lab:
         """Enters a challenge, or queues a `run` with these arguments. It does not wait."""
         kind = "run" if challenge is None else "score"
         return self._order(
-            Parcel(),
+            UploadBundle(),
             kind,
             {"models": model, **arguments},
             progress or silent,
@@ -103,7 +103,7 @@ class Lab:
                         self._ask("GET", f"jobs/{_step(job)}/record").content, f"job {job}"
                     )
             except TargetError as error:
-                if time.monotonic() > heard + LONGEST_OUTAGE_SECONDS:
+                if time.monotonic() > heard + MAX_OUTAGE_SECONDS:
                     raise TargetError(
                         f"{error} `edgegauge lab status {job}` will get the result."
                     ) from None
@@ -144,8 +144,8 @@ class Lab:
         command: Sequence[str] | None = None,
         **arguments: Any,
     ) -> Record:
-        parcel = Parcel()
-        job = self._order(parcel, kind, arguments, progress or silent, device_class=device_class)[
+        bundle = UploadBundle()
+        job = self._order(bundle, kind, arguments, progress or silent, device_class=device_class)[
             "id"
         ]
         try:
@@ -155,34 +155,34 @@ class Lab:
                 self.cancel(job)
             raise
         for model in record.models:
-            model.source = parcel.sources.get(model.source, model.source)
+            model.source = bundle.sources.get(model.source, model.source)
         record.command = None if command is None else list(command)
         save_record(record)
         return record
 
     def _order(
         self,
-        parcel: Parcel,
+        bundle: UploadBundle,
         kind: str,
         arguments: dict[str, Any],
         progress: Progress,
         **where: str | None,
     ) -> Job:
-        packed, digests = parcel.pack(arguments), parcel.digests()
+        packed, digests = bundle.pack(arguments), bundle.digests()
         names = {digest: name for name, digest in digests.items()}
         missing = self._ask("POST", "missing-files", json=[*names]).json()
         for number, digest in enumerate(missing):
             progress("uploading", number / len(missing))
-            path = parcel.paths[names[digest]]
+            path = bundle.paths[names[digest]]
             with path.open("rb") as file:
                 self._ask("POST", "files", f"{path}: ", content=file)
         progress("submitting", None)
-        order = {"kind": kind, "arguments": packed, "files": digests, **where}
+        job_request = {"kind": kind, "arguments": packed, "files": digests, **where}
         return dict(
             self._ask(
                 "POST",
                 "jobs",
-                content=msgspec.json.encode(order),
+                content=msgspec.json.encode(job_request),
                 headers={"content-type": "application/json"},
             ).json()
         )

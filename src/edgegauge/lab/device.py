@@ -17,7 +17,7 @@ from edgegauge.lab import queue
 from edgegauge.lab.challenges import HIDDEN, conceal, scoring_task
 from edgegauge.lab.child import end_with_parent
 from edgegauge.lab.database import APPLICATION, OUTAGES, PROTOCOL, Database, patiently
-from edgegauge.lab.device_config import Offer, register
+from edgegauge.lab.device_config import DeviceConfig, register
 from edgegauge.lab.health import Health
 from edgegauge.lab.isolation import Isolation, Outcome, Task, Watcher
 from edgegauge.lab.tables import devices
@@ -27,31 +27,31 @@ BEAT_SECONDS, POLL_SECONDS, RECHECK_SECONDS = 1.0, 0.15, 60.0
 
 
 class Device:
-    def __init__(self, offer: Offer) -> None:
-        self._offer, self._database, self._session = (
-            offer,
-            Database(offer.database),
+    def __init__(self, config: DeviceConfig) -> None:
+        self._config, self._database, self._session = (
+            config,
+            Database(config.database),
             secrets.token_hex(8),
         )
-        self._health = Health(self._database, offer.name, offer.drift, self.perform)
+        self._health = Health(self._database, config.name, config.drift, self.perform)
         # Held for a job or a control, so that there is only ever one.
         self._in_use = threading.Lock()
 
     def perform(self, task: Task, watch: Watcher = lambda text: True) -> Outcome:
-        offer = self._offer
-        return Isolation(offer.target, offer.job_seconds, offer.job_memory_bytes).perform(
+        config = self._config
+        return Isolation(config.target, config.job_seconds, config.job_memory_bytes).perform(
             self._database, task, watch
         )
 
     def serve(self) -> NoReturn:
         # A new session for each process, so DBOS never takes up an earlier one's job by itself.
-        patiently(lambda: register(self._database, self._offer, self._session))
+        patiently(lambda: register(self._database, self._config, self._session))
         threading.Thread(target=self._beat, daemon=True).start()
         while not self._health.check():
             self._await_recheck()
         self._listen()
         while True:
-            time.sleep(self._offer.control_seconds)
+            time.sleep(self._config.control_seconds)
             with self._in_use:
                 if not self._health.check():
                     self._leave()
@@ -75,7 +75,7 @@ class Device:
                 return
 
     def _listen(self) -> None:
-        name = queue.queue_of(self._offer.device_class)
+        name = queue.queue_of(self._config.device_class)
         DBOS(
             config={
                 "name": APPLICATION,
@@ -106,7 +106,7 @@ class Device:
 
     def _attempt(self, job: str, ticket: int) -> None:
         database = self._database
-        found = patiently(lambda: queue.claim(database, job, ticket, self._offer.name))
+        found = patiently(lambda: queue.claim(database, job, ticket, self._config.name))
         if not found:
             return
         outcome = self.perform(patiently(lambda: self._task_of(found)), self._watcher(job, ticket))
@@ -127,7 +127,7 @@ class Device:
             )
             self._health.note_job(None)
             return
-        cause = f"{self._offer.name} failed" + ("." if found.challenge else f": {text}")
+        cause = f"{self._config.name} failed" + ("." if found.challenge else f": {text}")
         patiently(lambda: queue.retry(database, job, ticket, cause, private))
         if not self._health.note_job(outcome.text):
             self._leave()
@@ -152,11 +152,11 @@ class Device:
         return watch
 
 
-def main(make: Callable[[Offer], Device] = Device) -> None:
+def main(make: Callable[[DeviceConfig], Device] = Device) -> None:
     """The offer comes on stdin, since the database's address may hold a password."""
-    offer = msgspec.json.decode(sys.stdin.buffer.readline(), type=Offer)
+    config = msgspec.json.decode(sys.stdin.buffer.readline(), type=DeviceConfig)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    make(offer).serve()
+    make(config).serve()
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import socket
 from msgspec import Struct
 
 from edgegauge import limits
-from edgegauge.engine.session import Bench
+from edgegauge.engine.session import TargetSession
 from edgegauge.lab.accounts import require_name
 from edgegauge.lab.database import Database
 from edgegauge.lab.tables import devices
@@ -16,7 +16,7 @@ from edgegauge.targets.choice import choose_target
 from edgegauge.targets.connection import connect
 
 
-class Offer(Struct, kw_only=True):
+class DeviceConfig(Struct, kw_only=True):
     database: str
     name: str
     target: str
@@ -29,15 +29,15 @@ class Offer(Struct, kw_only=True):
     drift: float = limits.LAB_DRIFT
 
 
-def make_offer(text: str, database: str) -> Offer:
+def configure_device(text: str, database: str) -> DeviceConfig:
     """From `[CLASS=]TARGET`. Without a class, it is the device's or the processor's name."""
     given, _, target_text = text.partition("=") if re.match("[^:=]+=", text) else ("", "", text)
     target = choose_target(target_text)
-    with connect(target) as link:
-        machine = Bench(link, limits.CALL_SECONDS).survey.machine
+    with connect(target) as connection:
+        machine = TargetSession(connection, limits.CALL_SECONDS).device.machine
     maker_name = (machine.device or machine.cpu or machine.architecture).lower()
     own = re.sub(r"(?:\((?:r|tm)\)|\W)+", "-", maker_name).strip("-")
-    return Offer(
+    return DeviceConfig(
         database=database,
         name=f"{socket.gethostname()}/{target.name}",
         target=target.name,
@@ -46,11 +46,11 @@ def make_offer(text: str, database: str) -> Offer:
     )
 
 
-def register(database: Database, offer: Offer, session: str | None) -> None:
+def register(database: Database, config: DeviceConfig, session: str | None) -> None:
     facts = {
-        "device_class": offer.device_class,
-        "description": offer.description,
+        "device_class": config.device_class,
+        "description": config.description,
         "session": session,
     }
-    entry = database.insert(devices).values(name=offer.name, beats=0, failures=0, **facts)
+    entry = database.insert(devices).values(name=config.name, beats=0, failures=0, **facts)
     database.change(entry.on_conflict_do_update(index_elements=["name"], set_=facts))

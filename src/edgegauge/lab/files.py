@@ -21,7 +21,7 @@ from edgegauge.lab.tables import chunks, uploads, users
 CHUNK_BYTES = 4 * limits.MIB
 HASHES_A_QUERY = 500
 # What a file costs besides its bytes, so that empty ones are not free.
-LEAST_CHARGE = 256
+MIN_CHARGE = 256
 
 
 def store(database: Database, file: Any, owner: str | None = None, allowance: int = 0) -> str:
@@ -36,7 +36,7 @@ def store(database: Database, file: Any, owner: str | None = None, allowance: in
                 claim.on_conflict_do_nothing().returning(uploads.c.sha256)
             ).all():
                 return digest
-            total = users.c.stored_bytes + max(size, LEAST_CHARGE)
+            total = users.c.stored_bytes + max(size, MIN_CHARGE)
             charge = (
                 users.update()
                 .where(users.c.name == owner, total <= allowance)

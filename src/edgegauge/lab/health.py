@@ -17,7 +17,7 @@ CONTROL = Task(
 # One odd control is noise.
 CONTROL_TRIES = 3
 # Faults of the device in a row. Then it stays out until an administrator restores it.
-MOST_FAILURES = 3
+MAX_FAILURES = 3
 
 
 class Health:
@@ -42,7 +42,7 @@ class Health:
         return not reason
 
     def _what_is_wrong(self, device: Any) -> str | None:
-        if device.failures >= MOST_FAILURES:
+        if device.failures >= MAX_FAILURES:
             return (
                 f"it failed {device.failures} jobs in a row. Mend it, and run `edgegauge lab "
                 "restore`."

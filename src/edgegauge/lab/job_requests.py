@@ -13,8 +13,8 @@ from edgegauge.runtimes.registry import find_runtime
 from edgegauge.sources import zoo
 from edgegauge.sources.packages import YAML_SUFFIXES
 
-MOST_FILES, MOST_MODELS, MOST_CANDIDATES, DEEPEST = 100_000, 16, 32, 16
-LONGEST_NAME_BYTES = 200
+MAX_FILES, MAX_MODELS, MAX_CANDIDATES, MAX_DEPTH = 100_000, 16, 32, 16
+MAX_NAME_BYTES = 200
 ONLY_FOR = {
     "run": "runs max_runs warmup one_at_a_time rate sustain cool_to cool_wait until "
     "fail_if_slower fail_if_changed",
@@ -31,10 +31,8 @@ def _printable(text: str) -> str:
 
 def _plain_name(name: str) -> str:
     parts = _printable(name).split("/")
-    is_odd = any(
-        part in ("", ".", "..") or len(part.encode()) > LONGEST_NAME_BYTES for part in parts
-    )
-    if is_odd or len(parts) > DEEPEST:
+    is_odd = any(part in ("", ".", "..") or len(part.encode()) > MAX_NAME_BYTES for part in parts)
+    if is_odd or len(parts) > MAX_DEPTH:
         raise ValueError("it is not a plain relative name")
     return name
 
@@ -75,9 +73,9 @@ class Strict(BaseModel):
 class Arguments(Strict):
     """Those of the Python API. A file is given by its name in the order's `files`."""
 
-    models: Annotated[list[Name], Field(min_length=1, max_length=MOST_MODELS)]
+    models: Annotated[list[Name], Field(min_length=1, max_length=MAX_MODELS)]
     runtimes: Annotated[
-        list[Annotated[Text, AfterValidator(_harmless)]], Field(max_length=MOST_CANDIDATES)
+        list[Annotated[Text, AfterValidator(_harmless)]], Field(max_length=MAX_CANDIDATES)
     ] = []
     threads: Text | None = None
     cpus: Text | None = None
@@ -124,12 +122,12 @@ class Arguments(Strict):
     limit: int | None = None
 
 
-class Order(Strict):
+class JobRequest(Strict):
     """With a `challenge`, the kind is `score`, and the only argument is one model."""
 
     kind: Literal["run", "tune", "eval", "score"]
     arguments: Arguments
-    files: Annotated[dict[Name, Digest], Field(max_length=MOST_FILES)] = {}
+    files: Annotated[dict[Name, Digest], Field(max_length=MAX_FILES)] = {}
     challenge: Text | None = None
     device_class: Text | None = None
 

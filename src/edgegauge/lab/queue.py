@@ -18,8 +18,8 @@ from edgegauge.report.text import safe
 
 WORKFLOW = "attempt"
 OPEN = ("queued", "running")
-MOST_TRIES, MOST_WAITING = 3, 2000
-DAY_SECONDS, LONGEST_MESSAGE = 86_400, 2000
+MAX_TRIES, MAX_WAITING = 3, 2000
+DAY_SECONDS, MAX_MESSAGE = 86_400, 2000
 
 
 def queue_of(device_class: str) -> str:
@@ -51,10 +51,8 @@ def require_room(connection: sa.Connection, owner: str, challenge: Any) -> None:
     waiting = sa.select(jobs.c.owner).filter_by(state="queued").subquery()
     if (
         connection.scalar(sa.select(sa.func.count().filter(waiting.c.owner == owner))) or 0
-    ) >= MOST_WAITING:
-        raise RefusalError(
-            TOO_MANY, f"you have {MOST_WAITING} jobs waiting. Let some finish first."
-        )
+    ) >= MAX_WAITING:
+        raise RefusalError(TOO_MANY, f"you have {MAX_WAITING} jobs waiting. Let some finish first.")
 
 
 def admit(
@@ -163,9 +161,9 @@ def retry(database: Database, job: str, ticket: int, cause: str, private: str = 
     """After a fault of the lab's. It keeps its place in the queue, or costs no quota."""
     with database.engine.begin() as connection:
         held = _held(job, ticket).values(private_message=_tidy(private))
-        giving_up = _tidy(f"it was tried {MOST_TRIES} times, and the last time {cause}")
+        giving_up = _tidy(f"it was tried {MAX_TRIES} times, and the last time {cause}")
         connection.execute(
-            held.where(jobs.c.tries >= MOST_TRIES).values(
+            held.where(jobs.c.tries >= MAX_TRIES).values(
                 state="failed", finished=time.time(), is_charged=False, message=giving_up
             )
         )
@@ -218,4 +216,4 @@ def _enqueue(database: Database, connection: sa.Connection, change: sa.Insert | 
 
 
 def _tidy(text: str) -> str | None:
-    return safe(text)[:LONGEST_MESSAGE] or None
+    return safe(text)[:MAX_MESSAGE] or None

@@ -15,7 +15,7 @@ from edgegauge.lab.challenges import find_challenge, scoring_task, validating_ta
 from edgegauge.lab.database import Database
 from edgegauge.lab.files import sizes_of
 from edgegauge.lab.isolation import Isolation
-from edgegauge.lab.job_requests import Order
+from edgegauge.lab.job_requests import JobRequest
 from edgegauge.lab.refusal import FORBIDDEN, INVALID, TOO_LARGE, RefusalError
 from edgegauge.lab.tables import devices
 
@@ -24,7 +24,7 @@ VALIDATIONS_AT_ONCE = 2
 
 
 @dataclass
-class Desk:
+class Submissions:
     database: Database
     upload_bytes: int = limits.LAB_UPLOAD_BYTES
     stored_bytes: int = limits.LAB_STORED_BYTES
@@ -33,34 +33,34 @@ class Desk:
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._validators = asyncio.Semaphore(VALIDATIONS_AT_ONCE)
 
-    async def submit(self, caller: Caller, order: Order) -> str:
+    async def submit(self, caller: Caller, job_request: JobRequest) -> str:
         """A user's orders are taken in turn, so that none is validated only to miss the quota.
         The quota itself is held by the database."""
         async with self._turns[caller.name]:
-            challenge, device_class = await asyncio.to_thread(self._vet, caller, order)
+            challenge, device_class = await asyncio.to_thread(self._vet, caller, job_request)
             if challenge:
                 async with self._validators:
-                    await asyncio.to_thread(self._validate, challenge.name, order)
-            terms = order.kind, order.given, order.files, device_class, challenge
+                    await asyncio.to_thread(self._validate, challenge.name, job_request)
+            terms = job_request.kind, job_request.given, job_request.files, device_class, challenge
             return await asyncio.to_thread(queue.admit, self.database, caller.name, *terms)
 
-    def _vet(self, caller: Caller, order: Order) -> tuple[Any, str]:
-        if caller.role == "entrant" and order.challenge is None:
+    def _vet(self, caller: Caller, job_request: JobRequest) -> tuple[Any, str]:
+        if caller.role == "entrant" and job_request.challenge is None:
             raise RefusalError(
                 FORBIDDEN, "an entrant can only enter challenges. Name one with --challenge."
             )
-        sizes = sizes_of(self.database, caller.name, order.files.values())
-        for name in (name for name, digest in order.files.items() if digest not in sizes):
+        sizes = sizes_of(self.database, caller.name, job_request.files.values())
+        for name in (name for name, digest in job_request.files.items() if digest not in sizes):
             raise RefusalError(INVALID, f"you have not uploaded {name}. Send it first.")
-        if sum(sizes[digest] for digest in order.files.values()) > self.stored_bytes:
+        if sum(sizes[digest] for digest in job_request.files.values()) > self.stored_bytes:
             raise RefusalError(
                 TOO_LARGE,
                 f"its files are over {limits.describe_bytes(self.stored_bytes)}. Send fewer.",
             )
-        if order.challenge is None:
-            return None, self._device_class(order.device_class)
-        challenge = find_challenge(self.database, order.challenge)
-        if order.device_class not in (None, challenge.device_class):
+        if job_request.challenge is None:
+            return None, self._device_class(job_request.device_class)
+        challenge = find_challenge(self.database, job_request.challenge)
+        if job_request.device_class not in (None, challenge.device_class):
             raise RefusalError(
                 INVALID, f"{challenge.name} runs on {challenge.device_class}. Leave the class out."
             )
@@ -80,8 +80,10 @@ class Desk:
             INVALID, f"choose a class of device with --device-class: {', '.join(known)}."
         )
 
-    def _validate(self, challenge: str, order: Order) -> None:
-        task = scoring_task(self.database, challenge, order.arguments.models[0], order.files)
+    def _validate(self, challenge: str, job_request: JobRequest) -> None:
+        task = scoring_task(
+            self.database, challenge, job_request.arguments.models[0], job_request.files
+        )
         outcome = VALIDATION.perform(self.database, validating_task(task))
         if outcome.fault == "device":
             raise EdgegaugeError(f"the lab could not validate it: {outcome.text}")

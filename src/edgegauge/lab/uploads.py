@@ -18,7 +18,7 @@ from edgegauge.sources.resolve import resolve
 ONLY_HERE = ("target", "export", "save_outputs", "detections", "lock_clocks")
 
 
-class Parcel:
+class UploadBundle:
     def __init__(self) -> None:
         self.paths: dict[str, Path] = {}
         # What the user typed for each model, by its name in the parcel.

@@ -68,9 +68,9 @@ class ExecuteNetwork(Program):
         outputs = [f"{call.output_prefix}_{n}.txt" for n in range(len(call.facts.outputs))]
         arguments += ["-w", ",".join(outputs)] if call.checking else ["--do-not-print-output"]
         if first == "CpuAcc" and call.threads:
-            if call.threads > armnn.MOST_THREADS:
+            if call.threads > armnn.MAX_THREADS:
                 raise UnfitError(
-                    f"ExecuteNetwork silently ignores more than {armnn.MOST_THREADS} threads"
+                    f"ExecuteNetwork silently ignores more than {armnn.MAX_THREADS} threads"
                 )
             arguments += ["--number-of-threads", str(call.threads)]
         arguments += ["--fp16-turbo-mode"] * (options["precision"] == "fp16")

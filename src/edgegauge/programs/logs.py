@@ -34,7 +34,7 @@ LOGCAT = re.compile(
     rf"|(?:{STAMP})?(?:\d+-\d+/\S+ +)?([VDIWEF])/[^:]{{1,60}}: ?"
     rf"|{STAMP}\d+-\d+ +\S+ +\S+ +([VDIWEF])  "
 )
-LONGEST_LINE = 2000
+MAX_LINE = 2000
 CRASH = re.compile(
     r"^.*(Segmentation fault|Aborted|double free|terminate called|Illegal instruction|Bus error"
     r"|Fatal signal \d+|^Killed$).*",
@@ -50,7 +50,7 @@ def plain_text(text: str) -> str:
         if prefix := LOGCAT.match(line):
             is_error = any(level in ("E", "F") for level in prefix.groups())
             line = ("ERROR: " if is_error else "") + line[prefix.end() :]
-        lines.append(line[:LONGEST_LINE].rstrip())
+        lines.append(line[:MAX_LINE].rstrip())
     return "\n".join(lines) + "\n"
 
 

@@ -16,7 +16,7 @@ from edgegauge.report.phrases import (
 from edgegauge.report.ranking import write_heading, write_machines, write_remarks
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
-MOST_LISTED, MOST_CLASSES, MOST_UNREADABLE = 5, 12, 10
+MAX_LISTED, MAX_CLASSES, MAX_UNREADABLE = 5, 12, 10
 METRICS = {
     "within_budget": "right within the budget, of all images",
     "on_classified": "accuracy on those classified",
@@ -132,9 +132,9 @@ def write_data(page: Page, model: ModelRun) -> None:
     page.say(use.preprocessing, lead="  fed    ")
     if use.labelling:
         page.say(use.labelling, lead="  labels ")
-    for each in use.unreadable[:MOST_UNREADABLE]:
+    for each in use.unreadable[:MAX_UNREADABLE]:
         page.say(f"{each.sample} {each.reason}", lead="  unread ", lead_style="yellow")
-    if more := len(use.unreadable[MOST_UNREADABLE:]):
+    if more := len(use.unreadable[MAX_UNREADABLE:]):
         page.say(f"and {more} more, which the record names", lead="  unread ", lead_style="yellow")
 
 
@@ -161,10 +161,10 @@ def _figures(rows: Sequence[Row]) -> list[Column]:
 
 def _write_details(page: Page, row: Row) -> None:
     assert row.accuracy
-    classes, mistakes = row.accuracy.classes, row.accuracy.mistakes[:MOST_LISTED]
-    is_cut = len(classes) > MOST_CLASSES
+    classes, mistakes = row.accuracy.classes, row.accuracy.mistakes[:MAX_LISTED]
+    is_cut = len(classes) > MAX_CLASSES
     classes = (
-        sorted(classes, key=lambda each: (each.accuracy, -each.samples))[:MOST_LISTED]
+        sorted(classes, key=lambda each: (each.accuracy, -each.samples))[:MAX_LISTED]
         if is_cut
         else classes
     )

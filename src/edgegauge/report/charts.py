@@ -12,10 +12,10 @@ from edgegauge.report.drawing import Axis, Chart, Strip, Tick, polyline, scatter
 from edgegauge.report.phrases import describe_ratio, describe_time, full_labels
 from edgegauge.worker.tensors import Array
 
-BINS, MOST_POINTS, MOST_TYPES = 80, 80, 12
+BINS, MAX_POINTS, MAX_TYPES = 80, 80, 12
 # Past this spread the quick rows' bars would vanish, so they become dots on a log scale.
 WIDEST_LINEAR = 25
-FEWEST_CALLS = 8
+MIN_CALLS = 8
 
 
 def ranking(rows: Sequence[Row], labels: Sequence[str]) -> list[Chart | None]:
@@ -50,9 +50,9 @@ def in_depth(rows: Sequence[Row], labels: Sequence[str], model: ModelRun) -> lis
     calls = [
         (label, ms)
         for label, row in zip(labels, rows, strict=True)
-        if len(ms := _calls(row)) >= FEWEST_CALLS
+        if len(ms := _calls(row)) >= MIN_CALLS
     ]
-    return [_distributions(calls), cold_start(rows, labels), _timelines(calls), _heat(model)]
+    return [_distributions(calls), cold_start(rows, labels), _timelines(calls), _batch(model)]
 
 
 def cold_start(rows: Sequence[Row], labels: Sequence[str]) -> Chart | None:
@@ -75,7 +75,7 @@ def cold_start(rows: Sequence[Row], labels: Sequence[str]) -> Chart | None:
 
 
 def operators(profile: Profile) -> Chart:
-    types = sorted(profile.types, key=lambda each: -each.share)[:MOST_TYPES]
+    types = sorted(profile.types, key=lambda each: -each.share)[:MAX_TYPES]
     axis = Axis([100 * each.share for each in types], from_zero=True)
     strips = [
         Strip(
@@ -146,7 +146,7 @@ def _distributions(calls: Sequence[tuple[str, Array]]) -> Chart | None:
 def _timelines(calls: Sequence[tuple[str, Array]]) -> Chart | None:
     strips = []
     for label, ms in calls:
-        width = -(-len(ms) // MOST_POINTS)
+        width = -(-len(ms) // MAX_POINTS)
         medians = np.median(ms[: len(ms) // width * width].reshape(-1, width), 1)
         line = polyline(
             np.linspace(0, 100, len(medians)).tolist(), (90 * medians / medians.max()).tolist()
@@ -163,7 +163,7 @@ def _timelines(calls: Sequence[tuple[str, Array]]) -> Chart | None:
     )
 
 
-def _heat(model: ModelRun) -> Chart | None:
+def _batch(model: ModelRun) -> Chart | None:
     series = {
         "processor": [(s.seconds, s.celsius) for s in model.states if s.celsius],
         "skin": [(s.seconds, s.skin_celsius) for s in model.states if s.skin_celsius],

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-MOST_TICKS = 5
+MAX_TICKS = 5
 # As many as page.css has.
 COLOURS, DASHES = 8, 4
 # An axis of a line chart is logarithmic from this ratio of its ends on.
@@ -43,10 +43,10 @@ class Axis:
                 [v for p in powers for m in ms if low <= (v := m * 10.0**p) <= high]
                 for ms in ((1, 2, 5), (1, 3), (1,))
             ]
-            values = next((each for each in rounds if len(each) <= MOST_TICKS), rounds[-1][::2])
+            values = next((each for each in rounds if len(each) <= MAX_TICKS), rounds[-1][::2])
         else:
-            power = 10 ** math.floor(math.log10((high - low) / MOST_TICKS))
-            step = next(m * power for m in (1, 2, 5, 10) if (high - low) / (m * power) < MOST_TICKS)
+            power = 10 ** math.floor(math.log10((high - low) / MAX_TICKS))
+            step = next(m * power for m in (1, 2, 5, 10) if (high - low) / (m * power) < MAX_TICKS)
             values = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
         return [Tick(self.place(value), f"{value:.10g}{unit}") for value in values]
 

@@ -8,7 +8,7 @@ from edgegauge.record.schema import Row
 from edgegauge.report.operators import write_profile
 from edgegauge.report.text import Column, Page, count, figure, plural
 
-MOST_FALLBACKS_LISTED = 12
+MAX_FALLBACKS_LISTED = 12
 
 
 def write_fits(page: Page, rows: Sequence[Row]) -> None:
@@ -108,7 +108,7 @@ def _write_npu(page: Page, npu: NpuEstimate) -> None:
     sizes = {"SRAM": npu.sram_bytes, "DRAM": npu.dram_bytes, "flash": npu.flash_bytes}
     used = [f"{name} {size / 1024:.2f} KiB" for name, size in sizes.items() if size]
     page.say(", ".join([*used, f"file {npu.compiled_bytes:,} bytes"]), lead="  memory     ")
-    for fallback in npu.fallbacks[:MOST_FALLBACKS_LISTED]:
+    for fallback in npu.fallbacks[:MAX_FALLBACKS_LISTED]:
         page.say(fallback, lead="  on the CPU ")
-    if more := npu.fallbacks[MOST_FALLBACKS_LISTED:]:
+    if more := npu.fallbacks[MAX_FALLBACKS_LISTED:]:
         page.say(f"{len(more)} more, which --json lists", lead="  on the CPU ")

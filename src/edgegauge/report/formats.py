@@ -20,7 +20,7 @@ from edgegauge.report.trace import to_trace
 
 # No table is ever split.
 UNLIMITED = 10**9
-MOST_MACHINES_NAMED = 3
+MAX_MACHINES_NAMED = 3
 
 
 def render(records: RecordName | Sequence[RecordName], format: str = "text") -> str:
@@ -88,7 +88,7 @@ def _html(records: Sequence[Record]) -> bytes:
     )
     where = (
         "; ".join(machines)
-        if len(machines) <= MOST_MACHINES_NAMED
+        if len(machines) <= MAX_MACHINES_NAMED
         else plural(len(machines), "machine")
     )
     when = max(record.created for record in records)[:16].replace("T", " ") + " UTC"

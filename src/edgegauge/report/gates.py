@@ -20,7 +20,7 @@ from edgegauge.report.ranking import write_heading, write_machines, write_remark
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
 STYLES = {"pass": "green", "fail": "red", "unclear": "yellow"}
-MOST_NAMED = 3
+MAX_NAMED = 3
 
 
 def gate_conclusion(record: Record) -> str:
@@ -30,8 +30,8 @@ def gate_conclusion(record: Record) -> str:
         for label, row in zip(full_labels(record.rows), record.rows, strict=True)
         if row.output_change and row.output_change.changed
     ]
-    more = f"; and {len(changed) - MOST_NAMED} more" if changed[MOST_NAMED:] else ""
-    listed = f" The outputs changed: {'; '.join(changed[:MOST_NAMED])}{more}." if changed else ""
+    more = f"; and {len(changed) - MAX_NAMED} more" if changed[MAX_NAMED:] else ""
+    listed = f" The outputs changed: {'; '.join(changed[:MAX_NAMED])}{more}." if changed else ""
     is_said = record.settings and record.settings.fail_if_changed and not record.passes_gates
     return _decision(record) + ("" if is_said else listed)
 
@@ -55,8 +55,8 @@ def _decision(record: Record) -> str:
         return "It was stopped before the gate could decide."
     for verdict, opening in (("fail", "Regression"), ("unclear", "No regression is proven, but")):
         if found := [f"{label} {gate.reason}" for label, gate in gates if gate.verdict == verdict]:
-            more = f"; and {len(found) - MOST_NAMED} more" * bool(found[MOST_NAMED:])
-            return f"{opening}{':' * (verdict == 'fail')} {'; '.join(found[:MOST_NAMED])}{more}."
+            more = f"; and {len(found) - MAX_NAMED} more" * bool(found[MAX_NAMED:])
+            return f"{opening}{':' * (verdict == 'fail')} {'; '.join(found[:MAX_NAMED])}{more}."
     limit = gates[0][1].limit
     if limit is None:
         return f"No output changed in {plural(len(gates), 'comparison')}."

@@ -7,7 +7,7 @@ import msgspec
 
 from edgegauge.report.text import Column, Page
 
-MOST_MODELS_NAMED = 2
+MAX_MODELS_NAMED = 2
 
 
 class _Named(msgspec.Struct):
@@ -53,5 +53,5 @@ def _outline(path: Path) -> _Outline:
 
 def _some(names: Sequence[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - MOST_MODELS_NAMED} more" * bool(distinct[MOST_MODELS_NAMED:])
-    return ", ".join(distinct[:MOST_MODELS_NAMED]) + more
+    more = f" and {len(distinct) - MAX_MODELS_NAMED} more" * bool(distinct[MAX_MODELS_NAMED:])
+    return ", ".join(distinct[:MAX_MODELS_NAMED]) + more

@@ -11,10 +11,10 @@ from edgegauge.report import charts
 from edgegauge.report.phrases import label_of, short_labels
 from edgegauge.report.text import Column, Page, count, figure, filled, plural
 
-LONGEST_NAME = 36
-MOST_PARTITIONS_LISTED = 12
+MAX_NAME = 36
+MAX_PARTITIONS_LISTED = 12
 # Aligning two lists takes time in proportion to the product of their lengths.
-MOST_ALIGNED = 2000
+MAX_ALIGNED = 2000
 
 
 def write_profiles(page: Page, rows: Sequence[Row]) -> None:
@@ -82,8 +82,8 @@ def _write_partitions(page: Page, profile: Profile) -> None:
         f"#{part.first}{f'-{part.last}' * (part.last > part.first)} on {part.backend}"
         for part in profile.partitions
     ]
-    listed = ", ".join(parts[:MOST_PARTITIONS_LISTED]) + ", ..." * bool(
-        parts[MOST_PARTITIONS_LISTED:]
+    listed = ", ".join(parts[:MAX_PARTITIONS_LISTED]) + ", ..." * bool(
+        parts[MAX_PARTITIONS_LISTED:]
     )
     page.say(f"{plural(len(parts), 'partition')}: {listed}", lead="  split     ")
 
@@ -146,7 +146,7 @@ def _aligned(
 ) -> list[tuple[OperatorTime | None, OperatorTime | None]]:
     """Operators share a line only if they are of one kind, and do as much work."""
     keys = [[(op.family, op.multiply_accumulates) for op in side] for side in (ours, theirs)]
-    matcher = SequenceMatcher(None, keys[0], keys[1], autojunk=len(ours) > MOST_ALIGNED)
+    matcher = SequenceMatcher(None, keys[0], keys[1], autojunk=len(ours) > MAX_ALIGNED)
     pairs: list[tuple[OperatorTime | None, OperatorTime | None]] = []
     for tag, first, last, start, end in matcher.get_opcodes():
         if tag == "equal":
@@ -184,7 +184,7 @@ def _write_divergence(page: Page, label: str, found: Divergence) -> None:
 
 
 def _ending(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else f"...{name[3 - LONGEST_NAME :]}"
+    return name if len(name) <= MAX_NAME else f"...{name[3 - MAX_NAME :]}"
 
 
 def _microseconds(ms: float | None) -> str:

@@ -11,7 +11,7 @@ from edgegauge.report.sweep import sweeps_of, write_sweeps
 from edgegauge.report.text import Column, Page, figure
 
 # A page leaves out a matrix that is mostly empty, whose size would be the square of the rows'.
-MOST_CELLS_A_ROW = 8
+MAX_CELLS_A_ROW = 8
 
 
 class Matrix(NamedTuple):
@@ -60,7 +60,7 @@ def write_overview(page: Page, records: Sequence[Record]) -> None:
 
 def _write_matrix(page: Page, records: Sequence[Record]) -> None:
     runtimes, models, cells = matrix_of([r for r in records if not isinstance(r, Comparison)])
-    if len(models) < 2 or len(runtimes) * len(models) > MOST_CELLS_A_ROW * len(cells):
+    if len(models) < 2 or len(runtimes) * len(models) > MAX_CELLS_A_ROW * len(cells):
         return
     page.heading("Overview", is_major=True)
     columns = [Column("Runtime(version)", runtimes)]

@@ -8,7 +8,7 @@ from edgegauge.record.tuning import Effect
 from edgegauge.report.text import Column, figure, plural
 from edgegauge.targets.topology import spell_cores
 
-LONGEST_LABEL = 44
+MAX_LABEL = 44
 FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
 MARKS = "? marks unchecked output, and ~ inexact output."
 
@@ -21,7 +21,7 @@ def label_of(row: Row) -> str:
 def short_labels(rows: Sequence[Row]) -> list[str]:
     """A library's path would crowd out the figures. The remarks give such labels in full."""
     return [
-        label if len(label) <= LONGEST_LABEL else f"{label[:20]}...{label[-21:]}"
+        label if len(label) <= MAX_LABEL else f"{label[:20]}...{label[-21:]}"
         for label in map(label_of, rows)
     ]
 

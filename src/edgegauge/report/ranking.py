@@ -30,8 +30,8 @@ STATUS_STYLES = {
     **dict.fromkeys(("fallback", "interrupted", "inexact", "changed"), "yellow"),
 }
 LOCAL = "local"
-MOST_INPUTS_LISTED = 4
-MOST_ROWS_NAMED = 9
+MAX_INPUTS_LISTED = 4
+MAX_ROWS_NAMED = 9
 LONG_TAIL, MIN_CALLS_FOR_A_TAIL = 1.3, 20
 
 Section = Callable[[Page, Sequence[Row]], None]
@@ -122,8 +122,8 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
         )
         groups.setdefault(what, []).append(used.name)
     for what, names in groups.items():
-        more = f" and {len(names) - MOST_INPUTS_LISTED} more" if names[MOST_INPUTS_LISTED:] else ""
-        page.say(f"{', '.join(names[:MOST_INPUTS_LISTED])}{more}: {what}", lead="  input  ")
+        more = f" and {len(names) - MAX_INPUTS_LISTED} more" if names[MAX_INPUTS_LISTED:] else ""
+        page.say(f"{', '.join(names[:MAX_INPUTS_LISTED])}{more}: {what}", lead="  input  ")
     if model.reference and model.samples:
         page.say(f"{plural(model.samples, 'sample')} against {model.reference}", lead="  check  ")
     if model.generations:
@@ -256,9 +256,9 @@ def write_remarks(
     width = max(len(kind) for kind, _ in [*remarks, ("note", "")])
     for (kind, text), labels in remarks.items():
         lead = kind.ljust(width) + GAP
-        more = f" and {len(labels) - MOST_ROWS_NAMED} more" if labels[MOST_ROWS_NAMED:] else ""
+        more = f" and {len(labels) - MAX_ROWS_NAMED} more" if labels[MAX_ROWS_NAMED:] else ""
         page.say(
-            f"{', '.join(labels[:MOST_ROWS_NAMED])}{more}: {text}",
+            f"{', '.join(labels[:MAX_ROWS_NAMED])}{more}: {text}",
             lead=lead,
             lead_style=STATUS_STYLES.get(kind, "dim"),
         )

@@ -12,7 +12,7 @@ STATUS_STYLES = {"ok": "green", "untried": "", "missing": "yellow", "unusable": 
 KINDS = {"custom": "custom", "flex": "Flex", "edgetpu": "Edge TPU", "ethos-u": "Ethos-U"}
 ARITHMETICS = {"hybrid": "hybrid (float activations, integer weights)"}
 LABELS_SHOWN = 5
-LONGEST_METADATA = 300
+MAX_METADATA = 300
 
 
 def inspection_conclusion(inspection: Inspection) -> str:
@@ -62,9 +62,7 @@ def write_inspection(page: Page, inspection: Inspection) -> None:
         "defects",
         *(f"{defect.description}. `run` adds a repaired copy." for defect in facts.defects),
     )
-    field(
-        "metadata", *(f"{key}: {value}"[:LONGEST_METADATA] for key, value in facts.metadata.items())
-    )
+    field("metadata", *(f"{key}: {value}"[:MAX_METADATA] for key, value in facts.metadata.items()))
     field("packed", ", ".join(facts.packed_files))
     if facts.labels:
         more = ", ..." if facts.labels[LABELS_SHOWN:] else ""

@@ -42,7 +42,7 @@ def write_sweeps(page: Page, record: Record) -> None:
             page.conclude(_conclusion(sweep))
         page.draw(partial(_charts, sweep))
         page.table(_table(sweep))
-        if any(_is_marked(row) for _, rows in sweep.points for row in rows):
+        if any(_is_scored(row) for _, rows in sweep.points for row in rows):
             page.say(MARKS, "dim")
 
 
@@ -58,7 +58,7 @@ def _time(row: Row) -> float | None:
     return row.latency_ms.typical if row.status == "ok" else None
 
 
-def _is_marked(row: Row) -> bool:
+def _is_scored(row: Row) -> bool:
     return bool(_time(row)) and row.check.verdict != "ok"
 
 
@@ -71,7 +71,7 @@ def _conclusion(sweep: Sweep) -> str:
     if len({label_of(row) for _, row in timed}) == 1 and len(timed) == len(sweep.points):
         ends = timed[:1] + timed[1:][-1:]
         times = (f"in {describe_time(_time(row))} at {point.label}" for point, row in ends)
-        name = _name(max((row for _, row in timed), key=_is_marked))
+        name = _name(max((row for _, row in timed), key=_is_scored))
         return f"{name} runs {sweep.title} {', and '.join(times)}."
     outcomes: dict[str, list[SweepPoint]] = {}
     for point, rows in sweep.points:
@@ -109,7 +109,7 @@ def _is_slower(row: Row, best: Row) -> bool:
 
 def _name(row: Row) -> str:
     (label,) = short_labels([row])
-    return f"{label} ({row.check.verdict})" if _is_marked(row) else label
+    return f"{label} ({row.check.verdict})" if _is_scored(row) else label
 
 
 def _sizes(points: Sequence[SweepPoint], total: int) -> str:
@@ -151,7 +151,7 @@ def _cell(row: Row | None) -> str:
     if row and row.status != "ok":
         return row.status
     text = describe_time(_time(row) if row else None)
-    return text + mark_of(row) if row and _is_marked(row) else text
+    return text + mark_of(row) if row and _is_scored(row) else text
 
 
 def _charts(sweep: Sweep) -> list[Chart | None]:

@@ -10,18 +10,18 @@ def to_trace(record: Record) -> bytes:
     events: list[dict[str, object]] = []
     for process, row in enumerate(record.rows, 1):
         operators = row.profile.operators if row.profile else []
-        tracks = {name: n for n, name in enumerate(dict.fromkeys(o.backend for o in operators), 1)}
+        runners = {name: n for n, name in enumerate(dict.fromkeys(o.backend for o in operators), 1)}
         titles = [("process_name", 0, row.id)] * bool(operators)
-        titles += (("thread_name", track, name) for name, track in tracks.items())
+        titles += (("thread_name", runner, name) for name, runner in runners.items())
         events += (
-            {"ph": "M", "name": kind, "pid": process, "tid": track, "args": {"name": name}}
-            for kind, track, name in titles
+            {"ph": "M", "name": kind, "pid": process, "tid": runner, "args": {"name": name}}
+            for kind, runner, name in titles
         )
         # In whole nanoseconds, so that rounding cannot make neighbours overlap.
         clock = 0
         for operator in operators:
             duration = round(1e6 * operator.ms)
-            place = {"pid": process, "tid": tracks[operator.backend]}
+            place = {"pid": process, "tid": runners[operator.backend]}
             span = {"ph": "X", "ts": clock / 1000, "dur": duration / 1000}
             events.append({"name": operator.type, **place, **span, "args": operator})
             clock += duration

@@ -7,7 +7,7 @@ from edgegauge.formats.facts import Facts, SpecialOperator
 from edgegauge.record.schema import Status
 from edgegauge.worker.protocol import Frame
 
-LONGEST_CAUSE = 300
+MAX_CAUSE = 300
 KEPT_LOG = 4000
 TELLING = re.compile(
     r"error|fail|exception|not support|unsupported|n't |cannot|can not|unable|invalid|not exists"
@@ -109,4 +109,4 @@ def _clean(text: str) -> str:
 
 
 def _shorten(text: str) -> str:
-    return text if len(text) <= LONGEST_CAUSE else text[: LONGEST_CAUSE - 3] + "..."
+    return text if len(text) <= MAX_CAUSE else text[: MAX_CAUSE - 3] + "..."

@@ -16,13 +16,13 @@ from edgegauge.runners.program_worker import ProgramWorker
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.registry import KnownRuntime
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.worker.protocol import Frame
 
 # NumPy's BLAS would start a pool of threads in every worker, and no runtime here uses it.
 WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 # Spare cores start workers for this many later generations at no cost in time.
-MOST_SETS_AHEAD = 4
+MAX_SETS_AHEAD = 4
 STARTS_PER_CORE = 4
 
 
@@ -39,25 +39,25 @@ class Played(NamedTuple):
     cpu_ns: int
 
 
-class Crew:
+class WorkerPool:
     """Workers start side by side, since nothing is timed then, and wait paused until taken.
 
     Each is a process of its own from `exec` on. Forking a template would be cheaper, but forks
     share an address-space layout, and that luck is what generations exist to vary.
     """
 
-    def __init__(self, link: Link, cores: int, timeout: float) -> None:
-        self._link, self._cores, self._timeout = link, cores, timeout
+    def __init__(self, connection: Connection, cores: int, timeout: float) -> None:
+        self._connection, self._cores, self._timeout = connection, cores, timeout
         self._numbers = itertools.count(1)
         self._spares: dict[KnownRuntime, list[ResidentWorker]] = defaultdict(list)
         self._executables: dict[KnownRuntime, Executable] = {}
 
-    def stock(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
+    def prestart(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
         """Has one spare worker ready for each entry. With `ahead`, more if cores would idle."""
         wanted = Counter(runtime for runtime in runtimes if runtime.is_resident)
         missing = [r for r, count in wanted.items() for _ in range(count - len(self._spares[r]))]
         if ahead and missing:
-            missing *= max(1, min(MOST_SETS_AHEAD, self._cores // len(missing)))
+            missing *= max(1, min(MAX_SETS_AHEAD, self._cores // len(missing)))
         batch = STARTS_PER_CORE * self._cores
         for first in range(0, len(missing), batch):
             starting = [
@@ -67,28 +67,28 @@ class Crew:
                 worker.greet(started)
                 self._spares[runtime].append(worker)
 
-    def take(self, runtime: KnownRuntime) -> ResidentWorker:
-        self.stock([runtime])
+    def acquire(self, runtime: KnownRuntime) -> ResidentWorker:
+        self.prestart([runtime])
         return self._spares[runtime].pop()
 
-    def take_program(self, runtime: KnownRuntime) -> ProgramWorker:
+    def acquire_program(self, runtime: KnownRuntime) -> ProgramWorker:
         if runtime not in self._executables:
-            self._executables[runtime] = provide_executable(self._link, runtime)
-        return ProgramWorker(self._link, self._timeout, runtime, self._executables[runtime])
+            self._executables[runtime] = provide_executable(self._connection, runtime)
+        return ProgramWorker(self._connection, self._timeout, runtime, self._executables[runtime])
 
     @contextlib.contextmanager
     def borrow(self, runtime: KnownRuntime) -> Iterator[Worker]:
         if not runtime.is_resident:
-            yield self.take_program(runtime)
+            yield self.acquire_program(runtime)
             return
-        worker = self.take(runtime)
+        worker = self.acquire(runtime)
         try:
             yield worker
         except (CandidateError, DeviceFullError):
-            self.dismiss([worker])
+            self.stop([worker])
             raise
         # Not after other errors: the link may be in mid-request, and closing it ends every worker.
-        self.dismiss([worker])
+        self.stop([worker])
 
     def play(
         self, turns: Sequence[Turn], cores: Sequence[int]
@@ -105,7 +105,7 @@ class Crew:
         frame.put_list("core", cores)
         workers = {turn.worker for turn in turns}
         longest = len(workers) * max(deadlines) + 5 * sum(t.expected_seconds for t in turns)
-        reply = self._link.request(frame, longest)
+        reply = self._connection.request(frame, longest)
         times, played = iter(np.frombuffer(reply.body, "<i8").tolist()), []
         for line in reply.get_list("outcome"):
             calls, wall_ns, cpu_ns = map(int, line.split())
@@ -117,29 +117,31 @@ class Crew:
         }
         return played, failures
 
-    def dismiss(self, workers: Iterable[ResidentWorker]) -> None:
-        self._link.request(Frame(command="stop").put_list("worker", (w.name for w in workers)))
+    def stop(self, workers: Iterable[ResidentWorker]) -> None:
+        self._connection.request(
+            Frame(command="stop").put_list("worker", (w.name for w in workers))
+        )
 
-    def dismiss_spares(self) -> None:
-        self.dismiss(worker for spares in self._spares.values() for worker in spares)
+    def stop_spares(self) -> None:
+        self.stop(worker for spares in self._spares.values() for worker in spares)
         self._spares.clear()
 
     def _start(self, runtime: KnownRuntime) -> tuple[ResidentWorker, Frame]:
         version = runtime.library.version if runtime.library else None
-        worker = ResidentWorker(self._link, str(next(self._numbers)), self._timeout, version)
+        worker = ResidentWorker(self._connection, str(next(self._numbers)), self._timeout, version)
         try:
             argv, environment = self._command(runtime)
         except DeviceFullError as error:
             return worker, Frame(error="full", reason=str(error))
         frame = Frame(command="start", worker=worker.name).put_list("arg", argv)
         environment |= {**WORKER_ENVIRONMENT, **dict(runtime.declared.environment)}
-        return worker, self._link.request(frame.put_group("env", environment))
+        return worker, self._connection.request(frame.put_group("env", environment))
 
     def _command(self, runtime: KnownRuntime) -> tuple[list[str], dict[str, str]]:
-        site, store = self._link.site, self._link.store
+        site, store = self._connection.site, self._connection.store
         if library := runtime.library:
             path = store.push(library.path_of(library.name), library.companions)
-            argv = self._link.native_command("worker", library.adapter, path)
+            argv = self._connection.native_command("worker", library.adapter, path)
             return argv, {"LD_LIBRARY_PATH": os.path.dirname(path)}
         assert runtime.adapter_path
         argv = site.python_command(

@@ -27,15 +27,15 @@ from edgegauge.runners.worker import (
 )
 from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.runtimes.setup import Setup
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.worker.tensors import Array, Sample
 
 
 class ProgramWorker(Worker):
     def __init__(
-        self, link: Link, timeout: float, runtime: KnownRuntime, executable: Executable
+        self, connection: Connection, timeout: float, runtime: KnownRuntime, executable: Executable
     ) -> None:
-        super().__init__(link, timeout)
+        super().__init__(connection, timeout)
         assert runtime.program
         self._program, self._executable = runtime.program, executable
         self._samples: Sequence[Sample] = ()
@@ -126,7 +126,7 @@ class ProgramWorker(Worker):
             raise CandidateError("fallback", reason)
 
     def _call(self, sample: int) -> Call:
-        setup, store, inputs = self._setup, self._link.store, self._samples[sample]
+        setup, store, inputs = self._setup, self._connection.store, self._samples[sample]
         model, scratch = setup.artifact.model, cache_folder(setup, store, self._executable.sha256)
         path = model.path
         if self._program.takes_folder:
@@ -161,7 +161,7 @@ class ProgramWorker(Worker):
         digests = [(name, hashlib.sha256(content).digest()) for name, content in files.items()]
         first, *others = files
         return os.path.dirname(
-            self._link.store.push(cached("inputs", key_of(digests), write) / first, others)
+            self._connection.store.push(cached("inputs", key_of(digests), write) / first, others)
         )
 
     def _run(self, call: Call, expected_seconds: float = 0) -> Result:
@@ -193,13 +193,13 @@ class ProgramWorker(Worker):
             [*(["env"] if invocation.env else []), *map("=".join, invocation.env.items()), *argv]
         )
         if invocation.touched_files:
-            self._link.execute(["touch", *invocation.touched_files], HELP_SECONDS)
+            self._connection.execute(["touch", *invocation.touched_files], HELP_SECONDS)
         seconds = self._load_seconds + self.deadline(expected_seconds)
-        finished = self._link.execute(
+        finished = self._connection.execute(
             argv, seconds, invocation.env, call.cache_folder, on_terminal=True, cores=self._cores
         )
         self._allowed = finished.cores
-        contents = [self._link.store.pull(path) for path in invocation.output_files]
+        contents = [self._connection.store.pull(path) for path in invocation.output_files]
         log = plain_text(finished.stdout.decode("utf-8", "replace"))
         result = read_results(self._program, log)[-1]
         # Neither sign is enough alone: programs exit with 0 after errors, and crash after results.

@@ -22,13 +22,13 @@ from edgegauge.runners.worker import (
     pushed_options,
 )
 from edgegauge.runtimes.setup import Setup
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.worker.profiler import Event
 from edgegauge.worker.protocol import Frame
 from edgegauge.worker.tensors import Sample, pack_samples, unpack_samples, unpack_series
 
 # Whatever `--timeout` says, a busy machine gets this long to import a runtime or take inputs.
-LEAST_START_SECONDS = 30.0
+MIN_START_SECONDS = 30.0
 # Below this, sending inputs again costs less than asking whether they are there.
 INLINE_BYTES = 4096
 
@@ -43,9 +43,11 @@ class PacedCalls(NamedTuple):
 
 
 class ResidentWorker(Worker):
-    def __init__(self, link: Link, name: str, timeout: float, version: str | None = None) -> None:
+    def __init__(
+        self, connection: Connection, name: str, timeout: float, version: str | None = None
+    ) -> None:
         """`version` is for a library that does not know its own."""
-        super().__init__(link, timeout)
+        super().__init__(connection, timeout)
         self.version = version
         self.name = name
         self.setup: Setup | None = None
@@ -56,7 +58,7 @@ class ResidentWorker(Worker):
         try:
             if started.get("error"):
                 raise from_reply(started, "starting", None)
-            seconds = max(self._timeout, LEAST_START_SECONDS)
+            seconds = max(self._timeout, MIN_START_SECONDS)
             hello = self._request(Frame(command="greet"), seconds, "starting")
             self.version = self.version or hello["version"]
             self.backends = hello.get_list("backend")
@@ -67,12 +69,12 @@ class ResidentWorker(Worker):
         if self._start_error:
             raise self._start_error
         frame = pack_samples(Frame(command="ask", op="inputs"), samples)
-        if len(frame.body) > INLINE_BYTES and (path := self._link.store.keep(frame.body)):
+        if len(frame.body) > INLINE_BYTES and (path := self._connection.store.keep(frame.body)):
             frame["file"], frame.body = path, b""
-        self._request(frame, max(self._timeout, LEAST_START_SECONDS), "taking inputs")
+        self._request(frame, max(self._timeout, MIN_START_SECONDS), "taking inputs")
 
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
-        self.setup, model, store = setup, setup.artifact.model, self._link.store
+        self.setup, model, store = setup, setup.artifact.model, self._connection.store
         library = setup.runtime.library
         frame = Frame(
             command="ask",
@@ -127,7 +129,7 @@ class ResidentWorker(Worker):
         profiler = importlib.import_module(self.setup.runtime.declared.profiler or "")
         events = [[Event(*each) for each in json.loads(line)] for line in reply.body.splitlines()]
         if path := reply.get("trace"):
-            trace = (self._link.store.pull(path) or b"").decode("utf-8", "replace")
+            trace = (self._connection.store.pull(path) or b"").decode("utf-8", "replace")
             try:
                 # The second call of each pair, as the worker timed them.
                 events = profiler.read_trace(trace)[1 - 2 * calls :: 2]
@@ -176,7 +178,7 @@ class ResidentWorker(Worker):
 
     def _request(self, frame: Frame, seconds: float, doing: str) -> Frame:
         frame["worker"], frame["deadline"] = self.name, seconds
-        reply = self._link.request(frame, seconds)
+        reply = self._connection.request(frame, seconds)
         if reply.get("error"):
             raise self.explain(reply, doing)
         return reply

@@ -10,13 +10,13 @@ from edgegauge import limits
 from edgegauge.envs.cache import key_of
 from edgegauge.record.schema import Applied, ProgramUse
 from edgegauge.runtimes.setup import Setup
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.targets.store import Store
 from edgegauge.worker.profiler import Event
 from edgegauge.worker.tensors import Array, Sample
 
 # Loading compiles, so it gets several timeouts, and no less than this.
-TIMEOUTS_IN_LOAD, LEAST_LOAD_SECONDS = 5, 10.0
+TIMEOUTS_IN_LOAD, MIN_LOAD_SECONDS = 5, 10.0
 SLOW_ADVICE = "; if it is only slow, raise --timeout"
 
 # Successive calls: their times in nanoseconds where known, and each output as a stack.
@@ -66,9 +66,9 @@ class Worker(ABC):
     # Larger outputs are not fetched.
     max_output_bytes = limits.OUTPUT_BYTES
 
-    def __init__(self, link: Link, timeout: float) -> None:
-        self._link, self._timeout = link, timeout
-        self._load_seconds = max(TIMEOUTS_IN_LOAD * timeout, LEAST_LOAD_SECONDS)
+    def __init__(self, connection: Connection, timeout: float) -> None:
+        self._connection, self._timeout = connection, timeout
+        self._load_seconds = max(TIMEOUTS_IN_LOAD * timeout, MIN_LOAD_SECONDS)
 
     @abstractmethod
     def set_samples(self, samples: Sequence[Sample]) -> None:

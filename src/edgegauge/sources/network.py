@@ -11,12 +11,12 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edgegauge.data.generated_images import draw_picture
+from edgegauge.data.generated_images import draw_image
 from edgegauge.formats.tflite.writer import TfliteWriter
 from edgegauge.worker.tensors import Array
 
 CLASSES = 1001
-CALIBRATION_PICTURES = 8
+CALIBRATION_IMAGES = 8
 # Centring this far above zero keeps most units linear. At zero a deep random network is chaotic:
 # it amplifies rounding until correct runtimes disagree.
 RELU_MEAN = 1.5
@@ -40,7 +40,7 @@ class Network:
         self._dtype = dtype
         self._relu = FUNCTIONS.RELU6 if relu6 else FUNCTIONS.RELU
         self._ceiling = 6 if relu6 else None
-        pictures = [draw_picture(self._random, side, side, 3) for _ in range(CALIBRATION_PICTURES)]
+        pictures = [draw_image(self._random, side, side, 3) for _ in range(CALIBRATION_IMAGES)]
         self.input = self._activation("input", 2 * np.stack(pictures) - 1, (1 / 127.5, 0))
 
     def convolution(

@@ -15,7 +15,7 @@ FILES: dict[Format, str] = {"tflite": "conv.tflite", "onnx": "conv.onnx", "ncnn"
 SIDE, CHANNELS, FILTERS = 16, 3, 8
 
 
-def specimens() -> dict[Format, Path]:
+def probe_models() -> dict[Format, Path]:
     def build(folder: Path) -> None:
         finished = execute_module(__name__, [], limits.READ_SECONDS, folder)
         if finished.status != 0:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 ALPHA = 0.05
 # From each end. The usual choice: little is lost on normal data.
-TRIMMED_SHARE = 0.2
+TRIMMED_FRACTION = 0.2
 # Trimming costs degrees of freedom, which fewer values than this cannot spare.
-FEWEST_TO_TRIM = 7
+MIN_TO_TRIM = 7
 
 
 class Interval(NamedTuple):
@@ -35,5 +35,5 @@ def mean_interval(values: Sequence[float], alpha: float = ALPHA, trim: int = 0) 
 
 def trimmed_interval(values: Sequence[float], alpha: float = ALPHA) -> Interval | None:
     """Not thrown by the odd generation that met a burst of noise or an unlucky process."""
-    trim = math.floor(TRIMMED_SHARE * len(values)) if len(values) >= FEWEST_TO_TRIM else 0
+    trim = math.floor(TRIMMED_FRACTION * len(values)) if len(values) >= MIN_TO_TRIM else 0
     return mean_interval(values, alpha, trim)

@@ -12,7 +12,7 @@ from edgegauge.stats.intervals import mean_interval
 
 # The fewest samples at which the percentile has a 99% bound inside the data: the smallest n with
 # BinomCDF(1; n, 1 - p) <= 0.01, which is MLPerf LoadGen's rule.
-FEWEST_SAMPLES = {90: 64, 99: 662}
+MIN_SAMPLES = {90: 64, 99: 662}
 # The cost is said to depend on the input from this spread on, given this many turns on each.
 MIN_INPUT_SPREAD, MIN_TURNS_AN_INPUT = 1.15, 2
 # The extremes of many medians lie several standard errors apart by chance.
@@ -80,7 +80,7 @@ def summarize(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()
         high = math.exp(max(centres) + spread.half_width)
     p90, p99 = (
         float(np.percentile(pooled, rank)) if len(pooled) >= fewest else None
-        for rank, fewest in FEWEST_SAMPLES.items()
+        for rank, fewest in MIN_SAMPLES.items()
     )
     median, mean, least, most = (float(f(pooled)) for f in (np.median, np.mean, np.min, np.max))
     each = [costs.get(sample) for sample in range(max(costs) + 1)] if varies else []

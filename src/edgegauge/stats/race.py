@@ -13,7 +13,7 @@ USUAL_SPREAD, ROUNDS_IN_GUESS = 0.04, 2
 CLEARLY_BEHIND = 2.5
 # From the second round on, only this share goes on. It bounds the cost of many near-ties, and
 # whoever it drops wrongly is nearly as slow as those that stay.
-KEPT_SHARE, FEWEST_KEPT = 0.7, 3
+KEPT_FRACTION, MIN_KEPT = 0.7, 3
 SWEEPS = 12
 
 
@@ -45,7 +45,7 @@ class Race(Generic[Rival]):
             <= CLEARLY_BEHIND * math.sqrt(variance(rival) + variance(ranked[0]))
         ]
         if len(self.rounds) > 1:
-            return kept[: max(FEWEST_KEPT, math.ceil(KEPT_SHARE * len(ranked)))]
+            return kept[: max(MIN_KEPT, math.ceil(KEPT_FRACTION * len(ranked)))]
         return kept
 
     def _levelled(self) -> dict[Rival, list[float]]:

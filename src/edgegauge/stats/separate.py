@@ -13,7 +13,7 @@ from edgegauge.stats.intervals import ALPHA
 from edgegauge.stats.ratio import WIDEST, Ratio, with_verdict
 
 # What identical runs differ by although each looks steady, as a standard deviation of logs.
-LEAST_WANDER = 0.025
+MIN_WANDER = 0.025
 
 
 def across_runs(new: Sequence[float], old: Sequence[float], comparisons: int = 1) -> Ratio | None:
@@ -28,7 +28,7 @@ def across_runs(new: Sequence[float], old: Sequence[float], comparisons: int = 1
     if fewest < 2:
         return Ratio(math.exp(centre), None, None, "unclear")
     floor = min(sides[0]) - min(sides[1])
-    spread = math.sqrt(statistics.fmean(map(statistics.variance, sides)) + LEAST_WANDER**2)
+    spread = math.sqrt(statistics.fmean(map(statistics.variance, sides)) + MIN_WANDER**2)
     half = float(stdtrit(2 * fewest - 2, 1 - ALPHA / comparisons / 2)) * spread
     half = min(half, WIDEST)
     return with_verdict(centre, min(centre, floor) - half, max(centre, floor) + half)

@@ -11,16 +11,16 @@ from edgegauge.stats.latency import Turns, turn_logs
 # Neighbouring bursts of a warm worker differ by about this much on a quiet machine.
 STILL_IMPROVING = 0.97
 # A fresh worker within this of its predecessors' pace has nothing left to gain.
-NEAR_KNOWN_PACE = 1.05
+NEAR_KNOWN_LATENCY = 1.05
 STILL_COLD = 1.1
 SMALLEST_DRIFT = math.log(1.03)
 DRIFT_ALPHA = 0.01
 
 
-def has_settled(bursts: Sequence[Sequence[int]], known_pace: float | None = None) -> bool:
-    """`known_pace` is the steady median of earlier generations, if there were any."""
+def has_settled(bursts: Sequence[Sequence[int]], known_latency: float | None = None) -> bool:
+    """`known_latency` is the steady median of earlier generations, if there were any."""
     medians = [statistics.median(burst) for burst in bursts]
-    if known_pace is not None and medians and medians[-1] <= NEAR_KNOWN_PACE * known_pace:
+    if known_latency is not None and medians and medians[-1] <= NEAR_KNOWN_LATENCY * known_latency:
         return True
     # Against the burst before the last as well, so that a slow slide does not pass as level.
     return len(medians) >= 3 and medians[-1] >= STILL_IMPROVING * max(medians[-3:-1])

@@ -54,7 +54,7 @@ class AdbTarget(RemoteTarget):
             return f"adb lists {_serials(devices) or 'no device'}. {hint}."
         if ours.state != READY:
             return f'its state is "{ours.state}"; {ours.remedy}.'
-        return f"{last_line(said) or 'the link was cut'}. {self.advice}"
+        return f"{last_line(said) or 'the connection was cut'}. {self.advice}"
 
 
 def only_device() -> AdbTarget:

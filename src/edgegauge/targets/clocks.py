@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from edgegauge.errors import InputError
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.targets.readings import READING_SECONDS, Readings, number, take_readings
 from edgegauge.targets.topology import CPUS
 
@@ -33,22 +33,22 @@ class Policy(NamedTuple):
         return "; ".join(f"echo {khz} >{self.folder}/{name}" for khz, name in writes)
 
 
-def lock_clocks(link: Link, cores: list[int], percent: float) -> dict[int, int]:
+def lock_clocks(connection: Connection, cores: list[int], percent: float) -> dict[int, int]:
     """At the first step from that share of each core's top speed. Returns each core's kHz."""
-    subject = f"--lock-clocks: {link.target.name}"
-    readings = take_readings(link, FILES, {})
+    subject = f"--lock-clocks: {connection.target.name}"
+    readings = take_readings(connection, FILES, {})
     policies = [policy for core in cores if (policy := _policy(readings, core, percent))]
     if not policies:
         raise InputError(f"{subject} shows no clocks that could be set. Leave the flag out.")
     restore = "; ".join(policy.set_limits(policy.low, policy.high) for policy in policies)
-    note = _note(link)
-    link.defer(f"{restore}; rm -f {note}")
+    note = _note(connection)
+    connection.defer(f"{restore}; rm -f {note}")
     # For the next job, in case even the deferred script is killed. A reboot resets the clocks.
     keep = f'{{ echo "[ \\"\\{BOOT_ID}\\" = \\"{BOOT_ID}\\" ] || exit"; echo "$1"; }} >{note}'
     lock = "; ".join(policy.set_limits(policy.wanted, policy.wanted) for policy in policies)
     # Recent kernels apply a new limit a moment later.
-    link.execute(["sh", "-c", f"{keep}; {lock}; sleep 0.2", "sh", restore], READING_SECONDS)
-    after = take_readings(link, FILES, {})
+    connection.execute(["sh", "-c", f"{keep}; {lock}; sleep 0.2", "sh", restore], READING_SECONDS)
+    after = take_readings(connection, FILES, {})
     for policy in policies:
         limits = (number(after, f"{policy.folder}/{name}") or 0 for name in (LOW, HIGH))
         if any(abs(khz / policy.wanted - 1) > ROUNDING for khz in limits):
@@ -59,13 +59,15 @@ def lock_clocks(link: Link, cores: list[int], percent: float) -> dict[int, int]:
     return {policy.core: number(after, f"{policy.folder}/{HIGH}") or 0 for policy in policies}
 
 
-def restore_leftovers(link: Link) -> None:
-    note = _note(link)
-    link.execute(["sh", "-c", f"[ ! -f {note} ] || {{ sh {note}; rm {note}; }}"], READING_SECONDS)
+def restore_leftovers(connection: Connection) -> None:
+    note = _note(connection)
+    connection.execute(
+        ["sh", "-c", f"[ ! -f {note} ] || {{ sh {note}; rm {note}; }}"], READING_SECONDS
+    )
 
 
-def _note(link: Link) -> str:
-    return shlex.quote(f"{link.site.folder}/restore-clocks.sh")
+def _note(connection: Connection) -> str:
+    return shlex.quote(f"{connection.site.folder}/restore-clocks.sh")
 
 
 def _policy(readings: Readings, core: int, percent: float) -> Policy | None:

@@ -18,7 +18,7 @@ from edgegauge.targets.store import RemoteStore, Store
 from edgegauge.targets.target import Site, Target
 from edgegauge.worker.protocol import READ_BYTES, Frame, FrameReader, ProtocolError
 
-HEARTBEATS_IN_PATIENCE, LONGEST_HEARTBEAT_SECONDS = 5, 5.0
+HEARTBEATS_IN_PATIENCE, MAX_HEARTBEAT_SECONDS = 5, 5.0
 # The supervisor enforces each request's deadline. This much later, it is itself presumed dead.
 GRACE_SECONDS = 120.0
 # How soon a wait notices that it is to stop.
@@ -44,7 +44,7 @@ class Finished:
         return self.stdout[-16384:].decode("utf-8", "replace") + self.stderr
 
 
-class Link:
+class Connection:
     def __init__(
         self, target: Target, site: Site, process: subprocess.Popen[bytes], errors: IO[bytes]
     ) -> None:
@@ -168,7 +168,7 @@ class Link:
 
 
 @contextlib.contextmanager
-def connect(target: Target) -> Iterator[Link]:
+def connect(target: Target) -> Iterator[Connection]:
     """When this ends, or the process that called it, so does everything started through it."""
     site = target.reach()
     with tempfile.TemporaryFile() as errors:
@@ -180,11 +180,11 @@ def connect(target: Target) -> Iterator[Link]:
             stderr=errors,
             start_new_session=True,
         )
-        link, closing = Link(target, site, process, errors), threading.Event()
-        heart = threading.Thread(target=_beat, args=(link, closing), daemon=True)
+        connection, closing = Connection(target, site, process, errors), threading.Event()
+        heart = threading.Thread(target=_beat, args=(connection, closing), daemon=True)
         heart.start()
         try:
-            yield link
+            yield connection
         finally:
             closing.set()
             heart.join(1)
@@ -195,7 +195,7 @@ def connect(target: Target) -> Iterator[Link]:
                 process.wait()
 
 
-def _beat(link: Link, closing: threading.Event) -> None:
-    seconds = link.target.controller_patience / HEARTBEATS_IN_PATIENCE
-    while not closing.wait(min(seconds, LONGEST_HEARTBEAT_SECONDS)):
-        link.beat()
+def _beat(connection: Connection, closing: threading.Event) -> None:
+    seconds = connection.target.controller_patience / HEARTBEATS_IN_PATIENCE
+    while not closing.wait(min(seconds, MAX_HEARTBEAT_SECONDS)):
+        connection.beat()

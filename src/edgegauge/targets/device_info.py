@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from edgegauge.errors import TargetError
 from edgegauge.record.schema import Machine
 from edgegauge.targets import sensors, topology
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.targets.readings import Readings, field, number, take_readings
 from edgegauge.worker.protocol import Frame, FrameReader
 
-SURVEY_SECONDS = 60
+READ_INFO_SECONDS = 60
 BOARD, MEMORY, MEMORY_LIMIT = (
     "/proc/device-tree/model",
     "/proc/meminfo",
@@ -31,7 +31,7 @@ EMULATED_HARDWARE = ("goldfish", "ranchu", "vbox86", "cutf_cvm")
 
 
 @dataclass(frozen=True)
-class Survey:
+class DeviceInfo:
     machine: Machine
     available_bytes: int | None
     topology: topology.Topology
@@ -43,22 +43,24 @@ class Survey:
     glibc: str | None
 
 
-def survey(link: Link, packages: Mapping[str, str], paths: Sequence[str]) -> Survey:
+def read_device_info(
+    connection: Connection, packages: Mapping[str, str], paths: Sequence[str]
+) -> DeviceInfo:
     """`packages` maps each module to look for to its distribution."""
     patterns = [*topology.FILES, *sensors.LABEL_FILES, BOARD, MEMORY, MEMORY_LIMIT]
-    readings = take_readings(link, patterns, COMMANDS)
+    readings = take_readings(connection, patterns, COMMANDS)
     if len(readings.get("uname", "").split()) < 3:
         raise TargetError(
-            f"{link.target.name} does not describe itself. It needs sh, head and uname."
+            f"{connection.target.name} does not describe itself. It needs sh, head and uname."
         )
     cores = topology.read_topology(readings)
-    modules = _ask_python(link, [*(":".join(pair) for pair in packages.items()), *paths])
-    machine = describe_machine(link.target.name, readings, cores)
+    modules = _ask_python(connection, [*(":".join(pair) for pair in packages.items()), *paths])
+    machine = describe_machine(connection.target.name, readings, cores)
     machine.python = modules.get("python")
-    machine.emulated |= bool(link.site.emulator)
+    machine.emulated |= bool(connection.site.emulator)
     # In a container /proc/meminfo describes the host, and the control group sets the limit.
     room = (_memory(readings, "MemAvailable"), number(readings, MEMORY_LIMIT))
-    return Survey(
+    return DeviceInfo(
         machine,
         min(filter(None, room), default=None),
         cores,
@@ -102,13 +104,15 @@ def _memory(readings: Readings, key: str) -> int | None:
     return 1024 * int(kilobytes.split()[0]) if kilobytes else None
 
 
-def _ask_python(link: Link, wanted: Sequence[str]) -> Frame:
-    if not link.site.python:
+def _ask_python(connection: Connection, wanted: Sequence[str]) -> Frame:
+    if not connection.site.python:
         return Frame()
-    command = link.site.python_command("survey", link.site.packages or "", *wanted)
-    finished = link.execute(command, SURVEY_SECONDS)
+    command = connection.site.python_command("survey", connection.site.packages or "", *wanted)
+    finished = connection.execute(command, READ_INFO_SECONDS)
     reader = FrameReader(expect_handshake=True)
     reader.feed(finished.stdout)
     if reply := reader.take():
         return reply
-    raise TargetError(f"Python on {link.target.name} {finished.ending}: {finished.stderr[-500:]}")
+    raise TargetError(
+        f"Python on {connection.target.name} {finished.ending}: {finished.stderr[-500:]}"
+    )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.targets.readings import take_readings
 
 STAT = "/proc/stat"
@@ -15,10 +15,10 @@ TICKS_A_SECOND = 100
 BUSY_COLUMNS = (0, 1, 2, 5, 6, 7)
 
 
-def busy_seconds(link: Link, cores: Collection[int]) -> float | None:
+def busy_seconds(connection: Connection, cores: Collection[int]) -> float | None:
     """On those cores, since the target started. None where it does not say."""
-    if link.target.is_remote:
-        return parse_busy_seconds(take_readings(link, [STAT], {}).get(STAT, ""), cores)
+    if connection.target.is_remote:
+        return parse_busy_seconds(take_readings(connection, [STAT], {}).get(STAT, ""), cores)
     try:
         return parse_busy_seconds(Path(STAT).read_text(), cores)
     except OSError:

@@ -39,8 +39,8 @@ def execute_here(
     env: Mapping[str, str] | None = None,
 ) -> Finished:
     """Runs a program on the host, under a supervisor so that it cannot outlive the controller."""
-    with heavy_work(), connect(LocalTarget()) as link:
-        return link.execute([str(part) for part in argv], seconds, env, str(folder))
+    with heavy_work(), connect(LocalTarget()) as connection:
+        return connection.execute([str(part) for part in argv], seconds, env, str(folder))
 
 
 def execute_module(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 
 # A path or a command's name: what it held.
 Readings = dict[str, str]
@@ -12,12 +12,16 @@ HEADING = re.compile(r"^==> (.+) <==$", re.MULTILINE)
 READING_SECONDS = 30
 
 
-def take_readings(link: Link, patterns: Sequence[str], commands: Mapping[str, str]) -> Readings:
+def take_readings(
+    connection: Connection, patterns: Sequence[str], commands: Mapping[str, str]
+) -> Readings:
     """The patterns are for the shell to expand. What is absent or forbidden is left out."""
     # With /dev/null there are two files at least, so that head prints their names.
     steps = [f"head -n 99999 /dev/null {' '.join(patterns)}"] if patterns else []
     steps += (f"echo; echo '==> {name} <=='; {command}" for name, command in commands.items())
-    finished = link.execute(["sh", "-c", f"exec 2>/dev/null; {'; '.join(steps)}"], READING_SECONDS)
+    finished = connection.execute(
+        ["sh", "-c", f"exec 2>/dev/null; {'; '.join(steps)}"], READING_SECONDS
+    )
     return parse_readings(finished.stdout.decode("utf-8", "replace"))
 
 

@@ -7,7 +7,7 @@ from os.path import dirname
 
 from edgegauge.record.schema import Battery, Clock, CoreKind, DeviceState
 from edgegauge.targets import dumpsys
-from edgegauge.targets.connection import Link
+from edgegauge.targets.connection import Connection
 from edgegauge.targets.dumpsys import Sensor
 from edgegauge.targets.readings import Readings, number, take_readings
 from edgegauge.targets.topology import CPUS
@@ -72,12 +72,12 @@ class Sensors:
             *([PI_FLAGS] if PI_FLAGS in labels else []),
         ]
 
-    def read(self, link: Link) -> DeviceState | None:
+    def read(self, connection: Connection) -> DeviceState | None:
         """None where there is nothing to read, as in a virtual machine."""
         if not self._files and not self._commands:
             return None
         return self.interpret(
-            take_readings(link, list(map(shlex.quote, self._files)), self._commands)
+            take_readings(connection, list(map(shlex.quote, self._files)), self._commands)
         )
 
     def interpret(self, readings: Readings) -> DeviceState:

@@ -20,7 +20,7 @@ FILES = (
 # Cores of one kind are binned to top speeds a few percent apart.
 SAME_KIND = 0.95
 NAMES = ("big", "little", "prime")
-MOST_CORES = 1024
+MAX_CORES = 1024
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ def parse_cpus(text: str) -> str | list[int]:
     text = text.strip().lower()
     if text in NAMES:
         return text
-    if re.fullmatch(rf"0x[0-9a-f]{{1,{MOST_CORES // 4}}}", text):
-        cores = [core for core in range(MOST_CORES) if int(text, 16) >> core & 1]
+    if re.fullmatch(rf"0x[0-9a-f]{{1,{MAX_CORES // 4}}}", text):
+        cores = [core for core in range(MAX_CORES) if int(text, 16) >> core & 1]
     else:
         cores = _parse_list(text.replace("+", ",").replace("..", "-"))
     if not cores:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from edgegauge.record.schema import DeviceState, Generation, Window
 from edgegauge.runners.failure import CandidateError
-from edgegauge.runners.pool import Crew
+from edgegauge.runners.pool import WorkerPool
 from edgegauge.runners.resident_worker import PacedCalls, ResidentWorker
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.setup import Setup
@@ -18,14 +18,14 @@ from edgegauge.worker.tensors import Sample
 TURN_SECONDS = {"core": 0.001, "cpu": 0.008, "gpu": 0.1, "npu": 0.1}
 # After another process has run, caches and branch predictors take up to ten calls to recover. A
 # call that is long beside that recovery needs no lead-in at all.
-LEAD_IN_SECONDS, LONGEST_LEAD_IN = 0.003, 12
+LEAD_IN_SECONDS, MAX_LEAD_IN = 0.003, 12
 NO_LEAD_IN_FROM_SECONDS = {"core": 0.002, "cpu": 0.025, "gpu": 0.3, "npu": 0.3}
 # Bounds the record for models that take a microsecond.
-MOST_CALLS_A_TURN = 128
+MAX_CALLS_A_TURN = 128
 
 
 @dataclass(eq=False)
-class Contender:
+class Measurement:
     setup: Setup
     samples: Sequence[Sample]
     # Raises CandidateError if the worker's outputs have gone wrong. Gets the last sample's index.
@@ -49,13 +49,13 @@ class Contender:
     @property
     def steady_calls(self) -> int:
         calls = round(TURN_SECONDS[self._processor] / max(self.call_seconds, 1e-9))
-        return max(1, min(calls, MOST_CALLS_A_TURN))
+        return max(1, min(calls, MAX_CALLS_A_TURN))
 
     @property
     def lead_in_calls(self) -> int:
         if self.call_seconds >= NO_LEAD_IN_FROM_SECONDS[self._processor]:
             return 0
-        return max(1, min(round(LEAD_IN_SECONDS / max(self.call_seconds, 1e-9)), LONGEST_LEAD_IN))
+        return max(1, min(round(LEAD_IN_SECONDS / max(self.call_seconds, 1e-9)), MAX_LEAD_IN))
 
     @property
     def _processor(self) -> str:
@@ -75,17 +75,19 @@ def samples_of(generations: Sequence[Generation], took_turns: bool) -> Samples:
     )
 
 
-def run_alone(crew: Crew, contender: Contender, work: Callable[[ResidentWorker], None]) -> None:
+def run_alone(
+    pool: WorkerPool, measurement: Measurement, work: Callable[[ResidentWorker], None]
+) -> None:
     """With a fresh worker that has the device to itself. A failure is kept in the contender.
 
     It is not pinned unless the user asked: an app's threads go where the system puts them.
     """
-    worker = crew.take(contender.setup.runtime)
+    worker = pool.acquire(measurement.setup.runtime)
     try:
-        worker.set_samples(contender.samples)
-        worker.load(contender.setup, contender.setup.cores)
-        worker.time_calls(0, max(1, contender.lead_in_calls), contender.call_seconds)
+        worker.set_samples(measurement.samples)
+        worker.load(measurement.setup, measurement.setup.cores)
+        worker.time_calls(0, max(1, measurement.lead_in_calls), measurement.call_seconds)
         work(worker)
     except CandidateError as error:
-        contender.failure = error
-    crew.dismiss([worker])
+        measurement.failure = error
+    pool.stop([worker])

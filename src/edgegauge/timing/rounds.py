@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from edgegauge.stats.latency import evenly
-from edgegauge.timing.measurement import MOST_CALLS_A_TURN, Contender
+from edgegauge.timing.measurement import MAX_CALLS_A_TURN, Measurement
 
 # Candidates this close in speed make equally many calls a turn.
 CLOSE_IN_SPEED = 1.5
@@ -21,7 +21,7 @@ class Round(NamedTuple):
     sample: int
     # The steady calls of a turn: exactly with `--runs`, or else at most.
     calls: int
-    players: set[Contender]
+    players: set[Measurement]
 
 
 class TurnLength(NamedTuple):
@@ -29,17 +29,19 @@ class TurnLength(NamedTuple):
     steady: int
 
 
-def turn_lengths(contenders: Sequence[Contender]) -> dict[Contender, TurnLength]:
+def turn_lengths(measurements: Sequence[Measurement]) -> dict[Measurement, TurnLength]:
     """Between close rivals a longer turn is a small advantage, so they share the quickest's."""
     lengths, leader = {}, None
-    for contender in sorted(contenders, key=lambda each: (-each.steady_calls, each.call_seconds)):
+    for measurement in sorted(
+        measurements, key=lambda each: (-each.steady_calls, each.call_seconds)
+    ):
         if (
             leader is None
-            or leader.steady_calls > CLOSE_IN_SPEED * contender.steady_calls + 0.5
-            or contender.call_seconds > MAX_TIME_OVER_QUICKEST * leader.call_seconds
+            or leader.steady_calls > CLOSE_IN_SPEED * measurement.steady_calls + 0.5
+            or measurement.call_seconds > MAX_TIME_OVER_QUICKEST * leader.call_seconds
         ):
-            leader = contender
-        lengths[contender] = TurnLength(leader.lead_in_calls, leader.steady_calls)
+            leader = measurement
+        lengths[measurement] = TurnLength(leader.lead_in_calls, leader.steady_calls)
     return lengths
 
 
@@ -53,13 +55,13 @@ class RoundPlanner:
     def __init__(self, inputs: int) -> None:
         self.inputs, self.next_input = inputs, 0
 
-    def fixed(self, live: Sequence[Contender], calls: int, max_rounds: int) -> list[Round]:
+    def fixed(self, live: Sequence[Measurement], calls: int, max_rounds: int) -> list[Round]:
         """Exactly that many calls for each."""
         count = self._whole_passes(min(calls, max_rounds))
         return [Round(self._take_input(), each, {*live}) for each in split(calls, count)]
 
     def timed(
-        self, live: Sequence[Contender], seconds: float, max_calls: int, *, exact: bool = False
+        self, live: Sequence[Measurement], seconds: float, max_calls: int, *, exact: bool = False
     ) -> list[Round]:
         """Rounds that take about that long. With `exact`, `max_calls` is the user's own limit."""
         lengths = turn_lengths(live)
@@ -69,19 +71,19 @@ class RoundPlanner:
         count = round(seconds / sum(min(cost, longest) for cost in costs.values()))
         most = max_calls if exact else max_calls // max(each.steady for each in lengths.values())
         count = self._whole_passes(max(1, min(count, most)), round_up=count + self.inputs <= most)
-        calls = split(max_calls, count) if exact else [MOST_CALLS_A_TURN] * count
+        calls = split(max_calls, count) if exact else [MAX_CALLS_A_TURN] * count
         rounds = [Round(self._take_input(), each, set()) for each in calls]
         # Each plays only rounds that the quicker ones play, so that any two have pairs.
         share = rounds
-        for contender in sorted(live, key=costs.__getitem__):
+        for measurement in sorted(live, key=costs.__getitem__):
             fewest = math.ceil(self.inputs / MAX_GENERATIONS_A_PASS)
             if count < self.inputs:
                 # These inputs may not come round again.
-                fewest = sum(not contender.turns_by_input[each.sample] for each in share)
-            turns = max(fewest, math.ceil(min(1, longest / costs[contender]) * count))
-            share = _share_of(share, turns, contender.turns_by_input)
+                fewest = sum(not measurement.turns_by_input[each.sample] for each in share)
+            turns = max(fewest, math.ceil(min(1, longest / costs[measurement]) * count))
+            share = _share_of(share, turns, measurement.turns_by_input)
             for chosen in share:
-                chosen.players.add(contender)
+                chosen.players.add(measurement)
         return rounds
 
     def _whole_passes(self, count: int, *, round_up: bool = False) -> int:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from edgegauge.record.schema import Generation
 from edgegauge.runners.failure import CandidateError
-from edgegauge.runners.pool import Crew
+from edgegauge.runners.pool import WorkerPool
 from edgegauge.stats.latency import time_per_call
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.rounds import Round, RoundPlanner, split
 from edgegauge.timing.turns import LoadedWorker, TurnPlayer, queue_turns
 from edgegauge.timing.warm_up import warm_up
@@ -60,8 +60,8 @@ class Plan:
 class Scheduler:
     def __init__(
         self,
-        crew: Crew,
-        contenders: Sequence[Contender],
+        pool: WorkerPool,
+        measurements: Sequence[Measurement],
         plan: Plan,
         clock: Callable[[], float] = time.monotonic,
         *,
@@ -70,10 +70,10 @@ class Scheduler:
     ) -> None:
         """`report` gets the fraction done during a long generation. `busy_seconds` reads the
         processor time that all the target's programs have used."""
-        self._crew, self._contenders, self._plan, self._clock = crew, contenders, plan, clock
+        self._pool, self._measurements, self._plan, self._clock = pool, measurements, plan, clock
         self._report, self._busy_seconds = report, busy_seconds
         self._random = random.Random(plan.seed)
-        self._planner = RoundPlanner(min((len(each.samples) for each in contenders), default=1))
+        self._planner = RoundPlanner(min((len(each.samples) for each in measurements), default=1))
         self._started = self._reported = clock()
         # It may be raised when `generations` has ended, to go on with another call of it.
         self.seconds = plan.seconds
@@ -81,7 +81,7 @@ class Scheduler:
         # What the last generation took after its turns, and for programs.
         self._closing_seconds = 0.0
         self._is_last = False
-        self._last_order: list[Contender] = []
+        self._last_order: list[Measurement] = []
 
     @property
     def elapsed(self) -> float:
@@ -90,7 +90,7 @@ class Scheduler:
     def generations(self) -> Iterator[float]:
         """Measures, yielding the fraction done after each generation."""
         plan = self._plan
-        while live := [c for c in self._contenders if not c.failure and not c.is_dropped]:
+        while live := [c for c in self._measurements if not c.failure and not c.is_dropped]:
             started = self._reported = self._clock()
             self.one_generation(live, self.completed)
             self.completed += 1
@@ -105,91 +105,93 @@ class Scheduler:
             if fraction >= 1:
                 return
 
-    def one_generation(self, live: list[Contender], index: int) -> None:
+    def one_generation(self, live: list[Measurement], index: int) -> None:
         """The resident workers take turns, and each program runs by itself, in shuffled order.
 
         Ctrl-C keeps the turns that were finished, without the check that follows them.
         """
         live = self._loading_order(live)
-        residents = [contender for contender in live if contender.setup.runtime.is_resident]
+        residents = [measurement for measurement in live if measurement.setup.runtime.is_resident]
         if len(residents) < len(live):
             # A program gets one input a generation, which the others must have too.
             self._planner.next_input = index % self._planner.inputs
         self._closing_seconds, closing = 0.0, self._closing_seconds
-        for contender in live:
-            if contender not in residents:
+        for measurement in live:
+            if measurement not in residents:
                 started = self._clock()
-                self._run_program(contender, index, len(live))
+                self._run_program(measurement, index, len(live))
                 self._closing_seconds += self._clock() - started
-            elif contender is residents[0]:
+            elif measurement is residents[0]:
                 (self._together if self._plan.together else self._apart)(residents, index, closing)
 
-    def _loading_order(self, live: list[Contender]) -> list[Contender]:
+    def _loading_order(self, live: list[Measurement]) -> list[Measurement]:
         """Shuffled, and then reversed. Whoever loads first gets other memory pages, and a few
         shuffles alone could give one side that place nearly every time."""
-        order = [contender for contender in reversed(self._last_order) if contender in live]
+        order = [measurement for measurement in reversed(self._last_order) if measurement in live]
         if len(order) == len(live):
             self._last_order = []
             return order
         self._last_order = self._random.sample(live, len(live))
         return self._last_order
 
-    def _run_program(self, contender: Contender, index: int, rivals: int) -> None:
+    def _run_program(self, measurement: Measurement, index: int, rivals: int) -> None:
         plan, sample = self._plan, index % self._planner.inputs
-        affordable = round(plan.seconds / PROGRAM_GENERATIONS / rivals / contender.call_seconds)
+        affordable = round(plan.seconds / PROGRAM_GENERATIONS / rivals / measurement.call_seconds)
         calls = max(MIN_PROGRAM_CALLS, min(affordable, MAX_CALLS_A_GENERATION))
         calls = self._fixed_calls(index) or min(calls, self._allowance() or calls)
-        warmup = max(1, contender.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
-        worker = self._crew.take_program(contender.setup.runtime)
+        warmup = (
+            max(1, measurement.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
+        )
+        worker = self._pool.acquire_program(measurement.setup.runtime)
         try:
-            worker.set_samples(contender.samples)
-            cores = self._cores(contender, index)
-            generation, contender.notes = worker.take_turn(
-                contender.setup, cores, sample, calls, warmup, contender.call_seconds
+            worker.set_samples(measurement.samples)
+            cores = self._cores(measurement, index)
+            generation, measurement.notes = worker.take_turn(
+                measurement.setup, cores, sample, calls, warmup, measurement.call_seconds
             )
-            generation.index, contender.command = index, worker.command
+            generation.index, measurement.command = index, worker.command
             generation.rounds, generation.inputs = [0], [sample]
-            contender.recheck(worker, sample)
+            measurement.recheck(worker, sample)
         except CandidateError as error:
-            contender.failure = error
+            measurement.failure = error
         else:
-            _keep(contender, generation)
+            _keep(measurement, generation)
 
-    def _together(self, live: list[Contender], index: int, closing: float) -> None:
+    def _together(self, live: list[Measurement], index: int, closing: float) -> None:
         started = self._clock()
-        self._crew.stock([contender.setup.runtime for contender in live], ahead=True)
+        self._pool.prestart([measurement.setup.runtime for measurement in live], ahead=True)
         workers = [
-            loaded for contender in live if (loaded := self._load(contender, index, len(live)))
+            loaded for measurement in live if (loaded := self._load(measurement, index, len(live)))
         ]
         if workers:
-            playing, opening = [loaded.contender for loaded in workers], self._clock() - started
+            playing, opening = [loaded.measurement for loaded in workers], self._clock() - started
             self._play(workers, self._rounds(playing, index, opening, opening + closing))
 
-    def _apart(self, live: list[Contender], index: int, closing: float) -> None:
+    def _apart(self, live: list[Measurement], index: int, closing: float) -> None:
         rounds = None
-        for contender in live:
+        for measurement in live:
             started = self._clock()
-            if loaded := self._load(contender, index, len(live)):
+            if loaded := self._load(measurement, index, len(live)):
                 # One plan for all, so that their turns still pair up.
                 opening = self._clock() - started
                 rounds = rounds or self._rounds(live, index, opening, len(live) * opening + closing)
                 self._play([loaded], rounds, live)
 
-    def _load(self, contender: Contender, index: int, rivals: int) -> LoadedWorker | None:
+    def _load(self, measurement: Measurement, index: int, rivals: int) -> LoadedWorker | None:
         """Loads and warms one worker while all the others are paused."""
-        plan, worker = self._plan, self._crew.take(contender.setup.runtime)
+        plan, worker = self._plan, self._pool.acquire(measurement.setup.runtime)
         try:
-            worker.set_samples(contender.samples)
-            cores = self._cores(contender, index)
-            loaded = worker.load(contender.setup, cores)
+            worker.set_samples(measurement.samples)
+            cores = self._cores(measurement, index)
+            loaded = worker.load(measurement.setup, cores)
             if plan.warmup is None:
                 seconds = math.inf if plan.runs else MAX_WARMUP_FRACTION * plan.seconds / rivals
-                warmup_ns = warm_up(contender, worker, loaded.call_ns, seconds)
+                warmup_ns = warm_up(measurement, worker, loaded.call_ns, seconds)
             else:
-                warmup_ns = worker.time_calls(0, plan.warmup, contender.call_seconds)
+                warmup_ns = worker.time_calls(0, plan.warmup, measurement.call_seconds)
         except CandidateError as error:
-            contender.failure = error
-            self._crew.dismiss([worker])
+            measurement.failure = error
+            self._pool.stop([worker])
             return None
         result = Generation(
             index=index,
@@ -200,11 +202,11 @@ class Scheduler:
             warmup_ns=warmup_ns,
         )
         self._report_progress()
-        return LoadedWorker(contender, worker, result)
+        return LoadedWorker(measurement, worker, result)
 
-    def _cores(self, contender: Contender, index: int) -> list[int]:
+    def _cores(self, measurement: Measurement, index: int) -> list[int]:
         """Each core has a pace of its own, which cancels in a ratio only if both sides had it."""
-        cores, setup = self._plan.cores, contender.setup
+        cores, setup = self._plan.cores, measurement.setup
         if setup.cores or not cores or not setup.uses_one_core:
             return list(setup.cores)
         return [cores[index % len(cores)]]
@@ -217,11 +219,11 @@ class Scheduler:
         """The calls that `--max-runs` leaves this generation: no one may use them all up."""
         if (most := self._plan.max_runs) is None:
             return None
-        used = max(sum(map(_calls_in, each.generations)) for each in self._contenders)
+        used = max(sum(map(_calls_in, each.generations)) for each in self._measurements)
         return max(0, min(math.ceil(most / FIXED_GENERATIONS), most - used))
 
     def _rounds(
-        self, live: list[Contender], index: int, opening: float, overhead: float
+        self, live: list[Measurement], index: int, opening: float, overhead: float
     ) -> list[Round]:
         """`opening` has just been spent, and is part of a generation's `overhead`."""
         if calls := self._fixed_calls(index):
@@ -244,30 +246,30 @@ class Scheduler:
         return self._planner.timed(live, seconds, most)
 
     def _play(
-        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Contender] = ()
+        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Measurement] = ()
     ) -> None:
         try:
-            self._take_turns(workers, rounds, rivals or [loaded.contender for loaded in workers])
+            self._take_turns(workers, rounds, rivals or [loaded.measurement for loaded in workers])
             started = self._clock()
             for loaded in (
-                each for each in workers if each.result.inputs and not each.contender.failure
+                each for each in workers if each.result.inputs and not each.measurement.failure
             ):
                 self._finish(loaded)
         finally:
             for loaded in workers:
-                if loaded.result.turns_ns and not loaded.contender.failure:
+                if loaded.result.turns_ns and not loaded.measurement.failure:
                     loaded.result.busy_cores = round(loaded.cpu_ns / max(loaded.wall_ns, 1), 2)
-                    _keep(loaded.contender, loaded.result)
-        self._crew.dismiss(loaded.worker for loaded in workers)
+                    _keep(loaded.measurement, loaded.result)
+        self._pool.stop(loaded.worker for loaded in workers)
         self._closing_seconds += self._clock() - started
 
     def _take_turns(
-        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Contender]
+        self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Measurement]
     ) -> None:
         is_fixed = bool(self._plan.runs)
         queue = queue_turns(workers, rounds, rivals, self._random, exact=is_fixed)
         busy, started = self._busy_seconds(), self._clock()
-        player = TurnPlayer(self._crew, self._clock, self._report_progress)
+        player = TurnPlayer(self._pool, self._clock, self._report_progress)
         player.play(queue, self._planner.inputs, may_cut=not is_fixed)
         seconds = self._clock() - started
         busy_after = self._busy_seconds() if seconds >= MIN_LOAD_SECONDS else None
@@ -279,19 +281,19 @@ class Scheduler:
             each.result.other_load = round(max(0, busy_after - busy - ours) / seconds, 2)
 
     def _finish(self, loaded: LoadedWorker) -> None:
-        contender, plan, sample = loaded.contender, self._plan, loaded.result.inputs[-1]
+        measurement, plan, sample = loaded.measurement, self._plan, loaded.result.inputs[-1]
         # Each costs a whole call, so a slow model times them once, and a very slow one never.
-        wanted = GENERATIONS_WITH_COPIES if contender.steady_calls > 1 else 1
-        is_affordable = plan.runs or contender.call_seconds < MAX_COPY_FRACTION * plan.seconds
+        wanted = GENERATIONS_WITH_COPIES if measurement.steady_calls > 1 else 1
+        is_affordable = plan.runs or measurement.call_seconds < MAX_COPY_FRACTION * plan.seconds
         try:
-            contender.recheck(loaded.worker, sample)
-            if len(contender.generations) < wanted and is_affordable:
-                calls = min(COPY_CALLS, contender.steady_calls)
+            measurement.recheck(loaded.worker, sample)
+            if len(measurement.generations) < wanted and is_affordable:
+                calls = min(COPY_CALLS, measurement.steady_calls)
                 loaded.result.copies_ns = loaded.worker.time_copies(
-                    sample, calls, contender.call_seconds
+                    sample, calls, measurement.call_seconds
                 )
         except CandidateError as error:
-            contender.failure = error
+            measurement.failure = error
 
     def _report_progress(self) -> None:
         plan = self._plan
@@ -302,15 +304,15 @@ class Scheduler:
             self._report(min(by_clock, (self.completed + 0.5) / count, 0.99))
 
 
-def _keep(contender: Contender, generation: Generation) -> None:
-    contender.generations.append(generation)
-    contender.turns_by_input.update(generation.inputs)
-    if len(contender.generations) == 1:
+def _keep(measurement: Measurement, generation: Generation) -> None:
+    measurement.generations.append(generation)
+    measurement.turns_by_input.update(generation.inputs)
+    if len(measurement.generations) == 1:
         # Fixed from here on: turns of equal count weigh fast and slow periods alike.
         if generation.summary:
-            contender.call_seconds = generation.summary.mean_ns / 1e9
+            measurement.call_seconds = generation.summary.mean_ns / 1e9
         else:
-            contender.call_seconds = time_per_call(generation.turns_ns, generation.inputs) / 1e9
+            measurement.call_seconds = time_per_call(generation.turns_ns, generation.inputs) / 1e9
 
 
 def _calls_in(generation: Generation) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from edgegauge.stats import ratio
 from edgegauge.stats.latency import summarize
 from edgegauge.stats.paired import estimate
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 
 # A run that may be extended has two chances of a false verdict, so each gets this in place of 5%.
 # It is Pocock's level (1977), rounded down, for a first look at six sevenths of the data.
@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
     is_undecided: bool
     # The widest of the intervals that matter, as a fraction.
     margin: float
-    losers: Sequence[Contender] = ()
+    losers: Sequence[Measurement] = ()
     # Whether `margin` includes theirs.
     losers_matter: bool = False
 
@@ -36,12 +36,12 @@ class Question(Protocol):
 
 @dataclass(frozen=True)
 class WhichIsFastest:
-    contenders: Sequence[Contender]
+    measurements: Sequence[Measurement]
     # Whether the user chose them, which makes the first the baseline and every ratio matter.
     named: bool
 
     def evidence(self, alpha: float) -> Evidence:
-        timed = [each for each in self.contenders if each.generations and not each.failure]
+        timed = [each for each in self.measurements if each.generations and not each.failure]
         if len(timed) < 2:
             return Evidence(False, max(map(_own_margin, timed), default=0))
         samples = [each.timings() for each in timed]
@@ -71,7 +71,7 @@ class WhichIsFastest:
 @dataclass(frozen=True)
 class IsAnySlower:
     # Each with its baseline.
-    pairs: Sequence[tuple[Contender, Contender]]
+    pairs: Sequence[tuple[Measurement, Measurement]]
     limit: float
 
     def evidence(self, alpha: float) -> Evidence:
@@ -85,7 +85,7 @@ class IsAnySlower:
         return Evidence(is_undecided, max((each.margin for each in found), default=0))
 
 
-def _own_margin(contender: Contender) -> float:
-    samples = contender.timings()
+def _own_margin(measurement: Measurement) -> float:
+    samples = measurement.timings()
     found = summarize([*samples.generations.values()], [*samples.inputs.values()])
     return found.high / found.time - 1 if found.high else math.inf

@@ -17,10 +17,10 @@ COUNTED = "the processor counted throttling events"
 class Cooling:
     # Wait until the processor is no hotter than this, and not only until throttling ends.
     celsius: float | None = None
-    most_seconds: float = limits.COOLING_SECONDS
+    max_seconds: float = limits.COOLING_SECONDS
 
 
-class Climate:
+class ThermalMonitor:
     def __init__(
         self,
         read: Callable[[], DeviceState | None],
@@ -55,11 +55,11 @@ class Climate:
         """From the latest reading on. `fully` is until it is as cool as when the job began."""
         state, waited = self.latest, 0.0
         while state and not self.gave_up_on and (cause := self._why_too_hot(state, fully)):
-            if waited >= self._cooling.most_seconds:
+            if waited >= self._cooling.max_seconds:
                 self.gave_up_on = cause
                 break
             announce(f"waiting for the device to cool: {cause}")
-            seconds = min(SECONDS_BETWEEN_READINGS, self._cooling.most_seconds - waited)
+            seconds = min(SECONDS_BETWEEN_READINGS, self._cooling.max_seconds - waited)
             self._rest(seconds)
             waited += seconds
             self.cooling_seconds += seconds

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from edgegauge.record.schema import Generation
-from edgegauge.runners.pool import Crew, Played, Turn
+from edgegauge.runners.pool import Played, Turn, WorkerPool
 from edgegauge.runners.resident_worker import ResidentWorker
-from edgegauge.timing.measurement import Contender
+from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.rounds import Round, turn_lengths
 
 # Turns are sent in batches of about this length. Between them progress shows, and Ctrl-C loses
@@ -23,7 +23,7 @@ MAX_OVERRUN = 1.5
 class LoadedWorker:
     """One contender's part in the generation being measured."""
 
-    contender: Contender
+    measurement: Measurement
     worker: ResidentWorker
     result: Generation
     cpu_ns: int = 0
@@ -49,7 +49,7 @@ class QueuedTurn(NamedTuple):
 def queue_turns(
     workers: Sequence[LoadedWorker],
     rounds: Sequence[Round],
-    rivals: Sequence[Contender],
+    rivals: Sequence[Measurement],
     shuffler: random.Random,
     *,
     exact: bool,
@@ -57,17 +57,17 @@ def queue_turns(
     """Each round in an order of its own. With `exact`, a turn has just its round's calls."""
     lengths, queue = turn_lengths(rivals), []
     for number, each in enumerate(rounds):
-        playing = [owner for owner in workers if owner.contender in each.players]
+        playing = [owner for owner in workers if owner.measurement in each.players]
         for owner in shuffler.sample(playing, len(playing)):
-            lead_in, most = lengths[owner.contender]
+            lead_in, most = lengths[owner.measurement]
             calls = lead_in + (each.calls if exact else min(each.calls, most))
-            turn = Turn(owner.worker, each.sample, calls, calls * owner.contender.call_seconds)
+            turn = Turn(owner.worker, each.sample, calls, calls * owner.measurement.call_seconds)
             queue.append(QueuedTurn(owner, number, turn, lead_in))
     return queue
 
 
 class TurnPlayer(NamedTuple):
-    crew: Crew
+    pool: WorkerPool
     clock: Callable[[], float]
     after_batch: Callable[[], None]
 
@@ -98,12 +98,12 @@ class TurnPlayer(NamedTuple):
                 last_pass = min(last_pass, batch[-1].round // inputs)
 
     def _play_batch(self, batch: Sequence[QueuedTurn], core: Sequence[int]) -> None:
-        if not (live := [each for each in batch if not each.owner.contender.failure]):
+        if not (live := [each for each in batch if not each.owner.measurement.failure]):
             return
-        played, failures = self.crew.play([each.turn for each in live], core)
+        played, failures = self.pool.play([each.turn for each in live], core)
         for each, outcome in zip(live, played, strict=True):
             if each.owner.worker in failures:
-                each.owner.contender.failure = failures[each.owner.worker]
+                each.owner.measurement.failure = failures[each.owner.worker]
             else:
                 each.record(outcome)
         self.after_batch()

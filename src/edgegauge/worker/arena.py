@@ -16,8 +16,8 @@ import numpy as np
 
 from edgegauge.worker.runtimes.tflite_micro import (
     ARENA_MARGIN_BYTES,
-    LEAST_ARENA_BYTES,
-    MOST_CALLS_A_RESULT,
+    MAX_CALLS_A_RESULT,
+    MIN_ARENA_BYTES,
     NOT_ENOUGH_DATA,
     interpreter_for,
 )
@@ -53,7 +53,7 @@ class Trial:
         return os.waitpid(child, 0)[1] == 0
 
     def _until_a_result(self, interpreter: Any, random: np.random.Generator) -> int:
-        for call in range(1, MOST_CALLS_A_RESULT + 1):
+        for call in range(1, MAX_CALLS_A_RESULT + 1):
             for index, values in enumerate(self._inputs):
                 # Shuffled, a fresh frame stays within the values that are valid for the input.
                 frame = values if call == 1 else random.permuted(values)
@@ -74,7 +74,7 @@ def main(path: str, archive: str, outputs: str, seed: str) -> None:
     plenty = len(model) // ALIGNMENT * ALIGNMENT + ARENA_MARGIN_BYTES
     interpreter, calls, expected = trial.run(plenty, RESULTS)
     interpreter.PrintAllocations()
-    enough = LEAST_ARENA_BYTES
+    enough = MIN_ARENA_BYTES
     while enough < plenty and not trial.works(enough, expected):
         enough *= 2
     sizes = range(enough // 2, enough + ALIGNMENT, ALIGNMENT)

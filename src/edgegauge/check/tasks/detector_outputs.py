@@ -16,7 +16,7 @@ MIN_ANCHORS = 64
 # Four values and up to a dozen key points.
 MAX_BOX_VALUES = 40
 # A few boxes of any detector are degenerate.
-MOST_BOXES = 0.95
+SOUND_BOXES = 0.95
 LIST_COLUMNS = 6
 # Over the background, YOLOv8's best class scores about 1e-5 and YOLOv5's about 0.2.
 MIN_CONDITIONAL_SCORE = 0.02
@@ -176,11 +176,11 @@ def _separate_heads(samples: Sequence[Sample]) -> Found:
 def _format_of(boxes: Array) -> BoxFormat:
     if (
         (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean()
-        >= MOST_BOXES
+        >= SOUND_BOXES
         > (boxes[:, 0] < 0).mean() * 3
     ):
         return "corners"
-    return "centre" if (boxes >= 0).all(axis=1).mean() >= MOST_BOXES else "offsets"
+    return "centre" if (boxes >= 0).all(axis=1).mean() >= SOUND_BOXES else "offsets"
 
 
 def _all(samples: Sequence[Sample], name: str) -> Array:

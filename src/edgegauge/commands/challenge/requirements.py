@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.challenge.rules import Rules, Size, TensorRule
 from edgegauge.engine.rows import Entry
 from edgegauge.engine.steps import Contest
@@ -16,8 +16,8 @@ from edgegauge.record.schema import Row
 class RuledContest(Contest):
     rules: Rules
 
-    def admit_all(self, standard: Standard) -> None:
-        super().admit_all(standard)
+    def admit_all(self, reference: ReferenceData) -> None:
+        super().admit_all(reference)
         # A challenge runs the file as it was sent.
         self.entries = [entry for entry in self.entries if not entry.row.repaired]
         self.model.requirements = list(self._requirements())
@@ -45,8 +45,8 @@ class RuledContest(Contest):
     def _outputs(self) -> list[Tensor]:
         """As the trial gave them: a file need not store their shapes."""
         declared = self.subject.facts.outputs
-        examinations = (e.attempt.examination for e in self.entries if not e.attempt.route)
-        seen = next((each.stored_outputs for each in examinations if each), {})
+        output_checks = (e.attempt.output_check for e in self.entries if not e.attempt.route)
+        seen = next((each.stored_outputs for each in output_checks if each), {})
         return [
             Tensor(
                 t.name, t.dtype, seen[t.name].shape if t.name in seen else t.stored_shape or t.shape
@@ -56,7 +56,7 @@ class RuledContest(Contest):
 
 
 def _trial(entry: Entry) -> Requirement:
-    ran = bool(entry.attempt.examination) and not entry.attempt.error
+    ran = bool(entry.attempt.output_check) and not entry.attempt.error
     found = "it runs" if ran else f"{entry.row.status}: {entry.row.reason}"
     return Requirement(f"trial on {entry.candidate.text}", "it runs", found, ran)
 

@@ -27,7 +27,7 @@ class TensorRule(Struct):
     shape: list[Size] | None = None
 
 
-class PictureRule(Struct):
+class ImageRule(Struct):
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     bgr: bool = False
@@ -57,7 +57,7 @@ class Rules(Struct, kw_only=True):
     inputs: list[TensorRule] = []
     outputs: list[TensorRule] = []
     more_outputs: bool = False
-    preprocessing: PictureRule = field(default_factory=PictureRule)
+    preprocessing: ImageRule = field(default_factory=ImageRule)
     # The model's class is the data's label plus this.
     label_offset: int = 0
     # Whether a detector's output for the count of objects limits its list.

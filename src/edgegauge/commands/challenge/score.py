@@ -9,11 +9,11 @@ from edgegauge import limits
 from edgegauge.commands.challenge.frontier import find_frontier
 from edgegauge.commands.challenge.rules import read_rules
 from edgegauge.commands.challenge.scoring import Challenge
-from edgegauge.commands.evaluate.dataset import DataFlags, set_papers
-from edgegauge.commands.evaluate.evaluator import Marker
+from edgegauge.commands.evaluate.dataset import DataFlags, prepare_datasets
+from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.engine.options import ModelOptions, PathText, Timing
-from edgegauge.engine.records import conduct, new_record, read_subjects
-from edgegauge.engine.runner import Work
+from edgegauge.engine.records import conduct, new_record, read_models
+from edgegauge.engine.runner import RunConfig
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
@@ -46,15 +46,15 @@ def score(
     )
     if any(candidate.threads != 1 for candidate in request.named):
         raise InputError("a challenge is scored on one thread. Leave threads= out of -r.")
-    subjects = read_subjects(
+    subjects = read_models(
         model, ModelOptions(preprocessing=ruling.pictures(), has_data=True), progress
     )
     if ruling.task == "classify":
         del subjects[0].counted_outputs[1:]
     reading["label_offset"] = reading.get("label_offset") or ruling.label_offset
-    marker = Marker(set_papers(data, subjects, task=ruling.task, **reading))
-    contest = partial(Challenge, rules=ruling, marker=marker, frontier=frontier)
+    evaluator = Evaluator(prepare_datasets(data, subjects, task=ruling.task, **reading))
+    contest = partial(Challenge, rules=ruling, evaluator=evaluator, frontier=frontier)
     record = new_record(Scoring, command, Settings(seed=0, timeout=timeout))
     record.rules = ruling.name
-    work = Work(subjects, request, Timing(), timeout, contest=contest)
-    return conduct(record, work, targets, progress, partial(marker.finish, record))
+    work = RunConfig(subjects, request, Timing(), timeout, contest=contest)
+    return conduct(record, work, targets, progress, partial(evaluator.finish, record))

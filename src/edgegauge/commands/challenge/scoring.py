@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.challenge.requirements import RuledContest
-from edgegauge.commands.evaluate.classification import ClassMarks
-from edgegauge.commands.evaluate.dataset import Paper
-from edgegauge.commands.evaluate.detection import DetectionMarks
-from edgegauge.commands.evaluate.evaluator import Marker, Marks
+from edgegauge.commands.evaluate.classification import ClassMetrics
+from edgegauge.commands.evaluate.dataset import EvalDataset
+from edgegauge.commands.evaluate.detection import DetectionMetrics
+from edgegauge.commands.evaluate.evaluator import Evaluator, Metrics
 from edgegauge.commands.evaluate.hints import hints_for
-from edgegauge.commands.evaluate.inference import Sitting, seated
+from edgegauge.commands.evaluate.inference import InferencePass, inference_pass
 from edgegauge.engine.rows import Entry
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, Frontier, Score
 from edgegauge.record.schema import Generation
 from edgegauge.runners.failure import CandidateError
-from edgegauge.timing.thermal import Climate
+from edgegauge.timing.thermal import ThermalMonitor
 
 
 @dataclass
@@ -46,59 +46,59 @@ class Stopwatch:
 
 @dataclass(eq=False)
 class Challenge(RuledContest):
-    marker: Marker
+    evaluator: Evaluator
     frontier: Frontier | None
 
-    def measure(self, standard: Standard, climate: Climate, started: float) -> None:
+    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
         is_valid = all(each.met for each in self.model.requirements)
         for entry in (entry for entry in self.entries if not entry.attempt.error):
             if not is_valid:
                 entry.fail(CandidateError("unsupported", "the model breaks the rules"))
                 continue
-            climate.observe()
-            before = climate.cool(self.progress)
+            thermal.observe()
+            before = thermal.cool(self.progress)
             try:
                 generation = self._run_loop(entry)
             except CandidateError as error:
                 entry.fail(error)
                 continue
-            states = [state for state in (before, climate.observe()) if state]
+            states = [state for state in (before, thermal.observe()) if state]
             generation.throttling = next(filter(None, (s.throttling for s in states)), None)
             self.model.states += states
-            entry.contender = entry.new_contender(standard)
-            assert entry.contender
-            entry.contender.generations = [generation]
+            entry.measurement = entry.new_contender(reference)
+            assert entry.measurement
+            entry.measurement.generations = [generation]
 
     def _run_loop(self, entry: Entry) -> Generation:
-        paper, setup = self.marker.papers[self.subject], entry.attempt.setup
+        eval_data, setup = self.evaluator.eval_sets[self.subject], entry.attempt.setup
         assert setup and self.rules.ms_per_image
         if not setup.runtime.is_resident:
             raise CandidateError(
                 "unsupported", "a maker's program cannot time one image after another"
             )
-        core = (setup.cores or self.bench.survey.topology.fastest)[-1:]
-        marks: Marks = (
-            DetectionMarks(paper, obey_count=self.rules.obey_count)
-            if paper.feeder.dataset.coco
-            else ClassMarks(paper)
+        core = (setup.cores or self.session.device.topology.fastest)[-1:]
+        metrics: Metrics = (
+            DetectionMetrics(eval_data, obey_count=self.rules.obey_count)
+            if eval_data.feeder.dataset.coco
+            else ClassMetrics(eval_data)
         )
         # The budget is that of the list. An unreadable image is the organiser's to replace.
-        watch = Stopwatch(1e6 * self.rules.ms_per_image * paper.use.samples)
-        with seated(self, entry, paper, core) as sitting:
-            loaded = sitting.probe.loaded
+        watch = Stopwatch(1e6 * self.rules.ms_per_image * eval_data.use.samples)
+        with inference_pass(self, entry, eval_data, core) as inference:
+            loaded = inference.probe.loaded
             if not core or [*loaded.cores] != [*core]:
                 raise CandidateError(
                     "failed", "it could not be pinned to one core, as the rules demand"
                 )
-            self._go_through(sitting, marks, watch)
-            accuracy = marks.accuracy()
-            paper.use.hints = hints_for(sitting, marks)
+            self._go_through(inference, metrics, watch)
+            accuracy = metrics.accuracy()
+            eval_data.use.hints = hints_for(inference, metrics)
         if len(watch.times) < 2:
             raise InputError(
                 "the first image's time is left out, so scoring needs two readable ones."
             )
         entry.row.applied.cores, entry.row.accuracy = [*core], accuracy
-        entry.row.score = self._score(paper, marks, accuracy, watch)
+        entry.row.score = self._score(eval_data, metrics, accuracy, watch)
         return Generation(
             index=0,
             cores=[*core],
@@ -109,17 +109,19 @@ class Challenge(RuledContest):
             turns_ns=[watch.times[1:]],
         )
 
-    def _go_through(self, sitting: Sitting, marks: Marks, watch: Stopwatch) -> None:
-        for answers in sitting.whole(
+    def _go_through(self, inference: InferencePass, metrics: Metrics, watch: Stopwatch) -> None:
+        for predictions in inference.whole(
             lambda done: self.progress("scoring", done), decode_ahead=False
         ):
-            assert answers.times_ns is not None
-            marks.take(answers.first(watch.admit(answers.times_ns.tolist())))
+            assert predictions.times_ns is not None
+            metrics.take(predictions.first(watch.admit(predictions.times_ns.tolist())))
             if watch.is_out:
                 return
 
-    def _score(self, paper: Paper, marks: Marks, accuracy: Accuracy, watch: Stopwatch) -> Score:
-        images, on_classified = paper.use.samples, accuracy.headline[0] or 0
+    def _score(
+        self, eval_data: EvalDataset, metrics: Metrics, accuracy: Accuracy, watch: Stopwatch
+    ) -> Score:
+        images, on_classified = eval_data.use.samples, accuracy.headline[0] or 0
         correct = accuracy.outcomes.count("1") if accuracy.outcomes else None
         total_ms, budget_ms = watch.spent / 1e6, watch.budget_ns / 1e6
         score = Score(
@@ -129,8 +131,8 @@ class Challenge(RuledContest):
             correct=correct,
             total_ms=total_ms,
             mean_ms=total_ms / (len(watch.times) - 1),
-            within_budget=marks.mean_precision(range(images))
-            if isinstance(marks, DetectionMarks)
+            within_budget=metrics.mean_precision(range(images))
+            if isinstance(metrics, DetectionMetrics)
             else (correct or 0) / images,
             on_classified=on_classified,
             per_time=on_classified / max(total_ms, budget_ms),

@@ -8,23 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.challenge.requirements import RuledContest
 from edgegauge.commands.challenge.rules import Rules, read_rules
 from edgegauge.commands.evaluate.classification import TOP, class_scores
 from edgegauge.commands.evaluate.detection import objects_in
 from edgegauge.data.images import load_image
 from edgegauge.data.labelled.classes import ClassNames, as_index
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import ModelOptions, PathText, Timing
-from edgegauge.engine.records import conduct, new_record, read_subjects
-from edgegauge.engine.runner import Work
+from edgegauge.engine.records import conduct, new_record, read_models
+from edgegauge.engine.runner import RunConfig
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Requirement
 from edgegauge.record.schema import Settings, Validation
-from edgegauge.timing.thermal import Climate
+from edgegauge.timing.thermal import ThermalMonitor
 from edgegauge.worker.tensors import Sample
 
 
@@ -51,21 +51,28 @@ def validate(
     targets, request = parse_request(
         target, runtimes or ruling.runtime or (), 1, None, own_runtime=True
     )
-    (subject,) = read_subjects(model, ModelOptions(), progress)
-    sight = None if image is None else Sight(subject, ruling, Path(image), str(label), labels)
-    contest = partial(Vetting, rules=ruling, sight=sight)
+    (subject,) = read_models(model, ModelOptions(), progress)
+    expected_class = (
+        None if image is None else ExpectedClass(subject, ruling, Path(image), str(label), labels)
+    )
+    contest = partial(Vetting, rules=ruling, expected_class=expected_class)
     record = new_record(Validation, command, Settings(seed=0, timeout=timeout))
     record.rules = ruling.name
     return conduct(
-        record, Work([subject], request, Timing(), timeout, contest=contest), targets, progress
+        record, RunConfig([subject], request, Timing(), timeout, contest=contest), targets, progress
     )
 
 
-class Sight:
+class ExpectedClass:
     """A picture, and the class that a sensible model sees in it."""
 
     def __init__(
-        self, subject: Subject, rules: Rules, image: Path, label: str, labels: PathText | None
+        self,
+        subject: ModelUnderTest,
+        rules: Rules,
+        image: Path,
+        label: str,
+        labels: PathText | None,
     ) -> None:
         self._detects, self._image, self._flaw = rules.task == "detect", image, ""
         names = ClassNames.read(Path(labels)) if labels else ClassNames(subject.facts.labels)
@@ -118,14 +125,14 @@ class Sight:
 
 @dataclass(eq=False)
 class Vetting(RuledContest):
-    sight: Sight | None
+    expected_class: ExpectedClass | None
 
-    def measure(self, standard: Standard, climate: Climate, started: float) -> None:
+    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
         for used in self.model.inputs if self.subject.user_samples else ():
             used.values = "from --image"
         for entry in (entry for entry in self.entries if not entry.attempt.error):
             entry.row.status, entry.row.reason = "ok", None
-            if self.sight and entry.attempt.examination:
+            if self.expected_class and entry.attempt.output_check:
                 self.model.requirements.append(
-                    self.sight.judge(entry.attempt.examination.outputs[0])
+                    self.expected_class.judge(entry.attempt.output_check.outputs[0])
                 )

@@ -2,34 +2,36 @@
 
 import numpy as np
 
-from edgegauge.commands.evaluate.dataset import Paper
-from edgegauge.commands.evaluate.inference import Answers
+from edgegauge.commands.evaluate.dataset import EvalDataset
+from edgegauge.commands.evaluate.inference import Predictions
 from edgegauge.data.labelled.classes import NO_LABEL, Labelling
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult, Difference, Mistake
 from edgegauge.stats.proportions import paired_shares, share_interval
 from edgegauge.worker.tensors import Array, Sample
 
-TOP, MOST_MISTAKES = 5, 20
-UNMARKED = 0
+TOP, MAX_MISTAKES = 5, 20
+UNSCORED = 0
 
 
-class ClassMarks:
-    def __init__(self, paper: Paper) -> None:
-        self._paper, count = paper, paper.use.samples
+class ClassMetrics:
+    def __init__(self, eval_data: EvalDataset) -> None:
+        self._eval_data, count = eval_data, eval_data.use.samples
         # For each sample: its label, what came first, the label's place from 1, and the gap.
         self.labels, self.predicted = np.full(count, NO_LABEL, np.int32), np.zeros(count, np.int32)
         self.ranks, self._margins = np.zeros(count, np.int32), np.zeros(count, np.float32)
         self._classes, self._labelling = 0, Labelling([], "", {})
 
-    def take(self, answers: Answers) -> None:
-        scores, indices = class_scores(answers.outputs), np.asarray(answers.indices)
+    def take(self, predictions: Predictions) -> None:
+        scores, indices = class_scores(predictions.outputs), np.asarray(predictions.indices)
         if not self._classes:
             self._classes = scores.shape[1]
-            self._labelling = self._paper.labelling(self._classes)
+            self._labelling = self._eval_data.labelling(self._classes)
             self.labels[:] = self._labelling.classes[: len(self.labels)]
         has_label = self.labels[indices] != NO_LABEL
-        self._paper.note_unreadable(dict.fromkeys(indices[~has_label].tolist(), "has no label."))
+        self._eval_data.note_unreadable(
+            dict.fromkeys(indices[~has_label].tolist(), "has no label.")
+        )
         scores, indices = scores[has_label], indices[has_label]
         labels, is_void = self.labels[indices][:, None], np.isnan(scores).any(1)
         own = np.take_along_axis(scores, labels, 1)
@@ -41,10 +43,10 @@ class ClassMarks:
             self._margins[indices] = np.nan_to_num((scores.max(1) - own[:, 0]).astype(np.float32))
 
     def accuracy(self) -> Accuracy:
-        marked, right = self.ranks != UNMARKED, self.ranks == 1
+        marked, right = self.ranks != UNSCORED, self.ranks == 1
         result = Accuracy(samples=(count := int(marked.sum())))
         if not count:
-            raise InputError(f"no sample of {self._paper.use.source} has a label. Add them.")
+            raise InputError(f"no sample of {self._eval_data.use.source} has a label. Add them.")
         result.top1 = int(right.sum()) / count
         result.top1_low, result.top1_high = share_interval(int(right.sum()), count)
         if self._classes > TOP:
@@ -66,15 +68,13 @@ class ClassMarks:
         wrong = np.flatnonzero(marked & ~right)
         result.mistakes = [
             Mistake(
-                sample=self._paper.feeder.dataset.name_of(n),
+                sample=self._eval_data.feeder.dataset.name_of(n),
                 label=self._name(int(self.labels[n])),
                 predicted=self._name(int(self.predicted[n])),
                 margin=float(self._margins[n]),
                 rank=int(self.ranks[n]),
             )
-            for n in wrong[
-                np.argsort(-self._margins[wrong], kind="stable")[:MOST_MISTAKES]
-            ].tolist()
+            for n in wrong[np.argsort(-self._margins[wrong], kind="stable")[:MAX_MISTAKES]].tolist()
         ]
         result.outcomes = np.frombuffer(b"-10", np.uint8)[self.ranks.clip(0, 2)].tobytes().decode()
         return result

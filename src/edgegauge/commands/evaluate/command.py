@@ -10,19 +10,19 @@ from typing import Unpack
 import msgspec
 
 from edgegauge import limits
-from edgegauge.check.reference_data import Standard
-from edgegauge.commands.evaluate.dataset import LabelledFlags, set_papers, split_flags
-from edgegauge.commands.evaluate.detection import DetectionMarks
-from edgegauge.commands.evaluate.evaluator import Marker
+from edgegauge.check.reference_data import ReferenceData
+from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
+from edgegauge.commands.evaluate.detection import DetectionMetrics
+from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.engine.options import PathText, Timing, make_folder
-from edgegauge.engine.records import Models, conduct, new_record, read_subjects
-from edgegauge.engine.runner import Work
+from edgegauge.engine.records import Models, conduct, new_record, read_models
+from edgegauge.engine.runner import RunConfig
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.steps import Contest
 from edgegauge.record.schema import Evaluation, Settings
 from edgegauge.runtimes.candidates import Threads
-from edgegauge.timing.thermal import Climate
+from edgegauge.timing.thermal import ThermalMonitor
 
 
 def evaluate(
@@ -46,9 +46,11 @@ def evaluate(
     """
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
     (options, reading), timing = split_flags(flags), Timing(time)
-    subjects = read_subjects(models, options, progress)
-    marker = Marker(set_papers(data, subjects, None, **reading))
-    work = Work(subjects, request, timing, timeout, contest=partial(MarkedContest, marker=marker))
+    subjects = read_models(models, options, progress)
+    evaluator = Evaluator(prepare_datasets(data, subjects, None, **reading))
+    work = RunConfig(
+        subjects, request, timing, timeout, contest=partial(MarkedContest, evaluator=evaluator)
+    )
     settings = Settings(
         seed=options.seed,
         time=time,
@@ -62,31 +64,31 @@ def evaluate(
     )
 
     def finish(contests: Sequence[Contest]) -> None:
-        marker.finish(record, contests)
+        evaluator.finish(record, contests)
         if folder:
-            _save_detections(record, marker, folder)
+            _save_detections(record, evaluator, folder)
 
     return conduct(record, work, targets, progress, finish)
 
 
 @dataclass(eq=False)
 class MarkedContest(Contest):
-    marker: Marker
+    evaluator: Evaluator
 
-    def measure(self, standard: Standard, climate: Climate, started: float) -> None:
+    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
         """A `wrong` row gets no time, but its accuracy says how much the error matters."""
         before = monotonic()
-        for entry in (entry for entry in self.entries if entry.attempt.examination):
-            self.marker.mark(self, entry)
-        super().measure(standard, climate, started + monotonic() - before)
+        for entry in (entry for entry in self.entries if entry.attempt.output_check):
+            self.evaluator.mark(self, entry)
+        super().measure(reference, thermal, started + monotonic() - before)
 
 
-def _save_detections(record: Evaluation, marker: Marker, folder: Path) -> None:
+def _save_detections(record: Evaluation, evaluator: Evaluator, folder: Path) -> None:
     places = {row.id: number for number, row in enumerate(record.rows, 1)}
-    for each in marker.marked:
-        if isinstance(each.marks, DetectionMarks):
+    for each in evaluator.marked:
+        if isinstance(each.metrics, DetectionMetrics):
             path = folder / f"row{places[each.row.id]}.json"
             try:
-                path.write_bytes(msgspec.json.encode(each.marks.detections()))
+                path.write_bytes(msgspec.json.encode(each.metrics.detections()))
             except OSError as error:
                 record.errors.append(f"{path} could not be written: {error.strerror}.")

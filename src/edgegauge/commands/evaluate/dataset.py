@@ -10,7 +10,7 @@ from edgegauge import limits
 from edgegauge.data.labelled.classes import ClassNames, Labelling, label_classes
 from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
 from edgegauge.data.labelled.opening import open_dataset
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import (
     ModelFlags,
     ModelOptions,
@@ -23,8 +23,8 @@ from edgegauge.record.accuracy import DataUse, Unreadable
 from edgegauge.worker.tensors import Sample
 
 # The first samples also serve the output check.
-CHECKED_SAMPLES, MOST_TRIED = 6, 64
-BATCH_BYTES, MOST_IN_BATCH = 2 * limits.MIB, 512
+CHECKED_SAMPLES, MAX_TRIED = 6, 64
+BATCH_BYTES, MAX_IN_BATCH = 2 * limits.MIB, 512
 
 
 class DataFlags(TypedDict, total=False):
@@ -51,7 +51,7 @@ def split_flags(flags: LabelledFlags, *, has_data: bool = True) -> tuple[ModelOp
 
 
 @dataclass(eq=False)
-class Paper:
+class EvalDataset:
     feeder: Feeder
     names: ClassNames
     column: str | None
@@ -66,7 +66,7 @@ class Paper:
     def batch_size(self) -> int:
         if any(tensor.dtype == "string" for tensor in self.feeder.tensors):
             return 1
-        return max(1, min(MOST_IN_BATCH, BATCH_BYTES // self.feeder.sample_bytes))
+        return max(1, min(MAX_IN_BATCH, BATCH_BYTES // self.feeder.sample_bytes))
 
     def labelling(self, classes: int) -> Labelling:
         """Some formats tell their number of classes only by running."""
@@ -90,7 +90,7 @@ class Paper:
 
     def first_samples(self) -> list[Sample]:
         samples: list[Sample] = []
-        for batch in islice(self.feeder.batches(1, self.use.samples), MOST_TRIED):
+        for batch in islice(self.feeder.batches(1, self.use.samples), MAX_TRIED):
             self.note_unreadable(batch.unreadable)
             samples += [{name: stack[0, ...] for name, stack in batch.stacks.items()}] * len(
                 batch.indices
@@ -105,9 +105,12 @@ class Paper:
         return samples
 
 
-def set_papers(
-    data: PathText, subjects: Sequence[Subject], task: str | None = None, **flags: Unpack[DataFlags]
-) -> dict[Subject, Paper]:
+def prepare_datasets(
+    data: PathText,
+    subjects: Sequence[ModelUnderTest],
+    task: str | None = None,
+    **flags: Unpack[DataFlags],
+) -> dict[ModelUnderTest, EvalDataset]:
     """Subjects that have no inputs of the user's get the data's first samples."""
     limit, raw_type, offset = (
         flags.get("limit"),
@@ -126,7 +129,7 @@ def set_papers(
     if task and is_detector != bool(dataset.coco):
         kind = "COCO annotations" if is_detector else "a label for each sample"
         raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
-    siblings, papers = [tensor for each in subjects for tensor in each.fixed.tensors], {}
+    siblings, eval_sets = [tensor for each in subjects for tensor in each.fixed.tensors], {}
     for subject in subjects:
         use = DataUse(
             source=dataset.source,
@@ -139,7 +142,9 @@ def set_papers(
             feeder = Feeder(
                 dataset, subject.fixed.tensors, subject.options.preprocessing, raw_type, siblings
             )
-            paper = papers[subject] = Paper(feeder, names, flags.get("label_column"), offset, use)
-            first = paper.first_samples()
+            eval_data = eval_sets[subject] = EvalDataset(
+                feeder, names, flags.get("label_column"), offset, use
+            )
+            first = eval_data.first_samples()
         subject.user_samples = subject.user_samples or first
-    return papers
+    return eval_sets

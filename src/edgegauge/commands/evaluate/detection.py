@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from edgegauge.commands.evaluate.dataset import Paper
-from edgegauge.commands.evaluate.inference import Answers
+from edgegauge.commands.evaluate.dataset import EvalDataset
+from edgegauge.commands.evaluate.inference import Predictions
 from edgegauge.data.labelled.classes import ClassNames
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult, Difference
@@ -19,23 +19,29 @@ JACKKNIFE_GROUPS = 10
 AT_50, AT_75 = 0, 5
 
 
-class DetectionMarks:
-    def __init__(self, paper: Paper, *, obey_count: bool = True) -> None:
-        assert paper.feeder.dataset.coco
-        self._paper, self._coco, self._obey_count = paper, paper.feeder.dataset.coco, obey_count
+class DetectionMetrics:
+    def __init__(self, eval_data: EvalDataset, *, obey_count: bool = True) -> None:
+        assert eval_data.feeder.dataset.coco
+        self._eval_data, self._coco, self._obey_count = (
+            eval_data,
+            eval_data.feeder.dataset.coco,
+            obey_count,
+        )
         # By the image's place: a line for each object, of x, y, width, height, score and class.
         self.found: dict[int, Array] = {}
-        self._by_name = self._categories_by_name(paper.names)
+        self._by_name = self._categories_by_name(eval_data.names)
         how = "by name" if self._by_name else "category = class + 1"
-        paper.use.labelling = how + (f", offset {paper.offset:+}" if paper.offset else "")
+        eval_data.use.labelling = how + (
+            f", offset {eval_data.offset:+}" if eval_data.offset else ""
+        )
 
-    def take(self, answers: Answers) -> None:
-        if len(answers.views) < len(answers.indices):
+    def take(self, predictions: Predictions) -> None:
+        if len(predictions.views) < len(predictions.indices):
             raise InputError(
                 "a detector's samples must be image files, since boxes are in their pixels."
             )
-        for n, (index, view) in enumerate(zip(answers.indices, answers.views, strict=True)):
-            outputs = {name: stack[n] for name, stack in answers.outputs.items()}
+        for n, (index, view) in enumerate(zip(predictions.indices, predictions.views, strict=True)):
+            outputs = {name: stack[n] for name, stack in predictions.outputs.items()}
             top, left, bottom, right, scores, classes = objects_in(
                 outputs, obey_count=self._obey_count
             ).T
@@ -51,7 +57,7 @@ class DetectionMarks:
         known, results = {each["id"] for each in self._coco["categories"]}, []
         for index in self.found if images is None else images:
             for *box, score, number in self.found[index].tolist() if index in self.found else ():
-                number = round(number) - self._paper.offset - shift
+                number = round(number) - self._eval_data.offset - shift
                 category = self._by_name.get(number) if self._by_name else number + 1
                 if category in known:
                     image = self._coco["images"][index]["id"]
@@ -92,7 +98,7 @@ class DetectionMarks:
         return result
 
     def against(
-        self, other: "DetectionMarks", baseline: str, comparisons: int
+        self, other: "DetectionMetrics", baseline: str, comparisons: int
     ) -> Difference | None:
         if self.found.keys() != other.found.keys():
             return None

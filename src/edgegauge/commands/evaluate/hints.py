@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgegauge.commands.evaluate.classification import UNMARKED, ClassMarks
-from edgegauge.commands.evaluate.detection import DetectionMarks
-from edgegauge.commands.evaluate.inference import Sitting
+from edgegauge.commands.evaluate.classification import UNSCORED, ClassMetrics
+from edgegauge.commands.evaluate.detection import DetectionMetrics
+from edgegauge.commands.evaluate.inference import InferencePass
 from edgegauge.data.images import pixel_table
 from edgegauge.data.labelled.feeding import Feeder
 from edgegauge.data.preprocessing import PRESETS, spell_numbers
@@ -18,26 +18,26 @@ from edgegauge.worker.tensors import Array
 
 TRIED_SAMPLES = 64
 # "Far better": by this share of the samples, and this many standard errors.
-LEAST_GAIN, STANDARD_ERRORS = 0.15, 1.7
+MIN_GAIN, STANDARD_ERRORS = 0.15, 1.7
 # All the tries together may take about this long.
 TRYING_SECONDS = 30
 
 
-def hints_for(sitting: Sitting, marks: ClassMarks | DetectionMarks) -> list[str]:
-    if isinstance(marks, DetectionMarks):
-        return list(_for_detector(sitting, marks))
-    offset, is_marked = sitting.paper.offset, marks.ranks != UNMARKED
-    right, labels = marks.ranks[is_marked] == 1, marks.labels[is_marked]
+def hints_for(inference: InferencePass, metrics: ClassMetrics | DetectionMetrics) -> list[str]:
+    if isinstance(metrics, DetectionMetrics):
+        return list(_for_detector(inference, metrics))
+    offset, is_scored = inference.eval_data.offset, metrics.ranks != UNSCORED
+    right, labels = metrics.ranks[is_scored] == 1, metrics.labels[is_scored]
     better = [
         (theirs, f"--label-offset {offset + shift}")
         for shift in (1, -1)
-        if _is_far_better(theirs := marks.predicted[is_marked] == labels + shift, right)
+        if _is_far_better(theirs := metrics.predicted[is_scored] == labels + shift, right)
     ]
     if not better:
-        right = (marks.ranks == 1)[:TRIED_SAMPLES][is_marked[:TRIED_SAMPLES]]
+        right = (metrics.ranks == 1)[:TRIED_SAMPLES][is_scored[:TRIED_SAMPLES]]
         better = (
-            list(_other_preprocessing(sitting, right, is_marked))
-            if right.sum() < (1 - LEAST_GAIN) * len(right)
+            list(_other_preprocessing(inference, right, is_scored))
+            if right.sum() < (1 - MIN_GAIN) * len(right)
             else []
         )
     return [
@@ -48,16 +48,19 @@ def hints_for(sitting: Sitting, marks: ClassMarks | DetectionMarks) -> list[str]
 
 
 def _other_preprocessing(
-    sitting: Sitting, right: Array, is_marked: Array
+    inference: InferencePass, right: Array, is_scored: Array
 ) -> Iterator[tuple[Array, str]]:
-    count, neighbours = min(TRIED_SAMPLES, len(is_marked)), dict(_neighbours(sitting.paper.feeder))
-    affordable = max(2, int(1e9 * TRYING_SECONDS / count / max(1, sitting.probe.loaded.call_ns)))
+    count, neighbours = (
+        min(TRIED_SAMPLES, len(is_scored)),
+        dict(_neighbours(inference.eval_data.feeder)),
+    )
+    affordable = max(2, int(1e9 * TRYING_SECONDS / count / max(1, inference.probe.loaded.call_ns)))
     for flags, feeder in list(neighbours.items())[:affordable]:
-        marks = ClassMarks(sitting.paper)
+        metrics = ClassMetrics(inference.eval_data)
         with contextlib.suppress(InputError):
-            for answers in sitting.opening(feeder, count):
-                marks.take(answers)
-        if _is_far_better(theirs := (marks.ranks == 1)[:count][is_marked[:count]], right):
+            for predictions in inference.opening(feeder, count):
+                metrics.take(predictions)
+        if _is_far_better(theirs := (metrics.ranks == 1)[:count][is_scored[:count]], right):
             yield theirs, flags
 
 
@@ -87,16 +90,16 @@ def _neighbours(feeder: Feeder) -> Iterator[tuple[str, Feeder]]:
 def _is_far_better(theirs: Array, ours: Array) -> bool:
     gain, disagreements = int(theirs.sum()) - int(ours.sum()), int((theirs != ours).sum())
     return gain > 0 and gain >= max(
-        LEAST_GAIN * len(ours), STANDARD_ERRORS * math.sqrt(disagreements)
+        MIN_GAIN * len(ours), STANDARD_ERRORS * math.sqrt(disagreements)
     )
 
 
-def _for_detector(sitting: Sitting, marks: DetectionMarks) -> Iterator[str]:
-    images = [*marks.found][:TRIED_SAMPLES]
-    ours = marks.mean_precision(images)
+def _for_detector(inference: InferencePass, metrics: DetectionMetrics) -> Iterator[str]:
+    images = [*metrics.found][:TRIED_SAMPLES]
+    ours = metrics.mean_precision(images)
     for shift in (1, -1):
-        if (theirs := marks.mean_precision(images, shift)) > 2 * ours + 0.02:
+        if (theirs := metrics.mean_precision(images, shift)) > 2 * ours + 0.02:
             yield (
-                f"With `--label-offset {sitting.paper.offset + shift}`, mAP on {len(images)} "
+                f"With `--label-offset {inference.eval_data.offset + shift}`, mAP on {len(images)} "
                 f"images is {theirs:.1%}, against {ours:.1%} as it is."
             )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from edgegauge.check.probe import Probe, probing, real_outputs
-from edgegauge.commands.evaluate.dataset import Paper
+from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.preprocessing import View
 from edgegauge.engine.rows import Entry
@@ -19,7 +19,7 @@ from edgegauge.worker.tensors import Array, Sample
 BATCH_SECONDS = 0.25
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     """For some samples of a data set: each output that counts, as a stack of real values."""
 
     indices: Sequence[int]
@@ -27,25 +27,29 @@ class Answers(NamedTuple):
     views: Sequence[View] = ()
     times_ns: Array | None = None
 
-    def first(self, count: int) -> "Answers":
+    def first(self, count: int) -> "Predictions":
         outputs = {name: stack[:count] for name, stack in self.outputs.items()}
-        return Answers(self.indices[:count], outputs, self.views[:count])
+        return Predictions(self.indices[:count], outputs, self.views[:count])
 
 
-class Sitting:
-    def __init__(self, probe: Probe, paper: Paper, outputs: Sequence[str], *, reset: bool) -> None:
-        self.probe, self.paper, self._outputs, self._reset = probe, paper, outputs, reset
+class InferencePass:
+    def __init__(
+        self, probe: Probe, eval_data: EvalDataset, outputs: Sequence[str], *, reset: bool
+    ) -> None:
+        self.probe, self.eval_data, self._outputs, self._reset = probe, eval_data, outputs, reset
 
-    def whole(self, progress: Callable[[float], None], *, decode_ahead: bool) -> Iterator[Answers]:
+    def whole(
+        self, progress: Callable[[float], None], *, decode_ahead: bool
+    ) -> Iterator[Predictions]:
         """Decoding ahead is quicker, and would disturb the calls' times."""
-        count = self.paper.use.samples
-        batches = self.paper.feeder.batches(self._batch_size(), count)
+        count = self.eval_data.use.samples
+        batches = self.eval_data.feeder.batches(self._batch_size(), count)
         for batch in _one_ahead(batches) if decode_ahead else batches:
-            self.paper.note_unreadable(batch.unreadable)
+            self.eval_data.note_unreadable(batch.unreadable)
             yield from self._answer(batch)
             progress(max([*batch.indices[-1:], *batch.unreadable]) / count)
 
-    def opening(self, feeder: Feeder, count: int) -> Iterator[Answers]:
+    def opening(self, feeder: Feeder, count: int) -> Iterator[Predictions]:
         for batch in feeder.batches(self._batch_size(), count):
             yield from self._answer(batch)
 
@@ -53,12 +57,12 @@ class Sitting:
         return max(
             1,
             min(
-                self.paper.batch_size,
+                self.eval_data.batch_size,
                 round(1e9 * BATCH_SECONDS / max(1, self.probe.loaded.call_ns)),
             ),
         )
 
-    def _answer(self, batch: Batch) -> Iterator[Answers]:
+    def _answer(self, batch: Batch) -> Iterator[Predictions]:
         if not batch.indices:
             return
         setup, start = self.probe.setup, 0
@@ -67,18 +71,22 @@ class Sitting:
         for times, stored in self.probe.worker.infer_stacks(stacks, seconds, reset=self._reset):
             outputs = real_outputs({name: stored[name] for name in self._outputs}, setup)
             end = start + len(outputs[self._outputs[0]])
-            yield Answers(batch.indices[start:end], outputs, batch.views[start:end], times)
+            yield Predictions(batch.indices[start:end], outputs, batch.views[start:end], times)
             start = end
 
 
 @contextlib.contextmanager
-def seated(
-    contest: Contest, entry: Entry, paper: Paper, cores: Sequence[int] = ()
-) -> Iterator[Sitting]:
+def inference_pass(
+    contest: Contest, entry: Entry, eval_data: EvalDataset, cores: Sequence[int] = ()
+) -> Iterator[InferencePass]:
     """With a fresh worker, for an entry that was examined. Raises CandidateError."""
-    setup, examination, standard = entry.attempt.setup, entry.attempt.examination, contest.standard
-    assert setup and examination and standard
-    matches, counted = examination.matches, contest.subject.counted_outputs
+    setup, output_check, reference = (
+        entry.attempt.setup,
+        entry.attempt.output_check,
+        contest.reference,
+    )
+    assert setup and output_check and reference
+    matches, counted = output_check.matches, contest.subject.counted_outputs
     own = [setup.artifact.output_names.get(name) for name in counted]
     outputs = [
         match.name for name, match in matches.items() if name in counted or match.name in own
@@ -86,14 +94,14 @@ def seated(
     outputs = outputs or [match.name for match in matches.values()]
     if not outputs:
         raise CandidateError(
-            "unsupported", f"its outputs cannot be had: {examination.check.reason}"
+            "unsupported", f"its outputs cannot be had: {output_check.check.reason}"
         )
-    if any(values.dtype == "O" for name, values in examination.stored_outputs.items()):
+    if any(values.dtype == "O" for name, values in output_check.stored_outputs.items()):
         raise CandidateError("unsupported", "it has an output of text, and accuracy needs scores")
     setup = replace(setup, cores=tuple(cores) or setup.cores)
-    crew, blamed = contest.bench.crew, contest.subject.blamed()
-    with probing(crew, setup, standard.samples[0], standard.steps) as probe, blamed:
-        yield Sitting(probe, paper, outputs, reset=standard.steps is not None)
+    pool, blamed = contest.session.pool, contest.subject.blamed()
+    with probing(pool, setup, reference.samples[0], reference.steps) as probe, blamed:
+        yield InferencePass(probe, eval_data, outputs, reset=reference.steps is not None)
 
 
 def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

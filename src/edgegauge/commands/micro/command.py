@@ -10,10 +10,10 @@ from edgegauge import limits
 from edgegauge.commands.micro.arena import measure_arena
 from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
-from edgegauge.commands.profile.command import MOST_TIMED_CALLS, ProfileContest
+from edgegauge.commands.profile.command import MAX_TIMED_CALLS, ProfileContest
 from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options, parse_size
-from edgegauge.engine.records import conduct, new_record, read_subjects
-from edgegauge.engine.runner import Work
+from edgegauge.engine.records import conduct, new_record, read_models
+from edgegauge.engine.runner import RunConfig
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.steps import Contest
@@ -54,8 +54,8 @@ def micro(
         require_vela(npu)
     image = None if firmware is None else Firmware(Path(firmware), board)
     targets, request = parse_request("local", "tflite-micro", 1, None)
-    options, timing = model_options(**flags), Timing(time, max_runs=MOST_TIMED_CALLS)
-    (subject,) = read_subjects(model, options, progress)
+    options, timing = model_options(**flags), Timing(time, max_runs=MAX_TIMED_CALLS)
+    (subject,) = read_models(model, options, progress)
     if subject.facts.format != "tflite":
         raise InputError(
             f"{subject.name} is in {subject.facts.format}'s format, and TFLite Micro takes "
@@ -69,7 +69,7 @@ def micro(
         task=options.task,
     )
     record = new_record(Micro, command, settings)
-    work = Work([subject], request, timing, timeout, contest=ProfileContest)
+    work = RunConfig([subject], request, timing, timeout, contest=ProfileContest)
     return conduct(record, work, targets, progress, Fitter(record, gates, npu, image).finish)
 
 
@@ -88,9 +88,9 @@ class Fitter:
         entry, model = contest.entries[0], contest.subject.source.model
         operators, setup = model.facts.operators, entry.attempt.setup
         fit = entry.row.fit = Fit(model_bytes=model.bytes, resolver=resolver_code(operators))
-        if entry.attempt.examination and setup and contest.standard:
+        if entry.attempt.output_check and setup and contest.reference:
             with self._step(contest, "searching for the smallest arena"):
-                sample = setup.artifact.translate(contest.standard.samples[0])
+                sample = setup.artifact.translate(contest.reference.samples[0])
                 measure_arena(fit, setup.artifact.model, sample, contest.subject.options.seed)
         else:
             fit.unsupported_operators = unsupported(operators)
@@ -99,7 +99,7 @@ class Fitter:
                 fit.npu = estimate_npu(model, self.npu)
         if self.firmware:
             with self._step(contest, "running the firmware"):
-                found = self.firmware.run(TIMEOUTS_ON_QEMU * contest.bench.timeout)
+                found = self.firmware.run(TIMEOUTS_ON_QEMU * contest.session.timeout)
                 _require_same_model(found, operators)
                 fit.firmware = found
         fit.budgets = [self._budget(fit, memory, limit) for memory, limit in self.gates.items()]

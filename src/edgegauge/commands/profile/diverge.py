@@ -10,20 +10,20 @@ import msgspec
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.check import input_selection as scout
+from edgegauge.check import input_selection as input_selection
 from edgegauge.check.compare import compare_outputs
 from edgegauge.check.expected import ExpectedOutputs, quantization_steps
 from edgegauge.check.matching import match_outputs
 from edgegauge.check.parts import Part
 from edgegauge.check.probe import probing
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.artifact import Artifact, advance, expose
 from edgegauge.convert.binding import pair_by_name
 from edgegauge.convert.step import ConversionError
-from edgegauge.engine.conversions import Forms
-from edgegauge.engine.model import Subject
+from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.rows import Entry
-from edgegauge.engine.session import Bench, host_bench
+from edgegauge.engine.session import TargetSession, host_session
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.graph import Operator
 from edgegauge.record.profile import Divergence, LayerError
@@ -45,9 +45,19 @@ class UntraceableError(Exception):
 
 class DivergenceFinder:
     def __init__(
-        self, bench: Bench, subject: Subject, forms: Forms, standard: Standard, entry: Entry
+        self,
+        session: TargetSession,
+        subject: ModelUnderTest,
+        conversions: ConversionCache,
+        reference: ReferenceData,
+        entry: Entry,
     ) -> None:
-        self._bench, self._subject, self._forms, self._standard = bench, subject, forms, standard
+        self._session, self._subject, self._conversions, self._reference = (
+            session,
+            subject,
+            conversions,
+            reference,
+        )
         self._attempt = entry.attempt
 
     def find(self) -> Divergence:
@@ -62,12 +72,14 @@ class DivergenceFinder:
         return Divergence(reason=f"with its inner tensors as outputs, {cause}")
 
     def _find(self) -> Divergence:
-        if not self._standard.opinion:
+        if not self._reference.runner:
             raise UntraceableError(
                 "--expect holds no inner tensors; pass --reference SOURCE_MODEL in its place"
             )
-        self._ours = self._forms.repaired() if self._attempt.route else self._forms.original()
-        self._truth = self._standard.opinion.setup.artifact
+        self._ours = (
+            self._conversions.repaired() if self._attempt.route else self._conversions.original()
+        )
+        self._truth = self._reference.runner.setup.artifact
         self._operators, theirs = (_computed(artifact) for artifact in (self._ours, self._truth))
         pairs = pair_by_name(
             *([Tensor(name, "", None) for name in side] for side in (self._operators, theirs))
@@ -107,42 +119,42 @@ class DivergenceFinder:
         return sorted(layers, key=lambda layer: layer.position)
 
     def _compare(self, names: list[str], *, cut: bool = False) -> list[LayerError]:
-        standard, attempt = self._standard, self._attempt
-        assert attempt.setup and attempt.examination and standard.opinion
-        sample, theirs = standard.samples[attempt.examination.worst_sample], self._their_names
+        reference, attempt = self._reference, self._attempt
+        assert attempt.setup and attempt.output_check and reference.runner
+        sample, theirs = reference.samples[attempt.output_check.worst_sample], self._their_names
         artifact = expose(self._ours, names, cut=cut)
         steps = quantization_steps(artifact.model.facts)
         for step in attempt.steps:
             artifact = advance(artifact, step)
         setup = replace(attempt.setup, artifact=artifact)
-        with probing(self._bench.crew, setup, sample, standard.steps) as probe:
+        with probing(self._session.pool, setup, sample, reference.steps) as probe:
             (actual,) = probe.outputs([sample])
         truth = expose(self._truth, [theirs[name] for name in names], cut=cut)
         setup, tensors = (
-            replace(standard.opinion.setup, artifact=truth),
+            replace(reference.runner.setup, artifact=truth),
             self._subject.fixed.tensors,
         )
         with (
-            host_bench(self._bench) as host,
-            probing(host.crew, setup, sample, standard.steps) as probe,
+            host_session(self._session) as host,
+            probing(host.pool, setup, sample, reference.steps) as probe,
         ):
             # Inner tensors are no sorted lists, whatever the model ends in.
             facts = msgspec.structs.replace(truth.model.facts, selection=None)
             (expected,) = probe.outputs([sample])
-            search = scout.Search(scout.Runner(probe), tensors, facts, 0)
+            search = input_selection.Search(input_selection.Runner(probe), tensors, facts, 0)
             noise = search.full_noise([sample], [expected], [*map(Part, expected)], DITHERS)
         layers, their_steps = [], quantization_steps(truth.model.facts)
         for name in names:
             here, there = artifact.output_names.get(name, ""), theirs[name]
             if here not in actual or there not in expected:
                 continue
-            wanted, converted = {there: expected[there]}, artifact.converted or standard.foreign
+            wanted, converted = {there: expected[there]}, artifact.converted or reference.foreign
             match = match_outputs([wanted], [actual], {there: here}, converted=converted)[there]
             tolerance = self._subject.options.tolerance
             finding = compare_outputs(
                 ExpectedOutputs([wanted], noise, None, tolerance, [Part(there)]),
                 [{there: match.arrange(actual[here], np.shape(expected[there]))}],
-                attempt.examination.arithmetic,
+                attempt.output_check.arithmetic,
                 {there: max(steps.get(name, 0), their_steps.get(there, 0))},
                 scan_channels=False,
             )

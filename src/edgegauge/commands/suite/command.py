@@ -11,10 +11,10 @@ from edgegauge import limits
 from edgegauge.commands.suite.builds import find_builds, rebuild_programs
 from edgegauge.commands.suite.journal import Journal, describe_request, merge, open_journal
 from edgegauge.commands.suite.plan import Part, SuitePlan
-from edgegauge.engine.model import Subject, numbered, require_distinct_sizes
-from edgegauge.engine.options import PathText, parse_share
+from edgegauge.engine.model import ModelUnderTest, numbered, require_distinct_sizes
+from edgegauge.engine.options import PathText, parse_percentage
 from edgegauge.engine.records import Interrupted, gather, new_record, silent
-from edgegauge.engine.runner import Visit, Work, make_visits, plan_visits
+from edgegauge.engine.runner import RunConfig, Visit, make_visits, plan_visits
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.selection import Request
 from edgegauge.engine.session import Progress
@@ -73,7 +73,7 @@ def plan_suite(
     if time is not None or runs is not None:
         overrides |= {"time": time, "runs": runs}
     if until is not None or runs is not None:
-        overrides |= {"until": parse_share("--until", until), "runs": runs}
+        overrides |= {"until": parse_percentage("--until", until), "runs": runs}
     return SuitePlan(Path(suite), **overrides)
 
 
@@ -84,7 +84,7 @@ class _Runner:
         with plan.blamed(("targets",)):
             self._targets = choose_targets(plan.targets)
         self._works, self._keys = [], []
-        for part, subject in zip(plan.parts, _read_subjects(plan, progress), strict=True):
+        for part, subject in zip(plan.parts, _read_models(plan, progress), strict=True):
             with plan.blamed(part.place):
                 self._works.append(self._work(part, subject))
             # What is resumed must be the same work, on the same files.
@@ -145,13 +145,13 @@ class _Runner:
         if journal:
             journal.write(key, piece)
 
-    def _work(self, part: Part, subject: Subject) -> Work:
+    def _work(self, part: Part, subject: ModelUnderTest) -> RunConfig:
         plan, suite, settings = self._plan, self._plan.suite, _settings(self._plan)
         named = parse_candidates(
             [line.text for line in part.lines], plan.threads, suite.cpus, remote=plan.is_remote
         )
         cooling = Cooling(suite.cool_to, settings.cool_wait or 0)
-        return Work(
+        return RunConfig(
             [subject],
             Request(named, plan.threads, suite.cpus),
             plan.timing,
@@ -161,7 +161,7 @@ class _Runner:
         )
 
 
-def _read_subjects(plan: SuitePlan, progress: Progress) -> list[Subject]:
+def _read_models(plan: SuitePlan, progress: Progress) -> list[ModelUnderTest]:
     """One for each part. The parts of a sweep share their place in the file, and their model."""
     entries = {part.place: part for part in plan.parts}
     sources = {}
@@ -175,7 +175,9 @@ def _read_subjects(plan: SuitePlan, progress: Progress) -> list[Subject]:
     for (place, source), name in zip(sources.items(), names, strict=True):
         with plan.blamed(place):
             sizes = [
-                Subject(source, part.point.name_for(name), part.options, part.point.describe(name))
+                ModelUnderTest(
+                    source, part.point.name_for(name), part.options, part.point.describe(name)
+                )
                 for part in plan.parts
                 if part.place == place
             ]

@@ -11,7 +11,7 @@ from edgegauge.report.text import Page, plural
 USUAL_CANDIDATES = 6
 
 
-def write_agenda(page: Page, plan: SuitePlan) -> None:
+def write_dry_run(page: Page, plan: SuitePlan) -> None:
     timing, seconds, count = plan.timing, 0.0, 0
     for part in plan.parts:
         rows = sum(line.rows for line in part.lines) or USUAL_CANDIDATES * len(plan.threads)

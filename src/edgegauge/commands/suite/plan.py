@@ -17,7 +17,7 @@ from edgegauge.engine.options import (
     ModelOptions,
     Timing,
     as_list,
-    parse_share,
+    parse_percentage,
     require_range,
     sweep_options,
 )
@@ -30,7 +30,7 @@ from edgegauge.runtimes.worker_choice import ON_TARGET
 from edgegauge.sources import hub, zoo
 
 WORKER_KEYS = ("program", "python", "libraries", "worker")
-MOST_CANDIDATES = 1000
+MAX_CANDIDATES = 1000
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class SuitePlan:
                 suite.max_runs,
                 suite.rate,
                 suite.sustain,
-                parse_share("until", suite.until),
+                parse_percentage("until", suite.until),
             )
             require_range("cool_to", suite.cool_to, 1, 150)
             require_range("cool_wait", suite.cool_wait, 0, limits.BUDGET_SECONDS)
@@ -193,9 +193,9 @@ class SuitePlan:
             backend = runtime.backend(backend_name or runtime.declared.default_backends[0])
             axes = self._axes(runtime, backend.name, options) if backend else {}
             for number, values in enumerate(itertools.product(*axes.values())):
-                if number >= MOST_CANDIDATES:
+                if number >= MAX_CANDIDATES:
                     raise InputError(
-                        f"its options make over {MOST_CANDIDATES} candidates. Use `edgegauge tune`."
+                        f"its options make over {MAX_CANDIDATES} candidates. Use `edgegauge tune`."
                     )
                 full = spell(
                     runtime.name, backend_name, options | dict(zip(axes, values, strict=True))

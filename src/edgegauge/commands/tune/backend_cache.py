@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from edgegauge.engine.session import Bench
+from edgegauge.engine.session import TargetSession
 from edgegauge.envs.cache import key_of
 from edgegauge.envs.folders import cache_folder
 from edgegauge.runtimes.candidates import Candidate
@@ -41,8 +41,8 @@ class _Finding(msgspec.Struct):
 class BackendCache:
     """Each method takes a candidate that names one backend of a runtime that the target has."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, session: TargetSession) -> None:
+        self._session = session
 
     def get(self, candidate: Candidate) -> Availability | None:
         try:
@@ -60,16 +60,16 @@ class BackendCache:
             path.write_bytes(msgspec.json.encode(_Finding(availability, time.time())))
 
     def _path(self, candidate: Candidate) -> Path:
-        bench, backend = self._bench, candidate.backends[0]
-        runtime = bench.locate(candidate.runtime, backend) or candidate.runtime
+        session, backend = self._session, candidate.backends[0]
+        runtime = session.locate(candidate.runtime, backend) or candidate.runtime
         files = [runtime.adapter_path, runtime.executable]
         if runtime.library:
             files.append(runtime.library.path_of(runtime.library.name))
-        elif not bench.link.target.is_remote:
+        elif not session.connection.target.is_remote:
             files += _package_folders(runtime.python)
         key = key_of(
             self._target_key,
-            (runtime.name, bench.version(candidate.runtime), runtime.python, runtime.library),
+            (runtime.name, session.version(candidate.runtime), runtime.python, runtime.library),
             [_stamp(path) for path in files if path],
             backend.name.partition("+")[0],
             sorted(locating_options(candidate).items()),
@@ -78,13 +78,13 @@ class BackendCache:
 
     @cached_property
     def _target_key(self) -> str:
-        machine = self._bench.survey.machine
+        machine = self._session.device.machine
         values = " ".join(f'"{name}=${name}"' for name in DRIVER_VARIABLES.split())
         commands = {"variables": f"echo {values}", "files": f"echo {DRIVER_FILES}", "user": "id"}
         return key_of(
             (machine.target, machine.device, machine.cpu, machine.architecture),
             (machine.system, machine.release, machine.python),
-            take_readings(self._bench.link, [], commands),
+            take_readings(self._session.connection, [], commands),
         )
 
 

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.tune.backend_cache import Availability, BackendCache, locating_options
 from edgegauge.engine.checking import Admitter, Attempt
-from edgegauge.engine.conversions import Forms
-from edgegauge.engine.model import Subject
+from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.notes import SOFTWARE_GPU
 from edgegauge.engine.options import ModelOptions
-from edgegauge.engine.session import Bench, Progress
+from edgegauge.engine.session import Progress, TargetSession
 from edgegauge.formats.shapes import shape_of
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.runtimes.registry import KnownRuntime
-from edgegauge.sources.probe_models import specimens
+from edgegauge.sources.probe_models import probe_models
 from edgegauge.sources.resolve import resolve
 
 # How adapters say that a backend is there and leaves all of a model to another. An NPU that takes
@@ -25,10 +25,14 @@ DECLINES_MODEL = "takes none of"
 
 
 def find_backends(
-    bench: Bench, candidates: Sequence[Candidate], progress: Progress, *, refresh: bool = False
+    session: TargetSession,
+    candidates: Sequence[Candidate],
+    progress: Progress,
+    *,
+    refresh: bool = False,
 ) -> list[Availability]:
     """One for each candidate's backend. Only what the cache does not know is probed."""
-    cache = BackendCache(bench)
+    cache = BackendCache(session)
     found: dict[int, Availability] = {}
     to_probe: dict[KnownRuntime, dict[int, Candidate]] = {}
     for index, candidate in enumerate(candidates):
@@ -40,7 +44,7 @@ def find_backends(
             to_probe.setdefault(candidate.runtime, {})[index] = candidate
     for number, (runtime, group) in enumerate(to_probe.items()):
         progress(f"finding the backends of {runtime.name}", number / len(to_probe))
-        for index, availability in zip(group, _probe(bench, [*group.values()]), strict=True):
+        for index, availability in zip(group, _probe(session, [*group.values()]), strict=True):
             found[index] = availability
             cache.put(group[index], availability)
     return [found[index] for index in range(len(candidates))]
@@ -52,10 +56,10 @@ def may_be_absent(candidate: Candidate) -> bool:
     return not backend.needs and bool(backend.remedy or backend.device != "cpu")
 
 
-def probe_model(runtime: KnownRuntime) -> Subject:
-    files = specimens()
+def probe_model(runtime: KnownRuntime) -> ModelUnderTest:
+    files = probe_models()
     path = next((p for name, p in files.items() if name in runtime.declared.formats), files["onnx"])
-    return Subject(resolve(path), path.name, ModelOptions())
+    return ModelUnderTest(resolve(path), path.name, ModelOptions())
 
 
 def availability_of(attempt: Attempt) -> Availability:
@@ -71,29 +75,31 @@ def availability_of(attempt: Attempt) -> Availability:
     return "absent" if error.status in ("fallback", "unsupported") else "unknown"
 
 
-def _probe(bench: Bench, candidates: Sequence[Candidate]) -> Iterator[Availability]:
+def _probe(session: TargetSession, candidates: Sequence[Candidate]) -> Iterator[Availability]:
     """They are all of one runtime."""
     runtime = candidates[0].runtime
-    built = _built_backends(bench, runtime)
+    built = _built_backends(session, runtime)
     trials = [
         replace(each, backend=name, options=locating_options(each), threads=1, cpus=None)
         for each in candidates
         for name in [each.backends[0].name.partition("+")[0]]
     ]
     possible = [trial for trial in trials if not built or trial.backend in built]
-    bench.crew.stock([found for t in possible if (found := bench.locate(runtime, t.backends[0]))])
+    session.pool.prestart(
+        [found for t in possible if (found := session.locate(runtime, t.backends[0]))]
+    )
     subject = probe_model(runtime)
     # Only loading is in question, so there is no reference to compute.
     sample = {t.name: np.ones(shape_of(t), t.dtype) for t in subject.fixed.tensors}
-    admitter = Admitter(bench, subject, Forms(subject), Standard([sample]))
+    admitter = Admitter(session, subject, ConversionCache(subject), ReferenceData([sample]))
     for trial in trials:
         yield availability_of(admitter.admit(trial).attempt) if trial in possible else "absent"
 
 
-def _built_backends(bench: Bench, runtime: KnownRuntime) -> Sequence[str]:
+def _built_backends(session: TargetSession, runtime: KnownRuntime) -> Sequence[str]:
     """Empty where only trying tells."""
-    located = bench.locate(runtime)
+    located = session.locate(runtime)
     if not located or located.kind != "python" or runtime.declared.built_backends is list:
         return ()
-    with bench.crew.borrow(located) as worker:
+    with session.pool.borrow(located) as worker:
         return worker.backends

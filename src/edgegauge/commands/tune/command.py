@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Unpack, get_args
 
 from edgegauge import limits
-from edgegauge.commands.evaluate.dataset import LabelledFlags, set_papers, split_flags
-from edgegauge.commands.evaluate.evaluator import Marker
+from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
+from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.commands.export import export_models, file_stems
 from edgegauge.commands.tune.space import parse_scopes
-from edgegauge.commands.tune.tuner import Tournament
+from edgegauge.commands.tune.tuner import Tuner
 from edgegauge.engine.options import (
     PathText,
     Timing,
@@ -19,9 +19,9 @@ from edgegauge.engine.options import (
     parse_size,
     require_range,
 )
-from edgegauge.engine.records import conduct, new_record, read_subjects
+from edgegauge.engine.records import conduct, new_record, read_models
 from edgegauge.engine.rows import Entry
-from edgegauge.engine.runner import Work
+from edgegauge.engine.runner import RunConfig
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.steps import Contest
@@ -66,13 +66,13 @@ def tune(
         raise InputError("--data and --max-accuracy-drop go together. Give both.")
     require_range("--max-accuracy-drop", max_accuracy_drop, 0, 100)
     (options, reading), timing = split_flags(flags, has_data=data is not None), Timing(time)
-    subjects = read_subjects(model, options, progress)
-    marker = None if data is None else Marker(set_papers(data, subjects, None, **reading))
-    gate = partial(_keeps_accuracy, marker, max_accuracy_drop or 0) if marker else None
-    contest = partial(
-        Tournament, search=search, scopes=scopes, threads=counts, cpus=cpus, gate=gate
+    subjects = read_models(model, options, progress)
+    evaluator = (
+        None if data is None else Evaluator(prepare_datasets(data, subjects, None, **reading))
     )
-    work = Work(subjects, request, timing, timeout, contest=contest)
+    gate = partial(_keeps_accuracy, evaluator, max_accuracy_drop or 0) if evaluator else None
+    contest = partial(Tuner, search=search, scopes=scopes, threads=counts, cpus=cpus, gate=gate)
+    work = RunConfig(subjects, request, timing, timeout, contest=contest)
     settings = Settings(
         seed=options.seed,
         time=time,
@@ -82,17 +82,17 @@ def tune(
     )
     record = new_record(Tuning, command, settings)
     record.search = search
-    finish = partial(_hand_over, record, marker, make_folder("--export", export))
+    finish = partial(_hand_over, record, evaluator, make_folder("--export", export))
     return conduct(record, work, targets, progress, finish)
 
 
 def _keeps_accuracy(
-    marker: Marker, points: float, contest: Contest, default: Entry | None, leader: Entry
+    evaluator: Evaluator, points: float, contest: Contest, default: Entry | None, leader: Entry
 ) -> str | None:
     figures = []
     for entry in (default or leader, leader):
         if not entry.row.accuracy and not entry.attempt.error:
-            marker.mark(contest, entry)
+            evaluator.mark(contest, entry)
         if not entry.row.accuracy:
             return f"{entry.candidate.text} failed on the data"
         figures.append(100 * (entry.row.accuracy.headline[0] or 0))
@@ -105,12 +105,12 @@ def _keeps_accuracy(
 
 
 def _hand_over(
-    record: Tuning, marker: Marker | None, export: Path | None, contests: Sequence[Contest]
+    record: Tuning, evaluator: Evaluator | None, export: Path | None, contests: Sequence[Contest]
 ) -> None:
-    if marker:
-        marker.finish(record, contests)
+    if evaluator:
+        evaluator.finish(record, contests)
     for contest, stem in zip(contests, file_stems(contests, name_targets=False), strict=True):
-        winner = contest.winner if isinstance(contest, Tournament) else None
+        winner = contest.winner if isinstance(contest, Tuner) else None
         if not winner or not (setup := winner.attempt.setup):
             return
         row = winner.row

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgegauge.commands.tune.backend_probe import find_backends
 from edgegauge.commands.tune.space import Family, Scope, families_of
-from edgegauge.convert.routes import Ways
+from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.engine.steps import Contest
 from edgegauge.record.tuning import Search
 from edgegauge.runtimes.setup import spell
@@ -17,19 +17,21 @@ def choose_families(
 
     Absent and emulated backends are in neither, and are listed in `search`.
     """
-    bench, facts = contest.bench, contest.subject.facts
+    session, facts = contest.session, contest.subject.facts
     families: list[tuple[Family, bool]] = []
     to_find = []
     for scope in scopes:
         runtime, is_named = scope.candidate.runtime, bool(scope.candidate.backend)
-        found = list(families_of(scope, bench, facts, with_caches=search.objective == "cold"))
-        if not (bench.locate(runtime) and Ways(facts, runtime.declared.formats).usable):
+        found = list(families_of(scope, session, facts, with_caches=search.objective == "cold"))
+        if not (
+            session.locate(runtime) and ConversionRoutes(facts, runtime.declared.formats).usable
+        ):
             # One row is enough to say why.
             found = found[:1]
         elif not is_named:
             to_find += [family.base for family in found]
         families += [(family, is_named) for family in found]
-    states = find_backends(bench, to_find, contest.progress, refresh=search.exhaustive)
+    states = find_backends(session, to_find, contest.progress, refresh=search.exhaustive)
     known = {base.text: state for base, state in zip(to_find, states, strict=True)}
     usual, last_resort = [], []
     for family, is_named in families:

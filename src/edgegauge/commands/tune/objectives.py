@@ -9,13 +9,13 @@ from edgegauge.record.schema import Generation, Row
 from edgegauge.record.tuning import Objective
 from edgegauge.stats import ratio
 from edgegauge.stats.latency import steady
-from edgegauge.timing.measurement import Contender, samples_of
+from edgegauge.timing.measurement import Measurement, samples_of
 
 LACKS = {"p90": "the time of each call", "cold": "its load and its first call"}
 
 
 def objective_logs(
-    objective: Objective, ours: Contender, theirs: Contender, only: int | None = None
+    objective: Objective, ours: Measurement, theirs: Measurement, only: int | None = None
 ) -> list[float]:
     """A log ratio for each generation of both that has the figure, or for the one of that index."""
     sides = [[g for g in each.generations if only in (None, g.index)] for each in (ours, theirs)]
@@ -29,7 +29,9 @@ def objective_logs(
     return [math.log(ns / base) for index, ns in mine.items() if ns and (base := other.get(index))]
 
 
-def objective_ratio(objective: Objective, ours: Contender, theirs: Contender) -> ratio.Ratio | None:
+def objective_ratio(
+    objective: Objective, ours: Measurement, theirs: Measurement
+) -> ratio.Ratio | None:
     if objective != "median":
         return ratio.from_logs(objective_logs(objective, ours, theirs))
     first, second = (samples_of(c.generations, c.setup.runtime.is_resident) for c in (ours, theirs))

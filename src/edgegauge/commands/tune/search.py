@@ -24,10 +24,10 @@ from edgegauge.stats.race import Race
 # Glances are taken one after another, and a busy machine moves them by up to a half.
 CLEAR_AT_A_GLANCE = math.log(1.5)
 # A promise adds up several glances. One that looked worse than this may only have been unlucky.
-CLEAR_BY_PROMISE, MOST_HELD_AGAINST = math.log(1.8), math.log(1.2)
+CLEAR_BY_PROMISE, MAX_HELD_AGAINST = math.log(1.8), math.log(1.2)
 # Single changes to the default's and the leader's backends stay this long, for their verdicts.
 ROUNDS_FOR_EFFECTS = 6
-MOST_ROUNDS = 40
+MAX_ROUNDS = 40
 # With fewer, an effect has no useful interval, and a race has not told close rivals apart.
 MIN_ROUNDS = 3
 MAX_LATE_ENTRANTS = 3
@@ -47,7 +47,7 @@ class Look(NamedTuple):
     log_time: float | None = None
 
 
-class Track(Protocol):
+class TrialSource(Protocol):
     @property
     def seconds(self) -> float:
         """Spent so far."""
@@ -66,9 +66,11 @@ class Track(Protocol):
 
 
 class Searcher:
-    def __init__(self, track: Track, seconds: float | None, *, exhaustive: bool = False) -> None:
+    def __init__(
+        self, runner: TrialSource, seconds: float | None, *, exhaustive: bool = False
+    ) -> None:
         """Without `seconds` the budget follows from what looks and rounds turn out to cost."""
-        self._track, self._exhaustive = track, exhaustive
+        self._runner, self._exhaustive = runner, exhaustive
         self._scales_budget = seconds is None and not exhaustive
         self.seconds = seconds or MAX_DEFAULT_SECONDS
         # Gets the budget whenever the search sets it.
@@ -91,13 +93,13 @@ class Searcher:
         """Of the whole work. An exhaustive search looks at everything, whatever the clock says."""
         if self._exhaustive and not self.race.rounds:
             return LOOKING_UNTIL * min(1, len(self.looks) / (self.configurations or math.inf))
-        return min(self._track.seconds / self.seconds, RACING_UNTIL)
+        return min(self._runner.seconds / self.seconds, RACING_UNTIL)
 
     def look(self, config: Config) -> Look:
         if config not in self.looks:
-            started = self._track.seconds
-            self.looks[config] = self._track.look(config)
-            self._look_seconds[config] = self._track.seconds - started
+            started = self._runner.seconds
+            self.looks[config] = self._runner.look(config)
+            self._look_seconds[config] = self._runner.seconds - started
         return self.looks[config]
 
     def look_at_backend(self, family: str) -> None:
@@ -117,7 +119,7 @@ class Searcher:
             self._plan_budget(live, home)
         for stage, until in enumerate((RACING_UNTIL, RACING_UNTIL, OPENING_UNTIL)):
             for family in sorted(live, key=lambda name: self._promise(self._favourite(name))):
-                self._try_changes(family, stages(self._track.factors(family))[stage], until, home)
+                self._try_changes(family, stages(self._runner.factors(family))[stage], until, home)
         self._try_combinations(live)
         self.untried = [config for config in self.untried if config not in self.looks]
         self.configurations = sum(map(self._count, live))
@@ -127,7 +129,7 @@ class Searcher:
         entrants = [config for config, look in self.looks.items() if look.state == "ok"]
         while entrants:
             leader, field = self._race(sorted(entrants, key=self._glance), home)
-            if leader and self._track.qualifies(leader):
+            if leader and self._runner.qualifies(leader):
                 return leader
             entrants = [each for each in entrants if each not in ([leader] if leader else field)]
         return None
@@ -137,11 +139,11 @@ class Searcher:
         return self._round_per_look * sum(self._look_seconds[config] for config in configs)
 
     def _plan_budget(self, live: Sequence[str], home: str | None) -> None:
-        looks, costs = self._track.seconds, []
+        looks, costs = self._runner.seconds, []
         for family in live:
             if family == home or not self._is_hopeless(family):
                 costs.append(self._look_seconds[Config(family)])
-                singles = sum(map(len, self._track.factors(family).values()))
+                singles = sum(map(len, self._runner.factors(family).values()))
                 # And one combination of them.
                 looks += costs[-1] * (singles + (singles > 1))
         race = PLANNED_ROUNDS * PLANNED_FIELD * statistics.median(costs or [0])
@@ -151,7 +153,7 @@ class Searcher:
     def _extend_budget(self, alive: Sequence[Config]) -> None:
         """Where the first round shows that rounds cost more than the looks suggested."""
         race = (PLANNED_ROUNDS - 1) * self.round_seconds(alive[:PLANNED_FIELD])
-        needed = default_budget(0, self._track.seconds + race)
+        needed = default_budget(0, self._runner.seconds + race)
         if self._scales_budget and len(alive) > 1 and needed > self.seconds:
             self.seconds = needed
             self.on_budget(needed)
@@ -208,7 +210,7 @@ class Searcher:
                 self._extend_budget(alive)
             if len(self.race.rounds) >= ROUNDS_FOR_EFFECTS:
                 singles = []
-            if not alive or (len(alive) < 2 and not singles) or number >= MOST_ROUNDS:
+            if not alive or (len(alive) < 2 and not singles) or number >= MAX_ROUNDS:
                 break
             # A round is played if most of it fits.
             if self._race_seconds_left() <= self.round_seconds({*alive, *singles}) / 2:
@@ -230,11 +232,11 @@ class Searcher:
         return is_one_more and (self._gain(config.family, *difference) or 0) < 0
 
     def _round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
-        started, expected = self._track.seconds, self.round_seconds(configs)
-        logs = self._track.round(configs)
+        started, expected = self._runner.seconds, self.round_seconds(configs)
+        logs = self._runner.round(configs)
         self.race.rounds.append(logs)
         if expected > 0:
-            self._round_per_look *= (self._track.seconds - started) / expected
+            self._round_per_look *= (self._runner.seconds - started) / expected
         return logs
 
     def _singles_for_effects(
@@ -244,7 +246,7 @@ class Searcher:
         if len(self.race.rounds) >= ROUNDS_FOR_EFFECTS:
             return []
         timed = (config.family for config in entrants if self.looks[config].log_time is not None)
-        leading = next((family for family in timed if self._track.factors(family)), None)
+        leading = next((family for family in timed if self._runner.factors(family)), None)
         singles: list[Config] = []
         for family in dict.fromkeys((leading, home)):
             more = [c for c in entrants if c.family == family and len(c.changes) < 2]
@@ -261,12 +263,12 @@ class Searcher:
             return None
         if look.log_time is None or base.log_time is None:
             return 0.0
-        return min(look.log_time - base.log_time, MOST_HELD_AGAINST)
+        return min(look.log_time - base.log_time, MAX_HELD_AGAINST)
 
     def _gains(self, family: str) -> dict[str, dict[Change | None, float]]:
         """For each setting, those of its usable values. None stands for its first value."""
         gains: dict[str, dict[Change | None, float]] = {}
-        for name, values in self._track.factors(family).items():
+        for name, values in self._runner.factors(family).items():
             gains[name] = {None: 0.0}
             for change in ((name, value) for value in values):
                 if (gain := self._gain(family, change)) is not None:
@@ -274,7 +276,7 @@ class Searcher:
         return gains
 
     def _pending(self, family: str) -> list[Change]:
-        changes = itertools.chain(*stages(self._track.factors(family)))
+        changes = itertools.chain(*stages(self._runner.factors(family)))
         return [change for change in changes if Config(family, (change,)) not in self.looks]
 
     def _count(self, family: str) -> int:
@@ -311,14 +313,14 @@ class Searcher:
     def _hope(self, config: Config) -> float:
         """A combination has two chances: its own glance, and those of its parts."""
         promise = self._promise(config) if config.changes[1:] else math.inf
-        return min(self._glance(config), promise + MOST_HELD_AGAINST)
+        return min(self._glance(config), promise + MAX_HELD_AGAINST)
 
     def _best_glance(self) -> float:
         times = (look.log_time for look in self.looks.values() if look.state == "ok")
         return min((time for time in times if time is not None), default=math.inf)
 
     def _race_seconds_left(self) -> float:
-        return RACING_UNTIL * self.seconds - self._track.seconds
+        return RACING_UNTIL * self.seconds - self._runner.seconds
 
     def _is_past(self, share: float) -> bool:
-        return self._track.seconds >= share * self.seconds
+        return self._runner.seconds >= share * self.seconds

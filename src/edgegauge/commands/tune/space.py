@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from edgegauge.commands.tune.priorities import Change
-from edgegauge.engine.session import Bench
+from edgegauge.engine.session import TargetSession
 from edgegauge.formats.facts import Facts
 from edgegauge.runtimes.candidates import Candidate, parse_candidates
 from edgegauge.runtimes.registry import KnownRuntime
@@ -50,16 +50,18 @@ def parse_scopes(
     return scopes
 
 
-def families_of(scope: Scope, bench: Bench, facts: Facts, *, with_caches: bool) -> Iterator[Family]:
+def families_of(
+    scope: Scope, session: TargetSession, facts: Facts, *, with_caches: bool
+) -> Iterator[Family]:
     """Its usual backend first."""
-    asked, cores = scope.candidate, bench.survey.machine.cores
+    asked, cores = scope.candidate, session.device.machine.cores
     usual = [*(count for count in USUAL_THREADS if count < cores), cores]
-    for backend in _backends(asked, bench.survey.machine.architecture):
+    for backend in _backends(asked, session.device.machine.architecture):
         first, *counts = (scope.threads or usual) if backend.sets_threads else [1]
         base = replace(asked, backend=backend.name, threads=first)
         factors = {
             "threads": [str(count or ITS_OWN) for count in counts],
-            "cpus": [] if asked.cpus or backend.device != "cpu" else _sets(bench.survey.topology),
+            "cpus": [] if asked.cpus or backend.device != "cpu" else _sets(session.device.topology),
             **{
                 option.name: [c for c in option.choices if c not in (option.default, ITS_OWN)]
                 for option in asked.runtime.declared.options

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from edgegauge.commands.tune.objectives import objective_ms
 from edgegauge.commands.tune.search import ROUNDS_FOR_EFFECTS, Config, Searcher
-from edgegauge.commands.tune.trials import DeviceTrack, is_alike
+from edgegauge.commands.tune.trials import TrialRunner, is_alike
 from edgegauge.engine.rows import Entry
 from edgegauge.record.tuning import Effect, Search
 from edgegauge.stats import ratio
@@ -15,7 +15,7 @@ from edgegauge.stats.front import front
 # Latency, error and memory that differ by less than these factors count as equal.
 FRONT_SLACK = (1.0, 4.0, 1.15)
 # Below this an error is float32's rounding.
-LEAST_ERROR = 1e-5
+MIN_ERROR = 1e-5
 
 
 class Confirmed(NamedTuple):
@@ -38,13 +38,13 @@ class Confirmed(NamedTuple):
 
 
 def summarize_search(
-    search: Search, searcher: Searcher, track: DeviceTrack, confirmed: Confirmed | None
+    search: Search, searcher: Searcher, runner: TrialRunner, confirmed: Confirmed | None
 ) -> None:
     search.configurations, search.not_tried = searcher.configurations, searcher.not_tried
-    search.untried = [track.families[c.family].candidate(c.changes).text for c in searcher.untried]
+    search.untried = [runner.families[c.family].candidate(c.changes).text for c in searcher.untried]
     search.race_cut_short = searcher.race_cut_short
-    search.effects = _effects(searcher, track, confirmed)
-    entries, scores = track.entries, _scores(searcher)
+    search.effects = _effects(searcher, runner, confirmed)
+    entries, scores = runner.entries, _scores(searcher)
     _align(scores, _pinned_scores(scores, entries, confirmed), search.effects)
     trials = {config: entry.row.trial for config, entry in entries.items() if entry.row.trial}
     able = [c for c in trials if c in scores and trials[c].stage != "rejected"]
@@ -68,7 +68,7 @@ def summarize_search(
     points = [
         (
             math.exp(scores[config]),
-            math.inf if row.check.error is None else max(row.check.error, LEAST_ERROR),
+            math.inf if row.check.error is None else max(row.check.error, MIN_ERROR),
             row.memory_bytes or math.inf,
         )
         for config, row in zip(distinct, rows, strict=True)
@@ -111,18 +111,18 @@ def _align(
     scores |= {c: scores[Config(c.family)] + log for c, log in logs.items() if c not in pinned}
 
 
-def _effects(searcher: Searcher, track: DeviceTrack, confirmed: Confirmed | None) -> list[Effect]:
+def _effects(searcher: Searcher, runner: TrialRunner, confirmed: Confirmed | None) -> list[Effect]:
     # Only rounds that all of them stayed for, so that no result decided how much evidence it has.
     early = searcher.race.rounds[:ROUNDS_FOR_EFFECTS]
     singles = [
         (config, base)
-        for config in track.entries
+        for config in runner.entries
         if len(config.changes) == 1 and (base := Config(config.family))
         if early and all(config in logs and base in logs for logs in early)
     ]
     effects = []
     for config, base in singles:
-        found = confirmed and confirmed.ratio_of(track.entries[config], track.entries[base])
+        found = confirmed and confirmed.ratio_of(runner.entries[config], runner.entries[base])
         found = found or ratio.from_logs(
             [each[config] - each[base] for each in early], len(singles)
         )

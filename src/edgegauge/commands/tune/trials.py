@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from edgegauge import limits
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.tune.objectives import LACKS, has_figure, objective_logs
 from edgegauge.commands.tune.search import Config, Look
 from edgegauge.commands.tune.space import Family
@@ -21,11 +21,11 @@ from edgegauge.record.schema import Generation
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runners.worker import Worker
-from edgegauge.timing.measurement import MOST_CALLS_A_TURN, Contender
+from edgegauge.timing.measurement import MAX_CALLS_A_TURN, Measurement
 from edgegauge.timing.scheduler import Plan, Scheduler
-from edgegauge.timing.thermal import Climate
+from edgegauge.timing.thermal import ThermalMonitor
 
-MOST_RESIDENT = 10
+MAX_RESIDENT = 10
 # The start of the name of a family that is a runtime with its own settings.
 DEFAULT = "default "
 # Twice over, since the first lets clocks rise and tells how long a call takes.
@@ -37,19 +37,24 @@ MAX_LONG_CALLS, LONG_CALLS_SECONDS = 4, 0.25
 PLAN_PER_CHECK = 2.5
 
 
-class DeviceTrack:
+class TrialRunner:
     def __init__(
-        self, contest: Contest, standard: Standard, climate: Climate, search: Search, started: float
+        self,
+        contest: Contest,
+        reference: ReferenceData,
+        thermal: ThermalMonitor,
+        search: Search,
+        started: float,
     ) -> None:
-        self._contest, self._standard, self._climate = contest, standard, climate
-        self._search, self._bench = search, contest.bench
-        self._started = started - climate.seconds_away
-        self._admitter = Admitter(contest.bench, contest.subject, contest.forms, standard)
+        self._contest, self._reference, self._thermal = contest, reference, thermal
+        self._search, self._session = search, contest.session
+        self._started = started - thermal.seconds_away
+        self._admitter = Admitter(contest.session, contest.subject, contest.conversions, reference)
         self._admitter.after_check = self._glance
         self._glances: dict[int, list[int]] = {}
         # Of the backend being looked at, with nothing changed.
         self._usual_ns = math.inf
-        self._heats = itertools.count()
+        self._batches = itertools.count()
         self._random = random.Random(contest.subject.options.seed)
         self.families: dict[str, Family] = {}
         self.entries: dict[Config, Entry] = {}
@@ -60,7 +65,7 @@ class DeviceTrack:
 
     @property
     def seconds(self) -> float:
-        away = self._climate.seconds_away + self._contest.forms.seconds
+        away = self._thermal.seconds_away + self._contest.conversions.seconds
         return time.monotonic() - self._started - away
 
     @contextlib.contextmanager
@@ -78,7 +83,7 @@ class DeviceTrack:
     def look(self, config: Config) -> Look:
         contest, started = self._contest, self.seconds
         candidate = self.families[config.family].candidate(config.changes)
-        cores = self._bench.select_cores(candidate.cpus)
+        cores = self._session.select_cores(candidate.cpus)
         if config.changes and cores and (candidate.threads or 1) > len(cores):
             return Look("void")
         self.progress(f"checking {candidate.text}")
@@ -86,8 +91,8 @@ class DeviceTrack:
         # The default is the file as it is, if that loads at all.
         repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
         entry = contest.new_entry(candidate, repaired=repaired)
-        if located := self._bench.locate(candidate.runtime, candidate.backends[0]):
-            self._bench.crew.stock([located], ahead=bool(config.changes))
+        if located := self._session.locate(candidate.runtime, candidate.backends[0]):
+            self._session.pool.prestart([located], ahead=bool(config.changes))
         base = self.entries.get(Config(config.family))
         self._usual_ns = 1e6 * ((base and base.row.trial and base.row.trial.glance_ms) or math.inf)
         entry.admit(self._admitter.admit(candidate, repaired=repaired))
@@ -101,16 +106,16 @@ class DeviceTrack:
 
     def round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
         """In heats of a few, which all share one pacemaker."""
-        self._climate.observe()
-        self._climate.cool(self.progress)
-        started, (pacemaker, *others) = self.seconds, configs
+        self._thermal.observe()
+        self._thermal.cool(self.progress)
+        started, (anchor, *others) = self.seconds, configs
         self._random.shuffle(others)
         count = math.ceil(len(others) / (self._most_resident(configs) - 1)) or 1
         logs: dict[Config, float] = {}
-        for heat in (others[number::count] for number in range(count)):
+        for batch in (others[number::count] for number in range(count)):
             self.progress(f"racing: {len(configs)} left")
-            logs |= self._heat(pacemaker, heat)
-            if pacemaker not in logs or self._contender(pacemaker).failure:
+            logs |= self._batch(anchor, batch)
+            if anchor not in logs or self._measurement(anchor).failure:
                 return self.round(others) if others else {}
         for config in logs:
             self._trial(config).round_seconds = round((self.seconds - started) / len(configs), 3)
@@ -125,15 +130,15 @@ class DeviceTrack:
 
     def pinnable_cores(self) -> list[int]:
         """Where kinds of core differ, choosing them is a setting, and no free gift."""
-        topology = self._bench.survey.topology
+        topology = self._session.device.topology
         return [] if topology.kinds[1:] else topology.fastest
 
-    def _heat(self, pacemaker: Config, others: Sequence[Config]) -> dict[Config, float]:
-        objective, index = self._search.objective, next(self._heats)
-        field = {config: self._contender(config) for config in (pacemaker, *others)}
-        for contender in field.values():
+    def _batch(self, anchor: Config, others: Sequence[Config]) -> dict[Config, float]:
+        objective, index = self._search.objective, next(self._batches)
+        field = {config: self._measurement(config) for config in (anchor, *others)}
+        for measurement in field.values():
             # Its glance is no generation.
-            contender.generations = [each for each in contender.generations if each.index >= 0]
+            measurement.generations = [each for each in measurement.generations if each.index >= 0]
         checks = (self._trial(config).check_seconds for config in field)
         plan = Plan(
             seconds=sum(max(SECONDS_PER_CANDIDATE, PLAN_PER_CHECK * check) for check in checks),
@@ -141,14 +146,14 @@ class DeviceTrack:
             seed=self._random.getrandbits(32),
             cores=self.pinnable_cores(),
         )
-        live = [contender for contender in field.values() if not contender.failure]
-        Scheduler(self._bench.crew, live, plan).one_generation(live, index)
+        live = [measurement for measurement in field.values() if not measurement.failure]
+        Scheduler(self._session.pool, live, plan).one_generation(live, index)
         logs = {}
-        for config, contender in field.items():
-            if contender.failure or not has_figure(objective, contender.generations):
-                lack = not contender.failure and f"its program does not print {LACKS[objective]}"
+        for config, measurement in field.items():
+            if measurement.failure or not has_figure(objective, measurement.generations):
+                lack = not measurement.failure and f"its program does not print {LACKS[objective]}"
                 self._reject(self._trial(config), lack or None)
-            elif found := objective_logs(objective, contender, field[pacemaker], index):
+            elif found := objective_logs(objective, measurement, field[anchor], index):
                 logs[config], self._trial(config).stage = found[0], "raced"
         return logs
 
@@ -159,7 +164,7 @@ class DeviceTrack:
         long_calls: list[int] = []
         for burst in range(MAX_LONG_CALLS):
             call_seconds = max(min(times), 1) / 1e9
-            calls = max(1, min(round(seconds / call_seconds), 4 * MOST_CALLS_A_TURN))
+            calls = max(1, min(round(seconds / call_seconds), 4 * MAX_CALLS_A_TURN))
             times = worker.time_calls(0, calls, call_seconds)
             if calls == 1:
                 # The check has warmed it up, so none of these is thrown away.
@@ -175,17 +180,17 @@ class DeviceTrack:
     def _judge(self, entry: Entry, trial: Trial) -> Look:
         attempt, limit = entry.attempt, self._search.max_memory_bytes
         times = self._glances.pop(id(attempt), None)
-        contender = entry.contender = entry.new_contender(self._standard)
-        if contender and times:
-            contender.call_seconds = statistics.median(times) / 1e9
-            contender.generations = [self._as_generation(attempt, times)]
+        measurement = entry.measurement = entry.new_contender(self._reference)
+        if measurement and times:
+            measurement.call_seconds = statistics.median(times) / 1e9
+            measurement.generations = [self._as_generation(attempt, times)]
         log_time = None
         if times and self._search.objective != "cold":
             trial.glance_ms = _glance_ns(times) / 1e6
             log_time = math.log(trial.glance_ms)
-        if not contender:
+        if not measurement:
             self._reject(trial, None)
-            return Look("barred" if attempt.examination else "void", log_time)
+            return Look("barred" if attempt.output_check else "void", log_time)
         if limit and (attempt.memory_bytes is None or attempt.memory_bytes > limit):
             used = attempt.memory_bytes and limits.describe_bytes(attempt.memory_bytes)
             self._reject(trial, f"its memory is {used or 'unknown'}, against --max-memory")
@@ -214,13 +219,13 @@ class DeviceTrack:
 
     def _most_resident(self, configs: Sequence[Config]) -> int:
         each = max(self.entries[config].attempt.resident_bytes for config in configs)
-        room = USABLE_MEMORY * (self._bench.survey.available_bytes or math.inf)
-        return max(2, int(min(MOST_RESIDENT, room / max(each, 1))))
+        room = USABLE_MEMORY * (self._session.device.available_bytes or math.inf)
+        return max(2, int(min(MAX_RESIDENT, room / max(each, 1))))
 
-    def _contender(self, config: Config) -> Contender:
-        contender = self.entries[config].contender
-        assert contender
-        return contender
+    def _measurement(self, config: Config) -> Measurement:
+        measurement = self.entries[config].measurement
+        assert measurement
+        return measurement
 
     def _trial(self, config: Config) -> Trial:
         trial = self.entries[config].row.trial

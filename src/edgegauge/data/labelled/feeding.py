@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from edgegauge.data.fitting import as_input
-from edgegauge.data.images import MODES, PictureInput, picture_layout, pixel_table
+from edgegauge.data.images import MODES, ImageInput, image_layout, pixel_table
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.preprocessing import Preprocessing, View, spell_numbers
 from edgegauge.data.tensor_files import Values, kind_by_suffix, read_named
@@ -76,8 +76,8 @@ class Feeder:
             yield self._from_arrays(arrays, start)
 
     @cached_property
-    def _picture(self) -> PictureInput:
-        return PictureInput(self.tensors[0], self.preprocessing)
+    def _picture(self) -> ImageInput:
+        return ImageInput(self.tensors[0], self.preprocessing)
 
     def _from_files(self, places: range) -> Batch:
         batch, indices, samples = Batch(), [], []
@@ -134,7 +134,7 @@ class Feeder:
 
     @cached_property
     def is_colour(self) -> bool:
-        return bool(picture_layout(self.tensors[0])) and self._picture.size[2] == 3
+        return bool(image_layout(self.tensors[0])) and self._picture.size[2] == 3
 
     def _from_arrays(self, arrays: Sample, start: int) -> Batch:
         named = {t.name: arrays.get(t.name, arrays.get(t.alias or "")) for t in self.tensors}
@@ -164,12 +164,12 @@ class Feeder:
 
     def _convert(self, stack: Array, tensor: Tensor) -> Array:
         shape, found = shape_of(tensor), tuple(n for n in stack.shape[1:] if n != 1)
-        is_picture = len(self.tensors) == 1 and picture_layout(tensor)
+        is_image = len(self.tensors) == 1 and image_layout(tensor)
         fits = found in (tuple(n for n in shape if n != 1), (math.prod(shape),))
         is_flat_input = shape[-1:] == (math.prod(shape),) == (math.prod(found),)
         if (
             stack.dtype == np.uint8
-            and is_picture
+            and is_image
             and (pixels := self._as_pixels(stack, found)) is not None
         ):
             self._note_pixels(tensor)
@@ -177,7 +177,7 @@ class Feeder:
         if stack.dtype == np.uint8 and is_flat_input and (found[1:] or "float" in tensor.dtype):
             self._note_pixels(tensor)
             return pixel_table(tensor, self.preprocessing, 1).take(stack).reshape(-1, *shape)
-        if is_picture and not fits and len(found) == 3 and found == self._picture.size:
+        if is_image and not fits and len(found) == 3 and found == self._picture.size:
             stack, fits = stack.reshape(-1, *found).transpose(0, 3, 1, 2), True
         if not (fits or is_flat_input):
             raise InputError(
@@ -197,7 +197,7 @@ class Feeder:
     def _scaled(self, stack: Array, tensor: Tensor) -> Array:
         mean, std = self.preprocessing.mean, self.preprocessing.std
         if mean or std:
-            axis = (picture_layout(tensor) or "").find("C") + 1 or stack.ndim - 1
+            axis = (image_layout(tensor) or "").find("C") + 1 or stack.ndim - 1
             if any(len(part) not in (0, 1, stack.shape[axis]) for part in (mean, std)):
                 raise InputError(
                     f"has {stack.shape[axis]} channels, which --mean and --std must match."

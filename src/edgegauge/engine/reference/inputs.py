@@ -7,9 +7,9 @@ import numpy as np
 
 from edgegauge import limits
 from edgegauge.check.effort import MINIMAL, CallCost
-from edgegauge.check.reference_data import Standard
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.data.branches import Branch
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.reference.progress import USUAL_SECONDS
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.shapes import shape_of
@@ -26,7 +26,7 @@ class SharedSamples(NamedTuple):
     branches: list[Branch]
 
 
-def shared_samples(subject: Subject, like: Standard) -> SharedSamples | None:
+def shared_samples(subject: ModelUnderTest, like: ReferenceData) -> SharedSamples | None:
     """`like`'s samples under this model's names.
 
     None if they do not fit. Inputs are paired by name if all names agree, and otherwise by order.

@@ -67,8 +67,8 @@ def planned_calls(effort: Effort, samples: int, *, searches: bool) -> int:
     # Each scouted sample is run as it is and dithered: once for a rough floor, else ten times.
     if effort.rough_noise_samples is None:
         return samples * (14 if searches else 10)
-    mishandled = 2 if searches and effort.searches else 0
-    return samples + 2 * min(samples, effort.rough_noise_samples) + mishandled
+    perturbed = 2 if searches and effort.searches else 0
+    return samples + 2 * min(samples, effort.rough_noise_samples) + perturbed
 
 
 def _duration(seconds: float) -> str:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from edgegauge import limits
-from edgegauge.check import input_selection as scout
+from edgegauge.check import input_selection as input_selection
 from edgegauge.check.compare import compare_outputs
 from edgegauge.check.effort import FULL, LOW, MAX_SMALL_OPERATIONS, CallCost, Effort, effort_for
 from edgegauge.check.expected import ExpectedOutputs, quantization_steps
@@ -18,8 +18,8 @@ from edgegauge.check.noise import Noise
 from edgegauge.check.padding import find_padding
 from edgegauge.check.parts import Part, find_parts
 from edgegauge.check.probe import Probe, comparable, probing
-from edgegauge.check.reference_data import Standard
-from edgegauge.check.reference_runners import Opinion, Panel
+from edgegauge.check.reference_data import ReferenceData
+from edgegauge.check.reference_runners import ReferenceRunner, ReferenceRunners
 from edgegauge.check.spool import LazySamples, Spool, mapped
 from edgegauge.check.tasks.inference import find_task
 from edgegauge.check.tolerance import loosest
@@ -27,17 +27,17 @@ from edgegauge.convert.artifact import Artifact
 from edgegauge.data.branches import Branch, other_branches
 from edgegauge.data.generate import Spread, describe, distinct_spreads, is_continuous
 from edgegauge.data.preprocessing import Preprocessing
-from edgegauge.engine.model import Subject
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.reference import store as reference_cache
 from edgegauge.engine.reference.inputs import affordable_samples, shared_samples
 from edgegauge.engine.reference.progress import ReferenceProgress, planned_calls
-from edgegauge.engine.session import Bench, Progress
+from edgegauge.engine.session import Progress, TargetSession
 from edgegauge.envs.cache import key_of
 from edgegauge.envs.host_lock import heavy_work
 from edgegauge.errors import InputError
 from edgegauge.formats.shapes import Shape, default_shape
 from edgegauge.runners.failure import CandidateError
-from edgegauge.runners.pool import Crew
+from edgegauge.runners.pool import WorkerPool
 from edgegauge.runners.sizes import OutputSizeError, declared_bytes, max_output_bytes
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.runtimes.registry import KnownRuntime
@@ -58,17 +58,17 @@ MAX_NOISE_SECONDS = 3.0
 class Findings(Struct):
     """All that is cached besides tensors."""
 
-    choice: scout.Choice
+    choice: input_selection.Choice
     parts: list[Part]
     noise: dict[str, Noise]
     is_rough: bool
     # The label of the setup that measured the noise, and its outputs' shapes on the first sample.
-    witness: str
+    cross_check: str
     shapes: dict[str, Shape]
     branches: list[Branch]
     # The label of the setup that gave the expected outputs, and whether the witness agreed.
     reference: str | None = None
-    seconded: bool = False
+    confirmed: bool = False
 
 
 class Scouted(NamedTuple):
@@ -82,108 +82,112 @@ class Scouted(NamedTuple):
 class StandardSetter:
     def __init__(
         self,
-        bench: Bench,
-        subject: Subject,
+        session: TargetSession,
+        subject: ModelUnderTest,
         truth: Artifact,
         candidates: Sequence[Candidate],
         seconds: float | None = None,
         progress: Progress | None = None,
-        like: Standard | None = None,
+        like: ReferenceData | None = None,
         lock: AbstractContextManager[object] | None = None,
     ) -> None:
         """`lock` is held for any work on the host after `settle` has returned."""
-        self._bench, self._subject, self._truth = bench, subject, truth
+        self._session, self._subject, self._truth = session, subject, truth
         self._candidates, self._seconds, self._lock = candidates, seconds, lock or nullcontext()
         self._progress = ReferenceProgress(progress, seconds, len(candidates))
-        ours = [runtime for runtime in bench.installed if bench.locate(runtime) is runtime]
-        self._panel = Panel(truth, ours, self._needed_options)
+        ours = [runtime for runtime in session.installed if session.locate(runtime) is runtime]
+        self._runners = ReferenceRunners(truth, ours, self._needed_options)
         self._tensors, self._seed = subject.fixed.tensors, subject.options.seed
         self._like, self._shared = like, like and shared_samples(subject, like)
         self._spreads = distinct_spreads(self._tensors)
         self._steps = None
-        if subject.facts.stateful or subject.truth.stateful:
+        if subject.facts.stateful or subject.reference_facts.stateful:
             self._steps = 1 if subject.user_samples else STATEFUL_STEPS
-        self._failures: list[tuple[Opinion, CandidateError]] = []
+        self._failures: list[tuple[ReferenceRunner, CandidateError]] = []
         self._samples: list[Sample] = []
         self._cost: CallCost | None = None
         self._spool = Spool()
-        self._max_output_bytes = max_output_bytes(bench.survey.available_bytes)
+        self._max_output_bytes = max_output_bytes(session.device.available_bytes)
         # The graph's count holds for the shapes in the file alone.
-        is_default = all(truth.shapes.get(t.name) == default_shape(t) for t in subject.truth.inputs)
-        self._operations = subject.truth.multiply_accumulates if is_default else None
+        is_default = all(
+            truth.shapes.get(t.name) == default_shape(t) for t in subject.reference_facts.inputs
+        )
+        self._operations = subject.reference_facts.multiply_accumulates if is_default else None
         self._is_small = 0 < (self._operations or 0) <= MAX_SMALL_OPERATIONS
 
-    def settle(self) -> Standard:
+    def settle(self) -> ReferenceData:
         """Raises CandidateError if the outputs are too large, or guessed shapes do not work."""
         subject = self._subject
-        if (size := declared_bytes(subject.truth.outputs)) > self._max_output_bytes:
+        if (size := declared_bytes(subject.reference_facts.outputs)) > self._max_output_bytes:
             raise OutputSizeError(size, self._max_output_bytes)
-        if not subject.facts.has_weights or subject.truth.random:
-            standard = self._new_standard(self._start_from(self._spreads[0]))
-            standard.doubt = RANDOM if subject.facts.has_weights else NO_WEIGHTS
-            return standard
+        if not subject.facts.has_weights or subject.reference_facts.random:
+            reference = self._new_reference(self._start_from(self._spreads[0]))
+            reference.unchecked_reason = RANDOM if subject.facts.has_weights else NO_WEIGHTS
+            return reference
         cached = self._cached()
         scouted = cached or self._scouted()
         if not scouted and self._shared and any(e.stage == "run" for _, e in self._failures):
             # The other model's values may be invalid here (e.g. beyond a smaller vocabulary).
             self._shared, self._failures = None, []
             return self.settle()
-        standard = self._new_standard(
+        reference = self._new_reference(
             scouted.findings.choice if scouted else self._start_from(self._spreads[0])
         )
         if scouted and not self._shared:
-            standard.branches = scouted.findings.branches
-        standard.facts, standard.foreign = subject.truth, bool(subject.reference)
-        standard.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
-        stored = self._add_expectation(standard, scouted)
-        if scouted and standard.expectation:
-            self._cross_check(standard, standard.expectation, scouted)
+            reference.branches = scouted.findings.branches
+        reference.facts, reference.foreign = subject.reference_facts, bool(subject.reference)
+        reference.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
+        stored = self._add_expectation(reference, scouted)
+        if scouted and reference.expectation:
+            self._cross_check(reference, reference.expectation, scouted)
             if not cached:
                 self._remember(scouted.findings, stored)
         self._progress.finish()
-        return standard
+        return reference
 
-    def _new_standard(self, choice: scout.Choice) -> Standard:
+    def _new_reference(self, choice: input_selection.Choice) -> ReferenceData:
         supplied, preprocessing = self._subject.supplied, self._subject.options.preprocessing
-        standard = Standard(self._samples, self._steps, spool=self._spool)
-        standard.generated = not self._subject.user_samples
-        standard.call_seconds = self._cost.seconds if self._cost else None
-        standard.values = [
+        reference = ReferenceData(self._samples, self._steps, spool=self._spool)
+        reference.generated = not self._subject.user_samples
+        reference.call_seconds = self._cost.seconds if self._cost else None
+        reference.values = [
             supplied.describe(tensor, preprocessing)
             if supplied and tensor.name in supplied.names
             else describe(tensor, choice.spread)
             for tensor in self._tensors
         ]
         if self._shared and self._like:
-            standard.shares_inputs, standard.generated = True, self._like.generated
-            standard.values = self._shared.values
-            standard.branches = self._shared.branches
+            reference.shares_inputs, reference.generated = True, self._like.generated
+            reference.values = self._shared.values
+            reference.branches = self._shared.branches
         elif note := self._user_sample_count()[1]:
-            standard.notes.append(note)
-        return standard
+            reference.notes.append(note)
+        return reference
 
-    def _add_expectation(self, standard: Standard, scouted: Scouted | None) -> Sequence[Sample]:
+    def _add_expectation(
+        self, reference: ReferenceData, scouted: Scouted | None
+    ) -> Sequence[Sample]:
         """Returns the reference's outputs as it stores them."""
         subject = self._subject
         stored: Sequence[Sample] = ()
         outputs: Sequence[Sample]
         if subject.expected:
             outputs = self._expected(scouted.findings.shapes if scouted else {})
-            standard.label = "--expect"
+            reference.label = "--expect"
         elif found := self._reference_outputs(scouted):
-            standard.opinion, stored = opinion, _ = found
-            standard.label = opinion.label
-            standard.label += f" on {subject.reference.name}" if subject.reference else ""
-            outputs = mapped(lambda sample: comparable(sample, opinion.setup), stored)
+            reference.runner, stored = runner, _ = found
+            reference.label = runner.label
+            reference.label += f" on {subject.reference.name}" if subject.reference else ""
+            outputs = mapped(lambda sample: comparable(sample, runner.setup), stored)
         else:
-            standard.doubt = self._why_no_reference()
+            reference.unchecked_reason = self._why_no_reference()
             return ()
-        truth, findings = subject.truth, scouted and scouted.findings
+        truth, findings = subject.reference_facts, scouted and scouted.findings
         declared = [
             replace(fixed, shape=stored_as.shape)
             for fixed, stored_as in zip(self._tensors, subject.facts.inputs, strict=True)
         ]
-        standard.expectation = ExpectedOutputs(
+        reference.expectation = ExpectedOutputs(
             outputs,
             findings.noise if findings else {},
             truth.selection,
@@ -195,42 +199,42 @@ class StandardSetter:
             ],
             quantization_steps(truth),
         )
-        standard.task = find_task(truth, self._samples, outputs, subject.options.task)
+        reference.task = find_task(truth, self._samples, outputs, subject.options.task)
         return stored
 
     def _cross_check(
-        self, standard: Standard, expectation: ExpectedOutputs, scouted: Scouted
+        self, reference: ReferenceData, expectation: ExpectedOutputs, scouted: Scouted
     ) -> None:
-        findings, truth, opinion = scouted.findings, self._subject.truth, standard.opinion
-        witness = _named(self._panel.quickest_first(), findings.witness)
-        if scouted.seen and opinion:
-            findings.reference = opinion.label
-            if not opinion.is_repeated_by(witness.setup):
+        findings, truth, runner = scouted.findings, self._subject.reference_facts, reference.runner
+        cross_check = _named(self._runners.quickest_first(), findings.cross_check)
+        if scouted.seen and runner:
+            findings.reference = runner.label
+            if not runner.is_repeated_by(cross_check.setup):
                 seen, count = scouted.seen, len(expectation.outputs)
-                findings.seconded = not compare_outputs(
+                findings.confirmed = not compare_outputs(
                     expectation,
                     LazySamples(count, seen.__getitem__),
                     loosest(truth.arithmetic),
                     only=range(min(count, len(seen))),
                 ).problem
-        standard.seconded = bool(
-            findings.seconded and opinion and opinion.label == findings.reference
+        reference.confirmed = bool(
+            findings.confirmed and runner and runner.label == findings.reference
         )
         if findings.is_rough and expectation.tolerance is None:
-            standard.with_full_noise = functools.cache(
-                lambda: self._with_full_noise(expectation, witness)
+            reference.with_full_noise = functools.cache(
+                lambda: self._with_full_noise(expectation, cross_check)
             )
 
     # The samples
 
-    def _start_from(self, spread: Spread) -> scout.Choice:
+    def _start_from(self, spread: Spread) -> input_selection.Choice:
         """Takes the samples that need no search."""
-        choice = scout.plain_choice(spread, self._subject.truth, self._tensors)
+        choice = input_selection.plain_choice(spread, self._subject.reference_facts, self._tensors)
         choice = choice._replace(picks=choice.picks[: self._effort.samples])
         self._adopt(choice)
         return choice
 
-    def _adopt(self, choice: scout.Choice) -> None:
+    def _adopt(self, choice: input_selection.Choice) -> None:
         given = self._subject.user_samples[: self._user_sample_count()[0]]
         if self._shared:
             self._samples = self._shared.samples
@@ -255,15 +259,15 @@ class StandardSetter:
 
     @property
     def _effort(self) -> Effort:
-        declared = CallCost(0.0, declared_bytes(self._subject.truth.outputs))
+        declared = CallCost(0.0, declared_bytes(self._subject.reference_facts.outputs))
         return effort_for(self._cost or declared, self._operations)
 
     # The cache
 
     @functools.cached_property
     def _model_key(self) -> str:
-        opinions = [*self._panel.quickest_first(), *self._panel.plainest_first()]
-        host = reference_cache.host_key(self._bench, [opinion.setup for opinion in opinions])
+        runners = [*self._runners.quickest_first(), *self._runners.plainest_first()]
+        host = reference_cache.host_key(self._session, [runner.setup for runner in runners])
         truth = self._truth
         return key_of(host, truth.model.sha256, truth.model.facts, truth.bindings, self._steps)
 
@@ -312,15 +316,15 @@ class StandardSetter:
     # The workers
 
     def _scouted(self) -> Scouted | None:
-        spreads, opinions = self._spreads, self._panel.quickest_first()
+        spreads, runners = self._spreads, self._runners.quickest_first()
         attempts = [spreads] if self._shared else [spreads, *_second_tries(spreads, self._subject)]
-        first = [*opinions[:1], *([] if self._subject.expected else self._references()[:1])]
-        self._bench.crew.stock([opinion.setup.runtime for opinion in first])
-        for opinion in opinions:
+        first = [*runners[:1], *([] if self._subject.expected else self._references()[:1])]
+        self._session.pool.prestart([runner.setup.runtime for runner in first])
+        for runner in runners:
             for attempt in attempts:
                 choice = self._start_from(attempt[0])
-                work = functools.partial(self._scout, opinion.label, choice, attempt)
-                if found := self._first_able([opinion], work):
+                work = functools.partial(self._scout, runner.label, choice, attempt)
+                if found := self._first_able([runner], work):
                     return found[1]
                 if attempt is attempts[-1] or self._failures[-1][1].stage != "run":
                     break
@@ -328,15 +332,15 @@ class StandardSetter:
         return None
 
     def _scout(
-        self, label: str, choice: scout.Choice, spreads: Sequence[Spread], probe: Probe
+        self, label: str, choice: input_selection.Choice, spreads: Sequence[Spread], probe: Probe
     ) -> Scouted:
-        runner = scout.Runner(probe, self._subject.counted_outputs)
+        runner = input_selection.Runner(probe, self._subject.counted_outputs)
         self._measure_cost(probe, runner)
-        effort, facts = self._effort, self._subject.truth
-        search = scout.Search(runner, self._tensors, facts, self._seed)
+        effort, facts = self._effort, self._subject.reference_facts
+        search = input_selection.Search(runner, self._tensors, facts, self._seed)
         if self._is_given or not effort.searches:
             rough = effort.rough_noise_samples
-            noise_seconds = len(self._samples) * scout.DITHERS * self._call_seconds
+            noise_seconds = len(self._samples) * input_selection.DITHERS * self._call_seconds
             if (
                 not rough
                 and len(self._samples) > FULL.samples
@@ -358,7 +362,7 @@ class StandardSetter:
         )
         return Scouted(findings, found.outputs)
 
-    def _measure_cost(self, probe: Probe, runner: scout.Runner) -> None:
+    def _measure_cost(self, probe: Probe, runner: input_selection.Runner) -> None:
         """With calls that the check needs anyway. Drops the samples that the cost rules out."""
         runner.keep(self._samples[0])
         if not self._cost:
@@ -388,34 +392,38 @@ class StandardSetter:
     def _call_seconds(self) -> float:
         return self._cost.seconds if self._cost else 0.0
 
-    def _references(self) -> list[Opinion]:
-        operations = self._subject.truth.multiply_accumulates or 0
+    def _references(self) -> list[ReferenceRunner]:
+        operations = self._subject.reference_facts.multiply_accumulates or 0
         is_small = self._effort is FULL and operations <= MAX_SMALL_OPERATIONS
-        return self._panel.plainest_first(slow_kernels_last=not is_small)
+        return self._runners.plainest_first(slow_kernels_last=not is_small)
 
     def _reference_outputs(
         self, scouted: Scouted | None
-    ) -> tuple[Opinion, Sequence[Sample]] | None:
+    ) -> tuple[ReferenceRunner, Sequence[Sample]] | None:
         def compute(probe: Probe) -> Sequence[Sample]:
-            runner = scout.Runner(probe, self._subject.counted_outputs)
+            runner = input_selection.Runner(probe, self._subject.counted_outputs)
             return self._spool.put_all(map(runner.stored, self._samples))
 
         if scouted and scouted.stored:
             return _named(self._references(), scouted.findings.reference), scouted.stored
         return self._first_able(self._references(), compute)
 
-    def _with_full_noise(self, expectation: ExpectedOutputs, witness: Opinion) -> ExpectedOutputs:
+    def _with_full_noise(
+        self, expectation: ExpectedOutputs, cross_check: ReferenceRunner
+    ) -> ExpectedOutputs:
         """On a link of its own, since the host's may have been closed by now."""
         key, samples = key_of(self._findings_key(), "noise"), self._samples
         if entry := reference_cache.read(key, dict[str, Noise]):
             return dataclasses.replace(expectation, noise=entry[0])
         announce = self._progress.before_noise_call
         try:
-            with self._lock, heavy_work(), connect(LocalTarget()) as link:
-                crew = Crew(link, 1, self._bench.timeout)
-                with probing(crew, witness.setup, samples[0], self._steps, announce) as probe:
-                    runner = scout.Runner(probe, self._subject.counted_outputs)
-                    search = scout.Search(runner, self._tensors, self._subject.truth, self._seed)
+            with self._lock, heavy_work(), connect(LocalTarget()) as connection:
+                pool = WorkerPool(connection, 1, self._session.timeout)
+                with probing(pool, cross_check.setup, samples[0], self._steps, announce) as probe:
+                    runner = input_selection.Runner(probe, self._subject.counted_outputs)
+                    search = input_selection.Search(
+                        runner, self._tensors, self._subject.reference_facts, self._seed
+                    )
                     outputs = Spool().put_all(map(runner, samples))
                     noise = search.full_noise(samples, outputs, expectation.parts)
         except CandidateError:
@@ -424,20 +432,20 @@ class StandardSetter:
         return dataclasses.replace(expectation, noise=noise)
 
     def _first_able(
-        self, opinions: Sequence[Opinion], work: Callable[[Probe], Result]
-    ) -> tuple[Opinion, Result] | None:
-        crew, announce = self._bench.crew, self._progress.before_call
-        for opinion in opinions:
-            if any(opinion.label == failed.label for failed, _ in self._failures):
+        self, runners: Sequence[ReferenceRunner], work: Callable[[Probe], Result]
+    ) -> tuple[ReferenceRunner, Result] | None:
+        pool, announce = self._session.pool, self._progress.before_call
+        for runner in runners:
+            if any(runner.label == failed.label for failed, _ in self._failures):
                 continue
             try:
-                with probing(crew, opinion.setup, self._samples[0], self._steps, announce) as probe:
+                with probing(pool, runner.setup, self._samples[0], self._steps, announce) as probe:
                     probe.worker.max_output_bytes = self._max_output_bytes
-                    return opinion, work(probe)
+                    return runner, work(probe)
             except OutputSizeError:
                 raise
             except CandidateError as error:
-                self._failures.append((opinion, error))
+                self._failures.append((runner, error))
         return None
 
     def _needed_options(self, runtime: KnownRuntime) -> dict[str, str]:
@@ -473,23 +481,23 @@ class StandardSetter:
             )
         if not self._failures:
             return "there is no second opinion; pass --reference SOURCE_MODEL or --expect FILE"
-        opinion, error = self._failures[0]
+        runner, error = self._failures[0]
         if subject.reference:
             raise InputError(
-                f"--reference: {opinion.label} cannot run {subject.reference.name}: {error.reason}."
+                f"--reference: {runner.label} cannot run {subject.reference.name}: {error.reason}."
             )
         # Other runtimes may well return something for shapes that make no sense.
         if subject.fixed.guessed and error.status == "failed":
-            reason = f"{subject.fixed.advice()} On {opinion.label}, {error.reason}"
+            reason = f"{subject.fixed.advice()} On {runner.label}, {error.reason}"
             raise CandidateError("failed", reason, error.log)
-        return f"no reference can run the model ({opinion.label}: {error.reason})"
+        return f"no reference can run the model ({runner.label}: {error.reason})"
 
 
-def _named(opinions: Sequence[Opinion], label: str | None) -> Opinion:
-    return next(opinion for opinion in opinions if opinion.label == label)
+def _named(runners: Sequence[ReferenceRunner], label: str | None) -> ReferenceRunner:
+    return next(runner for runner in runners if runner.label == label)
 
 
-def _second_tries(spreads: Sequence[Spread], subject: Subject) -> list[list[Spread]]:
+def _second_tries(spreads: Sequence[Spread], subject: ModelUnderTest) -> list[list[Spread]]:
     """For a model that refuses the first values."""
     # A size, a rate or a divisor that the graph does not reveal as one must be above 0.
     tries = [[spread for spread in spreads if spread.positive]]

@@ -4,16 +4,16 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edgegauge.check.reference_data import Standard
-from edgegauge.engine.conversions import Forms
-from edgegauge.engine.model import Subject
+from edgegauge.check.reference_data import ReferenceData
+from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.reference.search import StandardSetter
-from edgegauge.engine.session import Bench, Progress, host_bench
+from edgegauge.engine.session import Progress, TargetSession, host_session
 from edgegauge.runtimes.candidates import Candidate
 
 
 class Settled(NamedTuple):
-    standard: Standard
+    reference: ReferenceData
     # For each input, where its values came from.
     values: list[str]
 
@@ -22,18 +22,18 @@ class Host:
     def __init__(self) -> None:
         # Held while converting, computing a reference or timing here: each disturbs the last.
         self.lock = threading.RLock()
-        self._settled: dict[Subject, Settled] = {}
+        self._settled: dict[ModelUnderTest, Settled] = {}
 
     def settle(
         self,
-        subject: Subject,
-        forms: Forms,
-        beside: Bench,
+        subject: ModelUnderTest,
+        conversions: ConversionCache,
+        beside: TargetSession,
         candidates: Sequence[Candidate] = (),
         *,
         seconds: float | None = None,
         progress: Progress | None = None,
-        like: Standard | None = None,
+        like: ReferenceData | None = None,
     ) -> Settled:
         """Once for each model, so that all targets meet one standard. Raises CandidateError.
 
@@ -42,11 +42,11 @@ class Host:
         """
         with self.lock:
             if subject not in self._settled:
-                truth = forms.truth()
-                with host_bench(beside) as bench, subject.blamed():
+                truth = conversions.reference_file()
+                with host_session(beside) as session, subject.blamed():
                     setter = StandardSetter(
-                        bench, subject, truth, candidates, seconds, progress, like, self.lock
+                        session, subject, truth, candidates, seconds, progress, like, self.lock
                     )
-                    standard = setter.settle()
-                    self._settled[subject] = Settled(standard, standard.values)
+                    reference = setter.settle()
+                    self._settled[subject] = Settled(reference, reference.values)
             return self._settled[subject]

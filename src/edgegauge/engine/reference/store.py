@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.engine.session import Bench
+from edgegauge.engine.session import TargetSession
 from edgegauge.envs.cache import code_version, key_of
 from edgegauge.envs.folders import cache_folder
 from edgegauge.runtimes.setup import Setup
@@ -43,11 +43,11 @@ SOURCES = (
 )
 
 
-def host_key(bench: Bench, setups: Sequence[Setup]) -> str:
+def host_key(session: TargetSession, setups: Sequence[Setup]) -> str:
     """Changes with whatever, besides a model and its inputs, may change these setups' outputs."""
-    machine = bench.survey.machine
+    machine = session.device.machine
     processor = machine.architecture, machine.cpu, machine.features
-    runtimes = [_describe(bench, setup) for setup in setups]
+    runtimes = [_describe(session, setup) for setup in setups]
     return key_of(processor, runtimes, np.__version__, code_version(*SOURCES))
 
 
@@ -106,7 +106,7 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
 
 
-def _describe(bench: Bench, setup: Setup) -> object:
+def _describe(session: TargetSession, setup: Setup) -> object:
     runtime = setup.runtime
     files = [runtime.adapter_path, _module_file(runtime.declared.module)]
     options = runtime.declared.options
@@ -114,7 +114,7 @@ def _describe(bench: Bench, setup: Setup) -> object:
         Path(setup.options[o.name]) for o in options if o.kind == "file" and o.name in setup.options
     )
     settings = setup.backend.name, sorted(setup.options.items())
-    return runtime.name, bench.version(runtime), settings, [*map(_file_state, files)]
+    return runtime.name, session.version(runtime), settings, [*map(_file_state, files)]
 
 
 def _module_file(module: str) -> Path | None:

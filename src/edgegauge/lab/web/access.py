@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from edgegauge import limits
 from edgegauge.lab.accounts import Caller, identify
 from edgegauge.lab.refusal import FORBIDDEN, TOO_LARGE, RefusalError
-from edgegauge.lab.submissions import Desk
+from edgegauge.lab.submissions import Submissions
 
 COOKIE = "edgegauge_token"
 HEADERS = [
@@ -23,21 +23,23 @@ HEADERS = [
 ]
 
 
-async def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+async def _submissions(request: Request) -> Submissions:
+    submissions: Submissions = request.app.state.submissions
+    return submissions
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheSubmissions = Annotated[Submissions, Depends(_submissions)]
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def _client(desk: TheDesk, bearer: Bearer) -> Caller:
-    return identify(desk.database, bearer.credentials if bearer else None)
+def _client(submissions: TheSubmissions, bearer: Bearer) -> Caller:
+    return identify(submissions.database, bearer.credentials if bearer else None)
 
 
-def _visitor(desk: TheDesk, request: Request, bearer: Bearer) -> Caller:
-    return identify(desk.database, bearer.credentials if bearer else request.cookies.get(COOKIE))
+def _visitor(submissions: TheSubmissions, request: Request, bearer: Bearer) -> Caller:
+    return identify(
+        submissions.database, bearer.credentials if bearer else request.cookies.get(COOKIE)
+    )
 
 
 Client = Annotated[Caller, Depends(_client)]

@@ -12,10 +12,10 @@ from starlette.datastructures import UploadFile
 from edgegauge.formats.detect import SUFFIXES
 from edgegauge.lab import files, views
 from edgegauge.lab.accounts import Caller, identify
-from edgegauge.lab.job_requests import Order
+from edgegauge.lab.job_requests import JobRequest
 from edgegauge.lab.refusal import INVALID, RefusalError
 from edgegauge.lab.web import api
-from edgegauge.lab.web.access import COOKIE, TheDesk, Visitor, require_own_site
+from edgegauge.lab.web.access import COOKIE, TheSubmissions, Visitor, require_own_site
 from edgegauge.record.files import from_json
 from edgegauge.report.accuracy import METRICS, describe_metric
 from edgegauge.report.drawing import scatter
@@ -24,7 +24,7 @@ from edgegauge.report.html import environment, inline_script
 from edgegauge.report.phrases import describe_time
 
 TEMPLATES = Path(__file__).with_name("templates")
-SEE_OTHER, MOST_PLOTTED, MOST_UPLOADED = 303, 20, 8
+SEE_OTHER, MAX_PLOTTED, MAX_UPLOADED = 303, 20, 8
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(require_own_site)])
 
@@ -39,8 +39,10 @@ def page(name: str, caller: Caller | None, status: int = 200, **values: object) 
 
 
 @router.post("/login")
-def log_in(desk: TheDesk, request: Request, token: Annotated[str, Form()] = "") -> Response:
-    identify(desk.database, token.strip())
+def log_in(
+    submissions: TheSubmissions, request: Request, token: Annotated[str, Form()] = ""
+) -> Response:
+    identify(submissions.database, token.strip())
     response = RedirectResponse("/", SEE_OTHER)
     response.set_cookie(
         COOKIE,
@@ -60,24 +62,24 @@ def log_out() -> Response:
 
 
 @router.get("/")
-def jobs(desk: TheDesk, caller: Visitor, before: api.Before = None) -> Response:
-    found = views.list_jobs(desk.database, caller, before)
+def jobs(submissions: TheSubmissions, caller: Visitor, before: api.Before = None) -> Response:
+    found = views.list_jobs(submissions.database, caller, before)
     return page("jobs", caller, jobs=found, has_more=len(found) == views.JOBS_A_PAGE)
 
 
 @router.get("/submit")
-def submission_form(desk: TheDesk, caller: Visitor) -> Response:
-    classes = sorted({each.device_class for each in views.list_devices(desk.database)})
-    challenges = views.list_challenges(desk.database, caller)
+def submission_form(submissions: TheSubmissions, caller: Visitor) -> Response:
+    classes = sorted({each.device_class for each in views.list_devices(submissions.database)})
+    challenges = views.list_challenges(submissions.database, caller)
     return page(
         "submit", caller, challenges=challenges, classes=classes * (caller.role != "entrant")
     )
 
 
 @router.post("/submit")
-async def submit(desk: TheDesk, caller: Visitor, request: Request) -> Response:
+async def submit(submissions: TheSubmissions, caller: Visitor, request: Request) -> Response:
     """The form is read here, so that nothing is received from a caller without a token."""
-    async with request.form(max_files=MOST_UPLOADED, max_fields=4) as form:
+    async with request.form(max_files=MAX_UPLOADED, max_fields=4) as form:
         sent = {
             f"model/{each.filename}": each
             for each in form.getlist("files")
@@ -88,50 +90,52 @@ async def submit(desk: TheDesk, caller: Visitor, request: Request) -> Response:
         kind, _, where = str(form.get("purpose", "")).partition(":")
         digests = {
             name: await asyncio.to_thread(
-                files.store, desk.database, each.file, caller.name, desk.stored_bytes
+                files.store, submissions.database, each.file, caller.name, submissions.stored_bytes
             )
             for name, each in sent.items()
         }
     model = max(digests, key=lambda name: name.endswith(tuple(SUFFIXES.values())))
     place = {"challenge" if kind == "score" else "device_class": where}
-    order = Order.model_validate(
+    job_request = JobRequest.model_validate(
         {"kind": kind, "arguments": {"models": [model]}, "files": digests, **place}
     )
-    await desk.submit(caller, order)
+    await submissions.submit(caller, job_request)
     return RedirectResponse("/", SEE_OTHER)
 
 
 @router.get("/jobs/{job}")
-def report(desk: TheDesk, caller: Visitor, job: str) -> Response:
+def report(submissions: TheSubmissions, caller: Visitor, job: str) -> Response:
     return HTMLResponse(
-        render(from_json(views.find_record(desk.database, caller, job), job), "html")
+        render(from_json(views.find_record(submissions.database, caller, job), job), "html")
     )
 
 
 @router.post("/jobs/{job}/cancel")
-def cancel(desk: TheDesk, caller: Visitor, job: str) -> Response:
-    api.cancel(desk, caller, job)
+def cancel(submissions: TheSubmissions, caller: Visitor, job: str) -> Response:
+    api.cancel(submissions, caller, job)
     return RedirectResponse("/", SEE_OTHER)
 
 
 @router.get("/devices")
-def devices(desk: TheDesk, caller: Visitor) -> Response:
-    return page("devices", caller, devices=views.list_devices(desk.database))
+def devices(submissions: TheSubmissions, caller: Visitor) -> Response:
+    return page("devices", caller, devices=views.list_devices(submissions.database))
 
 
 @router.get("/challenges")
-def challenges(desk: TheDesk, caller: Visitor) -> Response:
-    return page("challenges", caller, challenges=views.list_challenges(desk.database, caller))
+def challenges(submissions: TheSubmissions, caller: Visitor) -> Response:
+    return page(
+        "challenges", caller, challenges=views.list_challenges(submissions.database, caller)
+    )
 
 
 @router.get("/challenges/{name}")
-def leaderboard(desk: TheDesk, caller: Visitor, name: str) -> Response:
-    standings = views.leaderboard(desk.database, caller, name)
+def leaderboard(submissions: TheSubmissions, caller: Visitor, name: str) -> Response:
+    standings = views.leaderboard(submissions.database, caller, name)
     (challenge,) = (
-        each for each in views.list_challenges(desk.database, caller) if each.name == name
+        each for each in views.list_challenges(submissions.database, caller) if each.name == name
     )
     points = [
-        (each.owner, each.mean_ms, each.accuracy, None, None) for each in standings[:MOST_PLOTTED]
+        (each.owner, each.mean_ms, each.accuracy, None, None) for each in standings[:MAX_PLOTTED]
     ]
     plot = (
         scatter("Accuracy against latency", "By rank. Up and to the left is better.", points)

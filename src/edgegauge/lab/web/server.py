@@ -17,25 +17,28 @@ from edgegauge.errors import EdgegaugeError, InputError
 from edgegauge.lab.database import OUTAGES
 from edgegauge.lab.reaper import Reaper
 from edgegauge.lab.refusal import INVALID, UNKNOWN_CALLER, RefusalError
-from edgegauge.lab.submissions import Desk
+from edgegauge.lab.submissions import Submissions
 from edgegauge.lab.web import api, pages
 from edgegauge.lab.web.access import Guard
 from edgegauge.report.text import safe
 
 # An order lists its files.
 ORDER_BYTES, FORM_BYTES = 16 * limits.MIB, 4096
-UNAVAILABLE, LONGEST_DETAIL, CLOSING_SECONDS = 503, 4000, 5
+UNAVAILABLE, MAX_DETAIL, CLOSING_SECONDS = 503, 4000, 5
 
 
-def create_app(desk: Desk) -> FastAPI:
+def create_app(submissions: Submissions) -> FastAPI:
     # The interactive documentation would load scripts from the internet.
     app = FastAPI(
         title="edgegauge lab", version=edgegauge.__version__, docs_url=None, redoc_url=None
     )
-    app.state.desk = desk
+    app.state.submissions = submissions
     app.include_router(api.router)
     app.include_router(pages.router)
-    sizes = {"/api/files": desk.upload_bytes, "/submit": desk.upload_bytes + FORM_BYTES}
+    sizes = {
+        "/api/files": submissions.upload_bytes,
+        "/submit": submissions.upload_bytes + FORM_BYTES,
+    }
     sizes |= dict.fromkeys(("/api/jobs", "/api/missing-files"), ORDER_BYTES)
     app.add_middleware(Guard, limit_for=lambda path: sizes.get(path, FORM_BYTES))
     for kind in (
@@ -61,17 +64,17 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def serve(desk: Desk, listener: socket.socket, patience: float) -> None:
+def serve(submissions: Submissions, listener: socket.socket, patience: float) -> None:
     """Until Ctrl-C. An agent that is silent for `patience` seconds loses its jobs."""
     # Accepted sockets inherit it. Without it, each reply waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     stop = threading.Event()
     threading.Thread(
-        target=Reaper(desk.database, patience).keep_watch, args=(stop,), daemon=True
+        target=Reaper(submissions.database, patience).keep_watch, args=(stop,), daemon=True
     ).start()
     try:
         config = uvicorn.Config(
-            create_app(desk), log_level="warning", timeout_graceful_shutdown=CLOSING_SECONDS
+            create_app(submissions), log_level="warning", timeout_graceful_shutdown=CLOSING_SECONDS
         )
         uvicorn.Server(config).run([listener])
     finally:
@@ -91,7 +94,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         status, text = error.status_code, error.detail
     elif isinstance(error, EdgegaugeError):
         status, text = error.status if isinstance(error, RefusalError) else UNAVAILABLE, str(error)
-    text = safe(text[:LONGEST_DETAIL])
+    text = safe(text[:MAX_DETAIL])
     if request.url.path.startswith("/api/"):
         return JSONResponse(
             {"detail": text},

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from edgegauge.worker.adapter import Sample, UnsupportedError
 from edgegauge.worker.profiler import Event, Profiler
 from edgegauge.worker.runtimes.tflite_micro import (
-    MOST_CALLS_A_RESULT,
+    MAX_CALLS_A_RESULT,
     NOT_ENOUGH_DATA,
     TfliteMicro,
     interpreter_for,
@@ -22,7 +22,7 @@ METHOD = (
     "total is that of the whole model, run separately."
 )
 # Each operator's interpreter has a copy of the file.
-MOST_BYTES = 4 << 30
+MAX_BYTES = 4 << 30
 # Where a subgraph's table has them.
 INPUTS, OUTPUTS, OPERATORS = 6, 8, 10
 # They make and fill the resource variables that the others use.
@@ -49,7 +49,7 @@ class TfliteMicroProfiler(TfliteMicro, Profiler):
     def _until_a_result(self) -> list[int]:
         """As in the whole model, an operator that lacks data ends the call."""
         spent = [0] * len(self._operators)
-        for _ in range(MOST_CALLS_A_RESULT):
+        for _ in range(MAX_CALLS_A_RESULT):
             for position, operator in enumerate(self._operators):
                 operator.feed()
                 operator.run_without()
@@ -69,7 +69,7 @@ class TfliteMicroProfiler(TfliteMicro, Profiler):
 
         model = schema.Model.GetRootAs(self._model, 0)
         graph = model.Subgraphs(0)
-        if len(self._model) * graph.OperatorsLength() > MOST_BYTES:
+        if len(self._model) * graph.OperatorsLength() > MAX_BYTES:
             raise UnsupportedError("the model is too large to copy for each of its operators")
         names = {code: name for name, code in vars(schema.BuiltinOperator).items()}
         operators = [graph.Operators(n) for n in range(graph.OperatorsLength())]
@@ -80,7 +80,7 @@ class TfliteMicroProfiler(TfliteMicro, Profiler):
             for code in codes
         ]
         whole = interpreter_for(self._model, self._arena, self._variables, keep_tensors=True)
-        for _ in range(MOST_CALLS_A_RESULT):
+        for _ in range(MAX_CALLS_A_RESULT):
             for index, value in enumerate(sample.values()):
                 whole.SetInputTensor(value, index)
             if whole.Invoke() not in NOT_ENOUGH_DATA:

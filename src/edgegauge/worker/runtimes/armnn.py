@@ -25,7 +25,7 @@ from edgegauge.worker.adapter import (
 # PyArmNN reports the number of its binary interface.
 RELEASES = {"22.0.0": "20.08", "33.0.0": "23.08"}
 TUNING_LEVELS = {"none": 0, "rapid": 1, "normal": 2, "exhaustive": 3}
-MOST_THREADS = 64
+MAX_THREADS = 64
 OPENCL_LIBRARIES = ("libOpenCL.so", "libGLES_mali.so", "libmali.so")
 LAYER = re.compile(r"LayerType : (\w+).*?BackendID : (\w+)")
 # They compute nothing, and are placed on the first backend whatever it can do.
@@ -154,7 +154,7 @@ class ArmNn(Adapter):
         if configurable:
             values: dict[str, object] = {"FastMathEnabled": fast}
             if first == "CpuAcc" and self.job.threads:
-                values["NumberOfThreads"] = self._threads = min(self.job.threads, MOST_THREADS)
+                values["NumberOfThreads"] = self._threads = min(self.job.threads, MAX_THREADS)
             settings.m_ModelOptions = (_backend_options(first, **values),)
         return settings
 

@@ -20,17 +20,17 @@ from edgegauge.worker.adapter import (
 # model, is too little for small models with large activations.
 ARENA_MARGIN_BYTES = 256 << 20
 # With less, the allocator does not fit itself, and the interpreter crashes before it can say so.
-LEAST_ARENA_BYTES = 512
+MIN_ARENA_BYTES = 512
 # kTfLiteAbort, from a streaming model: -9 in older releases, and 15 now.
 NOT_ENOUGH_DATA = (-9, 15)
-MOST_CALLS_A_RESULT = 10_000
+MAX_CALLS_A_RESULT = 10_000
 
 
 def interpreter_for(model: bytes, arena: int, variables: int, *, keep_tensors: bool = False) -> Any:
     """The wheel's native object. Its Python wrapper unpacks the whole model each time."""
     from tflite_micro.python.tflite_micro import _runtime
 
-    if arena < LEAST_ARENA_BYTES:
+    if arena < MIN_ARENA_BYTES:
         raise UnsupportedError(
             f"an arena of {arena} bytes is too small for the interpreter's own allocator; "
             "`edgegauge micro` finds the smallest that works"
@@ -79,7 +79,7 @@ class TfliteMicro(Adapter):
     def _stream_on(self, status: int) -> None:
         """Until there is a result. Each further frame is the sample, rotated by one more place."""
         calls = 1
-        while status in NOT_ENOUGH_DATA and calls < MOST_CALLS_A_RESULT:
+        while status in NOT_ENOUGH_DATA and calls < MAX_CALLS_A_RESULT:
             for index, value in enumerate(self._sample.values()):
                 frame = value.take(np.arange(calls, calls + value.size), mode="wrap")
                 self._interpreter.SetInputTensor(frame.reshape(value.shape), index)
