@@ -38,34 +38,36 @@ GENERATIONS, ROUNDS, CALLS = 40, 12, 16
 
 
 def paired_medians(model: str, candidate: str, target: str) -> str:
-    subject = ModelUnderTest(resolve(model), model, ModelOptions())
-    tensors = subject.fixed.tensors
-    samples = plain_choice(distinct_spreads(tensors)[0], subject.facts, tensors).samples(tensors, 0)
+    under_test = ModelUnderTest(resolve(model), model, ModelOptions())
+    tensors = under_test.fixed.tensors
+    samples = plain_choice(distinct_spreads(tensors)[0], under_test.facts, tensors).samples(
+        tensors, 0
+    )
     (asked,), core, logs = parse_candidates([candidate], [1]), CORES[-1:], []
     with contextlib.ExitStack() as stack:
         sessions = [
             stack.enter_context(open_session(choose_target(t), 60)) for t in (target, "local")
         ]
         for generation in range(GENERATIONS):
-            seats, medians = [], defaultdict(list)
+            workers, medians = [], defaultdict(list)
             for session in sessions:
                 setup = make_setup(
                     session.locate(asked.runtime),
                     "xnnpack",
-                    ConversionCache(subject).original(),
+                    ConversionCache(under_test).original(),
                     {},
                 )
                 worker = session.pool.acquire(setup.runtime)
                 worker.set_samples(samples)
                 worker.load(setup, core)
-                seats.append((session, worker))
+                workers.append((session, worker))
             for number in range(ROUNDS):
-                for session, worker in seats[:: (-1) ** (number + generation)]:
+                for session, worker in workers[:: (-1) ** (number + generation)]:
                     (played,), _ = session.pool.play([Turn(worker, 0, CALLS, 0.1)], core)
                     medians[session].append(statistics.median(played.times[CALLS // 2 :]))
             pairs = zip(*(medians[session] for session in sessions), strict=True)
             logs.append(statistics.median(math.log(there / here) for there, here in pairs))
-            for session, worker in seats:
+            for session, worker in workers:
                 session.pool.stop([worker])
     centre, half = mean_interval(logs)
     return f"{math.exp(centre):.3f} [{math.exp(centre - half):.3f}, {math.exp(centre + half):.3f}]"

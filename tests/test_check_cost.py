@@ -16,13 +16,13 @@ from edgegauge.check.compare import compare_outputs
 from edgegauge.check.effort import CallCost, effort_for
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.probe import Probe
-from edgegauge.engine.checking import Admitter
-from edgegauge.engine.conversions import ConversionCache
-from edgegauge.engine.options import ModelOptions
-from edgegauge.engine.records import read_models
+from edgegauge.engine.checking import CandidateChecker
+from edgegauge.engine.job import ModelJob
+from edgegauge.engine.options import ModelOptions, Timing
+from edgegauge.engine.reading import read_models
 from edgegauge.engine.reference import store as reference_cache
-from edgegauge.engine.reference.sharing import Host
-from edgegauge.engine.session import open_session
+from edgegauge.engine.reference.compute import require_reference
+from edgegauge.engine.session import open_session, silent
 from edgegauge.errors import EdgegaugeError
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.targets.local import LocalTarget
@@ -65,10 +65,11 @@ def wide(path, channels, side=512):
     return models.write_onnx(path, graph + "{ y = Conv(x, w) }", {"w": weights})
 
 
-def settle(model, options=None, **arguments):
-    (subject,) = read_models(model, options or ModelOptions(), None)
+def reference_of(model, options=None, seconds=None, progress=silent, like=None):
+    (read,) = read_models(model, options or ModelOptions(), None)
     with open_session(LocalTarget(), 60) as session:
-        return Host().settle(subject, ConversionCache(subject), session, **arguments).reference
+        job = ModelJob(session, read, timing=Timing(seconds), report=progress)
+        return require_reference(job, like)
 
 
 def same_values(ours, theirs):
@@ -128,7 +129,7 @@ def test_the_estimate_comes_right_after_the_first_call(tmp_path, call_takes):
     call_takes(3.1)
     reports = []
     model = models.write_onnx(tmp_path / "m.onnx", "(float[8] x) => (float[8] y) { y = Sin(x) }")
-    settle(model, seconds=10, progress=lambda *report: reports.append(report))
+    reference_of(model, seconds=10, progress=lambda *report: reports.append(report))
     texts, fractions = zip(*reports, strict=True)
     assert texts[1] == "one call takes 3.1 s, so this will take about 37 s"
     assert fractions == (0, 0.25, 0.5, 0.75)
@@ -136,9 +137,9 @@ def test_the_estimate_comes_right_after_the_first_call(tmp_path, call_takes):
 
 def test_a_warm_cache_needs_no_worker_and_gives_the_same(tmp_path, calls):
     model = dense(tmp_path / "m.onnx")
-    cold = settle(model)
+    cold = reference_of(model)
     calls.clear()
-    warm = settle(model)
+    warm = reference_of(model)
     assert not calls
     assert same_values(cold.samples, warm.samples)
     assert same_values(cold.expectation.outputs, warm.expectation.outputs)
@@ -149,8 +150,8 @@ def test_a_warm_cache_needs_no_worker_and_gives_the_same(tmp_path, calls):
 
 def test_the_cache_tells_models_seeds_and_inputs_apart(tmp_path):
     model, ones = tmp_path / "m.onnx", np.ones((1, 16), "f")
-    first = settle(dense(model))
-    assert not same_values(first.samples, settle(model, ModelOptions(seed=1)).samples)
+    first = reference_of(dense(model))
+    assert not same_values(first.samples, reference_of(model, ModelOptions(seed=1)).samples)
     for gain, value in [(1, 1), (1, 2), (3, 2)]:
         record = quick(dense(model, gain), "onnxruntime", inputs=[value * ones, -ones])
         assert verdicts(record) == [("ok", "ok")]
@@ -158,10 +159,10 @@ def test_the_cache_tells_models_seeds_and_inputs_apart(tmp_path):
 
 def test_a_damaged_entry_is_computed_again(tmp_path, cache):
     model = dense(tmp_path / "m.onnx")
-    sound = settle(model)
+    sound = reference_of(model)
     for entry in cache.iterdir():
         entry.write_bytes(entry.read_bytes()[:-4] + b"\x7f" * 4)
-    assert same_values(sound.expectation.outputs, settle(model).expectation.outputs)
+    assert same_values(sound.expectation.outputs, reference_of(model).expectation.outputs)
 
 
 def test_the_cache_is_bounded(cache, monkeypatch):
@@ -172,18 +173,18 @@ def test_the_cache_is_bounded(cache, monkeypatch):
 
 
 def test_two_models_share_their_inputs_where_they_fit(tmp_path):
-    first = settle(dense(tmp_path / "a.onnx"), ModelOptions(seed=7))
-    renamed = settle(dense(tmp_path / "b.onnx", 100, name="z"), like=first)
+    first = reference_of(dense(tmp_path / "a.onnx"), ModelOptions(seed=7))
+    renamed = reference_of(dense(tmp_path / "b.onnx", 100, name="z"), like=first)
     assert renamed.shares_inputs and same_values(first.samples, renamed.samples)
     assert renamed.values == first.values and list(renamed.samples[0]) == ["z"]
-    assert not settle(dense(tmp_path / "c.onnx", size=4), like=first).shares_inputs
+    assert not reference_of(dense(tmp_path / "c.onnx", size=4), like=first).shares_inputs
 
 
 def test_all_the_users_samples_are_checked_unless_a_note_says_otherwise(tmp_path, call_takes):
     call_takes(3.0)
     model, samples = dense(tmp_path / "m.onnx"), list(RANDOM.normal(size=(12, 1, 16)).astype("f"))
     options = ModelOptions(inputs=samples)
-    short, long = settle(model, options, seconds=10), settle(model, options, seconds=60)
+    short, long = reference_of(model, options, seconds=10), reference_of(model, options, seconds=60)
     assert len(short.samples) == 5 and "first 5 of your 12" in short.notes[0]
     assert len(long.samples) == 12 and not long.notes
 
@@ -268,7 +269,7 @@ def test_outputs_of_an_open_size_are_refused_after_one_call(tmp_path, calls, mon
 
 
 def test_running_out_of_memory_keeps_what_was_measured(tmp_path, monkeypatch):
-    admit, seen = Admitter.admit, []
+    admit, seen = CandidateChecker.check, []
 
     def admit_once(*arguments, **options):
         if seen:
@@ -276,7 +277,7 @@ def test_running_out_of_memory_keeps_what_was_measured(tmp_path, monkeypatch):
         seen.append(None)
         return admit(*arguments, **options)
 
-    monkeypatch.setattr(Admitter, "admit", admit_once)
+    monkeypatch.setattr(CandidateChecker, "check", admit_once)
     record = quick([dense(tmp_path / "a.onnx"), dense(tmp_path / "b.onnx")], "onnxruntime")
     assert [row.status for row in record.rows] == ["ok", "interrupted"]
     assert "ran out of memory" in record.errors[0]

@@ -12,7 +12,7 @@ from labelled import NAMES
 from support import cli, need_runtime, need_test_tool
 
 import edgegauge
-from edgegauge.commands.tune import tuner as tournament
+from edgegauge.commands.tune import tuner
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.stats.proportions import paired_shares, share_interval
 
@@ -106,7 +106,7 @@ def test_state_is_reset_between_samples(worker, tmp_path):
 def test_tune_rejects_a_leader_that_loses_accuracy(net, pictures, monkeypatch):
     # A default that is slow for certain, so that the spoiled candidate leads.
     (default,) = parse_candidates(["faulty,slower=20"], [1])
-    monkeypatch.setattr(tournament, "own_settings", lambda *given: default)
+    monkeypatch.setattr(tuner, "own_settings", lambda *given: default)
     gates = {"data": pictures.folder, "max_accuracy_drop": 0.5, "tolerance": 100}
     record = edgegauge.tune(net, "faulty,fault=garbage", threads=1, time=3, **gates)
     (quick,) = (row for row in record.rows if "garbage" in row.id)

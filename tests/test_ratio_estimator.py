@@ -6,13 +6,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgegauge.engine import timing as timekeeper
+from edgegauge.engine import timing as timing_step
+from edgegauge.engine.budget import TimeBudget, alpha_of
 from edgegauge.engine.options import Timing
 from edgegauge.engine.summary import compare_pairs, compare_rows, summarize_row
-from edgegauge.record.schema import Generation, ModelRun, Row
+from edgegauge.record.schema import Generation, Row
 from edgegauge.stats.settling import drift
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.stopping import WhichIsFastest
+from edgegauge.timing.thermal import ThermalMonitor
 
 TRIALS = 600
 FLAT = [1.0] * 5
@@ -177,8 +179,8 @@ class SimulatedScheduler:
 
 @pytest.fixture
 def adaptive(monkeypatch):
-    """The real timekeeper and its stopping rules, on a simulated machine."""
-    monkeypatch.setattr(timekeeper, "Scheduler", SimulatedScheduler)
+    """The real timer and its stopping rules, on a simulated machine."""
+    monkeypatch.setattr(timing_step, "Scheduler", SimulatedScheduler)
     random = np.random.default_rng(3)
 
     def run(sides, timing, named=True):
@@ -187,18 +189,18 @@ def adaptive(monkeypatch):
             available_bytes=None,
             machine=SimpleNamespace(cores=2),
         )
-        thermal = timekeeper.ThermalMonitor(lambda: None, print, SimpleNamespace())
+        thermal = ThermalMonitor(lambda: None, print, SimpleNamespace())
         runtime, backend = SimpleNamespace(is_resident=True), SimpleNamespace(exclusive=False)
         backend.device = "cpu"
         setups = [SimpleNamespace(side=each, runtime=runtime, backend=backend) for each in sides]
         measurements = [Measurement(setup, [], print, 0.01) for setup in setups]
-        model, session = ModelRun(name="m", source="m"), SimpleNamespace(pool=random, device=device)
-        keeper = timekeeper.Timekeeper(session, thermal, timing, model, 0, lambda *said: None)
-        keeper.question = WhichIsFastest(measurements, named)
-        keeper.time_all(dict.fromkeys(measurements, ""), 0, 0)
+        session = SimpleNamespace(pool=random, device=device, thermal=thermal)
+        timer = timing_step.Timer(session, TimeBudget(timing), 0, lambda *said: None)
+        timer.question = WhichIsFastest(measurements, named)
+        timer.time_all(dict.fromkeys(measurements, ""), 0)
         rows = as_rows([each.generations for each in measurements], named)
-        compare_rows(rows, timekeeper.alpha_of(timing))
-        return rows, model
+        compare_rows(rows, alpha_of(timing))
+        return rows, timer.timings
 
     return run
 

@@ -10,7 +10,7 @@ import edgegauge
 from edgegauge.commands.tune import backend_cache
 from edgegauge.commands.tune.backend_cache import BackendCache
 from edgegauge.commands.tune.backend_probe import availability_of, find_backends
-from edgegauge.engine.checking import Attempt
+from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.session import open_session
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import parse_candidates
@@ -85,8 +85,8 @@ def test_the_build_answers_for_the_providers_that_it_lacks():
 )
 def test_only_a_refusal_by_the_machine_means_absent(device, error, expected):
     setup = SimpleNamespace(backend=Backend("any", "", device))
-    assert availability_of(Attempt(setup=setup, error=error)) == expected
-    assert availability_of(Attempt(error=error)) == "unknown", "a conversion failed"
+    assert availability_of(CheckedCandidate(None, setup=setup, error=error)) == expected
+    assert availability_of(CheckedCandidate(None, error=error)) == "unknown", "a conversion failed"
 
 
 def test_an_absent_backend_gets_no_try_unless_it_is_named(net):

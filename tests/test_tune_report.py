@@ -37,7 +37,7 @@ def entry_of(config):
         latency_ms=Latency(median=ms, p90=ms),
         trial=Trial(stage="confirmed" if config in CONFIRMED_MS else "raced", family=config.family),
     )
-    return SimpleNamespace(row=row, attempt=SimpleNamespace(loaded=True))
+    return SimpleNamespace(row=row, checked=SimpleNamespace(loaded=True))
 
 
 def planted(objective="median", fp16_ms=None):
@@ -54,7 +54,7 @@ def planted(objective="median", fp16_ms=None):
     winner.versus = Versus(baseline=default.id, **GAIN._asdict())
     search = Search(objective=objective, winner=winner.id, challenger=winner.id, default=default.id)
     confirmed = Confirmed(entries[TWO], entries[DEFAULT], GAIN)
-    summarize_search(search, searcher, SimpleNamespace(entries=entries), confirmed)
+    summarize_search(search, searcher, SimpleNamespace(tried_configs=entries), confirmed)
     return Tuning(
         edgegauge="0",
         created="2020-01-01T00:00:00+00:00",

@@ -9,6 +9,7 @@ from edgegauge.check.spool import Spool
 from edgegauge.check.tasks.task import Task
 from edgegauge.data.branches import Branch
 from edgegauge.formats.facts import Facts
+from edgegauge.runners.failure import CandidateError
 from edgegauge.worker.tensors import Sample
 
 
@@ -48,6 +49,8 @@ class ReferenceData:
     spool: Spool = field(default_factory=Spool)
     # The last samples take these, and are only checked.
     branches: Sequence[Branch] = ()
+    # Why no candidate can run the model at all.
+    error: CandidateError | None = None
 
     @property
     def timed_samples(self) -> list[Sample]:

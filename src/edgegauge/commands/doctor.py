@@ -9,10 +9,10 @@ from edgegauge.commands.attached import attached_devices
 from edgegauge.commands.tune.backend_cache import BackendCache, locating_options
 from edgegauge.commands.tune.backend_probe import availability_of, may_be_absent, probe_model
 from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
-from edgegauge.engine.checking import Admitter
-from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.checking import CandidateChecker
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.notes import SOFTWARE_GPU
-from edgegauge.engine.reference.sharing import Host
+from edgegauge.engine.reference.compute import require_reference
 from edgegauge.engine.session import Progress, TargetSession, now, open_session
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
 from edgegauge.record.schema import Diagnosis, Support
@@ -68,45 +68,42 @@ def doctor(
 
 def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]:
     runtime, cache = asked.runtime, BackendCache(session)
-    subject = probe_model(runtime)
-    conversions = ConversionCache(subject)
-    reference = Host().settle(subject, conversions, session).reference
-    admitter = Admitter(session, subject, conversions, reference)
+    model = probe_model(runtime)
+    job = ModelJob(session, model)
+    checker = CandidateChecker(job, require_reference(job))
     backends = asked.backends if asked.backend else runtime.declared.backends
     session.pool.prestart([found for each in backends if (found := session.locate(runtime, each))])
     for backend in backends:
         options = runtime.options_help(backend.name)
         given = {key: value for key, value in asked.options.items() if key in options}
         candidate = replace(asked, backend=backend.name, options=given)
-        attempt = admitter.admit(candidate).attempt
+        checked = checker.check(candidate)
         # For `tune`. With a choice such as fp16, a refusal may be about that and not the backend.
         if may_be_absent(candidate) and given == locating_options(candidate):
-            cache.put(candidate, availability_of(attempt))
+            cache.put(candidate, availability_of(checked))
         support = Support(runtime=runtime.name, backend=backend.name, status="ok", options=options)
-        support.version = attempt.version or session.version(runtime)
-        if runtime.program and not ConversionRoutes(subject.facts, runtime.formats(backend)).usable:
+        support.version = checked.version or session.version(runtime)
+        if runtime.program and not ConversionRoutes(model.facts, runtime.formats(backend)).usable:
             support.status, support.detail = "untried", _describe_untried(session, runtime)
-        elif attempt.error:
+        elif checked.error:
             support.status, support.detail, support.remedy = (
                 "unusable",
-                attempt.error.reason,
+                checked.error.reason,
                 backend.remedy,
             )
         else:
-            device = attempt.loaded.applied.device if attempt.loaded else None
+            device = checked.loaded.applied.device if checked.loaded else None
             emulated = ", emulated on the CPU" if SOFTWARE_GPU.search(device or "") else ""
             support.detail = f"{backend.help}{f': {device}{emulated}' if device else ''}"
         yield support
     for option in (o for o in runtime.declared.options if o.probed and o.name not in asked.options):
-        yield from _try_choices(admitter, asked, option)
+        yield from _try_choices(checker, asked, option)
 
 
-def _try_choices(admitter: Admitter, asked: Candidate, option: Option) -> Iterator[Support]:
+def _try_choices(checker: CandidateChecker, asked: Candidate, option: Option) -> Iterator[Support]:
     """Those that a build may lack, such as a delegate."""
     for choice in (choice for choice in option.choices if choice != option.default):
-        error = admitter.admit(
-            replace(asked, options={**asked.options, option.name: choice})
-        ).attempt.error
+        error = checker.check(replace(asked, options={**asked.options, option.name: choice})).error
         yield Support(
             runtime=asked.runtime.name,
             backend=f"{option.name}={choice}",

@@ -1,7 +1,7 @@
 """`--export` and `--save-outputs`: the files that a run leaves for the user."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,13 +9,13 @@ import msgspec
 from edgegauge.check.output_check import OutputCheck
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.tensor_files import write_archive
+from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.model import numbered
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.steps import Contest
+from edgegauge.engine.rows import ModelResult
 from edgegauge.formats.detect import SUFFIXES
 from edgegauge.formats.facts import Quantization
 from edgegauge.record.files import write_atomically
-from edgegauge.record.schema import Check
+from edgegauge.record.schema import Check, Record
 from edgegauge.worker.tensors import Sample
 
 MAX_STEM = 100
@@ -43,49 +43,65 @@ class Contract(msgspec.Struct):
     outputs: list[Port]
 
 
-def export_models(contest: Contest, folder: Path, stem: str, entries: Sequence[Entry] = ()) -> None:
+def write_files(
+    record: Record, results: Sequence[ModelResult], export: Path | None, outputs: Path | None
+) -> None:
+    """A file that cannot be written raises nothing: the measurements must still reach the user."""
+    for result, stem in zip(results, file_stems(results), strict=True):
+        try:
+            if export:
+                export_models(result, export, stem, result.rows)
+            if outputs:
+                save_outputs(result, outputs / stem if len(results) > 1 else outputs)
+        except OSError as error:
+            record.errors.append(
+                f"{error.filename or export or outputs} could not be written: {error.strerror}."
+            )
+
+
+def export_models(
+    result: ModelResult, folder: Path, stem: str, chosen: Iterable[CheckedCandidate]
+) -> None:
     """Each converted or repaired file that passed, in a folder of its own with its contract."""
     exported: dict[str, Path] = {}
-    for entry in entries or contest.entries:
-        setup, output_check = entry.attempt.setup, entry.attempt.output_check
-        if entry.row.status != "ok" or not setup or not output_check:
+    for checked in chosen:
+        row, setup, output_check = result.rows[checked], checked.setup, checked.output_check
+        if row.status != "ok" or not setup or not output_check:
             continue
         artifact, model = setup.artifact, setup.artifact.model
-        if not artifact.route or not contest.subject.facts.has_weights:
+        if not artifact.route or not result.job.model.facts.has_weights:
             continue
         if model.sha256 not in exported:
-            name = f"{stem}-{'repaired' if entry.row.repaired else model.facts.format}"
+            name = f"{stem}-{'repaired' if row.repaired else model.facts.format}"
             taken = [path.parent.name for path in exported.values()]
             home = folder / _plain(numbered([*taken, name])[-1])
             home.mkdir(exist_ok=True)
             exported[model.sha256] = path = model.copy_to(home, stem)
-            contract = _contract(contest, path, artifact, output_check)
+            contract = _contract(result, path, artifact, output_check)
             text = msgspec.json.format(msgspec.json.encode(contract))
             write_atomically(home / "contract.json", text + b"\n")
-        entry.row.exported = str(exported[model.sha256])
+        row.exported = str(exported[model.sha256])
 
 
-def save_outputs(contest: Contest, folder: Path) -> None:
+def save_outputs(result: ModelResult, folder: Path) -> None:
     """Laid out so that `--input` and `--expect` read the folders back."""
-    reference = contest.reference
-    if reference is None:
+    reference = result.reference
+    if not reference.samples:
         return
     _save_samples(folder / "inputs", reference.samples)
     if reference.expectation:
         _save_samples(folder / "expected", reference.expectation.outputs)
-    for entry in contest.entries:
-        if (output_check := entry.attempt.output_check) and output_check.stored_outputs:
-            name = entry.row.id.removeprefix(contest.subject.name).removesuffix(
-                f"@{entry.row.target}"
-            )
+    for checked, row in result.rows.items():
+        if (output_check := checked.output_check) and output_check.stored_outputs:
+            name = row.id.removeprefix(result.job.model.name).removesuffix(f"@{row.target}")
             _save_samples(folder / _plain(name), output_check.outputs)
 
 
-def file_stems(contests: Sequence[Contest], *, name_targets: bool) -> list[str]:
+def file_stems(results: Sequence[ModelResult]) -> list[str]:
     """One for each, safe as a file name."""
     suffix = re.compile(f"({'|'.join(map(re.escape, SUFFIXES.values()))})$")
-    stems = []
-    for model in (contest.model for contest in contests):
+    stems, name_targets = [], any(result.job.names_target for result in results)
+    for model in (result.run for result in results):
         name, size = (model.sweep.model, model.sweep.label) if model.sweep else (model.name, "")
         parts = [suffix.sub("", name), size, model.target if name_targets else ""]
         stems.append(_plain("-".join(filter(None, parts))))
@@ -106,7 +122,7 @@ def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
 
 
 def _contract(
-    contest: Contest, path: Path, artifact: Artifact, output_check: OutputCheck
+    result: ModelResult, path: Path, artifact: Artifact, output_check: OutputCheck
 ) -> Contract:
     facts = artifact.model.facts
     inputs = [
@@ -133,7 +149,7 @@ def _contract(
         outputs.append(
             Port(tensor.name, dtype, values.shape, None, tensor.quantization, source, inverse)
         )
-    source_file, digest = contest.model.source, contest.subject.source.model.sha256
+    source_file, digest = result.run.source, result.job.model.source.model.sha256
     return Contract(
         path.name,
         facts.format,

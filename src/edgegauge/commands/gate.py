@@ -1,26 +1,29 @@
 """The gate: all models and candidates take turns, and each is held to a baseline."""
 
-import contextlib
-import time
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.engine.options import Timing
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.session import TargetSession
-from edgegauge.engine.steps import Contest
+from edgegauge.engine.budget import TimeBudget, alpha_of
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.job import ModelJob
+from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.rows import ModelResult, build_result
 from edgegauge.engine.summary import compare_pairs
-from edgegauge.engine.timing import Timekeeper, alpha_of
+from edgegauge.engine.timing import Timings, time_candidates
 from edgegauge.errors import InputError
 from edgegauge.record.check import OutputChange
 from edgegauge.record.schema import Gate, Row, Versus
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.stopping import IsAnySlower
-from edgegauge.timing.thermal import ThermalMonitor
 
 # More than a ranking gets, since a gate decides on a few percent.
 SECONDS_PER_ROW = 4.0
+# A candidate, and its baseline.
+Pair = tuple[CheckedCandidate, CheckedCandidate]
 
 
 def judge_latency(versus: Versus | None, limit: float) -> Gate:
@@ -48,124 +51,114 @@ def judge_outputs(gate: Gate, change: OutputChange | None) -> Gate:
     return Gate(limit=gate.limit, verdict="fail", reason=reason)
 
 
-@dataclass(eq=False)
-class GatedContest(Contest):
-    """The last one on a bench times and compares them all. In a sweep, each size is apart."""
-
-    limit: float | None
-    fail_if_changed: bool
-    fields: dict[tuple[TargetSession, str | None], list["GatedContest"]]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        size = self.subject.sweep.label if self.subject.sweep else None
-        self._field = self.fields.setdefault((self.session, size), [])
-        self._field.append(self)
-        self._timed: dict[Measurement, str] = {}
-        self._spent = 0.0
-
-    def hold(self, timing: Timing, thermal: ThermalMonitor) -> None:
-        if sum(len(each.candidates) for each in self._field) < 2:
-            raise InputError(
-                "--fail-if-slower compares rows. Give two models, or two candidates with -r."
-            )
-        super().hold(timing, thermal)
-        self.is_complete = False
-        if self is self._field[-1]:
-            with (
-                contextlib.nullcontext()
-                if self.session.connection.target.is_remote
-                else self.host.lock
-            ):
-                self._time_the_field(thermal)
-
-    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
-        self._timed = self.measurements(reference)
-        self._spent = time.monotonic() - started - self.conversions.seconds
-        if self is not self._field[0]:
-            for entry, baseline in zip(self._own, self._field[0]._own, strict=False):
-                entry.row.output_change = _output_change(entry, baseline, reference)
-
-    def standard_to_share(self) -> ReferenceData | None:
-        return None if self is self._field[0] else self._field[0].reference
-
-    def compared(self, rows: list[Row]) -> list[Row]:
-        self.model.generations = max((len(row.generations) for row in rows), default=0) or None
-        if self is self._field[-1]:
-            pairs = [(ours.row, theirs.row) for ours, theirs in self._pairs()]
-            # Every size is another chance of a false alarm.
-            sizes = sum(session is self.session for session, _ in self.fields)
-            compare_pairs(
-                [pair for pair in pairs if all(row.status == "ok" for row in pair)],
-                alpha_of(self.timing) / sizes,
-            )
-            for row, baseline in pairs:
-                self._judge(row, baseline)
-            for each in self._field if pairs else ():
-                each.model.baseline = pairs[0][1].id
-        return rows
+class CheckedModel(NamedTuple):
+    job: ModelJob
+    reference: ReferenceData
+    checked: list[CheckedCandidate]
+    seconds: float
 
     @property
-    def _own(self) -> list[Entry]:
-        return [entry for entry in self.entries if not entry.row.repaired]
+    def unrepaired(self) -> list[CheckedCandidate]:
+        return [each for each in self.checked if not each.repaired]
 
-    def _pairs(self) -> Sequence[tuple[Entry, Entry]]:
-        """Of several models, each row is held to the first model's row in the same place."""
-        first, *later = (each._own for each in self._field)
-        pairs = [pair for entries in later for pair in zip(entries, first, strict=False)]
-        return pairs or [(entry, first[0]) for entry in first[1:]]
 
-    def _time_the_field(self, thermal: ThermalMonitor) -> None:
-        field, timing = self._field, self.timing
-        timed = {
-            measurement: f"{each.subject.name} on {name}" if field[1:] else name
-            for each in field
-            for measurement, name in each._timed.items()
-        }
-        if timed:
-            timing = replace(timing, seconds=timing.seconds and len(field) * timing.seconds)
-            resident = sum(
-                e.attempt.resident_bytes for each in field for e in each.entries if e.measurement
-            )
-            seed, spent = self.subject.options.seed, sum(each._spent for each in field)
-            keeper = Timekeeper(self.session, thermal, timing, self.model, seed, self.report)
-            pairs = [(a.measurement, b.measurement) for a, b in self._pairs()]
-            if self.limit is not None:
-                keeper.question = IsAnySlower([(a, b) for a, b in pairs if a and b], self.limit)
-            keeper.seconds_per_candidate = SECONDS_PER_ROW
-            keeper.time_all(timed, spent, resident)
-            # They hold for all the models, and the first one's heading is the top of the page.
-            self.model.warnings, field[0].model.warnings = [], self.model.warnings
-        for each in field:
-            each.is_complete = True
-            each.model.schedule, each.model.seconds = self.model.schedule, self.model.seconds
-        for each in field[1:]:
-            if each._timed and each.reference and not each.reference.shares_inputs:
-                each.model.notes.append(
-                    f"It takes other inputs than {field[0].subject.name}, so the two were not "
-                    "timed on the same values."
+@dataclass(frozen=True)
+class Gating:
+    limit: float | None
+    fail_if_changed: bool
+
+    def measure(self, jobs: Sequence[ModelJob]) -> Iterator[ModelResult]:
+        """In a sweep, each size is a gate of its own."""
+        sizes = itertools.groupby(jobs, lambda job: job.model.sweep and job.model.sweep.label)
+        groups = [list(group) for _, group in sizes]
+        for group in groups:
+            if sum(len(job.candidates) for job in group) < 2:
+                raise InputError(
+                    "--fail-if-slower compares rows. Give two models, or two candidates with -r."
                 )
+            with group[0].exclusive():
+                # Every size is another chance of a false alarm.
+                results = self._compare(group, alpha_of(group[0].timing) / len(groups))
+            yield from results
 
-    def _judge(self, row: Row, baseline: Row) -> None:
+    def _compare(self, jobs: Sequence[ModelJob], alpha: float) -> list[ModelResult]:
+        models: list[CheckedModel] = []
+        for job in jobs:
+            reference = compute_reference(job, like=models[0].reference if models else None)
+            checked = check_candidates(job, reference)
+            models.append(CheckedModel(job, reference, checked, job.seconds))
+        pairs = _pairs(models)
+        timings = self._time_together(models, pairs)
+        results = [_build(each, models, timings) for each in models]
+        rows = {checked: row for result in results for checked, row in result.rows.items()}
+        for later in models[1:]:
+            for ours, theirs in zip(later.unrepaired, models[0].unrepaired, strict=False):
+                rows[ours].output_change = _output_change(ours, theirs, later.reference)
+        paired = [(rows[ours], rows[theirs]) for ours, theirs in pairs]
+        compare_pairs([pair for pair in paired if all(r.status == "ok" for r in pair)], alpha)
+        for row, baseline in paired:
+            row.gate = self._gate(row, baseline, timings.is_complete)
+        for result in results if paired else ():
+            result.run.baseline = paired[0][1].id
+        return results
+
+    def _time_together(self, models: Sequence[CheckedModel], pairs: Sequence[Pair]) -> Timings:
+        def is_any_slower(timed: Mapping[CheckedCandidate, Measurement]) -> IsAnySlower | None:
+            both = [(timed[a], timed[b]) for a, b in pairs if a in timed and b in timed]
+            return None if self.limit is None else IsAnySlower(both, self.limit)
+
+        job = models[0].job
+        timing = replace(
+            job.timing, seconds=job.timing.seconds and len(models) * job.timing.seconds
+        )
+        budget = TimeBudget(timing, sum(each.seconds for each in models), SECONDS_PER_ROW)
+        checked = [candidate for each in models for candidate in each.checked]
+        return time_candidates(job, checked, is_any_slower, budget=budget, progress=job.report)
+
+    def _gate(self, row: Row, baseline: Row, is_complete: bool) -> Gate | None:
         if row.status == baseline.status == "ok":
-            row.gate = Gate(limit=None, verdict="pass")
+            gate = Gate(limit=None, verdict="pass")
             if self.limit is not None:
-                row.gate = judge_latency(row.versus, self.limit)
-            if self.fail_if_changed:
-                row.gate = judge_outputs(row.gate, row.output_change)
-        elif self.is_complete:
-            reason = (
-                f"is {row.status}"
-                if row.status != "ok"
-                else f"has a baseline that is {baseline.status}"
-            )
-            row.gate = Gate(limit=self.limit, verdict="fail", reason=reason)
+                gate = judge_latency(row.versus, self.limit)
+            return judge_outputs(gate, row.output_change) if self.fail_if_changed else gate
+        reason = (
+            f"is {row.status}"
+            if row.status != "ok"
+            else f"has a baseline that is {baseline.status}"
+        )
+        return Gate(limit=self.limit, verdict="fail", reason=reason) if is_complete else None
 
 
-def _output_change(entry: Entry, baseline: Entry, reference: ReferenceData) -> OutputChange | None:
-    ours, theirs = entry.attempt.output_check, baseline.attempt.output_check
-    if not ours or not theirs or entry.attempt.error or baseline.attempt.error:
+def _pairs(models: Sequence[CheckedModel]) -> list[Pair]:
+    """Of several models, each row is held to the first model's row in the same place."""
+    first, *later = (each.unrepaired for each in models)
+    pairs = [pair for checked in later for pair in zip(checked, first, strict=False)]
+    return pairs or [(each, first[0]) for each in first[1:]]
+
+
+def _build(model: CheckedModel, models: Sequence[CheckedModel], timings: Timings) -> ModelResult:
+    """What holds for all the models is said once: warnings at the top, and the rest at the end."""
+    first, own = models[0], timings
+    if model is not models[-1]:
+        own = Timings(timings.measurements, timings.is_complete, timings.schedule, timings.seconds)
+    own = replace(own, warnings=timings.warnings if model is first else [])
+    result = build_result(model.job, model.reference, model.checked, own)
+    generations = (len(row.generations) for row in result.rows.values())
+    result.run.generations = max(generations, default=0) or None
+    is_timed = any(each.passed for each in model.checked)
+    if model is not first and is_timed and not model.reference.shares_inputs:
+        result.run.notes.append(
+            f"It takes other inputs than {first.job.model.name}, so the two were not timed on the "
+            "same values."
+        )
+    return result
+
+
+def _output_change(
+    ours: CheckedCandidate, baseline: CheckedCandidate, reference: ReferenceData
+) -> OutputChange | None:
+    if not ours.output_check or not baseline.output_check or ours.error or baseline.error:
         return None
     if not reference.shares_inputs:
         return OutputChange(changed=True, reason="it takes other inputs")
-    return ours.change_from(theirs)
+    return ours.output_check.change_from(baseline.output_check)

@@ -8,8 +8,8 @@ from edgegauge.check.input_selection import Choice
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.data.generate import SPREADS
-from edgegauge.engine.checking import Admitter
-from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.checking import CandidateChecker
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest, describe_source
 from edgegauge.engine.options import ModelOptions, PathText, model_options
 from edgegauge.engine.session import TargetSession, now, open_session
@@ -82,17 +82,17 @@ def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> N
 
 
 class _Trial:
-    def __init__(self, session: TargetSession, subject: ModelUnderTest) -> None:
-        self._subject = subject
-        reference = ReferenceData(Choice(SPREADS[1], (0,)).samples(subject.fixed.tensors, seed=0))
-        self._admitter = Admitter(session, subject, ConversionCache(subject), reference)
+    def __init__(self, session: TargetSession, model: ModelUnderTest) -> None:
+        self._model = model
+        reference = ReferenceData(Choice(SPREADS[1], (0,)).samples(model.fixed.tensors, seed=0))
+        self._checker = CandidateChecker(ModelJob(session, model), reference)
 
     def describe(self, support: Support, runtime: KnownRuntime) -> None:
-        attempt = self._admitter.admit(Candidate(runtime)).attempt
-        if attempt.error:
-            support.detail = self._explain(attempt.error, runtime)
-        elif attempt.loaded:
-            applied = attempt.loaded.applied
+        checked = self._checker.check(Candidate(runtime))
+        if checked.error:
+            support.detail = self._explain(checked.error, runtime)
+        elif checked.loaded:
+            applied = checked.loaded.applied
             support.status, support.backend = "ok", applied.backend
             nodes = (
                 f", {applied.delegated_nodes} of {applied.total_nodes} nodes"
@@ -102,11 +102,8 @@ class _Trial:
             support.detail = f"runs on {applied.backend}{nodes}"
 
     def _explain(self, error: CandidateError, runtime: KnownRuntime) -> str:
-        subject = self._subject
-        if (
-            subject.facts.defects
-            and not self._admitter.admit(Candidate(runtime), repaired=True).attempt.error
-        ):
+        model = self._model
+        if model.facts.defects and not self._checker.check(Candidate(runtime), repaired=True).error:
             return f"{error.reason}. It runs the repaired copy that `run` makes"
-        guessed = subject.fixed.guessed and error.status == "failed"
-        return f"{subject.fixed.advice()} Here, {error.reason}" if guessed else error.reason
+        guessed = model.fixed.guessed and error.status == "failed"
+        return f"{model.fixed.advice()} Here, {error.reason}" if guessed else error.reason

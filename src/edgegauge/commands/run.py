@@ -1,14 +1,13 @@
 """`run`: which candidate is fastest, and is its output right?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Unpack
 
 from edgegauge import limits
-from edgegauge.commands.export import export_models, file_stems, save_outputs
-from edgegauge.commands.gate import GatedContest
+from edgegauge.commands.export import write_files
+from edgegauge.commands.gate import Gating
+from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import (
     ModelFlags,
     PathText,
@@ -18,13 +17,16 @@ from edgegauge.engine.options import (
     require_range,
     sweep_options,
 )
-from edgegauge.engine.records import Models, conduct, new_record, read_sweep
-from edgegauge.engine.runner import RunConfig
+from edgegauge.engine.reading import Models, read_sweep
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.rows import ModelResult, build_result, rank_rows
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.steps import Contest
+from edgegauge.engine.timing import time_candidates, which_is_fastest
 from edgegauge.errors import InputError
-from edgegauge.record.schema import Record, Settings
+from edgegauge.record.schema import Record
 from edgegauge.runtimes.candidates import Threads
 from edgegauge.timing.thermal import Cooling
 
@@ -84,17 +86,16 @@ def run(
     require_range("--cool-to", cool_to, 1, 150)
     require_range("--cool-wait", cool_wait, 0, limits.BUDGET_SECONDS)
     require_range("--lock-clocks", lock_clocks, 1, 100)
-    subjects = read_sweep(models, sweep_options(**model), progress)
-    options = subjects[0].options
-    work = RunConfig(subjects, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
-    if fail_if_changed and len({s.sweep.model if s.sweep else s.name for s in subjects}) < 2:
+    read = read_sweep(models, sweep_options(**model), progress)
+    config = RunConfig(read, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
+    if (
+        fail_if_changed
+        and len({each.sweep.model if each.sweep else each.name for each in read}) < 2
+    ):
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
-    if is_gated:
-        contest = partial(GatedContest, limit=limit, fail_if_changed=fail_if_changed, fields={})
-        work = replace(work, contest=contest)
     folders = make_folder("--export", export), make_folder("--save-outputs", save_outputs)
-    settings = Settings(
-        seed=options.seed,
+    settings = settings_of(
+        read[0].options,
         time=time,
         until=timing.until,
         runs=runs,
@@ -106,33 +107,18 @@ def run(
         cool_wait=cool_wait,
         lock_clocks=lock_clocks,
         timeout=timeout,
-        tolerance=options.tolerance,
-        task=options.task,
         fail_if_slower=limit,
         fail_if_changed=fail_if_changed or None,
     )
     record = new_record(Record, command, settings)
-    write_files = partial(_write_files, record, len(targets) > 1, *folders)
-    return conduct(record, work, targets, progress, write_files)
+    measure = Gating(limit, fail_if_changed).measure if is_gated else each_model(rank_candidates)
+    results = run_on_targets(targets, config, measure, progress)
+    write_files(record, add_results(record, results), *folders)
+    return conclude(record, results)
 
 
-def _write_files(
-    record: Record,
-    name_targets: bool,
-    export: Path | None,
-    outputs: Path | None,
-    contests: Sequence[Contest],
-) -> None:
-    """A file that cannot be written raises nothing: the measurements must still reach the user."""
-    for contest, stem in zip(
-        contests, file_stems(contests, name_targets=name_targets), strict=True
-    ):
-        try:
-            if export:
-                export_models(contest, export, stem)
-            if outputs:
-                save_outputs(contest, outputs / stem if len(contests) > 1 else outputs)
-        except OSError as error:
-            record.errors.append(
-                f"{error.filename or export or outputs} could not be written: {error.strerror}."
-            )
+def rank_candidates(job: ModelJob) -> ModelResult:
+    reference = compute_reference(job)
+    checked = check_candidates(job, reference)
+    timings = time_candidates(job, checked, which_is_fastest)
+    return rank_rows(build_result(job, reference, checked, timings))

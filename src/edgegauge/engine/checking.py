@@ -1,20 +1,20 @@
-"""Finds a route and a backend on which a candidate loads and gives the right outputs."""
+"""The second step: for each candidate, a route and a backend that give the right outputs."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 
 from edgegauge.check.output_check import OutputCheck
 from edgegauge.check.probe import probing
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.routes import ConversionRoutes, Route
-from edgegauge.engine.conversions import ConversionCache
-from edgegauge.engine.model import ModelUnderTest
-from edgegauge.engine.session import Progress, TargetSession
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.job import ModelJob
+from edgegauge.engine.session import Progress, silent
 from edgegauge.errors import DeviceFullError
+from edgegauge.formats.facts import Facts
 from edgegauge.runners.failure import CandidateError, special_operator
-from edgegauge.runners.worker import Loaded, Worker
+from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.runtimes.setup import Setup, make_setup
@@ -24,80 +24,113 @@ NO_WEIGHTS = (
     "the file holds a graph without its weights, as MNN's benchmark models do, and MNN computes "
     "nothing for it. Convert the model from its source, or use -r mnn,program=PATH/benchmark.out"
 )
+NO_CROSS_CHECK = (
+    "it is itself the reference, and nothing else agreed with it; "
+    "pass --reference SOURCE_MODEL or --expect FILE"
+)
+MAX_PRESTARTED = 8
 
 
-@dataclass
-class Attempt:
-    route: tuple[str, ...] = ()
-    setup: Setup | None = None
-    version: str | None = None
-    loaded: Loaded | None = None
-    output_check: OutputCheck | None = None
-    memory_bytes: int | None = None
-    resident_bytes: int = 0
-    error: CandidateError | None = None
-    # The conversions within `route`.
-    steps: Route = ()
-    built_backends: Sequence[str] = ()
+def check_candidates(
+    job: ModelJob, reference: ReferenceData, *, repair: bool = True
+) -> list[CheckedCandidate]:
+    """One for each candidate. With `repair`, a second follows where the file has a defect."""
+    if reference.error:
+        return [CheckedCandidate(each, error=reference.error) for each in job.candidates]
+    checker, checked = CandidateChecker(job, reference, job.progress), []
+
+    def check(candidate: Candidate, repaired: bool = False) -> CheckedCandidate:
+        found = job.session.attempt(lambda: checker.check(candidate, repaired=repaired))
+        return found or CheckedCandidate(candidate, repaired=repaired)
+
+    job.session.attempt(lambda: prestart_workers(job))
+    for candidate in job.candidates:
+        checked.append(check(candidate))
+        if repair and _deserves_repair(checked[-1], job.model.facts):
+            checked.append(check(candidate, repaired=True))
+    require_cross_check(reference, checked)
+    return checked
 
 
-@dataclass(frozen=True)
-class Admission:
-    # The one that worked, or else the most telling failure.
-    attempt: Attempt
-    # Earlier attempts, which failed.
-    passed_over: list[Attempt]
-    # What to type for a route that could not be tried.
-    install_command: str | None = None
+def prestart_workers(job: ModelJob) -> None:
+    """Side by side, which is quicker than one by one as each is needed."""
+    located = (
+        job.session.locate(candidate.runtime, candidate.backends[0])
+        for candidate in job.candidates
+        if ConversionRoutes(job.model.facts, candidate.runtime.declared.formats).usable
+    )
+    job.session.pool.prestart([runtime for runtime in located if runtime][:MAX_PRESTARTED])
 
 
-class Admitter:
+def require_cross_check(reference: ReferenceData, checked: Iterable[CheckedCandidate]) -> None:
+    """Agreement with the reference proves nothing if only the reference's own kernels agree."""
+    checks = [each.output_check for each in checked if each.output_check]
+    agreeing = [each for each in checks if each.check.verdict in ("ok", "inexact")]
+    if not reference.confirmed and all(each.repeats_reference for each in agreeing):
+        for check in (each.check for each in agreeing):
+            check.verdict, check.reason, check.error = "unchecked", NO_CROSS_CHECK, None
+            check.agreement = None
+
+
+def _deserves_repair(checked: CheckedCandidate, facts: Facts) -> bool:
+    declared, setup = checked.candidate.runtime.declared, checked.setup
+    if not facts.defects or facts.format not in declared.formats:
+        return False
+    if not setup or setup.artifact.foreign:
+        return False
+    if checked.error:
+        return checked.error.status != "fallback"
+    return declared.formats[0] == facts.format and bool(declared.references)
+
+
+class CandidateChecker:
     def __init__(
         self,
-        session: TargetSession,
-        subject: ModelUnderTest,
-        conversions: ConversionCache,
+        job: ModelJob,
         reference: ReferenceData,
-        progress: Progress | None = None,
+        progress: Progress = silent,
+        after_check: Callable[[CheckedCandidate, Worker], None] = lambda checked, worker: None,
     ) -> None:
-        self._progress = progress
-        self._session, self._subject, self._conversions, self._reference = (
-            session,
-            subject,
-            conversions,
-            reference,
-        )
-        # Gets each worker that has been checked, before it is dismissed.
-        self.after_check: Callable[[Attempt, Worker], None] = lambda attempt, worker: None
+        """`after_check` gets each worker that has been checked, before it is stopped."""
+        self._session, self._model, self._conversions = job.session, job.model, job.conversions
+        self._reference, self._progress, self._after_check = reference, progress, after_check
 
-    def admit(self, candidate: Candidate, *, repaired: bool = False) -> Admission:
+    def check(self, candidate: Candidate, *, repaired: bool = False) -> CheckedCandidate:
+        """The try that worked, or else the failure that says most."""
+
+        def refused(reason: str) -> CheckedCandidate:
+            error = CandidateError("unsupported", reason)
+            return CheckedCandidate(candidate, repaired=repaired, error=error)
+
+        self._progress(f"checking {candidate.text}", None)
         runtime = self._session.locate(candidate.runtime)
         if runtime is None:
-            return _refused(self._why_absent(candidate.runtime))
+            return refused(self._why_absent(candidate.runtime))
         if self._lacks_weights(runtime):
-            return _refused(NO_WEIGHTS)
-        own = {b: self._subject.own_file(runtime.name, b.name) for b in candidate.backends}
+            return refused(NO_WEIGHTS)
+        own = {b: self._model.own_file(runtime.name, b.name) for b in candidate.backends}
         is_blind = runtime.program and runtime.program.ignores_weights
         if not is_blind and any(model and not model.facts.has_weights for model in own.values()):
-            return _refused("the file given for it has no weights, so it is not this model")
+            return refused("the file given for it has no weights, so it is not this model")
         architecture = self._session.device.machine.architecture
         backends = [
             b for b in candidate.backends if architecture in (b.architectures or architecture)
         ]
         if not backends:
-            return _refused(
+            return refused(
                 f"its {candidate.backends[0].name} backend does not run on {architecture}"
             )
         options = [
-            (b, ConversionRoutes((own[b] or self._subject).facts, runtime.formats(b)))
+            (b, ConversionRoutes((own[b] or self._model).facts, runtime.formats(b)))
             for b in backends
         ]
-        failed: list[Attempt] = []
+        failed: list[CheckedCandidate] = []
         for backend, routes in options:
             for route in routes.usable:
                 attempt = self._attempt(candidate, backend, route, repaired)
                 if not attempt.error:
-                    return Admission(attempt, failed)
+                    attempt.passed_over = failed
+                    return attempt
                 failed.append(attempt)
                 # The backend is missing, and another file would not bring it back.
                 if attempt.error.status == "fallback":
@@ -106,10 +139,11 @@ class Admitter:
             if any(attempt.output_check for attempt in failed):
                 break
         if not failed:
-            return _refused(options[0][1].why_none())
-        worst = max(failed, key=_how_telling)
-        is_fallback = worst.error and worst.error.status == "fallback"
-        return Admission(worst, [], None if is_fallback else options[0][1].install_command)
+            return refused(options[0][1].why_none())
+        worst = max(failed, key=_informativeness)
+        if worst.error and worst.error.status != "fallback":
+            worst.install_command = options[0][1].install_command
+        return worst
 
     def _why_absent(self, runtime: KnownRuntime) -> str:
         title, target = runtime.declared.title, self._session.connection.target
@@ -121,7 +155,7 @@ class Admitter:
         return f"{title} is not installed{there}: run `{remedy}`"
 
     def _lacks_weights(self, runtime: KnownRuntime) -> bool:
-        facts = self._subject.facts
+        facts = self._model.facts
         makes_them = facts.format == "ncnn" or (runtime.program and runtime.program.ignores_weights)
         return not facts.has_weights and not makes_them
 
@@ -131,9 +165,9 @@ class Admitter:
         backend: Backend,
         route: Route,
         repaired: bool,
-    ) -> Attempt:
+    ) -> CheckedCandidate:
         try:
-            if own := self._subject.own_file(candidate.runtime.name, backend.name):
+            if own := self._model.own_file(candidate.runtime.name, backend.name):
                 artifact = self._conversions.own(own, route)
             else:
                 artifact = (
@@ -142,26 +176,29 @@ class Admitter:
                     else self._conversions.original()
                 )
         except CandidateError as error:
-            return Attempt(tuple(step.label for step in route), error=error)
+            labels = tuple(step.label for step in route)
+            return CheckedCandidate(candidate, repaired=repaired, route=labels, error=error)
         reference, runtime = self._reference, self._session.locate(candidate.runtime, backend)
         assert runtime
         cores = self._session.select_cores(candidate.cpus)
         setup = make_setup(
             runtime, backend.name, artifact, candidate.options, candidate.threads, cores
         )
-        attempt = Attempt(artifact.route, setup, steps=route)
+        attempt = CheckedCandidate(
+            candidate, self._model.name, repaired, artifact.route, route, setup
+        )
         try:
             pool, announce = self._session.pool, self._announcer(candidate)
             with probing(pool, setup, reference.samples[0], reference.steps, announce) as probe:
                 worker = probe.worker
                 attempt.version, attempt.loaded = worker.version, probe.loaded
-                attempt.memory_bytes, attempt.resident_bytes = (
-                    worker.memory_bytes,
-                    worker.resident_bytes,
-                )
+                attempt.memory_bytes = worker.memory_bytes
+                attempt.resident_bytes = worker.resident_bytes
+                attempt.samples = reference.timed_samples
+                attempt.call_seconds = probe.loaded.call_ns / 1e9
+                probe.loaded.applied.cores = list(probe.loaded.cores) if candidate.cpus else []
                 attempt.output_check = OutputCheck(reference, probe)
-                attempt.built_backends = worker.backends
-                self.after_check(attempt, worker)
+                self._after_check(attempt, worker)
         except CandidateError as error:
             attempt.error = self._blame_model(error, artifact)
             return attempt
@@ -180,8 +217,7 @@ class Admitter:
         total += self._reference.steps is not None
 
         def announce() -> None:
-            if self._progress:
-                self._progress(f"checking {candidate.text}", min(1.0, next(calls) / total))
+            self._progress(f"checking {candidate.text}", min(1.0, next(calls) / total))
 
         return announce
 
@@ -200,7 +236,7 @@ class Admitter:
         if (
             artifact.converted
             and error.status == "failed"
-            and (special := special_operator(self._subject.facts, error.log))
+            and (special := special_operator(self._model.facts, error.log))
         ):
             return CandidateError("unsupported", special, error.log)
         blocking = [defect for defect in artifact.model.facts.defects if defect.blocks_loading]
@@ -211,11 +247,7 @@ class Admitter:
         return error
 
 
-def _refused(reason: str) -> Admission:
-    return Admission(Attempt(error=CandidateError("unsupported", reason)), [])
-
-
-def _how_telling(attempt: Attempt) -> tuple[bool, ...]:
+def _informativeness(attempt: CheckedCandidate) -> tuple[bool, ...]:
     """Running and being wrong says more than not loading, and that more than not converting."""
     status = attempt.error and attempt.error.status
     return (

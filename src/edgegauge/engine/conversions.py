@@ -21,27 +21,27 @@ class ConversionCache:
 
     def __init__(
         self,
-        subject: ModelUnderTest,
+        model: ModelUnderTest,
         announce: Callable[[str], None] = lambda text: None,
         lock: AbstractContextManager[object] | None = None,
     ) -> None:
-        self._subject, self._announce, self._lock = subject, announce, lock or nullcontext()
+        self._model, self._announce, self._lock = model, announce, lock or nullcontext()
         self._made: dict[tuple[str, ...], Artifact | CandidateError] = {}
-        self._given = as_it_is(subject.source.model, subject.fixed.tensors)
+        self._given = as_it_is(model.source.model, model.fixed.tensors)
         # Time spent converting, which no budget includes.
         self.seconds = 0.0
 
     def original(self, route: Route = ()) -> Artifact:
         """The user's file, changed only as far as running it at all demands."""
-        facts = self._subject.facts
+        facts = self._model.facts
         if not facts.has_weights and facts.format == "ncnn":
             route = (GENERATE_WEIGHTS, *route)
-        if self._subject.options.signature and len(facts.signatures) > 1:
+        if self._model.options.signature and len(facts.signatures) > 1:
             route = (SELECT_SIGNATURE, *route)
         return self._follow("model", self._given, route)
 
     def repaired(self, route: Route = ()) -> Artifact:
-        facts = self._subject.facts
+        facts = self._model.facts
         return self.original((repair(facts.format), *route) if facts.defects else route)
 
     def own(self, model: Model, route: Route = ()) -> Artifact:
@@ -55,7 +55,7 @@ class ConversionCache:
 
     def reference_file(self) -> Artifact:
         """The file whose outputs are the expected ones."""
-        reference, facts = self._subject.reference, self._subject.reference_facts
+        reference, facts = self._model.reference, self._model.reference_facts
         is_blocked = any(defect.blocks_loading for defect in facts.defects)
         if not reference:
             return self.repaired() if is_blocked else self.original()
@@ -83,7 +83,7 @@ class ConversionCache:
                     with self._lock:
                         self._made[key] = advance(artifact, step)
                 except ConversionError as error:
-                    self._made[key] = from_conversion(error, self._subject.facts)
+                    self._made[key] = from_conversion(error, self._model.facts)
                 self.seconds += time.monotonic() - started
             made = self._made[key]
             if isinstance(made, CandidateError):

@@ -136,12 +136,12 @@ class ModelUnderTest:
         return list(dict.fromkeys(chosen or available))
 
 
-def require_distinct_sizes(subjects: Sequence[ModelUnderTest]) -> None:
+def require_distinct_sizes(models: Sequence[ModelUnderTest]) -> None:
     """A sweep whose sizes another flag overrides would chart one size under several names."""
     seen: dict[tuple[str, tuple[Shape, ...]], SweepPoint] = {}
-    for subject in subjects:
-        if point := subject.sweep:
-            earlier = seen.setdefault((point.model, (*subject.fixed.shapes.values(),)), point)
+    for model in models:
+        if point := model.sweep:
+            earlier = seen.setdefault((point.model, (*model.fixed.shapes.values(),)), point)
             if earlier is not point:
                 raise InputError(
                     f"{point.model}: {earlier.label} and {point.label} give the same input shapes. "

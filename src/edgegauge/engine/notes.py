@@ -4,9 +4,9 @@ import re
 import statistics
 from collections.abc import Iterator
 
+from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import Timing
-from edgegauge.engine.rows import Entry
 from edgegauge.record.schema import Machine, Row
 from edgegauge.stats.settling import drift
 from edgegauge.targets.topology import spell_cores
@@ -38,31 +38,33 @@ def warnings_on_device(
         )
 
 
-def notes_on_model(subject: ModelUnderTest) -> Iterator[str]:
-    if subject.source.untrained:
+def notes_on_model(model: ModelUnderTest) -> Iterator[str]:
+    if model.source.untrained:
         yield "This model is untrained: its times are real, and its outputs mean nothing."
-    if not subject.facts.has_weights and subject.facts.format == "ncnn":
+    if not model.facts.has_weights and model.facts.format == "ncnn":
         yield "There is no .bin file beside the graph, so it runs with generated weights."
-    if "CIRCULAR_BUFFER" in subject.facts.operators:
+    if "CIRCULAR_BUFFER" in model.facts.operators:
         yield "This model streams, so a call here is all the invocations that give one result."
-    for defect in subject.facts.defects:
+    for defect in model.facts.defects:
         yield f'Export defect: {defect.description}. Rows marked "repaired" use a repaired copy.'
-    if len(subject.facts.signatures) > 1 and not subject.options.signature:
-        names = ", ".join(subject.facts.signatures)
+    if len(model.facts.signatures) > 1 and not model.options.signature:
+        names = ", ".join(model.facts.signatures)
         yield f"The model has the signatures {names}. Choose with --signature."
 
 
-def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str]:
-    row, setup, applied = entry.row, entry.attempt.setup, entry.row.applied
-    if not setup or not entry.admission or not row.generations:
+def notes_on_row(
+    row: Row, checked: CheckedCandidate, measurement: Measurement, machine: Machine, timing: Timing
+) -> Iterator[str]:
+    setup, applied = checked.setup, row.applied
+    if not setup or not checked.loaded or not row.generations:
         return
-    for earlier in entry.admission.passed_over:
+    for earlier in checked.passed_over:
         if earlier.error:
-            what = " > ".join(earlier.route) if earlier.route != entry.attempt.route else ""
+            what = " > ".join(earlier.route) if earlier.route != checked.route else ""
             what = what or (earlier.setup.backend.name if earlier.setup else "")
             yield f"{what} was tried first: {earlier.error.reason}"
-    yield from entry.attempt.loaded.notes if entry.attempt.loaded else ()
-    yield from entry.measurement.notes if entry.measurement else ()
+    yield from checked.loaded.notes
+    yield from measurement.notes
     if setup.backend.caveat:
         yield setup.backend.caveat
     if applied.device and SOFTWARE_GPU.search(applied.device):
@@ -83,8 +85,7 @@ def notes_on_row(entry: Entry, machine: Machine, timing: Timing) -> Iterator[str
         yield f"the device was throttled in {share}: {causes[-1]}"
     if row.program and (timing.rate or timing.sustain):
         yield "a maker's program keeps its own pace, so --rate and --sustain pass it over"
-    if entry.measurement:
-        yield from _notes_on_sampling(row, entry.measurement)
+    yield from _notes_on_sampling(row, measurement)
     turns, inputs = zip(*((each.turns_ns, each.inputs) for each in row.generations), strict=True)
     if not row.program and (change := drift(turns, inputs)):
         trend = "was still speeding up; raise --warmup" if change < 1 else "slows down with use"

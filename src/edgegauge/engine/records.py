@@ -1,24 +1,18 @@
-"""What every measuring command does: read the models, visit the targets, and keep the record."""
+"""From the targets' results to a saved record."""
 
-import os
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import edgegauge
-from edgegauge.engine.model import ModelUnderTest, distinct_names, require_distinct_sizes
-from edgegauge.engine.options import ModelOptions, PathText
-from edgegauge.engine.runner import RunConfig, Visit, make_visits, plan_visits
+from edgegauge.engine.options import ModelOptions
+from edgegauge.engine.rows import ModelResult
+from edgegauge.engine.runner import TargetResult
 from edgegauge.engine.saving import save_record
-from edgegauge.engine.session import Progress, now
-from edgegauge.engine.steps import Contest
-from edgegauge.engine.sweep import Point
+from edgegauge.engine.session import now
 from edgegauge.errors import InputError
 from edgegauge.record.schema import Record, Settings
-from edgegauge.sources.resolve import Source, resolve
-from edgegauge.targets.target import Target
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
-Models = PathText | Sequence[PathText]
 
 
 class Interrupted(KeyboardInterrupt):
@@ -27,10 +21,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, record: Record) -> None:
         super().__init__()
         self.record = record
-
-
-def silent(text: str, done: float | None) -> None:
-    pass
 
 
 def new_record(
@@ -45,80 +35,35 @@ def new_record(
     )
 
 
-def read_models(
-    models: Models, options: ModelOptions, progress: Progress | None
-) -> list[ModelUnderTest]:
-    return [
-        ModelUnderTest(source, name, options) for source, name in _read(models, options, progress)
-    ]
+def settings_of(options: ModelOptions, **others: Any) -> Settings:
+    return Settings(seed=options.seed, tolerance=options.tolerance, task=options.task, **others)
 
 
-def read_sweep(
-    models: Models, points: Sequence[tuple[Point, ModelOptions]], progress: Progress | None
-) -> list[ModelUnderTest]:
-    """Each model at each point. The models of one size are neighbours, as a gate needs them."""
-    named = _read(models, points[0][1], progress)
-    subjects = [
-        ModelUnderTest(source, point.name_for(name), options, point.describe(name))
-        for point, options in points
-        for source, name in named
-    ]
-    require_distinct_sizes(subjects)
-    return subjects
+def add_results(record: Record, results: Sequence[TargetResult]) -> list[ModelResult]:
+    """Returns the models' results, in the record's order."""
+    for result in results:
+        rows = [row for each in result.models for row in each.rows.values()]
+        record.machines += [result.machine] if result.machine else []
+        record.models += (each.run for each in result.models)
+        record.rows += rows
+        record.warnings += result.warnings
+        record.interrupted |= result.interrupted
+        if result.error:
+            record.errors.append(str(result.error))
+            for row in (row for row in rows if row.status == "interrupted"):
+                row.reason = str(result.error).rstrip(".")
+    return [each for result in results for each in result.models]
 
 
-def _read(
-    models: Models, options: ModelOptions, progress: Progress | None
-) -> list[tuple[Source, str]]:
-    """All of them first, so that a flaw in the last does not waste the measuring of the others."""
-    sources = []
-    for model in [models] if isinstance(models, str | os.PathLike) else models:
-        if os.fspath(model).lower().endswith(".toml"):
-            raise InputError(
-                f"{model} is a suite. Give it alone, to `edgegauge run` or run_suite()."
-            )
-        (progress or silent)(f"reading {os.fspath(model)}", None)
-        sources.append(resolve(model, options.signature))
-    if not sources:
-        raise InputError("there is no model to run. Name a file, or zoo:mobilenet_v2.")
-    return list(zip(sources, distinct_names(sources), strict=True))
-
-
-def conduct(
-    record: AnyRecord,
-    work: RunConfig,
-    targets: Sequence[Target],
-    progress: Progress | None,
-    finish: Callable[[Sequence[Contest]], object] = len,
-) -> AnyRecord:
-    """Fills the record in and saves it. `finish` may add to it before that."""
-    visits = plan_visits(targets, work, progress or silent)
-    try:
-        make_visits(visits)
-    except KeyboardInterrupt:
-        record.interrupted = True
-        raise Interrupted(record) from None
-    finally:
-        gather(record, visits, name_targets=len(visits) > 1)
-        finish([contest for visit in visits for contest in visit.contests])
-        if record.interrupted or _has_results(record):
-            save_record(record)
-    errors = [visit.error for visit in visits if visit.error]
-    is_misuse = len(visits) == 1 and isinstance(visits[0].error, InputError)
-    if is_misuse or (len(errors) == len(visits) and not _has_results(record)):
+def conclude(record: AnyRecord, results: Sequence[TargetResult]) -> AnyRecord:
+    """Saves whatever was measured. Then raises Interrupted, or an error that left no result."""
+    has_results = any(row.status != "interrupted" or row.generations for row in record.rows)
+    if record.interrupted or has_results:
+        save_record(record)
+    if record.interrupted:
+        raise Interrupted(record)
+    errors = [result.error for result in results if result.error]
+    is_misuse = len(results) == 1 and isinstance(results[0].error, InputError)
+    if is_misuse or (len(errors) == len(results) and not has_results):
         raise errors[0]
     return record
-
-
-def gather(record: Record, visits: Sequence[Visit], *, name_targets: bool) -> None:
-    for visit in visits:
-        record.machines += [visit.machine] if visit.machine else []
-        record.errors += [str(visit.error)] if visit.error else []
-        record.warnings += visit.warnings
-        for contest in visit.contests:
-            record.models.append(contest.model)
-            record.rows += contest.rows(visit.error, name_target=name_targets)
-
-
-def _has_results(record: Record) -> bool:
-    return any(row.status != "interrupted" or row.generations for row in record.rows)

@@ -1,94 +1,70 @@
-"""A row while it is being measured, and how what is learnt of it gets written into it."""
+"""From the results of the three steps to a model's part of the record."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.engine.checking import Admission, Attempt
-from edgegauge.engine.summary import summarize_paced, summarize_row, summarize_sustained
-from edgegauge.record.schema import Asked, Row
+from edgegauge.data.branches import describe_branches
+from edgegauge.engine.budget import alpha_of
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.input_warnings import warnings_on_inputs
+from edgegauge.engine.job import ModelJob
+from edgegauge.engine.model import ModelUnderTest, numbered
+from edgegauge.engine.notes import notes_on_model, notes_on_row
+from edgegauge.engine.summary import (
+    compare_rows,
+    summarize_paced,
+    summarize_row,
+    summarize_sustained,
+)
+from edgegauge.engine.timing import Timings
+from edgegauge.record.schema import Asked, ModelRun, Row
 from edgegauge.runners.failure import CandidateError
-from edgegauge.runtimes.candidates import Candidate
 from edgegauge.timing.measurement import Measurement
 
 
-@dataclass
-class Entry:
-    candidate: Candidate
-    row: Row
-    admission: Admission | None = None
-    measurement: Measurement | None = None
-
-    @property
-    def attempt(self) -> Attempt:
-        return self.admission.attempt if self.admission else Attempt()
-
-    def fail(self, error: CandidateError) -> None:
-        self.row.status, self.row.reason, self.row.log = (
-            error.status,
-            error.reason,
-            error.log or None,
-        )
-
-    def admit(self, admission: Admission) -> None:
-        self.admission, attempt, row = admission, admission.attempt, self.row
-        row.route, row.version = list(attempt.route), attempt.version or row.version
-        if attempt.setup:
-            row.arithmetic = attempt.setup.artifact.model.facts.arithmetic
-            program = attempt.setup.runtime.program
-            row.worker, row.context = (
-                attempt.setup.runtime.kind,
-                program.context if program else "shell",
-            )
-        if attempt.loaded:
-            row.applied, row.program = attempt.loaded.applied, attempt.loaded.program
-            row.applied.cores = list(attempt.loaded.cores) if row.asked.cpus else []
-        if attempt.output_check:
-            row.check = attempt.output_check.check
-        if attempt.error:
-            self.fail(attempt.error)
-            if admission.install_command:
-                row.reason = f"{row.reason}. For another route, run `{admission.install_command}`"
-
-    def new_contender(self, reference: ReferenceData) -> Measurement | None:
-        """None unless it passed the check."""
-        attempt = self.attempt
-        if not (attempt.setup and attempt.loaded and attempt.output_check) or attempt.error:
-            return None
-        samples = [attempt.setup.artifact.translate(sample) for sample in reference.timed_samples]
-        seconds = attempt.loaded.call_ns / 1e9
-        return Measurement(attempt.setup, samples, attempt.output_check.recheck, seconds)
-
-    def take_measurements(self, rate: float | None, *, complete: bool) -> None:
-        measurement, row = self.measurement, self.row
-        if measurement is None:
-            return
-        if measurement.failure:
-            self.fail(measurement.failure)
-            if measurement.failure.status == "wrong" and self.attempt.output_check:
-                row.check = self.attempt.output_check.check
-        elif measurement.generations:
-            row.status, row.reason = ("ok", None) if complete else (row.status, row.reason)
-            row.memory_bytes = self.attempt.memory_bytes
-            summarize_row(row, measurement.generations)
-            if rate and measurement.paced:
-                row.paced = summarize_paced(measurement.paced, rate, measurement.paced_throttling)
-            if measurement.windows:
-                row.sustained = summarize_sustained(
-                    measurement.windows, measurement.sustained_from, rate
-                )
-            if row.program:
-                row.program.command = measurement.command
+@dataclass(eq=False)
+class ModelResult:
+    job: ModelJob
+    reference: ReferenceData
+    run: ModelRun
+    # In the record's order.
+    rows: dict[CheckedCandidate, Row]
 
 
-def new_row(candidate: Candidate, model: str, target: str, *, repaired: bool = False) -> Row:
-    return Row(
-        id=f"{model}/{candidate.text}{' repaired' if repaired else ''}",
-        model=model,
-        target=target,
+def build_result(
+    job: ModelJob,
+    reference: ReferenceData,
+    checked: Iterable[CheckedCandidate],
+    timings: Timings | None = None,
+) -> ModelResult:
+    """Its rows have times, and no ratios yet."""
+    rows = {each: new_row(job, each) for each in checked}
+    return complete_rows(job, reference, rows, timings or Timings())
+
+
+def rank_rows(result: ModelResult) -> ModelResult:
+    """Adds each row's ratio to the baseline."""
+    rows = [*result.rows.values()]
+    if baseline := compare_rows(rows, alpha_of(result.job.timing)):
+        result.run.baseline = baseline.id
+        result.run.generations = max(len(row.generations) for row in rows)
+    return result
+
+
+def new_row(job: ModelJob, checked: CheckedCandidate) -> Row:
+    """With what the check found."""
+    candidate, name = checked.candidate, job.model.name
+    row = Row(
+        id=f"{name}/{candidate.text}{' repaired' if checked.repaired else ''}",
+        model=name,
+        target=job.session.connection.target.name,
         runtime=candidate.runtime.name,
+        version=checked.version or job.session.version(candidate.runtime),
         candidate=candidate.text,
-        named=candidate.named and not repaired,
-        repaired=repaired,
+        named=candidate.named and not checked.repaired,
+        repaired=checked.repaired,
+        route=list(checked.route),
         asked=Asked(
             backend=candidate.backend,
             threads=candidate.threads or "auto",
@@ -97,3 +73,88 @@ def new_row(candidate: Candidate, model: str, target: str, *, repaired: bool = F
         ),
         reason="stopped before it was fully measured",
     )
+    if setup := checked.setup:
+        row.arithmetic, row.worker = setup.artifact.model.facts.arithmetic, setup.runtime.kind
+        row.context = setup.runtime.program.context if setup.runtime.program else "shell"
+    if checked.loaded:
+        row.applied, row.program = checked.loaded.applied, checked.loaded.program
+    if checked.output_check:
+        row.check = checked.output_check.check
+    if checked.error:
+        _fail(row, checked.error)
+        if checked.install_command:
+            row.reason = f"{row.reason}. For another route, run `{checked.install_command}`"
+    return row
+
+
+def complete_rows(
+    job: ModelJob, reference: ReferenceData, rows: dict[CheckedCandidate, Row], timings: Timings
+) -> ModelResult:
+    """Gives rows from `new_row` their distinct ids, their times and their notes."""
+    names, machine = numbered([row.id for row in rows.values()]), job.session.device.machine
+    for (checked, row), name in zip(rows.items(), names, strict=True):
+        row.id = f"{name}@{row.target}" if job.names_target else name
+        if measurement := timings.measurements.get(checked):
+            _add_times(row, checked, measurement, job.timing.rate)
+            if row.generations and timings.is_complete:
+                row.status, row.reason = "ok", None
+            row.notes = list(notes_on_row(row, checked, measurement, machine, job.timing))
+    run = _describe(job, reference, timings)
+    if timed := {checked: row for checked, row in rows.items() if row.generations}:
+        _add_input_notes(run, job.model, reference, timed)
+    return ModelResult(job, reference, run, rows)
+
+
+def _describe(job: ModelJob, reference: ReferenceData, timings: Timings) -> ModelRun:
+    run = job.model.describe()
+    run.target = job.session.connection.target.name
+    run.notes += (*notes_on_model(job.model), *reference.notes, *timings.notes)
+    if reference.samples:
+        run.samples, run.reference = len(reference.samples), reference.label
+        for used, text in zip(run.inputs, reference.values, strict=True):
+            used.values = text
+    run.schedule, run.states, run.warnings = timings.schedule, timings.states, [*timings.warnings]
+    run.seconds, run.budget_seconds = timings.seconds, timings.budget_seconds
+    run.cooling_seconds = timings.cooling_seconds
+    return run
+
+
+def _add_input_notes(
+    run: ModelRun,
+    model: ModelUnderTest,
+    reference: ReferenceData,
+    timed: Mapping[CheckedCandidate, Row],
+) -> None:
+    if model.fixed.guessed:
+        run.notes.append(model.fixed.advice())
+    if model.options.has_data:
+        return
+    generated, first = model.generated_inputs, next(iter(timed)).output_check
+    if note := describe_branches(generated, reference.samples[0], reference.branches):
+        for row in timed.values():
+            row.notes.append(note)
+    assert first
+    sizes = first.sizes[: len(reference.timed_samples)]
+    run.warnings += warnings_on_inputs(generated, sizes, [*timed.values()])
+
+
+def _add_times(
+    row: Row, checked: CheckedCandidate, measured: Measurement, rate: float | None
+) -> None:
+    if measured.failure:
+        _fail(row, measured.failure)
+        if measured.failure.status == "wrong" and checked.output_check:
+            row.check = checked.output_check.check
+    elif measured.generations:
+        row.memory_bytes = checked.memory_bytes
+        summarize_row(row, measured.generations)
+        if rate and measured.paced:
+            row.paced = summarize_paced(measured.paced, rate, measured.paced_throttling)
+        if measured.windows:
+            row.sustained = summarize_sustained(measured.windows, measured.sustained_from, rate)
+        if row.program:
+            row.program.command = measured.command
+
+
+def _fail(row: Row, error: CandidateError) -> None:
+    row.status, row.reason, row.log = error.status, error.reason, error.log or None

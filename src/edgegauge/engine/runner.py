@@ -1,115 +1,146 @@
-"""One target's part of a run, and several of those side by side."""
+"""Opens a session on each target, side by side, and gives a command its jobs there."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from edgegauge import limits
+from edgegauge.engine.job import ModelJob, ReferenceCache
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.notes import warnings_on_device
 from edgegauge.engine.options import Timing, require_range
-from edgegauge.engine.reference.sharing import Host
+from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.selection import Request
-from edgegauge.engine.session import Progress, TargetSession, open_session
-from edgegauge.engine.steps import Contest
+from edgegauge.engine.session import Progress, TargetSession, open_session, silent
 from edgegauge.envs.waiting import STOP
 from edgegauge.errors import EdgegaugeError
 from edgegauge.record.schema import Machine
-from edgegauge.runtimes.candidates import Candidate
 from edgegauge.targets.clocks import lock_clocks
 from edgegauge.targets.target import Target
-from edgegauge.timing.thermal import Cooling, ThermalMonitor
+from edgegauge.timing.thermal import Cooling
+
+# What a command does on one target.
+Measure = Callable[[Sequence[ModelJob]], Iterable[ModelResult]]
 
 
 @dataclass(frozen=True)
 class RunConfig:
     """The same for every target."""
 
-    subjects: Sequence[ModelUnderTest]
+    models: Sequence[ModelUnderTest]
     request: Request
     timing: Timing
     timeout: float
     cooling: Cooling = field(default_factory=Cooling)
     lock_clocks: float | None = None
-    contest: Callable[
-        [TargetSession, Host, ModelUnderTest, Sequence[Candidate], Progress], Contest
-    ] = Contest
 
     def __post_init__(self) -> None:
         require_range("--timeout", self.timeout, 0.001, limits.BUDGET_SECONDS)
 
 
-class Visit:
-    def __init__(self, target: Target, work: RunConfig, host: Host, progress: Progress) -> None:
-        self.target, self._work, self._host, self._progress = target, work, host, progress
-        self.machine: Machine | None = None
-        self.contests: list[Contest] = []
-        self.warnings: list[str] = []
-        self.error: EdgegaugeError | None = None
-        # Called, in the visit's own thread, as soon as it has ended without an error.
-        self.when_done: Callable[[], object] = lambda: None
+@dataclass
+class TargetResult:
+    """What was measured, also before an error or Ctrl-C."""
 
-    def make(self) -> None:
-        """An error is kept, beside what was measured before it."""
-        try:
-            with open_session(self.target, self._work.timeout, self._progress) as session:
-                self._hold_contests(session)
-        except EdgegaugeError as error:
-            self.error = error
-        except MemoryError:
-            self.error = EdgegaugeError(limits.OUT_OF_MEMORY)
-        else:
-            self.when_done()
-
-    def _hold_contests(self, session: TargetSession) -> None:
-        work, connection, machine = self._work, session.connection, session.device.machine
-        thermal = ThermalMonitor(
-            lambda: session.device.sensors.read(connection), connection.rest, work.cooling
-        )
-        self.machine = machine
-        try:
-            for subject in work.subjects:
-                candidates = work.request.candidates(session, subject.source.model)
-                self.contests.append(
-                    work.contest(session, self._host, subject, candidates, self._progress)
-                )
-            thermal.observe()
-            if work.lock_clocks:
-                # A hot device would not hold them.
-                thermal.cool(lambda text: self._progress(text, None))
-                cores = [core for kind in machine.core_kinds for core in kind.cores]
-                machine.locked_khz = lock_clocks(connection, cores, work.lock_clocks)
-                thermal.accept_limits()
-            for contest in self.contests:
-                contest.hold(work.timing, thermal)
-        finally:
-            machine.pushed_bytes = connection.site.pushed_bytes + connection.store.pushed_bytes
-            self.warnings = list(warnings_on_device(machine, thermal, work.cooling))
+    target: Target
+    machine: Machine | None = None
+    models: list[ModelResult] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    error: EdgegaugeError | None = None
+    interrupted: bool = False
 
 
-def plan_visits(targets: Sequence[Target], work: RunConfig, progress: Progress) -> list[Visit]:
-    host, speaking = Host(), threading.Lock()
+def each_model(measure: Callable[[ModelJob], ModelResult]) -> Measure:
+    """For a command whose models have nothing to do with each other."""
 
-    def labelled(name: str) -> Progress:
+    def measure_all(jobs: Sequence[ModelJob]) -> Iterator[ModelResult]:
+        for job in jobs:
+            with job.exclusive():
+                result = measure(job)
+            yield result
+
+    return measure_all
+
+
+def run_on_targets(
+    targets: Sequence[Target],
+    config: RunConfig,
+    measure: Measure,
+    progress: Progress | None,
+    *,
+    name_targets: bool = False,
+    when_done: Callable[[TargetResult], None] = lambda result: None,
+) -> list[TargetResult]:
+    """No target waits for another while it holds its device, so two commands cannot deadlock.
+
+    `when_done` gets each target's result as soon as that is complete, in the target's own thread.
+    """
+    references, speaking, is_alone = ReferenceCache(), threading.Lock(), len(targets) == 1
+
+    def run_on(target: Target) -> TargetResult:
         def report(text: str, done: float | None) -> None:
             with speaking:
-                progress(f"{name}: {text}", done)
+                (progress or silent)(text if is_alone else f"{target.name}: {text}", done)
 
-        return report if targets[1:] else progress
+        names_target = name_targets or not is_alone
+        result = _run_on_target(target, config, measure, report, references, names_target)
+        if not result.error and not result.interrupted:
+            when_done(result)
+        return result
 
-    return [Visit(target, work, host, labelled(target.name)) for target in targets]
-
-
-def make_visits(visits: Sequence[Visit]) -> None:
-    """None waits for another while it holds its device, so two commands cannot deadlock."""
-    if len(visits) == 1:
-        visits[0].make()
-        return
+    if is_alone:
+        return [run_on(targets[0])]
     stop = threading.Event()
-    with ThreadPoolExecutor(len(visits), initializer=STOP.set, initargs=(stop,)) as pool:
+    with ThreadPoolExecutor(len(targets), initializer=STOP.set, initargs=(stop,)) as pool:
+        futures = [pool.submit(run_on, target) for target in targets]
         try:
-            for future in [pool.submit(visit.make) for visit in visits]:
-                future.result()
+            return [future.result() for future in futures]
+        except KeyboardInterrupt:
+            stop.set()
+            return [replace(future.result(), interrupted=True) for future in futures]
         finally:
             stop.set()
+
+
+def _run_on_target(
+    target: Target,
+    config: RunConfig,
+    measure: Measure,
+    progress: Progress,
+    references: ReferenceCache,
+    names_target: bool,
+) -> TargetResult:
+    result = TargetResult(target)
+    try:
+        with open_session(target, config.timeout, progress, config.cooling) as session:
+            machine = result.machine = session.device.machine
+            jobs = [
+                ModelJob(session, model, found, config.timing, progress, references, names_target)
+                for model in config.models
+                for found in [config.request.candidates(session, model.source.model)]
+            ]
+            session.attempt(lambda: _prepare_device(session, config.lock_clocks, progress))
+            for measured in measure(jobs):
+                result.models.append(measured)
+            connection = session.connection
+            machine.pushed_bytes = connection.site.pushed_bytes + connection.store.pushed_bytes
+            result.warnings = list(warnings_on_device(machine, session.thermal, config.cooling))
+    except KeyboardInterrupt:
+        result.interrupted = True
+    except EdgegaugeError as error:
+        result.error = error
+    except MemoryError:
+        result.error = EdgegaugeError(limits.OUT_OF_MEMORY)
+    return result
+
+
+def _prepare_device(session: TargetSession, percent: float | None, progress: Progress) -> None:
+    thermal, machine = session.thermal, session.device.machine
+    thermal.observe()
+    if percent:
+        # A hot device would not hold them.
+        thermal.cool(lambda text: progress(text, None))
+        cores = [core for kind in machine.core_kinds for core in kind.cores]
+        machine.locked_khz = lock_clocks(session.connection, cores, percent)
+        thermal.accept_limits()

@@ -1,15 +1,18 @@
-"""A target made ready for a job: its link, what it has installed, and its workers."""
+"""A target made ready for a command: its connection, what it has installed, and its workers."""
 
 import contextlib
 import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
+from edgegauge import limits
 from edgegauge.envs.host_lock import heavy_work, held_by_this_process
 from edgegauge.envs.libraries import Library, find_libraries
 from edgegauge.envs.platforms import Platform
 from edgegauge.envs.tools import TOOLS
+from edgegauge.errors import EdgegaugeError
 from edgegauge.programs.logs import PROGRAMS
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
@@ -18,24 +21,46 @@ from edgegauge.targets.connection import Connection, connect
 from edgegauge.targets.device_info import read_device_info
 from edgegauge.targets.local import LocalTarget
 from edgegauge.targets.target import Target
+from edgegauge.timing.thermal import Cooling, ThermalMonitor
 from edgegauge.worker.adapter import Backend
 
 # What is going on, and how far along it is where that is known.
 Progress = Callable[[str, float | None], None]
+Result = TypeVar("Result")
+
+
+def silent(text: str, done: float | None) -> None:
+    pass
 
 
 class TargetSession:
-    def __init__(self, connection: Connection, timeout: float) -> None:
+    def __init__(
+        self, connection: Connection, timeout: float, cooling: Cooling | None = None
+    ) -> None:
         declarations = [runtime.declared for runtime in known_runtimes().values()]
         packages = {each.module: each.package for each in declarations if each.module}
         paths = [each.system_python[1] for each in declarations if each.system_python]
-        self.connection, self.device, self.timeout = (
-            connection,
-            read_device_info(connection, packages, paths),
-            timeout,
+        self.connection, self.timeout = connection, timeout
+        self.device = read_device_info(connection, packages, paths)
+        self.thermal = ThermalMonitor(
+            lambda: self.device.sensors.read(connection), connection.rest, cooling or Cooling()
         )
         self.pool = WorkerPool(connection, self.device.machine.cores, timeout)
         self._libraries: dict[tuple[str, str | None], list[Library]] = {}
+        self.stopped_by: KeyboardInterrupt | EdgegaugeError | None = None
+
+    def attempt(self, step: Callable[[], Result]) -> Result | None:
+        """None once Ctrl-C or an error has stopped the session, in this step or an earlier one.
+
+        So a command runs on to its end and returns what it has. `open_session` raises the cause.
+        """
+        try:
+            return None if self.stopped_by else step()
+        except (KeyboardInterrupt, EdgegaugeError) as cause:
+            self.stopped_by = cause
+        except MemoryError:
+            self.stopped_by = EdgegaugeError(limits.OUT_OF_MEMORY)
+        return None
 
     @cached_property
     def installed(self) -> list[KnownRuntime]:
@@ -114,11 +139,13 @@ def device_remedy(
 
 @contextlib.contextmanager
 def open_session(
-    target: Target, timeout: float, progress: Progress | None = None
+    target: Target, timeout: float, progress: Progress | None = None, cooling: Cooling | None = None
 ) -> Iterator[TargetSession]:
     """Waits until no other job has the device."""
     with claimed(target, progress) as connection:
-        yield TargetSession(connection, timeout)
+        yield (session := TargetSession(connection, timeout, cooling))
+        if session.stopped_by:
+            raise session.stopped_by
 
 
 @contextlib.contextmanager

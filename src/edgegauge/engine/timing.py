@@ -1,22 +1,34 @@
-"""Times one model's contenders on one device, with its state read around every generation."""
+"""The third step: times the candidates that passed, and reads the device's state around that."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
+from edgegauge.engine.budget import (
+    UNTIL_CAP_SECONDS,
+    UNTIL_MIN_GENERATIONS,
+    TimeBudget,
+    alpha_of,
+    may_extend,
+    usual_budget,
+)
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.machine_load import warnings_on_load
-from edgegauge.engine.options import Timing
 from edgegauge.engine.session import Progress, TargetSession
-from edgegauge.record.schema import DeviceState, ModelRun
-from edgegauge.stats.intervals import ALPHA
+from edgegauge.record.schema import DeviceState
 from edgegauge.targets.load import busy_seconds
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.pacing import pace
 from edgegauge.timing.scheduler import Plan, Scheduler
-from edgegauge.timing.stopping import EXTENSION_ALPHA, UNTIL_ALPHA, Evidence, Question
+from edgegauge.timing.stopping import (
+    Evidence,
+    Question,
+    WhichIsFastest,
+)
 from edgegauge.timing.sustain import sustain
-from edgegauge.timing.thermal import ThermalMonitor
 
-SECONDS_PER_CANDIDATE, USUAL_SECONDS = 2.4, 14.4
 # Four generations give an interval worth having, and three one that can decide anything.
 MIN_GENERATIONS, MIN_GENERATIONS_WITH_TIME = 4, 3
 # However long the check took, timing gets this much of the budget.
@@ -27,68 +39,101 @@ USABLE_MEMORY = 0.7
 USUAL_ROUNDS, MAX_USUAL_SECONDS = 30, 30.0
 # And this fraction of the budget again, if it is undecided or an interval exceeds this margin.
 EXTENSION, MAX_USUAL_MARGIN = 1 / 6, 0.05
-# For `--until`. The spread of fewer generations is too often small by luck.
-UNTIL_CAP_SECONDS, UNTIL_MIN_GENERATIONS = 300.0, 8
 # The evidence is weighed again when the generations have grown by this factor.
 GROWTH_BETWEEN_LOOKS = 1.15
 
 
-def usual_budget(candidates: int) -> float:
-    """Beyond six candidates each further one adds less, or the default would grow tiresome."""
-    usual = SECONDS_PER_CANDIDATE * candidates
-    return min(usual, max(USUAL_SECONDS, usual / 2))
+@dataclass
+class Timings:
+    measurements: dict[CheckedCandidate, Measurement] = field(default_factory=dict)
+    # False if the session was stopped first. The turns that were finished are there all the same.
+    is_complete: bool = False
+    # The rest is as in the record's `ModelRun`.
+    schedule: Literal["interleaved", "one-at-a-time"] | None = None
+    seconds: float | None = None
+    budget_seconds: float | None = None
+    cooling_seconds: float | None = None
+    states: list[DeviceState] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-def alpha_of(timing: Timing) -> float:
-    """The chance of a false verdict that one table may take."""
-    return UNTIL_ALPHA if timing.until else EXTENSION_ALPHA if _may_extend(timing) else ALPHA
+# What the measuring is for. Without a question, it spends the budget on all alike.
+Ask = Callable[[Mapping[CheckedCandidate, Measurement]], Question | None]
 
 
-def _may_extend(timing: Timing) -> bool:
-    return not (timing.seconds or timing.runs or timing.max_runs or timing.until)
+def which_is_fastest(measurements: Mapping[CheckedCandidate, Measurement]) -> Question:
+    named = any(each.candidate.named and not each.repaired for each in measurements)
+    return WhichIsFastest([*measurements.values()], named)
 
 
-class Timekeeper:
-    """It writes how the timing went into `model`, and the samples into the contenders."""
+def time_candidates(
+    job: ModelJob,
+    checked: Iterable[CheckedCandidate],
+    ask: Ask | None = None,
+    *,
+    budget: TimeBudget | None = None,
+    cores: Sequence[int] | None = None,
+    progress: Progress | None = None,
+) -> Timings:
+    """Those that passed take turns. One-thread workers are pinned to each of `cores` in turn."""
+    session, budget = job.session, budget or TimeBudget(job.timing, job.seconds)
+    passed = [each for each in checked if each.passed]
+    if session.stopped_by:
+        return Timings()
+    if not passed:
+        return Timings(is_complete=True, seconds=round(budget.spent, 3))
+    measurements = {each: each.new_measurement() for each in passed}
+    timer = Timer(session, budget, job.model.options.seed, progress or job.progress)
+    timer.question = ask(measurements) if ask else None
+    timer.cores = timer.cores if cores is None else cores
+    names = dict(zip(measurements.values(), _names(passed), strict=True))
+    memory_bytes = sum(each.resident_bytes for each in passed)
+    session.attempt(lambda: timer.time_all(names, memory_bytes))
+    return replace(timer.timings, measurements=measurements, is_complete=not session.stopped_by)
+
+
+def _names(passed: Sequence[CheckedCandidate]) -> Iterator[str]:
+    has_several_models = len({each.model_name for each in passed}) > 1
+    for each in passed:
+        model = f"{each.model_name} on " if has_several_models else ""
+        suffix = ", profiled" if each.setup and each.setup.profiling else ""
+        yield f"{model}{each.candidate.text}{suffix}"
+
+
+class Timer:
+    """Decides how long the scheduler runs."""
 
     def __init__(
-        self,
-        session: TargetSession,
-        thermal: ThermalMonitor,
-        timing: Timing,
-        model: ModelRun,
-        seed: int,
-        progress: Progress,
+        self, session: TargetSession, budget: TimeBudget, seed: int, progress: Progress
     ) -> None:
-        self._session, self._thermal, self._timing, self._model = session, thermal, timing, model
-        self._seed, self._progress = seed, progress
-        # One-thread workers are pinned to these in turn.
-        self.cores = session.device.topology.fastest
-        # What the measuring is for. Without one it spends the budget on all alike.
+        self._session, self._thermal, self._timing = session, session.thermal, budget.timing
+        self._budget, self._seed, self._progress = budget, seed, progress
+        self.cores: Sequence[int] = session.device.topology.fastest
         self.question: Question | None = None
-        self.seconds_per_candidate: float | None = None
+        self.timings = Timings()
 
-    def time_all(
-        self, measurements: dict[Measurement, str], spent: float, memory_bytes: int
-    ) -> None:
-        """Each comes with its name. `spent` is what the check took of the budget."""
-        thermal, model, timing = self._thermal, self._model, self._timing
+    def time_all(self, measurements: dict[Measurement, str], memory_bytes: int) -> None:
+        """Each comes with its name."""
+        spent = self._budget.spent
+        thermal, timings, timing = self._thermal, self.timings, self._timing
         cooled, started = thermal.cooling_seconds, self._clock()
         try:
             self._tight_loop(
                 list(measurements), self._plan(list(measurements), spent, memory_bytes)
             )
-            model.seconds = round(spent + self._clock() - started, 3)
-            if timing.seconds and model.seconds > NOTEWORTHY_OVERRUN * timing.seconds:
-                model.notes.append(
-                    f"The check and {MIN_GENERATIONS_WITH_TIME} generations are the least that gives a "
-                    f"result; they took {model.seconds:.1f} s, past --time {timing.seconds:g}."
+            timings.seconds = round(spent + self._clock() - started, 3)
+            if timing.seconds and timings.seconds > NOTEWORTHY_OVERRUN * timing.seconds:
+                timings.notes.append(
+                    f"The check and {MIN_GENERATIONS_WITH_TIME} generations are the least that "
+                    f"gives a result; they took {timings.seconds:.1f} s, past --time "
+                    f"{timing.seconds:g}."
                 )
-            self._under_other_loads(measurements, model.seconds)
+            self._under_other_loads(measurements, timings.seconds)
         finally:
             cores = self._session.device.machine.cores
-            model.warnings = list(warnings_on_load(measurements, cores))
-            model.cooling_seconds = round(thermal.cooling_seconds - cooled, 1) or None
+            timings.warnings = list(warnings_on_load(measurements, cores))
+            timings.cooling_seconds = round(thermal.cooling_seconds - cooled, 1) or None
 
     def _clock(self) -> float:
         return time.monotonic() - self._thermal.seconds_away
@@ -110,17 +155,17 @@ class Timekeeper:
             busy_seconds=lambda: busy_seconds(session.connection, session.device.topology.usable),
         )
         self._spend(scheduler, measurements, "timing")
-        if not question or not (timing.until or _may_extend(timing)):
+        if not question or not (timing.until or may_extend(timing)):
             return
         evidence = question.evidence(alpha_of(timing))
         if timing.until and evidence.margin > timing.until:
             reached = f"±{evidence.margin:.1%}" if evidence.margin < 1 else "no useful interval"
-            self._model.notes.append(
+            self.timings.notes.append(
                 f"--until {100 * timing.until:g}% was not reached within the limit: it got to "
                 f"{reached}. Raise {'--max-runs or ' if timing.max_runs else ''}--time."
             )
         elif not timing.until and (evidence.is_undecided or self._is_loose(evidence, measurements)):
-            extra = EXTENSION * (self._model.budget_seconds or 0)
+            extra = EXTENSION * (self.timings.budget_seconds or 0)
             # A slow model's generation would be no brief addition.
             if scheduler.elapsed / max(scheduler.completed, 1) < 2 * extra:
                 scheduler.seconds = scheduler.elapsed + extra
@@ -169,7 +214,7 @@ class Timekeeper:
         return evidence
 
     def _note(self, state: DeviceState | None, generations: int) -> DeviceState | None:
-        states = self._model.states
+        states = self.timings.states
         if state and not (states and states[-1] is state):
             state.generations = generations
             states.append(state)
@@ -195,16 +240,16 @@ class Timekeeper:
         sustain(self._session.pool, self._thermal, measurement, seconds, self._timing.rate, report)
 
     def _plan(self, measurements: Sequence[Measurement], spent: float, memory_bytes: int) -> Plan:
-        timing, model = self._timing, self._model
+        timing, timings = self._timing, self.timings
         budget = timing.seconds or self._default_budget(measurements, spent)
         obstacle = self._obstacle_to_interleaving(measurements, memory_bytes)
         if obstacle:
-            model.notes.append(f"The candidates ran one at a time, since {obstacle}.")
+            timings.notes.append(f"The candidates ran one at a time, since {obstacle}.")
         together = not obstacle and not timing.one_at_a_time
         programs = sum(not measurement.setup.runtime.is_resident for measurement in measurements)
         took_turns = together and (not programs or len(measurements) - programs > 1)
-        model.schedule = "interleaved" if took_turns else "one-at-a-time"
-        model.budget_seconds = None if timing.runs else budget
+        timings.schedule = "interleaved" if took_turns else "one-at-a-time"
+        timings.budget_seconds = None if timing.runs else budget
         return Plan(
             seconds=max(budget - spent, MIN_TIMING_FRACTION * budget),
             fewest_generations=MIN_GENERATIONS_WITH_TIME if timing.seconds else MIN_GENERATIONS,
@@ -219,7 +264,7 @@ class Timekeeper:
     def _default_budget(self, measurements: Sequence[Measurement], spent: float) -> float:
         if self._timing.until:
             return UNTIL_CAP_SECONDS
-        count, each = len(measurements), self.seconds_per_candidate
+        count, each = len(measurements), self._budget.seconds_per_candidate
         usual = each * count if each else usual_budget(count)
         a_round = count * min(measurement.call_seconds for measurement in measurements)
         return max(usual, round(min(spent + USUAL_ROUNDS * a_round, MAX_USUAL_SECONDS), 1))

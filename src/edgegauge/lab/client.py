@@ -12,9 +12,9 @@ import msgspec
 
 from edgegauge import limits
 from edgegauge.engine.options import PathText
-from edgegauge.engine.records import Models, silent
+from edgegauge.engine.reading import Models
 from edgegauge.engine.saving import save_record
-from edgegauge.engine.session import Progress
+from edgegauge.engine.session import Progress, silent
 from edgegauge.errors import EdgegaugeError, InputError, TargetError
 from edgegauge.lab.refusal import RefusalError
 from edgegauge.lab.uploads import UploadBundle

@@ -161,7 +161,7 @@ class RemoteTarget(Target):
                 f"`edgegauge clean --target {self.name}`."
             )
         raise TargetError(
-            f"a command on {self.name} did not finish: {last_line(said) or 'the connection was cut'}."
+            f"a command on {self.name} did not finish: {last_line(said) or 'the link was cut'}."
         )
 
 

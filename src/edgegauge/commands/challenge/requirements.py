@@ -1,64 +1,42 @@
 """Holds a model to a challenge's rules: every one of them, as expected against found."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.challenge.rules import Rules, Size, TensorRule
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.steps import Contest
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.job import ModelJob
 from edgegauge.formats.facts import Tensor
 from edgegauge.record.accuracy import Requirement
-from edgegauge.record.schema import Row
 
 
-@dataclass(eq=False)
-class RuledContest(Contest):
-    rules: Rules
-
-    def admit_all(self, reference: ReferenceData) -> None:
-        super().admit_all(reference)
-        # A challenge runs the file as it was sent.
-        self.entries = [entry for entry in self.entries if not entry.row.repaired]
-        self.model.requirements = list(self._requirements())
-
-    def compared(self, rows: list[Row]) -> list[Row]:
-        if not self.model.requirements and any(row.status == "failed" for row in rows):
-            self.model.requirements = list(self._requirements())
-        return rows
-
-    def _requirements(self) -> Iterator[Requirement]:
-        rules, model, facts = self.rules, self.subject.source.model, self.subject.facts
-        if rules.formats:
-            yield Requirement(
-                "format", " or ".join(rules.formats), facts.format, facts.format in rules.formats
-            )
-        if most := rules.max_bytes:
-            found = f"{model.bytes} bytes"
-            yield Requirement("size", f"at most {most} bytes", found, model.bytes <= most)
-        yield from _tensors("input", rules.inputs, self.subject.fixed.tensors, allows_more=False)
-        yield from _tensors(
-            "output", rules.outputs, self._outputs(), allows_more=rules.more_outputs
-        )
-        yield from map(_trial, self.entries)
-
-    def _outputs(self) -> list[Tensor]:
-        """As the trial gave them: a file need not store their shapes."""
-        declared = self.subject.facts.outputs
-        output_checks = (e.attempt.output_check for e in self.entries if not e.attempt.route)
-        seen = next((each.stored_outputs for each in output_checks if each), {})
-        return [
-            Tensor(
-                t.name, t.dtype, seen[t.name].shape if t.name in seen else t.stored_shape or t.shape
-            )
-            for t in declared
-        ]
+def requirements_of(
+    rules: Rules, job: ModelJob, reference: ReferenceData, checked: Sequence[CheckedCandidate]
+) -> Iterator[Requirement]:
+    if job.session.stopped_by or (reference.error and reference.error.status != "failed"):
+        return
+    size, facts = job.model.source.model.bytes, job.model.facts
+    if rules.formats:
+        allowed = " or ".join(rules.formats)
+        yield Requirement("format", allowed, facts.format, facts.format in rules.formats)
+    if most := rules.max_bytes:
+        yield Requirement("size", f"at most {most} bytes", f"{size} bytes", size <= most)
+    yield from _tensors("input", rules.inputs, job.model.fixed.tensors, allows_more=False)
+    outputs = _outputs(facts.outputs, checked)
+    yield from _tensors("output", rules.outputs, outputs, allows_more=rules.more_outputs)
+    for each in checked:
+        found = f"{each.error.status}: {each.error.reason}" if each.error else "it runs"
+        yield Requirement(f"trial on {each.candidate.text}", "it runs", found, each.passed)
 
 
-def _trial(entry: Entry) -> Requirement:
-    ran = bool(entry.attempt.output_check) and not entry.attempt.error
-    found = "it runs" if ran else f"{entry.row.status}: {entry.row.reason}"
-    return Requirement(f"trial on {entry.candidate.text}", "it runs", found, ran)
+def _outputs(declared: Sequence[Tensor], checked: Sequence[CheckedCandidate]) -> list[Tensor]:
+    """As the trial gave them: a file need not store their shapes."""
+    checks = (each.output_check for each in checked if not each.route)
+    seen = next((each.stored_outputs for each in checks if each), {})
+    return [
+        Tensor(t.name, t.dtype, seen[t.name].shape if t.name in seen else t.stored_shape or t.shape)
+        for t in declared
+    ]
 
 
 def _tensors(

@@ -1,19 +1,19 @@
 """`score`: what would a challenge give this model?"""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from edgegauge import limits
 from edgegauge.commands.challenge.frontier import find_frontier
 from edgegauge.commands.challenge.rules import read_rules
-from edgegauge.commands.challenge.scoring import Challenge
+from edgegauge.commands.challenge.scoring import Scorer
 from edgegauge.commands.evaluate.dataset import DataFlags, prepare_datasets
 from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.engine.options import ModelOptions, PathText, Timing
-from edgegauge.engine.records import conduct, new_record, read_models
-from edgegauge.engine.runner import RunConfig
+from edgegauge.engine.reading import read_models
+from edgegauge.engine.records import add_results, conclude, new_record
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
@@ -46,15 +46,16 @@ def score(
     )
     if any(candidate.threads != 1 for candidate in request.named):
         raise InputError("a challenge is scored on one thread. Leave threads= out of -r.")
-    subjects = read_models(
-        model, ModelOptions(preprocessing=ruling.pictures(), has_data=True), progress
-    )
+    options = ModelOptions(preprocessing=ruling.pictures(), has_data=True)
+    (read,) = read_models(model, options, progress)
     if ruling.task == "classify":
-        del subjects[0].counted_outputs[1:]
+        del read.counted_outputs[1:]
     reading["label_offset"] = reading.get("label_offset") or ruling.label_offset
-    evaluator = Evaluator(prepare_datasets(data, subjects, task=ruling.task, **reading))
-    contest = partial(Challenge, rules=ruling, evaluator=evaluator, frontier=frontier)
+    eval_sets = prepare_datasets(data, [read], task=ruling.task, **reading)
     record = new_record(Scoring, command, Settings(seed=0, timeout=timeout))
     record.rules = ruling.name
-    work = RunConfig(subjects, request, Timing(), timeout, contest=contest)
-    return conduct(record, work, targets, progress, partial(evaluator.finish, record))
+    config = RunConfig([read], request, Timing(), timeout)
+    measure = each_model(Scorer(ruling, eval_sets[read], frontier).measure)
+    results = run_on_targets(targets, config, measure, progress)
+    Evaluator(eval_sets).add_to(record, add_results(record, results))
+    return conclude(record, results)

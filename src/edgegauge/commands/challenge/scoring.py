@@ -1,24 +1,31 @@
 """A challenge's loop: one thread on one core, image after image, until the budget is spent."""
 
+import copy
 import math
-from dataclasses import dataclass
-
-from msgspec.structs import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.challenge.requirements import RuledContest
+from edgegauge.commands.challenge.requirements import requirements_of
+from edgegauge.commands.challenge.rules import Rules
 from edgegauge.commands.evaluate.classification import ClassMetrics
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.detection import DetectionMetrics
-from edgegauge.commands.evaluate.evaluator import Evaluator, Metrics
+from edgegauge.commands.evaluate.evaluator import Metrics
 from edgegauge.commands.evaluate.hints import hints_for
 from edgegauge.commands.evaluate.inference import InferencePass, inference_pass
-from edgegauge.engine.rows import Entry
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.job import ModelJob
+from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.rows import ModelResult, build_result
+from edgegauge.engine.timing import Timings
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, Frontier, Score
-from edgegauge.record.schema import Generation
+from edgegauge.record.schema import DeviceState, Generation
 from edgegauge.runners.failure import CandidateError
-from edgegauge.timing.thermal import ThermalMonitor
+from edgegauge.timing.measurement import Measurement
 
 
 @dataclass
@@ -44,39 +51,61 @@ class Stopwatch:
         return len(self.times) - before
 
 
-@dataclass(eq=False)
-class Challenge(RuledContest):
-    evaluator: Evaluator
+class Scored(NamedTuple):
+    measurement: Measurement
+    accuracy: Accuracy
+    score: Score
+    states: list[DeviceState]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    rules: Rules
+    eval_data: EvalDataset
     frontier: Frontier | None
 
-    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
-        is_valid = all(each.met for each in self.model.requirements)
-        for entry in (entry for entry in self.entries if not entry.attempt.error):
-            if not is_valid:
-                entry.fail(CandidateError("unsupported", "the model breaks the rules"))
-                continue
-            thermal.observe()
-            before = thermal.cool(self.progress)
+    def measure(self, job: ModelJob) -> ModelResult:
+        reference = compute_reference(job)
+        # A challenge runs the file as it was sent.
+        checked = check_candidates(job, reference, repair=False)
+        requirements = list(requirements_of(self.rules, job, reference, checked))
+        scored = {}
+        for each in (each for each in checked if each.passed):
             try:
-                generation = self._run_loop(entry)
+                if not all(requirement.met for requirement in requirements):
+                    raise CandidateError("unsupported", "the model breaks the rules")
+                if found := job.session.attempt(partial(self._run_loop, job, reference, each)):
+                    scored[each] = found
             except CandidateError as error:
-                entry.fail(error)
-                continue
-            states = [state for state in (before, thermal.observe()) if state]
-            generation.throttling = next(filter(None, (s.throttling for s in states)), None)
-            self.model.states += states
-            entry.measurement = entry.new_contender(reference)
-            assert entry.measurement
-            entry.measurement.generations = [generation]
+                each.error = error
+        timings = Timings(
+            {each: found.measurement for each, found in scored.items()},
+            is_complete=not job.session.stopped_by,
+            states=[state for found in scored.values() for state in found.states],
+        )
+        result = build_result(job, reference, checked, timings)
+        result.run.requirements = requirements
+        for each, found in scored.items():
+            row = result.rows[each]
+            row.accuracy, row.score, row.applied.cores = (
+                found.accuracy,
+                found.score,
+                [*row.generations[0].cores],
+            )
+        return result
 
-    def _run_loop(self, entry: Entry) -> Generation:
-        eval_data, setup = self.evaluator.eval_sets[self.subject], entry.attempt.setup
+    def _run_loop(
+        self, job: ModelJob, reference: ReferenceData, checked: CheckedCandidate
+    ) -> Scored:
+        eval_data, setup, thermal = self.eval_data, checked.setup, job.session.thermal
         assert setup and self.rules.ms_per_image
         if not setup.runtime.is_resident:
             raise CandidateError(
                 "unsupported", "a maker's program cannot time one image after another"
             )
-        core = (setup.cores or self.session.device.topology.fastest)[-1:]
+        thermal.observe()
+        before = thermal.cool(job.progress)
+        core = (setup.cores or job.session.device.topology.fastest)[-1:]
         metrics: Metrics = (
             DetectionMetrics(eval_data, obey_count=self.rules.obey_count)
             if eval_data.feeder.dataset.coco
@@ -84,22 +113,21 @@ class Challenge(RuledContest):
         )
         # The budget is that of the list. An unreadable image is the organiser's to replace.
         watch = Stopwatch(1e6 * self.rules.ms_per_image * eval_data.use.samples)
-        with inference_pass(self, entry, eval_data, core) as inference:
+        with inference_pass(job, reference, checked, eval_data, core) as inference:
             loaded = inference.probe.loaded
             if not core or [*loaded.cores] != [*core]:
                 raise CandidateError(
                     "failed", "it could not be pinned to one core, as the rules demand"
                 )
-            self._go_through(inference, metrics, watch)
+            _go_through(job, inference, metrics, watch)
             accuracy = metrics.accuracy()
             eval_data.use.hints = hints_for(inference, metrics)
         if len(watch.times) < 2:
             raise InputError(
                 "the first image's time is left out, so scoring needs two readable ones."
             )
-        entry.row.applied.cores, entry.row.accuracy = [*core], accuracy
-        entry.row.score = self._score(eval_data, metrics, accuracy, watch)
-        return Generation(
+        states = [state for state in (before, thermal.observe()) if state]
+        generation = Generation(
             index=0,
             cores=[*core],
             load_ns=loaded.load_ns,
@@ -107,21 +135,13 @@ class Challenge(RuledContest):
             first_ns=loaded.first_ns,
             warmup_ns=watch.times[:1],
             turns_ns=[watch.times[1:]],
+            throttling=next(filter(None, (state.throttling for state in states)), None),
         )
+        measurement = replace(checked.new_measurement(), generations=[generation])
+        return Scored(measurement, accuracy, self._score(metrics, accuracy, watch), states)
 
-    def _go_through(self, inference: InferencePass, metrics: Metrics, watch: Stopwatch) -> None:
-        for predictions in inference.whole(
-            lambda done: self.progress("scoring", done), decode_ahead=False
-        ):
-            assert predictions.times_ns is not None
-            metrics.take(predictions.first(watch.admit(predictions.times_ns.tolist())))
-            if watch.is_out:
-                return
-
-    def _score(
-        self, eval_data: EvalDataset, metrics: Metrics, accuracy: Accuracy, watch: Stopwatch
-    ) -> Score:
-        images, on_classified = eval_data.use.samples, accuracy.headline[0] or 0
+    def _score(self, metrics: Metrics, accuracy: Accuracy, watch: Stopwatch) -> Score:
+        images, on_classified = self.eval_data.use.samples, accuracy.headline[0] or 0
         correct = accuracy.outcomes.count("1") if accuracy.outcomes else None
         total_ms, budget_ms = watch.spent / 1e6, watch.budget_ns / 1e6
         score = Score(
@@ -140,7 +160,7 @@ class Challenge(RuledContest):
             value=None,
         )
         if self.frontier:
-            score.frontier, window = replace(self.frontier), self.rules.frontier
+            score.frontier, window = copy.copy(self.frontier), self.rules.frontier
             if score.mean_ms <= (window.slowest_ms or math.inf):
                 level = (
                     self.frontier.k * math.log(max(score.mean_ms, window.fastest_ms or 1e-6))
@@ -150,3 +170,13 @@ class Challenge(RuledContest):
         by_frontier = score.frontier.distance if score.frontier else None
         score.value = by_frontier if score.metric == "frontier" else getattr(score, score.metric)
         return score
+
+
+def _go_through(
+    job: ModelJob, inference: InferencePass, metrics: Metrics, watch: Stopwatch
+) -> None:
+    for predictions in inference.whole(partial(job.progress, "scoring"), decode_ahead=False):
+        assert predictions.times_ns is not None
+        metrics.take(predictions.first(watch.admit(predictions.times_ns.tolist())))
+        if watch.is_out:
+            return

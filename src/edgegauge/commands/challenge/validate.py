@@ -1,30 +1,32 @@
 """`validate`: would a challenge accept this model?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.challenge.requirements import RuledContest
+from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules, read_rules
 from edgegauge.commands.evaluate.classification import TOP, class_scores
 from edgegauge.commands.evaluate.detection import objects_in
 from edgegauge.data.images import load_image
 from edgegauge.data.labelled.classes import ClassNames, as_index
+from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import ModelOptions, PathText, Timing
-from edgegauge.engine.records import conduct, new_record, read_models
-from edgegauge.engine.runner import RunConfig
+from edgegauge.engine.reading import read_models
+from edgegauge.engine.records import add_results, conclude, new_record
+from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.rows import ModelResult, build_result
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Requirement
 from edgegauge.record.schema import Settings, Validation
-from edgegauge.timing.thermal import ThermalMonitor
 from edgegauge.worker.tensors import Sample
 
 
@@ -51,16 +53,17 @@ def validate(
     targets, request = parse_request(
         target, runtimes or ruling.runtime or (), 1, None, own_runtime=True
     )
-    (subject,) = read_models(model, ModelOptions(), progress)
-    expected_class = (
-        None if image is None else ExpectedClass(subject, ruling, Path(image), str(label), labels)
+    (read,) = read_models(model, ModelOptions(), progress)
+    expected = (
+        None if image is None else ExpectedClass(read, ruling, Path(image), str(label), labels)
     )
-    contest = partial(Vetting, rules=ruling, expected_class=expected_class)
     record = new_record(Validation, command, Settings(seed=0, timeout=timeout))
     record.rules = ruling.name
-    return conduct(
-        record, RunConfig([subject], request, Timing(), timeout, contest=contest), targets, progress
-    )
+    config = RunConfig([read], request, Timing(), timeout)
+    measure = each_model(partial(_try_model, ruling, expected))
+    results = run_on_targets(targets, config, measure, progress)
+    add_results(record, results)
+    return conclude(record, results)
 
 
 class ExpectedClass:
@@ -68,14 +71,14 @@ class ExpectedClass:
 
     def __init__(
         self,
-        subject: ModelUnderTest,
+        model: ModelUnderTest,
         rules: Rules,
         image: Path,
         label: str,
         labels: PathText | None,
     ) -> None:
         self._detects, self._image, self._flaw = rules.task == "detect", image, ""
-        names = ClassNames.read(Path(labels)) if labels else ClassNames(subject.facts.labels)
+        names = ClassNames.read(Path(labels)) if labels else ClassNames(model.facts.labels)
         skip = self._detects and names.has_background
         self._names = {number - skip: name for number, name in names.names.items()}
         index = as_index(label)
@@ -88,8 +91,8 @@ class ExpectedClass:
         if not image.is_file():
             raise InputError(f"--image: {image} does not exist. Check the path.")
         try:
-            tensors = subject.fixed.tensors
-            subject.user_samples = [
+            tensors = model.fixed.tensors
+            model.user_samples = [
                 {tensors[0].name: load_image(image, tensors[0], rules.pictures())}
             ]
         except InputError as error:
@@ -123,16 +126,17 @@ class ExpectedClass:
         return f"{number} ({self._names[number]})" if number in self._names else str(number)
 
 
-@dataclass(eq=False)
-class Vetting(RuledContest):
-    expected_class: ExpectedClass | None
-
-    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
-        for used in self.model.inputs if self.subject.user_samples else ():
-            used.values = "from --image"
-        for entry in (entry for entry in self.entries if not entry.attempt.error):
-            entry.row.status, entry.row.reason = "ok", None
-            if self.expected_class and entry.attempt.output_check:
-                self.model.requirements.append(
-                    self.expected_class.judge(entry.attempt.output_check.outputs[0])
-                )
+def _try_model(rules: Rules, expected: ExpectedClass | None, job: ModelJob) -> ModelResult:
+    reference = compute_reference(job)
+    # A challenge runs the file as it was sent.
+    checked = check_candidates(job, reference, repair=False)
+    result = build_result(job, reference, checked)
+    result.run.requirements = list(requirements_of(rules, job, reference, checked))
+    for used in result.run.inputs if job.model.user_samples else ():
+        used.values = "from --image"
+    for each, row in result.rows.items():
+        if each.output_check and each.passed:
+            row.status, row.reason = "ok", None
+            if expected:
+                result.run.requirements.append(expected.judge(each.output_check.outputs[0]))
+    return result

@@ -1,28 +1,29 @@
 """`eval`: how good is a model on labelled data, and how fast?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from time import monotonic
 from typing import Unpack
 
 import msgspec
 
 from edgegauge import limits
-from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.commands.evaluate.detection import DetectionMetrics
 from edgegauge.commands.evaluate.evaluator import Evaluator
+from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import PathText, Timing, make_folder
-from edgegauge.engine.records import Models, conduct, new_record, read_models
-from edgegauge.engine.runner import RunConfig
+from edgegauge.engine.reading import Models, read_models
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.rows import ModelResult, build_result, rank_rows
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.steps import Contest
-from edgegauge.record.schema import Evaluation, Settings
+from edgegauge.engine.timing import time_candidates, which_is_fastest
+from edgegauge.record.schema import Evaluation
 from edgegauge.runtimes.candidates import Threads
-from edgegauge.timing.thermal import ThermalMonitor
 
 
 def evaluate(
@@ -46,48 +47,38 @@ def evaluate(
     """
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
     (options, reading), timing = split_flags(flags), Timing(time)
-    subjects = read_models(models, options, progress)
-    evaluator = Evaluator(prepare_datasets(data, subjects, None, **reading))
-    work = RunConfig(
-        subjects, request, timing, timeout, contest=partial(MarkedContest, evaluator=evaluator)
-    )
-    settings = Settings(
-        seed=options.seed,
-        time=time,
-        timeout=timeout,
-        tolerance=options.tolerance,
-        task=options.task,
-    )
-    record, folder = (
-        new_record(Evaluation, command, settings),
-        make_folder("--detections", detections),
-    )
-
-    def finish(contests: Sequence[Contest]) -> None:
-        evaluator.finish(record, contests)
-        if folder:
-            _save_detections(record, evaluator, folder)
-
-    return conduct(record, work, targets, progress, finish)
+    read = read_models(models, options, progress)
+    evaluator = Evaluator(prepare_datasets(data, read, None, **reading))
+    config = RunConfig(read, request, timing, timeout)
+    record = new_record(Evaluation, command, settings_of(options, time=time, timeout=timeout))
+    folder = make_folder("--detections", detections)
+    results = run_on_targets(targets, config, each_model(partial(_measure, evaluator)), progress)
+    measured = add_results(record, results)
+    evaluator.add_to(record, measured)
+    if folder:
+        _save_detections(record, measured, evaluator, folder)
+    return conclude(record, results)
 
 
-@dataclass(eq=False)
-class MarkedContest(Contest):
-    evaluator: Evaluator
+def _measure(evaluator: Evaluator, job: ModelJob) -> ModelResult:
+    reference = compute_reference(job)
+    checked = check_candidates(job, reference)
+    # A `wrong` row gets no time, but its accuracy says how much the error matters.
+    with job.outside_budget():
+        for each in (each for each in checked if each.output_check):
+            job.session.attempt(partial(evaluator.evaluate, job, reference, each))
+    timings = time_candidates(job, checked, which_is_fastest)
+    return rank_rows(build_result(job, reference, checked, timings))
 
-    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
-        """A `wrong` row gets no time, but its accuracy says how much the error matters."""
-        before = monotonic()
-        for entry in (entry for entry in self.entries if entry.attempt.output_check):
-            self.evaluator.mark(self, entry)
-        super().measure(reference, thermal, started + monotonic() - before)
 
-
-def _save_detections(record: Evaluation, evaluator: Evaluator, folder: Path) -> None:
-    places = {row.id: number for number, row in enumerate(record.rows, 1)}
-    for each in evaluator.marked:
-        if isinstance(each.metrics, DetectionMetrics):
-            path = folder / f"row{places[each.row.id]}.json"
+def _save_detections(
+    record: Evaluation, results: Sequence[ModelResult], evaluator: Evaluator, folder: Path
+) -> None:
+    for number, checked in enumerate((each for result in results for each in result.rows), 1):
+        if (each := evaluator.evaluated.get(checked)) and isinstance(
+            each.metrics, DetectionMetrics
+        ):
+            path = folder / f"row{number}.json"
             try:
                 path.write_bytes(msgspec.json.encode(each.metrics.detections()))
             except OSError as error:

@@ -107,7 +107,7 @@ class EvalDataset:
 
 def prepare_datasets(
     data: PathText,
-    subjects: Sequence[ModelUnderTest],
+    models: Sequence[ModelUnderTest],
     task: str | None = None,
     **flags: Unpack[DataFlags],
 ) -> dict[ModelUnderTest, EvalDataset]:
@@ -124,27 +124,27 @@ def prepare_datasets(
     images, labels = (
         Path(p).expanduser() if p else None for p in (flags.get("images"), flags.get("labels"))
     )
-    is_detector = task == "detect" if task else len(subjects[0].counted_outputs) > 2
+    is_detector = task == "detect" if task else len(models[0].counted_outputs) > 2
     dataset = open_dataset(Path(data).expanduser(), images, for_detector=is_detector)
     if task and is_detector != bool(dataset.coco):
         kind = "COCO annotations" if is_detector else "a label for each sample"
         raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
-    siblings, eval_sets = [tensor for each in subjects for tensor in each.fixed.tensors], {}
-    for subject in subjects:
+    siblings, eval_sets = [tensor for each in models for tensor in each.fixed.tensors], {}
+    for model in models:
         use = DataUse(
             source=dataset.source,
             task="detect" if dataset.coco else "classify",
             samples=min(limit or dataset.count, dataset.count),
             available=dataset.count,
         )
-        names = ClassNames.read(labels) if labels else ClassNames(subject.facts.labels)
-        with subject.blamed():
+        names = ClassNames.read(labels) if labels else ClassNames(model.facts.labels)
+        with model.blamed():
             feeder = Feeder(
-                dataset, subject.fixed.tensors, subject.options.preprocessing, raw_type, siblings
+                dataset, model.fixed.tensors, model.options.preprocessing, raw_type, siblings
             )
-            eval_data = eval_sets[subject] = EvalDataset(
+            eval_data = eval_sets[model] = EvalDataset(
                 feeder, names, flags.get("label_column"), offset, use
             )
             first = eval_data.first_samples()
-        subject.user_samples = subject.user_samples or first
+        model.user_samples = model.user_samples or first
     return eval_sets

@@ -2,16 +2,20 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.evaluate.classification import ClassMetrics, compare_outcomes
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.detection import DetectionMetrics
 from edgegauge.commands.evaluate.hints import hints_for
 from edgegauge.commands.evaluate.inference import inference_pass
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.steps import Contest
+from edgegauge.engine.rows import ModelResult
+from edgegauge.record.accuracy import Accuracy
 from edgegauge.record.schema import Record, Row
 from edgegauge.runners.failure import CandidateError
 
@@ -19,9 +23,8 @@ Metrics = ClassMetrics | DetectionMetrics
 MAX_NAMED = 3
 
 
-@dataclass
-class Marked:
-    row: Row
+class Evaluated(NamedTuple):
+    accuracy: Accuracy
     metrics: Metrics
 
 
@@ -30,46 +33,46 @@ class Evaluator:
 
     def __init__(self, eval_sets: Mapping[ModelUnderTest, EvalDataset]) -> None:
         self.eval_sets = eval_sets
-        self.marked: list[Marked] = []
+        self.evaluated: dict[CheckedCandidate, Evaluated] = {}
         self._hinted: set[EvalDataset] = set()
 
-    def mark(self, contest: Contest, entry: Entry) -> None:
-        """A candidate that fails on the data keeps no figure."""
-        eval_data, text = self.eval_sets[contest.subject], f"accuracy of {entry.candidate.text}"
-        metrics = (
-            DetectionMetrics(eval_data)
-            if eval_data.feeder.dataset.coco
-            else ClassMetrics(eval_data)
-        )
-        contest.progress(text, 0)
+    def evaluate(self, job: ModelJob, reference: ReferenceData, checked: CheckedCandidate) -> None:
+        """A candidate that fails on the data gets that as its error, and no accuracy."""
+        eval_data, text = self.eval_sets[job.model], f"accuracy of {checked.candidate.text}"
+        kind = DetectionMetrics if eval_data.feeder.dataset.coco else ClassMetrics
+        metrics: Metrics = kind(eval_data)
+        job.progress(text, 0)
         try:
-            with inference_pass(contest, entry, eval_data) as inference:
+            with inference_pass(job, reference, checked, eval_data) as inference:
                 started = time.monotonic()
-                for predictions in inference.whole(
-                    lambda done: contest.progress(text, done), decode_ahead=True
-                ):
+                for predictions in inference.whole(partial(job.progress, text), decode_ahead=True):
                     metrics.take(predictions)
                 seconds = round(time.monotonic() - started, 3)
-                entry.row.accuracy = metrics.accuracy()
-                entry.row.accuracy.seconds = seconds
-                self.marked.append(Marked(entry.row, metrics))
-                if eval_data not in self._hinted and not entry.attempt.error:
+                accuracy = metrics.accuracy()
+                accuracy.seconds = seconds
+                self.evaluated[checked] = Evaluated(accuracy, metrics)
+                if eval_data not in self._hinted and not checked.error:
                     self._hinted.add(eval_data)
                     eval_data.use.hints = hints_for(inference, metrics)
         except CandidateError as error:
-            if not entry.row.accuracy and not entry.attempt.error:
-                entry.attempt.error = error
-                entry.fail(error)
-                if entry.measurement:
-                    entry.measurement.failure = error
+            if checked not in self.evaluated:
+                checked.error = checked.error or error
 
-    def finish(self, record: Record, contests: Sequence[Contest]) -> None:
-        """Each target's first row is the baseline."""
-        for contest in contests:
-            eval_data = self.eval_sets[contest.subject]
-            use = contest.model.data = eval_data.describe()
-            if not contest.subject.supplied:
-                for used in contest.model.inputs:
+    def add_to(self, record: Record, results: Sequence[ModelResult]) -> None:
+        """On each target, the first to be evaluated is the baseline."""
+        rows = {checked: row for result in results for checked, row in result.rows.items()}
+        by_target: dict[str, list[tuple[Row, Metrics]]] = {}
+        for checked, (accuracy, metrics) in self.evaluated.items():
+            rows[checked].accuracy = accuracy
+            by_target.setdefault(rows[checked].target, []).append((rows[checked], metrics))
+        for first, *others in by_target.values():
+            for other in others:
+                _compare(*other, *first, len(others))
+        for result in results:
+            eval_data = self.eval_sets[result.job.model]
+            use = result.run.data = eval_data.describe()
+            if not result.job.model.supplied:
+                for used in result.run.inputs:
                     used.values = "from the data set"
             names = ", ".join(each.sample for each in use.unreadable[:MAX_NAMED])
             if names:
@@ -79,18 +82,14 @@ class Evaluator:
                     f"cannot be used: {names}{more}."
                 )
                 record.warnings += [warning] * (warning not in record.warnings)
-            contest.model.notes += _lopsided(eval_data)
-        for target in {each.row.target for each in self.marked}:
-            first, *others = (each for each in self.marked if each.row.target == target)
-            for other in others:
-                _compare(other, first, len(others))
+            result.run.notes += _lopsided(eval_data)
 
 
-def _compare(ours: Marked, theirs: Marked, comparisons: int) -> None:
-    mine, other, baseline = ours.row.accuracy, theirs.row.accuracy, theirs.row.id
+def _compare(row: Row, ours: Metrics, base: Row, theirs: Metrics, comparisons: int) -> None:
+    mine, other, baseline = row.accuracy, base.accuracy, base.id
     assert mine and other
-    if isinstance(ours.metrics, DetectionMetrics) and isinstance(theirs.metrics, DetectionMetrics):
-        mine.versus = ours.metrics.against(theirs.metrics, baseline, comparisons)
+    if isinstance(ours, DetectionMetrics) and isinstance(theirs, DetectionMetrics):
+        mine.versus = ours.against(theirs, baseline, comparisons)
     elif mine.outcomes and other.outcomes:
         mine.versus = compare_outcomes(mine.outcomes, other.outcomes, baseline, comparisons)
 
@@ -101,7 +100,7 @@ def _lopsided(eval_data: EvalDataset) -> list[str]:
         taken, known = len({*values[: eval_data.use.samples]}), len({*values})
         if 2 * taken <= min(known, eval_data.use.samples // 2):
             return [
-                f"The first {eval_data.use.samples} samples hold only {taken} of the {known} classes. "
-                "Shuffle the list, or drop --limit."
+                f"The first {eval_data.use.samples} samples hold only {taken} of the {known} "
+                "classes. Shuffle the list, or drop --limit."
             ]
     return []

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from edgegauge.check.probe import Probe, probing, real_outputs
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.preprocessing import View
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.steps import Contest
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.job import ModelJob
 from edgegauge.runners.failure import CandidateError
 from edgegauge.worker.tensors import Array, Sample
 
@@ -77,16 +78,16 @@ class InferencePass:
 
 @contextlib.contextmanager
 def inference_pass(
-    contest: Contest, entry: Entry, eval_data: EvalDataset, cores: Sequence[int] = ()
+    job: ModelJob,
+    reference: ReferenceData,
+    checked: CheckedCandidate,
+    eval_data: EvalDataset,
+    cores: Sequence[int] = (),
 ) -> Iterator[InferencePass]:
-    """With a fresh worker, for an entry that was examined. Raises CandidateError."""
-    setup, output_check, reference = (
-        entry.attempt.setup,
-        entry.attempt.output_check,
-        contest.reference,
-    )
-    assert setup and output_check and reference
-    matches, counted = output_check.matches, contest.subject.counted_outputs
+    """With a fresh worker, for a candidate that gave outputs. Raises CandidateError."""
+    setup, output_check = checked.setup, checked.output_check
+    assert setup and output_check
+    matches, counted = output_check.matches, job.model.counted_outputs
     own = [setup.artifact.output_names.get(name) for name in counted]
     outputs = [
         match.name for name, match in matches.items() if name in counted or match.name in own
@@ -99,7 +100,7 @@ def inference_pass(
     if any(values.dtype == "O" for name, values in output_check.stored_outputs.items()):
         raise CandidateError("unsupported", "it has an output of text, and accuracy needs scores")
     setup = replace(setup, cores=tuple(cores) or setup.cores)
-    pool, blamed = contest.session.pool, contest.subject.blamed()
+    pool, blamed = job.session.pool, job.model.blamed()
     with probing(pool, setup, reference.samples[0], reference.steps) as probe, blamed:
         yield InferencePass(probe, eval_data, outputs, reset=reference.steps is not None)
 

@@ -10,18 +10,20 @@ from edgegauge import limits
 from edgegauge.commands.micro.arena import measure_arena
 from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
-from edgegauge.commands.profile.command import MAX_TIMED_CALLS, ProfileContest
+from edgegauge.commands.profile.command import MAX_TIMED_CALLS, profile_candidates
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options, parse_size
-from edgegauge.engine.records import conduct, new_record, read_models
-from edgegauge.engine.runner import RunConfig
+from edgegauge.engine.reading import read_models
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.rows import ModelResult
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.steps import Contest
 from edgegauge.errors import InputError
 from edgegauge.formats.tflite.micro_operators import METHODS, resolver_code, unsupported
 from edgegauge.programs.generic_benchmark import WRAPPERS
 from edgegauge.record.profile import Budget, FirmwareRun, Fit
-from edgegauge.record.schema import Micro, Settings
+from edgegauge.record.schema import Micro
 from edgegauge.runners.failure import CandidateError
 
 Memory = Literal["ram", "flash", "arena"]
@@ -55,22 +57,19 @@ def micro(
     image = None if firmware is None else Firmware(Path(firmware), board)
     targets, request = parse_request("local", "tflite-micro", 1, None)
     options, timing = model_options(**flags), Timing(time, max_runs=MAX_TIMED_CALLS)
-    (subject,) = read_models(model, options, progress)
-    if subject.facts.format != "tflite":
+    (read,) = read_models(model, options, progress)
+    if read.facts.format != "tflite":
         raise InputError(
-            f"{subject.name} is in {subject.facts.format}'s format, and TFLite Micro takes "
+            f"{read.name} is in {read.facts.format}'s format, and TFLite Micro takes "
             ".tflite. `edgegauge run MODEL -r litert --export DIR` converts it."
         )
-    settings = Settings(
-        seed=options.seed,
-        time=time,
-        timeout=timeout,
-        tolerance=options.tolerance,
-        task=options.task,
-    )
-    record = new_record(Micro, command, settings)
-    work = RunConfig([subject], request, timing, timeout, contest=ProfileContest)
-    return conduct(record, work, targets, progress, Fitter(record, gates, npu, image).finish)
+    record = new_record(Micro, command, settings_of(options, time=time, timeout=timeout))
+    config = RunConfig([read], request, timing, timeout)
+    results = run_on_targets(targets, config, each_model(profile_candidates), progress)
+    for result in add_results(record, results):
+        if not record.interrupted:
+            Fitter(record, gates, npu, image).add_fit(result)
+    return conclude(record, results)
 
 
 @dataclass(frozen=True)
@@ -80,33 +79,30 @@ class Fitter:
     npu: str | None
     firmware: Firmware | None
 
-    def finish(self, contests: Sequence[Contest]) -> None:
-        for contest in contests if not self.record.interrupted else ():
-            self._fit(contest)
-
-    def _fit(self, contest: Contest) -> None:
-        entry, model = contest.entries[0], contest.subject.source.model
-        operators, setup = model.facts.operators, entry.attempt.setup
-        fit = entry.row.fit = Fit(model_bytes=model.bytes, resolver=resolver_code(operators))
-        if entry.attempt.output_check and setup and contest.reference:
-            with self._step(contest, "searching for the smallest arena"):
-                sample = setup.artifact.translate(contest.reference.samples[0])
-                measure_arena(fit, setup.artifact.model, sample, contest.subject.options.seed)
+    def add_fit(self, result: ModelResult) -> None:
+        job, (checked, row) = result.job, next(iter(result.rows.items()))
+        model, setup = job.model.source.model, checked.setup
+        operators = model.facts.operators
+        fit = row.fit = Fit(model_bytes=model.bytes, resolver=resolver_code(operators))
+        if checked.output_check and setup:
+            with self._step(job, "searching for the smallest arena"):
+                sample = setup.artifact.translate(result.reference.samples[0])
+                measure_arena(fit, setup.artifact.model, sample, job.model.options.seed)
         else:
             fit.unsupported_operators = unsupported(operators)
         if self.npu:
-            with self._step(contest, f"compiling for {self.npu}"):
+            with self._step(job, f"compiling for {self.npu}"):
                 fit.npu = estimate_npu(model, self.npu)
         if self.firmware:
-            with self._step(contest, "running the firmware"):
-                found = self.firmware.run(TIMEOUTS_ON_QEMU * contest.session.timeout)
+            with self._step(job, "running the firmware"):
+                found = self.firmware.run(TIMEOUTS_ON_QEMU * job.session.timeout)
                 _require_same_model(found, operators)
                 fit.firmware = found
         fit.budgets = [self._budget(fit, memory, limit) for memory, limit in self.gates.items()]
 
     @contextlib.contextmanager
-    def _step(self, contest: Contest, doing: str) -> Iterator[None]:
-        contest.progress(doing)
+    def _step(self, job: ModelJob, doing: str) -> Iterator[None]:
+        job.progress(doing)
         try:
             yield
         except CandidateError as error:

@@ -3,28 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 from edgegauge import limits
-from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.profile.diverge import DivergenceFinder
 from edgegauge.commands.profile.operator_times import summarize_profile
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import ModelFlags, Timing, model_options
-from edgegauge.engine.records import Models, conduct, new_record, read_models
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.runner import RunConfig
+from edgegauge.engine.reading import Models, read_models
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.rows import ModelResult, build_result, rank_rows
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.steps import Contest
-from edgegauge.errors import EdgegaugeError
+from edgegauge.engine.timing import Timings, time_candidates
 from edgegauge.record.profile import Overhead, Profile
-from edgegauge.record.schema import Profiling, Row, Settings
+from edgegauge.record.schema import Profiling
 from edgegauge.runners.worker import Profiled, Worker
 from edgegauge.runtimes.candidates import Threads
 from edgegauge.sources.graph import operators_of
 from edgegauge.stats import ratio
-from edgegauge.timing.measurement import Measurement, samples_of
-from edgegauge.timing.thermal import ThermalMonitor
 
 # Some runtimes trace every call that a worker makes, so the turns stay few.
 MAX_TIMED_CALLS = 48
@@ -52,83 +53,62 @@ def profile(
     """
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
     options, timing = model_options(**model), Timing(time, max_runs=MAX_TIMED_CALLS)
-    contest = DivergenceContest if diverge else ProfileContest
-    work = RunConfig(
-        read_models(models, options, progress), request, timing, timeout, contest=contest
-    )
-    settings = Settings(
-        seed=options.seed,
-        time=time,
-        timeout=timeout,
-        tolerance=options.tolerance,
-        task=options.task,
-    )
-    return conduct(new_record(Profiling, command, settings), work, targets, progress)
+    config = RunConfig(read_models(models, options, progress), request, timing, timeout)
+    record = new_record(Profiling, command, settings_of(options, time=time, timeout=timeout))
+    measure = each_model(partial(profile_candidates, diverge=diverge))
+    results = run_on_targets(targets, config, measure, progress)
+    add_results(record, results)
+    return conclude(record, results)
 
 
-class ProfileContest(Contest):
+def profile_candidates(job: ModelJob, *, diverge: bool = False) -> ModelResult:
     """Each candidate has a twin with its profiler on. They take turns, which gives the overhead."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._twins: dict[Measurement, tuple[Measurement, list[Profiled]]] = {}
-
-    def measurements(self, reference: ReferenceData) -> dict[Measurement, str]:
-        plain = super().measurements(reference)
-        for measurement in (each for each in plain if each.setup.runtime.can_profile):
-            found: list[Profiled] = []
-            twin = Measurement(
-                replace(measurement.setup, profiling=True),
-                measurement.samples,
-                partial(_check_and_profile, measurement, found),
-                measurement.call_seconds,
-            )
-            self._twins[measurement] = twin, found
-        return plain | {twin: f"{plain[each]}, profiled" for each, (twin, _) in self._twins.items()}
-
-    def rows(self, cause: EdgegaugeError | None, *, name_target: bool) -> list[Row]:
-        rows = super().rows(cause, name_target=name_target)
-        for entry in self.entries:
-            if entry.measurement and entry.row.generations:
-                entry.row.profile = self._profile(entry, entry.measurement)
-        return rows
-
-    def _profile(self, entry: Entry, measurement: Measurement) -> Profile:
-        setup, runtime = measurement.setup, measurement.setup.runtime
-        if measurement not in self._twins:
-            name = runtime.program.name if runtime.program else runtime.declared.title
-            return Profile(reason=f"{name} gives no times of operators")
-        twin, found = self._twins[measurement]
-        if twin.failure or not twin.generations:
-            cause = twin.failure.reason if twin.failure else "it was stopped"
-            return Profile(reason=f"with the profiler on, {cause}")
-        graph = operators_of(setup.artifact.model, setup.artifact.shapes)
-        result = summarize_profile(found, graph, entry.row.applied.backend or "")
-        profiled, plain = (
-            samples_of(c.generations, runtime.is_resident) for c in (twin, measurement)
-        )
-        overhead = ratio.compare(profiled, plain)
-        result.overhead = overhead and Overhead(*overhead[:3])
-        return result
+    reference = compute_reference(job)
+    checked = check_candidates(job, reference)
+    twins = {each: twin for each in checked if (twin := _profiled_twin(each))}
+    timings = time_candidates(job, [*checked, *(twin.checked for twin in twins.values())])
+    result = rank_rows(build_result(job, reference, checked, timings))
+    for each, row in result.rows.items():
+        if row.generations:
+            row.profile = _profile(each, twins.get(each), timings)
+        elif diverge and row.status == "wrong":
+            job.progress(f"tracing {each.candidate.text}")
+            with job.references.host_lock:
+                row.divergence = job.session.attempt(DivergenceFinder(job, reference, each).find)
+    return result
 
 
-class DivergenceContest(ProfileContest):
-    def measure(self, reference: ReferenceData, thermal: ThermalMonitor, started: float) -> None:
-        super().measure(reference, thermal, started)
-        for entry in self.entries:
-            failure = entry.measurement and entry.measurement.failure
-            if entry.row.status == "wrong" or (failure and failure.status == "wrong"):
-                self.progress(f"tracing {entry.candidate.text}")
-                finder = DivergenceFinder(
-                    self.session, self.subject, self.conversions, reference, entry
-                )
-                with self.host.lock:
-                    entry.row.divergence = finder.find()
+class Twin(NamedTuple):
+    checked: CheckedCandidate
+    # One for each generation.
+    profiles: list[Profiled]
 
 
-def _check_and_profile(
-    plain: Measurement, found: list[Profiled], worker: Worker, sample: int
-) -> None:
-    plain.recheck(worker, sample)
-    calls = round(PROFILED_SECONDS / max(plain.call_seconds, 1e-9))
-    found.append(worker.profile(sample, max(MIN_PROFILED, min(calls, MAX_PROFILED))))
+def _profiled_twin(plain: CheckedCandidate) -> Twin | None:
+    if not (plain.passed and plain.setup and plain.setup.runtime.can_profile):
+        return None
+    wanted = round(PROFILED_SECONDS / max(plain.call_seconds, 1e-9))
+    calls, profiles = max(MIN_PROFILED, min(wanted, MAX_PROFILED)), list[Profiled]()
+
+    def add_profile(worker: Worker, sample: int) -> None:
+        profiles.append(worker.profile(sample, calls))
+
+    setup = replace(plain.setup, profiling=True)
+    return Twin(replace(plain, setup=setup, after_turns=add_profile), profiles)
+
+
+def _profile(checked: CheckedCandidate, twin: Twin | None, timings: Timings) -> Profile:
+    assert checked.setup and checked.loaded
+    runtime, artifact = checked.setup.runtime, checked.setup.artifact
+    if not twin:
+        name = runtime.program.name if runtime.program else runtime.declared.title
+        return Profile(reason=f"{name} gives no times of operators")
+    profiled, plain = timings.measurements[twin.checked], timings.measurements[checked]
+    if profiled.failure or not profiled.generations:
+        cause = profiled.failure.reason if profiled.failure else "it was stopped"
+        return Profile(reason=f"with the profiler on, {cause}")
+    graph = operators_of(artifact.model, artifact.shapes)
+    result = summarize_profile(twin.profiles, graph, checked.loaded.applied.backend or "")
+    overhead = ratio.compare(profiled.timings(), plain.timings())
+    result.overhead = overhead and Overhead(*overhead[:3])
+    return result

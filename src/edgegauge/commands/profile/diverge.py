@@ -20,10 +20,9 @@ from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.artifact import Artifact, advance, expose
 from edgegauge.convert.binding import pair_by_name
 from edgegauge.convert.step import ConversionError
-from edgegauge.engine.conversions import ConversionCache
-from edgegauge.engine.model import ModelUnderTest
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.session import TargetSession, host_session
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.job import ModelJob
+from edgegauge.engine.session import host_session
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.graph import Operator
 from edgegauge.record.profile import Divergence, LayerError
@@ -44,21 +43,9 @@ class UntraceableError(Exception):
 
 
 class DivergenceFinder:
-    def __init__(
-        self,
-        session: TargetSession,
-        subject: ModelUnderTest,
-        conversions: ConversionCache,
-        reference: ReferenceData,
-        entry: Entry,
-    ) -> None:
-        self._session, self._subject, self._conversions, self._reference = (
-            session,
-            subject,
-            conversions,
-            reference,
-        )
-        self._attempt = entry.attempt
+    def __init__(self, job: ModelJob, reference: ReferenceData, checked: CheckedCandidate) -> None:
+        self._session, self._model, self._conversions = job.session, job.model, job.conversions
+        self._reference, self._checked = reference, checked
 
     def find(self) -> Divergence:
         try:
@@ -66,7 +53,7 @@ class DivergenceFinder:
         except UntraceableError as error:
             return Divergence(reason=str(error))
         except ConversionError as error:
-            cause = from_conversion(error, self._subject.facts).reason
+            cause = from_conversion(error, self._model.facts).reason
         except CandidateError as error:
             cause = error.reason
         return Divergence(reason=f"with its inner tensors as outputs, {cause}")
@@ -77,10 +64,10 @@ class DivergenceFinder:
                 "--expect holds no inner tensors; pass --reference SOURCE_MODEL in its place"
             )
         self._ours = (
-            self._conversions.repaired() if self._attempt.route else self._conversions.original()
+            self._conversions.repaired() if self._checked.route else self._conversions.original()
         )
-        self._truth = self._reference.runner.setup.artifact
-        self._operators, theirs = (_computed(artifact) for artifact in (self._ours, self._truth))
+        self._theirs = self._reference.runner.setup.artifact
+        self._operators, theirs = (_computed(artifact) for artifact in (self._ours, self._theirs))
         pairs = pair_by_name(
             *([Tensor(name, "", None) for name in side] for side in (self._operators, theirs))
         )
@@ -119,42 +106,42 @@ class DivergenceFinder:
         return sorted(layers, key=lambda layer: layer.position)
 
     def _compare(self, names: list[str], *, cut: bool = False) -> list[LayerError]:
-        reference, attempt = self._reference, self._attempt
-        assert attempt.setup and attempt.output_check and reference.runner
-        sample, theirs = reference.samples[attempt.output_check.worst_sample], self._their_names
+        reference, checked = self._reference, self._checked
+        assert checked.setup and checked.output_check and reference.runner
+        sample, theirs = reference.samples[checked.output_check.worst_sample], self._their_names
         artifact = expose(self._ours, names, cut=cut)
         steps = quantization_steps(artifact.model.facts)
-        for step in attempt.steps:
+        for step in checked.steps:
             artifact = advance(artifact, step)
-        setup = replace(attempt.setup, artifact=artifact)
+        setup = replace(checked.setup, artifact=artifact)
         with probing(self._session.pool, setup, sample, reference.steps) as probe:
             (actual,) = probe.outputs([sample])
-        truth = expose(self._truth, [theirs[name] for name in names], cut=cut)
+        exposed = expose(self._theirs, [theirs[name] for name in names], cut=cut)
         setup, tensors = (
-            replace(reference.runner.setup, artifact=truth),
-            self._subject.fixed.tensors,
+            replace(reference.runner.setup, artifact=exposed),
+            self._model.fixed.tensors,
         )
         with (
             host_session(self._session) as host,
             probing(host.pool, setup, sample, reference.steps) as probe,
         ):
             # Inner tensors are no sorted lists, whatever the model ends in.
-            facts = msgspec.structs.replace(truth.model.facts, selection=None)
+            facts = msgspec.structs.replace(exposed.model.facts, selection=None)
             (expected,) = probe.outputs([sample])
             search = input_selection.Search(input_selection.Runner(probe), tensors, facts, 0)
             noise = search.full_noise([sample], [expected], [*map(Part, expected)], DITHERS)
-        layers, their_steps = [], quantization_steps(truth.model.facts)
+        layers, their_steps = [], quantization_steps(exposed.model.facts)
         for name in names:
             here, there = artifact.output_names.get(name, ""), theirs[name]
             if here not in actual or there not in expected:
                 continue
             wanted, converted = {there: expected[there]}, artifact.converted or reference.foreign
             match = match_outputs([wanted], [actual], {there: here}, converted=converted)[there]
-            tolerance = self._subject.options.tolerance
+            tolerance = self._model.options.tolerance
             finding = compare_outputs(
                 ExpectedOutputs([wanted], noise, None, tolerance, [Part(there)]),
                 [{there: match.arrange(actual[here], np.shape(expected[there]))}],
-                attempt.output_check.arithmetic,
+                checked.output_check.arithmetic,
                 {there: max(steps.get(name, 0), their_steps.get(there, 0))},
                 scan_channels=False,
             )

@@ -1,23 +1,24 @@
 """`run suite.toml`: models, runtimes, options and targets from one file, with a journal."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import edgegauge
 from edgegauge import limits
+from edgegauge.commands.run import rank_candidates
 from edgegauge.commands.suite.builds import find_builds, rebuild_programs
 from edgegauge.commands.suite.journal import Journal, describe_request, merge, open_journal
 from edgegauge.commands.suite.plan import Part, SuitePlan
 from edgegauge.engine.model import ModelUnderTest, numbered, require_distinct_sizes
 from edgegauge.engine.options import PathText, parse_percentage
-from edgegauge.engine.records import Interrupted, gather, new_record, silent
-from edgegauge.engine.runner import RunConfig, Visit, make_visits, plan_visits
+from edgegauge.engine.records import Interrupted, add_results, new_record
+from edgegauge.engine.runner import RunConfig, TargetResult, each_model, run_on_targets
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.selection import Request
-from edgegauge.engine.session import Progress
+from edgegauge.engine.session import Progress, silent
 from edgegauge.envs.cache import key_of
 from edgegauge.errors import InputError
 from edgegauge.record.schema import Record, Settings
@@ -83,10 +84,10 @@ class _Runner:
         self._plan, self._progress, self._builds = plan, progress, find_builds(plan)
         with plan.blamed(("targets",)):
             self._targets = choose_targets(plan.targets)
-        self._works, self._keys = [], []
-        for part, subject in zip(plan.parts, _read_models(plan, progress), strict=True):
+        self._configs, self._keys = [], []
+        for part, model in zip(plan.parts, _read_models(plan, progress), strict=True):
             with plan.blamed(part.place):
-                self._works.append(self._work(part, subject))
+                self._configs.append(self._config(part, model))
             # What is resumed must be the same work, on the same files.
             stamps = [
                 (file, os.stat(file).st_size, os.stat(file).st_mtime_ns)
@@ -103,7 +104,7 @@ class _Runner:
                 self._builds,
             )
             key = key_of(
-                edgegauge.__version__, subject.name, subject.source.model.sha256, stamps, asked
+                edgegauge.__version__, model.name, model.source.model.sha256, stamps, asked
             )
             self._keys.append(
                 {
@@ -117,42 +118,49 @@ class _Runner:
         for key in (key for keys in self._keys for key in keys.values()):
             if piece := journal.read(key):
                 self._pieces[key] = piece
-        for work, keys in zip(self._works, self._keys, strict=True):
+        for config, keys in zip(self._configs, self._keys, strict=True):
             left = [target for target in self._targets if keys[target.name] not in self._pieces]
-            visits = plan_visits(left, work, self._progress)
-            for visit in visits:
-                visit.when_done = partial(self._keep, visit, keys[visit.target.name], journal)
-            try:
-                if visits:
-                    make_visits(visits)
-            finally:
-                for visit in (
-                    each for each in visits if keys[each.target.name] not in self._pieces
-                ):
-                    self._keep(visit, keys[visit.target.name], None)
+            results = (
+                run_on_targets(
+                    left,
+                    config,
+                    each_model(rank_candidates),
+                    self._progress,
+                    name_targets=len(self._targets) > 1,
+                    when_done=partial(self._keep, keys, journal),
+                )
+                if left
+                else []
+            )
+            for result in results:
+                if keys[result.target.name] not in self._pieces:
+                    self._keep(keys, None, result)
+            if any(result.interrupted for result in results):
+                raise KeyboardInterrupt
 
     def pieces(self) -> list[Record]:
         return [
             self._pieces[key] for keys in self._keys for key in keys.values() if key in self._pieces
         ]
 
-    def _keep(self, visit: Visit, key: str, journal: Journal | None) -> None:
+    def _keep(self, keys: Mapping[str, str], journal: Journal | None, result: TargetResult) -> None:
+        key = keys[result.target.name]
         piece = self._pieces[key] = new_record(Record, None)
-        gather(piece, [visit], name_targets=len(self._targets) > 1)
+        add_results(piece, [result])
         for build in self._builds:
             for row in piece.rows:
                 build.stamp(row)
         if journal:
             journal.write(key, piece)
 
-    def _work(self, part: Part, subject: ModelUnderTest) -> RunConfig:
+    def _config(self, part: Part, model: ModelUnderTest) -> RunConfig:
         plan, suite, settings = self._plan, self._plan.suite, _settings(self._plan)
         named = parse_candidates(
             [line.text for line in part.lines], plan.threads, suite.cpus, remote=plan.is_remote
         )
         cooling = Cooling(suite.cool_to, settings.cool_wait or 0)
         return RunConfig(
-            [subject],
+            [model],
             Request(named, plan.threads, suite.cpus),
             plan.timing,
             settings.timeout,
@@ -171,7 +179,7 @@ def _read_models(plan: SuitePlan, progress: Progress) -> list[ModelUnderTest]:
             _require_files(plan, part)
             sources[place] = resolve(part.source, part.options.signature)
     names = numbered([part.model_name or sources[place].name for place, part in entries.items()])
-    subjects = []
+    models = []
     for (place, source), name in zip(sources.items(), names, strict=True):
         with plan.blamed(place):
             sizes = [
@@ -182,8 +190,8 @@ def _read_models(plan: SuitePlan, progress: Progress) -> list[ModelUnderTest]:
                 if part.place == place
             ]
             require_distinct_sizes(sizes)
-        subjects += sizes
-    return subjects
+        models += sizes
+    return models
 
 
 def _require_files(plan: SuitePlan, part: Part) -> None:

@@ -3,7 +3,7 @@
 import os
 
 from edgegauge.commands.suite.plan import SuitePlan
-from edgegauge.engine.timing import UNTIL_CAP_SECONDS, usual_budget
+from edgegauge.engine.budget import UNTIL_CAP_SECONDS, usual_budget
 from edgegauge.report.conditions import duration
 from edgegauge.report.text import Page, plural
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.tune.backend_cache import Availability, BackendCache, locating_options
-from edgegauge.engine.checking import Admitter, Attempt
-from edgegauge.engine.conversions import ConversionCache
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.checking import CandidateChecker
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.notes import SOFTWARE_GPU
 from edgegauge.engine.options import ModelOptions
@@ -62,11 +63,11 @@ def probe_model(runtime: KnownRuntime) -> ModelUnderTest:
     return ModelUnderTest(resolve(path), path.name, ModelOptions())
 
 
-def availability_of(attempt: Attempt) -> Availability:
-    """From an attempt on the probe model. A crash, a hang or a failed conversion proves nothing."""
-    if attempt.loaded:
-        return "emulated" if SOFTWARE_GPU.search(attempt.loaded.applied.device or "") else "present"
-    error, setup = attempt.error, attempt.setup
+def availability_of(checked: CheckedCandidate) -> Availability:
+    """From a try of the probe model. A crash, a hang or a failed conversion proves nothing."""
+    if checked.loaded:
+        return "emulated" if SOFTWARE_GPU.search(checked.loaded.applied.device or "") else "present"
+    error, setup = checked.error, checked.setup
     if not error or not setup or DECLINES_MODEL in error.reason:
         return "unknown"
     if error.stage == "load":
@@ -88,12 +89,12 @@ def _probe(session: TargetSession, candidates: Sequence[Candidate]) -> Iterator[
     session.pool.prestart(
         [found for t in possible if (found := session.locate(runtime, t.backends[0]))]
     )
-    subject = probe_model(runtime)
+    model = probe_model(runtime)
     # Only loading is in question, so there is no reference to compute.
-    sample = {t.name: np.ones(shape_of(t), t.dtype) for t in subject.fixed.tensors}
-    admitter = Admitter(session, subject, ConversionCache(subject), ReferenceData([sample]))
+    sample = {t.name: np.ones(shape_of(t), t.dtype) for t in model.fixed.tensors}
+    checker = CandidateChecker(ModelJob(session, model), ReferenceData([sample]))
     for trial in trials:
-        yield availability_of(admitter.admit(trial).attempt) if trial in possible else "absent"
+        yield availability_of(checker.check(trial)) if trial in possible else "absent"
 
 
 def _built_backends(session: TargetSession, runtime: KnownRuntime) -> Sequence[str]:

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Unpack, get_args
 
 from edgegauge import limits
+from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.commands.export import export_models, file_stems
 from edgegauge.commands.tune.space import parse_scopes
-from edgegauge.commands.tune.tuner import Tuner
+from edgegauge.commands.tune.trials import Tried
+from edgegauge.commands.tune.tuner import TuneRequest, tune_model
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import (
     PathText,
     Timing,
@@ -19,14 +22,14 @@ from edgegauge.engine.options import (
     parse_size,
     require_range,
 )
-from edgegauge.engine.records import conduct, new_record, read_models
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.runner import RunConfig
+from edgegauge.engine.reading import read_models
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.rows import ModelResult
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.steps import Contest
 from edgegauge.errors import InputError
-from edgegauge.record.schema import Settings, Tuning
+from edgegauge.record.schema import Tuning
 from edgegauge.record.tuning import Objective, Search
 from edgegauge.runtimes.candidates import Threads, parse_threads
 from edgegauge.runtimes.snippets.compose import snippet_for
@@ -66,57 +69,56 @@ def tune(
         raise InputError("--data and --max-accuracy-drop go together. Give both.")
     require_range("--max-accuracy-drop", max_accuracy_drop, 0, 100)
     (options, reading), timing = split_flags(flags, has_data=data is not None), Timing(time)
-    subjects = read_models(model, options, progress)
-    evaluator = (
-        None if data is None else Evaluator(prepare_datasets(data, subjects, None, **reading))
-    )
-    gate = partial(_keeps_accuracy, evaluator, max_accuracy_drop or 0) if evaluator else None
-    contest = partial(Tuner, search=search, scopes=scopes, threads=counts, cpus=cpus, gate=gate)
-    work = RunConfig(subjects, request, timing, timeout, contest=contest)
-    settings = Settings(
-        seed=options.seed,
-        time=time,
-        timeout=timeout,
-        tolerance=options.tolerance,
-        task=options.task,
-    )
-    record = new_record(Tuning, command, settings)
-    record.search = search
-    finish = partial(_hand_over, record, evaluator, make_folder("--export", export))
-    return conduct(record, work, targets, progress, finish)
+    models = read_models(model, options, progress)
+    evaluator = None if data is None else Evaluator(prepare_datasets(data, models, None, **reading))
+    constraint = partial(_keeps_accuracy, evaluator, max_accuracy_drop or 0) if evaluator else None
+    config = RunConfig(models, request, timing, timeout)
+    record = new_record(Tuning, command, settings_of(options, time=time, timeout=timeout))
+    record.search, folder = search, make_folder("--export", export)
+    measure = each_model(partial(tune_model, TuneRequest(scopes, counts, cpus, constraint), search))
+    results = run_on_targets(targets, config, measure, progress)
+    measured = add_results(record, results)
+    if evaluator:
+        evaluator.add_to(record, measured)
+    for result, stem in zip(measured, file_stems(measured), strict=True):
+        _hand_over(record, result, folder, stem)
+    return conclude(record, results)
 
 
 def _keeps_accuracy(
-    evaluator: Evaluator, points: float, contest: Contest, default: Entry | None, leader: Entry
+    evaluator: Evaluator,
+    points: float,
+    job: ModelJob,
+    reference: ReferenceData,
+    default: Tried | None,
+    leader: Tried,
 ) -> str | None:
-    figures = []
-    for entry in (default or leader, leader):
-        if not entry.row.accuracy and not entry.attempt.error:
-            evaluator.mark(contest, entry)
-        if not entry.row.accuracy:
-            return f"{entry.candidate.text} failed on the data"
-        figures.append(100 * (entry.row.accuracy.headline[0] or 0))
-    if round(figures[0] - figures[1], 9) > points:
+    percents = []
+    for tried in (default or leader, leader):
+        checked = tried.checked
+        if checked not in evaluator.evaluated and not checked.error:
+            evaluator.evaluate(job, reference, checked)
+        if checked not in evaluator.evaluated:
+            if tried.measurement:
+                tried.measurement.failure = checked.error
+            return f"{checked.candidate.text} failed on the data"
+        percents.append(100 * (evaluator.evaluated[checked].accuracy.headline[0] or 0))
+    if round(percents[0] - percents[1], 9) > points:
         return (
-            f"its accuracy is {figures[1]:.2f}% against the default's {figures[0]:.2f}%, past "
+            f"its accuracy is {percents[1]:.2f}% against the default's {percents[0]:.2f}%, past "
             "--max-accuracy-drop"
         )
     return None
 
 
-def _hand_over(
-    record: Tuning, evaluator: Evaluator | None, export: Path | None, contests: Sequence[Contest]
-) -> None:
-    if evaluator:
-        evaluator.finish(record, contests)
-    for contest, stem in zip(contests, file_stems(contests, name_targets=False), strict=True):
-        winner = contest.winner if isinstance(contest, Tuner) else None
-        if not winner or not (setup := winner.attempt.setup):
-            return
-        row = winner.row
+def _hand_over(record: Tuning, result: ModelResult, export: Path | None, stem: str) -> None:
+    """Exports the winner's file, and writes its snippet."""
+    for winner, row in result.rows.items():
+        if row.id != record.search.winner or not (setup := winner.setup):
+            continue
         try:
             if export:
-                export_models(contest, export, stem, [winner])
+                export_models(result, export, stem, [winner])
         except OSError as error:
             record.errors.append(f"{export} could not be written: {error.strerror}.")
         path = row.exported or str(setup.artifact.model.path)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from edgegauge.commands.tune.objectives import objective_ms
 from edgegauge.commands.tune.search import ROUNDS_FOR_EFFECTS, Config, Searcher
-from edgegauge.commands.tune.trials import TrialRunner, is_alike
-from edgegauge.engine.rows import Entry
+from edgegauge.commands.tune.trials import TrialRunner, Tried, is_alike
 from edgegauge.record.tuning import Effect, Search
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
@@ -21,15 +20,15 @@ MIN_ERROR = 1e-5
 class Confirmed(NamedTuple):
     """The challenger's objective over the default's, measured after the race."""
 
-    challenger: Entry
-    default: Entry
+    challenger: Tried
+    default: Tried
     gain: ratio.Ratio
 
-    def ratio_of(self, entry: Entry, base: Entry) -> ratio.Ratio | None:
+    def ratio_of(self, tried: Tried, base: Tried) -> ratio.Ratio | None:
         """If those two are this pair, perhaps under other names or the other way round."""
-        if _is_same(entry, self.challenger) and _is_same(base, self.default):
+        if _is_same(tried, self.challenger) and _is_same(base, self.default):
             return self.gain
-        if not (_is_same(entry, self.default) and _is_same(base, self.challenger)):
+        if not (_is_same(tried, self.default) and _is_same(base, self.challenger)):
             return None
         found, low, high, verdict = self.gain
         if verdict in ("faster", "slower"):
@@ -44,27 +43,27 @@ def summarize_search(
     search.untried = [runner.families[c.family].candidate(c.changes).text for c in searcher.untried]
     search.race_cut_short = searcher.race_cut_short
     search.effects = _effects(searcher, runner, confirmed)
-    entries, scores = runner.entries, _scores(searcher)
-    _align(scores, _pinned_scores(scores, entries, confirmed), search.effects)
-    trials = {config: entry.row.trial for config, entry in entries.items() if entry.row.trial}
+    tried_configs, scores = runner.tried_configs, _scores(searcher)
+    _align(scores, _pinned_scores(scores, tried_configs, confirmed), search.effects)
+    trials = {config: tried.row.trial for config, tried in tried_configs.items() if tried.row.trial}
     able = [c for c in trials if c in scores and trials[c].stage != "rejected"]
-    winner = next((c for c in able if entries[c].row.id == search.winner), None)
+    winner = next((c for c in able if tried_configs[c].row.id == search.winner), None)
     zero = scores[winner] if winner else min((scores[config] for config in able), default=0)
-    winner_ms = objective_ms(search.objective, entries[winner].row) if winner else None
+    winner_ms = objective_ms(search.objective, tried_configs[winner].row) if winner else None
     for config, trial in trials.items():
         trial.rounds = [logs.get(config) for logs in searcher.race.rounds]
         if config in able:
             trial.relative = math.exp(scores[config] - zero)
             trial.objective_ms = winner_ms and winner_ms * trial.relative
     # Of two that are the same configuration, the one that was measured again stands for both.
-    final = [entries[config] for config in able if trials[config].stage == "confirmed"]
+    final = [tried_configs[config] for config in able if trials[config].stage == "confirmed"]
     distinct = [
         config
         for config in able
         if trials[config].stage == "confirmed"
-        or not any(is_alike(entries[config], each) for each in final)
+        or not any(is_alike(tried_configs[config], each) for each in final)
     ]
-    rows = [entries[config].row for config in distinct]
+    rows = [tried_configs[config].row for config in distinct]
     points = [
         (
             math.exp(scores[config]),
@@ -86,18 +85,22 @@ def _scores(searcher: Searcher) -> dict[Config, float]:
 
 
 def _pinned_scores(
-    scores: Mapping[Config, float], entries: Mapping[Config, Entry], confirmed: Confirmed | None
+    scores: Mapping[Config, float],
+    tried_configs: Mapping[Config, Tried],
+    confirmed: Confirmed | None,
 ) -> dict[Config, float]:
     """Of the confirmed pair under all its names, which lie apart by the confirmed ratio."""
     if not confirmed:
         return {}
-    anchor = next(scores[c] for c, entry in entries.items() if entry is confirmed.challenger)
+    anchor = next(scores[c] for c, tried in tried_configs.items() if tried is confirmed.challenger)
     default = anchor - math.log(confirmed.gain.ratio)
-    pinned = {c: default for c, entry in entries.items() if _is_same(entry, confirmed.default)}
+    pinned = {
+        c: default for c, tried in tried_configs.items() if _is_same(tried, confirmed.default)
+    }
     return pinned | {
         config: anchor
-        for config, entry in entries.items()
-        if entry is not confirmed.default and _is_same(entry, confirmed.challenger)
+        for config, tried in tried_configs.items()
+        if tried is not confirmed.default and _is_same(tried, confirmed.challenger)
     }
 
 
@@ -116,13 +119,15 @@ def _effects(searcher: Searcher, runner: TrialRunner, confirmed: Confirmed | Non
     early = searcher.race.rounds[:ROUNDS_FOR_EFFECTS]
     singles = [
         (config, base)
-        for config in runner.entries
+        for config in runner.tried_configs
         if len(config.changes) == 1 and (base := Config(config.family))
         if early and all(config in logs and base in logs for logs in early)
     ]
     effects = []
     for config, base in singles:
-        found = confirmed and confirmed.ratio_of(runner.entries[config], runner.entries[base])
+        found = confirmed and confirmed.ratio_of(
+            runner.tried_configs[config], runner.tried_configs[base]
+        )
         found = found or ratio.from_logs(
             [each[config] - each[base] for each in early], len(singles)
         )
@@ -142,5 +147,5 @@ def _effects(searcher: Searcher, runner: TrialRunner, confirmed: Confirmed | Non
     return effects
 
 
-def _is_same(first: Entry, second: Entry) -> bool:
+def _is_same(first: Tried, second: Tried) -> bool:
     return first is second or is_alike(first, second)

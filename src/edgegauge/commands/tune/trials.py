@@ -1,29 +1,30 @@
-"""The search's track on a real target: its looks are checks, and its rounds are generations."""
+"""Runs the search's trials on a real target: a check with a short timing, and then generations."""
 
-import contextlib
 import itertools
 import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from edgegauge import limits
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.tune.objectives import LACKS, has_figure, objective_logs
 from edgegauge.commands.tune.search import Config, Look
 from edgegauge.commands.tune.space import Family
-from edgegauge.engine.checking import Admitter, Attempt
-from edgegauge.engine.rows import Entry
-from edgegauge.engine.steps import Contest
-from edgegauge.engine.timing import SECONDS_PER_CANDIDATE, USABLE_MEMORY
-from edgegauge.record.schema import Generation
+from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.checking import CandidateChecker
+from edgegauge.engine.job import ModelJob
+from edgegauge.engine.rows import new_row
+from edgegauge.engine.timing import USABLE_MEMORY
+from edgegauge.record.schema import Generation, Row
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runners.worker import Worker
 from edgegauge.timing.measurement import MAX_CALLS_A_TURN, Measurement
 from edgegauge.timing.scheduler import Plan, Scheduler
-from edgegauge.timing.thermal import ThermalMonitor
 
 MAX_RESIDENT = 10
 # The start of the name of a family that is a runtime with its own settings.
@@ -37,72 +38,68 @@ MAX_LONG_CALLS, LONG_CALLS_SECONDS = 4, 0.25
 PLAN_PER_CHECK = 2.5
 
 
+@dataclass(eq=False)
+class Tried:
+    """A configuration that was checked. Only one that passed has a measurement."""
+
+    checked: CheckedCandidate
+    row: Row
+    measurement: Measurement | None = None
+
+    @property
+    def is_sound(self) -> bool:
+        return bool(self.measurement and not self.measurement.failure)
+
+
 class TrialRunner:
-    def __init__(
-        self,
-        contest: Contest,
-        reference: ReferenceData,
-        thermal: ThermalMonitor,
-        search: Search,
-        started: float,
-    ) -> None:
-        self._contest, self._reference, self._thermal = contest, reference, thermal
-        self._search, self._session = search, contest.session
-        self._started = started - thermal.seconds_away
-        self._admitter = Admitter(contest.session, contest.subject, contest.conversions, reference)
-        self._admitter.after_check = self._glance
+    def __init__(self, job: ModelJob, reference: ReferenceData, search: Search) -> None:
+        self._job, self._search = job, search
+        self._session, self._thermal = job.session, job.session.thermal
+        self._checker = CandidateChecker(job, reference, after_check=self._glance)
         self._glances: dict[int, list[int]] = {}
         # Of the backend being looked at, with nothing changed.
         self._usual_ns = math.inf
         self._batches = itertools.count()
-        self._random = random.Random(contest.subject.options.seed)
+        self._random = random.Random(job.model.options.seed)
         self.families: dict[str, Family] = {}
-        self.entries: dict[Config, Entry] = {}
+        self.tried_configs: dict[Config, Tried] = {}
         # Why an entry that leads may not win, if it may not.
-        self.gate: Callable[[Entry], str | None] = lambda entry: None
+        self.gate: Callable[[Tried], str | None] = lambda tried: None
         # How much of the whole search is done.
         self.fraction: Callable[[], float] = lambda: 0.0
 
     @property
     def seconds(self) -> float:
-        away = self._thermal.seconds_away + self._contest.conversions.seconds
-        return time.monotonic() - self._started - away
-
-    @contextlib.contextmanager
-    def outside_budget(self) -> Iterator[None]:
-        before = self.seconds
-        yield
-        self._started += self.seconds - before
+        return self._job.seconds
 
     def progress(self, text: str) -> None:
-        self._contest.progress(text, self.fraction())
+        self._job.progress(text, self.fraction())
 
     def factors(self, family: str) -> Mapping[str, Sequence[str]]:
         return self.families[family].factors
 
     def look(self, config: Config) -> Look:
-        contest, started = self._contest, self.seconds
+        job, started = self._job, self.seconds
         candidate = self.families[config.family].candidate(config.changes)
         cores = self._session.select_cores(candidate.cpus)
         if config.changes and cores and (candidate.threads or 1) > len(cores):
             return Look("void")
         self.progress(f"checking {candidate.text}")
-        defects = contest.subject.facts.defects
+        defects = job.model.facts.defects
         # The default is the file as it is, if that loads at all.
         repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
-        entry = contest.new_entry(candidate, repaired=repaired)
         if located := self._session.locate(candidate.runtime, candidate.backends[0]):
             self._session.pool.prestart([located], ahead=bool(config.changes))
-        base = self.entries.get(Config(config.family))
+        base = self.tried_configs.get(Config(config.family))
         self._usual_ns = 1e6 * ((base and base.row.trial and base.row.trial.glance_ms) or math.inf)
-        entry.admit(self._admitter.admit(candidate, repaired=repaired))
-        if config.changes and self._has_no_effect(config, entry):
+        checked = self._checker.check(candidate, repaired=repaired)
+        tried = Tried(checked, new_row(job, checked))
+        if config.changes and self._has_no_effect(config, tried):
             return Look("void")
-        trial = entry.row.trial = Trial(stage="glanced", family=config.family)
+        trial = tried.row.trial = Trial(stage="glanced", family=config.family)
         trial.changes, trial.check_seconds = dict(config.changes), round(self.seconds - started, 3)
-        self.entries[config] = entry
-        contest.entries.append(entry)
-        return self._judge(entry, trial)
+        self.tried_configs[config] = tried
+        return self._judge(tried, trial)
 
     def round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
         """In heats of a few, which all share one pacemaker."""
@@ -122,8 +119,8 @@ class TrialRunner:
         return logs
 
     def qualifies(self, config: Config) -> bool:
-        with self.outside_budget():
-            reason = self.gate(self.entries[config])
+        with self._job.outside_budget():
+            reason = self.gate(self.tried_configs[config])
         if reason:
             self._reject(self._trial(config), reason)
         return not reason
@@ -157,10 +154,10 @@ class TrialRunner:
                 logs[config], self._trial(config).stage = found[0], "raced"
         return logs
 
-    def _glance(self, attempt: Attempt, worker: Worker) -> None:
-        if not isinstance(worker, ResidentWorker) or not attempt.setup or not attempt.loaded:
+    def _glance(self, checked: CheckedCandidate, worker: Worker) -> None:
+        if not isinstance(worker, ResidentWorker) or not checked.setup or not checked.loaded:
             return
-        seconds, times = GLANCE_SECONDS[attempt.setup.backend.device], [attempt.loaded.call_ns]
+        seconds, times = GLANCE_SECONDS[checked.setup.backend.device], [checked.loaded.call_ns]
         long_calls: list[int] = []
         for burst in range(MAX_LONG_CALLS):
             call_seconds = max(min(times), 1) / 1e9
@@ -172,45 +169,45 @@ class TrialRunner:
             if (calls > 1 and burst) or sum(long_calls) + min(times) > 1e9 * LONG_CALLS_SECONDS:
                 break
         # New threads may spin on one core until the kernel spreads them, at fifty times the cost.
-        until = time.monotonic() + SPREADING_SECONDS * ((attempt.setup.threads or 1) > 1)
+        until = time.monotonic() + SPREADING_SECONDS * ((checked.setup.threads or 1) > 1)
         while _glance_ns(times) > 2 * self._usual_ns and time.monotonic() < until:
             times = worker.time_calls(0, calls, call_seconds)
-        self._glances[id(attempt)] = times
+        self._glances[id(checked)] = times
 
-    def _judge(self, entry: Entry, trial: Trial) -> Look:
-        attempt, limit = entry.attempt, self._search.max_memory_bytes
-        times = self._glances.pop(id(attempt), None)
-        measurement = entry.measurement = entry.new_contender(self._reference)
+    def _judge(self, tried: Tried, trial: Trial) -> Look:
+        checked, limit = tried.checked, self._search.max_memory_bytes
+        times = self._glances.pop(id(checked), None)
+        measurement = tried.measurement = checked.new_measurement() if checked.passed else None
         if measurement and times:
             measurement.call_seconds = statistics.median(times) / 1e9
-            measurement.generations = [self._as_generation(attempt, times)]
+            measurement.generations = [self._as_generation(checked, times)]
         log_time = None
         if times and self._search.objective != "cold":
             trial.glance_ms = _glance_ns(times) / 1e6
             log_time = math.log(trial.glance_ms)
         if not measurement:
             self._reject(trial, None)
-            return Look("barred" if attempt.output_check else "void", log_time)
-        if limit and (attempt.memory_bytes is None or attempt.memory_bytes > limit):
-            used = attempt.memory_bytes and limits.describe_bytes(attempt.memory_bytes)
+            return Look("barred" if checked.output_check else "void", log_time)
+        if limit and (checked.memory_bytes is None or checked.memory_bytes > limit):
+            used = checked.memory_bytes and limits.describe_bytes(checked.memory_bytes)
             self._reject(trial, f"its memory is {used or 'unknown'}, against --max-memory")
             return Look("barred", log_time)
         return Look("ok", log_time)
 
-    def _as_generation(self, attempt: Attempt, times: list[int]) -> Generation:
-        assert attempt.loaded
-        load, prepare = attempt.loaded.load_ns, attempt.loaded.prepare_ns
-        first = attempt.loaded.first_ns
+    def _as_generation(self, checked: CheckedCandidate, times: list[int]) -> Generation:
+        assert checked.loaded
+        load, prepare = checked.loaded.load_ns, checked.loaded.prepare_ns
+        first = checked.loaded.first_ns
         return Generation(
             index=-1, load_ns=load, prepare_ns=prepare, first_ns=first, turns_ns=[times]
         )
 
-    def _has_no_effect(self, config: Config, entry: Entry) -> bool:
+    def _has_no_effect(self, config: Config, tried: Tried) -> bool:
         """By what the runtime read back."""
-        twins = (other for key, other in self.entries.items() if key.family == config.family)
-        applied = entry.row.applied.options
+        twins = (other for key, other in self.tried_configs.items() if key.family == config.family)
+        applied = tried.row.applied.options
         is_ignored = any(applied.get(name, value) != value for name, value in config.changes)
-        if not is_ignored and not any(is_alike(entry, twin) for twin in twins):
+        if not is_ignored and not any(is_alike(tried, twin) for twin in twins):
             return False
         if len(config.changes) == 1:
             listed = self._search.no_effect.setdefault(config.family, [])
@@ -218,17 +215,17 @@ class TrialRunner:
         return True
 
     def _most_resident(self, configs: Sequence[Config]) -> int:
-        each = max(self.entries[config].attempt.resident_bytes for config in configs)
+        each = max(self.tried_configs[config].checked.resident_bytes for config in configs)
         room = USABLE_MEMORY * (self._session.device.available_bytes or math.inf)
         return max(2, int(min(MAX_RESIDENT, room / max(each, 1))))
 
     def _measurement(self, config: Config) -> Measurement:
-        measurement = self.entries[config].measurement
+        measurement = self.tried_configs[config].measurement
         assert measurement
         return measurement
 
     def _trial(self, config: Config) -> Trial:
-        trial = self.entries[config].row.trial
+        trial = self.tried_configs[config].row.trial
         assert trial
         return trial
 
@@ -242,7 +239,7 @@ def _glance_ns(times: Sequence[int]) -> int:
     return max(1, sorted(times)[(len(times) - 1) // 4])
 
 
-def is_alike(first: Entry, second: Entry) -> bool:
+def is_alike(first: Tried, second: Tried) -> bool:
     """Whether both ran the same file in the same way, as far as can be told."""
     ours, theirs = first.row, second.row
     same_threads = ours.applied.threads or ours.asked.threads == theirs.asked.threads
@@ -251,5 +248,5 @@ def is_alike(first: Entry, second: Entry) -> bool:
         theirs.worker,
         theirs.route,
     )
-    both_ran = first.attempt.loaded and second.attempt.loaded
+    both_ran = first.checked.loaded and second.checked.loaded
     return bool(both_ran and same_file and same_threads and ours.applied == theirs.applied)

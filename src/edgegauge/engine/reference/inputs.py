@@ -26,12 +26,12 @@ class SharedSamples(NamedTuple):
     branches: list[Branch]
 
 
-def shared_samples(subject: ModelUnderTest, like: ReferenceData) -> SharedSamples | None:
+def shared_samples(model: ModelUnderTest, like: ReferenceData) -> SharedSamples | None:
     """`like`'s samples under this model's names.
 
     None if they do not fit. Inputs are paired by name if all names agree, and otherwise by order.
     """
-    tensors, first = subject.fixed.tensors, like.samples[0]
+    tensors, first = model.fixed.tensors, like.samples[0]
     ours, theirs = [tensor.name for tensor in tensors], list(first)
     if len(ours) != len(theirs):
         return None
@@ -40,7 +40,7 @@ def shared_samples(subject: ModelUnderTest, like: ReferenceData) -> SharedSample
         return None
     samples = [{name: sample[names[name]] for name in ours} for sample in like.samples]
     # The user's expected outputs hold for the user's inputs alone.
-    if subject.expected and not _begins_with(subject.user_samples, samples):
+    if model.expected and not _begins_with(model.user_samples, samples):
         return None
     origins = dict(zip(theirs, like.values, strict=False))
     values = [origins.get(names[name], "those of the first model") for name in ours]

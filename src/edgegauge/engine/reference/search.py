@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -27,11 +26,12 @@ from edgegauge.convert.artifact import Artifact
 from edgegauge.data.branches import Branch, other_branches
 from edgegauge.data.generate import Spread, describe, distinct_spreads, is_continuous
 from edgegauge.data.preprocessing import Preprocessing
+from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.reference import store as reference_cache
 from edgegauge.engine.reference.inputs import affordable_samples, shared_samples
 from edgegauge.engine.reference.progress import ReferenceProgress, planned_calls
-from edgegauge.engine.session import Progress, TargetSession
+from edgegauge.engine.session import TargetSession
 from edgegauge.envs.cache import key_of
 from edgegauge.envs.host_lock import heavy_work
 from edgegauge.errors import InputError
@@ -39,7 +39,6 @@ from edgegauge.formats.shapes import Shape, default_shape
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.runners.sizes import OutputSizeError, declared_bytes, max_output_bytes
-from edgegauge.runtimes.candidates import Candidate
 from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.targets.connection import connect
 from edgegauge.targets.local import LocalTarget
@@ -55,7 +54,7 @@ RANDOM = "the model draws random numbers, so no two runs agree"
 MAX_NOISE_SECONDS = 3.0
 
 
-class Findings(Struct):
+class SelectionSummary(Struct):
     """All that is cached besides tensors."""
 
     choice: input_selection.Choice
@@ -71,38 +70,31 @@ class Findings(Struct):
     confirmed: bool = False
 
 
-class Scouted(NamedTuple):
-    findings: Findings
+class Selected(NamedTuple):
+    summary: SelectionSummary
     # The witness's outputs for the first few samples. None are cached.
     seen: Sequence[Sample] = ()
     # The reference's outputs as it stores them, if they were cached.
     stored: Sequence[Sample] = ()
 
 
-class StandardSetter:
+class ReferenceSearch:
     def __init__(
-        self,
-        session: TargetSession,
-        subject: ModelUnderTest,
-        truth: Artifact,
-        candidates: Sequence[Candidate],
-        seconds: float | None = None,
-        progress: Progress | None = None,
-        like: ReferenceData | None = None,
-        lock: AbstractContextManager[object] | None = None,
+        self, job: ModelJob, session: TargetSession, artifact: Artifact, like: ReferenceData | None
     ) -> None:
-        """`lock` is held for any work on the host after `settle` has returned."""
-        self._session, self._subject, self._truth = session, subject, truth
-        self._candidates, self._seconds, self._lock = candidates, seconds, lock or nullcontext()
-        self._progress = ReferenceProgress(progress, seconds, len(candidates))
+        """`session` is the host's, and `artifact` the file whose outputs are the expected ones."""
+        model, self._candidates, self._seconds = job.model, job.candidates, job.timing.seconds
+        self._session, self._model, self._artifact = session, model, artifact
+        self._lock = job.references.host_lock
+        self._progress = ReferenceProgress(job.progress, self._seconds, len(job.candidates))
         ours = [runtime for runtime in session.installed if session.locate(runtime) is runtime]
-        self._runners = ReferenceRunners(truth, ours, self._needed_options)
-        self._tensors, self._seed = subject.fixed.tensors, subject.options.seed
-        self._like, self._shared = like, like and shared_samples(subject, like)
+        self._runners = ReferenceRunners(artifact, ours, self._needed_options)
+        self._tensors, self._seed = model.fixed.tensors, model.options.seed
+        self._like, self._shared = like, like and shared_samples(model, like)
         self._spreads = distinct_spreads(self._tensors)
         self._steps = None
-        if subject.facts.stateful or subject.reference_facts.stateful:
-            self._steps = 1 if subject.user_samples else STATEFUL_STEPS
+        if model.facts.stateful or model.reference_facts.stateful:
+            self._steps = 1 if model.user_samples else STATEFUL_STEPS
         self._failures: list[tuple[ReferenceRunner, CandidateError]] = []
         self._samples: list[Sample] = []
         self._cost: CallCost | None = None
@@ -110,45 +102,45 @@ class StandardSetter:
         self._max_output_bytes = max_output_bytes(session.device.available_bytes)
         # The graph's count holds for the shapes in the file alone.
         is_default = all(
-            truth.shapes.get(t.name) == default_shape(t) for t in subject.reference_facts.inputs
+            artifact.shapes.get(t.name) == default_shape(t) for t in model.reference_facts.inputs
         )
-        self._operations = subject.reference_facts.multiply_accumulates if is_default else None
+        self._operations = model.reference_facts.multiply_accumulates if is_default else None
         self._is_small = 0 < (self._operations or 0) <= MAX_SMALL_OPERATIONS
 
-    def settle(self) -> ReferenceData:
+    def find(self) -> ReferenceData:
         """Raises CandidateError if the outputs are too large, or guessed shapes do not work."""
-        subject = self._subject
-        if (size := declared_bytes(subject.reference_facts.outputs)) > self._max_output_bytes:
+        model = self._model
+        if (size := declared_bytes(model.reference_facts.outputs)) > self._max_output_bytes:
             raise OutputSizeError(size, self._max_output_bytes)
-        if not subject.facts.has_weights or subject.reference_facts.random:
+        if not model.facts.has_weights or model.reference_facts.random:
             reference = self._new_reference(self._start_from(self._spreads[0]))
-            reference.unchecked_reason = RANDOM if subject.facts.has_weights else NO_WEIGHTS
+            reference.unchecked_reason = RANDOM if model.facts.has_weights else NO_WEIGHTS
             return reference
         cached = self._cached()
-        scouted = cached or self._scouted()
-        if not scouted and self._shared and any(e.stage == "run" for _, e in self._failures):
+        selected = cached or self._selected()
+        if not selected and self._shared and any(e.stage == "run" for _, e in self._failures):
             # The other model's values may be invalid here (e.g. beyond a smaller vocabulary).
             self._shared, self._failures = None, []
-            return self.settle()
+            return self.find()
         reference = self._new_reference(
-            scouted.findings.choice if scouted else self._start_from(self._spreads[0])
+            selected.summary.choice if selected else self._start_from(self._spreads[0])
         )
-        if scouted and not self._shared:
-            reference.branches = scouted.findings.branches
-        reference.facts, reference.foreign = subject.reference_facts, bool(subject.reference)
-        reference.names = {theirs: ours for ours, theirs in self._truth.output_names.items()}
-        stored = self._add_expectation(reference, scouted)
-        if scouted and reference.expectation:
-            self._cross_check(reference, reference.expectation, scouted)
+        if selected and not self._shared:
+            reference.branches = selected.summary.branches
+        reference.facts, reference.foreign = model.reference_facts, bool(model.reference)
+        reference.names = {theirs: ours for ours, theirs in self._artifact.output_names.items()}
+        stored = self._add_expectation(reference, selected)
+        if selected and reference.expectation:
+            self._cross_check(reference, reference.expectation, selected)
             if not cached:
-                self._remember(scouted.findings, stored)
+                self._remember(selected.summary, stored)
         self._progress.finish()
         return reference
 
     def _new_reference(self, choice: input_selection.Choice) -> ReferenceData:
-        supplied, preprocessing = self._subject.supplied, self._subject.options.preprocessing
+        supplied, preprocessing = self._model.supplied, self._model.options.preprocessing
         reference = ReferenceData(self._samples, self._steps, spool=self._spool)
-        reference.generated = not self._subject.user_samples
+        reference.generated = not self._model.user_samples
         reference.call_seconds = self._cost.seconds if self._cost else None
         reference.values = [
             supplied.describe(tensor, preprocessing)
@@ -165,62 +157,62 @@ class StandardSetter:
         return reference
 
     def _add_expectation(
-        self, reference: ReferenceData, scouted: Scouted | None
+        self, reference: ReferenceData, selected: Selected | None
     ) -> Sequence[Sample]:
         """Returns the reference's outputs as it stores them."""
-        subject = self._subject
+        model = self._model
         stored: Sequence[Sample] = ()
         outputs: Sequence[Sample]
-        if subject.expected:
-            outputs = self._expected(scouted.findings.shapes if scouted else {})
+        if model.expected:
+            outputs = self._expected(selected.summary.shapes if selected else {})
             reference.label = "--expect"
-        elif found := self._reference_outputs(scouted):
+        elif found := self._reference_outputs(selected):
             reference.runner, stored = runner, _ = found
             reference.label = runner.label
-            reference.label += f" on {subject.reference.name}" if subject.reference else ""
+            reference.label += f" on {model.reference.name}" if model.reference else ""
             outputs = mapped(lambda sample: comparable(sample, runner.setup), stored)
         else:
             reference.unchecked_reason = self._why_no_reference()
             return ()
-        truth, findings = subject.reference_facts, scouted and scouted.findings
+        facts, summary = model.reference_facts, selected and selected.summary
         declared = [
             replace(fixed, shape=stored_as.shape)
-            for fixed, stored_as in zip(self._tensors, subject.facts.inputs, strict=True)
+            for fixed, stored_as in zip(self._tensors, model.facts.inputs, strict=True)
         ]
         reference.expectation = ExpectedOutputs(
             outputs,
-            findings.noise if findings else {},
-            truth.selection,
-            subject.options.tolerance,
-            findings.parts if findings and not subject.expected else find_parts(truth, outputs),
+            summary.noise if summary else {},
+            facts.selection,
+            model.options.tolerance,
+            summary.parts if summary and not model.expected else find_parts(facts, outputs),
             [
-                find_padding(truth, declared, *each)
+                find_padding(facts, declared, *each)
                 for each in zip(self._samples, outputs, strict=True)
             ],
-            quantization_steps(truth),
+            quantization_steps(facts),
         )
-        reference.task = find_task(truth, self._samples, outputs, subject.options.task)
+        reference.task = find_task(facts, self._samples, outputs, model.options.task)
         return stored
 
     def _cross_check(
-        self, reference: ReferenceData, expectation: ExpectedOutputs, scouted: Scouted
+        self, reference: ReferenceData, expectation: ExpectedOutputs, selected: Selected
     ) -> None:
-        findings, truth, runner = scouted.findings, self._subject.reference_facts, reference.runner
-        cross_check = _named(self._runners.quickest_first(), findings.cross_check)
-        if scouted.seen and runner:
-            findings.reference = runner.label
+        summary, facts, runner = selected.summary, self._model.reference_facts, reference.runner
+        cross_check = _named(self._runners.quickest_first(), summary.cross_check)
+        if selected.seen and runner:
+            summary.reference = runner.label
             if not runner.is_repeated_by(cross_check.setup):
-                seen, count = scouted.seen, len(expectation.outputs)
-                findings.confirmed = not compare_outputs(
+                seen, count = selected.seen, len(expectation.outputs)
+                summary.confirmed = not compare_outputs(
                     expectation,
                     LazySamples(count, seen.__getitem__),
-                    loosest(truth.arithmetic),
+                    loosest(facts.arithmetic),
                     only=range(min(count, len(seen))),
                 ).problem
         reference.confirmed = bool(
-            findings.confirmed and runner and runner.label == findings.reference
+            summary.confirmed and runner and runner.label == summary.reference
         )
-        if findings.is_rough and expectation.tolerance is None:
+        if summary.is_rough and expectation.tolerance is None:
             reference.with_full_noise = functools.cache(
                 lambda: self._with_full_noise(expectation, cross_check)
             )
@@ -229,13 +221,13 @@ class StandardSetter:
 
     def _start_from(self, spread: Spread) -> input_selection.Choice:
         """Takes the samples that need no search."""
-        choice = input_selection.plain_choice(spread, self._subject.reference_facts, self._tensors)
+        choice = input_selection.plain_choice(spread, self._model.reference_facts, self._tensors)
         choice = choice._replace(picks=choice.picks[: self._effort.samples])
         self._adopt(choice)
         return choice
 
     def _adopt(self, choice: input_selection.Choice) -> None:
-        given = self._subject.user_samples[: self._user_sample_count()[0]]
+        given = self._model.user_samples[: self._user_sample_count()[0]]
         if self._shared:
             self._samples = self._shared.samples
         elif given and len(given[0]) == len(self._tensors):
@@ -248,18 +240,18 @@ class StandardSetter:
     def _user_sample_count(self) -> tuple[int, str | None]:
         """As many as fit a worker and are affordable, with a note if some are not."""
         fitting = limits.SAMPLE_SET_BYTES // max(1, declared_bytes(self._tensors))
-        count = min(len(self._subject.user_samples), max(1, fitting))
+        count = min(len(self._model.user_samples), max(1, fitting))
         if not self._cost:
             return count, None
         return affordable_samples(count, self._cost, self._seconds, len(self._candidates))
 
     @property
     def _is_given(self) -> bool:
-        return bool(self._shared or self._subject.user_samples)
+        return bool(self._shared or self._model.user_samples)
 
     @property
     def _effort(self) -> Effort:
-        declared = CallCost(0.0, declared_bytes(self._subject.reference_facts.outputs))
+        declared = CallCost(0.0, declared_bytes(self._model.reference_facts.outputs))
         return effort_for(self._cost or declared, self._operations)
 
     # The cache
@@ -268,62 +260,64 @@ class StandardSetter:
     def _model_key(self) -> str:
         runners = [*self._runners.quickest_first(), *self._runners.plainest_first()]
         host = reference_cache.host_key(self._session, [runner.setup for runner in runners])
-        truth = self._truth
-        return key_of(host, truth.model.sha256, truth.model.facts, truth.bindings, self._steps)
+        artifact = self._artifact
+        return key_of(
+            host, artifact.model.sha256, artifact.model.facts, artifact.bindings, self._steps
+        )
 
     @functools.cached_property
     def _user_digest(self) -> str:
-        return reference_cache.digest(self._subject.user_samples)
+        return reference_cache.digest(self._model.user_samples)
 
-    def _findings_key(self) -> str:
-        subject = self._subject
+    def _summary_key(self) -> str:
+        model = self._model
         given = (
             reference_cache.digest(self._shared.samples)
             if self._shared
             else (self._user_digest, self._user_sample_count()[0])
         )
         inputs = self._tensors, self._seed, self._effort, given
-        return key_of(self._model_key, inputs, subject.counted_outputs, bool(subject.expected))
+        return key_of(self._model_key, inputs, model.counted_outputs, bool(model.expected))
 
-    def _cached(self) -> Scouted | None:
+    def _cached(self) -> Selected | None:
         if not (cost := reference_cache.read(self._model_key, CallCost)):
             return None
         self._cost = cost[0]
-        if not (entry := reference_cache.read(self._findings_key(), Findings)):
+        if not (entry := reference_cache.read(self._summary_key(), SelectionSummary)):
             return None
-        findings, tensors = entry
-        count = len(findings.choice.picks) if tensors and not self._is_given else 0
+        summary, tensors = entry
+        count = len(summary.choice.picks) if tensors and not self._is_given else 0
         if count:
             self._samples = tensors[:count]
         else:
-            self._adopt(findings.choice)
-        self._samples = [*self._samples, *(b.of(self._samples[0]) for b in findings.branches)]
+            self._adopt(summary.choice)
+        self._samples = [*self._samples, *(b.of(self._samples[0]) for b in summary.branches)]
         stored = self._spool.put_all(tensors[count:])
         samples = len(self._samples)
         self._progress.plan(self._call_seconds, 0 if stored else samples, samples)
-        return Scouted(findings, stored=stored)
+        return Selected(summary, stored=stored)
 
-    def _remember(self, findings: Findings, stored: Sequence[Sample]) -> None:
+    def _remember(self, summary: SelectionSummary, stored: Sequence[Sample]) -> None:
         assert self._cost
         # A worker that crashed or hung may work the next time, and give a plainer reference.
         if any(error.status == "failed" and not error.stage for _, error in self._failures):
             return
-        inputs = [] if self._is_given else self._samples[: len(findings.choice.picks)]
+        inputs = [] if self._is_given else self._samples[: len(summary.choice.picks)]
         size = len(inputs) * declared_bytes(self._tensors) + len(stored) * self._cost.output_bytes
         tensors = [*inputs, *stored] if size <= limits.REFERENCE_ENTRY_BYTES else []
-        reference_cache.write(self._findings_key(), findings, tensors)
+        reference_cache.write(self._summary_key(), summary, tensors)
 
     # The workers
 
-    def _scouted(self) -> Scouted | None:
+    def _selected(self) -> Selected | None:
         spreads, runners = self._spreads, self._runners.quickest_first()
-        attempts = [spreads] if self._shared else [spreads, *_second_tries(spreads, self._subject)]
-        first = [*runners[:1], *([] if self._subject.expected else self._references()[:1])]
+        attempts = [spreads] if self._shared else [spreads, *_second_tries(spreads, self._model)]
+        first = [*runners[:1], *([] if self._model.expected else self._references()[:1])]
         self._session.pool.prestart([runner.setup.runtime for runner in first])
         for runner in runners:
             for attempt in attempts:
                 choice = self._start_from(attempt[0])
-                work = functools.partial(self._scout, runner.label, choice, attempt)
+                work = functools.partial(self._select, runner.label, choice, attempt)
                 if found := self._first_able([runner], work):
                     return found[1]
                 if attempt is attempts[-1] or self._failures[-1][1].stage != "run":
@@ -331,12 +325,12 @@ class StandardSetter:
                 self._failures.pop()
         return None
 
-    def _scout(
+    def _select(
         self, label: str, choice: input_selection.Choice, spreads: Sequence[Spread], probe: Probe
-    ) -> Scouted:
-        runner = input_selection.Runner(probe, self._subject.counted_outputs)
+    ) -> Selected:
+        runner = input_selection.Runner(probe, self._model.counted_outputs)
         self._measure_cost(probe, runner)
-        effort, facts = self._effort, self._subject.reference_facts
+        effort, facts = self._effort, self._model.reference_facts
         search = input_selection.Search(runner, self._tensors, facts, self._seed)
         if self._is_given or not effort.searches:
             rough = effort.rough_noise_samples
@@ -352,15 +346,15 @@ class StandardSetter:
             found = search.take(choice, self._samples, rough)
         else:
             found = search.choose(spreads, self._samples, effort)
-        generated = [] if self._shared else self._subject.generated_inputs
+        generated = [] if self._shared else self._model.generated_inputs
         found, branches = search.add_branches(found, other_branches(generated, found.samples[0]))
         self._samples = found.samples
         is_rough = found.is_rough and any(map(is_continuous, self._tensors))
         shapes = {name: values.shape for name, values in found.outputs[0].items()}
-        findings = Findings(
+        summary = SelectionSummary(
             found.choice, found.parts, found.noise, is_rough, label, shapes, branches
         )
-        return Scouted(findings, found.outputs)
+        return Selected(summary, found.outputs)
 
     def _measure_cost(self, probe: Probe, runner: input_selection.Runner) -> None:
         """With calls that the check needs anyway. Drops the samples that the cost rules out."""
@@ -393,26 +387,26 @@ class StandardSetter:
         return self._cost.seconds if self._cost else 0.0
 
     def _references(self) -> list[ReferenceRunner]:
-        operations = self._subject.reference_facts.multiply_accumulates or 0
+        operations = self._model.reference_facts.multiply_accumulates or 0
         is_small = self._effort is FULL and operations <= MAX_SMALL_OPERATIONS
         return self._runners.plainest_first(slow_kernels_last=not is_small)
 
     def _reference_outputs(
-        self, scouted: Scouted | None
+        self, selected: Selected | None
     ) -> tuple[ReferenceRunner, Sequence[Sample]] | None:
         def compute(probe: Probe) -> Sequence[Sample]:
-            runner = input_selection.Runner(probe, self._subject.counted_outputs)
+            runner = input_selection.Runner(probe, self._model.counted_outputs)
             return self._spool.put_all(map(runner.stored, self._samples))
 
-        if scouted and scouted.stored:
-            return _named(self._references(), scouted.findings.reference), scouted.stored
+        if selected and selected.stored:
+            return _named(self._references(), selected.summary.reference), selected.stored
         return self._first_able(self._references(), compute)
 
     def _with_full_noise(
         self, expectation: ExpectedOutputs, cross_check: ReferenceRunner
     ) -> ExpectedOutputs:
         """On a link of its own, since the host's may have been closed by now."""
-        key, samples = key_of(self._findings_key(), "noise"), self._samples
+        key, samples = key_of(self._summary_key(), "noise"), self._samples
         if entry := reference_cache.read(key, dict[str, Noise]):
             return dataclasses.replace(expectation, noise=entry[0])
         announce = self._progress.before_noise_call
@@ -420,9 +414,9 @@ class StandardSetter:
             with self._lock, heavy_work(), connect(LocalTarget()) as connection:
                 pool = WorkerPool(connection, 1, self._session.timeout)
                 with probing(pool, cross_check.setup, samples[0], self._steps, announce) as probe:
-                    runner = input_selection.Runner(probe, self._subject.counted_outputs)
+                    runner = input_selection.Runner(probe, self._model.counted_outputs)
                     search = input_selection.Search(
-                        runner, self._tensors, self._subject.reference_facts, self._seed
+                        runner, self._tensors, self._model.reference_facts, self._seed
                     )
                     outputs = Spool().put_all(map(runner, samples))
                     noise = search.full_noise(samples, outputs, expectation.parts)
@@ -455,40 +449,40 @@ class StandardSetter:
 
     def _expected(self, seen: dict[str, Shape]) -> list[Sample]:
         """Text and raw files have no shape, and a model may not store that of its outputs."""
-        subject = self._subject
-        assert subject.expected
-        implied = subject.expected.implied_shapes()
+        model = self._model
+        assert model.expected
+        implied = model.expected.implied_shapes()
         tensors = [
             replace(t, shape=seen[t.name] if seen else implied.get(t.name) or default_shape(t))
-            for t in subject.facts.outputs
-            if t.name in subject.counted_outputs
+            for t in model.facts.outputs
+            if t.name in model.counted_outputs
         ]
-        outputs = subject.expected.samples(tensors, Preprocessing())
-        if len(outputs) != len(subject.user_samples):
+        outputs = model.expected.samples(tensors, Preprocessing())
+        if len(outputs) != len(model.user_samples):
             raise InputError(
-                f"--input gives {len(subject.user_samples)} samples and --expect {len(outputs)}. "
+                f"--input gives {len(model.user_samples)} samples and --expect {len(outputs)}. "
                 "Give one expected output for each input."
             )
-        counted = subject.counted_outputs
+        counted = model.counted_outputs
         return [{name: each[name] for name in counted} for each in outputs[: len(self._samples)]]
 
     def _why_no_reference(self) -> str:
-        subject = self._subject
-        if not self._failures and subject.reference:
+        model = self._model
+        if not self._failures and model.reference:
             raise InputError(
                 f"--reference: no installed runtime can serve as the reference for "
-                f"{subject.reference.name}. Name the .tflite or .onnx source."
+                f"{model.reference.name}. Name the .tflite or .onnx source."
             )
         if not self._failures:
             return "there is no second opinion; pass --reference SOURCE_MODEL or --expect FILE"
         runner, error = self._failures[0]
-        if subject.reference:
+        if model.reference:
             raise InputError(
-                f"--reference: {runner.label} cannot run {subject.reference.name}: {error.reason}."
+                f"--reference: {runner.label} cannot run {model.reference.name}: {error.reason}."
             )
         # Other runtimes may well return something for shapes that make no sense.
-        if subject.fixed.guessed and error.status == "failed":
-            reason = f"{subject.fixed.advice()} On {runner.label}, {error.reason}"
+        if model.fixed.guessed and error.status == "failed":
+            reason = f"{model.fixed.advice()} On {runner.label}, {error.reason}"
             raise CandidateError("failed", reason, error.log)
         return f"no reference can run the model ({runner.label}: {error.reason})"
 
@@ -497,10 +491,10 @@ def _named(runners: Sequence[ReferenceRunner], label: str | None) -> ReferenceRu
     return next(runner for runner in runners if runner.label == label)
 
 
-def _second_tries(spreads: Sequence[Spread], subject: ModelUnderTest) -> list[list[Spread]]:
+def _second_tries(spreads: Sequence[Spread], model: ModelUnderTest) -> list[list[Spread]]:
     """For a model that refuses the first values."""
     # A size, a rate or a divisor that the graph does not reveal as one must be above 0.
     tries = [[spread for spread in spreads if spread.positive]]
-    if any(tensor.role and tensor.role.kind == "flag" for tensor in subject.generated_inputs):
+    if any(tensor.role and tensor.role.kind == "flag" for tensor in model.generated_inputs):
         tries.append([spread._replace(other_branch=True) for spread in spreads])
     return list(filter(None, tries))
