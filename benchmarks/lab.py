@@ -27,7 +27,7 @@ from edgegauge.lab.isolation import GLANCE_SECONDS, Outcome, Task, Watcher
 
 DEVICES, JOBS, JOB_SECONDS = 20, 1000, 2.0
 RESULTS, ENTRANTS, REQUESTS = 100_000, 2000, 100
-STORED = Path(__file__).parent.parent / "tests" / "data" / "released" / "format1"
+STORED = Path(__file__).parent.parent / "tests" / "fixtures" / "released" / "format1"
 
 
 class Simulated(device.Device):

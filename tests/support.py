@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,22 @@ from edgegauge.envs.tools import TOOLS
 from edgegauge.runtimes.registry import known_runtimes
 from edgegauge.targets.local import LocalTarget
 
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 COMMAND = [sys.executable, "-m", "edgegauge"]
+
+
+class Texts(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, text):
+        self.texts.append(text)
 
 
 def cli(*arguments, cwd=None, **environment):

@@ -1,18 +1,18 @@
-"""What commit 1a54bda offered and stored keeps working. It wrote tests/data/released."""
+"""What commit 1a54bda offered and stored keeps working. It wrote tests/fixtures/released."""
 
 import json
 import shutil
 import sqlite3
-from pathlib import Path
 
 import pytest
 from released import interface
 from rigs.lab import RunningLab
+from support import FIXTURES
 
 import edgegauge
 from edgegauge.envs.cache import key_of
 
-STORED = Path(__file__).parents[1] / "data" / "released"
+STORED = FIXTURES / "released"
 
 
 def test_every_name_argument_flag_route_and_column_is_still_there():

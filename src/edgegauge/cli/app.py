@@ -3,47 +3,34 @@
 import os
 import signal
 import sys
-from typing import Annotated
+import warnings
+from typing import Annotated, Any
 
 import typer
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.cli import (
-    challenge,
-    clean,
-    doctor,
-    evaluate,
-    import_logs,
-    inspect,
-    install,
-    lab,
-    micro,
-    profile,
-    report,
-    run,
-    tune,
-)
-from edgegauge.cli.groups import Command
+from edgegauge.cli import clean, doctor, import_logs, inspect, install, lab, measuring, report
+from edgegauge.cli.options import Command, CommandWithTopics
 from edgegauge.errors import EdgegaugeError, InputError
+from edgegauge.plugins import PluginWarning
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 COMMANDS: dict[str, Command] = {
-    "run": run.run,
-    "tune": tune.tune,
-    "eval": evaluate.evaluate,
-    "validate": challenge.validate,
-    "score": challenge.score,
+    "run": measuring.run,
+    "tune": measuring.tune,
+    "eval": measuring.evaluate,
+    "validate": measuring.validate,
+    "score": measuring.score,
     "compare": report.compare,
     "report": report.report,
-    "profile": profile.profile,
-    "micro": micro.micro,
+    "profile": measuring.profile,
+    "micro": measuring.micro,
     "inspect": inspect.inspect,
     "doctor": doctor.doctor,
     "install": install.install,
@@ -51,7 +38,7 @@ COMMANDS: dict[str, Command] = {
     "import": import_logs.import_logs,
 }
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=CommandWithTopics)(command)
 app.add_typer(lab.app, name="lab")
 
 
@@ -73,7 +60,17 @@ def _root(
     """
 
 
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any) -> None:
+    from edgegauge.cli.output import warn
+
+    is_ours = issubclass(category, PluginWarning)
+    warn(
+        f"warning: {message}" if is_ours else warnings.formatwarning(message, category, *where[:2])
+    )
+
+
 def main() -> None:
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
     # The controller does no linear algebra, and an idle pool of threads would spin for a while.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A job runner's stop is a Ctrl-C: keep what was measured.

@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 import edgegauge
-from edgegauge.cli.groups import Keywords, delivery_flags, grouped
+from edgegauge.cli.options import Keywords, takes
+from edgegauge.flags.commands import DELIVERY_FLAGS
 
 
-@grouped(delivery=delivery_flags)
+@takes(delivery=DELIVERY_FLAGS)
 def import_logs(
     *,
     logs: Annotated[

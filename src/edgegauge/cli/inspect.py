@@ -1,25 +1,21 @@
 """`edgegauge inspect`"""
 
 import edgegauge
-from edgegauge.cli import flags
+from edgegauge.cli.options import Keywords, takes
+from edgegauge.flags import declared
+from edgegauge.flags.commands import SIZE_FLAGS
 
 
-def inspect(
-    model: flags.Model,
-    target: flags.Target = "local",
-    signature: flags.Signature = None,
-    shape: flags.Shapes = None,
-    dim: flags.Dims = None,
-    json: flags.Json = None,
-    html: flags.Html = None,
-) -> None:
-    """Show what is in a model, and which runtimes can take it."""
-    from edgegauge.cli.output import check_destinations, deliver_document
+@takes(
+    given=(declared.MODEL, declared.TARGET, *SIZE_FLAGS), delivery=(declared.JSON, declared.HTML)
+)
+def inspect(given: Keywords, delivery: Keywords) -> None:
+    """Show what is in a model, and which runtimes can run it."""
+    from edgegauge.cli.output import check_delivery, deliver_document
     from edgegauge.report.support import inspection_conclusion, write_inspection
 
-    check_destinations({"--json": json, "--html": html}, [model])
-    shapes, dims = flags.parse_shapes(shape), flags.parse_dims(dim)
-    found = edgegauge.inspect(model, target=target, signature=signature, shapes=shapes, dims=dims)
+    check_delivery(delivery, [given["model"]])
+    found = edgegauge.inspect(**given)
     deliver_document(
-        found, lambda page: write_inspection(page, found), inspection_conclusion(found), json, html
+        found, lambda page: write_inspection(page, found), inspection_conclusion(found), delivery
     )

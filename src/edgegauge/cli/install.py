@@ -6,9 +6,11 @@ import typer
 from typer import Option
 
 import edgegauge
-from edgegauge.cli import flags
+from edgegauge.cli.options import Keywords, takes
+from edgegauge.flags import declared
 
 
+@takes(where=[declared.TARGET])
 def install(
     names: Annotated[
         list[str],
@@ -17,23 +19,26 @@ def install(
             help="pnnx, tf2onnx, onnx2tf or paddle-lite; with --target, a runtime.",
         ),
     ],
-    target: flags.Target = "local",
+    where: Keywords,
     source: Annotated[
         str | None,
         Option("--from", metavar="PATH", help="Take the libraries from this folder or archive."),
     ] = None,
     native: Annotated[
-        bool, Option("--native", help="Libraries for the native worker, even if there is Python.")
+        bool, Option("--native", help="Install for the native worker, even if there is Python.")
     ] = False,
     python: Annotated[
         str | None, Option(metavar="PATH", help="The interpreter for a converter's environment.")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Install it afresh.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Install it again, even if it is there.")
+    ] = False,
 ) -> None:
     """Download a converter, or a runtime for this machine or a device."""
     from edgegauge.cli.progress import progress_line
     from edgegauge.envs.tools import find_tool
 
+    target = where.get("target", "local")
     if target == "local" and not native and source is None:
         # A mistyped last name must not come to light after the others have been downloaded.
         names = [find_tool(name).name for name in names]

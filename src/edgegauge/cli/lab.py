@@ -7,8 +7,11 @@ import typer
 from typer import Argument, Option
 
 import edgegauge
-from edgegauge.cli import flags, lab_hosting
-from edgegauge.cli.groups import Keywords, delivery_flags, grouped, wants_files
+from edgegauge.cli import lab_hosting
+from edgegauge.cli.measuring import measure
+from edgegauge.cli.options import CommandWithTopics, Keywords, takes
+from edgegauge.flags import declared
+from edgegauge.flags.commands import DELIVERY_FLAGS
 
 Url = Annotated[
     str | None,
@@ -16,37 +19,37 @@ Url = Annotated[
         "--lab",
         metavar="URL",
         envvar="EDGEGAUGE_LAB",
-        help="Its address.  [default: this machine's]",
+        help="The lab's address.  [default: this machine's]",
     ),
 ]
 
 
-@grouped(delivery=delivery_flags)
+@takes(given=(declared.MODEL, declared.DEVICE_CLASS), delivery=DELIVERY_FLAGS)
 def submit(
     *,
-    model: flags.Model,
+    given: Keywords,
     challenge: Annotated[
-        str | None, Option(metavar="NAME", help="Enter it. Without one, it is a `run`.")
+        str | None,
+        Option(metavar="NAME", help="Enter this challenge. Without one, the job is a `run`."),
     ] = None,
-    device_class: flags.DeviceClass = None,
     wait: Annotated[bool, Option("--wait", help="Wait, and show the result.")] = False,
     url: Url = None,
     delivery: Keywords,
 ) -> None:
     """Queue a model, and print the job's id."""
-    from edgegauge.cli.output import check_delivery
+    from edgegauge.cli.output import check_delivery, wants_files
     from edgegauge.cli.progress import progress_line
 
-    check_delivery(delivery, [model])
+    check_delivery(delivery, [given["model"]])
     lab = edgegauge.Lab(url)
-    with progress_line(quiet=delivery["quiet"]) as progress:
-        job = lab.submit(model, challenge=challenge, device_class=device_class, progress=progress)
+    with progress_line(quiet="quiet" in delivery) as progress:
+        job = lab.submit(**given, challenge=challenge, progress=progress)
     if wait or wants_files(delivery):
-        _present(lab, job["id"], delivery)
+        _wait_for_record(lab, job["id"], delivery)
     print(job["id"])
 
 
-@grouped(delivery=delivery_flags)
+@takes(delivery=DELIVERY_FLAGS)
 def status(
     *,
     job: Annotated[str | None, Argument(metavar="[JOB]")] = None,
@@ -63,7 +66,7 @@ def status(
     lab = edgegauge.Lab(url)
     jobs = [lab.status(job)] if job else lab.jobs()
     if job and (wait or jobs[0]["finished"]):
-        _present(lab, job, delivery)
+        _wait_for_record(lab, job, delivery)
     found = (
         {"jobs": jobs}
         if job
@@ -81,7 +84,7 @@ def status(
         for table in tables:
             page.table(table)
 
-    deliver(write, [(delivery["json"], lambda: msgspec.json.encode(found) + b"\n")])
+    deliver(write, [(delivery.get("json"), lambda: msgspec.json.encode(found) + b"\n")])
 
 
 def cancel(job: Annotated[str, Argument(metavar="JOB")], url: Url = None) -> None:
@@ -89,12 +92,13 @@ def cancel(job: Annotated[str, Argument(metavar="JOB")], url: Url = None) -> Non
     print(edgegauge.Lab(url).cancel(job)["state"])
 
 
+@takes(delivery=[declared.JSON])
 def leaderboard(
     challenge: Annotated[str, Argument(metavar="CHALLENGE")],
+    delivery: Keywords,
     url: Url = None,
-    json: flags.Json = None,
 ) -> None:
-    """Show each entrant's best."""
+    """Show each entrant's best score."""
     import msgspec
 
     from edgegauge.cli.output import deliver
@@ -114,14 +118,12 @@ def leaderboard(
     ]
     deliver(
         lambda page: page.table(table) if found else page.say("Nobody has a score yet."),
-        [(json, lambda: msgspec.json.encode(found) + b"\n")],
+        [(delivery.get("json"), lambda: msgspec.json.encode(found) + b"\n")],
     )
 
 
-def _present(lab: "edgegauge.Lab", job: str, delivery: Keywords) -> None:
-    from edgegauge.cli.output import present
-
-    present(lambda progress, command: lab.wait(job, progress), delivery)
+def _wait_for_record(lab: "edgegauge.Lab", job: str, delivery: Keywords) -> None:
+    measure(lambda progress, command: lab.wait(job, progress), {}, delivery)
 
 
 def _table(rows: Sequence[dict[str, Any]], keys: str) -> list[Any]:
@@ -138,7 +140,7 @@ def _table(rows: Sequence[dict[str, Any]], keys: str) -> list[Any]:
 def _group(text: str, **commands: Callable[..., None]) -> typer.Typer:
     group = typer.Typer(help=text, no_args_is_help=True, rich_markup_mode=None)
     for name, command in commands.items():
-        group.command(name)(command)
+        group.command(name, cls=CommandWithTopics)(command)
     return group
 
 

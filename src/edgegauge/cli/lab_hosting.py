@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from edgegauge import limits
-from edgegauge.cli import flags
-from edgegauge.cli.groups import Keywords, data_flags, grouped
+from edgegauge.cli.options import Keywords, takes
 from edgegauge.errors import InputError
+from edgegauge.flags import declared
+from edgegauge.flags.commands import DATA_FLAGS
+from edgegauge.flags.flag import Flag, Topic
+from edgegauge.flags.parsing import parse_duration, parse_percentage, parse_size
 
 if TYPE_CHECKING:
     from edgegauge.lab.database import Database
@@ -36,39 +39,53 @@ Offered = Annotated[
 ]
 
 
-def terms_flags(
-    job_time: Annotated[
-        str, Option(metavar="DURATION", help="The longest that a job may run.")
-    ] = f"{limits.LAB_JOB_SECONDS / 60:g}m",
-    job_memory: Annotated[
-        str, Option(metavar="SIZE", help="For each of a job's processes on this host.")
-    ] = limits.describe_bytes(limits.LAB_JOB_BYTES),
-    control_every: Annotated[
-        str, Option(metavar="DURATION", help="How often the control model runs.")
-    ] = f"{limits.LAB_CONTROL_SECONDS / 60:g}m",
-    drift: Annotated[
-        str, Option(metavar="PERCENT", help="How far its time may move.")
-    ] = f"{limits.LAB_DRIFT:.0%}",
-) -> Keywords:
-    from edgegauge.engine.options import parse_percentage, parse_size, require_range
+JOB_LIMITS = (
+    Flag(
+        "--job-time",
+        str,
+        "DURATION",
+        "The longest that a job may run.",
+        Topic.GOAL,
+        api_name="job_seconds",
+        default=f"{limits.LAB_JOB_SECONDS / 60:g}m",
+        bounds=(1, limits.BUDGET_SECONDS),
+        parse=parse_duration,
+    ),
+    Flag(
+        "--job-memory",
+        str,
+        "SIZE",
+        "The memory limit for each of a job's processes on this host.",
+        Topic.GOAL,
+        api_name="job_memory_bytes",
+        default=limits.describe_bytes(limits.LAB_JOB_BYTES),
+        bounds=(256 * limits.MIB, 2**50),
+        parse=parse_size,
+    ),
+    Flag(
+        "--control-every",
+        str,
+        "DURATION",
+        "How often a control model checks each device's speed.",
+        Topic.DEVICE,
+        api_name="control_seconds",
+        default=f"{limits.LAB_CONTROL_SECONDS / 60:g}m",
+        bounds=(1, 365 * limits.BUDGET_SECONDS),
+        parse=parse_duration,
+    ),
+    Flag(
+        "--drift",
+        str,
+        "PERCENT",
+        "Take a device out of service if that model's latency changes by more than this.",
+        Topic.DEVICE,
+        default=f"{limits.LAB_DRIFT:.0%}",
+        parse=parse_percentage,
+    ),
+)
 
-    seconds, every = (
-        flags.parse_duration("--job-time", job_time),
-        flags.parse_duration("--control-every", control_every),
-    )
-    memory = parse_size("--job-memory", job_memory)
-    require_range("--job-time", seconds, 1, limits.BUDGET_SECONDS)
-    require_range("--control-every", every, 1, 365 * limits.BUDGET_SECONDS)
-    require_range("--job-memory", memory, 256 * limits.MIB, 2**50)
-    return {
-        "job_seconds": seconds,
-        "job_memory_bytes": memory,
-        "control_seconds": every,
-        "drift": parse_percentage("--drift", drift),
-    }
 
-
-@grouped(terms=terms_flags)
+@takes(terms=JOB_LIMITS)
 def serve(
     *,
     target: Offered = None,
@@ -76,10 +93,10 @@ def serve(
     host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N")] = limits.LAB_PORT,
     max_upload: Annotated[
-        str, Option(metavar="SIZE", help="For one file.")
+        str, Option(metavar="SIZE", help="The largest file that may be uploaded.")
     ] = limits.describe_bytes(limits.LAB_UPLOAD_BYTES),
     max_stored: Annotated[
-        str, Option(metavar="SIZE", help="For all of one user's files.")
+        str, Option(metavar="SIZE", help="The storage for each user's files.")
     ] = limits.describe_bytes(limits.LAB_STORED_BYTES),
     patience: Annotated[
         float, Option(metavar="SECONDS", min=3, help="How long an agent may be silent.")
@@ -88,7 +105,6 @@ def serve(
 ) -> None:
     """Serve the lab's API and pages, and with --target offer devices too."""
     with _opened(database) as opened:
-        from edgegauge.engine.options import parse_size
         from edgegauge.lab import accounts
         from edgegauge.lab.submissions import Submissions
         from edgegauge.lab.web import server
@@ -112,7 +128,7 @@ def serve(
             server.serve(submissions, listener, patience)
 
 
-@grouped(terms=terms_flags)
+@takes(terms=JOB_LIMITS)
 def agent(*, target: Offered = None, database: Address = None, terms: Keywords) -> None:
     """Offer this host's devices to a lab."""
     if not target:
@@ -164,15 +180,13 @@ def revoke_token(
         print(f"Revoked: {revoke(opened, which)}.")
 
 
-@grouped(reading=data_flags)
+@takes(given=(declared.RULES, declared.DATA, *DATA_FLAGS))
 def add_challenge(
     *,
     name: Annotated[str, Argument(metavar="NAME")],
-    rules: flags.Rules,
-    data: flags.Data,
     device_class: Annotated[str, Option(metavar="CLASS", help="The devices that score it.")],
     quota: Annotated[int, Option(metavar="N", help="Submissions a day for each entrant.")] = 3,
-    reading: Keywords,
+    given: Keywords,
     database: Address = None,
 ) -> None:
     """Add a challenge. Its rules and data are copied into the database."""
@@ -180,13 +194,13 @@ def add_challenge(
         from edgegauge.lab import challenges
 
         count = challenges.add_challenge(
-            opened, name, rules, device_class, quota, data=data, **reading
+            opened, name, device_class=device_class, quota=quota, **given
         )
         print(f"The challenge is open, with {count} files.")
 
 
 def restore(device: Annotated[str, Argument(metavar="DEVICE")], database: Address = None) -> None:
-    """Put a device back, and take its present pace as the usual one."""
+    """Put a device back in service, and take its present speed as normal."""
     with _opened(database) as opened:
         from edgegauge.lab import health
 
@@ -196,7 +210,9 @@ def restore(device: Annotated[str, Argument(metavar="DEVICE")], database: Addres
 @contextlib.contextmanager
 def _opened(address: str | None) -> Iterator["Database"]:
     if not all(map(importlib.util.find_spec, ("alembic", "dbos", "fastapi", "uvicorn"))):
-        raise InputError('hosting a lab needs its extra. Run `pip install "edgegauge[lab]"`.')
+        raise InputError(
+            'hosting a lab needs its extra. In the source folder, run `pip install ".[lab]"`.'
+        )
     from edgegauge.lab.database import Database
 
     database = Database(address)

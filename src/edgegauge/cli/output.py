@@ -7,15 +7,11 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
 
-import typer
 from rich.console import Console
 from rich.text import Text
 
-import edgegauge
-from edgegauge.cli.groups import Keywords
-from edgegauge.cli.progress import progress_line
+from edgegauge.cli.options import Keywords
 from edgegauge.errors import InputError
 from edgegauge.record.files import to_json, write_atomically
 from edgegauge.record.schema import Document, Record
@@ -24,7 +20,6 @@ from edgegauge.report.terminal import lay_out, to_text
 from edgegauge.report.text import Page, safe
 
 STDOUT = "-"
-EXIT_INTERRUPTED = 130
 
 
 def warn(message: str) -> None:
@@ -73,20 +68,8 @@ def deliver(
         raise InputError(" ".join(failures))
 
 
-def present(job: Callable[..., Record], delivery: Keywords, /, **arguments: Any) -> NoReturn:
-    """Does a measuring job, delivers its record, and exits with its status."""
-    check_delivery(delivery, _paths_in(arguments))
-    try:
-        with progress_line(quiet=delivery["quiet"]) as progress:
-            record = job(**arguments, progress=progress, command=command_line())
-    except edgegauge.Interrupted as interruption:
-        record = interruption.record
-    deliver_record(record, delivery)
-    raise typer.Exit(EXIT_INTERRUPTED if record.interrupted else 0 if record.succeeded else 1)
-
-
-def command_line() -> list[str]:
-    return ["edgegauge", *(os.fsencode(word).decode(errors="replace") for word in sys.argv[1:])]
+def wants_files(delivery: Keywords) -> bool:
+    return any(isinstance(value, str) for value in delivery.values())
 
 
 def check_delivery(delivery: Keywords, inputs: Sequence[str]) -> None:
@@ -102,8 +85,7 @@ def deliver_document(
     document: Document,
     write_page: Callable[[Page], None],
     answer: str,
-    json: str | None,
-    html: str | None,
+    delivery: Keywords,
 ) -> None:
     """For one that is no record."""
 
@@ -113,7 +95,8 @@ def deliver_document(
         write_page(page := Page(UNLIMITED))
         return to_html(page, answer, document.created).encode()
 
-    deliver(write_page, [(json, lambda: to_json(document)), (html, as_html)])
+    files = [(delivery.get("json"), lambda: to_json(document)), (delivery.get("html"), as_html)]
+    deliver(write_page, files)
 
 
 def deliver_record(record: Record, delivery: Keywords) -> None:
@@ -126,13 +109,6 @@ def deliver_record(record: Record, delivery: Keywords) -> None:
             warn(f"error: {message}")
         if record.path and not delivery.get("quiet"):
             warn(f"record saved as {record.path}")
-
-
-def _paths_in(arguments: Keywords) -> list[str]:
-    """Every text that may name an input, also after a NAME=."""
-    values = [v for each in arguments.values() for v in (each if type(each) is list else [each])]
-    texts = [value for value in values if isinstance(value, str)]
-    return [*texts, *(text.partition("=")[2] for text in texts)]
 
 
 def _print_page(write_page: Callable[[Page], None]) -> None:

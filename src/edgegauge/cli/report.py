@@ -3,23 +3,25 @@
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 import edgegauge
-from edgegauge.cli.groups import Keywords, delivery_flags, grouped, wants_files
+from edgegauge.cli.measuring import command_line
+from edgegauge.cli.options import Keywords, takes
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import COMPARE, DELIVERY_FLAGS
 
 RECORD_HELP = "A record's file or name, `latest`, or `latest~1` for the one before."
 
 
-@grouped(delivery=delivery_flags)
+@takes(delivery=DELIVERY_FLAGS)
 def report(
     *,
     records: Annotated[list[str] | None, Argument(metavar="[RECORD]...", help=RECORD_HELP)] = None,
     delivery: Keywords,
 ) -> None:
     """Report on saved records, or list them."""
-    from edgegauge.cli.output import check_delivery, deliver, deliver_records
+    from edgegauge.cli.output import check_delivery, deliver, deliver_records, wants_files
     from edgegauge.engine.saving import find_record, saved_records
     from edgegauge.report.listing import write_listing
 
@@ -32,31 +34,17 @@ def report(
         deliver(lambda page: write_listing(page, saved_records()), [])
 
 
-@grouped(delivery=delivery_flags)
+@takes(thresholds=COMPARE, delivery=DELIVERY_FLAGS)
 def compare(
-    *,
     old: Annotated[str, Argument(metavar="OLD", help=RECORD_HELP)],
     new: Annotated[str, Argument(metavar="NEW")],
-    fail_if_slower: Annotated[str, Option(metavar="PERCENT", help="The limit for latency.")] = "5%",
-    fail_if_load_slower: Annotated[
-        str | None, Option(metavar="PERCENT", help="A limit for loading and preparing.")
-    ] = None,
-    fail_if_larger: Annotated[
-        str | None, Option(metavar="PERCENT", help="A limit for memory.")
-    ] = None,
+    thresholds: Keywords,
     delivery: Keywords,
 ) -> None:
     """Compare two saved records, and fail on a regression."""
-    from edgegauge.cli.output import check_delivery, command_line, deliver_record
+    from edgegauge.cli.output import check_delivery, deliver_record
 
     check_delivery(delivery, [old, new])
-    record = edgegauge.compare(
-        old,
-        new,
-        fail_if_slower=fail_if_slower,
-        fail_if_load_slower=fail_if_load_slower,
-        fail_if_larger=fail_if_larger,
-        command=command_line(),
-    )
+    record = edgegauge.compare(old, new, **thresholds, command=command_line())
     deliver_record(record, delivery)
     raise typer.Exit(0 if record.succeeded else 1)

@@ -11,10 +11,10 @@ from msgspec.structs import asdict, replace
 from edgegauge import limits
 from edgegauge.commands.evaluate.classification import compare_outcomes
 from edgegauge.commands.gate import judge_latency
-from edgegauge.engine.options import parse_percentage
 from edgegauge.engine.records import new_record
 from edgegauge.engine.saving import RecordName, find_record
 from edgegauge.errors import InputError
+from edgegauge.flags.parsing import parse_percentage
 from edgegauge.record.schema import Change, Comparison, Gate, Generation, Record, Row, Versus
 from edgegauge.stats.latency import steady, time_per_call
 from edgegauge.stats.separate import across_runs

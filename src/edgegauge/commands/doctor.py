@@ -47,7 +47,8 @@ def doctor(
         Support(runtime=step.name, version=version, status="ok", detail=step.purpose)
         if (version := step.version())
         else Support(runtime=step.name, status="missing", detail=step.purpose, remedy=step.install)
-        for step in CONVERTERS
+        for step in CONVERTERS.all.values()
+        if step.purpose
     ]
     folders = {
         "records": records_folder(),

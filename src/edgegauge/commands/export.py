@@ -12,8 +12,8 @@ from edgegauge.data.tensor_files import write_archive
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.model import numbered
 from edgegauge.engine.rows import ModelResult
-from edgegauge.formats.detect import SUFFIXES
 from edgegauge.formats.facts import Quantization
+from edgegauge.formats.registry import model_suffixes
 from edgegauge.record.files import write_atomically
 from edgegauge.record.schema import Check, Record
 from edgegauge.worker.tensors import Sample
@@ -99,7 +99,7 @@ def save_outputs(result: ModelResult, folder: Path) -> None:
 
 def file_stems(results: Sequence[ModelResult]) -> list[str]:
     """One for each, safe as a file name."""
-    suffix = re.compile(f"({'|'.join(map(re.escape, SUFFIXES.values()))})$")
+    suffix = re.compile(f"({'|'.join(map(re.escape, model_suffixes()))})$")
     stems, name_targets = [], any(result.job.names_target for result in results)
     for model in (result.run for result in results):
         name, size = (model.sweep.model, model.sweep.label) if model.sweep else (model.name, "")

@@ -14,8 +14,9 @@ from edgegauge.engine.session import now
 from edgegauge.engine.summary import summarize_row
 from edgegauge.errors import InputError
 from edgegauge.programs import generic_benchmark
-from edgegauge.programs.logs import PROGRAMS, plain_text, read_results, recognise
+from edgegauge.programs.logs import plain_text, read_results, recognise
 from edgegauge.programs.program import Program, Result
+from edgegauge.programs.registry import PROGRAMS
 from edgegauge.record.profile import Fit
 from edgegauge.record.schema import Applied, Asked, Check, Import, ModelRun, ProgramUse, Row
 from edgegauge.runners.program_worker import as_generation, as_profiled
@@ -32,8 +33,8 @@ def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = No
     `runtime` says whose program wrote the logs, where that cannot be told from them. The rows are
     not compared with one another: nothing says that they met the same device in the same state.
     """
-    if runtime is not None and runtime not in (*PROGRAMS, MICRO):
-        known = ", ".join([*PROGRAMS, MICRO])
+    if runtime is not None and runtime not in (*PROGRAMS.all, MICRO):
+        known = ", ".join([*PROGRAMS.all, MICRO])
         raise InputError(f'--runtime: no program is known for "{runtime}". Choose from {known}.')
     paths = [Path(log) for log in ([logs] if isinstance(logs, str | os.PathLike) else logs)]
     record = Import(edgegauge=edgegauge.__version__, created=now(), machines=[])
@@ -55,10 +56,10 @@ def _rows(path: Path, shown: str, runtime: str | None) -> Iterator[Row]:
     if runtime == MICRO or (not runtime and generic_benchmark.SIGNATURE.search(text)):
         yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
         return
-    programs = [PROGRAMS[runtime]] if runtime else recognise(text)
+    programs = [PROGRAMS.all[runtime]] if runtime else recognise(text)
     if not programs:
         names = ", ".join(
-            [*(program.name for program in PROGRAMS.values()), generic_benchmark.NAME]
+            [*(program.name for program in PROGRAMS.all.values()), generic_benchmark.NAME]
         )
         raise InputError(
             f"{path} is not recognised as the output of {names}. Save all that the program "

@@ -15,7 +15,7 @@ from edgegauge.envs.folders import cache_folder
 from edgegauge.envs.libraries import CONTENTS, find_libraries, gather, installed_folder
 from edgegauge.envs.platforms import Platform, host_platform
 from edgegauge.errors import DeviceFullError, InputError, InstallError
-from edgegauge.programs.logs import PROGRAMS
+from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime
 from edgegauge.targets.choice import choose_target
 from edgegauge.targets.remote import RemoteTarget
@@ -52,7 +52,7 @@ def install(
         if force or not tool.version():
             report(f"installing {tool.name} ({tool.description})", None)
         return tools.install(name, python=python, force=force)
-    if name in tools.TOOLS and name not in PROGRAMS:
+    if name in tools.TOOLS and name not in PROGRAMS.all:
         raise InputError(f"{name} converts on this machine. Run `edgegauge install {name}`.")
     if python:
         raise InputError("--python is for converters. A board's runtimes go to its python3.")
@@ -120,7 +120,7 @@ def _install_libraries(
 ) -> str:
     if not runtime.native:
         way = f" Use its maker's program: -r {runtime.name},program=PATH." * (
-            runtime.name in PROGRAMS
+            runtime.name in PROGRAMS.all
         )
         raise InputError(f"the native worker cannot drive {runtime.title}.{way}")
     folder = installed_folder(runtime, platform)

@@ -13,8 +13,6 @@ from edgegauge.engine.options import (
     PathText,
     Timing,
     make_folder,
-    parse_percentage,
-    require_range,
     sweep_options,
 )
 from edgegauge.engine.reading import Models, read_sweep
@@ -26,6 +24,7 @@ from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.timing import time_candidates, which_is_fastest
 from edgegauge.errors import InputError
+from edgegauge.flags.parsing import parse_percentage
 from edgegauge.record.schema import Record
 from edgegauge.runtimes.candidates import Threads
 from edgegauge.timing.thermal import Cooling
@@ -83,9 +82,6 @@ def run(
         sustain,
         parse_percentage("--until", until),
     )
-    require_range("--cool-to", cool_to, 1, 150)
-    require_range("--cool-wait", cool_wait, 0, limits.BUDGET_SECONDS)
-    require_range("--lock-clocks", lock_clocks, 1, 100)
     read = read_sweep(models, sweep_options(**model), progress)
     config = RunConfig(read, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
     if (

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from edgegauge.convert.binding import Binding, BindingError, Channels, bind, pair_by_name
 from edgegauge.convert.edits import exposing
-from edgegauge.convert.step import ConversionError, Step, apply
+from edgegauge.convert.step import ConversionError, Converter, apply
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import Shape
 from edgegauge.sources.model import Model
@@ -47,7 +47,7 @@ def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
     return Artifact(model, bindings, {tensor.name: tensor.name for tensor in model.facts.outputs})
 
 
-def advance(artifact: Artifact, step: Step) -> Artifact:
+def advance(artifact: Artifact, step: Converter) -> Artifact:
     result = apply(step, artifact.model, artifact.shapes)
     channels = step.channels or artifact.channels
     inherit_scales(result.facts, artifact.model.facts)
@@ -69,8 +69,7 @@ def advance(artifact: Artifact, step: Step) -> Artifact:
 def expose(artifact: Artifact, names: Sequence[str], *, cut: bool) -> Artifact:
     """With those inner tensors as outputs, under their own names."""
     facts = artifact.model.facts
-    if facts.format == "ncnn":
-        # Any blob can be asked for.
+    if artifact.model.format.exposes_all:
         outputs = [Tensor(name, "float32", None) for name in names]
         model = dataclasses.replace(artifact.model, facts=replace(facts, outputs=outputs))
     else:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.convert.step import QUIET, Step, Task, package_version
+from edgegauge.convert.step import QUIET, Converter, Task, package_version
 from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here, execute_module
 
@@ -27,7 +27,7 @@ def _convert(task: Task) -> Finished:
     if not any(open_axes.values()):
         return finished
     # It writes an open batch as 1, and the sizes that a .tflite stores in place of open ones.
-    edit: list[str | Path] = ["mnn", task.destination, task.destination, "open"]
+    edit: list[str | Path] = ["open", task.destination]
     return execute_module(
         "edgegauge.convert.rewrite",
         [*edit, json.dumps(open_axes)],
@@ -36,8 +36,9 @@ def _convert(task: Task) -> Finished:
     )
 
 
-MNNCONVERT = Step(
+MNNCONVERT = Converter(
     "mnnconvert",
+    ("tflite", "onnx"),
     "mnn",
     _convert,
     lambda: package_version("MNN"),

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.convert.step import QUIET, Step, Task
+from edgegauge.convert.step import QUIET, Converter, Task
 from edgegauge.envs import tools
 from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here
@@ -35,13 +35,15 @@ def _convert(task: Task) -> Finished:
     return finished
 
 
-ONNX2TF = Step(
+ONNX2TF = Converter(
     "onnx2tf",
+    ("onnx",),
     "tflite",
     _convert,
     tools.ONNX2TF.version,
     tools.ONNX2TF.install_command,
     tools.ONNX2TF.description,
+    not_for=("mnn",),
     bakes_shapes=True,
     channels="last",
 )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.convert.step import QUIET, Step, Task
+from edgegauge.convert.step import QUIET, Converter, Task
 from edgegauge.envs.tools import PADDLE_LITE
 from edgegauge.formats.facts import Facts
 from edgegauge.targets.connection import Finished
@@ -50,7 +50,7 @@ def _refusal(facts: Facts) -> str | None:
     return None if facts.arithmetic == "fp32" else "X2Paddle converts only float32 models"
 
 
-def optimize_for(target: str) -> Step:
+def _optimize_for(target: str) -> Converter:
     def convert(task: Task) -> Finished:
         files = [
             task.source,
@@ -60,13 +60,20 @@ def optimize_for(target: str) -> Step:
         return _run(OPT_SCRIPT, [*files, PLACES[target]], task)
 
     name = f"opt-{target}"
-    return Step(
-        name, "nb", convert, PADDLE_LITE.version, PADDLE_LITE.install_command, keeps_order=True
+    return Converter(
+        name,
+        ("pdmodel",),
+        f"nb:{target}",
+        convert,
+        PADDLE_LITE.version,
+        PADDLE_LITE.install_command,
+        keeps_order=True,
     )
 
 
-X2PADDLE = Step(
+X2PADDLE = Converter(
     "x2paddle",
+    ("onnx",),
     "pdmodel",
     _to_paddle,
     lambda: PADDLE_LITE.version("x2paddle"),
@@ -76,3 +83,4 @@ X2PADDLE = Step(
     bakes_shapes=True,
     keeps_order=True,
 )
+OPT_X86, OPT_ARM, OPT_OPENCL = map(_optimize_for, PLACES)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgegauge import limits
-from edgegauge.convert.step import Step, Task
+from edgegauge.convert.step import Converter, Task
 from edgegauge.data.generate import SPREADS, generate
 from edgegauge.envs import tools
 from edgegauge.formats.facts import Facts
@@ -33,7 +33,7 @@ def _convert(task: Task) -> Finished:
     (program,) = tools.PNNX.folder.glob("lib/*/site-packages/pnnx/pnnx")
     indexes = any(t.role and t.role.kind == "index" for t in task.facts.inputs)
     if task.facts.companions or indexes:
-        edit: list[str | Path] = ["onnx", task.source, task.source, "pnnx"]
+        edit: list[str | Path] = ["pnnx", task.source]
         edited = execute_module("edgegauge.convert.rewrite", edit, limits.READ_SECONDS, folder)
         if edited.status != 0:
             return edited
@@ -101,8 +101,9 @@ def _refusal(facts: Facts) -> str | None:
     return "pnnx cannot convert quantised models; ncnn quantises a float one with its ncnn2int8"
 
 
-PNNX = Step(
+PNNX = Converter(
     "pnnx",
+    ("onnx",),
     "ncnn",
     _convert,
     tools.PNNX.version,

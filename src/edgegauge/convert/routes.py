@@ -1,40 +1,54 @@
 """Which steps lead from a model to a format that a runtime reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from importlib.metadata import EntryPoint
 
-from edgegauge.convert.mnn import MNNCONVERT
-from edgegauge.convert.onnx2tf import ONNX2TF
-from edgegauge.convert.paddle import PLACES, X2PADDLE, optimize_for
-from edgegauge.convert.pnnx import PNNX
-from edgegauge.convert.step import Step
-from edgegauge.convert.tf2onnx import TF2ONNX
-from edgegauge.convert.tflite2onnx import TFLITE2ONNX
-from edgegauge.formats.detect import SUFFIXES
+from edgegauge.convert.step import Converter
 from edgegauge.formats.facts import Facts
+from edgegauge.formats.registry import FORMATS, format_named
+from edgegauge.plugins import Registry, load_as
 
-Route = tuple[Step, ...]
+Route = tuple[Converter, ...]
 
 COMPILED = ("edgetpu", "ethos-u")
-CONVERTERS = (TFLITE2ONNX, MNNCONVERT, PNNX, TF2ONNX, ONNX2TF, X2PADDLE)
-# The cheapest first. A later one is tried when an earlier one fails, or fails the output check.
-ROUTES: dict[tuple[str, str], tuple[Route, ...]] = {
-    ("tflite", "onnx"): ((TFLITE2ONNX,), (TF2ONNX,)),
-    ("tflite", "mnn"): ((MNNCONVERT,), (TFLITE2ONNX, MNNCONVERT)),
-    ("tflite", "ncnn"): ((TFLITE2ONNX, PNNX), (TF2ONNX, PNNX)),
-    ("onnx", "tflite"): ((ONNX2TF,),),
-    ("onnx", "mnn"): ((MNNCONVERT,),),
-    ("onnx", "ncnn"): ((PNNX,),),
+# Of two routes of one length, that with the earlier converters is tried first.
+BUILT_IN = {
+    "tflite2onnx": "edgegauge.convert.tflite2onnx:TFLITE2ONNX",
+    "mnnconvert": "edgegauge.convert.mnn:MNNCONVERT",
+    "pnnx": "edgegauge.convert.pnnx:PNNX",
+    "tf2onnx": "edgegauge.convert.tf2onnx:TF2ONNX",
+    "onnx2tf": "edgegauge.convert.onnx2tf:ONNX2TF",
+    "x2paddle": "edgegauge.convert.paddle:X2PADDLE",
+    "opt-x86": "edgegauge.convert.paddle:OPT_X86",
+    "opt-arm": "edgegauge.convert.paddle:OPT_ARM",
+    "opt-opencl": "edgegauge.convert.paddle:OPT_OPENCL",
 }
-TO_PADDLE: dict[str, Route] = {
-    "pdmodel": (),
-    "onnx": (X2PADDLE,),
-    "tflite": (TFLITE2ONNX, X2PADDLE),
-}
-ROUTES |= {
-    (source, f"nb:{target}"): ((*steps, optimize_for(target)),)
-    for source, steps in TO_PADDLE.items()
-    for target in PLACES
-}
+MAX_STEPS = 3
+
+
+def _load(entry: EntryPoint) -> tuple[str, Converter]:
+    declared = load_as(Converter, entry)
+    for name in (*declared.accepts, declared.produces):
+        if name.partition(":")[0] not in FORMATS.all:
+            raise ValueError(f'there is no format "{name}"')
+    return declared.name, declared
+
+
+CONVERTERS = Registry("converter", BUILT_IN, _load)
+
+
+def find_routes(source: str, target: str) -> Iterator[Route]:
+    """The shortest first. A later one is tried when an earlier one fails, or fails the check."""
+    usable = [c for c in CONVERTERS.all.values() if target.partition(":")[0] not in c.not_for]
+    partial: list[tuple[Route, list[str]]] = [((), [source])]
+    for _ in range(MAX_STEPS):
+        partial = [
+            ((*route, step), [*passed, step.produces])
+            for route, passed in partial
+            for step in usable
+            if passed[-1] in step.accepts and step.produces not in passed
+        ]
+        yield from (route for route, passed in partial if passed[-1] == target)
 
 
 class ConversionRoutes:
@@ -54,7 +68,7 @@ class ConversionRoutes:
                 "Pass the file from before that compiler"
             )
             return
-        for route in (r for name in formats for r in ROUTES.get((facts.format, name), ())):
+        for route in (r for name in formats for r in find_routes(facts.format, name)):
             if refusals := [reason for step in route if (reason := step.refusal(facts))]:
                 self._refusals.append(refusals[-1])
             elif missing := tuple(step for step in route if step.version() is None):
@@ -81,11 +95,10 @@ class ConversionRoutes:
                 f"the file was made for {facts.made_for}, and holds no kernels for {targets[0]}: "
                 f"it would return garbage or run elsewhere. Convert it again for {targets[0]}"
             )
-        if facts.format in ("tflite", "onnx"):
-            return (
-                f"cannot read {SUFFIXES[facts.format]} files. Convert the model with its own tools"
-            )
+        suffix = format_named(facts.format).suffix
+        if any(facts.format in step.accepts for step in CONVERTERS.all.values()):
+            return f"cannot read {suffix} files. Convert the model with its own tools"
         return (
-            f"cannot read {SUFFIXES[facts.format]} files, and nothing converts from them; "
+            f"cannot read {suffix} files, and nothing converts from them; "
             "pass the .onnx or .tflite source instead"
         )

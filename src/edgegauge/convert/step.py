@@ -1,4 +1,4 @@
-"""One step of a route, and how its result is cached."""
+"""What a converter declares, and how its result is cached."""
 
 import importlib.metadata
 from collections.abc import Callable, Mapping
@@ -8,10 +8,10 @@ from typing import Literal
 
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import InputError
-from edgegauge.formats.detect import SUFFIXES
-from edgegauge.formats.facts import Facts, Format
+from edgegauge.formats.facts import Facts
+from edgegauge.formats.registry import format_named
 from edgegauge.formats.shapes import Shape
-from edgegauge.sources.model import Model, read_model
+from edgegauge.sources.model import Model, read_model, readers_version
 from edgegauge.targets.connection import Finished
 
 # Converters import runtimes, and two of those report usage unless told not to.
@@ -40,14 +40,19 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Step:
+class Converter:
     name: str
-    produces: Format
+    # Names of formats. "nb:arm" is a .nb file that was made for Arm.
+    accepts: tuple[str, ...]
+    produces: str
+    # Writes `destination`. To run a program, it returns what `execute_here` does.
     convert: Callable[[Task], Finished | None]
     # None where it is not installed.
     version: Callable[[], str | None] = lambda: ""
     install: str = ""
     purpose: str = ""
+    # Formats at the end of a route that its result is not worth converting into.
+    not_for: tuple[str, ...] = ()
     # Why it must not be tried on a model, judged on the file that the route starts from.
     refusal: Callable[[Facts], str | None] = lambda facts: None
     # Whether the result holds only for the input shapes that it was made with.
@@ -71,8 +76,8 @@ def package_version(package: str) -> str | None:
         return None
 
 
-def apply(step: Step, model: Model, shapes: Mapping[str, Shape]) -> Model:
-    name = f"model{SUFFIXES[step.produces]}"
+def apply(step: Converter, model: Model, shapes: Mapping[str, Shape]) -> Model:
+    name = f"model{format_named(step.produces).suffix}"
 
     def build(folder: Path) -> None:
         import tempfile
@@ -88,9 +93,8 @@ def apply(step: Step, model: Model, shapes: Mapping[str, Shape]) -> Model:
             raise ConversionError(f"{step.name} wrote no model", log)
 
     baked = list(shapes.values()) if step.bakes_shapes else None
-    key = key_of(
-        model.sha256, model.facts.signature, step.label, baked, code_version("convert/*.py")
-    )
+    code = code_version("convert/*.py"), readers_version()
+    key = key_of(model.sha256, model.facts.signature, step.label, baked, code)
     path = cached("converted", key, build) / name
     try:
         result = read_model(path)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.convert.step import QUIET, Step, Task
+from edgegauge.convert.step import QUIET, Converter, Task
 from edgegauge.envs import tools
 from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here
@@ -17,11 +17,13 @@ def _convert(task: Task) -> Finished:
     return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
 
 
-TF2ONNX = Step(
+TF2ONNX = Converter(
     "tf2onnx",
+    ("tflite",),
     "onnx",
     _convert,
     tools.TF2ONNX.version,
     tools.TF2ONNX.install_command,
     tools.TF2ONNX.description,
+    not_for=("mnn", "nb"),
 )

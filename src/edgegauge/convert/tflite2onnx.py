@@ -3,7 +3,7 @@
 import sys
 
 from edgegauge import limits
-from edgegauge.convert.step import QUIET, Step, Task, package_version
+from edgegauge.convert.step import QUIET, Converter, Task, package_version
 from edgegauge.formats.facts import Facts
 from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_here
@@ -24,8 +24,9 @@ def _refusal(facts: Facts) -> str | None:
     return f"tflite2onnx cannot convert {facts.arithmetic} models"
 
 
-TFLITE2ONNX = Step(
+TFLITE2ONNX = Converter(
     "tflite2onnx",
+    ("tflite",),
     "onnx",
     _convert,
     version=lambda: package_version("tflite2onnx"),

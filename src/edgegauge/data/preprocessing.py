@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from edgegauge.errors import InputError
+from edgegauge.flags import declared
 from edgegauge.formats.facts import Tensor
-
-RESIZES = ("stretch", "crop", "pad")
-FILTERS = ("bilinear", "bicubic", "nearest", "box", "lanczos")
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -38,16 +36,11 @@ class Preprocessing:
     as_stored: bool = False
 
     def __post_init__(self) -> None:
-        if self.crop is not None and not 0.01 <= self.crop <= 1:
-            raise InputError(f"--crop cannot be {self.crop}. Give a number from 0.01 to 1.")
+        declared.CROP.check(self.crop)
+        declared.RESIZE.check(self.resize)
+        declared.FILTER.check(self.filter)
         if not all(map(math.isfinite, (*self.mean, *self.std))) or 0 in self.std:
             raise InputError("--mean and --std take finite numbers, and --std cannot be 0.")
-        for flag, value, known in (
-            ("resize", self.resize, RESIZES),
-            ("filter", self.filter, FILTERS),
-        ):
-            if value not in known:
-                raise InputError(f'--{flag} cannot be "{value}". Choose from {", ".join(known)}.')
 
     def normalisation(self, tensor: Tensor) -> Scaling | None:
         """None where pixels span the stored range of an integer input."""

@@ -45,18 +45,19 @@ def read_table(path: Path, is_data: Callable[[list[str]], bool]) -> list[Line]:
     """Without blank lines and comments. The separator is the one that gives most lines of data."""
     lines = read_text(path).split("\n")
 
-    def merit(separator: str) -> int:
+    def lines_of_data(separator: str) -> int:
         return sum(
-            is_data(line.cells) for line in islice(_split(lines, separator), LINES_TO_JUDGE_BY)
+            is_data(line.cells) for line in islice(split_lines(lines, separator), LINES_TO_JUDGE_BY)
         )
 
     try:
-        return list(_split(lines, max(SEPARATORS, key=merit)))
+        return list(split_lines(lines, max(SEPARATORS, key=lines_of_data)))
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as a table ({error}). Save it again.") from None
 
 
-def _split(lines: list[str], separator: str) -> Iterator[Line]:
+def split_lines(lines: list[str], separator: str) -> Iterator[Line]:
+    """Raises csv.Error."""
     if separator == " ":
         lines = [line.replace("\t", " ") for line in lines]
     for number, line in enumerate(lines, 1):

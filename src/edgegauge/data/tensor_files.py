@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.data.tables import read_text
 from edgegauge.data.text_numbers import parse_numbers
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor
@@ -81,11 +82,7 @@ def read_named(path: Path, kind: Kind) -> dict[str, Values]:
 def read_unshaped(path: Path, kind: Kind, tensor: Tensor) -> Values:
     if kind == "raw":
         return Values(str(path), _read_raw(path, tensor), shaped=False)
-    _require_size(path, path.stat().st_size, limits.TEXT_FILE_BYTES, "a text file")
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text(path, limits.TEXT_FILE_BYTES)
     if tensor.dtype == "string":
         lines = np.array([line.encode() for line in text.splitlines()], dtype=object)
         return Values(str(path), lines, shaped=False, line_length=1)

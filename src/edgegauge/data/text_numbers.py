@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgegauge.data.tables import split_lines
 from edgegauge.errors import InputError
 from edgegauge.worker.tensors import Array
 
@@ -28,12 +29,12 @@ def parse_numbers(text: str) -> Numbers:
     with_comma = with_point = None
     commas_are_decimal = False
     for number, words in _lines(text):
-        strangers = [word for word in words if not NUMBER.fullmatch(word)]
-        if strangers and not values and _is_heading(words, strangers):
+        others = [word for word in words if not NUMBER.fullmatch(word)]
+        if others and not values and _is_heading(words, others):
             continue
-        if strangers:
+        if others:
             raise InputError(
-                f'has "{strangers[0][:40]}" on line {number}, which is not a plain number. '
+                f'has "{others[0][:40]}" on line {number}, which is not a plain number. '
                 "Leave only the values, with no units, labels or thousands separators."
             )
         for word in words:
@@ -55,29 +56,20 @@ def parse_numbers(text: str) -> Numbers:
 
 
 def _lines(text: str) -> list[tuple[int, list[str]]]:
-    lines = [
-        (number, line.partition("#")[0].translate(BRACKETS).strip())
-        for number, line in enumerate(text.splitlines(), 1)
-    ]
+    lines = [line.partition("#")[0].translate(BRACKETS).strip() for line in text.splitlines()]
     # A C array ends in a semicolon, and a line of values may end in its separator.
-    numeric = [line.rstrip(";") for _, line in lines if re.match(r"\W*\d", line)]
+    lines = [line.rstrip(";") for line in lines]
+    numeric = [line for line in lines if re.match(r"\W*\d", line)]
     separator = next((s for s in ";\t|" if any(s in line for line in numeric)), ",")
     if separator == "\t" and any(re.search(r",\s|,$", line) for line in numeric):
         separator = ","
-    result = []
-    for number, line in lines:
-        line = line.rstrip(";")
-        cells = line.split(separator)
-        if '"' in line:
-            try:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            except csv.Error as error:
-                raise InputError(f"cannot be read on line {number}: {error}.") from None
-        if words := [word for cell in cells for word in cell.split()]:
-            result.append((number, words))
-    return result
+    try:
+        table = list(split_lines(lines, separator))
+    except csv.Error as error:
+        raise InputError(f"cannot be read as a table ({error}). Save it again.") from None
+    return [(line.number, " ".join(line.cells).split()) for line in table]
 
 
-def _is_heading(words: list[str], strangers: list[str]) -> bool:
+def _is_heading(words: list[str], others: list[str]) -> bool:
     """A title or column names. A line that is mostly numbers is data with a flaw in it."""
-    return any(map(str.isalpha, "".join(strangers))) and 2 * len(strangers) >= len(words)
+    return any(map(str.isalpha, "".join(others))) and 2 * len(others) >= len(words)

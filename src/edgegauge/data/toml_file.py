@@ -1,9 +1,10 @@
 """A TOML file as a checked structure. An error names its line."""
 
+import bisect
+import contextlib
 import difflib
 import re
 import tomllib
-from collections import Counter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,8 +18,9 @@ from edgegauge.errors import InputError
 Shape = TypeVar("Shape")
 Place = tuple[str | int, ...]
 
-KEY = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
-STATEMENT = re.compile(rf"\s*(\[\[?)?\s*({KEY}(?:\s*\.\s*{KEY})*)\s*[\]=]")
+CLOSINGS = ("", "]", "]]", "]}]", '"""', "'''")
+# Locating an error parses the file some tens of times.
+MAX_LINES_TO_LOCATE = 20_000
 
 
 class TomlFile:
@@ -34,7 +36,7 @@ class TomlFile:
 
     def read(self, shape: type[Shape], content: dict[str, Any] | None = None) -> Shape:
         content = self.content if content is None else content
-        self._refuse_strangers(content, msgspec.inspect.type_info(shape), ())
+        self._refuse_unknown_keys(content, msgspec.inspect.type_info(shape), ())
         try:
             return msgspec.convert(content, shape)
         except msgspec.ValidationError as error:
@@ -55,13 +57,13 @@ class TomlFile:
         line = self._line_of(place)
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {text}")
 
-    def _refuse_strangers(self, value: object, kind: msgspec.inspect.Type, place: Place) -> None:
+    def _refuse_unknown_keys(self, value: object, kind: msgspec.inspect.Type, place: Place) -> None:
         if isinstance(kind, msgspec.inspect.UnionType):
             for each in kind.types:
-                self._refuse_strangers(value, each, place)
+                self._refuse_unknown_keys(value, each, place)
         elif isinstance(kind, msgspec.inspect.ListType) and isinstance(value, list):
             for index, item in enumerate(value):
-                self._refuse_strangers(item, kind.item_type, (*place, index))
+                self._refuse_unknown_keys(item, kind.item_type, (*place, index))
         elif isinstance(kind, msgspec.inspect.StructType) and isinstance(value, dict):
             fields = {field.encode_name: field.type for field in kind.fields}
             for key, item in value.items():
@@ -72,30 +74,31 @@ class TomlFile:
                         f'there is no key "{key}". Did you mean "{nearest}"? Here the keys are '
                         f"{', '.join(fields)}.",
                     )
-                self._refuse_strangers(item, fields[key], (*place, key))
+                self._refuse_unknown_keys(item, fields[key], (*place, key))
 
     def _line_of(self, place: Place) -> int | None:
-        """tomllib keeps no positions. This finds the statement that shares most of the place."""
-        best, line_number = 0, None
-        table: Place = ()
-        counts: Counter[Place] = Counter()
+        """tomllib keeps no positions, so this finds the shortest beginning that has the place."""
         lines = self._text.split("\n")
-        for number, line in enumerate(lines, 1):
-            if not (found := STATEMENT.match(line)):
-                continue
-            here: Place = () if found[1] else table
-            keys = [key.strip("\"'") for key in re.findall(KEY, found[2])]
-            for position, key in enumerate(keys, 1):
-                here = (*here, key)
-                counts[here] += found[1] == "[[" and position == len(keys)
-                here = (*here, counts[here] - 1) if counts[here] else here
-            table = here if found[1] else table
-            shared = min(len(here), len(place))
-            if here[:shared] == place[:shared] and shared > best:
-                best, line_number = shared, number
-        if line_number and best < len(place):
-            # Within an inline table or an array, which may span lines.
-            inline = re.compile(rf"(?<![\w-]){re.escape(str(place[-1]))}\s*=")
-            later = enumerate(lines[line_number - 1 :], line_number)
-            return next((number for number, line in later if inline.search(line)), line_number)
-        return line_number
+        wanted = _depth_in(self.content, place)
+        if not wanted or len(lines) > MAX_LINES_TO_LOCATE:
+            return None
+
+        def has_place(count: int) -> bool:
+            # A beginning may end inside an array, an inline table in one, or a long text.
+            for closing in CLOSINGS:
+                with contextlib.suppress(tomllib.TOMLDecodeError):
+                    content = tomllib.loads("\n".join([*lines[:count], closing]))
+                    return _depth_in(content, place) == wanted
+            return False
+
+        return bisect.bisect_left(range(len(lines) + 1), True, key=has_place)
+
+
+def _depth_in(content: Any, place: Place) -> int:
+    """How many steps of the place exist."""
+    for depth, step in enumerate(place):
+        try:
+            content = content[step]
+        except (LookupError, TypeError):
+            return depth
+    return len(place)

@@ -155,9 +155,10 @@ class CandidateChecker:
         return f"{title} is not installed{there}: run `{remedy}`"
 
     def _lacks_weights(self, runtime: KnownRuntime) -> bool:
-        facts = self._model.facts
-        makes_them = facts.format == "ncnn" or (runtime.program and runtime.program.ignores_weights)
-        return not facts.has_weights and not makes_them
+        needs_none = runtime.program and runtime.program.ignores_weights
+        return not (
+            self._model.facts.has_weights or self._model.gets_generated_weights or needs_none
+        )
 
     def _attempt(
         self,

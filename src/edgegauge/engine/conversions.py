@@ -1,4 +1,4 @@
-"""The forms that one model takes on its way into the runtimes. Each is made once."""
+"""One model's converted, repaired and otherwise changed files. Each is made once."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from edgegauge.convert.artifact import Artifact, advance, as_it_is, twin
 from edgegauge.convert.binding import BindingError
-from edgegauge.convert.edits import GENERATE_WEIGHTS, SELECT_SIGNATURE, repair
+from edgegauge.convert.edits import generate_weights, repair, select_signature
 from edgegauge.convert.routes import Route
 from edgegauge.convert.step import ConversionError
 from edgegauge.engine.model import ModelUnderTest
@@ -33,11 +33,11 @@ class ConversionCache:
 
     def original(self, route: Route = ()) -> Artifact:
         """The user's file, changed only as far as running it at all demands."""
-        facts = self._model.facts
-        if not facts.has_weights and facts.format == "ncnn":
-            route = (GENERATE_WEIGHTS, *route)
-        if self._model.options.signature and len(facts.signatures) > 1:
-            route = (SELECT_SIGNATURE, *route)
+        facts, signature = self._model.facts, self._model.options.signature
+        if self._model.gets_generated_weights:
+            route = (generate_weights(facts.format), *route)
+        if signature and len(facts.signatures) > 1:
+            route = (select_signature(facts.format, facts.signature or signature), *route)
         return self._follow("model", self._given, route)
 
     def repaired(self, route: Route = ()) -> Artifact:

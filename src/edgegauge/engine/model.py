@@ -62,6 +62,10 @@ class ModelUnderTest:
         return self.reference.model.facts if self.reference else self.facts
 
     @property
+    def gets_generated_weights(self) -> bool:
+        return not self.facts.has_weights and bool(self.source.model.format.generate_weights)
+
+    @property
     def generated_inputs(self) -> list[Tensor]:
         given = self.supplied.names if self.supplied else ()
         return [tensor for tensor in self.fixed.tensors if tensor.name not in given]
@@ -200,7 +204,7 @@ def _completed_from(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> li
     for tensor in inputs:
         if (original := pairs.get(tensor.name)) and original.shape is not None:
             if tensor.shape is None:
-                tensor = replace(tensor, shape=_as_ncnn_takes_it(original))
+                tensor = replace(tensor, shape=_without_batch(original))
             if tensor.role == Role("values") and original.role and not original.layout:
                 tensor = replace(tensor, role=original.role, sets_size=original.sets_size)
             if not tensor.mean:
@@ -209,8 +213,8 @@ def _completed_from(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> li
     return completed
 
 
-def _as_ncnn_takes_it(original: Tensor) -> Shape:
-    """The one format that leaves out whole shapes has no batch axis, and channels first."""
+def _without_batch(original: Tensor) -> Shape:
+    """A file that leaves out whole shapes (e.g. ncnn's) has no batch axis, and channels first."""
     shape = default_shape(original)
     if original.layout == "NHWC":
         shape = tuple(shape[axis] for axis in axis_orders(4, "first")[0])

@@ -41,8 +41,9 @@ def warnings_on_device(
 def notes_on_model(model: ModelUnderTest) -> Iterator[str]:
     if model.source.untrained:
         yield "This model is untrained: its times are real, and its outputs mean nothing."
-    if not model.facts.has_weights and model.facts.format == "ncnn":
-        yield "There is no .bin file beside the graph, so it runs with generated weights."
+    if model.gets_generated_weights:
+        suffix = model.source.model.format.weights_suffix
+        yield f"There is no {suffix} file beside the graph, so it runs with generated weights."
     if "CIRCULAR_BUFFER" in model.facts.operators:
         yield "This model streams, so a call here is all the invocations that give one result."
     for defect in model.facts.defects:

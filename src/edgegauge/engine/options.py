@@ -1,18 +1,16 @@
 """What a command was asked to do, checked before any work starts."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypedDict, Unpack, get_args
+from typing import TypedDict, Unpack
 
-from edgegauge import limits
 from edgegauge.data.preprocessing import Preprocessing, find_preset
 from edgegauge.data.supplied import Given
 from edgegauge.engine.sweep import Dims, Point, Shapes, single_point, sweep_points
 from edgegauge.errors import InputError
-from edgegauge.record.check import TaskName
+from edgegauge.flags import declared
 
 PathText = str | os.PathLike[str]
 
@@ -39,15 +37,11 @@ class ModelOptions:
     task: str | None = None
 
     def __post_init__(self) -> None:
-        for size in (size for shape in self.shapes.values() for size in shape):
-            require_range("--shape", size, 0, limits.TENSOR_BYTES)
-        for size in self.dims.values():
-            require_range("--dim", size, 0, limits.TENSOR_BYTES)
-        require_range("--tolerance", self.tolerance, 0, 1e6)
-        require_range("--seed", self.seed, 0, 2**63 - 1)
-        tasks = (*get_args(TaskName), "none")
-        if self.task is not None and self.task not in tasks:
-            raise InputError(f'--task: there is no task "{self.task}". Give {", ".join(tasks)}.')
+        declared.SHAPES.check(self.shapes)
+        declared.DIMS.check(self.dims)
+        declared.TOLERANCE.check(self.tolerance)
+        declared.SEED.check(self.seed)
+        declared.TASK.check(self.task)
         if self.expect is not None and self.reference is not None:
             raise InputError("--expect and --reference both say what is right. Give one of them.")
 
@@ -129,12 +123,12 @@ class Timing:
     until: float | None = None
 
     def __post_init__(self) -> None:
-        require_range("--time", self.seconds, 0.001, limits.BUDGET_SECONDS)
-        require_range("--runs", self.runs, 1, limits.RUNS)
-        require_range("--warmup", self.warmup, 0, limits.RUNS)
-        require_range("--max-runs", self.max_runs, 1, limits.RUNS)
-        require_range("--rate", self.rate, 0.01, limits.CALLS_A_SECOND)
-        require_range("--sustain", self.sustain, 1, limits.BUDGET_SECONDS)
+        declared.TIME.check(self.seconds)
+        declared.RUNS.check(self.runs)
+        declared.WARMUP.check(self.warmup)
+        declared.MAX_RUNS.check(self.max_runs)
+        declared.RATE.check(self.rate)
+        declared.SUSTAIN.check(self.sustain)
         if self.until is not None and not 0 < self.until < 1:
             raise InputError(
                 f"--until cannot be {100 * self.until:g}%. Give a percentage above 0 and below "
@@ -146,33 +140,6 @@ class Timing:
             raise InputError("--runs fixes the count, and --max-runs limits --time. Give one.")
         if self.seconds is not None and self.runs is not None:
             raise InputError("--time and --runs both say how long to measure. Give one of them.")
-
-
-def require_range(flag: str, value: float | None, least: float, most: float) -> None:
-    if value is not None and not least <= value <= most:
-        raise InputError(f"{flag} cannot be {value}. Give a number from {least:g} to {most:g}.")
-
-
-def parse_size(flag: str, size: int | str | None) -> int | None:
-    """K, M and G are powers of 1024, as in a linker script."""
-    if size is None:
-        return None
-    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]?)(?:i?b)?", str(size).strip().lower())
-    if not found:
-        raise InputError(f"{flag} {size}: write a size, as 90000, 256K or 1.5M.")
-    return round(float(found[1]) * {"": 1, "k": 1024, "m": limits.MIB, "g": limits.GIB}[found[2]])
-
-
-def parse_percentage(flag: str, share: float | str | None) -> float | None:
-    """A number is a share, as 0.03, and a text is in percent."""
-    if isinstance(share, str):
-        found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?|\.[0-9]+) ?(%?)", share.strip())
-        # 0.5 could be half a percent or half.
-        if not found or (not found[2] and 0 < float(found[1]) < 1):
-            raise InputError(f"{flag} {share}: write a percentage, as 3% or 0.5%.")
-        share = float(found[1]) / 100
-    require_range(flag, share, 0, 1e4)
-    return share
 
 
 def make_folder(flag: str, path: PathText | None) -> Path | None:

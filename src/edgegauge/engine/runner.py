@@ -9,12 +9,13 @@ from edgegauge import limits
 from edgegauge.engine.job import ModelJob, ReferenceCache
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.notes import warnings_on_device
-from edgegauge.engine.options import Timing, require_range
+from edgegauge.engine.options import Timing
 from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.selection import Request
 from edgegauge.engine.session import Progress, TargetSession, open_session, silent
 from edgegauge.envs.waiting import STOP
 from edgegauge.errors import EdgegaugeError
+from edgegauge.flags import declared
 from edgegauge.record.schema import Machine
 from edgegauge.targets.clocks import lock_clocks
 from edgegauge.targets.target import Target
@@ -36,7 +37,10 @@ class RunConfig:
     lock_clocks: float | None = None
 
     def __post_init__(self) -> None:
-        require_range("--timeout", self.timeout, 0.001, limits.BUDGET_SECONDS)
+        declared.TIMEOUT.check(self.timeout)
+        declared.COOL_TO.check(self.cooling.celsius)
+        declared.COOL_WAIT.check(self.cooling.max_seconds)
+        declared.LOCK_CLOCKS.check(self.lock_clocks)
 
 
 @dataclass

@@ -13,7 +13,7 @@ from edgegauge.envs.libraries import Library, find_libraries
 from edgegauge.envs.platforms import Platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.errors import EdgegaugeError
-from edgegauge.programs.logs import PROGRAMS
+from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
 from edgegauge.targets.clocks import restore_leftovers
@@ -134,7 +134,7 @@ def device_remedy(
     if declared.native and platform and runtime.worker != "python":
         is_published = platform.system == "android" or declared.native.wheel
         return command + (" --native" * has_python if is_published else " --from PATH")
-    return f"-r {runtime.name},program=PATH" if runtime.name in PROGRAMS else ""
+    return f"-r {runtime.name},program=PATH" if runtime.name in PROGRAMS.all else ""
 
 
 @contextlib.contextmanager

@@ -1,13 +1,12 @@
 """Fetches what `install` was asked for: the makers' archives, and wheels for another machine."""
 
-import http.client
 import importlib.metadata
 import re
-import shutil
 import sys
-import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
+
+import httpx
 
 from edgegauge.envs.tools import run_uv
 from edgegauge.errors import InstallError
@@ -21,13 +20,14 @@ GLIBC_MINORS = (17, 28, *range(31, 41))
 def download(address: str, folder: Path) -> None:
     try:
         with (
-            urllib.request.urlopen(address, timeout=SILENT_SECONDS) as response,
+            httpx.stream("GET", address, timeout=SILENT_SECONDS, follow_redirects=True) as response,
             (folder / address.rpartition("/")[2]).open("wb") as file,
         ):
-            shutil.copyfileobj(response, file)
-    except (OSError, http.client.HTTPException) as error:
+            file.writelines(response.raise_for_status().iter_bytes())
+    except (OSError, httpx.HTTPError) as error:
+        cause = str(error).partition("\n")[0].partition(" for url")[0]
         raise InstallError(
-            f"{address} could not be fetched: {getattr(error, 'reason', error)}. "
+            f"{address} could not be fetched: {cause}. "
             "Download it elsewhere, and name it with --from."
         ) from None
 
@@ -61,8 +61,8 @@ def requirements_of(runtime: Runtime) -> list[str]:
     ours = [line.partition(";") for line in importlib.metadata.requires("edgegauge") or ()]
     bounded = [
         requirement
-        for requirement, _, evaluator in ours
+        for requirement, _, marker in ours
         if re.match(rf"(?i){re.escape(runtime.package)}[<>=]", requirement)
-        or f"extra == '{runtime.name}'" in evaluator
+        or f"extra == '{runtime.name}'" in marker
     ]
     return [*dict.fromkeys(bounded or [runtime.package]), "numpy"]

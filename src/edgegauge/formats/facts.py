@@ -9,7 +9,6 @@ from msgspec import Struct
 Dimension = int | str
 UNNAMED = "?"
 
-Format = Literal["tflite", "onnx", "mnn", "ncnn", "circle", "pdmodel", "nb", "mace"]
 Layout = Literal["NHWC", "NCHW", "HWC", "CHW"]
 # "hybrid" is float activations with integer weights.
 Arithmetic = Literal["fp32", "fp16", "hybrid", "int16", "int8"]
@@ -115,7 +114,7 @@ class Companion(Struct, frozen=True):
 
 
 class Facts(Struct, kw_only=True):
-    format: Format
+    format: str
     inputs: list[Tensor]
     outputs: list[Tensor]
     operators: dict[str, int]

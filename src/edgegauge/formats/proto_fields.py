@@ -6,6 +6,9 @@ from typing import Any
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+# As a pattern: the length of a field.
+LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+
 
 class ProtoFields:
     def __init__(self, data: bytes) -> None:

@@ -3,31 +3,27 @@
 import mmap
 import sys
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
 from edgegauge.errors import InputError
-from edgegauge.formats.facts import DamagedModelError, Facts, Format
-
-TITLES = {
-    "tflite": "a TFLite",
-    "onnx": "an ONNX",
-    "mnn": "an MNN",
-    "ncnn": "an ncnn",
-    "circle": "a Circle",
-    "pdmodel": "a Paddle",
-    "nb": "a Paddle-Lite",
-    "mace": "a MACE",
-}
+from edgegauge.formats.facts import DamagedModelError, Facts
+from edgegauge.formats.format import Format
+from edgegauge.formats.registry import format_named
 
 
 def read_facts(data: Any, model_format: Format, signature: str | None = None) -> Facts:
     """Raises InputError, with a text that follows the file's name, for anything unreadable."""
-    if signature is not None and model_format != "tflite":
-        raise InputError("only .tflite models have signatures. Leave out --signature.")
+    read_signature = model_format.read_signature
+    if signature is not None and not read_signature:
+        raise InputError(f"{model_format.suffix} models have no signatures. Leave out --signature.")
     try:
-        facts = _read(data, model_format, signature)
+        if read_signature and signature is not None:
+            facts = read_signature(data, signature)
+        else:
+            facts = model_format.read(data)
+        facts.format = model_format.name
         # A round trip proves that damaged fields left nothing of the wrong type behind.
         return msgspec.json.decode(msgspec.json.encode(facts), type=Facts)
     except InputError:
@@ -38,34 +34,9 @@ def read_facts(data: Any, model_format: Format, signature: str | None = None) ->
     except Exception:
         cause = "its contents end early or point outside the file"
     raise InputError(
-        f"it starts like {TITLES[model_format]} model, but is truncated or damaged: {cause}. "
+        f"it starts like {model_format.title} model, but is truncated or damaged: {cause}. "
         "Download or export it again."
     )
-
-
-def _read(data: Any, model_format: Format, signature: str | None) -> Facts:
-    # Imported on demand: the onnx package alone takes a second.
-    if model_format in ("tflite", "circle"):
-        from edgegauge.formats.tflite import reader as tflite
-
-        # Circle's schema is TFLite's with additions.
-        return msgspec.structs.replace(tflite.read(data, signature), format=model_format)
-    if model_format == "onnx":
-        from edgegauge.formats.onnx import reader as onnx
-
-        return onnx.read(data)
-    from edgegauge.formats import mace, mnn, paddle
-    from edgegauge.formats.ncnn import reader as ncnn
-
-    if model_format == "ncnn":
-        return ncnn.read(bytes(data))
-    readers = {
-        "mnn": mnn.read,
-        "pdmodel": paddle.read_program,
-        "nb": paddle.read_optimized,
-        "mace": mace.read,
-    }
-    return readers[model_format](data)
 
 
 def main(path: str, model_format: str, destination: str, signature: str | None = None) -> None:
@@ -74,7 +45,7 @@ def main(path: str, model_format: str, destination: str, signature: str | None =
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     result: Facts | str
     try:
-        result = read_facts(data, cast(Format, model_format), signature)
+        result = read_facts(data, format_named(model_format), signature)
     except InputError as error:
         result = str(error)
     Path(destination).write_bytes(msgspec.json.encode(result))

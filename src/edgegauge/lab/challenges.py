@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from edgegauge.commands.challenge.frontier import find_frontier
 from edgegauge.commands.challenge.rules import BUILT_IN, read_rules
-from edgegauge.engine.options import require_range
 from edgegauge.errors import InputError
+from edgegauge.flags.flag import require_range
 from edgegauge.lab.accounts import require_name
 from edgegauge.lab.database import Database
 from edgegauge.lab.files import store

@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,6 @@ TASK, RECORD, FAILURE, PROGRESS, FILES = (
     "progress",
     "files",
 )
-FUNCTIONS = {
-    "run": "run",
-    "tune": "tune",
-    "eval": "evaluate",
-    "score": "score",
-    "validate": "validate",
-}
 PATHS = ("reference", "data", "images", "labels", "rules", "baseline")
 
 
@@ -40,7 +34,7 @@ def main() -> None:
     CONFINED_TO.set(home / FILES)
     inside = f"{home / FILES}/"
     try:
-        job = getattr(edgegauge, FUNCTIONS[task["kind"]])
+        job = _job_for(task["kind"])
         model, arguments = _unpack(task["arguments"], inside)
         record = job(
             model,
@@ -65,6 +59,21 @@ def end_with_parent() -> None:
     os._exit(1)
 
 
+def _job_for(kind: str) -> Callable[..., "edgegauge.Record"]:
+    match kind:
+        case "run":
+            return edgegauge.run
+        case "tune":
+            return edgegauge.tune
+        case "eval":
+            return edgegauge.evaluate
+        case "score":
+            return edgegauge.score
+        case "validate":
+            return edgegauge.validate
+    raise InputError(f'this agent knows no job of the kind "{kind}". Upgrade its edgegauge.')
+
+
 def _unpack(arguments: dict[str, Any], inside: str) -> tuple[object, dict[str, Any]]:
     from edgegauge.sources import zoo
 
@@ -76,7 +85,8 @@ def _unpack(arguments: dict[str, Any], inside: str) -> tuple[object, dict[str, A
         arguments[key] = place(arguments[key]) if key == "reference" else inside + arguments[key]
     for key in arguments.keys() & {"inputs", "expect"}:
         arguments[key] = [
-            f"{tensor}=" * bool(tensor) + inside + name for tensor, name in arguments[key]
+            f"{tensor}={inside}{name}" if tensor else inside + name
+            for tensor, name in arguments[key]
         ]
     return models if models[1:] else models[0], arguments
 

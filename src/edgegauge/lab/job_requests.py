@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from edgegauge import limits
 from edgegauge.engine.sweep import single_point, sweep_points
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import EVALUATE, RUN, TUNE
 from edgegauge.runtimes.candidates import parse_candidates, split_options
 from edgegauge.runtimes.registry import find_runtime
 from edgegauge.sources import zoo
@@ -15,12 +15,7 @@ from edgegauge.sources.packages import YAML_SUFFIXES
 
 MAX_FILES, MAX_MODELS, MAX_CANDIDATES, MAX_DEPTH = 100_000, 16, 32, 16
 MAX_NAME_BYTES = 200
-ONLY_FOR = {
-    "run": "runs max_runs warmup one_at_a_time rate sustain cool_to cool_wait until "
-    "fail_if_slower fail_if_changed",
-    "tune": "objective max_memory exhaustive max_accuracy_drop",
-    "tune eval": "data images labels label_column label_offset raw_type limit",
-}
+FLAGS_OF = {"run": RUN, "tune": TUNE, "eval": EVALUATE, "score": ()}
 
 
 def _printable(text: str) -> str:
@@ -71,7 +66,7 @@ class Strict(BaseModel):
 
 
 class Arguments(Strict):
-    """Those of the Python API. A file is given by its name in the order's `files`."""
+    """Those of the Python API. A file is given by its name in the request's `files`."""
 
     models: Annotated[list[Name], Field(min_length=1, max_length=MAX_MODELS)]
     runtimes: Annotated[
@@ -80,7 +75,7 @@ class Arguments(Strict):
     threads: Text | None = None
     cpus: Text | None = None
     time: float | None = None
-    timeout: Annotated[float, Field(gt=0, le=limits.BUDGET_SECONDS)] | None = None
+    timeout: float | None = None
     seed: int | None = None
     shapes: dict[Text, list[int] | list[list[int]]] | None = None
     dims: dict[Text, int | list[int]] | None = None
@@ -140,13 +135,7 @@ class JobRequest(Strict):
         given, kind = self.given, self.kind
         if (kind == "score") != (self.challenge is not None):
             raise ValueError("a challenge, and only a challenge, has the kind score")
-        strangers = {
-            name
-            for kinds, names in ONLY_FOR.items()
-            if kind not in kinds.split()
-            for name in names.split()
-        }
-        if found := given.keys() - {"models"} if kind == "score" else given.keys() & strangers:
+        if found := given.keys() - {"models", *(flag.keyword for flag in FLAGS_OF[kind])}:
             raise ValueError(f"{kind} does not take {min(found)}")
         if kind in ("tune", "score") and given["models"][1:]:
             raise ValueError(f"{kind} takes one model")
@@ -155,10 +144,12 @@ class JobRequest(Strict):
         return self
 
     @model_validator(mode="after")
-    def _has_valid_sizes(self) -> Self:
-        """Now, so that a wrong sweep does not wait in the queue to be refused."""
+    def _is_in_range(self) -> Self:
+        """Now, so that a wrong value does not wait in the queue to be refused."""
         check = sweep_points if self.kind == "run" else single_point
         try:
+            for flag in FLAGS_OF[self.kind]:
+                flag.check(getattr(self.arguments, flag.keyword, None), called=flag.keyword)
             check(self.arguments.shapes, self.arguments.dims)
         except InputError as error:
             raise ValueError(str(error).rstrip(".")) from None

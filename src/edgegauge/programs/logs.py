@@ -3,28 +3,8 @@
 import re
 from dataclasses import replace
 
-from edgegauge.programs.benchmark_bin import BenchmarkBin
-from edgegauge.programs.benchmark_model import BenchmarkModel
-from edgegauge.programs.benchncnn import Benchncnn
-from edgegauge.programs.execute_network import ExecuteNetwork
-from edgegauge.programs.mace_run import MaceRun
-from edgegauge.programs.mnn_benchmark import MnnBenchmark
-from edgegauge.programs.onert_run import OnertRun
 from edgegauge.programs.program import Program, Result
-
-# One for each runtime that has any.
-PROGRAMS = {
-    program.runtime.name: program
-    for program in (
-        MaceRun(),
-        BenchmarkBin(),
-        BenchmarkModel(),
-        Benchncnn(),
-        MnnBenchmark(),
-        OnertRun(),
-        ExecuteNetwork(),
-    )
-}
+from edgegauge.programs.registry import PROGRAMS
 
 COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 STAMP = r"(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d\.\d+ +"
@@ -55,7 +35,7 @@ def plain_text(text: str) -> str:
 
 
 def recognise(text: str) -> list[Program]:
-    return [program for program in PROGRAMS.values() if program.signature.search(text)]
+    return [program for program in PROGRAMS.all.values() if program.signature.search(text)]
 
 
 def read_results(program: Program, text: str) -> list[Result]:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from edgegauge.formats.mnn import NEEDS_MODULE_API
+from edgegauge.formats.mnn.reader import NEEDS_MODULE_API
 from edgegauge.programs.program import (
     NO_TIME,
     NUMBER,

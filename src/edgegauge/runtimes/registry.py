@@ -1,35 +1,36 @@
 """Finds the adapters, built in or added by other packages, and reads their declarations."""
 
 import difflib
-import functools
-import importlib.metadata
 import importlib.util
 import re
 from dataclasses import dataclass
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Literal
 
-from edgegauge.envs.cache import PACKAGE
 from edgegauge.envs.libraries import Library
 from edgegauge.errors import InputError
+from edgegauge.plugins import Registry
 from edgegauge.programs.benchmark_app import BenchmarkApp
-from edgegauge.programs.logs import PROGRAMS
 from edgegauge.programs.program import Program
+from edgegauge.programs.registry import PROGRAMS
 from edgegauge.worker.adapter import Backend, Runtime, load_declaration
 
-ENTRY_POINTS = "edgegauge.runtimes"
-# The order of rows, and of asking for a second opinion.
-BUILT_IN = (
-    "litert",
-    "onnxruntime",
-    "openvino",
-    "mnn",
-    "ncnn",
-    "tflite_micro",
-    "armnn",
-    "paddle_lite",
-    "onert",
-)
+# In the order of rows, and of cross-checks.
+BUILT_IN = {
+    name: f"edgegauge.worker.runtimes.{name.replace('-', '_')}"
+    for name in (
+        "litert",
+        "onnxruntime",
+        "openvino",
+        "mnn",
+        "ncnn",
+        "tflite-micro",
+        "armnn",
+        "paddle-lite",
+        "onert",
+    )
+}
 NICKNAMES = {
     "tflite": "litert",
     "ort": "onnxruntime",
@@ -74,13 +75,13 @@ class KnownRuntime:
         return bool(self.program.profile_flag if self.program else self.declared.profiler)
 
     def through_program(self, executable: str) -> "KnownRuntime":
-        if self.name not in PROGRAMS:
+        if self.name not in PROGRAMS.all:
             raise InputError(
                 f"-r: no benchmark program is known for {self.name}. "
-                f"There is one for {', '.join(PROGRAMS)}."
+                f"There is one for {', '.join(PROGRAMS.all)}."
             )
         is_app = executable.lower().endswith(".apk")
-        program = BenchmarkApp() if is_app else PROGRAMS[self.name]
+        program = BenchmarkApp() if is_app else PROGRAMS.all[self.name]
         if program.runtime.name != self.name:
             raise InputError(
                 "-r: the only app that is known is TFLite's. Write litert,program=APK."
@@ -118,22 +119,33 @@ class KnownRuntime:
         }
 
 
-@functools.cache
+def _load(entry: EntryPoint) -> tuple[str, KnownRuntime]:
+    """From the module's file, as a worker does on a device that lacks the rest of its package."""
+    spec = importlib.util.find_spec(entry.module)
+    if not spec or not spec.origin:
+        raise ImportError(f"no module named {entry.module}")
+    runtime = KnownRuntime(load_declaration(spec.origin), Path(spec.origin))
+    return runtime.name, runtime
+
+
+ADAPTERS = Registry("runtime", BUILT_IN, _load)
+
+
 def known_runtimes() -> dict[str, KnownRuntime]:
-    paths = [PACKAGE / "worker" / "runtimes" / f"{name}.py" for name in BUILT_IN]
-    runtimes = [KnownRuntime(load_declaration(str(path)), path) for path in paths]
-    adapted = {runtime.name for runtime in runtimes}
-    runtimes += (
-        KnownRuntime(p.runtime, None) for name, p in PROGRAMS.items() if name not in adapted
-    )
-    runtimes += map(_load_plugin, importlib.metadata.entry_points(group=ENTRY_POINTS))
-    return {runtime.name: runtime for runtime in runtimes}
+    """Those with an adapter, then those that only their maker's program runs."""
+    return ADAPTERS.all | {
+        name: KnownRuntime(program.runtime, None)
+        for name, program in PROGRAMS.all.items()
+        if name not in ADAPTERS.all
+    }
 
 
 def find_runtime(name: str, where: str = "-r") -> KnownRuntime:
     runtimes = known_runtimes()
     if found := runtimes.get(name.lower().replace("_", "-")):
         return found
+    if failure := ADAPTERS.failures.get(name):
+        raise InputError(f"{where}: {failure}")
     close = difflib.get_close_matches(NICKNAMES.get(name.lower(), name.lower()), runtimes, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise InputError(
@@ -145,17 +157,3 @@ def owner_of(model_format: str) -> KnownRuntime | None:
     """The runtime whose own format this is, if it can serve as a reference."""
     declaring = (r for r in known_runtimes().values() if r.declared.references)
     return next((r for r in declaring if r.declared.formats[0] == model_format), None)
-
-
-def _load_plugin(entry: importlib.metadata.EntryPoint) -> KnownRuntime:
-    try:
-        spec = importlib.util.find_spec(entry.module)
-        if not spec or not spec.origin:
-            raise ImportError(f"no module named {entry.module}")
-        return KnownRuntime(load_declaration(spec.origin), Path(spec.origin))
-    # Another package's code can fail in any way.
-    except Exception as error:
-        raise InputError(
-            f'the runtime plug-in "{entry.name}" cannot be loaded: {error}. '
-            "Upgrade or uninstall the package that provides it."
-        ) from None

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 
 from edgegauge.errors import InputError
-from edgegauge.programs.logs import PROGRAMS
+from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runtimes.registry import KnownRuntime
 
 # Before the path of a program that is on the device already.
@@ -17,7 +17,7 @@ def worker_options(runtime: KnownRuntime) -> list[str]:
     return [
         *(["python"] if runtime.adapter_path else []),
         *(["worker", "libraries"] if runtime.declared.native and not runtime.program else []),
-        *(["program"] if runtime.name in PROGRAMS else []),
+        *(["program"] if runtime.name in PROGRAMS.all else []),
     ]
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from edgegauge import limits
-from edgegauge.envs.cache import cached, code_version, key_of
+from edgegauge.envs.cache import cached, key_of
 from edgegauge.errors import EdgegaugeError
 from edgegauge.formats.graph import Operator
-from edgegauge.sources.model import Model
+from edgegauge.sources.model import Model, readers_version
 from edgegauge.targets.local import execute_module
 
 FILE = "operators.json"
@@ -17,6 +17,8 @@ FILE = "operators.json"
 
 def operators_of(model: Model, shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
     """With those shapes for its inputs. Empty for a format whose graph is not read."""
+    if not model.format.list_operators:
+        return []
 
     def read(folder: Path) -> None:
         arguments = [
@@ -31,7 +33,5 @@ def operators_of(model: Model, shapes: Mapping[str, Sequence[int]]) -> list[Oper
         if finished.status != 0:
             raise EdgegaugeError(f"reading the graph {finished.ending}: {finished.stderr[-300:]}")
 
-    folder = cached(
-        "operators", key_of(model.sha256, shapes, code_version("formats/**/*.py")), read
-    )
+    folder = cached("operators", key_of(model.sha256, shapes, readers_version()), read)
     return msgspec.json.decode((folder / FILE).read_bytes(), type=list[Operator])

@@ -23,10 +23,11 @@ def download(address: str) -> Path:
     path = _fetch(repository, revision, name)
     for location in companions_named_by(path):
         _fetch(repository, revision, str(Path(name).parent / location))
-    if detect(path) == "ncnn":
-        # A graph published without weights is still a model.
+    model_format = detect(path)
+    if model_format.weights_suffix:
+        # A graph may have been published without weights. Reading it says what that means.
         with contextlib.suppress(InputError):
-            _fetch(repository, revision, str(Path(name).with_suffix(".bin")))
+            _fetch(repository, revision, str(Path(name).with_suffix(model_format.weights_suffix)))
     return path
 
 

@@ -12,11 +12,11 @@ import msgspec
 from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.errors import InputError
-from edgegauge.formats.detect import SUFFIXES, detect
-from edgegauge.formats.facts import Companion, Facts, Format
+from edgegauge.formats.detect import detect
+from edgegauge.formats.facts import Companion, Facts
+from edgegauge.formats.format import Format
+from edgegauge.formats.registry import FORMATS, format_named, model_suffixes
 from edgegauge.targets.local import execute_module
-
-WEIGHT_SUFFIXES = {"ncnn": ".bin", "pdmodel": ".pdiparams", "mace": ".data"}
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,18 @@ class Model:
     facts: Facts
 
     @property
+    def format(self) -> Format:
+        return format_named(self.facts.format)
+
+    @property
     def companions(self) -> list[str]:
         return [companion.location for companion in self.facts.companions]
 
     def copy_to(self, folder: Path, stem: str = "model") -> Path:
-        copy = folder / f"{stem}{SUFFIXES[self.facts.format]}"
+        copy = folder / f"{stem}{self.format.suffix}"
         shutil.copyfile(self.path, copy)
         for location in self.companions:
-            destination = _sidecar(copy, self.facts.format) or folder / location
+            destination = self.format.weights_beside(copy) or folder / location
             destination.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.path.parent / location, destination)
         return copy
@@ -49,7 +53,7 @@ def read_model(path: Path, signature: str | None = None) -> Model:
         model_format = detect(path)
         digest = _hash(path)
         facts = _read_facts(path, digest, model_format, signature)
-        _add_sidecar(path, facts)
+        _add_sidecar(path, model_format, facts)
         files = [path, *(_find_companion(path, companion) for companion in facts.companions)]
         size = sum(file.stat().st_size for file in files)
         _require_size(path, size)
@@ -58,6 +62,10 @@ def read_model(path: Path, signature: str | None = None) -> Model:
         return _as_runtimes_expect(Model(path.absolute(), digest, size, facts))
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+
+
+def readers_version() -> str:
+    return key_of(code_version("formats/**/*.py"), FORMATS.plugin_versions)
 
 
 def companions_named_by(path: Path) -> list[str]:
@@ -72,7 +80,7 @@ def _leaves_folder(location: str) -> bool:
 
 def _require_file(path: Path) -> None:
     if path.is_dir():
-        inside = sorted(p.name for p in path.iterdir() if p.suffix in SUFFIXES.values())
+        inside = sorted(p.name for p in path.iterdir() if p.suffix in model_suffixes())
         advice = f"Name a model in it, such as {inside[0]}." if inside else "Name a model file."
         raise InputError(f"{path} is a folder. {advice}")
     if not path.exists():
@@ -101,7 +109,8 @@ def _read_facts(path: Path, digest: str, model_format: Format, signature: str | 
     def read(folder: Path) -> None:
         # In a child: parsing takes the model's size in memory, and damaged files can loop.
         result = folder / "facts.json"
-        arguments = [path.absolute(), model_format, result, *([signature] if signature else [])]
+        arguments: list[str | Path] = [path.absolute(), model_format.name, result]
+        arguments += [signature] if signature else []
         finished = execute_module(
             "edgegauge.formats.reading", arguments, limits.READ_SECONDS, folder
         )
@@ -111,27 +120,20 @@ def _read_facts(path: Path, digest: str, model_format: Format, signature: str | 
         if isinstance(problem := msgspec.json.decode(result.read_bytes()), str):
             raise InputError(f"{path}: {problem}")
 
-    folder = cached("facts", key_of(digest, signature, code_version("formats/**/*.py")), read)
+    folder = cached("facts", key_of(digest, signature, model_format.name, readers_version()), read)
     return msgspec.json.decode((folder / "facts.json").read_bytes(), type=Facts)
 
 
-def _sidecar(path: Path, model_format: Format) -> Path | None:
-    """Where the runtime looks for weights that the graph does not name."""
-    if model_format in WEIGHT_SUFFIXES:
-        return path.with_suffix(WEIGHT_SUFFIXES[model_format])
-    return path.with_name(path.name + ".weight") if model_format == "mnn" else None
-
-
-def _add_sidecar(path: Path, facts: Facts) -> None:
-    sidecar = _sidecar(path, facts.format)
+def _add_sidecar(path: Path, model_format: Format, facts: Facts) -> None:
+    sidecar = model_format.weights_beside(path)
     if sidecar and sidecar != path and sidecar.is_file():
         # At least a byte for each weight, and two unless they are int8.
         width = 1 if facts.arithmetic == "int8" else 2
-        least = (facts.parameters or 0) * width if facts.format in WEIGHT_SUFFIXES else 0
+        least = (facts.parameters or 0) * width if model_format.weights_suffix else 0
         facts.companions = [Companion(sidecar.name, least)]
-    elif facts.format == "ncnn":
+    elif model_format.generate_weights:
         facts.has_weights = False
-    elif sidecar and facts.format in WEIGHT_SUFFIXES and facts.parameters:
+    elif sidecar and model_format.weights_suffix and facts.parameters:
         facts.companions = [Companion(sidecar.name)]
 
 
@@ -165,10 +167,10 @@ def _as_runtimes_expect(model: Model) -> Model:
     """A copy in the cache, if the extension, a link or a byte-order mark would trip a runtime."""
     path, facts = model.path, model.facts
     with path.open("rb") as file:
-        has_mark = facts.format == "ncnn" and file.read(3) == codecs.BOM_UTF8
+        has_mark = model.format.is_text and file.read(3) == codecs.BOM_UTF8
     linked = any((path.parent / location).is_symlink() for location in model.companions)
     is_text = str(path).isprintable()
-    if path.suffix == SUFFIXES[facts.format] and is_text and not has_mark and not linked:
+    if path.suffix == model.format.suffix and is_text and not has_mark and not linked:
         return model
 
     def stage(folder: Path) -> None:
@@ -176,7 +178,7 @@ def _as_runtimes_expect(model: Model) -> Model:
         if has_mark:
             copy.write_bytes(copy.read_bytes().removeprefix(codecs.BOM_UTF8))
 
-    copy = cached("staged", key_of(model.sha256), stage) / f"model{SUFFIXES[facts.format]}"
-    if (sidecar := _sidecar(copy, facts.format)) and facts.companions:
+    copy = cached("staged", key_of(model.sha256), stage) / f"model{model.format.suffix}"
+    if (sidecar := model.format.weights_beside(copy)) and facts.companions:
         facts.companions = [Companion(sidecar.name)]
     return replace(model, path=copy)

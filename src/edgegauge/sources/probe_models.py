@@ -7,15 +7,14 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version
 from edgegauge.errors import EdgegaugeError
-from edgegauge.formats.facts import Format
 from edgegauge.targets.local import execute_module
 from edgegauge.worker.tensors import Array
 
-FILES: dict[Format, str] = {"tflite": "conv.tflite", "onnx": "conv.onnx", "ncnn": "conv.param"}
+FILES: dict[str, str] = {"tflite": "conv.tflite", "onnx": "conv.onnx", "ncnn": "conv.param"}
 SIDE, CHANNELS, FILTERS = 16, 3, 8
 
 
-def probe_models() -> dict[Format, Path]:
+def probe_models() -> dict[str, Path]:
     def build(folder: Path) -> None:
         finished = execute_module(__name__, [], limits.READ_SECONDS, folder)
         if finished.status != 0:

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgegauge.formats.detect import SUFFIXES
+from edgegauge.formats.registry import FORMATS
 from edgegauge.sources import hub, packages, zoo
-from edgegauge.sources.model import WEIGHT_SUFFIXES, Model, read_model
+from edgegauge.sources.model import Model, read_model
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ def _graph_file(path: Path) -> Path:
     """Where a model is a graph and its weights, either may be named."""
     if os.path.isfile(path / packages.MANIFEST):
         return packages.model_in_nnpackage(path)
-    for model_format, graph_suffix in SUFFIXES.items():
-        if path.suffix == WEIGHT_SUFFIXES.get(model_format):
-            graph = path.with_suffix(graph_suffix)
+    for model_format in FORMATS.all.values():
+        if path.suffix == model_format.weights_suffix:
+            graph = path.with_suffix(model_format.suffix)
             return graph if os.path.isfile(path) and os.path.isfile(graph) else path
     return path

@@ -5,16 +5,17 @@ import statistics
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
+import numpy as np
+
 Rival = TypeVar("Rival", bound=Hashable)
 
 # A rival's spread between rounds starts from this guess, which weighs as much as two rounds.
 USUAL_SPREAD, ROUNDS_IN_GUESS = 0.04, 2
 # Standard errors behind the leader.
 CLEARLY_BEHIND = 2.5
-# From the second round on, only this share goes on. It bounds the cost of many near-ties, and
+# From the second round on, only this fraction goes on. It bounds the cost of many near-ties, and
 # whoever it drops wrongly is nearly as slow as those that stay.
 KEPT_FRACTION, MIN_KEPT = 0.7, 3
-SWEEPS = 12
 
 
 class Race(Generic[Rival]):
@@ -50,14 +51,18 @@ class Race(Generic[Rival]):
 
     def _levelled(self) -> dict[Rival, list[float]]:
         rounds = [each for each in self.rounds if each]
-        levels, levelled = [0.0] * len(rounds), dict[Rival, list[float]]()
-        for _ in range(SWEEPS):
-            levelled = {}
-            for level, logs in zip(levels, rounds, strict=True):
-                for rival, log in logs.items():
-                    levelled.setdefault(rival, []).append(log - level)
-            means = _means(levelled)
-            levels = [statistics.fmean(logs[r] - means[r] for r in logs) for logs in rounds]
+        cells = [(n, rival, log) for n, logs in enumerate(rounds) for rival, log in logs.items()]
+        rivals = list(dict.fromkeys(rival for _, rival, _ in cells))
+        if not cells:
+            return {}
+        design = np.zeros((len(cells), len(rounds) + len(rivals)))
+        for row, (n, rival, _) in zip(design, cells, strict=True):
+            row[[n, len(rounds) + rivals.index(rival)]] = 1
+        # Only differences are determined, so the first round sets the zero.
+        terms = np.linalg.lstsq(design[:, 1:], [log for _, _, log in cells])[0]
+        levels, levelled = [0.0, *terms.tolist()], dict[Rival, list[float]]()
+        for n, rival, log in cells:
+            levelled.setdefault(rival, []).append(log - levels[n])
         return levelled
 
 

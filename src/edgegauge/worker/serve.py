@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from edgegauge.worker import lean_numpy
 from edgegauge.worker.protocol import HANDSHAKE, READ_BYTES, Frame, FrameReader, write_all
 
 
@@ -15,7 +14,6 @@ def main(adapter_path: str) -> None:
     os.dup2(2, 1)
     write_all(replies, HANDSHAKE)
 
-    lean_numpy.load()
     from edgegauge.worker.session import Session
 
     session = Session(adapter_path)

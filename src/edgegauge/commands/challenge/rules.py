@@ -11,7 +11,7 @@ from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.toml_file import TomlFile
 from edgegauge.engine.options import PathText
 from edgegauge.errors import InputError
-from edgegauge.formats.facts import Format
+from edgegauge.formats.registry import FORMATS
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
@@ -51,7 +51,7 @@ class Rules(Struct, kw_only=True):
     name: str = ""
     extends: str | None = None
     task: Literal["classify", "detect"] = "classify"
-    formats: list[Format] = []
+    formats: list[str] = []
     max_bytes: Annotated[int, Meta(gt=0)] | None = None
     runtime: str | None = None
     inputs: list[TensorRule] = []
@@ -92,6 +92,9 @@ def read_rules(given: PathText) -> Rules:
         rules = file.read(
             Rules, TomlFile(BUILT_IN[rules.extends]).content | {"name": ""} | file.content
         )
+    if unknown := [name for name in rules.formats if name not in FORMATS.all]:
+        known = ", ".join(FORMATS.all)
+        raise file.error(("formats",), f'there is no format "{unknown[0]}". Choose from {known}.')
     frontier, rules.name = rules.frontier, rules.name or path.stem
     if (frontier.k is None) != (frontier.a0 is None) or (
         frontier.baseline and frontier.k is not None

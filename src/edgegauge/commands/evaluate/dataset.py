@@ -16,9 +16,9 @@ from edgegauge.engine.options import (
     ModelOptions,
     PathText,
     model_options,
-    require_range,
 )
 from edgegauge.errors import InputError
+from edgegauge.flags import declared
 from edgegauge.record.accuracy import DataUse, Unreadable
 from edgegauge.worker.tensors import Sample
 
@@ -111,14 +111,14 @@ def prepare_datasets(
     task: str | None = None,
     **flags: Unpack[DataFlags],
 ) -> dict[ModelUnderTest, EvalDataset]:
-    """Subjects that have no inputs of the user's get the data's first samples."""
+    """Models that have no inputs of the user's get the data's first samples."""
     limit, raw_type, offset = (
         flags.get("limit"),
         flags.get("raw_type"),
         flags.get("label_offset", 0),
     )
-    require_range("--limit", limit, 1, limits.DATA_SAMPLES)
-    require_range("--label-offset", offset, -limits.DATA_SAMPLES, limits.DATA_SAMPLES)
+    declared.LIMIT.check(limit)
+    declared.LABEL_OFFSET.check(offset)
     if raw_type not in (None, *RAW_TYPES):
         raise InputError(f'--raw-type cannot be "{raw_type}". Choose from {", ".join(RAW_TYPES)}.')
     images, labels = (

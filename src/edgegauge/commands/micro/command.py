@@ -12,7 +12,7 @@ from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
 from edgegauge.commands.profile.command import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.engine.job import ModelJob
-from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options, parse_size
+from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options
 from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.rows import ModelResult
@@ -20,6 +20,7 @@ from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
+from edgegauge.flags.parsing import parse_size
 from edgegauge.formats.tflite.micro_operators import METHODS, resolver_code, unsupported
 from edgegauge.programs.generic_benchmark import WRAPPERS
 from edgegauge.record.profile import Budget, FirmwareRun, Fit

@@ -29,7 +29,6 @@ from edgegauge.record.profile import Divergence, LayerError
 from edgegauge.runners.failure import CandidateError, from_conversion
 from edgegauge.sources.graph import operators_of
 
-EXPOSABLE = ("tflite", "onnx", "ncnn")
 DITHERS = 3
 ALL_AT_ONCE = "Every tensor was made an output, which stops operators from being fused."
 BY_CUTTING = (
@@ -84,7 +83,7 @@ class DivergenceFinder:
         found = Divergence(
             method=ALL_AT_ONCE, layers=layers, unmatched=len(self._operators) - len(layers)
         )
-        if not any(layer.problem for layer in layers) and self._ours.model.facts.format != "ncnn":
+        if not any(layer.problem for layer in layers) and self._ours.model.format.expose:
             found.method, found.layers = (
                 BY_CUTTING,
                 self._bisect([layer.tensor for layer in layers]),
@@ -162,7 +161,7 @@ class DivergenceFinder:
 def _computed(artifact: Artifact) -> dict[str, tuple[int, Operator]]:
     """Each first output that depends on an input, with its operator's position and the operator."""
     facts = artifact.model.facts
-    if facts.format not in EXPOSABLE:
+    if not (artifact.model.format.expose or artifact.model.format.exposes_all):
         raise UntraceableError(
             f"the inner tensors of a file in {facts.format}'s format cannot be read. Give its "
             ".tflite or .onnx source, and edgegauge converts it with them"

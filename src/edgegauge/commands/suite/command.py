@@ -13,7 +13,7 @@ from edgegauge.commands.suite.builds import find_builds, rebuild_programs
 from edgegauge.commands.suite.journal import Journal, describe_request, merge, open_journal
 from edgegauge.commands.suite.plan import Part, SuitePlan
 from edgegauge.engine.model import ModelUnderTest, numbered, require_distinct_sizes
-from edgegauge.engine.options import PathText, parse_percentage
+from edgegauge.engine.options import PathText
 from edgegauge.engine.records import Interrupted, add_results, new_record
 from edgegauge.engine.runner import RunConfig, TargetResult, each_model, run_on_targets
 from edgegauge.engine.saving import save_record
@@ -21,6 +21,7 @@ from edgegauge.engine.selection import Request
 from edgegauge.engine.session import Progress, silent
 from edgegauge.envs.cache import key_of
 from edgegauge.errors import InputError
+from edgegauge.flags.parsing import parse_percentage
 from edgegauge.record.schema import Record, Settings
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.sources.resolve import resolve
@@ -65,9 +66,9 @@ def run_suite(
 
 def plan_suite(
     suite: PathText,
-    target: str | Sequence[str],
-    time: float | None,
-    runs: int | None,
+    target: str | Sequence[str] = (),
+    time: float | None = None,
+    runs: int | None = None,
     until: float | str | None = None,
 ) -> SuitePlan:
     overrides: dict[str, object] = {"targets": target} if target else {}

@@ -10,19 +10,18 @@ from typing import Any
 
 import msgspec
 
-from edgegauge import limits
 from edgegauge.commands.suite.layout import FORMAT, ModelEntry, Suite
 from edgegauge.data.toml_file import Place, TomlFile
 from edgegauge.engine.options import (
     ModelOptions,
     Timing,
     as_list,
-    parse_percentage,
-    require_range,
     sweep_options,
 )
 from edgegauge.engine.sweep import Point
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import RUN
+from edgegauge.flags.parsing import parse_percentage
 from edgegauge.runtimes.candidates import parse_candidates, parse_threads, split_options
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime
 from edgegauge.runtimes.setup import spell
@@ -73,6 +72,9 @@ class SuitePlan:
         self.is_remote = any(name != "local" for name in self.targets)
         with self.blamed(("threads",)):
             self.threads = parse_threads(suite.threads)
+        for flag in RUN:
+            with self.blamed((flag.keyword,)):
+                flag.check(getattr(suite, flag.keyword, None), called=flag.keyword)
         with self.blamed(()):
             self.timing = Timing(
                 suite.time,
@@ -84,9 +86,6 @@ class SuitePlan:
                 suite.sustain,
                 parse_percentage("until", suite.until),
             )
-            require_range("cool_to", suite.cool_to, 1, 150)
-            require_range("cool_wait", suite.cool_wait, 0, limits.BUDGET_SECONDS)
-            require_range("lock_clocks", suite.lock_clocks, 1, 100)
         for name in suite.programs:
             with self.blamed(("programs", name)):
                 find_runtime(name, "programs")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import Unpack
 
 from edgegauge import limits
 from edgegauge.check.reference_data import ReferenceData
@@ -19,8 +19,6 @@ from edgegauge.engine.options import (
     Timing,
     as_list,
     make_folder,
-    parse_size,
-    require_range,
 )
 from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
@@ -29,6 +27,8 @@ from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
+from edgegauge.flags import declared
+from edgegauge.flags.parsing import parse_size
 from edgegauge.record.schema import Tuning
 from edgegauge.record.tuning import Objective, Search
 from edgegauge.runtimes.candidates import Threads, parse_threads
@@ -58,8 +58,7 @@ def tune(
 
     `runtimes` narrow the search, and what they set stays fixed. Otherwise it is like `run`.
     """
-    if objective not in get_args(Objective):
-        raise InputError(f'--objective cannot be "{objective}". Choose from median, p90, cold.')
+    declared.OBJECTIVE.check(objective)
     targets, request = parse_request([target], runtimes, 1, cpus)
     counts = None if threads is None else parse_threads(threads)
     scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
@@ -67,7 +66,7 @@ def tune(
     search.max_memory_bytes = parse_size("--max-memory", max_memory)
     if (data is None) != (max_accuracy_drop is None):
         raise InputError("--data and --max-accuracy-drop go together. Give both.")
-    require_range("--max-accuracy-drop", max_accuracy_drop, 0, 100)
+    declared.MAX_ACCURACY_DROP.check(max_accuracy_drop)
     (options, reading), timing = split_flags(flags, has_data=data is not None), Timing(time)
     models = read_models(model, options, progress)
     evaluator = None if data is None else Evaluator(prepare_datasets(data, models, None, **reading))

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from edgegauge.formats.facts import DamagedModelError, Facts, Tensor
 from edgegauge.formats.graph import Graph, Node, Operator, selection_of
@@ -51,8 +52,8 @@ def parse(text: str) -> list[Layer]:
     return layers
 
 
-def read(data: bytes) -> Facts:
-    layers = parse(data.decode("utf-8-sig"))
+def read(data: Any) -> Facts:
+    layers = parse(bytes(data).decode("utf-8-sig"))
     consumed = {name for layer in layers for name in layer.inputs}
     produced = [name for layer in layers for name in layer.outputs]
     if unknown := consumed - set(produced):
@@ -75,7 +76,7 @@ def read(data: bytes) -> Facts:
     )
 
 
-def list_operators(data: bytes) -> list[Operator]:
+def list_operators(data: bytes, shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
     return [
         Operator(
             type=layer.type,

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +65,7 @@ class _Subgraph(NamedTuple):
     outputs: list[int]
 
 
-def read(data: Any, signature: str | None) -> Facts:
+def read(data: Any, signature: str | None = None) -> Facts:
     model = schema.Model.GetRootAs(data, 0)
     buffers = [_buffer(data, table) for table in _tables(model, "Buffers", data)]
     codes = [_operator_name(table) for table in _tables(model, "OperatorCodes", data)]
@@ -107,7 +107,7 @@ def read(data: Any, signature: str | None) -> Facts:
     return facts
 
 
-def list_operators(data: Any, input_shapes: Sequence[Sequence[int]]) -> list[Operator]:
+def list_operators(data: Any, input_shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
     model = schema.Model.GetRootAs(data, 0)
     buffers = [_buffer(data, table) for table in _tables(model, "Buffers", data)]
     codes = [_operator_name(table) for table in _tables(model, "OperatorCodes", data)]
@@ -116,7 +116,8 @@ def list_operators(data: Any, input_shapes: Sequence[Sequence[int]]) -> list[Ope
     for index, port in zip(graph.inputs, _ports(graph, graph.inputs, {}), strict=True):
         names[index] = port.name
     # The stored shapes hold only for the stored inputs.
-    sized = [graph.tensors[index].shape for index in graph.inputs] == [*map(tuple, input_shapes)]
+    stored = [graph.tensors[index].shape for index in graph.inputs]
+    sized = stored == [*map(tuple, input_shapes.values())]
 
     def shapes(indices: list[int]) -> list[list[int]]:
         return [list(graph.tensors[index].shape) for index in indices if index >= 0 and sized]

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import UploadFile
 
-from edgegauge.formats.detect import SUFFIXES
+from edgegauge.formats.registry import model_suffixes
 from edgegauge.lab import files, views
 from edgegauge.lab.accounts import Caller, identify
 from edgegauge.lab.job_requests import JobRequest
@@ -94,7 +94,7 @@ async def submit(submissions: TheSubmissions, caller: Visitor, request: Request)
             )
             for name, each in sent.items()
         }
-    model = max(digests, key=lambda name: name.endswith(tuple(SUFFIXES.values())))
+    model = max(digests, key=lambda name: name.endswith(model_suffixes()))
     place = {"challenge" if kind == "score" else "device_class": where}
     job_request = JobRequest.model_validate(
         {"kind": kind, "arguments": {"models": [model]}, "files": digests, **place}

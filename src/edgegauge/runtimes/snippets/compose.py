@@ -3,23 +3,48 @@
 Names and paths go in as Python's own literals, so no text of the user's becomes code.
 """
 
-import importlib
-import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import EntryPoint
 
+from edgegauge.plugins import Registry
 from edgegauge.runtimes.setup import Setup
+
+# Gets the winning setup and the model's path, and gives lines of Python.
+Snippet = Callable[[Setup, str], Iterable[str]]
+
+BUILT_IN = {
+    name: f"{__package__}.{name.replace('-', '_')}:write"
+    for name in (
+        "litert",
+        "onnxruntime",
+        "openvino",
+        "mnn",
+        "ncnn",
+        "armnn",
+        "paddle-lite",
+        "onert",
+    )
+}
 
 
 class NoSnippetError(Exception):
     """Python's API cannot apply these settings."""
 
 
+def _load(entry: EntryPoint) -> tuple[str, Snippet]:
+    if not callable(write := entry.load()):
+        raise TypeError(f"{entry.value} is not a function")
+    return entry.name, write
+
+
+SNIPPETS = Registry("snippet", BUILT_IN, _load)
+
+
 def snippet_for(setup: Setup, path: str) -> str | None:
-    module = f"{__package__}.{setup.runtime.name.replace('-', '_')}"
-    if not importlib.util.find_spec(module):
+    if not (write := SNIPPETS.all.get(setup.runtime.name)):
         return None
     try:
-        lines = list(importlib.import_module(module).write(setup, path))
+        lines = list(write(setup, path))
     except NoSnippetError:
         return None
     return "\n".join([*_preamble(setup), *lines]) + "\n"

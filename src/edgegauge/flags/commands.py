@@ -1,0 +1,116 @@
+"""Which flags each measuring command takes. They are the keywords of its Python function."""
+
+from edgegauge.flags import declared as f
+from edgegauge.flags.flag import Flag, Topic
+
+SIZE_FLAGS = (f.SHAPES, f.DIMS, f.SIGNATURE)
+MODEL_FLAGS = (
+    *(f.INPUTS, *SIZE_FLAGS, f.SEED),
+    *(f.PRESET, f.MEAN, f.STD, f.BGR, f.CROP, f.RESIZE, f.FILTER),
+    *(f.EXPECT, f.REFERENCE, f.OUTPUTS, f.TOLERANCE, f.TASK),
+)
+DATA_FLAGS = (f.LIMIT, f.IMAGES, f.LABELS, f.LABEL_COLUMN, f.LABEL_OFFSET, f.RAW_TYPE)
+LAB_FLAGS = (f.LAB, f.DEVICE_CLASS)
+DELIVERY_FLAGS = (f.JSON, f.CSV, f.HTML, f.MARKDOWN, f.MATRIX, f.JUNIT, f.QUIET)
+OWN_RUNTIME = f.RUNTIMES.but(default="each model's own runtime")
+RULES_RUNTIME = f.RUNTIMES.but(default="the runtime that the rules name")
+
+RUN = (
+    *(f.MODELS, f.RUNTIMES, f.TARGETS, f.THREADS, f.CPUS),
+    *(f.TIME, f.UNTIL, f.RUNS, f.MAX_RUNS, f.WARMUP, f.ONE_AT_A_TIME, f.TIMEOUT),
+    *(f.RATE, f.SUSTAIN, f.COOL_TO, f.COOL_WAIT, f.LOCK_CLOCKS),
+    *(f.FAIL_IF_SLOWER, f.FAIL_IF_CHANGED, *MODEL_FLAGS, f.EXPORT),
+    Flag("--save-outputs", str, "DIR", "Save the inputs and every row's outputs.", Topic.OUTPUT),
+)
+TUNE = (
+    f.MODEL,
+    f.RUNTIMES.but(help="Search only this runtime. What it sets stays fixed."),
+    f.TARGET,
+    f.THREADS.but(help="The thread counts to try.", default="up to the number of cores"),
+    f.TIME.but(help="The time budget.", default="30 to 300, by the model's latency"),
+    f.DATA.but(required=False),
+    f.EXPORT.but(help="Save the winner's file, if it was converted."),
+    *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, f.MAX_MEMORY, f.MAX_ACCURACY_DROP, f.TIMEOUT),
+    *(*DATA_FLAGS, *MODEL_FLAGS),
+)
+EVALUATE = (
+    *(f.MODELS, OWN_RUNTIME, f.TARGETS, f.THREADS, f.CPUS, f.TIME, f.TIMEOUT),
+    *(f.DATA, *DATA_FLAGS, *MODEL_FLAGS),
+    Flag("--detections", str, "DIR", "Save a detector's results in COCO's format.", Topic.OUTPUT),
+)
+VALIDATE = (
+    *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, f.TIMEOUT),
+    Flag("--image", str, "FILE", "An image to try the model on.", Topic.DATA),
+    Flag("--label", str, "CLASS", "That image's class: a name, or the model's index.", Topic.DATA),
+    f.LABELS,
+)
+SCORE = (
+    *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, f.CPUS, f.TIMEOUT, f.DATA, *DATA_FLAGS),
+    Flag(
+        "--baseline",
+        str,
+        "CSV",
+        "Fit the frontier to this table of latencies and accuracies.",
+        Topic.GOAL,
+    ),
+)
+PROFILE = (
+    *(f.MODELS, OWN_RUNTIME, f.TARGETS, f.THREADS, f.CPUS, f.TIME, f.TIMEOUT, *MODEL_FLAGS),
+    Flag(
+        "--diverge",
+        bool,
+        None,
+        "For a candidate with wrong output, find the first operator that is wrong.",
+        Topic.CHECK,
+    ),
+)
+MICRO = (
+    f.MODEL,
+    Flag(
+        "--ram", str, "SIZE", "Fail if the model needs more RAM than this (e.g. 256K).", Topic.GOAL
+    ),
+    Flag("--flash", str, "SIZE", "Fail if it needs more flash than this (e.g. 1M).", Topic.GOAL),
+    Flag(
+        "--arena",
+        str,
+        "SIZE",
+        "Fail if the host cannot run it in a tensor arena of this size.",
+        Topic.GOAL,
+    ),
+    Flag(
+        "--npu",
+        str,
+        "NAME",
+        "Add Vela's estimates for this NPU (e.g. ethos-u55-128).",
+        Topic.CANDIDATES,
+    ),
+    Flag(
+        "--firmware",
+        str,
+        "ELF",
+        "Run your build of TFLM's generic benchmark on QEMU.",
+        Topic.CANDIDATES,
+    ),
+    Flag(
+        "--board",
+        str,
+        "NAME",
+        "The QEMU machine for --firmware.",
+        Topic.CANDIDATES,
+        default="mps2-an386",
+    ),
+    *(f.TIME, f.TIMEOUT, *MODEL_FLAGS),
+)
+COMPARE = (
+    f.FAIL_IF_SLOWER.but(help="Fail if latency rose by more than this.", default="5%"),
+    Flag(
+        "--fail-if-load-slower",
+        str,
+        "PERCENT",
+        "Fail if the time to load and prepare rose by more than this.",
+        Topic.GOAL,
+    ),
+    Flag(
+        "--fail-if-larger", str, "PERCENT", "Fail if memory use rose by more than this.", Topic.GOAL
+    ),
+)
