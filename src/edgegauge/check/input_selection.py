@@ -1,7 +1,7 @@
 """Chooses generated inputs that the model's outputs respond to.
 
 A saturated classifier gives the same answer whatever is done to its input, and would let any fault
-pass. So a quick runtime tries a pool of inputs, each also mishandled, and telling ones are kept.
+pass. So a quick runtime tries a pool of inputs, each also perturbed, and keeps the sensitive ones.
 """
 
 import math
@@ -13,15 +13,15 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.check.coverage import ClassCoverage
 from edgegauge.check.effort import FULL, Effort
-from edgegauge.check.noise import Noise, as_noise, measure_moves
+from edgegauge.check.noise import Noise, as_noise, sample_moves
 from edgegauge.check.parts import Part, find_parts, split
 from edgegauge.check.probe import Probe, comparable
 from edgegauge.check.reductions import Deviation, all_finite, chunks, largest_finite
 from edgegauge.check.spool import Spool, mapped, pick
 from edgegauge.check.tolerance import TOLERANCES
 from edgegauge.data.branches import MAX_BRANCHES, Branch
-from edgegauge.data.generate import Spread, generate, is_continuous
-from edgegauge.data.perturb import dither, perturbations
+from edgegauge.data.generate import Spread, generate
+from edgegauge.data.perturb import perturbations
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import shape_of
 from edgegauge.runners.failure import CandidateError
@@ -33,7 +33,7 @@ KEPT_SAMPLES = FULL.samples
 POOL_OPERATIONS = 2e9
 OPERATIONS_PER_INPUT_VALUE = 1000
 MAX_POOL = 32
-# A range of values will do when each mishandling moves some output by this many tolerances.
+# A range of values will do when each perturbation moves some output by this many tolerances.
 SENSITIVE_RESPONSE = 3.0
 CLEARLY_BETTER = 1.5
 DITHERS, MIN_DITHERS, SEARCH_DITHERS = 8, 3, 2
@@ -188,14 +188,9 @@ class Search:
         dithers: int,
     ) -> list[dict[str, Deviation]]:
         random = np.random.default_rng([self._seed, dithers])
-        # Tokens and masks cannot be dithered, so the outputs would only repeat.
-        count = dithers if any(map(is_continuous, self._tensors)) else 0
-
-        def dithered(sample: Sample) -> Iterator[Sample]:
-            return (self._run(dither(sample, self._tensors, random)) for _ in range(count))
-
+        model = self._run, self._facts, self._tensors, parts
         return [
-            measure_moves(parts, outputs[index], dithered(samples[index]), self._facts.selection)
+            sample_moves(*model, samples[index], outputs[index], dithers, random)
             for index in range(len(outputs))
         ]
 
@@ -228,7 +223,7 @@ class Search:
                 for name, scale in scales.items()
             )
 
-        # One column for each kind of mishandling that changes these inputs at all.
+        # One column for each kind of perturbation that changes these inputs at all.
         rows = (
             [response(index, self._run(each)) for each in perturbations(pool[index], self._tensors)]
             for index in usable

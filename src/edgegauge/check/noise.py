@@ -1,10 +1,17 @@
 """How far each part of the outputs moves when the inputs are dithered."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from msgspec.structs import replace
+
+from edgegauge.check.padding import Padding, find_padding, with_other_padding
 from edgegauge.check.parts import Part
 from edgegauge.check.reductions import Deviation, Differences, combine, misfit, unequal
+from edgegauge.data.generate import is_continuous
+from edgegauge.data.perturb import dither
+from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.worker.tensors import Sample
 
 # Reordered entries and jumped maxima are not noise; the move at this quantile is.
@@ -15,6 +22,46 @@ class Noise(NamedTuple):
     # One for each sample. A classifier is steady where it is sure, and jumpy where it is not.
     largest: tuple[float, ...]
     rms: float
+
+
+def can_measure_noise(facts: Facts, tensors: Sequence[Tensor]) -> bool:
+    return any(map(is_continuous, tensors)) or _has_padded_tokens(facts, tensors)
+
+
+def sample_moves(
+    run: Callable[[Sample], Sample],
+    facts: Facts,
+    tensors: Sequence[Tensor],
+    parts: Sequence[Part],
+    sample: Sample,
+    outputs: Sample,
+    dithers: int,
+    random: np.random.Generator,
+) -> dict[str, Deviation]:
+    """Runs the sample `dithers` times, each with a change that should hardly matter."""
+    change, count = dither, dithers if can_measure_noise(facts, tensors) else 0
+    if count and not any(map(is_continuous, tensors)):
+        # Tokens have no small change. But a model that quantises its activations takes their range
+        # from the padding too, so other padding makes it round everything anew.
+        declared = {tensor.name: tensor.shape for tensor in facts.inputs}
+        as_declared = [replace(t, shape=declared.get(t.name, t.shape)) for t in tensors]
+        padding = find_padding(facts, as_declared, sample, outputs)
+        lengths = {
+            n
+            for t in tensors
+            if t.role and t.role.kind == "mask"
+            for n in sample[t.name].shape[-1:]
+        }
+        # Where it is not known which positions are padding, their change is no rounding.
+        masks = {n: np.ones(v.shape, bool) for n, v in outputs.items() if lengths & {*v.shape}}
+        change, outputs = with_other_padding, Padding(masks | padding.masks).blank(outputs)
+    changed = (run(change(sample, tensors, random)) for _ in range(count))
+    return measure_moves(parts, outputs, changed, facts.selection)
+
+
+def _has_padded_tokens(facts: Facts, tensors: Sequence[Tensor]) -> bool:
+    kinds = {tensor.role.kind for tensor in tensors if tensor.role}
+    return facts.arithmetic in ("hybrid", "int8") and kinds >= {"index", "mask"}
 
 
 def measure_moves(

@@ -63,6 +63,21 @@ def find_padding(
     return Padding(masks)
 
 
+def with_other_padding(
+    sample: Sample, tensors: Sequence[Tensor], random: np.random.Generator
+) -> Sample:
+    """Other tokens where a mask marks padding, which changes no output that anyone reads."""
+    result = dict(sample)
+    masks = [m for t in tensors if (m := _padded(t, sample[t.name])) is not None]
+    for padded in masks:
+        for tensor in tensors:
+            values, role = sample[tensor.name], tensor.role
+            if role and role.kind == "index" and values.shape == padded.shape:
+                others = random.integers(role.limit or 1, size=values.shape)
+                result[tensor.name] = np.where(padded, others, values).astype(values.dtype)
+    return result
+
+
 def _padded(tensor: Tensor, values: Array) -> Array | None:
     if not tensor.role or tensor.role.kind != "mask" or values.ndim != 2:
         return None

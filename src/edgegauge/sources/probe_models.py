@@ -23,7 +23,7 @@ def probe_models() -> dict[str, Path]:
             )
 
     folder = cached(
-        "specimens", code_version("sources/probe_models.py", "formats/tflite/writer.py"), build
+        "probe-models", code_version("sources/probe_models.py", "formats/tflite/writer.py"), build
     )
     return {model_format: folder / name for model_format, name in FILES.items()}
 

@@ -1,6 +1,7 @@
 """Samples that the reference is given and does not choose: the user's, or another model's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,12 @@ from edgegauge import limits
 from edgegauge.check.effort import MINIMAL, CallCost
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.data.branches import Branch
+from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.reference.progress import USUAL_SECONDS
+from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor
-from edgegauge.formats.shapes import shape_of
+from edgegauge.formats.shapes import Shape, default_shape, shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 # The user's samples are all checked while that takes no more than this many budgets.
@@ -79,3 +82,22 @@ def _begins_with(samples: Sequence[Sample], start: Sequence[Sample]) -> bool:
         for sample, other in zip(samples, start, strict=False)
         for name, values in sample.items()
     )
+
+
+def supplied_outputs(model: ModelUnderTest, seen: dict[str, Shape], count: int) -> list[Sample]:
+    """Those of `--expect`. Text and raw files have no shape, and the model may not store one."""
+    assert model.expected
+    implied = model.expected.implied_shapes()
+    tensors = [
+        replace(t, shape=seen[t.name] if seen else implied.get(t.name) or default_shape(t))
+        for t in model.facts.outputs
+        if t.name in model.counted_outputs
+    ]
+    outputs = model.expected.samples(tensors, Preprocessing())
+    if len(outputs) != len(model.user_samples):
+        raise InputError(
+            f"--input gives {len(model.user_samples)} samples and --expect {len(outputs)}. "
+            "Give one expected output for each input."
+        )
+    counted = model.counted_outputs
+    return [{name: each[name] for name in counted} for each in outputs[:count]]
