@@ -148,7 +148,7 @@ class OutputCheck:
 
     @cached_property
     def _own_outputs(self) -> ExpectedOutputs:
-        """What it gave when it was checked, as the standard for what it gives later."""
+        """What it gave when it was checked, as the reference for what it gives later."""
         if self._expectation and self.matches:
             return replace(self._expectation, outputs=self.outputs, steps=self._steps)
         facts = self._setup.artifact.model.facts

@@ -34,7 +34,7 @@ Offered = Annotated[
     Option(
         "--target",
         metavar="[CLASS=]TARGET",
-        help="A device to offer, as pixel8=adb:SERIAL. Repeatable.",
+        help="A device to offer (e.g. pixel8=adb:SERIAL). Repeatable.",
     ),
 ]
 

@@ -13,7 +13,7 @@ from edgegauge.report.text import safe
 BAR_CELLS = 20
 # Between the lines of one phase in a pipe. A long phase gets no more than about this many.
 PIPED_SECONDS, MAX_PIPED_LINES = 2.0, 20
-# Less than this of a phase says too little of its pace.
+# Less than this of a phase says too little of its speed.
 MIN_SECONDS_FOR_AN_ESTIMATE = 0.5
 
 

@@ -46,7 +46,7 @@ def compare(
 ) -> Comparison:
     """Each is a record, its file, or "latest". The result holds no samples, and is not saved.
 
-    Limits are shares, as 0.05, or texts, as "5%". A row that stopped being `ok` always fails.
+    Limits are fractions (0.05) or texts ("5%"). A row that stopped being `ok` always fails.
     """
     latency = parse_percentage("--fail-if-slower", fail_if_slower) or 0
     load, memory = (

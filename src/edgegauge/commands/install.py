@@ -119,8 +119,10 @@ def _install_libraries(
     runtime: Runtime, platform: Platform, source: PathText | None, force: bool, report: Progress
 ) -> str:
     if not runtime.native:
-        way = f" Use its maker's program: -r {runtime.name},program=PATH." * (
-            runtime.name in PROGRAMS.all
+        way = (
+            f" Use its maker's program: -r {runtime.name},program=PATH."
+            if runtime.name in PROGRAMS.all
+            else ""
         )
         raise InputError(f"the native worker cannot drive {runtime.title}.{way}")
     folder = installed_folder(runtime, platform)

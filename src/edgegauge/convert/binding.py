@@ -74,7 +74,7 @@ def bind(source: Tensor, target: Tensor, channels: Channels) -> Binding:
     shape = shape_of(source)
     if source.dtype != target.dtype and not {source.dtype, target.dtype} <= NUMERIC:
         raise BindingError(f'input "{target.name}" takes {target.dtype} in place of {source.dtype}')
-    # Only pictures are known to be moved; for other tensors the shape alone decides.
+    # Only images are known to be moved; for other tensors the shape alone decides.
     for axes in axis_orders(len(shape), channels if source.layout else None):
         moved = tuple(shape[axis] for axis in axes)
         for fitted in _with_other_ranks(moved, target.shape):

@@ -1,4 +1,4 @@
-""".onnx to .tflite. Pictures become NHWC."""
+""".onnx to .tflite. Images become NHWC."""
 
 import os
 from pathlib import Path

@@ -59,7 +59,7 @@ class Converter:
     bakes_shapes: bool = False
     # Whether it renames tensors but keeps their order.
     keeps_order: bool = False
-    # Where it moves the channels of a picture.
+    # Where it moves the channels of an image.
     channels: Literal["first", "last"] | None = None
     # Adds what the converter knows of its result and the file does not say.
     annotate: Callable[[Model], None] = lambda model: None

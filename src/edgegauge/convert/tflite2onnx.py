@@ -1,4 +1,4 @@
-""".tflite to .onnx without TensorFlow. Pictures become NCHW, and uint8 ends become float."""
+""".tflite to .onnx without TensorFlow. Images become NCHW, and uint8 ends become float."""
 
 import sys
 

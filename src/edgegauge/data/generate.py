@@ -13,7 +13,7 @@ from edgegauge.formats.shapes import shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 WORDS = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
-# A batch repeats this many pictures, so that drawing it stays quick.
+# A batch repeats this many images, so that drawing it stays quick.
 DISTINCT_IMAGES = 4
 # For a model that is told the size of an image which it does not get, as a mask decoder is.
 USUAL_IMAGE_SIZE = 480, 640
@@ -22,7 +22,7 @@ USUAL_IMAGE_SIZE = 480, 640
 class Spread(NamedTuple):
     """A guess at the ranges that a model was trained on, for where its file does not say."""
 
-    picture: tuple[float, float]
+    pixels: tuple[float, float]
     amplitude: float
     positive: bool = False
     # Flags get their last value, for a model that refuses the first.
@@ -55,9 +55,9 @@ def describe(tensor: Tensor, spread: Spread) -> str:
         return "generated words"
     if role.kind == "picture":
         if tensor.mean:
-            return "generated pictures, normalised as the metadata says"
+            return "generated images, normalised as the metadata says"
         low, high = _image_range(tensor, spread)
-        return f"generated pictures, {low:g} to {high:g}"
+        return f"generated images, {low:g} to {high:g}"
     if role.kind == "index":
         return f"generated indices below {role.limit}"
     if role.kind in ("fixed", "flag", "setting"):
@@ -131,14 +131,14 @@ def _values(
 def _image_range(tensor: Tensor, spread: Spread) -> tuple[float, float]:
     if "int" in tensor.dtype and (tensor.quantization or tensor.dtype.endswith("int8")):
         return float(np.iinfo(tensor.dtype).min), float(np.iinfo(tensor.dtype).max)
-    return spread.picture if "float" in tensor.dtype else (0, 255)
+    return spread.pixels if "float" in tensor.dtype else (0, 255)
 
 
 def _images(tensor: Tensor, layout: str, spread: Spread, random: np.random.Generator) -> Array:
     shape = shape_of(tensor)
     batch = shape[0] if layout.startswith("N") else 1
     low, high = _image_range(tensor, spread)
-    pictures = []
+    images = []
     for _ in range(min(batch, DISTINCT_IMAGES)):
         pixels = draw_image(random, *image_size_of(shape, layout), writing=True)
         if tensor.mean and tensor.std:
@@ -146,8 +146,8 @@ def _images(tensor: Tensor, layout: str, spread: Spread, random: np.random.Gener
             pixels = to_stored(real, tensor.dtype, tensor.quantization)
         else:
             pixels = to_stored(low + (high - low) * pixels, tensor.dtype, None)
-        pictures.append(arrange_image(pixels, layout))
-    stack = [pictures[index % len(pictures)] for index in range(batch)]
+        images.append(arrange_image(pixels, layout))
+    stack = [images[index % len(images)] for index in range(batch)]
     return np.array(stack, tensor.dtype).reshape(shape)
 
 

@@ -1,4 +1,4 @@
-"""Seeded pictures with the statistics of photographs.
+"""Seeded images with the statistics of photographs.
 
 On noise, a vision model gives nearly the same output whatever is done to its input, so swapped
 channels go unseen. Overlapping shapes of all sizes (the "dead leaves" model of natural images)
@@ -32,7 +32,7 @@ def draw_image(
         return (hue + random.normal(0, 0.2)).astype(np.float32)
 
     top, bottom = colour(), colour()
-    picture = np.repeat((top + (bottom - top) * y)[:, None, :], width, axis=1)
+    image = np.repeat((top + (bottom - top) * y)[:, None, :], width, axis=1)
     # Large shapes first, and many more small ones than large.
     count = random.integers(SHAPES // 8, SHAPES)
     for radius in np.sort(0.04 * 11 ** (random.random(count) ** 1.5))[::-1].tolist():
@@ -45,21 +45,21 @@ def draw_image(
         aside = (down * cosine - across * sine) / (0.15 + 0.85 * stretch)
         inside = along**2 + aside**2 < 1 if kind < 0.6 else np.maximum(abs(along), abs(aside)) < 1
         shading = 0.15 * aside + (0.2 * np.sin(60 * ripple * along) if ripple < 0.3 else 0)
-        picture[rows, columns][inside] = colour() + shading[inside][:, None]
+        image[rows, columns][inside] = colour() + shading[inside][:, None]
     if writing and min(height, width) >= MIN_SIDE_FOR_WRITING:
-        _add_writing(picture, random)
-    picture += 0.03 * (random.random(picture.shape, np.float32) - 0.5)
-    return picture.clip(0, 1)
+        _add_writing(image, random)
+    image += 0.03 * (random.random(image.shape, np.float32) - 0.5)
+    return image.clip(0, 1)
 
 
-def _add_writing(picture: Array, random: np.random.Generator) -> None:
+def _add_writing(image: Array, random: np.random.Generator) -> None:
     """One short line. A text detector answers to nothing else."""
     cells = np.zeros((random.integers(4, 9), *CELL), bool)
     for cell in cells:
         for stroke in random.permutation(len(STROKES))[:5]:
             cell[STROKES[stroke]] = True
-    dot = round(min(picture.shape[:2]) / DOTS_PER_SIDE * random.uniform(0.7, 1.2))
+    dot = round(min(image.shape[:2]) / DOTS_PER_SIDE * random.uniform(0.7, 1.2))
     ink = np.pad(np.hstack([*cells]), 2).repeat(dot, 0).repeat(dot, 1)
-    top, left = random.integers(np.subtract(picture.shape[:2], ink.shape))
-    patch = picture[top : top + ink.shape[0], left : left + ink.shape[1]]
+    top, left = random.integers(np.subtract(image.shape[:2], ink.shape))
+    patch = image[top : top + ink.shape[0], left : left + ink.shape[1]]
     patch[...] = np.where(ink, 0.1, 0.9)[..., None]

@@ -1,4 +1,4 @@
-"""Pictures as the values of a model's input."""
+"""Images as the values of a model's input."""
 
 import warnings
 from pathlib import Path
@@ -25,7 +25,7 @@ class ImageInput:
         if not layout:
             raise InputError(
                 f'is an image, but input "{tensor.name}" takes {tensor.describe()}, which is not a '
-                "picture. Pass a tensor of that shape."
+                "image. Pass a tensor of that shape."
             )
         self._is_planar = layout.endswith("CHW")
         # Height, width and channels.
@@ -47,7 +47,7 @@ class ImageInput:
             raise InputError(f"cannot be decoded as an image ({cause}). Save it again.") from None
 
     def resized(self, stack: Array) -> Array:
-        """From pictures of any one size, with their channels last or absent."""
+        """From images of any one size, with their channels last or absent."""
         from PIL import Image
 
         stack = stack[..., 0] if stack.ndim == 4 and stack.shape[3] == 1 else stack
@@ -87,9 +87,9 @@ class ImageInput:
 
 
 def load_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:
-    picture = ImageInput(tensor, preprocessing)
+    image = ImageInput(tensor, preprocessing)
     with warnings.catch_warnings(action="ignore"):
-        return np.ascontiguousarray(picture.values(picture.read(path)[0][None])[0])
+        return np.ascontiguousarray(image.values(image.read(path)[0][None])[0])
 
 
 def pixel_table(tensor: Tensor, preprocessing: Preprocessing, channels: int) -> Array:
@@ -107,7 +107,7 @@ def pixel_table(tensor: Tensor, preprocessing: Preprocessing, channels: int) -> 
 
 
 def image_layout(tensor: Tensor) -> str | None:
-    """A grey picture needs no channel axis, and a small one is not recognised by its shape."""
+    """A grey image needs no channel axis, and a small one is not recognised by its shape."""
     shape = shape_of(tensor)
     if tensor.layout or tensor.dtype == "string":
         return tensor.layout

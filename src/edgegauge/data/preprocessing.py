@@ -1,4 +1,4 @@
-"""How a picture becomes a model's input: the settings, and their named presets."""
+"""How an image becomes a model's input: the settings, and their named presets."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 class View(NamedTuple):
-    """The part of a picture that the model sees, in the picture's pixels."""
+    """The part of an image that the model sees, in the image's pixels."""
 
     left: int
     top: int
@@ -27,7 +27,7 @@ class Preprocessing:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     bgr: bool = False
-    # The central share of each side to keep before resizing.
+    # The central fraction of each side to keep before resizing.
     crop: float | None = None
     # To reach the input's proportions: distort, cut the longer side, or add black bars.
     resize: str = "stretch"

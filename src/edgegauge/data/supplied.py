@@ -125,8 +125,8 @@ class Supplied:
             raise InputError(f"{self._flag}: {path} is not a regular file. Save it to one first.")
         kind = kind_of(path)
         if kind == "image":
-            pictures = [tensor for tensor in self._tensors if tensor.layout]
-            self._put(name or (pictures[0].name if len(pictures) == 1 else ""), path)
+            images = [tensor for tensor in self._tensors if tensor.layout]
+            self._put(name or (images[0].name if len(images) == 1 else ""), path)
         elif kind in ("text", "raw"):
             self._put(name, read_unshaped(path, kind, find_tensor(self._tensors, name, self._flag)))
         else:
@@ -166,7 +166,7 @@ class Supplied:
             self._put(name if self._is_tensor(name) else self._tensors[position].name, values)
 
     def _files_in(self, folder: Path) -> list[Path]:
-        """The files of the commonest kind, so that a label list beside pictures does no harm."""
+        """The files of the commonest kind, so that a label list beside images does no harm."""
         files = sorted(_visible_files(folder), key=_natural_order)
         kinds = Counter(kind for file in files if (kind := kind_by_suffix(file)))
         if not kinds:

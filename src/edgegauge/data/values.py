@@ -35,7 +35,7 @@ def to_stored(real: Array, dtype: str, quantization: Quantization | None) -> Arr
 
 
 def arrange_image(pixels: Array, layout: str) -> Array:
-    """From height x width x channels to one picture of a layout, without its batch axis."""
+    """From height x width x channels to one image of a layout, without its batch axis."""
     return pixels.transpose(2, 0, 1) if layout.endswith("CHW") else pixels
 
 

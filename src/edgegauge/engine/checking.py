@@ -147,7 +147,10 @@ class CandidateChecker:
 
     def _why_absent(self, runtime: KnownRuntime) -> str:
         title, target = runtime.declared.title, self._session.connection.target
-        remedy, there = self._session.remedy(runtime), f" on {target.name}" * target.is_remote
+        remedy, there = (
+            self._session.remedy(runtime),
+            (f" on {target.name}" if target.is_remote else ""),
+        )
         if not remedy:
             return f"{title} runs only in Python, and there is none{there}"
         if remedy.startswith("-r"):

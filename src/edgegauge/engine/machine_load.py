@@ -14,7 +14,7 @@ MIN_OTHER_CORES, MIN_OTHER_FRACTION = 0.4, 0.1
 
 
 def warnings_on_load(measurements: Mapping[Measurement, str], cores: int) -> Iterator[str]:
-    """Each contender comes with its name."""
+    """Each candidate comes with its name."""
     turns = (turn for each in measurements for g in each.generations for turn in g.turns_ns)
     if sum(map(sum, turns)) < MIN_KEPT_NS:
         return

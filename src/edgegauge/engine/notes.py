@@ -85,7 +85,7 @@ def notes_on_row(
         share = f"{len(causes)} of {len(row.generations)} generations"
         yield f"the device was throttled in {share}: {causes[-1]}"
     if row.program and (timing.rate or timing.sustain):
-        yield "a maker's program keeps its own pace, so --rate and --sustain pass it over"
+        yield "a maker's program keeps its own timing, so --rate and --sustain pass it over"
     yield from _notes_on_sampling(row, measurement)
     turns, inputs = zip(*((each.turns_ns, each.inputs) for each in row.generations), strict=True)
     if not row.program and (change := drift(turns, inputs)):

@@ -133,7 +133,7 @@ def device_remedy(
         return declared.install if declared.system_python else command
     if declared.native and platform and runtime.worker != "python":
         is_published = platform.system == "android" or declared.native.wheel
-        return command + (" --native" * has_python if is_published else " --from PATH")
+        return command + ((" --native" if has_python else "") if is_published else " --from PATH")
     return f"-r {runtime.name},program=PATH" if runtime.name in PROGRAMS.all else ""
 
 

@@ -112,7 +112,7 @@ def _set_versus(row: Row, baseline: Row, found: ratio.Ratio | None) -> None:
 def _align_times(rows: Sequence[Row]) -> None:
     """The fastest keeps its own time, and the others' follow from the ratios.
 
-    Their own times come from other moments, and the machine's pace would show in them.
+    Their own times come from other moments, and the machine's speed would show in them.
     """
 
     def relative(row: Row) -> float:

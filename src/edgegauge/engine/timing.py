@@ -173,7 +173,7 @@ class Timer:
                 self._spend(scheduler, measurements, "timing a little longer")
 
     def _is_loose(self, evidence: Evidence, measurements: Sequence[Measurement]) -> bool:
-        """A lone candidate's time follows the machine's pace, which a moment more does not fix."""
+        """A lone candidate's time follows the machine's speed, which a moment more does not fix."""
         return len(measurements) > 1 and evidence.margin > MAX_USUAL_MARGIN
 
     def _spend(self, scheduler: Scheduler, measurements: Sequence[Measurement], text: str) -> None:

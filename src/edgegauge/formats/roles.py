@@ -72,7 +72,7 @@ def image_layout(shape: tuple[Dimension, ...] | None) -> Layout | None:
         return None
     first, middle, last = shape[-3:]
     batched = len(shape) == 4
-    # [1, frames, features] is a sequence far more often than a grey picture, unless it is square.
+    # [1, frames, features] is a sequence far more often than a grey image, unless it is square.
     is_square = isinstance(middle, int) and middle in (first, last)
     channels = IMAGE_CHANNELS if batched or is_square else (3,)
     if last in channels and is_side(first) and is_side(middle):

@@ -1,4 +1,4 @@
-"""Whether a device is fit to measure: it answers, and a control model runs at its usual pace."""
+"""Whether a device is fit to measure: it answers, and a control model runs at its usual speed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -72,7 +72,7 @@ class Health:
 
 
 def restore(database: Database, device: str) -> None:
-    """Forgets its failures, and takes its next control as the usual pace."""
+    """Forgets its failures, and takes its next control as the usual speed."""
     if not database.change(
         devices.update().filter_by(name=device).values(failures=0, usual_control_ms=None)
     ):

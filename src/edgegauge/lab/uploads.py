@@ -21,7 +21,7 @@ ONLY_HERE = ("target", "export", "save_outputs", "detections", "lock_clocks")
 class UploadBundle:
     def __init__(self) -> None:
         self.paths: dict[str, Path] = {}
-        # What the user typed for each model, by its name in the parcel.
+        # What the user typed for each model, by its name in the upload.
         self.sources: dict[str, str] = {}
         self._has_several_outputs = False
 

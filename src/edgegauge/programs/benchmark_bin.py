@@ -56,7 +56,7 @@ class BenchmarkBin(Program):
         ),
         options=(
             Option("power_mode", "the cores it binds to", tuple(POWER_MODES), "unbound", ("arm",)),
-            Option("precision", "the GPU's arithmetic", ("fp32", "fp16"), "fp32", ("opencl",)),
+            Option("precision", "the GPU's precision", ("fp32", "fp16"), "fp32", ("opencl",)),
             Option("tuning", "search for work-group sizes", TUNING, "normal", ("opencl",)),
         ),
     )

@@ -53,7 +53,7 @@ class BenchmarkModel(Program):
             _delegate("npu", "a vendor's NPU, in LiteRT's program", "npu"),
         ),
         options=(
-            Option("precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("gpu", "nnapi")),
+            Option("precision", "float precision", ("fp32", "fp16"), "fp32", ("gpu", "nnapi")),
             Option("gpu_backend", "the API, such as cl or gl", backends=("gpu",)),
             Option("accelerator", "NNAPI's device, by name", backends=("nnapi",)),
             Option("library", "the delegate's shared library", backends=("external",), kind="file"),

@@ -20,7 +20,7 @@ CRASH = re.compile(
     r"|Fatal signal \d+|^Killed$).*",
     re.MULTILINE,
 )
-# The printed times must resolve this share of a call.
+# The printed times must resolve this fraction of a call.
 COARSE = 0.02
 
 

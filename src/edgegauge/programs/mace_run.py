@@ -63,7 +63,7 @@ class MaceRun(Program):
                 "cache", "keep compiled kernels in a file", SWITCH, "off", ("gpu",), start_only=True
             ),
             Option("tuning_file", "tuned OpenCL parameters", backends=("gpu",), kind="file"),
-            Option("output_shapes", "where the graph lacks them, as 1x10+1x4"),
+            Option("output_shapes", "where the graph lacks them, e.g. 1x10+1x4"),
         ),
     )
     signature = re.compile(

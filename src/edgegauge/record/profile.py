@@ -62,7 +62,7 @@ class Profile(Struct, kw_only=True):
 
 
 class LayerError(Struct, kw_only=True):
-    """One operator's output against the reference's, as shares of that tensor's scale."""
+    """One operator's output against the reference's, as fractions of that tensor's scale."""
 
     position: int
     type: str

@@ -146,7 +146,7 @@ class Versus(Struct, kw_only=True):
 
 
 class Gate(Struct, kw_only=True):
-    """Whether a row regressed from its baseline by more than `limit`, a share."""
+    """Whether a row regressed from its baseline by more than `limit`, a fraction."""
 
     # Null where only the outputs are gated.
     limit: float | None

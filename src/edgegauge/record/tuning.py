@@ -17,7 +17,7 @@ class Trial(Struct, kw_only=True):
     # The `-r` text of its backend with nothing changed, and what it changes.
     family: str
     changes: dict[str, str] = {}
-    # For each round of the race: the log of its objective over that of the round's pacemaker.
+    # For each round of the race: the log of its objective over that of the round's anchor.
     rounds: list[float | None] = []
     # Its objective over the winner's. Between the challenger and the default this is the confirmed
     # ratio. Any other is the search's estimate, and no verdict rests on it.

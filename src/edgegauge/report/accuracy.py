@@ -62,7 +62,9 @@ def accuracy_conclusion(record: Evaluation) -> str:
     ]
     if differing:
         return f"{text} {'; '.join(differing[:3])}."
-    return text + " No other row is shown to differ." * any(each.versus for each in others)
+    return text + (
+        " No other row is shown to differ." if any(each.versus for each in others) else ""
+    )
 
 
 def rules_conclusion(record: Validation) -> str:
@@ -127,7 +129,7 @@ def write_validation(page: Page, record: Validation) -> None:
 def write_data(page: Page, model: ModelRun) -> None:
     if not (use := model.data):
         return
-    share = f" of {use.available}" * (use.samples < use.available)
+    share = f" of {use.available}" if use.samples < use.available else ""
     page.say(f"{use.samples}{share} samples from {use.source}", lead="  data   ")
     page.say(use.preprocessing, lead="  fed    ")
     if use.labelling:

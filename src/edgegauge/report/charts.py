@@ -42,7 +42,9 @@ def ranking(rows: Sequence[Row], labels: Sequence[str]) -> list[Chart | None]:
         if each.low and each.high:
             strip.whisker = max(0, axis.place(each.low)), min(100, axis.place(each.high))
         strips.append(strip)
-    caption = "The typical call, with its 95% interval." + " The scale is logarithmic." * is_wide
+    caption = "The typical call, with its 95% interval." + (
+        " The scale is logarithmic." if is_wide else ""
+    )
     return [Chart("Latency", caption, strips, axis.ticks(" ms"))]
 
 
@@ -86,7 +88,7 @@ def operators(profile: Profile) -> Chart:
         for each in types
     ]
     return Chart(
-        "Where the time goes", "The share of each type of operator.", strips, axis.ticks("%")
+        "Where the time goes", "The fraction of each type of operator.", strips, axis.ticks("%")
     )
 
 

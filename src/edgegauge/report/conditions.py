@@ -39,7 +39,9 @@ def describe_states(model: ModelRun) -> str:
         _span("", [state.celsius for state in states]),
         _span("skin ", [state.skin_celsius for state in states]),
         f"governor {'/'.join(governors)}" if governors else None,
-        f"battery {battery.percent}%{' on power' * battery.plugged}" if battery else None,
+        f"battery {battery.percent}%{(' on power' if battery.plugged else '')}"
+        if battery
+        else None,
         f"waited {duration(model.cooling_seconds)} to cool" if model.cooling_seconds else None,
     ]
     return ", ".join(filter(None, parts))

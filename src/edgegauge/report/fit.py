@@ -21,7 +21,7 @@ def write_fits(page: Page, rows: Sequence[Row]) -> None:
 
 def write_firmware(page: Page, run: FirmwareRun) -> None:
     page.heading(f"Firmware on QEMU's {run.board}" if run.board else "Firmware")
-    streaming = f", over the {run.calls} calls of one result" * (run.calls > 1)
+    streaming = f", over the {run.calls} calls of one result" if run.calls > 1 else ""
     if not run.ticks:
         page.say("It printed 0 ticks for everything, so its build has no timer.", "yellow")
     elif run.instructions:
@@ -102,7 +102,9 @@ def _write_npu(page: Page, npu: NpuEstimate) -> None:
     )
     if npu.cycles:
         work = f"{npu.cycles:,} cycles, {figure(npu.ms)} ms, {count(npu.multiply_accumulates)} MACs"
-        page.say(work + ", without the CPU's part" * bool(npu.cpu_operators), lead="  time       ")
+        page.say(
+            work + (", without the CPU's part" if npu.cpu_operators else ""), lead="  time       "
+        )
     else:
         page.say("none: the NPU takes only int8 and int16 operators", "yellow", "  time       ")
     sizes = {"SRAM": npu.sram_bytes, "DRAM": npu.dram_bytes, "flash": npu.flash_bytes}

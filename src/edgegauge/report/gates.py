@@ -55,7 +55,7 @@ def _decision(record: Record) -> str:
         return "It was stopped before the gate could decide."
     for verdict, opening in (("fail", "Regression"), ("unclear", "No regression is proven, but")):
         if found := [f"{label} {gate.reason}" for label, gate in gates if gate.verdict == verdict]:
-            more = f"; and {len(found) - MAX_NAMED} more" * bool(found[MAX_NAMED:])
+            more = f"; and {len(found) - MAX_NAMED} more" if found[MAX_NAMED:] else ""
             return f"{opening}{':' * (verdict == 'fail')} {'; '.join(found[:MAX_NAMED])}{more}."
     limit = gates[0][1].limit
     if limit is None:

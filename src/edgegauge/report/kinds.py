@@ -86,7 +86,7 @@ def _inside(record: Record) -> str:
             broken = [f"--{each.memory}" for each in row.fit.budgets if not each.fits]
             return (
                 f" It needs an arena of {row.fit.smallest_arena_bytes:,} bytes"
-                + f", and fails {' and '.join(broken)}" * bool(broken)
+                + (f", and fails {' and '.join(broken)}" if broken else "")
                 + "."
             )
         if row.profile and row.profile.types:

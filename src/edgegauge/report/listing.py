@@ -53,5 +53,5 @@ def _outline(path: Path) -> _Outline:
 
 def _some(names: Sequence[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - MAX_MODELS_NAMED} more" * bool(distinct[MAX_MODELS_NAMED:])
+    more = f" and {len(distinct) - MAX_MODELS_NAMED} more" if distinct[MAX_MODELS_NAMED:] else ""
     return ", ".join(distinct[:MAX_MODELS_NAMED]) + more

@@ -79,11 +79,11 @@ def _write_partitions(page: Page, profile: Profile) -> None:
     named = ", ".join(f"{kind} ({number})" for kind, number in blockers.items())
     page.say(f"{named}: not taken by the backend", "yellow", "  blocking  ")
     parts = [
-        f"#{part.first}{f'-{part.last}' * (part.last > part.first)} on {part.backend}"
+        f"#{part.first}{(f'-{part.last}' if part.last > part.first else '')} on {part.backend}"
         for part in profile.partitions
     ]
-    listed = ", ".join(parts[:MAX_PARTITIONS_LISTED]) + ", ..." * bool(
-        parts[MAX_PARTITIONS_LISTED:]
+    listed = ", ".join(parts[:MAX_PARTITIONS_LISTED]) + (
+        ", ..." if parts[MAX_PARTITIONS_LISTED:] else ""
     )
     page.say(f"{plural(len(parts), 'partition')}: {listed}", lead="  split     ")
 
@@ -94,7 +94,9 @@ def _operator_columns(operators: Sequence[OperatorTime]) -> list[Column]:
         [
             Column("#", list(map(str, range(len(operators)))), numeric=True),
             Column("type", [op.type for op in operators], styles=marks),
-            Column("backend", [op.backend + " *" * op.blocks_delegation for op in operators]),
+            Column(
+                "backend", [op.backend + (" *" if op.blocks_delegation else "") for op in operators]
+            ),
             Column("us", [_microseconds(op.ms) for op in operators], numeric=True),
             Column("share", [f"{op.share:.1%}" for op in operators], numeric=True),
             Column("MACs", [_count(op.multiply_accumulates) for op in operators], numeric=True),

@@ -34,10 +34,12 @@ def matrix_of(records: Sequence[Record]) -> Matrix:
                 continue
             settings = label_of(row).removeprefix(row.runtime).lstrip(":, ")
             version = f"({row.version})" if row.version else ""
-            runtime = (
-                f"{row.runtime}{version} {settings}".strip() + f" on {row.target}" * has_targets
+            runtime = f"{row.runtime}{version} {settings}".strip() + (
+                f" on {row.target}" if has_targets else ""
             )
-            model = row.model + f" {digests.get(row.model, '')[:8]}" * (namesakes[row.model] > 1)
+            model = row.model + (
+                f" {digests.get(row.model, '')[:8]}" if namesakes[row.model] > 1 else ""
+            )
             cells[runtime, model] = row
     runtimes, models = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
     return Matrix(runtimes, models, cells)

@@ -30,7 +30,7 @@ def full_labels(rows: Sequence[Row]) -> list[str]:
     """With the model's name, and the target's where they differ."""
     has_targets = len({row.target for row in rows}) > 1
     return [
-        f"{row.model} on {label}" + f" at {row.target}" * has_targets
+        f"{row.model} on {label}" + (f" at {row.target}" if has_targets else "")
         for row, label in zip(rows, short_labels(rows), strict=True)
     ]
 

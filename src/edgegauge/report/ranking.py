@@ -112,7 +112,9 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     signature = (
         f", signature {model.signature}" if model.signature not in (None, "serving_default") else ""
     )
-    page.heading(f"{model.name}{signature}" + f" on {model.target}" * names_target, is_major=True)
+    page.heading(
+        f"{model.name}{signature}" + (f" on {model.target}" if names_target else ""), is_major=True
+    )
     for warning in model.warnings:
         page.say(warning, lead="  warning  ", lead_style="yellow")
     groups: dict[str, list[str]] = {}

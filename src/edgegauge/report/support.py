@@ -96,7 +96,7 @@ def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
         state = "ready" if device.platform else device.state
         text = ", ".join(filter(None, [device.name, device.platform, state]))
         page.say(
-            text + f"; {device.remedy}" * bool(device.remedy), "", f"{device.target}: ", "bold"
+            text + (f"; {device.remedy}" if device.remedy else ""), "", f"{device.target}: ", "bold"
         )
         _write_supports(page, [(f"  {row.runtime}", row) for row in device.runtimes])
     page.gap()

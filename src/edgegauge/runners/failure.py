@@ -9,12 +9,12 @@ from edgegauge.worker.protocol import Frame
 
 MAX_CAUSE = 300
 KEPT_LOG = 4000
-TELLING = re.compile(
+ERROR_LINE = re.compile(
     r"error|fail|exception|not support|unsupported|n't |cannot|can not|unable|invalid|not exists"
     r"|not implemented|no adapters|missing|too small|abort|assert|not found|no weight",
     re.IGNORECASE,
 )
-# Lines that look telling and are not.
+# Lines that look like errors and are not.
 NOISE = re.compile(
     r"^(INFO|WARNING|Warning|[IW]\d{4}|Traceback|File \"|raise |assert |The device)"
     r"|^Don't has bizCode"
@@ -83,10 +83,10 @@ def from_conversion(error: ConversionError, facts: Facts) -> CandidateError:
 def with_cause(what: str, log: str, already: str = "") -> str:
     """Adds the line of a log that says why. Runtimes print the cause first, then its echoes."""
     lines = [line.strip() for line in log.splitlines()]
-    telling = [_clean(line) for line in lines if TELLING.search(line) and not NOISE.match(line)]
+    errors = [_clean(line) for line in lines if ERROR_LINE.search(line) and not NOISE.match(line)]
     if "Traceback (most recent call last)" in log:
-        telling.reverse()
-    cause = next((line for line in telling if line and line not in already), None)
+        errors.reverse()
+    cause = next((line for line in errors if line and line not in already), None)
     return f"{what.rstrip('.')} ({_shorten(cause).rstrip('.')})" if cause else what
 
 

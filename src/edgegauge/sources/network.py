@@ -1,7 +1,7 @@
 """The layers of an image classifier with seeded weights, written as .tflite.
 
 Plain random weights make activations die out or explode within a few layers, after which any
-runtime agrees with any other. So each layer is scaled and centred on what a few pictures really
+runtime agrees with any other. So each layer is scaled and centred on what a few images really
 produce in it, as a folded batch normalisation would be. The same pass gives the int8 ranges.
 """
 
@@ -27,7 +27,7 @@ FUNCTIONS = schema.ActivationFunctionType
 
 class Activation(NamedTuple):
     number: int
-    # On the calibration pictures, NHWC.
+    # On the calibration images, NHWC.
     values: Array
     scale: float
     zero_point: int
@@ -40,8 +40,8 @@ class Network:
         self._dtype = dtype
         self._relu = FUNCTIONS.RELU6 if relu6 else FUNCTIONS.RELU
         self._ceiling = 6 if relu6 else None
-        pictures = [draw_image(self._random, side, side, 3) for _ in range(CALIBRATION_IMAGES)]
-        self.input = self._activation("input", 2 * np.stack(pictures) - 1, (1 / 127.5, 0))
+        images = [draw_image(self._random, side, side, 3) for _ in range(CALIBRATION_IMAGES)]
+        self.input = self._activation("input", 2 * np.stack(images) - 1, (1 / 127.5, 0))
 
     def convolution(
         self,

@@ -74,7 +74,7 @@ def summarize(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()
     # Calls within one process share its luck, so only generations count as evidence.
     if spread := mean_interval([math.log(level) for level in levels]):
         # The pooled time and the mean of the generations' medians estimate the same time, and
-        # differ when the machine changes pace. The interval allows for either.
+        # differ when the machine changes speed. The interval allows for either.
         centres = (math.log(time), spread.centre)
         low = math.exp(min(centres) - spread.half_width)
         high = math.exp(max(centres) + spread.half_width)

@@ -1,4 +1,4 @@
-"""Shares of samples: their intervals, and paired comparisons."""
+"""Proportions of samples: their intervals, and paired comparisons."""
 
 import math
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """One run's time over another's, when they did not take turns.
 
-A machine's pace wanders more between runs than within one, and more generations do not average
+A machine's speed wanders more between runs than within one, and more generations do not average
 that away. So the spread of single generations counts in full, and a change must show both in the
 typical call and in the quickest generations, which interference disturbs least.
 """

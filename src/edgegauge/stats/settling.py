@@ -1,4 +1,4 @@
-"""Whether a worker has warmed up, and whether its pace held afterwards."""
+"""Whether a worker has warmed up, and whether its speed held afterwards."""
 
 import math
 import statistics
@@ -10,7 +10,7 @@ from edgegauge.stats.latency import Turns, turn_logs
 
 # Neighbouring bursts of a warm worker differ by about this much on a quiet machine.
 STILL_IMPROVING = 0.97
-# A fresh worker within this of its predecessors' pace has nothing left to gain.
+# A fresh worker within this of its predecessors' speed has nothing left to gain.
 NEAR_KNOWN_LATENCY = 1.05
 STILL_COLD = 1.1
 SMALLEST_DRIFT = math.log(1.03)
@@ -27,7 +27,7 @@ def has_settled(bursts: Sequence[Sequence[int]], known_latency: float | None = N
 
 
 def slow_opening(times: Sequence[int]) -> int:
-    """How many calls of a warm-up came before its final pace."""
+    """How many calls of a warm-up came before its final speed."""
     if not times:
         return 0
     limit = STILL_COLD * statistics.median(times[-2:])

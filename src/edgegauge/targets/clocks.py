@@ -34,7 +34,7 @@ class Policy(NamedTuple):
 
 
 def lock_clocks(connection: Connection, cores: list[int], percent: float) -> dict[int, int]:
-    """At the first step from that share of each core's top speed. Returns each core's kHz."""
+    """At the first step from that fraction of each core's top speed. Returns each core's kHz."""
     subject = f"--lock-clocks: {connection.target.name}"
     readings = take_readings(connection, FILES, {})
     policies = [policy for core in cores if (policy := _policy(readings, core, percent))]

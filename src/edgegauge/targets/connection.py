@@ -115,7 +115,7 @@ class Connection:
             self.rest(GLANCE_SECONDS)
 
     def defer(self, script: str) -> None:
-        """Has a shell script run on the target when the link ends, however it ends."""
+        """Has a shell script run on the target when the connection ends, however it ends."""
         reply = self.request(Frame(command="defer", script=script))
         if reply.get("error"):
             raise TargetError(

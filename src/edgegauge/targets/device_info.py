@@ -107,7 +107,7 @@ def _memory(readings: Readings, key: str) -> int | None:
 def _ask_python(connection: Connection, wanted: Sequence[str]) -> Frame:
     if not connection.site.python:
         return Frame()
-    command = connection.site.python_command("survey", connection.site.packages or "", *wanted)
+    command = connection.site.python_command("device_info", connection.site.packages or "", *wanted)
     finished = connection.execute(command, READ_INFO_SECONDS)
     reader = FrameReader(expect_handshake=True)
     reader.feed(finished.stdout)

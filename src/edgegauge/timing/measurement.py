@@ -78,7 +78,7 @@ def samples_of(generations: Sequence[Generation], took_turns: bool) -> Samples:
 def run_alone(
     pool: WorkerPool, measurement: Measurement, work: Callable[[ResidentWorker], None]
 ) -> None:
-    """With a fresh worker that has the device to itself. A failure is kept in the contender.
+    """With a fresh worker that has the device to itself. A failure is kept in the measurement.
 
     It is not pinned unless the user asked: an app's threads go where the system puts them.
     """

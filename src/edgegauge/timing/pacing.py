@@ -10,7 +10,7 @@ from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.timing.measurement import Measurement, run_alone
 from edgegauge.timing.thermal import ThermalMonitor
 
-# Fresh workers for each contender, in shuffled order.
+# Fresh workers for each candidate, in shuffled order.
 ROUNDS = 3
 # For the governor to forget the loading, and settle on the clock that this rate earns.
 LEAD_IN_SECONDS = 0.3
@@ -25,7 +25,7 @@ def pace(
     seconds: float,
     seed: int,
 ) -> Iterator[float]:
-    """Adds to each contender's `paced`, and yields the fraction done before each worker."""
+    """Adds to each candidate's `paced`, and yields the fraction done before each worker."""
     shuffled = random.Random(seed)
     order = [
         each for _ in range(ROUNDS) for each in shuffled.sample(measurements, len(measurements))

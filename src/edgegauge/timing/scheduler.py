@@ -48,7 +48,7 @@ class Plan:
     # Fixed counts: steady calls in all, and warm-up calls for each worker.
     runs: int | None = None
     warmup: int | None = None
-    # The most steady calls of any contender, if time does not run out first.
+    # The most steady calls of any candidate, if time does not run out first.
     max_runs: int | None = None
     together: bool = True
     seed: int = 0
@@ -205,7 +205,7 @@ class Scheduler:
         return LoadedWorker(measurement, worker, result)
 
     def _cores(self, measurement: Measurement, index: int) -> list[int]:
-        """Each core has a pace of its own, which cancels in a ratio only if both sides had it."""
+        """Each core has a speed of its own, which cancels in a ratio only if both sides had it."""
         cores, setup = self._plan.cores, measurement.setup
         if setup.cores or not cores or not setup.uses_one_core:
             return list(setup.cores)

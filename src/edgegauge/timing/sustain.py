@@ -26,7 +26,7 @@ def sustain(
     report: Callable[[float], None],
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
-    """Adds to the contender's `windows`, and reports the fraction done after each."""
+    """Adds to the candidate's `windows`, and reports the fraction done after each."""
     length = min(max(seconds / WINDOWS, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
 
     def work(worker: ResidentWorker) -> None:

@@ -21,7 +21,7 @@ MAX_OVERRUN = 1.5
 
 @dataclass(eq=False)
 class LoadedWorker:
-    """One contender's part in the generation being measured."""
+    """One candidate's part in the generation being measured."""
 
     measurement: Measurement
     worker: ResidentWorker
@@ -72,7 +72,7 @@ class TurnPlayer(NamedTuple):
     after_batch: Callable[[], None]
 
     def play(self, queue: Sequence[QueuedTurn], inputs: int, *, may_cut: bool) -> None:
-        """A worker's failure is kept in its contender. A cut leaves whole passes over the inputs.
+        """A worker's failure is kept in its measurement. A cut leaves whole passes over the inputs.
 
         The first pass goes by itself: until then, only the first input's cost may be known.
         """

@@ -1,4 +1,4 @@
-"""The one entry point on a target: `python boot.py supervisor|worker|survey ARG...`.
+"""The one entry point on a target: `python boot.py supervisor|worker|device_info ARG...`.
 
 It makes this folder importable as `edgegauge.worker` without the rest of edgegauge, so that any
 Python with NumPy and a runtime can host a worker.
@@ -19,7 +19,7 @@ def main() -> None:
     sys.modules["edgegauge"] = package
 
     role, *arguments = sys.argv[1:]
-    module = {"supervisor": "supervisor", "worker": "serve", "survey": "device_info"}[role]
+    module = {"supervisor": "supervisor", "worker": "serve", "device_info": "device_info"}[role]
     __import__(f"edgegauge.worker.{module}", fromlist=["main"]).main(*arguments)
 
 

@@ -45,7 +45,10 @@ def _tensors(
     if rules:
         is_met = len(tensors) >= len(rules) if allows_more else len(tensors) == len(rules)
         yield Requirement(
-            f"{side}s", f"{len(rules)}{' or more' * allows_more}", str(len(tensors)), is_met
+            f"{side}s",
+            f"{len(rules)}{(' or more' if allows_more else '')}",
+            str(len(tensors)),
+            is_met,
         )
     for number, (rule, tensor) in enumerate(zip(rules, tensors, strict=False)):
         name = f"{side} {number}" + (f" ({rule.name})" if rule.name else "")

@@ -72,7 +72,7 @@ class Rules(Struct, kw_only=True):
                 f"{self.name} has no budget, so nothing can be scored. Add ms_per_image."
             )
 
-    def pictures(self) -> Preprocessing:
+    def image_preprocessing(self) -> Preprocessing:
         return Preprocessing(**msgspec.structs.asdict(self.preprocessing))
 
 
@@ -102,7 +102,7 @@ def read_rules(given: PathText) -> Rules:
         raise file.error(("frontier",), "give both k and a0, or else a baseline.")
     frontier.baseline = frontier.baseline and str(path.parent / frontier.baseline)
     try:
-        rules.pictures()
+        rules.image_preprocessing()
     except InputError as error:
         raise file.error(("preprocessing",), str(error).replace("--", "")) from None
     return rules

@@ -46,7 +46,7 @@ def score(
     )
     if any(candidate.threads != 1 for candidate in request.named):
         raise InputError("a challenge is scored on one thread. Leave threads= out of -r.")
-    options = ModelOptions(preprocessing=ruling.pictures(), has_data=True)
+    options = ModelOptions(preprocessing=ruling.image_preprocessing(), has_data=True)
     (read,) = read_models(model, options, progress)
     if ruling.task == "classify":
         del read.counted_outputs[1:]

@@ -67,7 +67,7 @@ def validate(
 
 
 class ExpectedClass:
-    """A picture, and the class that a sensible model sees in it."""
+    """An image, and the class that a sensible model sees in it."""
 
     def __init__(
         self,
@@ -93,12 +93,12 @@ class ExpectedClass:
         try:
             tensors = model.fixed.tensors
             model.user_samples = [
-                {tensors[0].name: load_image(image, tensors[0], rules.pictures())}
+                {tensors[0].name: load_image(image, tensors[0], rules.image_preprocessing())}
             ]
         except InputError as error:
             if "cannot be decoded" in str(error):
                 raise InputError(f"--image: {image} {error}") from None
-            self._flaw = "the model takes no such picture"
+            self._flaw = "the model takes no such image"
 
     def judge(self, outputs: Sample) -> Requirement:
         try:

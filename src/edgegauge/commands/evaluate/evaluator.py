@@ -76,7 +76,7 @@ class Evaluator:
                     used.values = "from the data set"
             names = ", ".join(each.sample for each in use.unreadable[:MAX_NAMED])
             if names:
-                more = " and more" * bool(use.unreadable[MAX_NAMED:])
+                more = " and more" if use.unreadable[MAX_NAMED:] else ""
                 warning = (
                     f"{len(use.unreadable)} of {use.samples} samples are left out, since they "
                     f"cannot be used: {names}{more}."

@@ -17,7 +17,7 @@ from edgegauge.errors import InputError
 from edgegauge.worker.tensors import Array
 
 TRIED_SAMPLES = 64
-# "Far better": by this share of the samples, and this many standard errors.
+# "Far better": by this fraction of the samples, and this many standard errors.
 MIN_GAIN, STANDARD_ERRORS = 0.15, 1.7
 # All the tries together may take about this long.
 TRYING_SECONDS = 30
@@ -84,7 +84,7 @@ def _neighbours(feeder: Feeder) -> Iterator[tuple[str, Feeder]]:
         if not any(np.allclose(table, known) for known in tables):
             tables.append(table)
             flags = f"--mean {spell_numbers(other.mean)} --std {spell_numbers(other.std)}"
-            yield flags + " --bgr" * other.bgr, replace(feeder, preprocessing=other)
+            yield flags + (" --bgr" if other.bgr else ""), replace(feeder, preprocessing=other)
 
 
 def _is_far_better(theirs: Array, ours: Array) -> bool:

@@ -115,7 +115,7 @@ class Fitter:
             needed, basis = self.firmware.flash_bytes, "the firmware's image"
         elif memory == "flash":
             needed = fit.npu.compiled_bytes if fit.npu else fit.model_bytes
-            basis = f"the {'compiled ' * bool(fit.npu)}model alone, without code"
+            basis = f"the {('compiled ' if fit.npu else '')}model alone, without code"
         elif memory == "ram" and fit.npu and fit.npu.npu_operators:
             needed, basis = fit.npu.sram_bytes, "Vela's estimate of SRAM"
         elif memory == "ram" and not needed and fit.firmware and fit.firmware.arena:

@@ -69,7 +69,7 @@ def find_builds(plan: SuitePlan) -> list[Build]:
         is_stale = all(map(os.path.exists, (path, moves))) and os.path.getmtime(
             path
         ) < os.path.getmtime(moves)
-        builds.append(Build(path, commit + "-dirty" * is_dirty, is_stale))
+        builds.append(Build(path, commit + ("-dirty" if is_dirty else ""), is_stale))
     return builds
 
 

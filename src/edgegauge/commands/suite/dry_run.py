@@ -20,7 +20,7 @@ def write_dry_run(page: Page, plan: SuitePlan) -> None:
         seconds, count = seconds + budget, count + rows * len(plan.targets)
         page.heading(f"{part.name or os.path.basename(part.source)}: {duration(budget)}")
         for line in part.lines:
-            page.say(line.text + f" ({line.rows} rows)" * (line.rows > 1), lead="  ")
+            page.say(line.text + (f" ({line.rows} rows)" if line.rows > 1 else ""), lead="  ")
         if not part.lines:
             page.say("every installed runtime that suits it", lead="  ")
         for key, path in part.options.files.items():

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 Change = tuple[str, str]
 Factors = Mapping[str, Sequence[str]]
 
-# The names that adapters give to the options that choose the arithmetic.
+# The names that adapters give to the options that choose the precision.
 PRECISION_OPTIONS = ("precision", "fast_math")
 # As logs. These only decide what is too far behind to try, so they are generous.
 MAX_PRECISION_GAIN, MAX_CORE_KIND_GAIN, MAX_MINOR_GAIN = math.log(3), math.log(3), math.log(1.5)

@@ -1,6 +1,6 @@
 """The search of `tune`: look at what is promising, race what is close, and name a challenger.
 
-It knows only a Track, so recorded samples and simulations run the same code as a device.
+It knows only a TrialRunner, so recorded samples and simulations run the same code as a device.
 """
 
 import itertools

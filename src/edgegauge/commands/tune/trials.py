@@ -102,7 +102,7 @@ class TrialRunner:
         return self._judge(tried, trial)
 
     def round(self, configs: Sequence[Config]) -> Mapping[Config, float]:
-        """In heats of a few, which all share one pacemaker."""
+        """In batches of a few, which all share one anchor."""
         self._thermal.observe()
         self._thermal.cool(self.progress)
         started, (anchor, *others) = self.seconds, configs

@@ -76,7 +76,7 @@ class Feeder:
             yield self._from_arrays(arrays, start)
 
     @cached_property
-    def _picture(self) -> ImageInput:
+    def _image_input(self) -> ImageInput:
         return ImageInput(self.tensors[0], self.preprocessing)
 
     def _from_files(self, places: range) -> Batch:
@@ -102,10 +102,10 @@ class Feeder:
         if kind in ("npy", "pb"):
             (values,) = read_named(Path(path), kind).values()
             return self._convert(np.asarray(values.array)[None], tensor)
-        pixels, view = self._picture.read(Path(path))
+        pixels, view = self._image_input.read(Path(path))
         batch.views.append(view)
         self._note_pixels(tensor)
-        return self._picture.values(pixels[None])
+        return self._image_input.values(pixels[None])
 
     def _from_raw(self, path: Path) -> Array:
         tensor, size = self.tensors[0], path.stat().st_size
@@ -116,7 +116,7 @@ class Feeder:
             if each.dtype != "string"
             and math.prod(shape_of(each)) * np.dtype(each.dtype).itemsize == size
         )
-        # MLPerf Tiny keeps colour pictures as pixels, though its models take int8.
+        # MLPerf Tiny keeps colour images as pixels, though its models take int8.
         dtype = self.raw_type or ("uint8" if size == count and self.is_colour else None)
         owner = None if dtype else next(fitting, None)
         dtype = owner.dtype if owner else dtype
@@ -134,7 +134,7 @@ class Feeder:
 
     @cached_property
     def is_colour(self) -> bool:
-        return bool(image_layout(self.tensors[0])) and self._picture.size[2] == 3
+        return bool(image_layout(self.tensors[0])) and self._image_input.size[2] == 3
 
     def _from_arrays(self, arrays: Sample, start: int) -> Batch:
         named = {t.name: arrays.get(t.name, arrays.get(t.alias or "")) for t in self.tensors}
@@ -173,11 +173,11 @@ class Feeder:
             and (pixels := self._as_pixels(stack, found)) is not None
         ):
             self._note_pixels(tensor)
-            return self._picture.values(self._picture.resized(pixels))
+            return self._image_input.values(self._image_input.resized(pixels))
         if stack.dtype == np.uint8 and is_flat_input and (found[1:] or "float" in tensor.dtype):
             self._note_pixels(tensor)
             return pixel_table(tensor, self.preprocessing, 1).take(stack).reshape(-1, *shape)
-        if is_image and not fits and len(found) == 3 and found == self._picture.size:
+        if is_image and not fits and len(found) == 3 and found == self._image_input.size:
             stack, fits = stack.reshape(-1, *found).transpose(0, 3, 1, 2), True
         if not (fits or is_flat_input):
             raise InputError(
@@ -187,8 +187,8 @@ class Feeder:
         return self._scaled(stack.reshape(-1, *shape), tensor)
 
     def _as_pixels(self, stack: Array, found: tuple[int, ...]) -> Array | None:
-        if found == (math.prod(self._picture.size),):
-            return stack.reshape(-1, *self._picture.size)
+        if found == (math.prod(self._image_input.size),):
+            return stack.reshape(-1, *self._image_input.size)
         stack = stack.reshape(-1, *found)
         if len(found) == 2 or (len(found) == 3 and found[2] in MODES):
             return stack

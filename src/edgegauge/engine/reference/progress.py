@@ -64,7 +64,7 @@ class ReferenceProgress:
 
 def planned_calls(effort: Effort, samples: int, *, searches: bool) -> int:
     """Roughly: the reference's own, and those of the search and the noise floor."""
-    # Each sample of the search is run as it is and dithered: once for a rough floor, else ten times.
+    # Each sample is run as it is and dithered: once for a rough floor, else ten times.
     if effort.rough_noise_samples is None:
         return samples * (14 if searches else 10)
     perturbed = 2 if searches and effort.searches else 0

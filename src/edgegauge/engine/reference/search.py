@@ -332,7 +332,9 @@ class ReferenceSearch:
                 f"{model.reference.name}. Name the .tflite or .onnx source."
             )
         if not self._failures:
-            return "there is no second opinion; pass --reference SOURCE_MODEL or --expect FILE"
+            return (
+                "there is no independent reference; pass --reference SOURCE_MODEL or --expect FILE"
+            )
         runner, error = self._failures[0]
         if model.reference:
             raise InputError(

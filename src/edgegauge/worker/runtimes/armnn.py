@@ -220,7 +220,7 @@ RUNTIME = Runtime(
     default_backends=("CpuAcc+CpuRef", "CpuRef"),
     lists_backends=True,
     options=(
-        Option("precision", "float arithmetic", ("fp32", "fp16"), "fp32"),
+        Option("precision", "float precision", ("fp32", "fp16"), "fp32"),
         Option("fast_math", "Winograd and other inexact kernels", SWITCH, "off"),
         Option("tuning", "search for work-group sizes", tuple(TUNING_LEVELS), "none", ("GpuAcc",)),
         Option("tuning_file", "where the search is kept, on the target", backends=("GpuAcc",)),

@@ -190,7 +190,7 @@ RUNTIME = Runtime(
     default_backends=("xnnpack", "builtin"),
     options=(
         Option(
-            "precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("xnnpack", "gpu", "nnapi")
+            "precision", "float precision", ("fp32", "fp16"), "fp32", ("xnnpack", "gpu", "nnapi")
         ),
         Option("accelerator", "NNAPI's device, by name", backends=("nnapi",)),
         Option(

@@ -292,7 +292,7 @@ RUNTIME = Runtime(
     backends=(Backend("cpu", "the CPU backend"), *map(_gpu, TITLES)),
     default_backends=("cpu",),
     options=(
-        Option("precision", "float arithmetic", tuple(PRECISIONS), "fp32"),
+        Option("precision", "float precision", tuple(PRECISIONS), "fp32"),
         Option("winograd", "large Winograd tiles for convolutions", SWITCH, "on", ("cpu",)),
         Option("api", "the interface that runs the model", ("auto", "session", "module"), "auto"),
         Option("tuning", "search for work-group sizes", tuple(GPU_TUNING), "wide", ("opencl",)),

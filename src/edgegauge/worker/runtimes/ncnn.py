@@ -142,7 +142,7 @@ RUNTIME = Runtime(
     ),
     default_backends=("cpu",),
     options=(
-        Option("precision", "storage and arithmetic", ("fp32", "fp16", "bf16", "auto"), "fp32"),
+        Option("precision", "of storage and computation", ("fp32", "fp16", "bf16", "auto"), "fp32"),
         Option("winograd", "Winograd convolutions", SWITCH, "on"),
         Option("sgemm", "convolutions as matrix products", SWITCH, "on"),
         Option("packing", "channels packed for SIMD", SWITCH, "on"),

@@ -257,7 +257,7 @@ RUNTIME = Runtime(
             ("cpu",),
             integers_only=True,
         ),
-        Option("precision", "float arithmetic", ("fp32", "fp16"), "fp32", ("nnapi",)),
+        Option("precision", "float precision", ("fp32", "fp16"), "fp32", ("nnapi",)),
         Option("settings", "the provider's own options, as KEY:VALUE+..."),
         Option("ops", "a library of custom operators", kind="file", completes_model=True),
     ),

@@ -156,7 +156,7 @@ RUNTIME = Runtime(
     ),
     default_backends=("cpu",),
     options=(
-        Option("precision", "float arithmetic", (*PRECISIONS, "auto"), "fp32", ("cpu", "gpu")),
+        Option("precision", "float precision", (*PRECISIONS, "auto"), "fp32", ("cpu", "gpu")),
         Option("cache", "keep the compiled model in a file", SWITCH, "off", start_only=True),
     ),
     environment=(("OPENVINO_TELEMETRY_OPTOUT", "1"),),
