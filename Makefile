@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint setup schema
+.PHONY: demo test test-fast lint setup schema
 
 demo: setup
 	$(BIN)/edgegauge run zoo:mobilenet_v2
@@ -10,6 +10,9 @@ demo: setup
 # Many tests mostly wait for a budget or a daemon, so three suit two cores.
 test: lint setup
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+
+test-fast: $(READY)
+	$(BIN)/pytest --numprocesses 2 $(FAST_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -28,6 +28,13 @@ def pytest_configure(config):
     os.environ.pop("COLUMNS", None)
 
 
+def pytest_collection_modifyitems(config, items):
+    if os.environ.get("EDGEGAUGE_TEST_DATA") == "none":
+        left_out = [item for item in items if "test_data" in item.fixturenames]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if "test_data" not in item.fixturenames]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

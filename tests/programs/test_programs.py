@@ -1,4 +1,4 @@
-"""Program workers, against stand-ins. docs/runtimes.md says which ran against the real program."""
+"""Program workers, against stand-ins. docs/evidence.md says which ran against the real program."""
 
 import json
 import shutil

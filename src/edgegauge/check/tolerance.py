@@ -24,7 +24,7 @@ class Tolerance(NamedTuple):
     noise_of_many: float | None = None
 
 
-# From strictest to loosest. docs/output-check.md has the calibration.
+# From strictest to loosest. docs/evidence.md has how they fare on real models.
 TOLERANCES = {
     "fp32": Tolerance(3e-4, 1, 0.02, probability=1e-6, correlation=0.999, factor=1.25),
     # fp32, where the runtime declares that it approximates a function of the model.
