@@ -3,13 +3,14 @@
 import functools
 import importlib.util
 import os
+import shlex
 import shutil
 import subprocess
 import sys
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 
 import edgegauge
 from edgegauge.engine.session import open_session
@@ -20,20 +21,58 @@ from edgegauge.targets.local import LocalTarget
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+# Of a phone, a desktop, and A4 within its margins.
+SCREENS = [(390, "screen"), (1280, "screen"), (718, "print")]
 COMMAND = [sys.executable, "-m", "edgegauge"]
 
 
-class Texts(HTMLParser):
-    def __init__(self, page):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(page)
+def repeat_of(record):
+    """The words of the last command on its page."""
+    return shlex.split(
+        BeautifulSoup(edgegauge.render(record, "html"), "html.parser").select("pre")[-1].text
+    )
 
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
 
-    def handle_data(self, text):
-        self.texts.append(text)
+def measured(record):
+    """All that says what a record, as JSON, is a measurement of."""
+    models = [
+        (
+            m["name"],
+            m["sha256"],
+            m["inputs"],
+            m["requirements"],
+            m["data"] and m["data"]["preprocessing"],
+        )
+        for m in record["models"]
+    ]
+    rows = sorted(
+        (
+            r["id"],
+            r["status"],
+            r["accuracy"] and r["accuracy"]["top1"],
+            str(r["fit"] and r["fit"]["budgets"]),
+        )
+        for r in record["rows"]
+    )
+    search = [record.get("search", {}).get(key) for key in ("objective", "max_memory_bytes")]
+    return (
+        record["kind"],
+        record["settings"],
+        models,
+        search,
+        None if record["kind"] == "tune" else rows,
+    )
+
+
+def cut_off(page):
+    """In a browser: the texts that lie outside the window, or that only scrolling would show."""
+    return page.evaluate("""() => [...document.querySelectorAll("th, td, td a, button, pre, h1, dd, .scroll, .value")]
+      .filter((e) => e.checkVisibility())
+      .filter((e) => {
+        const box = e.getBoundingClientRect();
+        return box.left < -1 || box.right > innerWidth + 1 || e.scrollWidth > e.clientWidth + 1;
+      })
+      .map((e) => e.nodeName + " " + e.textContent.slice(0, 60))""")
 
 
 def cli(*arguments, cwd=None, **environment):

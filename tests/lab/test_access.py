@@ -7,20 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import models
 import pytest
+from bs4 import BeautifulSoup
 from rigs.lab import RULES, RunningLab
-from support import FIXTURES, Texts, cli
+from support import FIXTURES, cli
 
 import edgegauge
 from edgegauge.lab import challenges, queue
 from edgegauge.lab.device_config import DeviceConfig, register
-from edgegauge.lab.web import api, pages
+from edgegauge.lab.web import api, pages, submit_form
 
 pytestmark = pytest.mark.xdist_group("lab access")
 HOSTILE = "<img src=x onerror=alert(1)>[red]=a|b'\"%_"
 ZOO = "zoo:mobilenet_v1_0.25_96"
 ROUTES = [
     (method, route.path)
-    for route in (*api.router.routes, *pages.router.routes)
+    for route in (*api.router.routes, *pages.router.routes, *submit_form.router.routes)
     for method in route.methods
     if route.path not in ("/login", "/logout")
 ]
@@ -52,7 +53,7 @@ def member(lab, request):
     return caller(lab, lab.token(request.node.name[-80:], "member"))
 
 
-def order(member, files=None, **arguments):
+def request_job(member, files=None, **arguments):
     body = {"kind": "run", "arguments": {"models": [ZOO], **arguments}, "files": files or {}}
     return member.post("/api/jobs", json=body)
 
@@ -74,15 +75,15 @@ def test_every_route_refuses_a_missing_unknown_or_revoked_token(lab):
 def test_jobs_and_files_are_their_owners(lab, member):
     digest = member.post("/api/files", content=b"secret").json()["sha256"]
     assert digest == hashlib.sha256(b"secret").hexdigest()
-    job = order(member, {"m": digest}, models=["m"]).json()["id"]
+    job = request_job(member, {"m": digest}, models=["m"]).json()["id"]
     other = caller(lab, lab.token("other", "member"))
     for method, path in (route for route in ROUTES if "{job}" in route[1]):
         assert other.request(method, path.format(job=job)).status_code == 404, path
     assert other.get("/api/jobs").json() == [] and job not in other.get("/").text
     assert other.post("/api/missing-files", json=[digest]).json() == [digest]
-    assert "not uploaded" in order(other, {"m": digest}, models=["m"]).text
+    assert "not uploaded" in request_job(other, {"m": digest}, models=["m"]).text
     assert lab.client("admin", "admin").status(job)["state"] == "queued"
-    assert order(caller(lab, lab.token("entrant"))).status_code == 403
+    assert request_job(caller(lab, lab.token("entrant"))).status_code == 403
     foreign = member.post(f"/jobs/{job}/cancel", headers={"origin": "http://127.0.0.1:1"})
     assert foreign.status_code == 403
     assert member.post(f"/api/jobs/{job}/cancel").json()["state"] == "cancelled"
@@ -105,16 +106,16 @@ def test_jobs_and_files_are_their_owners(lab, member):
     ],
     ids=str,
 )
-def test_an_order_can_name_no_program_or_path(arguments, member):
+def test_a_job_can_name_no_program_or_path(arguments, member):
     digest = member.post("/api/files", content=b"").json()["sha256"]
-    assert order(member, {"m.yaml": digest}).status_code == 201
-    assert order(member, {"m.yaml": digest}, **arguments).status_code == 422
+    assert request_job(member, {"m.yaml": digest}).status_code == 201
+    assert request_job(member, {"m.yaml": digest}, **arguments).status_code == 422
 
 
 def test_a_files_name_stays_in_the_jobs_folder(member):
     digest = member.post("/api/files", content=b"").json()["sha256"]
     for name in ("../x", "/x", "a/../../x", "a//b", "a\0", "x" * 300):
-        assert order(member, {name: digest}).status_code == 422
+        assert request_job(member, {name: digest}).status_code == 422
 
 
 def test_uploads_have_limits(member):
@@ -151,9 +152,9 @@ def test_hostile_names_stay_text(lab, net, tmp_path):
     record = edgegauge.load_record(FIXTURES / "released/format1/score.json")
     queue.finish(lab.database, job, 1, record, HOSTILE)
     assert client.leaderboard(HOSTILE)[0]["owner"] == HOSTILE
-    connection = re.search('href="(/challenges/%3C[^"]*)"', visitor.get("/challenges").text)[1]
-    for path in ("/", "/submit", "/devices", "/challenges", connection, f"{connection}x"):
-        page = Texts(visitor.get(path).text)
-        assert "img" not in page.tags and HOSTILE in "".join(page.texts), path
+    link = re.search('href="(/challenges/%3C[^"]*)"', visitor.get("/challenges").text)[1]
+    for path in ("/", "/submit", "/devices", "/challenges", link, f"{link}x"):
+        page = BeautifulSoup(visitor.get(path).text, "html.parser")
+        assert not page.img and HOSTILE in page.text, path
     shown = cli("lab", "status", "--lab", lab.url, EDGEGAUGE_LAB_TOKEN=token).stdout
     assert shown.count(HOSTILE) >= 5

@@ -8,7 +8,7 @@ import typer
 import edgegauge
 from edgegauge.cli.app import app
 from edgegauge.lab import queue, tables
-from edgegauge.lab.web import api, pages
+from edgegauge.lab.web import api, pages, submit_form
 from edgegauge.worker import adapter, profiler
 
 
@@ -64,7 +64,7 @@ def describe():
     for module in (edgegauge, adapter, profiler):
         yield from members(module)
     yield from flags("$ edgegauge", typer.main.get_command(app))
-    for route in (*api.router.routes, *pages.router.routes):
+    for route in (*api.router.routes, *pages.router.routes, *submit_form.router.routes):
         yield from (f"{method} {route.path}" for method in route.methods)
     for table in tables.jobs.metadata.tables.values():
         yield from (f"column {table.name}.{column.name}" for column in table.columns)

@@ -61,6 +61,8 @@ def test_a_lab_keeps_its_tokens_and_results_and_runs_its_waiting_job(tmp_path):
         waiting, done = client.jobs()
         assert (waiting["state"], done["state"]) == ("queued", "done")
         assert client.wait(done["id"]).rows[0].latency_ms.count == 2
+        assert done["outcome"] == "succeeded"
+        client.delete(done["id"])
         lab.agent(f"{waiting['device_class']}=local")
         (row,) = client.wait(waiting["id"]).rows
         assert (row.candidate, row.status) == ("litert:builtin", "ok")

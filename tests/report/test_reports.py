@@ -4,14 +4,17 @@ import copy
 import csv
 import io
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import models
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
+from generated_records import planted, record_of
 from markdown_it import MarkdownIt
-from support import FIXTURES, Texts, cli, quick
+from support import FIXTURES, SCREENS, cli, cut_off, quick
 
 import edgegauge
 from edgegauge.record.schema import FORMAT, DeviceState
@@ -41,9 +44,9 @@ def test_names_stay_text(hostile):
         MarkdownIt("commonmark").enable("table").render(edgegauge.render(hostile, "markdown"))
     )
     for page, scripts in ((markdown, 0), (edgegauge.render(hostile, "html"), 1)):
-        found = Texts(page)
-        assert found.tags.count("script") == scripts and not {"a", "em"} & {*found.tags}
-        assert {name, *HOSTILE} <= {*found.texts}, "each is a whole cell or heading"
+        found = BeautifulSoup(page, "html.parser")
+        assert len(found("script")) == scripts and not found.select("em, a:not([href^='#part'])")
+        assert {name, *HOSTILE} <= {*found.strings}, "each is a whole cell or heading"
     terminal = edgegauge.render(hostile)
     assert name in terminal and "\x1b" not in terminal
     for kind in ("csv", "matrix"):
@@ -135,8 +138,8 @@ def test_the_page_in_chromium(width, scheme, browser, hostile, tmp_path):
     page.goto((tmp_path / "r.html").as_uri())
     assert requests == [page.url]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    eval_data, contrast = page.evaluate(CONTRAST)
-    assert contrast >= 4.5 and (eval_data < 0.2) == (scheme == "dark")
+    background, contrast = page.evaluate(CONTRAST)
+    assert contrast >= 4.5 and (background < 0.2) == (scheme == "dark")
     titles = {
         "Latency",
         "Distribution",
@@ -158,3 +161,32 @@ def test_the_page_in_chromium(width, scheme, browser, hostile, tmp_path):
         ]
         assert shares == sorted(shares, reverse=direction) and len({*shares}) > 2
     assert not complaints
+
+
+@pytest.mark.parametrize(("width", "media"), SCREENS)
+def test_nothing_is_cut_off(width, media, browser, tmp_path):
+    long = "a_detector_with_a_very_long_name_640x640_int8_per_channel"
+    times = {f"onnxruntime:cpu,optimize=extended,threads={n}": n for n in (1, 2, 3)} | {
+        "mnn": "wrong"
+    }
+    wide = record_of([planted(times, f"{long}_{n}.onnx") for n in range(9)])
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.emulate_media(media=media)
+    for records in (wide, *(stored(path.stem) for path in STORED), [wide, stored("run")]):
+        page.set_content(edgegauge.render(records, "html"))
+        assert cut_off(page) == []
+        assert not re.search("`|###", page.locator("body").inner_text())
+
+
+def test_outputs_sort_by_their_error_and_code_can_be_copied(browser, tmp_path):
+    rows = planted({"a": 1, "b": 2, "c": 3, "d": "wrong"})
+    for row, error in zip(rows, (2e-3, 9e-7, 1e-5), strict=False):
+        row.check.error = error
+    (tmp_path / "r.html").write_text(edgegauge.render(record_of([rows]), "html"))
+    page = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+    page.goto((tmp_path / "r.html").as_uri())
+    page.get_by_role("button", name="output").click()
+    assert page.locator("table").first.locator("td:first-child").all_inner_texts() == [*"bcad"]
+    page.get_by_role("button", name="Copy", exact=True).click()
+    page.get_by_role("button", name="Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("edgegauge run net.onnx")

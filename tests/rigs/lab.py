@@ -47,8 +47,9 @@ class RunningLab:
         self.port = int(re.search(r"http://127.0.0.1:(\d+)", said)[1])
         return said
 
-    def agent(self, target, *flags):
-        return self._start("agent", "--target", target, *flags, until="offering")[0]
+    def agent(self, target, *flags, within=()):
+        """`within` is a command that it runs under."""
+        return self._start("agent", "--target", target, *flags, until="offering", within=within)[0]
 
     def token(self, name, role=None):
         return accounts.make_token(self.database, name, role)
@@ -64,9 +65,17 @@ class RunningLab:
                 assert wait_for(lambda family=family: not any(map(is_alive, family)))
         self.database.engine.dispose()
 
-    def _start(self, *arguments, until):
+    def _start(self, *arguments, until, within=()):
         log = self.folder / f"{len(self._processes)}.log"
-        command = [*COMMAND, "lab", *map(str, arguments), "--database", self.address, *TOLERANT]
+        command = [
+            *within,
+            *COMMAND,
+            "lab",
+            *map(str, arguments),
+            "--database",
+            self.address,
+            *TOLERANT,
+        ]
         with log.open("wb") as file:
             process = subprocess.Popen(command, stdout=file, stderr=file)
         self._processes.append(process)

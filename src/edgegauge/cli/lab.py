@@ -1,5 +1,6 @@
 """`edgegauge lab`: the commands of a lab's users, and the group that holds them all."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -88,8 +89,33 @@ def status(
 
 
 def cancel(job: Annotated[str, Argument(metavar="JOB")], url: Url = None) -> None:
-    """Cancel a job. One that has not started costs no quota."""
-    print(edgegauge.Lab(url).cancel(job)["state"])
+    """Cancel a job. A challenge's job that has started still counts against the quota."""
+    found = edgegauge.Lab(url).cancel(job)
+    print(found["state"])
+    if found.get("is_charged"):
+        print("It had started, so it counts against today's quota.", file=sys.stderr)
+
+
+def delete(jobs: Annotated[list[str], Argument(metavar="JOB...")], url: Url = None) -> None:
+    """Delete jobs that have ended, with their results and files."""
+    lab = edgegauge.Lab(url)
+    for job in jobs:
+        lab.delete(job)
+    print(f"Deleted: {len(jobs)}.")
+
+
+def rules(challenge: Annotated[str, Argument(metavar="CHALLENGE")], url: Url = None) -> None:
+    """Show a challenge's rules, and how its score is computed."""
+    from edgegauge.cli.output import deliver
+
+    found = edgegauge.Lab(url).rules(challenge)
+    width = max(map(len, found)) + 2
+
+    def write(page: Any) -> None:
+        for name, text in found.items():
+            page.say(text, lead=name.ljust(width), lead_style="bold")
+
+    deliver(write, [])
 
 
 @takes(delivery=[declared.JSON])
@@ -149,6 +175,8 @@ app = _group(
     submit=submit,
     status=status,
     cancel=cancel,
+    delete=delete,
+    rules=rules,
     leaderboard=leaderboard,
     serve=lab_hosting.serve,
     agent=lab_hosting.agent,

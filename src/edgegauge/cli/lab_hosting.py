@@ -85,7 +85,19 @@ JOB_LIMITS = (
 )
 
 
-@takes(terms=JOB_LIMITS)
+EXPIRE_AFTER = Flag(
+    "--expire-after",
+    str,
+    "DURATION",
+    "Delete jobs this long after they end (e.g. 90d), except those on a leaderboard.",
+    Topic.GOAL,
+    default="never",
+    bounds=(1, 36_500 * limits.BUDGET_SECONDS),
+    parse=parse_duration,
+)
+
+
+@takes(terms=JOB_LIMITS, storage=[EXPIRE_AFTER])
 def serve(
     *,
     target: Offered = None,
@@ -101,6 +113,7 @@ def serve(
     patience: Annotated[
         float, Option(metavar="SECONDS", min=3, help="How long an agent may be silent.")
     ] = limits.LAB_PATIENCE_SECONDS,
+    storage: Keywords,
     terms: Keywords,
 ) -> None:
     """Serve the lab's API and pages, and with --target offer devices too."""
@@ -125,7 +138,7 @@ def serve(
                 f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}",
                 flush=True,
             )
-            server.serve(submissions, listener, patience)
+            server.serve(submissions, listener, patience, **storage)
 
 
 @takes(terms=JOB_LIMITS)
@@ -191,12 +204,15 @@ def add_challenge(
 ) -> None:
     """Add a challenge. Its rules and data are copied into the database."""
     with _opened(database) as opened:
-        from edgegauge.lab import challenges
+        from edgegauge.cli.output import warn
+        from edgegauge.lab import challenges, views
 
         count = challenges.add_challenge(
             opened, name, device_class=device_class, quota=quota, **given
         )
         print(f"The challenge is open, with {count} files.")
+        if cause := views.why_no_device(device_class, views.list_devices(opened)):
+            warn(f"warning: its jobs will wait, because {cause}.")
 
 
 def restore(device: Annotated[str, Argument(metavar="DEVICE")], database: Address = None) -> None:

@@ -21,8 +21,7 @@ SUITE_FLAGS = (
     Flag("--resume", bool, None, "Skip the work that an earlier run finished.", Topic.SUITE),
     Flag("--rebuild", bool, None, "First run the suite's build commands.", Topic.SUITE),
 )
-OVERRIDES_A_SUITE = ("models", "target", "time", "until", "runs")
-TRACE = Flag("--trace", str, "FILE|-", "Write a trace that opens in Perfetto.", Topic.OUTPUT)
+OVERRIDES_A_SUITE = ("models", *(flag.keyword for flag in commands.SUITE))
 
 
 @takes(given=commands.RUN, suite=SUITE_FLAGS, where=LAB_FLAGS, delivery=DELIVERY_FLAGS)
@@ -62,7 +61,7 @@ def score(given: Keywords, delivery: Keywords) -> None:
     measure(edgegauge.score, given, delivery)
 
 
-@takes(given=commands.PROFILE, delivery=(*DELIVERY_FLAGS, TRACE))
+@takes(given=commands.PROFILE, delivery=(*DELIVERY_FLAGS, commands.TRACE))
 def profile(given: Keywords, delivery: Keywords) -> None:
     """Time each operator, or find the first one whose output is wrong."""
     measure(edgegauge.profile, given, delivery)

@@ -15,9 +15,9 @@ from edgegauge.cli.options import Keywords
 from edgegauge.errors import InputError
 from edgegauge.record.files import to_json, write_atomically
 from edgegauge.record.schema import Document, Record
-from edgegauge.report.formats import FORMATS, UNLIMITED, write_records
+from edgegauge.report.formats import FORMATS, write_records
 from edgegauge.report.terminal import lay_out, to_text
-from edgegauge.report.text import Page, safe
+from edgegauge.report.text import UNLIMITED, Page, safe
 
 STDOUT = "-"
 

@@ -9,15 +9,13 @@ import edgegauge
 from edgegauge.cli.measuring import command_line
 from edgegauge.cli.options import Keywords, takes
 from edgegauge.errors import InputError
-from edgegauge.flags.commands import COMPARE, DELIVERY_FLAGS
-
-RECORD_HELP = "A record's file or name, `latest`, or `latest~1` for the one before."
+from edgegauge.flags.commands import A_RECORD, COMPARE, DELIVERY_FLAGS
 
 
 @takes(delivery=DELIVERY_FLAGS)
 def report(
     *,
-    records: Annotated[list[str] | None, Argument(metavar="[RECORD]...", help=RECORD_HELP)] = None,
+    records: Annotated[list[str] | None, Argument(metavar="[RECORD]...", help=A_RECORD)] = None,
     delivery: Keywords,
 ) -> None:
     """Report on saved records, or list them."""
@@ -34,17 +32,12 @@ def report(
         deliver(lambda page: write_listing(page, saved_records()), [])
 
 
-@takes(thresholds=COMPARE, delivery=DELIVERY_FLAGS)
-def compare(
-    old: Annotated[str, Argument(metavar="OLD", help=RECORD_HELP)],
-    new: Annotated[str, Argument(metavar="NEW")],
-    thresholds: Keywords,
-    delivery: Keywords,
-) -> None:
+@takes(given=COMPARE, delivery=DELIVERY_FLAGS)
+def compare(given: Keywords, delivery: Keywords) -> None:
     """Compare two saved records, and fail on a regression."""
     from edgegauge.cli.output import check_delivery, deliver_record
 
-    check_delivery(delivery, [old, new])
-    record = edgegauge.compare(old, new, **thresholds, command=command_line())
+    check_delivery(delivery, [given["old"], given["new"]])
+    record = edgegauge.compare(**given, command=command_line())
     deliver_record(record, delivery)
     raise typer.Exit(0 if record.succeeded else 1)

@@ -1,6 +1,5 @@
 """`compare`: did anything regress between two stored records?"""
 
-import os
 import re
 import statistics
 from collections import Counter
@@ -12,8 +11,10 @@ from edgegauge import limits
 from edgegauge.commands.evaluate.classification import compare_outcomes
 from edgegauge.commands.gate import judge_latency
 from edgegauge.engine.records import new_record
-from edgegauge.engine.saving import RecordName, find_record
+from edgegauge.engine.repeat import absolute, given_to, repeat_command
+from edgegauge.engine.saving import RecordName, find_record, record_file
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import COMPARE
 from edgegauge.flags.parsing import parse_percentage
 from edgegauge.record.schema import Change, Comparison, Gate, Generation, Record, Row, Versus
 from edgegauge.stats.latency import steady, time_per_call
@@ -48,21 +49,28 @@ def compare(
 
     Limits are fractions (0.05) or texts ("5%"). A row that stopped being `ok` always fails.
     """
+    given = given_to(compare, locals())
     latency = parse_percentage("--fail-if-slower", fail_if_slower) or 0
     load, memory = (
         parse_percentage("--fail-if-load-slower", fail_if_load_slower),
         parse_percentage("--fail-if-larger", fail_if_larger),
     )
+    # Once, since `latest` moves on.
+    old, new = (each if isinstance(each, Record) else record_file(each) for each in (old, new))
     before, after = find_record(old), find_record(new)
     record = new_record(Comparison, command)
     record.old, record.new = (
-        each.path or each.created if isinstance(each, Record) else os.fspath(each)
-        for each in (old, new)
+        each.path or each.created if isinstance(each, Record) else each for each in (old, new)
     )
+    files = {"old": absolute(record.old), "new": absolute(record.new)}
+    record.repeat = repeat_command("compare", COMPARE, given | files)
     if isinstance(before, Comparison) or isinstance(after, Comparison):
         raise InputError("a comparison holds no samples to compare. Give the records of two runs.")
     record.machines, record.models = after.machines, after.models
-    record.rows = [replace(row, generations=[], versus=None, gate=None) for row in after.rows]
+    record.rows = [
+        replace(row, generations=[], versus=None, versus_fastest=None, gate=None)
+        for row in after.rows
+    ]
     pairs = _pairs(before, after)
     if not pairs:
         raise InputError(

@@ -4,15 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import edgegauge
 from edgegauge import limits
 from edgegauge.commands.profile.operator_times import summarize_profile
 from edgegauge.engine.model import numbered
 from edgegauge.engine.options import PathText
+from edgegauge.engine.records import new_record
+from edgegauge.engine.repeat import repeat_command
 from edgegauge.engine.saving import save_record
-from edgegauge.engine.session import now
 from edgegauge.engine.summary import summarize_row
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import IMPORT
 from edgegauge.programs import generic_benchmark
 from edgegauge.programs.logs import plain_text, read_results, recognise
 from edgegauge.programs.program import Program, Result
@@ -37,7 +38,8 @@ def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = No
         known = ", ".join([*PROGRAMS.all, MICRO])
         raise InputError(f'--runtime: no program is known for "{runtime}". Choose from {known}.')
     paths = [Path(log) for log in ([logs] if isinstance(logs, str | os.PathLike) else logs)]
-    record = Import(edgegauge=edgegauge.__version__, created=now(), machines=[])
+    repeat = repeat_command("import", IMPORT, {"logs": paths, "runtime": runtime})
+    record = new_record(Import, None, repeat=repeat)
     models: dict[str, ModelRun] = {}
     for path in paths:
         shown = os.fsencode(path).decode("utf-8", "replace")

@@ -18,12 +18,14 @@ from edgegauge.engine.options import (
 from edgegauge.engine.reading import Models, read_sweep
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult, build_result, rank_rows
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.timing import time_candidates, which_is_fastest
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import RUN
 from edgegauge.flags.parsing import parse_percentage
 from edgegauge.record.schema import Record
 from edgegauge.runtimes.candidates import Threads
@@ -69,6 +71,7 @@ def run(
     and Interrupted on Ctrl-C. A candidate that fails raises nothing: its row has the status and the
     reason. Nor does a target that is lost on the way: the record's `errors` name it.
     """
+    repeat = repeat_command("run", RUN, given_to(run, locals()))
     limit = parse_percentage("--fail-if-slower", fail_if_slower)
     is_gated = limit is not None or fail_if_changed
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=is_gated)
@@ -106,7 +109,7 @@ def run(
         fail_if_slower=limit,
         fail_if_changed=fail_if_changed or None,
     )
-    record = new_record(Record, command, settings)
+    record = new_record(Record, command, settings, repeat)
     measure = Gating(limit, fail_if_changed).measure if is_gated else each_model(rank_candidates)
     results = run_on_targets(targets, config, measure, progress)
     write_files(record, add_results(record, results), *folders)

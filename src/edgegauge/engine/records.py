@@ -24,7 +24,10 @@ class Interrupted(KeyboardInterrupt):
 
 
 def new_record(
-    kind: type[AnyRecord], command: Sequence[str] | None, settings: Settings | None = None
+    kind: type[AnyRecord],
+    command: Sequence[str] | None,
+    settings: Settings | None = None,
+    repeat: list[str] | None = None,
 ) -> AnyRecord:
     return kind(
         edgegauge=edgegauge.__version__,
@@ -32,6 +35,7 @@ def new_record(
         machines=[],
         command=None if command is None else list(command),
         settings=settings,
+        repeat=repeat,
     )
 
 

@@ -31,9 +31,11 @@ def saved_records() -> list[Path]:
 
 
 def find_record(name: RecordName) -> Record:
-    """A file, the name of a saved record, `latest`, or `latest~1` for the one before it."""
-    if isinstance(name, Record):
-        return name
+    return name if isinstance(name, Record) else load_record(record_file(name))
+
+
+def record_file(name: str | os.PathLike[str]) -> str:
+    """From a file, the name of a saved record, `latest`, or `latest~1` for the one before it."""
     text = os.fspath(name)
     if not os.path.isfile(text) and (found := re.fullmatch("latest(?:~([0-9]{1,9}))?", text)):
         saved, back = saved_records(), int(found[1] or 0)
@@ -42,6 +44,6 @@ def find_record(name: RecordName) -> Record:
                 f"{text}: {records_folder()} holds {len(saved)} records. Run a model first, or "
                 "name a file."
             )
-        return load_record(saved[back])
+        return str(saved[back])
     stored = records_folder() / f"{text}.json"
-    return load_record(stored if not os.path.exists(text) and os.path.isfile(stored) else text)
+    return str(stored) if not os.path.exists(text) and os.path.isfile(stored) else text

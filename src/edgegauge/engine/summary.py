@@ -1,10 +1,12 @@
 """From raw generations to the figures of a row, and from rows to their comparison."""
 
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 
 from edgegauge.record.schema import (
     DeviceState,
+    Estimator,
     Generation,
     Latency,
     Paced,
@@ -80,16 +82,32 @@ def compare_rows(rows: Sequence[Row], alpha: float = ALPHA) -> Row | None:
     ranking = ratio.rank([_timings(row) for row in timed], 0 if named else None, alpha)
     baseline = timed[ranking.baseline]
     for row, found in zip(timed, ranking.ratios, strict=True):
-        _set_versus(row, baseline, found)
+        row.versus = _versus(row, baseline, found)
     _align_times([row for row in timed if row.versus or row is baseline])
+    _compare_with_fastest(timed, baseline, alpha)
     return baseline
+
+
+def _compare_with_fastest(rows: Sequence[Row], baseline: Row, alpha: float) -> None:
+    """Ratios to a slow baseline do not say whether the winner beats the runner-up."""
+    fastest = min(rows, key=lambda row: row.latency_ms.typical or math.inf)
+    if fastest is baseline or len(rows) < 3:
+        return
+    ranking = ratio.rank([_timings(row) for row in rows], rows.index(fastest), alpha, by_data=True)
+    for row, found in zip(rows, ranking.ratios, strict=True):
+        ours, best = row.latency_ms.typical, fastest.latency_ms.typical
+        if found and found.high and ours and best and row is not baseline:
+            # Around the quotient of the times shown, so that the pair has one figure.
+            centre, half_width = math.log(ours / best), math.log(found.high / found.ratio)
+            found = ratio.with_verdict(centre, centre - half_width, centre + half_width)
+            row.versus_fastest = _versus(row, fastest, found)
 
 
 def compare_pairs(pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA) -> None:
     """Each row against its own baseline, whose time stays as it is."""
     estimates = [estimate(_timings(row), _timings(baseline)) for row, baseline in pairs]
     for (row, baseline), found in zip(pairs, ratio.with_intervals(estimates, alpha), strict=True):
-        _set_versus(row, baseline, found)
+        row.versus = _versus(row, baseline, found)
         if found and baseline.latency_ms.typical:
             _set_time(row, found.ratio * baseline.latency_ms.typical)
 
@@ -102,11 +120,11 @@ def _timings(row: Row) -> Samples:
     return samples_of(row.generations, row.program is None)
 
 
-def _set_versus(row: Row, baseline: Row, found: ratio.Ratio | None) -> None:
-    row.versus = found and Versus(baseline=baseline.id, **found._asdict())
-    if row.versus:
-        by_process = row.program or baseline.program
-        row.versus.estimator = "paired-processes" if by_process else "paired-rounds"
+def _versus(row: Row, baseline: Row, found: ratio.Ratio | None) -> Versus | None:
+    estimator: Estimator = (
+        "paired-processes" if row.program or baseline.program else "paired-rounds"
+    )
+    return found and Versus(baseline=baseline.id, estimator=estimator, **found._asdict())
 
 
 def _align_times(rows: Sequence[Row]) -> None:

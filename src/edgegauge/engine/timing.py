@@ -126,8 +126,8 @@ class Timer:
             if timing.seconds and timings.seconds > NOTEWORTHY_OVERRUN * timing.seconds:
                 timings.notes.append(
                     f"The check and {MIN_GENERATIONS_WITH_TIME} generations are the least that "
-                    f"gives a result; they took {timings.seconds:.1f} s, past --time "
-                    f"{timing.seconds:g}."
+                    f"gives a result; they took {timings.seconds:.1f} s, more than the budget "
+                    f"of {timing.seconds:g} s."
                 )
             self._under_other_loads(measurements, timings.seconds)
         finally:
@@ -162,7 +162,7 @@ class Timer:
             reached = f"±{evidence.margin:.1%}" if evidence.margin < 1 else "no useful interval"
             self.timings.notes.append(
                 f"--until {100 * timing.until:g}% was not reached within the limit: it got to "
-                f"{reached}. Raise {'--max-runs or ' if timing.max_runs else ''}--time."
+                f"{reached}. Allow more with {'--max-runs or ' if timing.max_runs else ''}--time."
             )
         elif not timing.until and (evidence.is_undecided or self._is_loose(evidence, measurements)):
             extra = EXTENSION * (self.timings.budget_seconds or 0)

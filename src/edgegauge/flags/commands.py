@@ -12,6 +12,7 @@ MODEL_FLAGS = (
 DATA_FLAGS = (f.LIMIT, f.IMAGES, f.LABELS, f.LABEL_COLUMN, f.LABEL_OFFSET, f.RAW_TYPE)
 LAB_FLAGS = (f.LAB, f.DEVICE_CLASS)
 DELIVERY_FLAGS = (f.JSON, f.CSV, f.HTML, f.MARKDOWN, f.MATRIX, f.JUNIT, f.QUIET)
+TRACE = Flag("--trace", str, "FILE|-", "Write a trace that opens in Perfetto.", Topic.OUTPUT)
 OWN_RUNTIME = f.RUNTIMES.but(default="each model's own runtime")
 RULES_RUNTIME = f.RUNTIMES.but(default="the runtime that the rules name")
 
@@ -101,7 +102,10 @@ MICRO = (
     ),
     *(f.TIME, f.TIMEOUT, *MODEL_FLAGS),
 )
+A_RECORD = "A record's file or name, `latest`, or `latest~1` for the one before."
 COMPARE = (
+    Flag("old", str, "OLD", A_RECORD, required=True),
+    Flag("new", str, "NEW", "The record to compare with it.", required=True),
     f.FAIL_IF_SLOWER.but(help="Fail if latency rose by more than this.", default="5%"),
     Flag(
         "--fail-if-load-slower",
@@ -114,3 +118,25 @@ COMPARE = (
         "--fail-if-larger", str, "PERCENT", "Fail if memory use rose by more than this.", Topic.GOAL
     ),
 )
+SUITE = (Flag("suite", str, "FILE", "A suite."), f.TARGETS, f.TIME, f.UNTIL, f.RUNS)
+IMPORT = (
+    Flag("logs", str, "LOG...", "A program's output, or logcat's.", required=True, repeats=True),
+    Flag(
+        "--runtime",
+        str,
+        "NAME",
+        "The runtime whose program wrote it, if that is not recognised.",
+        Topic.CANDIDATES,
+    ),
+)
+BY_NAME = {
+    "run": RUN,
+    "tune": TUNE,
+    "eval": EVALUATE,
+    "validate": VALIDATE,
+    "score": SCORE,
+    "profile": PROFILE,
+    "micro": MICRO,
+    "compare": COMPARE,
+    "import": IMPORT,
+}

@@ -1,6 +1,7 @@
 """What a flag declares."""
 
 import enum
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -54,6 +55,10 @@ class Flag:
     @property
     def is_positional(self) -> bool:
         return not self.spelling.startswith("-")
+
+    @property
+    def names_a_file(self) -> bool:
+        return bool(re.search("FILE|DIR|PATH|MODEL|CSV|ELF|LOG", self.metavar or ""))
 
     def but(self, **changes: Any) -> "Flag":
         """For a command that describes it differently."""

@@ -8,7 +8,9 @@ from edgegauge.errors import InputError
 from edgegauge.flags.flag import require_range
 
 SIZE = re.compile(r"\s*[0-9]{1,18}\s*")
-DURATION = re.compile(r"(?:({0})h)?(?:({0})m(?:in)?)?(?:({0})s?)?".format(r"[0-9]+(?:\.[0-9]+)?"))
+DURATION = re.compile(
+    r"(?:({0})d)?(?:({0})h)?(?:({0})m(?:in)?)?(?:({0})s?)?".format(r"[0-9]+(?:\.[0-9]+)?")
+)
 
 
 def parse_shapes(texts: Sequence[str] | None) -> dict[str, Sequence[int] | Sequence[Sequence[int]]]:
@@ -48,8 +50,8 @@ def parse_duration(flag: str, text: str | None) -> float | None:
     found = DURATION.fullmatch(text.lower().replace(" ", ""))
     if not found or not any(found.groups()):
         raise InputError(f"{flag} {text}: write a duration, e.g. 90, 30s, 10m or 1h30m.")
-    hours, minutes, seconds = (float(part or 0) for part in found.groups())
-    return 3600 * hours + 60 * minutes + seconds
+    days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
+    return 86_400 * days + 3600 * hours + 60 * minutes + seconds
 
 
 def parse_floats(flag: str, text: str | None) -> tuple[float, ...]:

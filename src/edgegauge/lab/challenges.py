@@ -51,7 +51,7 @@ def add_challenge(
     for file_name, path in bundle.paths.items():
         try:
             with path.open("rb") as file:
-                files[file_name] = store(database, file)
+                files[file_name] = store(database, file, holder=f"challenge {name}")
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     terms = {

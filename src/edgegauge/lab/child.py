@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import threading
 from collections.abc import Callable
@@ -18,6 +19,9 @@ TASK, RECORD, FAILURE, PROGRESS, FILES = (
     "progress",
     "files",
 )
+UPLOAD_FOLDERS = r"(?:model|inputs|expect)\d*|reference|data|labels|rules|baseline"
+# The lab chose these, and not the job's sender.
+OWN_FLAGS = ("--target", "--images")
 PATHS = ("reference", "data", "images", "labels", "rules", "baseline")
 
 
@@ -40,14 +44,15 @@ def main() -> None:
             model,
             **arguments,
             target=task["target"],
-            progress=lambda text, done: (home / PROGRESS).write_text(text),
+            progress=lambda text, done: (home / PROGRESS).write_text(
+                _without_folders(text, inside)
+            ),
         )
-        record.path = None
-        (home / RECORD).write_bytes(edgegauge.to_json(record).replace(inside.encode(), b""))
+        (home / RECORD).write_bytes(edgegauge.to_json(_as_sent(record, inside)))
     except EdgegaugeError as error:
         failure = {
             "is_own_fault": isinstance(error, InputError),
-            "text": str(error).replace(inside, ""),
+            "text": _without_folders(str(error), inside),
         }
         (home / FAILURE).write_text(json.dumps(failure))
 
@@ -57,6 +62,29 @@ def end_with_parent() -> None:
     while os.read(0, 1024):
         pass
     os._exit(1)
+
+
+def _without_folders(text: str, inside: str) -> str:
+    """Files under the names that their sender knows, and not their places on this host."""
+    from edgegauge.envs.folders import cache_folder
+
+    uploaded = rf"{re.escape(inside)}(?:entry/)?(?:(?:{UPLOAD_FOLDERS})/)?"
+    cached = rf"{re.escape(str(cache_folder()))}/(?:[\w.-]+/)*"
+    return re.sub(f"{uploaded}|{cached}", "", text)
+
+
+def _as_sent(record: "edgegauge.Record", inside: str) -> "edgegauge.Record":
+    from edgegauge.record.files import from_json
+
+    record.path = None
+    if record.repeat and (at := [n for n, word in enumerate(record.repeat) if word in OWN_FLAGS]):
+        dropped = {*at, *(n + 1 for n in at)}
+        record.repeat = [word for n, word in enumerate(record.repeat) if n not in dropped]
+    cleaned = from_json(_without_folders(edgegauge.to_json(record).decode(), inside), RECORD)
+    # A client finds its own name for each model by this one.
+    for ours, theirs in zip(cleaned.models, record.models, strict=True):
+        ours.source = theirs.source.removeprefix(inside)
+    return cleaned
 
 
 def _job_for(kind: str) -> Callable[..., "edgegauge.Record"]:

@@ -13,9 +13,11 @@ import msgspec
 from edgegauge import limits
 from edgegauge.engine.options import PathText
 from edgegauge.engine.reading import Models
+from edgegauge.engine.repeat import repeat_command
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import Progress, silent
 from edgegauge.errors import EdgegaugeError, InputError, TargetError
+from edgegauge.flags.commands import BY_NAME, LAB_FLAGS
 from edgegauge.lab.refusal import RefusalError
 from edgegauge.lab.uploads import UploadBundle
 from edgegauge.record.files import from_json
@@ -24,6 +26,8 @@ from edgegauge.record.schema import Record
 # A submission is answered once it has been validated.
 REPLY_SECONDS = 600
 POLL_SECONDS, MAX_OUTAGE_SECONDS = 0.5, 600
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 Job = dict[str, Any]
 
@@ -57,7 +61,7 @@ class Lab:
             headers={"authorization": f"Bearer {token}"},
             timeout=httpx.Timeout(REPLY_SECONDS, connect=10),
             # A proxy has no business with this machine's own lab.
-            trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
+            transport=httpx.HTTPTransport() if address.host in LOOPBACK else None,
         )
 
     def run(self, models: Models, runtimes: str | Sequence[str] = (), **arguments: Any) -> Record:
@@ -83,7 +87,7 @@ class Lab:
     ) -> Job:
         """Enters a challenge, or queues a `run` with these arguments. It does not wait."""
         kind = "run" if challenge is None else "score"
-        return self._order(
+        return self._request(
             UploadBundle(),
             kind,
             {"models": model, **arguments},
@@ -99,9 +103,10 @@ class Lab:
             try:
                 found = self.status(job)
                 if found["state"] == "done":
-                    return from_json(
-                        self._ask("GET", f"jobs/{_step(job)}/record").content, f"job {job}"
-                    )
+                    content = self._ask("GET", f"jobs/{_step(job)}/record").content
+                    record = from_json(content, f"job {job}")
+                    record.repeat = record.repeat and [*record.repeat, "--lab", self.url]
+                    return record
             except TargetError as error:
                 if time.monotonic() > heard + MAX_OUTAGE_SECONDS:
                     raise TargetError(
@@ -122,6 +127,14 @@ class Lab:
 
     def cancel(self, job: str) -> Job:
         return dict(self._ask("POST", f"jobs/{_step(job)}/cancel").json())
+
+    def delete(self, job: str) -> None:
+        """With its result, and the files that no other job of yours uses. It must have ended."""
+        self._ask("DELETE", f"jobs/{_step(job)}")
+
+    def rules(self, challenge: str) -> dict[str, str]:
+        """In words, with how the score is computed."""
+        return dict(self._ask("GET", f"challenges/{_step(challenge)}/rules").json())
 
     def jobs(self) -> list[Job]:
         """The newest 50."""
@@ -145,9 +158,10 @@ class Lab:
         **arguments: Any,
     ) -> Record:
         bundle = UploadBundle()
-        job = self._order(bundle, kind, arguments, progress or silent, device_class=device_class)[
-            "id"
-        ]
+        queued = self._request(
+            bundle, kind, arguments, progress or silent, device_class=device_class
+        )
+        job = queued["id"]
         try:
             record = self.wait(job, progress)
         except KeyboardInterrupt:
@@ -157,10 +171,18 @@ class Lab:
         for model in record.models:
             model.source = bundle.sources.get(model.source, model.source)
         record.command = None if command is None else list(command)
+        # With the files' own paths, which only this side knows.
+        given = {
+            "model": arguments["models"],
+            **arguments,
+            "lab": self.url,
+            "device_class": queued["device_class"],
+        }
+        record.repeat = repeat_command(kind, (*BY_NAME[kind], *LAB_FLAGS), given)
         save_record(record)
         return record
 
-    def _order(
+    def _request(
         self,
         bundle: UploadBundle,
         kind: str,
@@ -209,8 +231,10 @@ class Lab:
 
 def describe_state(job: Job) -> str:
     if job["place"]:
-        return f"number {job['place']} in the queue for {job['device_class']}"
-    return str(job["state"]) + (f" on {job['device']}" if job["device"] else "")
+        cause = f", but {job['waiting_because']}" if job.get("waiting_because") else ""
+        return f"number {job['place']} in the queue for {job['device_class']}{cause}"
+    state = job["state"] if job.get("outcome") in (None, "succeeded") else job["outcome"]
+    return f"{state} on {job['device']}" if job["device"] else str(state)
 
 
 def _step(text: str) -> str:

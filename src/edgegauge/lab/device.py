@@ -114,6 +114,11 @@ class Device:
         if found.challenge:
             # Any message may quote the data.
             text, private = f"{HIDDEN}.", conceal(record) if record else text
+        if record and record.repeat:
+            name = json.loads(found.arguments)["models"][0].rpartition("/")[2]
+            entry = ["edgegauge", "lab", "submit", name, "--challenge", found.challenge, "--wait"]
+            chosen = [*record.repeat, "--device-class", found.device_class]
+            record.repeat = entry if found.challenge else chosen
         if outcome.fault != "device":
             patiently(
                 lambda: queue.finish(

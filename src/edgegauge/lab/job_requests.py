@@ -1,13 +1,14 @@
 """What a job may ask for. It is data: it can name no program, interpreter, library or path."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from edgegauge.engine.sweep import single_point, sweep_points
 from edgegauge.errors import InputError
-from edgegauge.flags.commands import EVALUATE, RUN, TUNE
+from edgegauge.flags.commands import BY_NAME
 from edgegauge.runtimes.candidates import parse_candidates, split_options
 from edgegauge.runtimes.registry import find_runtime
 from edgegauge.sources import zoo
@@ -15,7 +16,8 @@ from edgegauge.sources.packages import YAML_SUFFIXES
 
 MAX_FILES, MAX_MODELS, MAX_CANDIDATES, MAX_DEPTH = 100_000, 16, 32, 16
 MAX_NAME_BYTES = 200
-FLAGS_OF = {"run": RUN, "tune": TUNE, "eval": EVALUATE, "score": ()}
+# A challenge sets all the flags of `score`.
+FLAGS_OF = {**BY_NAME, "score": ()}
 
 
 def _printable(text: str) -> str:
@@ -171,3 +173,13 @@ class JobRequest(Strict):
             if name not in self.files and name not in folders:
                 raise ValueError(f"{name} is not among the files")
         return self
+
+
+def describe_flaws(errors: Sequence[Mapping[str, Any]]) -> str:
+    """From pydantic's list."""
+    flaws = (
+        f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
+        for each in errors[:5]
+    )
+    said = "; ".join(flaw.removeprefix("body").lstrip(".: ") for flaw in flaws)
+    return f"the request is not valid. {said}."

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from dbos import WorkflowSerializationFormat
 
 from edgegauge.lab.database import PROTOCOL, Database
+from edgegauge.lab.files import hold, lock_user
 from edgegauge.lab.refusal import TOO_MANY, RefusalError
-from edgegauge.lab.tables import jobs, results, standings, users
+from edgegauge.lab.tables import jobs, results, standings
 from edgegauge.record.files import to_json
 from edgegauge.record.schema import Record
 from edgegauge.report.text import safe
@@ -63,6 +64,7 @@ def admit(
     files: dict[str, str],
     device_class: str,
     challenge: Any = None,
+    submission_key: str | None = None,
 ) -> str:
     title = ", ".join(name.rpartition("/")[2] for name in arguments["models"])
     job = jobs.insert().values(
@@ -79,12 +81,21 @@ def admit(
         submitted=time.time(),
         arguments=json.dumps(arguments),
         files=json.dumps(files),
+        submission_key=submission_key,
     )
     with database.engine.begin() as connection:
-        # A write that changes nothing locks the user's row, so their submissions count in turn.
-        connection.execute(users.update().filter_by(name=owner).values(role=users.c.role))
+        lock_user(connection, owner)
+        if earlier := job_with_key(connection, owner, submission_key):
+            return earlier
         require_room(connection, owner, challenge)
-        return _enqueue(database, connection, job)
+        admitted = _enqueue(database, connection, job)
+        hold(connection, admitted, owner, files.values())
+        return admitted
+
+
+def job_with_key(connection: sa.Connection, owner: str, key: str | None) -> str | None:
+    query = sa.select(jobs.c.id).filter_by(owner=owner, submission_key=key)
+    return connection.scalar(query) if key else None
 
 
 def claim(database: Database, job: str, ticket: int, device: str) -> Any:
@@ -121,6 +132,7 @@ def finish(
     """Without a record it failed, by its own fault."""
     ending = _held(job, ticket).values(
         state="done" if record else "failed",
+        outcome=record and _outcome_of(record),
         finished=time.time(),
         message=_tidy(message),
         private_message=_tidy(private),
@@ -188,6 +200,13 @@ def cancel(database: Database, job: str) -> bool:
             ending.values(state="cancelled", finished=time.time(), is_charged=refund, message=None)
         )
     )
+
+
+def _outcome_of(record: Record) -> str:
+    if record.succeeded:
+        return "succeeded"
+    has_result = record.kind != "score" and any(row.status == "ok" for row in record.rows)
+    return "incomplete" if has_result else "no result"
 
 
 def _held(job: str, ticket: int) -> sa.Update:

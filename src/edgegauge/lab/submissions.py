@@ -1,4 +1,4 @@
-"""Where orders come in: who may ask for what, and validation before quota."""
+"""Where job requests come in: who may ask for what, and validation before quota."""
 
 import asyncio
 from collections import defaultdict
@@ -33,16 +33,22 @@ class Submissions:
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._validators = asyncio.Semaphore(VALIDATIONS_AT_ONCE)
 
-    async def submit(self, caller: Caller, job_request: JobRequest) -> str:
-        """A user's orders are taken in turn, so that none is validated only to miss the quota.
-        The quota itself is held by the database."""
+    async def submit(self, caller: Caller, job_request: JobRequest, key: str | None = None) -> str:
+        """A user's requests are taken in turn, so that none is validated only to miss the quota.
+        The quota itself is held by the database. Requests with one `key` make one job."""
         async with self._turns[caller.name]:
+            if key and (earlier := await asyncio.to_thread(self._job_with_key, caller, key)):
+                return earlier
             challenge, device_class = await asyncio.to_thread(self._vet, caller, job_request)
             if challenge:
                 async with self._validators:
                     await asyncio.to_thread(self._validate, challenge.name, job_request)
             terms = job_request.kind, job_request.given, job_request.files, device_class, challenge
-            return await asyncio.to_thread(queue.admit, self.database, caller.name, *terms)
+            return await asyncio.to_thread(queue.admit, self.database, caller.name, *terms, key)
+
+    def _job_with_key(self, caller: Caller, key: str) -> str | None:
+        with self.database.engine.connect() as connection:
+            return queue.job_with_key(connection, caller.name, key)
 
     def _vet(self, caller: Caller, job_request: JobRequest) -> tuple[Any, str]:
         if caller.role == "entrant" and job_request.challenge is None:

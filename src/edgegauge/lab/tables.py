@@ -34,6 +34,18 @@ uploads = sa.Table(
     sa.Column("owner", sa.Text, sa.ForeignKey("lab_users.name"), primary_key=True),
     sa.Column("sha256", sa.Text, primary_key=True),
     sa.Column("bytes", sa.BigInteger, nullable=False),
+    # Null for one from before this was kept.
+    sa.Column("sent", sa.Double),
+    sa.Index("lab_uploads_by_hash", "sha256"),
+)
+# Who needs each file: a job, by its id and with its owner, or "challenge NAME" with no owner.
+file_uses = sa.Table(
+    "lab_file_uses",
+    metadata,
+    sa.Column("holder", sa.Text, primary_key=True),
+    sa.Column("sha256", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text),
+    sa.Index("lab_file_uses_by_hash", "sha256", "owner"),
 )
 challenges = sa.Table(
     "lab_challenges",
@@ -69,6 +81,13 @@ jobs = sa.Table(
     sa.Column("finished", sa.Double),
     sa.Column("arguments", sa.Text, nullable=False),
     sa.Column("files", sa.Text, nullable=False),
+    # Of a job that is done: "succeeded", "incomplete" if some part failed, or "no result".
+    sa.Column("outcome", sa.Text),
+    # From the web form, so that sending one form twice makes one job.
+    sa.Column("submission_key", sa.Text),
+    # A challenge's job leaves its row when it is deleted, since it still counts against the quota.
+    sa.Column("deleted", sa.Double),
+    sa.Index("lab_jobs_by_key", "submission_key"),
     sa.Index("lab_jobs_by_owner", "owner", "number"),
     sa.Index("lab_jobs_by_state", "state", "device_class", "number"),
     sa.Index("lab_jobs_by_day", "owner", "challenge", "submitted"),

@@ -1,4 +1,4 @@
-"""From a command's arguments to an order: the files that they name, under plain names."""
+"""From a command's arguments to a job request: the files that they name, under plain names."""
 
 import hashlib
 import os

@@ -1,6 +1,7 @@
 """What a caller may see of the lab. The API and the pages both show these."""
 
 import gzip
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -11,9 +12,11 @@ from edgegauge.lab.challenges import find_challenge
 from edgegauge.lab.database import Database
 from edgegauge.lab.queue import quota_used
 from edgegauge.lab.refusal import CONFLICT, NOT_FOUND, RefusalError
-from edgegauge.lab.tables import challenges, devices, jobs, results, standings
+from edgegauge.lab.tables import challenges, devices, jobs, results, standings, users
+from edgegauge.report.text import safe
 
 JOBS_A_PAGE, PLACES_SHOWN = 50, 200
+MAX_SEARCH_WORDS = 8
 
 
 class Job(BaseModel):
@@ -27,7 +30,13 @@ class Job(BaseModel):
     challenge: str | None
     device_class: str
     state: Literal["queued", "running", "done", "failed", "cancelled"]
+    # Of one that is done: whether all of it worked, some of it, or nothing.
+    outcome: Literal["succeeded", "incomplete", "no result"] | None = None
     place: int | None
+    # Why no device can take it now, if none can.
+    waiting_because: str | None = None
+    # Whether it counts against a challenge's quota.
+    is_charged: bool = False
     tries: int
     device: str | None
     message: str | None
@@ -68,20 +77,60 @@ class Standing(BaseModel):
     job: str | None
 
 
-def list_jobs(database: Database, caller: Caller, before: int | None = None) -> list[Job]:
+def list_jobs(
+    database: Database,
+    caller: Caller,
+    before: int | None = None,
+    search: str = "",
+    state: str = "",
+    count: int = JOBS_A_PAGE,
+) -> list[Job]:
     """The newest first, and with `before` those under that number."""
     query = _jobs_of(caller).where(*[] if before is None else [jobs.c.number < before])
-    return [
-        Job(**row._mapping)
-        for row in database.rows(query.order_by(jobs.c.number.desc()).limit(JOBS_A_PAGE))
+    texts = [
+        jobs.c[name]
+        for name in ("id", "title", "owner", "kind", "challenge", "device_class", "device")
     ]
+    for word in safe(search).split()[:MAX_SEARCH_WORDS]:
+        query = query.where(sa.or_(*(text.icontains(word, autoescape=True) for text in texts)))
+    if state:
+        query = query.where((jobs.c.state == safe(state)) | (jobs.c.outcome == safe(state)))
+    return _as_jobs(database, database.rows(query.order_by(jobs.c.number.desc()).limit(count)))
 
 
 def find_job(database: Database, caller: Caller, job: str) -> Job:
     """Someone else's is as unknown as one that does not exist."""
-    if found := job.isalnum() and database.row(_jobs_of(caller).where(jobs.c.id == job)):
-        return Job(**found._mapping)
-    raise RefusalError(NOT_FOUND, f'you have no job "{job}". `edgegauge lab status` lists yours.')
+    if job.isalnum() and (found := database.rows(_jobs_of(caller).where(jobs.c.id == job))):
+        return _as_jobs(database, found)[0]
+    raise RefusalError(
+        NOT_FOUND,
+        f'you have no job "{job}". It may have been deleted. `edgegauge lab status` lists yours.',
+    )
+
+
+def _as_jobs(database: Database, rows: list[Any]) -> list[Job]:
+    found = [Job(**row._mapping) for row in rows]
+    waiting = [job for job in found if job.state == "queued"]
+    known = list_devices(database) if waiting else []
+    for job in waiting:
+        job.waiting_because = why_no_device(job.device_class, known)
+    return found
+
+
+def why_no_device(device_class: str, known: Sequence[Device]) -> str | None:
+    states = {each.state for each in known if each.device_class == device_class}
+    if not states:
+        return (
+            f"the lab has no device of the class {device_class}. Ask its administrator to add one"
+        )
+    if states & {"ready", "busy"}:
+        return None
+    words = " or ".join({"out": "out of service"}.get(state, state) for state in sorted(states))
+    return f"every device of the class {device_class} is {words}. It starts when one is back"
+
+
+def stored_bytes(database: Database, caller: Caller) -> int:
+    return int(database.row(sa.select(users.c.stored_bytes).filter_by(name=caller.name))[0])
 
 
 def find_record(database: Database, caller: Caller, job: str) -> bytes:
@@ -173,5 +222,5 @@ def _jobs_of(caller: Caller) -> sa.Select[Any]:
         if name in jobs.c and (is_admin or name != "private_message")
     ]
     return sa.select(*(jobs.c[name] for name in names), place.label("place")).where(
-        *[] if is_admin else [jobs.c.owner == caller.name]
+        jobs.c.deleted.is_(None), *[] if is_admin else [jobs.c.owner == caller.name]
     )

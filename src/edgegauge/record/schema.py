@@ -294,6 +294,8 @@ class Row(Struct, kw_only=True):
     memory_bytes: int | None = None
     # Null for the baseline itself and for rows without a time.
     versus: Versus | None = None
+    # Against the fastest row, where neither this row nor that one is the baseline.
+    versus_fastest: Versus | None = None
     # Whether the device was held back in any generation.
     throttled: bool = False
     paced: Paced | None = None
@@ -415,6 +417,8 @@ class Record(Document, kw_only=True, tag="run"):
     path: str | None = None
     # The suite file that asked for it.
     suite: str | None = None
+    # The command line that measures the same again. Its paths are absolute, and it writes no file.
+    repeat: list[str] | None = None
 
     @property
     def is_gated(self) -> bool:

@@ -7,16 +7,25 @@ from edgegauge.record.accuracy import Accuracy, Difference, Score
 from edgegauge.record.schema import Evaluation, ModelRun, Row, Scoring, Validation
 from edgegauge.report import charts
 from edgegauge.report.phrases import (
-    describe_check,
     describe_placement,
     describe_time,
     full_labels,
     label_of,
+    output_column,
 )
-from edgegauge.report.ranking import write_heading, write_machines, write_remarks
+from edgegauge.report.ranking import (
+    time_column,
+    write_common_heading,
+    write_heading,
+    write_machines,
+    write_remarks,
+    write_setup,
+)
+from edgegauge.report.standing import count_statuses, is_timed, time_of
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
 MAX_LISTED, MAX_CLASSES, MAX_UNREADABLE = 5, 12, 10
+MAX_COMPARED = 3
 METRICS = {
     "within_budget": "right within the budget, of all images",
     "on_classified": "accuracy on those classified",
@@ -49,22 +58,29 @@ def describe_metric(metric: str, value: float | None) -> str:
 def accuracy_conclusion(record: Evaluation) -> str:
     rows = [row for row in record.rows if row.accuracy]
     if not rows:
-        return "No accuracy could be measured."
+        return f"No accuracy could be measured: {count_statuses(record.rows) or 'there is no row'}."
     labels, (first, *others) = full_labels(rows), [row.accuracy for row in rows if row.accuracy]
-    text = (
+
+    def latency(row: Row) -> str:
+        return f"at {describe_time(time_of(row))}" if is_timed(row) else f"and is {row.status}"
+
+    sentences = [
         f"{labels[0]} has {'a top-1 accuracy' if first.map is None else 'an mAP'} of "
-        f"{describe_accuracy(first)} on {plural(first.samples, 'sample')}."
-    )
-    differing = [
-        f"{label} is {each.versus.verdict} by {100 * abs(each.versus.difference):.2f} points"
-        for label, each in zip(labels[1:], others, strict=True)
-        if each.versus and each.versus.verdict in ("better", "worse")
+        f"{describe_accuracy(first)} on {plural(first.samples, 'sample')}, {latency(rows[0])}."
     ]
-    if differing:
-        return f"{text} {'; '.join(differing[:3])}."
-    return text + (
-        " No other row is shown to differ." if any(each.versus for each in others) else ""
-    )
+    for label, row, each in list(zip(labels[1:], rows[1:], others, strict=True))[:MAX_COMPARED]:
+        versus, how = each.versus, f"has {describe_accuracy(each)}"
+        if versus and versus.verdict in ("better", "worse"):
+            how = f"is {versus.verdict} by {100 * abs(versus.difference):.2f} points"
+        elif versus:
+            how = "is not shown to differ"
+        sentences.append(f"{label} {how}, {latency(row)}.")
+    if more := len(others[MAX_COMPARED:]):
+        sentences.append(f"The table has {more} more.")
+    if missing := [row for row in record.rows if not row.accuracy]:
+        count = f"{len(missing)} of {plural(len(record.rows), 'row')}"
+        sentences.append(f"No accuracy for {count}: {count_statuses(missing)}.")
+    return " ".join(sentences)
 
 
 def rules_conclusion(record: Validation) -> str:
@@ -84,15 +100,15 @@ def rules_conclusion(record: Validation) -> str:
 
 
 def write_evaluation(page: Page, record: Evaluation) -> None:
-    for model in record.models:
-        write_heading(page, record, model)
-        write_data(page, model)
-    page.conclude(accuracy_conclusion(record))
-    if rows := [row for row in record.rows if row.accuracy]:
-        page.table(_figures(rows))
-        page.draw(partial(charts.accuracy, rows))
+    write_common_heading(page, record)
+    if record.rows:
+        page.table(_figures(record.rows))
+    page.draw(partial(charts.accuracy, record.rows))
     for model in record.models:
         _write_hints(page, model)
+    for model in record.models:
+        write_setup(page, model, named=bool(record.models[1:]))
+        write_data(page, model)
     for model, rows in record.by_model():
         if row := next((row for row in rows if row.accuracy), None):
             _write_details(page, row)
@@ -103,8 +119,6 @@ def write_evaluation(page: Page, record: Evaluation) -> None:
 def write_validation(page: Page, record: Validation) -> None:
     for model, rows in record.by_model():
         write_heading(page, record, model)
-        write_data(page, model)
-        page.conclude(rules_conclusion(record))
         page.gap()
         for each in model.requirements if not any(row.score for row in rows) else ():
             found = (
@@ -121,6 +135,8 @@ def write_validation(page: Page, record: Validation) -> None:
             if row.score:
                 _write_score(page, row, row.score)
         _write_hints(page, model)
+        write_setup(page, model)
+        write_data(page, model)
         if isinstance(record, Scoring) and all(each.met for each in model.requirements):
             write_remarks(page, rows, label_of, model.notes)
     write_machines(page, record)
@@ -141,7 +157,7 @@ def write_data(page: Page, model: ModelRun) -> None:
 
 
 def _figures(rows: Sequence[Row]) -> list[Column]:
-    found = [row.accuracy for row in rows if row.accuracy]
+    found = [row.accuracy or Accuracy(samples=0) for row in rows]
     return filled(
         [
             Column("row", full_labels(rows)),
@@ -151,11 +167,11 @@ def _figures(rows: Sequence[Row]) -> list[Column]:
                 "points against the first",
                 [describe_difference(a.versus) if a.versus else "-" for a in found],
             ),
-            Column("time", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
+            time_column(rows),
             Column("top-5", [_share(a.top5, a.top5_low, a.top5_high) for a in found]),
             Column("AP50", [_share(a.map50) for a in found]),
             Column("AP75", [_share(a.map75) for a in found]),
-            Column("output", list(map(describe_check, rows))),
+            output_column(rows),
             Column("ran on", list(map(describe_placement, rows))),
         ]
     )
@@ -213,7 +229,7 @@ def _write_hints(page: Page, model: ModelRun) -> None:
 def _write_score(page: Page, row: Row, score: Score) -> None:
     lines = {
         "images classified": f"{score.classified} of {score.images}",
-        "inference time": f"{figure(score.total_ms)} ms of {figure(score.budget_ms)}",
+        "inference time": f"{figure(score.total_ms)} ms of {figure(score.budget_ms)} ms",
         "mean": describe_time(score.mean_ms),
         **{METRICS[name]: describe_metric(name, getattr(score, name)) for name in [*METRICS][:3]},
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from edgegauge.record.schema import ModelRun, Row, Window
 from edgegauge.record.tuning import Effect
 from edgegauge.report.drawing import Axis, Chart, Strip, Tick, polyline, scatter
 from edgegauge.report.phrases import describe_ratio, describe_time, full_labels
+from edgegauge.report.standing import is_timed
 from edgegauge.worker.tensors import Array
 
 BINS, MAX_POINTS, MAX_TYPES = 80, 80, 12
@@ -18,34 +20,45 @@ WIDEST_LINEAR = 25
 MIN_CALLS = 8
 
 
-def ranking(rows: Sequence[Row], labels: Sequence[str]) -> list[Chart | None]:
-    timed = [
-        (label, row.latency_ms)
+def ranking(
+    rows: Sequence[Row], labels: Sequence[str], best: Sequence[Row] = ()
+) -> list[Chart | None]:
+    times = [
+        Timed(label, each.typical, each.low, each.high, any(row is other for other in best))
         for label, row in zip(labels, rows, strict=True)
-        if row.latency_ms.typical
+        if is_timed(row) and (each := row.latency_ms).typical
     ]
-    times = [each.typical or 0 for _, each in timed]
+    return [bars("Latency", "The typical call, with its 95% interval.", times)]
+
+
+class Timed(NamedTuple):
+    label: str
+    ms: float
+    low: float | None = None
+    high: float | None = None
+    is_best: bool = False
+
+
+def bars(title: str, caption: str, times: Sequence[Timed]) -> Chart | None:
     if not times:
-        return []
-    is_wide = max(times) > WIDEST_LINEAR * min(times)
-    highs = [
-        min(each.high or 0, 2 * time)
-        for (_, each), time in zip(timed, times, strict=True)
-        if each.high
-    ]
-    axis, strips = Axis([*times, *highs], log=is_wide, from_zero=not is_wide), list[Strip]()
-    for (label, each), time in zip(timed, times, strict=True):
-        strip = Strip(label, describe_time(time), is_best=not strips and len(times) > 1)
-        strip.bars, strip.dot = (
-            ((), axis.place(time)) if is_wide else ([(0, axis.place(time))], None)
-        )
-        if each.low and each.high:
-            strip.whisker = max(0, axis.place(each.low)), min(100, axis.place(each.high))
+        return None
+    values = [each.ms for each in times]
+    is_wide = max(values) > WIDEST_LINEAR * min(values)
+    # One wide interval must not flatten all the bars.
+    ends = [min(max(end, t.ms / 2), 2 * t.ms) for t in times for end in (t.low, t.high) if end]
+    axis, strips = Axis([*values, *ends], log=is_wide, from_zero=not is_wide), list[Strip]()
+    for label, ms, low, high, is_best in times:
+        strip = Strip(label, describe_time(ms), is_best=is_best and len(times) > 1)
+        strip.bars, strip.dot = ((), axis.place(ms)) if is_wide else ([(0, axis.place(ms))], None)
+        strip.whisker = (axis.place(low), axis.place(high)) if low and high else None
         strips.append(strip)
-    caption = "The typical call, with its 95% interval." + (
-        " The scale is logarithmic." if is_wide else ""
-    )
-    return [Chart("Latency", caption, strips, axis.ticks(" ms"))]
+    caption += " The scale is logarithmic." if is_wide else ""
+    return Chart(title, caption + _note_on_arrows(strips), strips, axis.ticks(" ms"))
+
+
+def _note_on_arrows(strips: Sequence[Strip]) -> str:
+    is_cut = any(each.whisker[0] < 0 or each.whisker[1] > 100 for each in strips if each.whisker)
+    return " An arrow marks an interval that goes on past the axis." if is_cut else ""
 
 
 def in_depth(rows: Sequence[Row], labels: Sequence[str], model: ModelRun) -> list[Chart | None]:
@@ -57,19 +70,19 @@ def in_depth(rows: Sequence[Row], labels: Sequence[str], model: ModelRun) -> lis
     return [_distributions(calls), cold_start(rows, labels), _timelines(calls), _batch(model)]
 
 
-def cold_start(rows: Sequence[Row], labels: Sequence[str]) -> Chart | None:
+def cold_start(rows: Sequence[Row], labels: Sequence[str], best: Row | None = None) -> Chart | None:
     parts = [
-        (label, [row.load_ms, row.prepare_ms or 0, row.first_ms])
+        (label, [row.load_ms, row.prepare_ms or 0, row.first_ms], row is best)
         for label, row in zip(labels, rows, strict=True)
         if row.load_ms is not None and row.first_ms is not None
     ]
     if not parts:
         return None
-    axis, strips = Axis([sum(times) for _, times in parts], from_zero=True), []
-    for label, times in parts:
+    axis, strips = Axis([sum(times) for _, times, _ in parts], from_zero=True), []
+    for label, times, is_best in parts:
         ends = [0, *map(axis.place, accumulate(times))]
-        bars = [(ends[n], round(ends[n + 1] - ends[n], 2)) for n in range(len(times))]
-        strips.append(Strip(label, describe_time(sum(times)), bars=bars))
+        parts_drawn = [(ends[n], round(ends[n + 1] - ends[n], 2)) for n in range(len(times))]
+        strips.append(Strip(label, describe_time(sum(times)), is_best, parts_drawn))
     caption = "From the file to the first result, in a fresh process."
     return Chart(
         "Cold start", caption, strips, axis.ticks(" ms"), legend=["load", "prepare", "first call"]
@@ -98,10 +111,14 @@ def effects(found: Sequence[Effect]) -> Chart:
         label = f"{each.family}, {each.option}={each.value}"
         strip = Strip(label, describe_ratio(each).partition(" [")[0], dot=axis.place(each.ratio))
         if each.low and each.high:
-            strip.whisker = max(0, axis.place(each.low)), min(100, axis.place(each.high))
+            strip.whisker = axis.place(each.low), axis.place(each.high)
         strips.append(strip)
-    caption = "The time with each change over that without it. Left of the line is faster."
-    return Chart("Effects", caption, strips, axis.ticks("x"), rule=axis.place(1))
+    caption = (
+        "The time with each change over that without it, on a logarithmic scale. Left is faster."
+    )
+    return Chart(
+        "Effects", caption + _note_on_arrows(strips), strips, axis.ticks("x"), rule=axis.place(1)
+    )
 
 
 def accuracy(rows: Sequence[Row]) -> list[Chart | None]:

@@ -58,8 +58,8 @@ def write_paced(page: Page, rows: Sequence[Row], labels: Sequence[str]) -> None:
         [
             Column("runtime", [label for label, _, _ in found]),
             Column("median ms", [figure(each.latency_ms.median) for each in paced], numeric=True),
-            Column("p90", [figure(each.latency_ms.p90) for each in paced], numeric=True),
-            Column("max", [figure(each.latency_ms.max) for each in paced], numeric=True),
+            Column("p90 ms", [figure(each.latency_ms.p90) for each in paced], numeric=True),
+            Column("max ms", [figure(each.latency_ms.max) for each in paced], numeric=True),
             Column("of tight loop", [f"{each:.2f}x" for each in slowdowns], numeric=True),
             Column(
                 "missed",
@@ -85,8 +85,12 @@ def write_sustained(page: Page, label: str, sustained: Sustained) -> None:
     columns = [
         Column("until", [duration(group[-1].seconds) for group in groups], numeric=True),
         Column("median ms", list(map(figure, medians)), numeric=True),
-        Column("", ["#" * round(BAR_CELLS * time / (max(medians) or 1)) for time in medians]),
-        Column("max", [figure(max(w.max_ms for w in group)) for group in groups], numeric=True),
+        Column(
+            "",
+            ["#" * round(BAR_CELLS * time / (max(medians) or 1)) for time in medians],
+            terminal_only=True,
+        ),
+        Column("max ms", [figure(max(w.max_ms for w in group)) for group in groups], numeric=True),
         Column("missed", list(map(_missed_in, groups)), numeric=True),
         Column("°C", [figure(state.celsius) for state in states], numeric=True),
         Column("skin °C", [figure(state.skin_celsius) for state in states], numeric=True),
@@ -105,12 +109,14 @@ def duration(seconds: float) -> str:
 def _conclusion(sustained: Sustained) -> str:
     slowed, throttled = sustained.slowed_after, sustained.throttled_after
     course = f"From {figure(sustained.opening_ms)} ms to {figure(sustained.closing_ms)} ms"
-    pace = "no lasting slowdown" if slowed is None else f"slower for good after {duration(slowed)}"
+    change = (
+        "no lasting slowdown" if slowed is None else f"slower for good after {duration(slowed)}"
+    )
     if throttled is not None:
-        return f"{course}: {pace}. The device throttled after {duration(throttled)}."
+        return f"{course}: {change}. The device throttled after {duration(throttled)}."
     if any(window.state for window in sustained.windows):
-        return f"{course}: {pace}. The device reported no throttling."
-    return f"{course}: {pace}. The device has no sensors to read."
+        return f"{course}: {change}. The device reported no throttling."
+    return f"{course}: {change}. The device has no sensors to read."
 
 
 def _span(name: str, values: Sequence[float | None]) -> str | None:

@@ -63,6 +63,7 @@ class Strip:
     is_best: bool = False
     # Each with its start and its width.
     bars: Sequence[tuple[float, float]] = ()
+    # An end below 0 or above 100 is off the axis, and is drawn as an arrow.
     whisker: tuple[float, float] | None = None
     dot: float | None = None
     # As SVG's points, in a box of 100 by 100.
@@ -121,7 +122,9 @@ def scatter(
     title: str, caption: str, points: Sequence[tuple[str, float, float, float | None, float | None]]
 ) -> Chart:
     """Each has a label, milliseconds, and an accuracy from 0 to 1 with its interval."""
-    across = Axis([ms for _, ms, *_ in points], log=True)
+    times = [ms for _, ms, *_ in points]
+    is_log = 0 < MIN_LOG_SPREAD * min(times) <= max(times)
+    across = Axis(times, log=is_log, from_zero=not is_log)
     up = Axis([100 * value for point in points for value in point[2:] if value is not None])
     placed = [
         Point(
@@ -136,7 +139,10 @@ def scatter(
         for label, ms, share, low, high in points
     ]
     y_ticks = [Tick(100 - at, text) for at, text in up.ticks("%")]
-    return Chart(title, caption, ticks=across.ticks(" ms"), points=placed, y_ticks=y_ticks)
+    x_title = "latency, on a logarithmic scale" if is_log else "latency"
+    return Chart(
+        title, caption, ticks=across.ticks(" ms"), points=placed, y_ticks=y_ticks, x_title=x_title
+    )
 
 
 def line_chart(
@@ -159,7 +165,7 @@ def line_chart(
     across, up = Axis(sizes, log=log_x), Axis(times, log=log_y, from_zero=not log_y)
 
     def height(ms: float) -> float:
-        return round(min(100, max(0, 100 - up.place(ms))), 2)
+        return round(100 - up.place(ms), 2)
 
     def placed(each: Reading) -> Point:
         whisker = (height(each.high), height(each.low)) if each.low and each.high else None

@@ -1,7 +1,6 @@
 """Records in each format that a report can take."""
 
 import os
-import shlex
 from collections.abc import Callable, Sequence
 
 from edgegauge.engine.saving import RecordName, find_record
@@ -13,13 +12,13 @@ from edgegauge.report.junit import to_junit
 from edgegauge.report.kinds import conclusion_of, write_any
 from edgegauge.report.markdown import to_markdown
 from edgegauge.report.overview import matrix_csv, write_overview
+from edgegauge.report.repeat import write_repeat
 from edgegauge.report.spreadsheet import to_csv
+from edgegauge.report.standing import consistent
 from edgegauge.report.terminal import to_text
-from edgegauge.report.text import Conclusion, Page, plural
+from edgegauge.report.text import UNLIMITED, Page, plural
 from edgegauge.report.trace import to_trace
 
-# No table is ever split.
-UNLIMITED = 10**9
 MAX_MACHINES_NAMED = 3
 
 
@@ -34,24 +33,31 @@ def render(records: RecordName | Sequence[RecordName], format: str = "text") -> 
     return FORMATS[format]([find_record(each) for each in given]).decode()
 
 
-def write_records(page: Page, records: Sequence[Record], *, overview_first: bool = False) -> None:
-    """A terminal shows the end of what it is given, and a document its beginning."""
-    if overview_first:
+def write_records(page: Page, records: Sequence[Record]) -> None:
+    """Every format opens with the answer. A terminal shows only its last lines, so it ends with the
+    overview, and with the answer again if there are several parts."""
+    records = [consistent(record) for record in records]
+    page.conclude(conclusion_of(records))
+    if not page.wraps:
         write_overview(page, records)
     for record in records:
         if records[1:]:
-            page.heading(f"{record.kind}, {record.created}", is_major=True)
+            answer = conclusion_of([record])
+            when = record.created[:19].replace("T", " ")
+            page.heading(f"{record.kind}, {when}", is_major=True, summary=answer)
+            page.conclude(answer)
         write_any(page, record)
-    if not overview_first:
+    if page.wraps and sum(len(record.models) for record in records) > 1:
         write_overview(page, records)
+        page.conclude(conclusion_of(records))
 
 
 def _document(records: Sequence[Record]) -> Page:
     page = Page(UNLIMITED)
-    write_records(page, records, overview_first=True)
+    write_records(page, records)
     page.heading("How to repeat it", is_major=True)
     for record in records:
-        page.code(shlex.join(record.command or _command_for(record)))
+        write_repeat(page, record)
         page.say(f"{record.created}, with edgegauge {record.edgegauge}", lead="made  ")
         for name, digest in dict.fromkeys(
             (model.name, model.sha256) for model in record.models if model.sha256
@@ -63,48 +69,26 @@ def _document(records: Sequence[Record]) -> Page:
     return page
 
 
-def _command_for(record: Record) -> list[str]:
-    """For one that Python made. It gives the models, candidates and targets."""
-    words = [
-        "edgegauge",
-        record.kind,
-        *(
-            [record.suite]
-            if record.suite
-            else dict.fromkeys(model.source for model in record.models)
-        ),
-    ]
-    named = dict.fromkeys(row.candidate for row in record.rows if row.named)
-    targets = [machine.target for machine in record.machines if machine.target != "local"]
-    flags = [*(("-r", text) for text in named), *(("--target", name) for name in targets)]
-    return words if record.suite else [*words, *(word for flag in flags for word in flag)]
-
-
-def _html(records: Sequence[Record]) -> bytes:
-    from edgegauge.report.html import to_html
-
-    machines = list(
-        dict.fromkeys(describe_machine(m) for record in records for m in record.machines)
-    )
+def html_parts(records: Sequence[Record]) -> tuple[Page, str, str]:
+    """The page, its answer, and the line under that."""
+    machines = list(dict.fromkeys(describe_machine(m) for each in records for m in each.machines))
     where = (
         "; ".join(machines)
         if len(machines) <= MAX_MACHINES_NAMED
         else plural(len(machines), "machine")
     )
     when = max(record.created for record in records)[:16].replace("T", " ") + " UTC"
-    doubts = ["interrupted"] * any(r.interrupted for r in records)
-    return to_html(
-        _document(records), conclusion_of(records), " · ".join(filter(None, [where, when, *doubts]))
-    ).encode()
+    return _document(records), conclusion_of(records), " · ".join(filter(None, [where, when]))
+
+
+def _html(records: Sequence[Record]) -> bytes:
+    from edgegauge.report.html import to_html
+
+    return to_html(*html_parts(records)).encode()
 
 
 def _markdown(records: Sequence[Record]) -> bytes:
-    page, answer = _document(records), Conclusion(conclusion_of(records))
-    page.blocks = [
-        answer,
-        *(b for b in page.blocks if not (isinstance(b, Conclusion) and b == answer)),
-    ]
-    return to_markdown(page).encode()
+    return to_markdown(_document(records)).encode()
 
 
 def _text(records: Sequence[Record]) -> bytes:

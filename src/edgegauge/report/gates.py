@@ -1,13 +1,13 @@
 """Regression gates on a page: those of `run`, and `compare`."""
 
 import math
+import os
 from collections.abc import Sequence
 
-from edgegauge.record.schema import Comparison, Record, Row
+from edgegauge.record.schema import Change, Comparison, Record, Row
 from edgegauge.report import charts
 from edgegauge.report.accuracy import describe_difference
 from edgegauge.report.phrases import (
-    describe_check,
     describe_error,
     describe_placement,
     describe_ratio,
@@ -15,8 +15,16 @@ from edgegauge.report.phrases import (
     describe_versus,
     full_labels,
     label_of,
+    output_column,
+    times,
 )
-from edgegauge.report.ranking import write_heading, write_machines, write_remarks
+from edgegauge.report.ranking import (
+    time_column,
+    write_common_heading,
+    write_machines,
+    write_remarks,
+    write_setup,
+)
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
 STYLES = {"pass": "green", "fail": "red", "unclear": "yellow"}
@@ -46,63 +54,71 @@ def describe_change(row: Row) -> str:
 
 
 def _decision(record: Record) -> str:
-    gates = [
-        (label, row.gate)
-        for label, row in zip(full_labels(record.rows), record.rows, strict=True)
-        if row.gate
-    ]
-    if record.interrupted or not gates:
+    labelled = zip(full_labels(record.rows), record.rows, strict=True)
+    gated = [(label, row, row.gate) for label, row in labelled if row.gate]
+    if record.interrupted or not gated:
         return "It was stopped before the gate could decide."
-    for verdict, opening in (("fail", "Regression"), ("unclear", "No regression is proven, but")):
-        if found := [f"{label} {gate.reason}" for label, gate in gates if gate.verdict == verdict]:
+    for verdict, opening in (("fail", "Regression:"), ("unclear", "No regression is proven, but")):
+        if found := [f"{name} {gate.reason}" for name, _, gate in gated if gate.verdict == verdict]:
             more = f"; and {len(found) - MAX_NAMED} more" if found[MAX_NAMED:] else ""
-            return f"{opening}{':' * (verdict == 'fail')} {'; '.join(found[:MAX_NAMED])}{more}."
-    limit = gates[0][1].limit
+            return f"{opening} {'; '.join(found[:MAX_NAMED])}{more}."
+    limit, count = gated[0][2].limit, plural(len(gated), "comparison")
     if limit is None:
-        return f"No output changed in {plural(len(gates), 'comparison')}."
-    text = f"No regression beyond {100 * limit:g}% was found in {plural(len(gates), 'comparison')}"
-    highs = (row.versus.high for row in record.rows if row.gate and row.versus)
-    worst = max((high or math.inf for high in highs), default=0)
-    if worst <= 1 + 2 * limit:
+        return f"No output changed in {count}."
+    text = f"No regression beyond {100 * limit:g}% was found in {count}"
+    open_ended = [
+        row.versus for _, row, _ in gated if gate_verdict(row) == "unclear" and row.versus
+    ]
+    if not open_ended:
         return f"{text}."
-    size = "of any size" if math.isinf(worst) else f"up to {worst:.2f}x"
+    worst = max(versus.high or math.inf for versus in open_ended)
+    size = "of any size" if math.isinf(worst) else f"up to {times(worst)}x"
     return f"{text}, but the noise could hide one {size}."
 
 
+def gate_verdict(row: Row) -> str:
+    """A row that did not fail has passed only if its whole interval is within the limit."""
+    gate, versus = row.gate, row.versus
+    if gate and gate.verdict == "pass" and gate.limit is not None and versus:
+        return "pass" if (versus.high or math.inf) <= 1 + gate.limit else "unclear"
+    return gate.verdict if gate else ""
+
+
 def write_gated(page: Page, record: Record) -> None:
-    for model in record.models:
-        write_heading(page, record, model)
-    page.conclude(gate_conclusion(record))
+    write_common_heading(page, record)
     rows = record.rows
+    baselines = {row.versus.baseline for row in rows if row.versus}
     page.draw(lambda: charts.ranking(rows, full_labels(rows)))
     page.table(
         [
             Column("row", full_labels(rows)),
             _gates(rows),
-            Column("time", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
+            time_column(rows),
             Column(
                 "against its baseline",
-                [describe_versus(row, "-" if row.gate else "baseline") for row in rows],
+                [describe_versus(row, "baseline" if row.id in baselines else "-") for row in rows],
             ),
-            Column(
-                "output",
-                [describe_check(row) if row.status == "ok" else row.status for row in rows],
-            ),
+            output_column(rows),
             *filled([Column("outputs against it", [describe_change(row) or "-" for row in rows])]),
-            Column("ran on", [describe_placement(row) if row.generations else "" for row in rows]),
+            Column("ran on", [describe_placement(row) for row in rows]),
         ]
     )
-    page.draw(lambda: charts.in_depth(rows, full_labels(rows), record.models[-1]))
     for model, own in record.by_model():
-        write_remarks(page, own, lambda row: f"{row.model} on {label_of(row)}", model.notes)
+        write_remarks(page, own, _with_model, model.notes)
+    for model in record.models:
+        write_setup(page, model, named=bool(record.models[1:]))
+    if record.models:
+        page.draw(lambda: charts.in_depth(rows, full_labels(rows), record.models[-1]))
     write_machines(page, record)
 
 
 def write_comparison(page: Page, record: Comparison) -> None:
-    page.heading(f"{record.new} against {record.old}", is_major=True)
-    page.conclude(gate_conclusion(record))
-    rows = [row for row in record.rows if row.change]
-    changes = [row.change for row in rows if row.change]
+    page.heading(
+        f"{os.path.basename(record.new)} against {os.path.basename(record.old)}", is_major=True
+    )
+    rows = record.rows
+    added = Change(version=None, outcome="absent", typical_ms=None, memory_bytes=None)
+    changes = [row.change or added for row in rows]
     sizes = [
         f"{figure(c.memory_bytes / 2**20, 2)} to {figure(row.memory_bytes / 2**20, 2)}"
         if c.memory_bytes and row.memory_bytes
@@ -137,6 +153,7 @@ def write_comparison(page: Page, record: Comparison) -> None:
             ]
         )
     )
+    write_remarks(page, [row for row in rows if row.status != "ok"], _with_model)
     page.gap()
     for lead, texts in (
         ("differs  ", record.differences),
@@ -152,8 +169,12 @@ def write_comparison(page: Page, record: Comparison) -> None:
     )
 
 
+def _with_model(row: Row) -> str:
+    return f"{row.model} on {label_of(row)}"
+
+
 def _gates(rows: Sequence[Row]) -> Column:
-    verdicts = [row.gate.verdict if row.gate else "" for row in rows]
+    verdicts = list(map(gate_verdict, rows))
     return Column(
         "gate",
         [v.upper() if v == "fail" else v for v in verdicts],

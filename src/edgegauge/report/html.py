@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -11,9 +11,25 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from edgegauge.report.text import Block, Charts, Conclusion, Heading, Page, Prose, safe
+from edgegauge.report.text import (
+    COMMAND,
+    Block,
+    Charts,
+    Column,
+    Conclusion,
+    Heading,
+    Page,
+    Prose,
+    safe,
+)
 
 TEMPLATES = Path(__file__).with_name("templates")
+MIN_SECTIONS_LISTED = 4
+# A table that needs more than its container has shows each row as a block. In pixels.
+TABLE_WIDTHS = (330, 480, 640, 800, 1010)
+CHARACTER_PIXELS, PADDING_PIXELS = 8, 20
+# Longer cells wrap.
+MAX_UNBROKEN, WRAPPED_CHARACTERS = 26, 16
 
 
 class Script(NamedTuple):
@@ -22,23 +38,29 @@ class Script(NamedTuple):
 
 
 def to_html(page: Page, answer: str, facts: str) -> str:
-    """`answer` leads the page, and `facts` stand under it."""
-    blocks = [
-        block
-        for block in page.blocks
-        if not (isinstance(block, Conclusion) and block.text == answer)
-    ]
+    return environment().get_template("report.html").render(report_values(page, answer, facts))
+
+
+def report_values(page: Page, answer: str, facts: str) -> dict[str, object]:
+    """For report.html. `answer` leads the page, and `facts` stand under it."""
     sections: list[list[Block]] = [[]]
-    for block in blocks:
+    for block in page.blocks:
         if isinstance(block, Heading) and block.is_major:
             sections.append([])
-        sections[-1].append(block)
-    parts = (list(_parts(section)) for section in sections)
-    return (
-        environment()
-        .get_template("report.html")
-        .render(answer=answer, facts=facts, sections=filter(None, parts))
-    )
+        if not (isinstance(block, Conclusion) and block.text == answer):
+            sections[-1].append(block)
+    sections = [section for section in sections if any(section)]
+    headings = [(n, each[0]) for n, each in enumerate(sections, 1) if isinstance(each[0], Heading)]
+    # Of several records, only these are listed, and not each of their models.
+    summarised = [(number, heading) for number, heading in headings if heading.summary]
+    headline, space, detail = answer.partition(". ")
+    return {
+        "headline": headline + space.strip(),
+        "detail": detail,
+        "facts": facts,
+        "contents": summarised or (headings if len(headings) >= MIN_SECTIONS_LISTED else []),
+        "sections": [list(_parts(section)) for section in sections],
+    }
 
 
 @cache
@@ -54,7 +76,13 @@ def environment(*folders: Path) -> jinja2.Environment:
         finalize=_printable,
     )
     style = Markup((TEMPLATES / "page.css").read_text("utf-8"))
-    made.globals |= {"style": style, "sorting": inline_script(TEMPLATES / "sort.js")}
+    made.globals |= {
+        "style": style,
+        "script": inline_script(TEMPLATES / "page.js"),
+        "table_widths": TABLE_WIDTHS,
+        "max_unbroken": MAX_UNBROKEN,
+    }
+    made.filters |= {"with_commands": _with_commands, "needed_width": _needed_width}
     return made
 
 
@@ -64,6 +92,24 @@ def inline_script(path: Path) -> Script:
     code = path.read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
     return Script(Markup(code), Markup(f"'sha256-{digest}'"))
+
+
+def _with_commands(text: str) -> Markup:
+    code = Markup("<code>{}</code>")
+    pieces = enumerate(COMMAND.split(safe(text)))
+    return Markup().join(code.format(each) if n % 2 else each for n, each in pieces)
+
+
+def _needed_width(columns: Sequence[Column]) -> int:
+    """One of TABLE_WIDTHS, or 0 if no page is wide enough."""
+
+    def characters(column: Column) -> int:
+        cells = (len(c) if len(c) <= MAX_UNBROKEN else WRAPPED_CHARACTERS for c in column.cells)
+        words = map(len, column.heading.split())
+        return max([*cells, *words], default=0)
+
+    pixels = sum(CHARACTER_PIXELS * characters(each) + PADDING_PIXELS for each in columns)
+    return next((width for width in TABLE_WIDTHS if pixels <= width), 0)
 
 
 def _printable(value: object) -> object:

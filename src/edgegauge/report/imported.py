@@ -10,12 +10,12 @@ from edgegauge.report.text import Column, Page, figure, filled
 
 FIGURES: dict[str, Callable[[Row], float | None]] = {
     "mean ms": lambda row: row.latency_ms.mean,
-    "median": lambda row: row.latency_ms.median,
-    "min": lambda row: row.latency_ms.min,
-    "max": lambda row: row.latency_ms.max,
-    "load": lambda row: row.load_ms,
-    "prepare": lambda row: row.prepare_ms,
-    "first": lambda row: row.first_ms,
+    "median ms": lambda row: row.latency_ms.median,
+    "min ms": lambda row: row.latency_ms.min,
+    "max ms": lambda row: row.latency_ms.max,
+    "load ms": lambda row: row.load_ms,
+    "prepare ms": lambda row: row.prepare_ms,
+    "first ms": lambda row: row.first_ms,
 }
 
 
@@ -26,8 +26,7 @@ def write_import(page: Page, record: Record) -> None:
         logs.setdefault(f"{row.imported_from}: {program} {row.version or ''}", []).append(row)
     for heading, rows in logs.items():
         page.heading(heading, is_major=True)
-        if timed := [row for row in rows if row.generations]:
-            page.table(_columns(timed))
+        page.table(_columns(rows))
         for row in rows:
             if row.profile:
                 write_profile(page, row.model, row.profile)
@@ -49,6 +48,7 @@ def _columns(rows: Sequence[Row]) -> list[Column]:
     columns = [
         Column("model", [row.model for row in rows]),
         Column("backend", [row.applied.backend or "-" for row in rows]),
+        Column("status", ["-" if row.status == "ok" else row.status for row in rows]),
         Column("threads", [str(row.asked.threads or "-") for row in rows], numeric=True),
         *(
             Column(name, [figure(read(row), 4) for row in rows], numeric=True)

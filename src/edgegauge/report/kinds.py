@@ -1,7 +1,6 @@
-"""Any record on a page."""
+"""Any record on a page, and its answer."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from edgegauge.record.schema import (
     Comparison,
@@ -10,7 +9,6 @@ from edgegauge.record.schema import (
     Micro,
     Profiling,
     Record,
-    Row,
     Tuning,
     Validation,
 )
@@ -24,10 +22,13 @@ from edgegauge.report.fit import write_fits
 from edgegauge.report.gates import gate_conclusion, write_comparison, write_gated
 from edgegauge.report.imported import write_import
 from edgegauge.report.operators import write_profiles
-from edgegauge.report.phrases import label_of
-from edgegauge.report.ranking import ranking_conclusion, write_record
+from edgegauge.report.overview import matrix_of
+from edgegauge.report.phrases import describe_time, label_of
+from edgegauge.report.ranking import write_record
+from edgegauge.report.ranking_answer import across_models, ranking_conclusion
+from edgegauge.report.standing import Standing, consistent, count_statuses, time_of
 from edgegauge.report.sweep import sweep_conclusion
-from edgegauge.report.text import Page, plural
+from edgegauge.report.text import Page, listed, plural
 from edgegauge.report.tuning import tuning_conclusion, write_tuning
 
 
@@ -54,11 +55,18 @@ def write_any(page: Page, record: Record) -> None:
 
 
 def conclusion_of(records: Sequence[Record]) -> str:
-    """The answer, in a sentence."""
+    """The answer, with which every format opens."""
+    records = [consistent(record) for record in records]
     if records[1:]:
-        newest = max(reversed(records), key=lambda record: record.created)
-        return f"The newest of {len(records)} records: {conclusion_of([newest])}"
-    match record := records[0]:
+        return _across_records(records)
+    (record,) = records
+    errors = [f"Error: {text}" for text in record.errors[:1]]
+    stopped = ["It was interrupted, so the result is incomplete."] if record.interrupted else []
+    return " ".join([_answer(record), *stopped, *errors])
+
+
+def _answer(record: Record) -> str:
+    match record:
         case Tuning():
             return tuning_conclusion(record)
         case Evaluation():
@@ -66,48 +74,57 @@ def conclusion_of(records: Sequence[Record]) -> str:
         case Validation():
             return rules_conclusion(record)
         case Import():
-            return (
-                "The logs hold "
-                f"{plural(sum(row.status == 'ok' for row in record.rows), 'result')}, unchecked."
+            failed = [row for row in record.rows if row.status != "ok"]
+            results = plural(len(record.rows) - len(failed), "result")
+            rest = (
+                f" They also hold runs without a time: {count_statuses(failed)}." if failed else ""
             )
+            return f"The logs hold {results}, unchecked.{rest}"
         case _ if record.is_gated or isinstance(record, Comparison):
             return gate_conclusion(record)
     if sentence := sweep_conclusion(record):
         return sentence
-    groups = [rows for _, rows in record.by_model()]
-    return (
-        _across_models(groups) if groups[1:] else ranking_conclusion(record.rows) + _inside(record)
-    )
+    if record.models[1:]:
+        is_one_target = len({model.name for model in record.models}) == len(record.models)
+        what = "models" if is_one_target else "pairs of model and target"
+        return " ".join(
+            [across_models([rows for _, rows in record.by_model()], what), *_inside(record)]
+        )
+    return " ".join([ranking_conclusion(record.rows), *_inside(record)])
 
 
-def _inside(record: Record) -> str:
+def _inside(record: Record) -> Iterator[str]:
+    """What `profile` and `micro` found."""
     for row in record.rows:
-        if row.fit and row.fit.smallest_arena_bytes:
-            broken = [f"--{each.memory}" for each in row.fit.budgets if not each.fits]
-            return (
-                f" It needs an arena of {row.fit.smallest_arena_bytes:,} bytes"
-                + (f", and fails {' and '.join(broken)}" if broken else "")
-                + "."
-            )
-        if row.profile and row.profile.types:
+        if row.divergence and (first := row.divergence.first):
+            operator = f"#{first.position}, {first.type}"
+            yield f"On {label_of(row)}, the first wrong operator is {operator}."
+    for row in record.rows if isinstance(record, Profiling) else ():
+        if row.profile and not row.profile.operators:
+            yield f"{label_of(row)} has no profile."
+    for row in record.rows:
+        if row.fit:
+            if size := row.fit.smallest_arena_bytes:
+                yield f"It needs an arena of {size:,} bytes."
+            if broken := [f"--{each.memory}" for each in row.fit.budgets if not each.fits]:
+                yield f"It fails {listed(broken)}."
+            return
+        if row.profile and row.profile.types and not record.models[1:]:
             top = max(row.profile.types, key=lambda each: each.share)
-            return f" On {label_of(row)}, {top.type} takes {top.share:.0%} of the time."
-    return ""
+            yield f"On {label_of(row)}, {top.type} takes {top.share:.0%} of the time."
+            return
 
 
-def _across_models(groups: Sequence[Sequence[Row]]) -> str:
-    timed = ([row for row in rows if row.generations] for rows in groups)
-    leaders = Counter(
-        label_of(min(rows, key=lambda r: r.versus.ratio if r.versus else 1))
-        for rows in timed
-        if rows
-    )
-    if not leaders:
-        return "No candidate could run any of the models."
-    ((label, count),) = leaders.most_common(1)
-    what = (
-        "models"
-        if len({rows[0].model for rows in groups if rows}) == len(groups)
-        else "pairs of model and target"
-    )
-    return f"{label} has the lowest time on {count} of {len(groups)} {what}."
+def _across_records(records: Sequence[Record]) -> str:
+    groups, count = matrix_of(records).groups(), f"{len(records)} records"
+    sentences = [f"{count}, with no times to compare."]
+    if len(groups) > 1:
+        has_machines = len({machine for _, machine in groups}) > 1
+        what = "pairs of model and machine" if has_machines else "models and sizes"
+        sentences = [f"In {count}, {across_models(list(groups.values()), what, with_proof=False)}"]
+    elif groups and (best := Standing(next(iter(groups.values()))).best):
+        time = describe_time(time_of(best))
+        sentences = [f"In {count}, {label_of(best)} has the lowest time on {best.model}, {time}."]
+    if failed := [record.kind for record in records if not record.succeeded]:
+        sentences.append(f"{len(failed)} of the records did not succeed: {listed(failed)}.")
+    return " ".join(sentences)

@@ -50,7 +50,7 @@ def write_profile(page: Page, label: str, profile: Profile, *, each_operator: bo
             [
                 Column("type", [each.type for each in types]),
                 Column("count", [str(each.count) for each in types], numeric=True),
-                Column("us", [_microseconds(each.ms) for each in types], numeric=True),
+                Column("time us", [_microseconds(each.ms) for each in types], numeric=True),
                 Column("share", [f"{each.share:.1%}" for each in types], numeric=True),
                 Column("MACs", [_count(each.multiply_accumulates) for each in types], numeric=True),
             ]
@@ -97,7 +97,7 @@ def _operator_columns(operators: Sequence[OperatorTime]) -> list[Column]:
             Column(
                 "backend", [op.backend + (" *" if op.blocks_delegation else "") for op in operators]
             ),
-            Column("us", [_microseconds(op.ms) for op in operators], numeric=True),
+            Column("time us", [_microseconds(op.ms) for op in operators], numeric=True),
             Column("share", [f"{op.share:.1%}" for op in operators], numeric=True),
             Column("MACs", [_count(op.multiply_accumulates) for op in operators], numeric=True),
             Column("input", [describe_shapes(op.input_shapes[:1]) for op in operators]),
@@ -114,7 +114,7 @@ def _write_side_by_side(page: Page, labels: Sequence[str], profiles: Sequence[Pr
         for label, side in zip(labels, zip(*pairs, strict=True), strict=True):
             columns.append(Column(label, [op.type if op else "" for op in side]))
             times = [_microseconds(op.ms) if op else "" for op in side]
-            columns.append(Column("us", times, numeric=True))
+            columns.append(Column("time us", times, numeric=True))
         either = [first or second for first, second in pairs]
         columns += [
             Column(

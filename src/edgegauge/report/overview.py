@@ -1,81 +1,203 @@
-"""The matrix: a row for each runtime and version, and a column for each model."""
+"""The matrix: a line for each runtime and machine, and a column for each model and size."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from edgegauge.record.schema import Comparison, Record, Row, Tuning
-from edgegauge.report.phrases import MARKS, label_of, mark_of
+from edgegauge.record.schema import Comparison, Machine, ModelRun, Record, Row, Tuning
+from edgegauge.report.phrases import MARKS, label_of, mark_of, style_of
 from edgegauge.report.spreadsheet import as_csv
+from edgegauge.report.standing import Standing, is_timed, time_of
 from edgegauge.report.sweep import sweeps_of, write_sweeps
-from edgegauge.report.text import Column, Page, figure
+from edgegauge.report.text import Column, Page, figure, plural
 
-# A page leaves out a matrix that is mostly empty, whose size would be the square of the rows'.
+# A matrix that is mostly empty becomes a list, or its size would be the square of the rows'.
 MAX_CELLS_A_ROW = 8
+NOT_RUN = "not run"
+
+
+class Measured(NamedTuple):
+    row: Row
+    model: ModelRun | None
+    machine: Machine | None
+
+
+class Cell(NamedTuple):
+    row: Row
+    # Only cells of one column and one machine may be compared.
+    machine: str
 
 
 class Matrix(NamedTuple):
     runtimes: list[str]
     models: list[str]
-    cells: dict[tuple[str, str], Row]
+    cells: dict[tuple[str, str], Cell]
+    # How many cells were measured more than once. They hold the newest.
+    repeated: int
+
+    def groups(self) -> dict[tuple[str, str], list[Row]]:
+        """The rows of each model and machine."""
+        found: dict[tuple[str, str], list[Row]] = {}
+        for (_, model), cell in self.cells.items():
+            found.setdefault((model, cell.machine), []).append(cell.row)
+        return found
+
+
+# Each makes two measurements unlike, and is named only where it tells two of one name apart.
+Facet = Callable[[Measured], str]
+MODEL_FACETS: Sequence[Facet] = (
+    lambda m: ((m.model and m.model.sha256) or "")[:8],
+    lambda m: (m.model and m.model.signature) or "",
+    lambda m: " ".join("x".join(map(str, i.shape)) for i in (m.model.inputs if m.model else ())),
+    lambda m: "; ".join(dict.fromkeys(i.values for i in (m.model.inputs if m.model else ()))),
+)
+MACHINE_FACETS: Sequence[Facet] = (
+    lambda m: (m.machine and (m.machine.device or "")) or "",
+    lambda m: (m.machine and (m.machine.cpu or m.machine.architecture)) or "",
+    lambda m: plural(m.machine.cores, "core") if m.machine else "",
+    lambda m: f"{m.machine.system} {m.machine.release}" if m.machine else "",
+    lambda m: f"{round((m.machine.memory_bytes or 0) / 2**30)} GiB" if m.machine else "",
+    lambda m: (
+        m.machine.architecture + (" emulated" if m.machine.emulated else "") if m.machine else ""
+    ),
+    lambda m: " ".join(
+        f"{k // 1000} MHz" for k in sorted({*(m.machine.locked_khz.values() if m.machine else ())})
+    ),
+    lambda m: m.row.imported_from or "",
+)
+RUNTIME_FACETS: Sequence[Facet] = (
+    lambda m: m.row.candidate,
+    lambda m: f"threads={m.row.asked.threads}",
+    lambda m: m.row.asked.cpus or "",
+    lambda m: ((m.row.program and m.row.program.sha256) or "")[:8],
+)
 
 
 def matrix_of(records: Sequence[Record]) -> Matrix:
-    """Where a cell was measured more than once, the newest counts."""
-    files = {(model.name, model.sha256) for record in records for model in record.models}
-    namesakes = Counter(name for name, _ in files)
-    has_targets = len({row.target for record in records for row in record.rows}) > 1
-    cells: dict[tuple[str, str], Row] = {}
-    for record in sorted(records, key=lambda record: record.created):
-        digests = {model.name: model.sha256 or "" for model in record.models}
-        for row in record.rows:
-            # The race's figures are estimates.
-            if isinstance(record, Tuning) and not (row.trial and row.trial.stage == "confirmed"):
-                continue
-            settings = label_of(row).removeprefix(row.runtime).lstrip(":, ")
-            version = f"({row.version})" if row.version else ""
-            runtime = f"{row.runtime}{version} {settings}".strip() + (
-                f" on {row.target}" if has_targets else ""
-            )
-            model = row.model + (
-                f" {digests.get(row.model, '')[:8]}" if namesakes[row.model] > 1 else ""
-            )
-            cells[runtime, model] = row
-    runtimes, models = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
-    return Matrix(runtimes, models, cells)
+    found = [
+        each for record in sorted(records, key=lambda r: r.created) for each in _measured(record)
+    ]
+    models = _distinct(found, lambda each: each.row.model, MODEL_FACETS)
+    machines = _distinct(found, lambda each: each.row.target, MACHINE_FACETS)
+    runtimes = _distinct(found, _runtime_name, RUNTIME_FACETS)
+    has_machines = len(set(machines)) > 1
+    keys = [
+        (f"{runtime} on {machine}" if has_machines else runtime, model)
+        for runtime, machine, model in zip(runtimes, machines, models, strict=True)
+    ]
+    cells = {
+        key: Cell(each.row, machine)
+        for key, each, machine in zip(keys, found, machines, strict=True)
+    }
+    lines, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
+    return Matrix(lines, columns, cells, sum(count > 1 for count in Counter(keys).values()))
 
 
 def matrix_csv(records: Sequence[Record]) -> bytes:
-    runtimes, models, cells = matrix_of(records)
-    lines = ([name, *(_time(cells.get((name, model))) for model in models)] for name in runtimes)
+    runtimes, models, cells, _ = matrix_of(records)
+
+    def time(cell: Cell | None) -> float | None:
+        return time_of(cell.row) if cell and cell.row.status == "ok" else None
+
+    lines = ([name, *(time(cells.get((name, model))) for model in models)] for name in runtimes)
     return as_csv(["Runtime(version)", *models], lines)
 
 
 def write_overview(page: Page, records: Sequence[Record]) -> None:
+    first = records[0]
+    # One record's sweeps may already hold every cell. A gate or an `eval` has one table anyway.
+    swept = sum(len(sweep.points) for sweep in sweeps_of(first))
+    has_sections = not first.is_gated and first.kind in ("run", "profile", "import")
+    if records[1:] or (has_sections and first.models[1:] and swept < len(first.models)):
+        _write_matrix(page, records)
     for record in records:
         write_sweeps(page, record)
-    # The tables of one record's sweeps already hold every cell.
-    swept = sum(len(sweep.points) for sweep in sweeps_of(records[0])) if len(records) == 1 else 0
-    if swept < sum(len(record.models) for record in records):
-        _write_matrix(page, records)
 
 
 def _write_matrix(page: Page, records: Sequence[Record]) -> None:
-    runtimes, models, cells = matrix_of([r for r in records if not isinstance(r, Comparison)])
-    if len(models) < 2 or len(runtimes) * len(models) > MAX_CELLS_A_ROW * len(cells):
+    matrix = matrix_of(records)
+    runtimes, models, cells, repeated = matrix
+    if not cells:
         return
+    groups = matrix.groups().values()
+    best = {id(row) for rows in groups if rows[1:] for row in Standing(rows).timed[:1]}
+
+    def column(heading: str, found: Sequence[Cell | None]) -> Column:
+        rows = [cell and cell.row for cell in found]
+        marks = [
+            "bold" if id(r) in best else style_of(r.status) if r and not is_timed(r) else ""
+            for r in rows
+        ]
+        texts = [_text(row) + (" *" if id(row) in best else "") for row in rows]
+        return Column(heading, texts, numeric=True, styles=marks)
+
     page.heading("Overview", is_major=True)
-    columns = [Column("Runtime(version)", runtimes)]
-    for model in models:
-        rows = [cells.get((name, model)) for name in runtimes]
-        texts = [figure(ms) + mark_of(row) if row and (ms := _time(row)) else "" for row in rows]
-        columns.append(Column(model, texts, numeric=True))
-    page.say(
-        f"Typical milliseconds a call. An empty cell has no result. {MARKS}",
-        "dim",
+    if len(runtimes) * len(models) > MAX_CELLS_A_ROW * len(cells):
+        sides = [
+            Column(name, [key[n] for key in cells])
+            for n, name in enumerate(("Runtime(version)", "model"))
+        ]
+        page.table([*sides, column("time", [*cells.values()])])
+    else:
+        columns = (
+            column(model, [cells.get((name, model)) for name in runtimes]) for model in models
+        )
+        page.table([Column("Runtime(version)", runtimes), *columns])
+    notes = [f"The typical call. * marks the lowest time of a model on a machine. {MARKS}"]
+    if records[1:]:
+        notes.append("Separate records were not timed together, so small differences mean nothing.")
+    if repeated:
+        notes.append(
+            f"{plural(repeated, 'cell')} had several measurements, and the newest is shown."
+        )
+    page.gap()
+    page.say(" ".join(notes), "dim")
+
+
+def _text(row: Row | None) -> str:
+    if not row:
+        return NOT_RUN
+    return (
+        f"{figure(time_of(row))} ms{mark_of(row)}"
+        if is_timed(row)
+        else row.status
+        if row.status != "ok"
+        else "not timed"
     )
-    page.table(columns)
 
 
-def _time(row: Row | None) -> float | None:
-    return row.latency_ms.typical if row and row.status == "ok" else None
+def _measured(record: Record) -> list[Measured]:
+    models = {(model.name, model.target): model for model in record.models}
+    machines = {machine.target: machine for machine in record.machines}
+    return [
+        Measured(
+            row,
+            models.get((row.model, row.target)) or models.get((row.model, None)),
+            machines.get(row.target),
+        )
+        for row in ([] if isinstance(record, Comparison) else record.rows)
+        # The race's figures are estimates.
+        if not isinstance(record, Tuning) or (row.trial and row.trial.stage == "confirmed")
+    ]
+
+
+def _runtime_name(each: Measured) -> str:
+    row = each.row
+    settings = label_of(row).removeprefix(row.runtime).lstrip(":, ")
+    return f"{row.runtime}{f'({row.version})' if row.version else ''} {settings}".strip()
+
+
+def _distinct(found: Sequence[Measured], name: Facet, facets: Sequence[Facet]) -> list[str]:
+    """Each one's name, and after it whatever is needed to tell it from its namesakes."""
+    names, suffixes = list(map(name, found)), [list[str]() for _ in found]
+    for facet in facets:
+        keys = [(name, *suffix) for name, suffix in zip(names, suffixes, strict=True)]
+        texts, seen = list(map(facet, found)), dict[Hashable, set[str]]()
+        for key, text in zip(keys, texts, strict=True):
+            seen.setdefault(key, set()).add(text)
+        for key, text, suffix in zip(keys, texts, suffixes, strict=True):
+            suffix += [text] if text and len(seen[key]) > 1 else []
+    return [
+        f"{name} ({', '.join(each)})" if each else name
+        for name, each in zip(names, suffixes, strict=True)
+    ]

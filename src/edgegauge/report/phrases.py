@@ -10,6 +10,18 @@ from edgegauge.targets.topology import spell_cores
 
 MAX_LABEL = 44
 FOLDERS = re.compile(r"=/[^,]*?/(?=[^/,]+/(?:bin/)?[^/,]+(?:,|$))")
+OUTCOMES = (
+    "ok",
+    "inexact",
+    "unchecked",
+    "interrupted",
+    "fallback",
+    "unsupported",
+    "failed",
+    "wrong",
+)
+# An interval is shown as ± only if its shorter side is this fraction of the longer.
+NEARLY_SYMMETRIC = 0.8
 MARKS = "? marks unchecked output, and ~ inexact output."
 
 
@@ -36,13 +48,36 @@ def full_labels(rows: Sequence[Row]) -> list[str]:
 
 
 def describe_time(ms: float | None) -> str:
-    if ms is None:
+    """Always in one unit, so that the figures of a page can be compared at a glance."""
+    return "-" if ms is None else f"{figure(ms)} ms"
+
+
+def describe_interval(typical: float | None, low: float | None, high: float | None) -> str:
+    if not (typical and low and high):
         return "-"
-    return f"{figure(1000 * ms)} us" if ms < 0.1 else f"{figure(ms)} ms"
+    below, above = 1 - low / typical, high / typical - 1
+    if above >= 10:
+        return "wide"
+    if min(below, above) >= NEARLY_SYMMETRIC * max(below, above):
+        return f"±{percent(max(below, above))}"
+    return f"-{percent(below)} +{percent(above)}"
 
 
-def unit_for(rows: Sequence[Row]) -> tuple[str, float]:
-    return ("us", 1000) if min(row.latency_ms.typical or 0 for row in rows) < 0.1 else ("ms", 1)
+def percent(fraction: float) -> str:
+    return f"{abs(fraction):.1%}" if abs(fraction) < 0.0995 else f"{abs(fraction):.0%}"
+
+
+def output_column(rows: Sequence[Row]) -> Column:
+    """The check's verdict, or the status of a row that has none. It sorts from best to worst."""
+    cells = [describe_check(row) if row.status == "ok" else row.status for row in rows]
+    errors = [row.check.error or 0 for row in rows]
+    # An error of any size stays within its verdict's place.
+    keys = [OUTCOMES.index(r.outcome) + e / (1 + e) for r, e in zip(rows, errors, strict=True)]
+    return Column("output", cells, styles=[style_of(row.outcome) for row in rows], keys=keys)
+
+
+def style_of(outcome: str) -> str:
+    return {"ok": "green", "wrong": "red", "failed": "red"}.get(outcome, "yellow")
 
 
 def describe_check(row: Row) -> str:
@@ -78,6 +113,8 @@ def agreement_columns(rows: Sequence[Row]) -> list[Column]:
 
 def describe_placement(row: Row) -> str:
     applied = row.applied
+    if row.status not in ("ok", "interrupted") or not applied.backend:
+        return ""
     nodes = f" {applied.delegated_nodes}/{applied.total_nodes}" if applied.total_nodes else ""
     precisions = [str(row.arithmetic)] if row.arithmetic not in (None, "fp32", "fp16") else []
     if applied.precision and (not precisions or applied.precision != "fp32"):
@@ -102,14 +139,17 @@ def describe_versus(row: Row, of_baseline: str) -> str:
 
 
 def describe_ratio(versus: Versus | Effect) -> str:
-    # "Faster" reads as a speed-up, so its figures are the inverse of the ratio of times.
-    flip = versus.verdict == "faster"
-    ratio = 1 / versus.ratio if flip else versus.ratio
+    """A gain has the same figure whatever its verdict: the slower time over the faster."""
+    is_gain = versus.ratio < 1
+    words: str = versus.verdict
+    if versus.verdict in ("same", "unclear"):
+        words = f"as {'fast' if is_gain else 'slow'}, {versus.verdict}"
+    text = f"{times(1 / versus.ratio if is_gain else versus.ratio)}x {words}"
     if versus.low is None or versus.high is None or versus.high > 100 * versus.low:
-        return f"{_times(ratio)}x {versus.verdict}"
-    low, high = (1 / versus.high, 1 / versus.low) if flip else (versus.low, versus.high)
-    return f"{_times(ratio)}x {versus.verdict} [{_times(low)}, {_times(high)}]"
+        return text
+    low, high = (1 / versus.high, 1 / versus.low) if is_gain else (versus.low, versus.high)
+    return f"{text} [{times(low)}, {times(high)}]"
 
 
-def _times(ratio: float) -> str:
+def times(ratio: float) -> str:
     return f"{ratio:.2f}" if 0.1 <= ratio < 10 else figure(ratio)

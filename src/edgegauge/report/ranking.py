@@ -1,4 +1,4 @@
-"""A `run` record on a page."""
+"""A `run` record on a page, and the parts that other commands' pages share with it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,16 +14,17 @@ from edgegauge.report.conditions import (
 )
 from edgegauge.report.phrases import (
     agreement_columns,
-    describe_check,
-    describe_doubt,
+    describe_interval,
     describe_placement,
     describe_time,
     describe_versus,
     label_of,
+    output_column,
     short_labels,
-    unit_for,
 )
-from edgegauge.report.text import GAP, Column, Page, figure, plural, span
+from edgegauge.report.ranking_answer import ranking_conclusion
+from edgegauge.report.standing import Standing, is_timed, time_of
+from edgegauge.report.text import GAP, Column, Page, figure, listed, plural, span
 
 STATUS_STYLES = {
     **dict.fromkeys(("wrong", "failed"), "red"),
@@ -40,52 +41,26 @@ Section = Callable[[Page, Sequence[Row]], None]
 def write_record(page: Page, record: Record, more: Section = lambda *given: None) -> None:
     """`more` writes what another command adds for each model, in place of the detailed times."""
     for model, rows in record.by_model():
-        timed = sorted((row for row in rows if row.generations), key=_place)
+        standing, is_run = Standing(rows), type(record) is Record
+        timed, labels = standing.timed, short_labels(standing.timed)
         write_heading(page, record, model)
-        if timed[1:] and type(record) is Record:
-            page.conclude(ranking_conclusion(timed))
-        if timed:
-            page.draw(partial(charts.ranking, timed, short_labels(timed)))
-            _write_ranking(page, model, timed)
-        if timed and type(record) is Record:
+        if record.models[1:]:
+            page.conclude(ranking_conclusion(rows))
+        page.draw(partial(charts.ranking, timed, labels, standing.leaders))
+        if rows:
+            _write_ranking(page, model, standing)
+        write_remarks(page, standing.untimed, label_of)
+        write_setup(page, model)
+        if timed and is_run:
             page.table(_details(timed))
-            page.draw(partial(charts.in_depth, timed, short_labels(timed), model))
-            write_paced(page, timed, short_labels(timed))
+            page.draw(partial(charts.in_depth, timed, labels, model))
+            write_paced(page, timed, labels)
         for row in timed:
             if row.sustained:
                 write_sustained(page, label_of(row), row.sustained)
         more(page, rows)
-        write_remarks(page, rows, label_of, model.notes)
+        write_remarks(page, timed, label_of, model.notes)
     write_machines(page, record)
-
-
-def ranking_conclusion(rows: Sequence[Row]) -> str:
-    """Of one model's rows. It claims only what a verdict supports."""
-    timed = sorted((row for row in rows if row.generations), key=_place)
-    if not timed:
-        return f"No candidate could run {rows[0].model}." if rows else "Nothing was measured."
-    best, labels = timed[0], short_labels(timed)
-    runs = _runs(labels[0], best)
-    if best.versus:
-        baseline, row = next(each for each in zip(labels, timed, strict=True) if not each[1].versus)
-        for label, each in zip(labels, timed, strict=True):
-            if each.versus and each.versus.verdict == "faster":
-                gain = f"{1 / each.versus.ratio:.2f}x as fast as the baseline, {baseline}"
-                return f"{_runs(label, each)}, {gain}."
-        return f"{_runs(baseline, row)}, and nothing is shown to be faster."
-    if not timed[1:] or not (versus := timed[1].versus):
-        return f"{runs}."
-    if versus.verdict == "slower":
-        return f"{runs}, {versus.ratio:.2f}x as fast as the next, {labels[1]}."
-    return (
-        f"{runs}, and {labels[1]} is "
-        f"{'as fast' if versus.verdict == 'same' else 'too close to tell apart'}."
-    )
-
-
-def _runs(label: str, row: Row) -> str:
-    time = describe_time(row.latency_ms.typical)
-    return f"{label} runs {row.model} in {time}{describe_doubt(row)}"
 
 
 def write_machines(page: Page, record: Record) -> None:
@@ -103,10 +78,6 @@ def write_machines(page: Page, record: Record) -> None:
         )
 
 
-def _place(row: Row) -> float:
-    return row.versus.ratio if row.versus else 1.0
-
-
 def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     names_target = any(machine.target != LOCAL for machine in record.machines)
     signature = (
@@ -117,6 +88,20 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     )
     for warning in model.warnings:
         page.say(warning, lead="  warning  ", lead_style="yellow")
+
+
+def write_common_heading(page: Page, record: Record) -> None:
+    """For models that share one table."""
+    page.heading(listed([*dict.fromkeys(model.name for model in record.models)]), is_major=True)
+    for warning in dict.fromkeys(text for model in record.models for text in model.warnings):
+        page.say(warning, lead="  warning  ", lead_style="yellow")
+
+
+def write_setup(page: Page, model: ModelRun, *, named: bool = False) -> None:
+    """What it was fed and checked against, and how it was timed."""
+    page.gap()
+    if named:
+        page.say(model.name, lead="  model  ")
     groups: dict[str, list[str]] = {}
     for used in model.inputs:
         what = describe_tensor(used.dtype, tuple(used.shape)) + (
@@ -137,34 +122,25 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
         page.say(states, lead="  state  ")
 
 
-def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
-    unit, factor = unit_for(rows)
+def _write_ranking(page: Page, model: ModelRun, standing: Standing) -> None:
+    rows = standing.rows
     labels = short_labels(rows)
-    baseline = next(
-        label for label, row in zip(labels, rows, strict=True) if row.id == model.baseline
-    )
-    is_fastest = not any(row.named for row in rows) and len(rows) > 1
-    times = [
-        ("" if row.latency_ms.median else "mean ")
-        + f"{figure(factor * (row.latency_ms.typical or 0))} {unit}"
-        for row in rows
-    ]
-    checks = ["green" if row.check.verdict == "ok" else "yellow" for row in rows]
+    marks = ["bold" if standing.rivals and standing.leads(row) else "" for row in rows]
+    margins = [_margin(row) for row in rows]
     columns = [
-        Column(
-            "runtime",
-            labels,
-            styles=["bold" if _place(row) == _place(rows[0]) else "" for row in rows],
-        ),
-        Column("time", times, numeric=True),
-        Column("95%", [_margin(row) for row in rows], numeric=True, styles=["dim"] * len(rows)),
-        Column("output", [describe_check(row) for row in rows], styles=checks),
+        Column("runtime", labels, styles=marks),
+        time_column(rows),
+        Column("95%", margins, numeric=True, styles=["dim"] * len(rows)),
+        output_column(rows),
         *agreement_columns(rows),
         Column("ran on", [describe_placement(row) for row in rows]),
     ]
-    if len(rows) > 1:
-        verdicts = [describe_versus(row, "fastest" if is_fastest else "baseline") for row in rows]
-        columns.insert(3, Column(f"against {baseline}", verdicts))
+    baseline = next((row for row in standing.timed if row.id == model.baseline), None)
+    if baseline and standing.rivals:
+        is_fastest = baseline is standing.best and not any(row.named for row in rows)
+        own = "fastest" if is_fastest else "baseline"
+        verdicts = [describe_versus(row, own if row is baseline else "-") for row in rows]
+        columns.insert(3, Column(f"against {short_labels([baseline])[0]}", verdicts))
     # The ranking stays in one piece; what does not fit moves down.
     if span(columns) > page.width >= span(columns[:-1]):
         page.table(columns[:-1])
@@ -173,8 +149,19 @@ def _write_ranking(page: Page, model: ModelRun, rows: Sequence[Row]) -> None:
         page.table([*columns, *_routes(rows)])
 
 
+def time_column(rows: Sequence[Row]) -> Column:
+    def cell(row: Row) -> str:
+        is_mean = not (row.latency_ms.time or row.latency_ms.median)
+        return ("mean " if is_mean else "") + describe_time(time_of(row))
+
+    return Column("time", [cell(row) if is_timed(row) else "-" for row in rows], numeric=True)
+
+
 def _routes(rows: Sequence[Row]) -> list[Column]:
-    routes = [" > ".join(_step_name(step) for step in row.route) or "as it is" for row in rows]
+    routes = [
+        " > ".join(map(_step_name, row.route)) or ("as it is" if is_timed(row) else "")
+        for row in rows
+    ]
     return [Column("route", routes)] if any(row.route for row in rows) else []
 
 
@@ -184,16 +171,12 @@ def _step_name(step: str) -> str:
 
 
 def _details(rows: Sequence[Row]) -> list[Column]:
-    unit, factor = unit_for(rows)
-
-    def times(heading: str, read: Callable[[Row], float | None], scale: float = factor) -> Column:
-        return Column(
-            heading, [figure((t := read(row)) and scale * t) for row in rows], numeric=True
-        )
+    def times(heading: str, read: Callable[[Row], float | None]) -> Column:
+        return Column(f"{heading} ms", [figure(read(row)) for row in rows], numeric=True)
 
     memory = [figure(row.memory_bytes and row.memory_bytes / 2**20, 2) for row in rows]
     steady = [
-        times(f"mean {unit}", lambda row: row.latency_ms.mean),
+        times("mean", lambda row: row.latency_ms.mean),
         times("min", lambda row: row.latency_ms.min),
         times("p90", lambda row: row.latency_ms.p90),
         times("p99", lambda row: row.latency_ms.p99),
@@ -204,19 +187,16 @@ def _details(rows: Sequence[Row]) -> list[Column]:
     return [
         Column("runtime", short_labels(rows)),
         *(column for column in steady if set(column.cells) != {"-"}),
-        times("load ms", lambda row: row.load_ms, 1),
-        times("prepare ms", lambda row: row.prepare_ms, 1),
-        times("first ms", lambda row: row.first_ms, 1),
+        times("load", lambda row: row.load_ms),
+        times("prepare", lambda row: row.prepare_ms),
+        times("first", lambda row: row.first_ms),
         Column("memory MiB", memory, numeric=True),
     ]
 
 
 def _margin(row: Row) -> str:
-    typical, low, high = row.latency_ms.typical, row.latency_ms.low, row.latency_ms.high
-    if not (typical and low and high):
-        return "-"
-    share = max(high - typical, typical - low) / typical
-    return "wide" if share >= 1 else f"±{share:.1%}" if share < 0.0995 else f"±{share:.0%}"
+    latency = row.latency_ms
+    return describe_interval(latency.typical, latency.low, latency.high) if is_timed(row) else "-"
 
 
 def _notes_on_spread(row: Row) -> Iterator[str]:
@@ -240,7 +220,7 @@ def write_remarks(
     remarks: dict[tuple[str, str], list[str]] = {}
     for row in (row for row in rows if row.status != "ok"):
         remarks.setdefault((row.status, row.reason or ""), []).append(label(row))
-    for row in (row for row in rows if row.generations):
+    for row in (row for row in rows if is_timed(row)):
         said = [("note", note) for note in (*row.notes, *_notes_on_spread(row))]
         if functions := " and ".join(row.check.approximates):
             said.insert(0, ("note", f"it approximates {functions}, so it is less exact than fp32"))

@@ -7,10 +7,10 @@ from functools import partial
 from edgegauge.record.schema import Record, Row, SweepPoint
 from edgegauge.report.drawing import Chart, Reading, line_chart
 from edgegauge.report.phrases import MARKS, describe_time, label_of, mark_of, short_labels
-from edgegauge.report.text import Column, Page
+from edgegauge.report.standing import Standing, count_statuses, is_timed, time_of
+from edgegauge.report.text import Column, Page, listed
 
 MAX_SWEEPS_IN_HEADLINE = 3
-MAX_RIVALS_NAMED = 3
 # Past these, a headline gives a count, and the table has the rest.
 MAX_SIZES_NAMED, MAX_COMBINATIONS_NAMED = 6, 2
 
@@ -35,14 +35,14 @@ def sweeps_of(record: Record) -> list[Sweep]:
 
 
 def write_sweeps(page: Page, record: Record) -> None:
-    for sweep in sweeps_of(record):
+    for sweep in (sweeps := sweeps_of(record)):
         page.heading(f"{sweep.title} by size", is_major=True)
         # A gate has its own conclusion, and its ratios are against another model.
-        if not record.is_gated:
+        if not record.is_gated and len(sweeps) > 1:
             page.conclude(_conclusion(sweep))
         page.draw(partial(_charts, sweep))
         page.table(_table(sweep))
-        if any(_is_scored(row) for _, rows in sweep.points for row in rows):
+        if any(_is_marked(row) for _, rows in sweep.points for row in rows):
             page.say(MARKS, "dim")
 
 
@@ -51,19 +51,24 @@ def sweep_conclusion(record: Record) -> str | None:
     sweeps = sweeps_of(record)
     if not all(model.sweep for model in record.models) or len(sweeps) > MAX_SWEEPS_IN_HEADLINE:
         return None
-    return " ".join(map(_conclusion, sweeps)) or None
+    sentences = list(map(_conclusion, sweeps))
+    if sentences and (untimed := [row for row in record.rows if not is_timed(row)]):
+        sentences.append(
+            f"No time in {len(untimed)} of {len(record.rows)} cells: {count_statuses(untimed)}."
+        )
+    return " ".join(sentences) or None
 
 
 def _time(row: Row) -> float | None:
-    return row.latency_ms.typical if row.status == "ok" else None
+    return time_of(row) if is_timed(row) else None
 
 
-def _is_scored(row: Row) -> bool:
+def _is_marked(row: Row) -> bool:
     return bool(_time(row)) and row.check.verdict != "ok"
 
 
 def _ranked(rows: Sequence[Row]) -> list[Row]:
-    return sorted(filter(_time, rows), key=lambda row: _time(row) or 0)
+    return Standing(rows).timed
 
 
 def _conclusion(sweep: Sweep) -> str:
@@ -71,7 +76,7 @@ def _conclusion(sweep: Sweep) -> str:
     if len({label_of(row) for _, row in timed}) == 1 and len(timed) == len(sweep.points):
         ends = timed[:1] + timed[1:][-1:]
         times = (f"in {describe_time(_time(row))} at {point.label}" for point, row in ends)
-        name = _name(max((row for _, row in timed), key=_is_scored))
+        name = _name(max((row for _, row in timed), key=_is_marked))
         return f"{name} runs {sweep.title} {', and '.join(times)}."
     outcomes: dict[str, list[SweepPoint]] = {}
     for point, rows in sweep.points:
@@ -84,32 +89,21 @@ def _conclusion(sweep: Sweep) -> str:
 
 def _outcome(rows: Sequence[Row]) -> str:
     """It claims only what the verdicts support."""
-    if not (ranked := _ranked(rows)):
+    standing = Standing(rows)
+    if not (best := standing.best):
         return "no candidate has a result"
-    best, *others = ranked
-    if not others:
+    if not standing.rivals:
         return f"only {_name(best)} has a result"
-    rivals = [row for row in others if not _is_slower(row, best)]
-    if not rivals:
-        return f"{_name(best)} is fastest"
-    names = sorted(map(_name, [best, *rivals][:MAX_RIVALS_NAMED]))
-    if unnamed := rivals[MAX_RIVALS_NAMED - 1 :]:
-        names.append(f"{len(unnamed)} more")
-    return f"{_listed(names)} are too close to tell apart"
-
-
-def _is_slower(row: Row, best: Row) -> bool:
-    if best.versus is None:
-        return row.versus is not None and row.versus.verdict == "slower"
-    if row.versus is None:
-        return best.versus.verdict == "faster"
-    # Both were compared with a third row, the baseline.
-    return bool(row.versus.low and best.versus.high and row.versus.low > best.versus.high)
+    if standing.leaders[1:]:
+        return f"{listed(sorted(map(_name, standing.leaders)))} are too close to tell apart"
+    if any(each.verdict != "slower" for each in standing.rivals):
+        return f"{_name(best)} has the lowest time, with no proven lead,"
+    return f"{_name(best)} is fastest"
 
 
 def _name(row: Row) -> str:
     (label,) = short_labels([row])
-    return f"{label} ({row.check.verdict})" if _is_scored(row) else label
+    return f"{label} ({row.check.verdict})" if _is_marked(row) else label
 
 
 def _sizes(points: Sequence[SweepPoint], total: int) -> str:
@@ -120,12 +114,8 @@ def _sizes(points: Sequence[SweepPoint], total: int) -> str:
     if len(labels) > (MAX_COMBINATIONS_NAMED if is_compound else MAX_SIZES_NAMED):
         return f"{len(labels)} of the {total} sizes"
     if is_compound:
-        return _listed([f"({label})" for label in labels])
-    return _listed([labels[0], *(label.partition("=")[2] for label in labels[1:])])
-
-
-def _listed(words: Sequence[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]
+        return listed([f"({label})" for label in labels])
+    return listed([labels[0], *(label.partition("=")[2] for label in labels[1:])], MAX_SIZES_NAMED)
 
 
 def _candidates(sweep: Sweep) -> dict[str, str]:
@@ -140,7 +130,7 @@ def _table(sweep: Sweep) -> list[Column]:
     columns = [Column("runtime", list(candidates.values()))]
     for point, rows in sweep.points:
         by_label = {label_of(row): row for row in rows}
-        best = [label_of(row) for row in _ranked(rows)[:1]]
+        best = [label_of(row) for row in Standing(rows).leaders]
         cells = [_cell(by_label.get(label)) for label in candidates]
         styles = ["bold" if label in best else "" for label in candidates]
         columns.append(Column(point.label, cells, numeric=True, styles=styles))
@@ -151,7 +141,7 @@ def _cell(row: Row | None) -> str:
     if row and row.status != "ok":
         return row.status
     text = describe_time(_time(row) if row else None)
-    return text + mark_of(row) if row and _is_scored(row) else text
+    return text + mark_of(row) if row and _is_marked(row) else text
 
 
 def _charts(sweep: Sweep) -> list[Chart | None]:

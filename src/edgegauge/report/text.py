@@ -1,6 +1,7 @@
 """A page of prose, tables and charts, which the terminal, Markdown and HTML each lay out."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,10 @@ from edgegauge.report.drawing import Chart
 
 GAP = "  "
 WIDTH_WHEN_PIPED = 120
+# The width of Markdown and HTML, in which no table is ever split.
+UNLIMITED = 10**9
+# A command that a message quotes. Other backticks are part of a user's text.
+COMMAND = re.compile(r"`((?:(?:edgegauge|pip|python|apt|git|adb|ssh|run|doctor|latest)\b|-)[^`]*)`")
 
 
 def safe(text: str) -> str:
@@ -41,12 +46,22 @@ def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(words: Sequence[str], most: int = 3) -> str:
+    if words[most:]:
+        words = [*words[:most], f"{len(words) - most} more"]
+    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else "".join(words)
+
+
 @dataclass(frozen=True)
 class Column:
     heading: str
     cells: Sequence[str]
     numeric: bool = False
     styles: Sequence[str] = ()
+    # To sort by, where the cells' text does not give the order.
+    keys: Sequence[float] = ()
+    # E.g. bars made of characters, where a document has a chart.
+    terminal_only: bool = False
 
     @cached_property
     def width(self) -> int:
@@ -74,6 +89,8 @@ class Heading(NamedTuple):
     text: str
     # Of a model or a record, as opposed to a part of one.
     is_major: bool
+    # For a table of contents: the answer of the part that it opens.
+    summary: str = ""
 
 
 class Conclusion(NamedTuple):
@@ -86,6 +103,10 @@ class Code(NamedTuple):
 
 class Table(NamedTuple):
     columns: Sequence[Column]
+
+    @property
+    def document_columns(self) -> list[Column]:
+        return [column for column in self.columns if not column.terminal_only]
 
 
 class Charts(NamedTuple):
@@ -103,12 +124,13 @@ class Page:
         """Without a width prose is not wrapped, so that each message stays one line for grep."""
         self.blocks: list[Block] = []
         self.wraps, self.width = bool(width), max(40, width or WIDTH_WHEN_PIPED)
+        self.is_document = width == UNLIMITED
 
     def gap(self) -> None:
         self.blocks.append(None)
 
-    def heading(self, text: str, *, is_major: bool = False) -> None:
-        self.blocks.append(Heading(text, is_major))
+    def heading(self, text: str, *, is_major: bool = False, summary: str = "") -> None:
+        self.blocks.append(Heading(text, is_major, summary))
 
     def conclude(self, sentence: str) -> None:
         """The answer to the command's question."""

@@ -8,14 +8,21 @@ from edgegauge.record.schema import Row, Tuning
 from edgegauge.record.tuning import Effect, Objective, Search
 from edgegauge.report import charts
 from edgegauge.report.accuracy import describe_accuracy, write_data
+from edgegauge.report.drawing import Chart
 from edgegauge.report.phrases import (
-    describe_check,
     describe_placement,
     describe_ratio,
+    describe_time,
     label_of,
+    output_column,
     short_labels,
 )
-from edgegauge.report.ranking import write_heading, write_machines, write_remarks
+from edgegauge.report.ranking import (
+    write_common_heading,
+    write_machines,
+    write_remarks,
+    write_setup,
+)
 from edgegauge.report.text import Column, Page, figure, filled, plural
 
 OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start"}
@@ -31,9 +38,9 @@ def _describe_shortage(search: Search) -> str | None:
         rest = len(untried) - MAX_UNTRIED_NAMED
         names = "; ".join(untried[:MAX_UNTRIED_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
         count = plural(len(untried), "configuration")
-        return f"Time ran out with {count} untried ({names}): raise --time."
+        return f"Time ran out with {count} untried ({names}). Allow more with --time."
     if search.race_cut_short:
-        return "Time ran out before the closest rivals were told apart: raise --time."
+        return "Time ran out before the closest rivals were told apart. Allow more with --time."
     return None
 
 
@@ -49,23 +56,32 @@ def _describe_winner(record: Tuning) -> str:
             else "No configuration qualifies."
         )
     versus, objective = challenger and challenger.versus, OBJECTIVES[search.objective]
+    ms = _objective_of(_as_shown(winner, search.objective), search.objective)
+    takes = f" Its {objective} is {describe_time(ms)}." if ms else ""
     if winner is default:
         nearest = ""
         if challenger and versus:
             nearest = f" The nearest, {label_of(challenger)}, came out {describe_ratio(versus)}."
-        return f"No option beats the default, {label_of(winner)}, by {objective}.{nearest}"
+        return f"No option beats the default, {label_of(winner)}, by {objective}.{takes}{nearest}"
     if not default or not versus:
-        return f"{label_of(winner)} is the fastest by {objective}. No default could be compared."
+        alone = "No default could be compared."
+        return f"{label_of(winner)} is the fastest by {objective}.{takes} {alone}"
     verb = "is" if versus.verdict == "faster" else "is the fastest that qualifies:"
     against = f"against the default, {label_of(default)}, by {objective}"
-    return f"{label_of(winner)} {verb} {describe_ratio(versus)} {against}."
+    return f"{label_of(winner)} {verb} {describe_ratio(versus)} {against}.{takes}"
 
 
 def write_tuning(page: Page, record: Tuning) -> None:
     search = record.search
     rows = [_as_shown(row, search.objective) for row in record.rows]
+    write_common_heading(page, record)
+    final = [row for row in rows if row.id in (search.default, search.challenger)]
+    if search.winner:
+        page.table(_figures("measured again", final, search))
+        page.draw(lambda: [_objective_chart(final, search)])
+        _write_recipe(page, rows[0], search)
     for model in record.models:
-        write_heading(page, record, model)
+        write_setup(page, model)
         raced = sum(
             bool(row.trial and any(n is not None for n in row.trial.rounds)) for row in rows
         )
@@ -74,35 +90,53 @@ def write_tuning(page: Page, record: Tuning) -> None:
         if search.absent:
             page.say(_list_backends(search.absent), lead="  absent ")
         write_data(page, model)
-    page.conclude(tuning_conclusion(record))
-    final = [row for row in rows if row.id in (search.default, search.challenger)]
-    if search.winner:
-        page.table(_figures("measured again", final))
-        page.draw(lambda: charts.ranking(final, short_labels(final)))
-        _write_recipe(page, rows[0], search)
     # Rows are in order of merit, so each backend is shown by its best.
     best: dict[tuple[str, str | None], Row] = {}
     for row in rows:
         best.setdefault((row.runtime, row.asked.backend or row.applied.backend), row)
     page.heading("Backends, each at its best")
-    page.table([*_figures("configuration", [*best.values()]), _relative([*best.values()])])
+    page.table([*_figures("configuration", [*best.values()], search), _relative([*best.values()])])
     page.draw(lambda: [charts.cold_start([*best.values()], short_labels([*best.values()]))])
     if search.effects:
         _write_effects(page, search.effects)
     if front := [row for row in rows if row.id in search.front]:
-        page.heading("The trade-off: nothing else is as quick, as exact and as small")
+        page.heading("The trade-off: configurations that no other beats in time, error and memory")
         page.table(
             filled(
                 [
                     Column("configuration", short_labels(front)),
                     _relative(front),
-                    Column("output", list(map(describe_check, front))),
+                    output_column(front),
                     _memory(front),
                 ]
             )
         )
     _write_leftovers(page, record)
+    if page.is_document and len(rows) > len(best):
+        page.heading("Every configuration that was tried")
+        page.table([*_figures("configuration", rows, search), _relative(rows)])
     write_machines(page, record)
+
+
+def _objective_of(row: Row, objective: Objective) -> float | None:
+    if objective == "cold":
+        return row.load_ms and row.first_ms and row.load_ms + (row.prepare_ms or 0) + row.first_ms
+    return row.latency_ms.p90 if objective == "p90" else row.latency_ms.typical
+
+
+def _objective_chart(rows: Sequence[Row], search: Search) -> Chart | None:
+    labels = short_labels(rows)
+    winner = next((row for row in rows if row.id == search.winner), None)
+    if search.objective == "cold":
+        return charts.cold_start(rows, labels, winner)
+    if search.objective == "median":
+        return charts.ranking(rows, labels, [winner] if winner else [])[0]
+    times = [
+        charts.Timed(label, row.latency_ms.p90, is_best=row is winner)
+        for label, row in zip(labels, rows, strict=True)
+        if row.latency_ms.p90
+    ]
+    return charts.bars("90th percentile", "Nine calls in ten are faster than this.", times)
 
 
 def _as_shown(row: Row, objective: Objective) -> Row:
@@ -179,34 +213,40 @@ def _write_leftovers(page: Page, record: Tuning) -> None:
     write_remarks(page, shown, label_of, notes)
 
 
-def _figures(heading: str, rows: Sequence[Row]) -> list[Column]:
+def _figures(heading: str, rows: Sequence[Row], search: Search) -> list[Column]:
+    """The objective comes first."""
+
     def times(name: str, values: Sequence[float | None]) -> Column:
         marks = ("~" if row.trial and row.trial.stage != "confirmed" else "" for row in rows)
         cells = [f"{mark}{figure(v)}" if v else "-" for mark, v in zip(marks, values, strict=True)]
-        return Column(name, cells, numeric=True)
+        return Column(f"{name} ms", cells, numeric=True)
 
-    outputs = [describe_check(row) if row.status == "ok" else row.status for row in rows]
+    figures = {
+        "load": [row.load_ms for row in rows],
+        "prepare": [row.prepare_ms for row in rows],
+        "first": [row.first_ms for row in rows],
+        "steady": [row.latency_ms.typical for row in rows],
+        "p90": [row.latency_ms.p90 for row in rows],
+    }
+    leading = {"median": "steady", "p90": "p90", "cold": "cold start"}[search.objective]
+    figures.pop(leading, None)
+    marks = ["bold" if row.id == search.winner else "" for row in rows]
     return filled(
         [
-            Column(heading, short_labels(rows)),
-            Column(
-                "output", outputs, styles=["" if row.status == "ok" else "yellow" for row in rows]
-            ),
-            times("load ms", [row.load_ms for row in rows]),
-            times("prepare", [row.prepare_ms for row in rows]),
-            times("first", [row.first_ms for row in rows]),
-            times("steady", [row.latency_ms.typical for row in rows]),
-            times("p90", [row.latency_ms.p90 for row in rows]),
+            Column(heading, short_labels(rows), styles=marks),
+            times(leading, [_objective_of(row, search.objective) for row in rows]),
+            output_column(rows),
+            *(times(name, values) for name, values in figures.items()),
             _memory(rows),
             Column("accuracy", [describe_accuracy(row.accuracy) for row in rows]),
-            Column("ran on", [describe_placement(row) if row.generations else "" for row in rows]),
+            Column("ran on", [describe_placement(row) for row in rows]),
         ]
     )
 
 
 def _memory(rows: Sequence[Row]) -> Column:
     sizes = [figure(row.memory_bytes and row.memory_bytes / 2**20, 2) for row in rows]
-    return Column("MiB", sizes, numeric=True)
+    return Column("memory MiB", sizes, numeric=True)
 
 
 def _relative(rows: Sequence[Row]) -> Column:

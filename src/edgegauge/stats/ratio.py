@@ -42,8 +42,17 @@ def compare(samples: Samples, baseline: Samples, alpha: float = ALPHA) -> Ratio 
     return with_intervals([estimate(samples, baseline)], alpha)[0]
 
 
-def rank(candidates: Sequence[Samples], baseline: int | None, alpha: float = ALPHA) -> Ranking:
-    """Against the candidate of that index, or else against the fastest."""
+def rank(
+    candidates: Sequence[Samples],
+    baseline: int | None,
+    alpha: float = ALPHA,
+    *,
+    by_data: bool = False,
+) -> Ranking:
+    """Against the candidate of that index, or else against the fastest.
+
+    `by_data` says that the index is the fastest's, chosen from these same samples.
+    """
 
     def against(anchor: int) -> list[Estimate | None]:
         theirs = candidates[anchor]
@@ -55,7 +64,7 @@ def rank(candidates: Sequence[Samples], baseline: int | None, alpha: float = ALP
     # Whoever played the most rounds has pairs with all the others.
     rounds = [len(each.by_round) for each in candidates]
     anchor = max(range(len(candidates)), key=lambda n: (rounds[n], n == baseline))
-    found, by_data = against(anchor), baseline is None
+    found, by_data = against(anchor), by_data or baseline is None
     if baseline is None:
         if lowest(found) != anchor and rounds[lowest(found)] == rounds[anchor]:
             found = against(lowest(found))

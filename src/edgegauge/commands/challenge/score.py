@@ -13,10 +13,12 @@ from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.engine.options import ModelOptions, PathText, Timing
 from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import SCORE
 from edgegauge.record.schema import Scoring, Settings
 
 
@@ -38,6 +40,7 @@ def score(
 
     `baseline` is a table of latencies and accuracies to fit the frontier to.
     """
+    repeat = repeat_command("score", SCORE, given_to(score, locals()))
     ruling = read_rules(rules)
     ruling.require_budget()
     frontier = find_frontier(ruling, None if baseline is None else Path(baseline))
@@ -52,7 +55,7 @@ def score(
         del read.counted_outputs[1:]
     reading["label_offset"] = reading.get("label_offset") or ruling.label_offset
     eval_sets = prepare_datasets(data, [read], task=ruling.task, **reading)
-    record = new_record(Scoring, command, Settings(seed=0, timeout=timeout))
+    record = new_record(Scoring, command, Settings(seed=0, timeout=timeout), repeat)
     record.rules = ruling.name
     config = RunConfig([read], request, Timing(), timeout)
     measure = each_model(Scorer(ruling, eval_sets[read], frontier).measure)

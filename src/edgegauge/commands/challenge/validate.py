@@ -20,11 +20,13 @@ from edgegauge.engine.options import ModelOptions, PathText, Timing
 from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record
 from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult, build_result
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import VALIDATE
 from edgegauge.record.accuracy import Requirement
 from edgegauge.record.schema import Settings, Validation
 from edgegauge.worker.tensors import Sample
@@ -47,6 +49,7 @@ def validate(
 
     With `image` and `label`, that class must be among the five best. `labels` names the classes.
     """
+    repeat = repeat_command("validate", VALIDATE, given_to(validate, locals()))
     if (image is None) != (label is None):
         raise InputError("--image and --label go together. Give both.")
     ruling = read_rules(rules)
@@ -57,7 +60,7 @@ def validate(
     expected = (
         None if image is None else ExpectedClass(read, ruling, Path(image), str(label), labels)
     )
-    record = new_record(Validation, command, Settings(seed=0, timeout=timeout))
+    record = new_record(Validation, command, Settings(seed=0, timeout=timeout), repeat)
     record.rules = ruling.name
     config = RunConfig([read], request, Timing(), timeout)
     measure = each_model(partial(_try_model, ruling, expected))

@@ -17,11 +17,13 @@ from edgegauge.engine.options import PathText, Timing, make_folder
 from edgegauge.engine.reading import Models, read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult, build_result, rank_rows
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.timing import time_candidates, which_is_fastest
+from edgegauge.flags.commands import EVALUATE
 from edgegauge.record.schema import Evaluation
 from edgegauge.runtimes.candidates import Threads
 
@@ -45,12 +47,15 @@ def evaluate(
 
     `detections` is a folder for a detector's results in COCO's format. Otherwise it is like `run`.
     """
+    repeat = repeat_command("eval", EVALUATE, given_to(evaluate, locals()))
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
     (options, reading), timing = split_flags(flags), Timing(time)
     read = read_models(models, options, progress)
     evaluator = Evaluator(prepare_datasets(data, read, None, **reading))
     config = RunConfig(read, request, timing, timeout)
-    record = new_record(Evaluation, command, settings_of(options, time=time, timeout=timeout))
+    record = new_record(
+        Evaluation, command, settings_of(options, time=time, timeout=timeout), repeat
+    )
     folder = make_folder("--detections", detections)
     results = run_on_targets(targets, config, each_model(partial(_measure, evaluator)), progress)
     measured = add_results(record, results)

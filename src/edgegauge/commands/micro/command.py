@@ -15,11 +15,13 @@ from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options
 from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import MICRO
 from edgegauge.flags.parsing import parse_size
 from edgegauge.formats.tflite.micro_operators import METHODS, resolver_code, unsupported
 from edgegauge.programs.generic_benchmark import WRAPPERS
@@ -51,6 +53,7 @@ def micro(
 
     Sizes are bytes, or texts such as "256K". Otherwise it is like `run`.
     """
+    repeat = repeat_command("micro", MICRO, given_to(micro, locals()))
     sizes: dict[Memory, int | str | None] = {"ram": ram, "flash": flash, "arena": arena}
     gates = {n: size for n in sizes if (size := parse_size(f"--{n}", sizes[n])) is not None}
     if npu is not None:
@@ -64,7 +67,7 @@ def micro(
             f"{read.name} is in {read.facts.format}'s format, and TFLite Micro takes "
             ".tflite. `edgegauge run MODEL -r litert --export DIR` converts it."
         )
-    record = new_record(Micro, command, settings_of(options, time=time, timeout=timeout))
+    record = new_record(Micro, command, settings_of(options, time=time, timeout=timeout), repeat)
     config = RunConfig([read], request, timing, timeout)
     results = run_on_targets(targets, config, each_model(profile_candidates), progress)
     for result in add_results(record, results):

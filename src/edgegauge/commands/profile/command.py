@@ -15,11 +15,13 @@ from edgegauge.engine.options import ModelFlags, Timing, model_options
 from edgegauge.engine.reading import Models, read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult, build_result, rank_rows
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.timing import Timings, time_candidates
+from edgegauge.flags.commands import PROFILE
 from edgegauge.record.profile import Overhead, Profile
 from edgegauge.record.schema import Profiling
 from edgegauge.runners.worker import Profiled, Worker
@@ -51,10 +53,13 @@ def profile(
 
     With `diverge`, each `wrong` row also gets the first operator that leaves the reference.
     """
+    repeat = repeat_command("profile", PROFILE, given_to(profile, locals()))
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
     options, timing = model_options(**model), Timing(time, max_runs=MAX_TIMED_CALLS)
     config = RunConfig(read_models(models, options, progress), request, timing, timeout)
-    record = new_record(Profiling, command, settings_of(options, time=time, timeout=timeout))
+    record = new_record(
+        Profiling, command, settings_of(options, time=time, timeout=timeout), repeat
+    )
     measure = each_model(partial(profile_candidates, diverge=diverge))
     results = run_on_targets(targets, config, measure, progress)
     add_results(record, results)

@@ -15,12 +15,14 @@ from edgegauge.commands.suite.plan import Part, SuitePlan
 from edgegauge.engine.model import ModelUnderTest, numbered, require_distinct_sizes
 from edgegauge.engine.options import PathText
 from edgegauge.engine.records import Interrupted, add_results, new_record
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import RunConfig, TargetResult, each_model, run_on_targets
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.selection import Request
 from edgegauge.engine.session import Progress, silent
 from edgegauge.envs.cache import key_of
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import SUITE
 from edgegauge.flags.parsing import parse_percentage
 from edgegauge.record.schema import Record, Settings
 from edgegauge.runtimes.candidates import parse_candidates
@@ -42,8 +44,9 @@ def run_suite(
     command: Sequence[str] | None = None,
 ) -> Record:
     """Like `run`. `target`, `time`, `until` and `runs` replace the file's."""
+    repeat = repeat_command("run", SUITE, given_to(run_suite, locals()))
     plan = plan_suite(suite, target, time, runs, until)
-    record = new_record(Record, command, _settings(plan))
+    record = new_record(Record, command, _settings(plan), repeat)
     record.suite = str(Path(suite).absolute())
     if rebuild:
         rebuild_programs(plan)

@@ -22,12 +22,14 @@ from edgegauge.engine.options import (
 )
 from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
+from edgegauge.flags.commands import TUNE
 from edgegauge.flags.parsing import parse_size
 from edgegauge.record.schema import Tuning
 from edgegauge.record.tuning import Objective, Search
@@ -58,6 +60,7 @@ def tune(
 
     `runtimes` narrow the search, and what they set stays fixed. Otherwise it is like `run`.
     """
+    repeat = repeat_command("tune", TUNE, given_to(tune, locals()))
     declared.OBJECTIVE.check(objective)
     targets, request = parse_request([target], runtimes, 1, cpus)
     counts = None if threads is None else parse_threads(threads)
@@ -72,7 +75,7 @@ def tune(
     evaluator = None if data is None else Evaluator(prepare_datasets(data, models, None, **reading))
     constraint = partial(_keeps_accuracy, evaluator, max_accuracy_drop or 0) if evaluator else None
     config = RunConfig(models, request, timing, timeout)
-    record = new_record(Tuning, command, settings_of(options, time=time, timeout=timeout))
+    record = new_record(Tuning, command, settings_of(options, time=time, timeout=timeout), repeat)
     record.search, folder = search, make_folder("--export", export)
     measure = each_model(partial(tune_model, TuneRequest(scopes, counts, cpus, constraint), search))
     results = run_on_targets(targets, config, measure, progress)

@@ -31,7 +31,7 @@ MAX_ROUNDS = 40
 # With fewer, an effect has no useful interval, and a race has not told close rivals apart.
 MIN_ROUNDS = 3
 MAX_LATE_ENTRANTS = 3
-OUT_OF_TIME, TOO_FAR_BEHIND = "--time ran out", "it is too far behind for any setting to help"
+OUT_OF_TIME, TOO_FAR_BEHIND = "the time ran out", "it is too far behind for any setting to help"
 
 
 class Config(NamedTuple):

@@ -107,8 +107,11 @@ class Tuner:
             is_complete=not job.session.stopped_by,
             seconds=round(job.seconds, 3),
             budget_seconds=self._searcher.seconds,
-            # The confirmation's budget is not the user's --time.
-            notes=[*self._notes, *(note for note in self._timings.notes if "--time" not in note)],
+            # The confirmation's budget is not the user's.
+            notes=[
+                *self._notes,
+                *(note for note in self._timings.notes if "the budget" not in note),
+            ],
         )
         result = complete_rows(
             job, self._reference, {e.checked: e.row for e in tried_configs}, timings

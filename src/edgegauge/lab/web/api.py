@@ -7,6 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 
 from edgegauge.lab import files, queue, views
+from edgegauge.lab.challenge_rules import describe_rules
+from edgegauge.lab.challenges import find_challenge
+from edgegauge.lab.deletion import delete_job
 from edgegauge.lab.job_requests import MAX_FILES, Digest, JobRequest
 from edgegauge.lab.refusal import CONFLICT, RefusalError
 from edgegauge.lab.web.access import Client, TheSubmissions
@@ -23,7 +26,7 @@ router = APIRouter(prefix="/api")
 
 @router.post("/files", status_code=201, openapi_extra=RAW_BODY)
 async def upload(submissions: TheSubmissions, caller: Client, request: Request) -> dict[str, str]:
-    """Stores the body, and gives the `sha256` by which an order names it."""
+    """Stores the body, and gives the `sha256` by which a job names it."""
     with tempfile.SpooledTemporaryFile(files.CHUNK_BYTES) as file:
         async for piece in request.stream():
             file.write(piece)
@@ -46,15 +49,21 @@ def missing_files(
 
 @router.post("/jobs", status_code=201)
 async def submit(submissions: TheSubmissions, caller: Client, job_request: JobRequest) -> views.Job:
-    """422 if the order or the model is not valid, and 429 past the quota."""
+    """422 if the request or the model is not valid, and 429 past the quota."""
     job = await submissions.submit(caller, job_request)
     return await asyncio.to_thread(views.find_job, submissions.database, caller, job)
 
 
 @router.get("/jobs")
-def jobs(submissions: TheSubmissions, caller: Client, before: Before = None) -> list[views.Job]:
-    """Your newest 50, or those under the number `before`."""
-    return views.list_jobs(submissions.database, caller, before)
+def jobs(
+    submissions: TheSubmissions,
+    caller: Client,
+    before: Before = None,
+    search: str = "",
+    state: str = "",
+) -> list[views.Job]:
+    """Your newest 50, or those under the number `before`. `state` may also be an outcome."""
+    return views.list_jobs(submissions.database, caller, before, search, state)
 
 
 @router.get("/jobs/{job}")
@@ -80,6 +89,14 @@ def cancel(submissions: TheSubmissions, caller: Client, job: str) -> views.Job:
     return found
 
 
+@router.delete("/jobs/{job}")
+def delete(submissions: TheSubmissions, caller: Client, job: str) -> dict[str, str]:
+    """With its result and its files. 409 if it has not ended, or holds a place on a leaderboard."""
+    found = views.find_job(submissions.database, caller, job)
+    delete_job(submissions.database, found.id, found.owner)
+    return {"deleted": found.id}
+
+
 @router.get("/devices")
 def devices(submissions: TheSubmissions, caller: Client) -> list[views.Device]:
     return views.list_devices(submissions.database)
@@ -93,3 +110,9 @@ def challenges(submissions: TheSubmissions, caller: Client) -> list[views.Challe
 @router.get("/challenges/{name}/leaderboard")
 def leaderboard(submissions: TheSubmissions, caller: Client, name: str) -> list[views.Standing]:
     return views.leaderboard(submissions.database, caller, name)
+
+
+@router.get("/challenges/{name}/rules")
+def rules(submissions: TheSubmissions, caller: Client, name: str) -> dict[str, str]:
+    """In words, with how the score is computed."""
+    return describe_rules(submissions.database, find_challenge(submissions.database, name).name)

@@ -1,56 +1,53 @@
 """The lab's web pages."""
 
-import asyncio
-import time
-from pathlib import Path
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
-from starlette.datastructures import UploadFile
+from fastapi.responses import RedirectResponse
 
-from edgegauge.formats.registry import model_suffixes
-from edgegauge.lab import files, views
-from edgegauge.lab.accounts import Caller, identify
-from edgegauge.lab.job_requests import JobRequest
-from edgegauge.lab.refusal import INVALID, RefusalError
+from edgegauge.lab import views
+from edgegauge.lab.accounts import identify
+from edgegauge.lab.refusal import RefusalError
 from edgegauge.lab.web import api
 from edgegauge.lab.web.access import COOKIE, TheSubmissions, Visitor, require_own_site
+from edgegauge.lab.web.rendering import SEE_OTHER, page
 from edgegauge.record.files import from_json
-from edgegauge.report.accuracy import METRICS, describe_metric
 from edgegauge.report.drawing import scatter
-from edgegauge.report.formats import render
-from edgegauge.report.html import environment, inline_script
-from edgegauge.report.phrases import describe_time
+from edgegauge.report.formats import html_parts
+from edgegauge.report.html import report_values
 
-TEMPLATES = Path(__file__).with_name("templates")
-SEE_OTHER, MAX_PLOTTED, MAX_UPLOADED = 303, 20, 8
+MAX_PLOTTED = 20
+STATES = ("queued", "running", "succeeded", "incomplete", "no result", "failed", "cancelled")
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(require_own_site)])
 
 
-def page(name: str, caller: Caller | None, status: int = 200, **values: object) -> HTMLResponse:
-    helpers = {"when": _when, "ms": describe_time, "metric": describe_metric, "metrics": METRICS}
-    template = environment(TEMPLATES).get_template(f"{name}.html")
-    live = inline_script(TEMPLATES / "live.js")
-    return HTMLResponse(
-        template.render(caller=caller, here=name, live=live, **helpers, **values), status
-    )
+def own_address(text: str) -> str:
+    """Where a form may send the visitor next: nowhere but to a page of this lab."""
+    return text if re.fullmatch(r"/(?![/\\])[!-~]*", text) else "/"
+
+
+@router.get("/login")
+def login_form(next: str = "/") -> Response:
+    return page("login", None, was_refused=False, next=own_address(next))
 
 
 @router.post("/login")
 def log_in(
-    submissions: TheSubmissions, request: Request, token: Annotated[str, Form()] = ""
+    submissions: TheSubmissions,
+    request: Request,
+    token: Annotated[str, Form()] = "",
+    next: Annotated[str, Form()] = "/",
 ) -> Response:
-    identify(submissions.database, token.strip())
-    response = RedirectResponse("/", SEE_OTHER)
-    response.set_cookie(
-        COOKIE,
-        token.strip(),
-        httponly=True,
-        samesite="strict",
-        secure=request.url.scheme == "https",
-    )
+    try:
+        identify(submissions.database, token.strip())
+    except RefusalError as error:
+        return page("login", None, error.status, was_refused=True, next=own_address(next))
+    response = RedirectResponse(own_address(next), SEE_OTHER)
+    # With "strict", a link from a mail or a chat would ask for the token each time.
+    is_secure = request.url.scheme == "https"
+    response.set_cookie(COOKIE, token.strip(), httponly=True, samesite="lax", secure=is_secure)
     return response
 
 
@@ -62,58 +59,54 @@ def log_out() -> Response:
 
 
 @router.get("/")
-def jobs(submissions: TheSubmissions, caller: Visitor, before: api.Before = None) -> Response:
-    found = views.list_jobs(submissions.database, caller, before)
-    return page("jobs", caller, jobs=found, has_more=len(found) == views.JOBS_A_PAGE)
-
-
-@router.get("/submit")
-def submission_form(submissions: TheSubmissions, caller: Visitor) -> Response:
-    classes = sorted({each.device_class for each in views.list_devices(submissions.database)})
-    challenges = views.list_challenges(submissions.database, caller)
+def jobs(
+    submissions: TheSubmissions,
+    caller: Visitor,
+    before: api.Before = None,
+    search: str = "",
+    state: str = "",
+) -> Response:
+    database, count = submissions.database, views.JOBS_A_PAGE
+    found = views.list_jobs(database, caller, before, search, state, count + 1)
     return page(
-        "submit", caller, challenges=challenges, classes=classes * (caller.role != "entrant")
+        "jobs",
+        caller,
+        jobs=found[:count],
+        has_older=bool(found[count:]),
+        before=before,
+        chosen={"search": search, "state": state},
+        states=STATES,
+        stored=views.stored_bytes(database, caller),
+        allowance=submissions.stored_bytes,
     )
-
-
-@router.post("/submit")
-async def submit(submissions: TheSubmissions, caller: Visitor, request: Request) -> Response:
-    """The form is read here, so that nothing is received from a caller without a token."""
-    async with request.form(max_files=MAX_UPLOADED, max_fields=4) as form:
-        sent = {
-            f"model/{each.filename}": each
-            for each in form.getlist("files")
-            if isinstance(each, UploadFile) and each.filename
-        }
-        if not sent:
-            raise RefusalError(INVALID, "there is no model in the form. Choose its file.")
-        kind, _, where = str(form.get("purpose", "")).partition(":")
-        digests = {
-            name: await asyncio.to_thread(
-                files.store, submissions.database, each.file, caller.name, submissions.stored_bytes
-            )
-            for name, each in sent.items()
-        }
-    model = max(digests, key=lambda name: name.endswith(model_suffixes()))
-    place = {"challenge" if kind == "score" else "device_class": where}
-    job_request = JobRequest.model_validate(
-        {"kind": kind, "arguments": {"models": [model]}, "files": digests, **place}
-    )
-    await submissions.submit(caller, job_request)
-    return RedirectResponse("/", SEE_OTHER)
 
 
 @router.get("/jobs/{job}")
-def report(submissions: TheSubmissions, caller: Visitor, job: str) -> Response:
-    return HTMLResponse(
-        render(from_json(views.find_record(submissions.database, caller, job), job), "html")
+def report(submissions: TheSubmissions, caller: Visitor, request: Request, job: str) -> Response:
+    found = views.find_job(submissions.database, caller, job)
+    if found.state != "done":
+        return page("job", caller, job=found)
+    record = from_json(views.find_record(submissions.database, caller, job), job)
+    record.repeat = record.repeat and [*record.repeat, "--lab", str(request.base_url).rstrip("/")]
+    return page(
+        "result", caller, job=found, layout="lab.html", **report_values(*html_parts([record]))
     )
 
 
 @router.post("/jobs/{job}/cancel")
-def cancel(submissions: TheSubmissions, caller: Visitor, job: str) -> Response:
+def cancel(
+    submissions: TheSubmissions, caller: Visitor, job: str, next: Annotated[str, Form()] = "/"
+) -> Response:
     api.cancel(submissions, caller, job)
-    return RedirectResponse("/", SEE_OTHER)
+    return RedirectResponse(own_address(next), SEE_OTHER)
+
+
+@router.post("/jobs/{job}/delete")
+def delete(
+    submissions: TheSubmissions, caller: Visitor, job: str, next: Annotated[str, Form()] = "/"
+) -> Response:
+    api.delete(submissions, caller, job)
+    return RedirectResponse(own_address(next), SEE_OTHER)
 
 
 @router.get("/devices")
@@ -142,8 +135,14 @@ def leaderboard(submissions: TheSubmissions, caller: Visitor, name: str) -> Resp
         if points
         else None
     )
-    return page("leaderboard", caller, challenge=challenge, standings=standings, plot=plot)
-
-
-def _when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(seconds))
+    return page(
+        "leaderboard",
+        caller,
+        challenge=challenge,
+        standings=standings,
+        plot=plot,
+        rules=api.rules(submissions, caller, name),
+        no_device=views.why_no_device(
+            challenge.device_class, views.list_devices(submissions.database)
+        ),
+    )

@@ -1,7 +1,9 @@
 """The lab's server: the API, the pages and the reaper."""
 
+import contextlib
 import socket
 import threading
+from urllib.parse import quote
 
 import pydantic
 import uvicorn
@@ -14,16 +16,20 @@ from starlette.requests import ClientDisconnect
 import edgegauge
 from edgegauge import limits
 from edgegauge.errors import EdgegaugeError, InputError
+from edgegauge.lab.accounts import identify
 from edgegauge.lab.database import OUTAGES
+from edgegauge.lab.deletion import keep_expiring
+from edgegauge.lab.job_requests import describe_flaws
 from edgegauge.lab.reaper import Reaper
 from edgegauge.lab.refusal import INVALID, UNKNOWN_CALLER, RefusalError
 from edgegauge.lab.submissions import Submissions
-from edgegauge.lab.web import api, pages
-from edgegauge.lab.web.access import Guard
+from edgegauge.lab.web import api, pages, submit_form
+from edgegauge.lab.web.access import COOKIE, Guard
+from edgegauge.lab.web.rendering import page
 from edgegauge.report.text import safe
 
-# An order lists its files.
-ORDER_BYTES, FORM_BYTES = 16 * limits.MIB, 4096
+# A job request lists its files.
+REQUEST_BYTES, FORM_BYTES = 16 * limits.MIB, 4096
 UNAVAILABLE, MAX_DETAIL, CLOSING_SECONDS = 503, 4000, 5
 
 
@@ -35,11 +41,12 @@ def create_app(submissions: Submissions) -> FastAPI:
     app.state.submissions = submissions
     app.include_router(api.router)
     app.include_router(pages.router)
+    app.include_router(submit_form.router)
     sizes = {
         "/api/files": submissions.upload_bytes,
         "/submit": submissions.upload_bytes + FORM_BYTES,
     }
-    sizes |= dict.fromkeys(("/api/jobs", "/api/missing-files"), ORDER_BYTES)
+    sizes |= dict.fromkeys(("/api/jobs", "/api/missing-files"), REQUEST_BYTES)
     app.add_middleware(Guard, limit_for=lambda path: sizes.get(path, FORM_BYTES))
     for kind in (
         EdgegaugeError,
@@ -64,7 +71,12 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def serve(submissions: Submissions, listener: socket.socket, patience: float) -> None:
+def serve(
+    submissions: Submissions,
+    listener: socket.socket,
+    patience: float,
+    expire_after: float | None = None,
+) -> None:
     """Until Ctrl-C. An agent that is silent for `patience` seconds loses its jobs."""
     # Accepted sockets inherit it. Without it, each reply waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -72,6 +84,9 @@ def serve(submissions: Submissions, listener: socket.socket, patience: float) ->
     threading.Thread(
         target=Reaper(submissions.database, patience).keep_watch, args=(stop,), daemon=True
     ).start()
+    if expire_after:
+        arguments = submissions.database, expire_after, stop
+        threading.Thread(target=keep_expiring, args=arguments, daemon=True).start()
     try:
         config = uvicorn.Config(
             create_app(submissions), log_level="warning", timeout_graceful_shutdown=CLOSING_SECONDS
@@ -84,12 +99,7 @@ def serve(submissions: Submissions, listener: socket.socket, patience: float) ->
 def _refuse(request: Request, error: Exception) -> Response:
     status, text = UNAVAILABLE, "the lab's database is not answering. Try again shortly."
     if isinstance(error, RequestValidationError | pydantic.ValidationError):
-        flaws = (
-            f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
-            for each in error.errors()[:5]
-        )
-        said = "; ".join(flaw.removeprefix("body").lstrip(".: ") for flaw in flaws)
-        status, text = INVALID, f"the order is not valid. {said}."
+        status, text = INVALID, describe_flaws(error.errors())
     elif isinstance(error, HTTPException):
         status, text = error.status_code, error.detail
     elif isinstance(error, EdgegaugeError):
@@ -102,5 +112,11 @@ def _refuse(request: Request, error: Exception) -> Response:
             {"www-authenticate": "Bearer"} if status == UNKNOWN_CALLER else None,
         )
     if status == UNKNOWN_CALLER:
-        return pages.page("login", None, status, was_refused=request.url.path == "/login")
-    return pages.page("refusal", None, status, text=text)
+        asked = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+        wanted = pages.own_address(quote(asked, "/?&=%+")) if request.method == "GET" else "/"
+        return page("login", None, status, was_refused=False, next=wanted)
+    caller = None
+    with contextlib.suppress(RefusalError, *OUTAGES):
+        if status != UNAVAILABLE:
+            caller = identify(request.app.state.submissions.database, request.cookies.get(COOKIE))
+    return page("refusal", caller, status, text=text)

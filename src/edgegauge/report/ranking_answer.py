@@ -1,0 +1,106 @@
+"""A ranking in a few sentences. They claim only what a verdict supports."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from edgegauge.record.schema import Row
+from edgegauge.report.phrases import describe_doubt, describe_time, percent, short_labels, times
+from edgegauge.report.standing import Rival, Standing, count_statuses, is_timed, time_of
+from edgegauge.report.text import listed, plural
+
+
+def ranking_conclusion(rows: Sequence[Row]) -> str:
+    """Of one model's rows."""
+    if not rows:
+        return "Nothing was measured."
+    standing = Standing(rows)
+    if not standing.best:
+        return _nothing_timed(rows)
+    return " ".join([*_winner(standing.best, standing.rivals), *describe_untimed(rows)])
+
+
+def across_models(groups: Sequence[Sequence[Row]], what: str, *, with_proof: bool = True) -> str:
+    """`what` is the plural for the groups, e.g. "models". Only paired times prove a lead."""
+    standings = [Standing(rows) for rows in groups]
+    wins = Counter(_label(each.best) for each in standings if each.best)
+    rows = [row for each in groups for row in each]
+    if not wins:
+        return (
+            f"No candidate has a time on any of the {len(groups)} {what}: {count_statuses(rows)}."
+        )
+    (label, count), *others = wins.most_common()
+    rest = f", and {listed([f'{name} on {n}' for name, n in others])}" if others else ""
+    sentences = [f"{label} has the lowest time on {count} of {len(groups)} {what}{rest}."]
+    unproven = sum(any(r.verdict != "slower" for r in each.rivals) for each in standings)
+    if unproven and with_proof:
+        sentences.append(f"On {unproven} of them the lead is not proven.")
+    if empty := len(groups) - wins.total():
+        sentences.append(f"On {empty} no candidate has a time.")
+    if untimed := [row for row in rows if not is_timed(row)]:
+        sentences.append(f"{_have_no_time(untimed, rows, 'row')}: {count_statuses(untimed)}.")
+    return " ".join(sentences)
+
+
+def describe_untimed(rows: Sequence[Row]) -> Iterator[str]:
+    if not (untimed := [row for row in rows if not is_timed(row)]):
+        return
+    if rows[0].named and not is_timed(rows[0]):
+        yield f"The baseline, {_label(rows[0])}, has no time: {rows[0].status}."
+        if not untimed[1:]:
+            return
+    labels: dict[str, list[str]] = {}
+    for row in untimed:
+        labels.setdefault(row.status, []).append(_label(row))
+    groups = "; ".join(f"{listed(names)} ({status})" for status, names in labels.items())
+    yield f"{_have_no_time(untimed, rows, 'candidate')}: {groups}."
+
+
+def _winner(best: Row, rivals: Sequence[Rival]) -> Iterator[str]:
+    runs = (
+        f"{_label(best)} runs {best.model} in {describe_time(time_of(best))}{describe_doubt(best)}"
+    )
+    tied = [each for each in rivals if each.is_tied]
+    unproven = [each for each in rivals if each.verdict != "slower" and not each.is_tied]
+    slower = [each for each in rivals if each.verdict == "slower"]
+    is_clear = bool(rivals) and rivals[0].verdict == "slower" and not tied
+    if is_clear:
+        yield f"{runs}, {times(slower[0].ratio)}x as fast as the next, {_label(slower[0].row)}."
+    elif tied:
+        gap = percent(max(each.ratio for each in tied) - 1)
+        how = "a tie" if all(each.verdict == "same" for each in tied) else "too close to tell apart"
+        behind = f"are within {gap}" if tied[1:] else f"is {gap} behind"
+        yield f"{runs}, and {_labels(tied)} {behind}: {how}."
+    else:
+        yield f"{runs}."
+    if unproven:
+        leads = listed([f"{_label(each.row)} ({times(each.ratio)}x)" for each in unproven])
+        yield f"Its lead over {leads} is not proven: the times were too noisy or too few."
+    if slower and tied:
+        yield f"The next, {_label(slower[0].row)}, takes {times(slower[0].ratio)}x as long."
+    for each in slower[1:] if is_clear or tied else slower:
+        if best.versus and each.row.id == best.versus.baseline:
+            yield f"The baseline, {_label(each.row)}, takes {times(each.ratio)}x as long."
+
+
+def _nothing_timed(rows: Sequence[Row]) -> str:
+    statuses, model = {row.status for row in rows}, rows[0].model
+    if "wrong" in statuses:
+        wrong = listed([_label(row) for row in rows if row.status == "wrong"])
+        others = [row for row in rows if row.status != "wrong"]
+        rest = f" The others did not run: {count_statuses(others)}." if others else ""
+        return f"{wrong} ran {model} with wrong output, so there is no time.{rest}"
+    if "interrupted" in statuses:
+        return f"It was stopped before any candidate was timed on {model}."
+    return f"No candidate could run {model}: {count_statuses(rows)}."
+
+
+def _have_no_time(untimed: Sequence[Row], rows: Sequence[Row], noun: str) -> str:
+    return f"{len(untimed)} of {plural(len(rows), noun)} {'have' if untimed[1:] else 'has'} no time"
+
+
+def _label(row: Row) -> str:
+    return short_labels([row])[0]
+
+
+def _labels(rivals: Sequence[Rival]) -> str:
+    return listed([_label(each.row) for each in rivals])
