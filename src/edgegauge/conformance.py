@@ -55,8 +55,9 @@ def gives_right_outputs_and_every_figure(case: Case) -> Iterator[str]:
 
 
 def reads_back_its_threads(case: Case) -> Iterator[str]:
+    """Or admits that it cannot."""
     for row in case.rows(threads="1,2"):
-        if row.applied.threads_controlled and row.applied.threads != row.asked.threads:
+        if row.applied.threads_controlled and row.applied.threads not in (None, row.asked.threads):
             yield f"asked for {row.asked.threads} threads, it reports {row.applied.threads}"
 
 

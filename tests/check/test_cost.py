@@ -131,8 +131,8 @@ def test_the_estimate_comes_right_after_the_first_call(tmp_path, call_takes):
     model = models.write_onnx(tmp_path / "m.onnx", "(float[8] x) => (float[8] y) { y = Sin(x) }")
     reference_of(model, seconds=10, progress=lambda *report: reports.append(report))
     texts, fractions = zip(*reports, strict=True)
-    assert texts[1] == "one call takes 3.1 s, so this will take about 37 s"
-    assert fractions == (0, 0.25, 0.5, 0.75)
+    assert texts[2] == "m.onnx: one call takes 3.1 s, so this will take about 37 s"
+    assert fractions == (None, 0, 0.25, 0.5, 0.75)
 
 
 def test_a_warm_cache_needs_no_worker_and_gives_the_same(tmp_path, calls):
@@ -143,7 +143,7 @@ def test_a_warm_cache_needs_no_worker_and_gives_the_same(tmp_path, calls):
     assert not calls
     assert same_values(cold.samples, warm.samples)
     assert same_values(cold.expectation.outputs, warm.expectation.outputs)
-    for name in ("label", "seconded", "values"):
+    for name in ("label", "confirmed", "values"):
         assert getattr(cold, name) == getattr(warm, name)
     assert cold.expectation.noise == warm.expectation.noise
 

@@ -108,7 +108,7 @@ def test_tune_rejects_a_leader_that_loses_accuracy(net, pictures, monkeypatch):
     (default,) = parse_candidates(["faulty,slower=20"], [1])
     monkeypatch.setattr(tuner, "own_settings", lambda *given: default)
     gates = {"data": pictures.folder, "max_accuracy_drop": 0.5, "tolerance": 100}
-    record = edgegauge.tune(net, "faulty,fault=garbage", threads=1, time=3, **gates)
+    record = edgegauge.tune(net, "faulty:xnnpack,fault=garbage", threads=1, time=3, **gates)
     (quick,) = (row for row in record.rows if "garbage" in row.id)
     assert "--max-accuracy-drop" in quick.trial.reason and record.rows[0].accuracy.top1 == 0.8
 

@@ -133,7 +133,7 @@ def read_damaged(whole, folder, data):
     (folder / "damaged").write_bytes(content)
     with contextlib.suppress(InputError):
         model_format = detect(folder / "damaged")
-        assert read_facts(bytes(content), model_format).format == model_format
+        assert read_facts(bytes(content), model_format).format == model_format.name
 
 
 @seeded

@@ -1,4 +1,4 @@
-"""A lab behind nginx with the manual's settings, and with its agent in another network namespace."""
+"""A lab behind nginx with the manual's settings, and its agent in another network namespace."""
 
 import json
 import os
@@ -34,9 +34,8 @@ def start_proxy(folder, lab_port):
         server = server.replace(old, str(new))
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {paths} {server} }}"
-    )
+    main = "daemon off; master_process off; pid pid; events {}"
+    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {paths} {server} }}")
     program = need_test_tool("nginx") / "usr/sbin/nginx"
     process = subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"])
     assert wait_for((folder / "pid").exists)

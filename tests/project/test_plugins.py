@@ -41,21 +41,19 @@ def conformance(*arguments, **environment):
 
 @pytest.mark.slow
 def test_one_package_adds_a_format_a_converter_a_runtime_and_a_snippet(example, net, tmp_path):
-    arguments = ["-r", "onnx-reference", "--time=3", "--export", tmp_path, "--json=-"]
-    record = json.loads(cli("tune", net, *arguments, **example).stdout)
-    assert {(row["status"], row["check"]["verdict"]) for row in record["rows"]} == {("ok", "ok")}
+    arguments = ["-r", "onnx-reference", "--export", tmp_path, *BRIEFLY]
+    (row,) = json.loads(cli("run", net, *arguments, **example).stdout)["rows"]
+    assert (row["check"]["verdict"], row["route"][-1]) == ("ok", "onnx2json")
 
+    (exported,) = tmp_path.rglob("*.onnxjson")
+    arguments = ["-r", "onnx-reference", "--time=1", "--json=-"]
+    record = json.loads(cli("tune", exported, *arguments, **example).stdout)
     namespace, image = {}, np.random.default_rng(0).random((1, models.SIDE, models.SIDE, 3), "f")
     exec(record["search"]["snippet"], namespace)
     (name,) = namespace["evaluator"].input_names
     (scores,) = namespace["run"]({name: image.transpose(0, 3, 1, 2)})
     assert scores == pytest.approx(models.classifier_in_numpy(image), abs=1e-5)
 
-    (exported,) = tmp_path.rglob("*.onnxjson")
-    (row,) = json.loads(cli("run", exported, "-r", "onnx-reference", *BRIEFLY, **example).stdout)[
-        "rows"
-    ]
-    assert row["status"] == "ok"
     exported.write_bytes(exported.read_bytes()[:2000])
     assert "like an ONNX JSON model, but is truncated" in cli("run", exported, **example).stderr
 

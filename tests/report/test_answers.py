@@ -43,7 +43,7 @@ def views(records):
     assert table == cells(other.table)
     start = next(n for n, line in enumerate(text) if line.startswith(page.th.text + "  "))
     for row, line in zip(table, text[start + 1 :], strict=False):
-        assert re.split("  +", line)[:2] == row[:2]
+        assert re.split("  +", line)[:2] == [*filter(None, row)][:2]
     return page, page.h1.text, table
 
 
@@ -144,8 +144,8 @@ def test_a_divergence_is_the_answer_for_a_wrong_row():
     )
     record.rows[0].divergence = Divergence(first=first)
     assert (
-        headline(record)
-        == "a ran net.onnx with wrong output, so there is no time. On a, the first wrong operator is #3, Conv."
+        headline(record) == "a ran net.onnx with wrong output, so there is no time. "
+        "On a, the first wrong operator is #3, Conv."
     )
 
 

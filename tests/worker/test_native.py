@@ -1,9 +1,11 @@
 """The native worker and supervisor themselves. The conformance tests cover their adapters."""
 
+import functools
+import http.server
 import shutil
 import subprocess
+import threading
 import zipfile
-from pathlib import Path
 
 import models
 import numpy as np
@@ -163,8 +165,18 @@ def test_install_takes_an_archive_and_a_failure_keeps_the_earlier_one(net, tmp_p
         find_libraries(declared, other, str(tmp_path / "release.aar"))
 
 
-def test_install_fetches_android_archives_and_picks_the_platform(tmp_path, monkeypatch):
-    """From a file: address, since no test may reach the makers' servers."""
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_install_fetches_android_archives_and_picks_the_platform(tmp_path, monkeypatch, served):
+    """From loopback, since no test may reach the makers' servers."""
     from edgegauge.commands import install
 
     monkeypatch.setenv("EDGEGAUGE_ENVS_DIR", str(tmp_path / "envs"))
@@ -181,7 +193,8 @@ def test_install_fetches_android_archives_and_picks_the_platform(tmp_path, monke
         (tmp_path / "aar" / name).mkdir(parents=True)
         output = tmp_path / "aar" / name / "libonnxruntime.so"
         compile_c("-shared", "-nostdlib", "-o", output, tmp_path / "api.c", *needs)
-    address = Path(shutil.make_archive(tmp_path / "release", "zip", tmp_path / "aar")).as_uri()
+    shutil.make_archive(tmp_path / "release", "zip", tmp_path / "aar")
+    address = f"{served}/release.zip"
     declared, android = (
         find_runtime("onnxruntime").declared,
         Platform("android", host_platform()[1]),

@@ -95,18 +95,19 @@ class ExpectedOutputs:
 
         That is zero, or for a probability any constant: "background" is 1 everywhere.
         """
-        signals: dict[str, list[float]] = {part.name: [] for part in self.parts}
-        count = len(self.outputs)
-        for index, sample in enumerate(self.kept):
-            for part in self.parts:
-                values = part.of(sample)
-                low, high = finite_range(values)
-                signal = max(0.0, -low, high)
-                if self.scales[part.name].is_probability and count > 1:
-                    other = part.of(self.outputs[index - 1])
-                    if other.shape == values.shape and not np.array_equal(other, values):
-                        signal = Differences().add(values, other).summary().largest
-                signals[part.name].append(signal)
+        found = [self._signals_of(index) for index in range(len(self.outputs))]
+        return {part.name: [each[part.name] for each in found] for part in self.parts}
+
+    def _signals_of(self, index: int) -> dict[str, float]:
+        scales, sample, signals = self.scales, self.kept[index], {}
+        for part in self.parts:
+            values = part.of(sample)
+            low, high = finite_range(values)
+            signals[part.name] = max(0.0, -low, high)
+            if scales[part.name].is_probability and len(self.outputs) > 1:
+                other = part.of(self.outputs[index - 1])
+                if other.shape == values.shape and not np.array_equal(other, values):
+                    signals[part.name] = Differences().add(values, other).summary().largest
         return signals
 
     @cached_property

@@ -10,14 +10,15 @@ import msgspec
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import DamagedModelError, Facts
 from edgegauge.formats.format import Format
-from edgegauge.formats.registry import format_named
+from edgegauge.formats.registry import FORMATS, format_named
 
 
 def read_facts(data: Any, model_format: Format, signature: str | None = None) -> Facts:
     """Raises InputError, with a text that follows the file's name, for anything unreadable."""
     read_signature = model_format.read_signature
     if signature is not None and not read_signature:
-        raise InputError(f"{model_format.suffix} models have no signatures. Leave out --signature.")
+        able = " and ".join(each.suffix for each in FORMATS.all.values() if each.read_signature)
+        raise InputError(f"only {able} models have signatures. Leave out --signature.")
     try:
         if read_signature and signature is not None:
             facts = read_signature(data, signature)

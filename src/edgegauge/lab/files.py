@@ -43,7 +43,7 @@ def store(
 
 def _store(database: Database, file: Any, owner: str | None, allowance: int, holder: str) -> str:
     file.seek(0)
-    digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+    digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.seek(0, os.SEEK_END)
     file.seek(0)
     with database.engine.begin() as connection:
         if owner is None:

@@ -38,7 +38,8 @@ def write_records(page: Page, records: Sequence[Record]) -> None:
     overview, and with the answer again if there are several parts."""
     records = [consistent(record) for record in records]
     page.conclude(conclusion_of(records))
-    if not page.wraps:
+    is_terminal = page.wraps and not page.is_document
+    if not is_terminal:
         write_overview(page, records)
     for record in records:
         if records[1:]:
@@ -47,7 +48,7 @@ def write_records(page: Page, records: Sequence[Record]) -> None:
             page.heading(f"{record.kind}, {when}", is_major=True, summary=answer)
             page.conclude(answer)
         write_any(page, record)
-    if page.wraps and sum(len(record.models) for record in records) > 1:
+    if is_terminal and sum(len(record.models) for record in records) > 1:
         write_overview(page, records)
         page.conclude(conclusion_of(records))
 

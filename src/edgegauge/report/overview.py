@@ -1,7 +1,9 @@
 """The matrix: a line for each runtime and machine, and a column for each model and size."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from edgegauge.record.schema import Comparison, Machine, ModelRun, Record, Row, Tuning
@@ -14,6 +16,7 @@ from edgegauge.report.text import Column, Page, figure, plural
 # A matrix that is mostly empty becomes a list, or its size would be the square of the rows'.
 MAX_CELLS_A_ROW = 8
 NOT_RUN = "not run"
+GENERATED = re.compile("(a )?generated|the constant|the size")
 
 
 class Measured(NamedTuple):
@@ -43,13 +46,18 @@ class Matrix(NamedTuple):
         return found
 
 
+def _inputs(each: Measured) -> str:
+    origins = (used.values for used in (each.model.inputs if each.model else ()))
+    given = dict.fromkeys(text for text in origins if not GENERATED.match(text))
+    return f"inputs {'; '.join(given)}" if any(given) else "generated inputs"
+
+
 # Each makes two measurements unlike, and is named only where it tells two of one name apart.
 Facet = Callable[[Measured], str]
 MODEL_FACETS: Sequence[Facet] = (
     lambda m: ((m.model and m.model.sha256) or "")[:8],
     lambda m: (m.model and m.model.signature) or "",
     lambda m: " ".join("x".join(map(str, i.shape)) for i in (m.model.inputs if m.model else ())),
-    lambda m: "; ".join(dict.fromkeys(i.values for i in (m.model.inputs if m.model else ()))),
 )
 MACHINE_FACETS: Sequence[Facet] = (
     lambda m: (m.machine and (m.machine.device or "")) or "",
@@ -67,6 +75,7 @@ MACHINE_FACETS: Sequence[Facet] = (
 )
 RUNTIME_FACETS: Sequence[Facet] = (
     lambda m: m.row.candidate,
+    _inputs,
     lambda m: f"threads={m.row.asked.threads}",
     lambda m: m.row.asked.cpus or "",
     lambda m: ((m.row.program and m.row.program.sha256) or "")[:8],
@@ -79,7 +88,9 @@ def matrix_of(records: Sequence[Record]) -> Matrix:
     ]
     models = _distinct(found, lambda each: each.row.model, MODEL_FACETS)
     machines = _distinct(found, lambda each: each.row.target, MACHINE_FACETS)
-    runtimes = _distinct(found, _runtime_name, RUNTIME_FACETS)
+    runtimes = _distinct(
+        found, _runtime_name, RUNTIME_FACETS, [*zip(models, machines, strict=True)]
+    )
     has_machines = len(set(machines)) > 1
     keys = [
         (f"{runtime} on {machine}" if has_machines else runtime, model)
@@ -187,11 +198,18 @@ def _runtime_name(each: Measured) -> str:
     return f"{row.runtime}{f'({row.version})' if row.version else ''} {settings}".strip()
 
 
-def _distinct(found: Sequence[Measured], name: Facet, facets: Sequence[Facet]) -> list[str]:
-    """Each one's name, and after it whatever is needed to tell it from its namesakes."""
+def _distinct(
+    found: Sequence[Measured], name: Facet, facets: Sequence[Facet], places: Sequence[Hashable] = ()
+) -> list[str]:
+    """Each one's name, and after it whatever is needed to tell it from its namesakes.
+
+    With `places`, only those in the same place count as namesakes.
+    """
     names, suffixes = list(map(name, found)), [list[str]() for _ in found]
     for facet in facets:
-        keys = [(name, *suffix) for name, suffix in zip(names, suffixes, strict=True)]
+        keys = [
+            (name, *suffix, place) for name, suffix, place in zip_longest(names, suffixes, places)
+        ]
         texts, seen = list(map(facet, found)), dict[Hashable, set[str]]()
         for key, text in zip(keys, texts, strict=True):
             seen.setdefault(key, set()).add(text)

@@ -106,7 +106,8 @@ def test_the_headline_says_when_time_ran_out():
     assert tuning_conclusion(record).endswith("were told apart. Allow more with --time.")
     record.search.untried = ["b,threads=2", "c", "d", "e", "f"]
     assert tuning_conclusion(record).endswith(
-        "Time ran out with 5 configurations untried (b,threads=2; c; d; and 2 more). Allow more with --time."
+        "Time ran out with 5 configurations untried (b,threads=2; c; d; and 2 more). "
+        "Allow more with --time."
     )
 
 

@@ -1,4 +1,4 @@
-"""The search of `tune` on simulated tracks, where the truth is known."""
+"""The search of `tune` on simulated machines, where the truth is known."""
 
 import math
 import random
@@ -17,7 +17,7 @@ SPREAD, CONFIRMING_GENERATIONS = 0.03, 8
 
 class Simulated:
     def __init__(self, seed, truth=lambda config: 0.0, barred=(), unqualified=(), cost=1):
-        self.random, self.reference_facts, self.seconds = random.Random(seed), truth, 0.0
+        self.random, self.truth, self.seconds = random.Random(seed), truth, 0.0
         self.barred, self.unqualified, self.raced = barred, unqualified, []
         self.look_seconds, self.round_seconds = 0.2 * cost, 0.15 * cost
 

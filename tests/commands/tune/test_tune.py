@@ -127,7 +127,10 @@ def test_an_overflow_in_fp16_is_rejected_with_its_reason(tmp_path):
 
 def test_a_wrong_answer_cannot_win_however_fast_it_is(net):
     record = edgegauge.tune(
-        net, ["faulty,fault=garbage", "faulty,fault=none,slower=9"], threads=1, time=3
+        net,
+        ["faulty:xnnpack,fault=garbage", "faulty:xnnpack,fault=none,slower=9"],
+        threads=1,
+        time=3,
     )
     assert [row.status for row in record.rows if "garbage" in row.id] == ["wrong"]
     assert record.rows[0].id == record.search.default and record.rows[0].runtime == "litert"
