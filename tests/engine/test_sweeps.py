@@ -129,7 +129,7 @@ def test_the_headline_claims_only_what_the_verdicts_support(swept):
     record.rows[-1].status = "wrong"
     assert conclusion_of([record]) == (
         f"For dense.onnx, {PAIR[0]} and {PAIR[1]} are too close to tell apart at seq=4 and 16; "
-        f"only {PAIR[0]} has a result at seq=64."
+        f"only {PAIR[0]} has a result at seq=64. No time in 1 of 6 cells: 1 wrong."
     )
 
 

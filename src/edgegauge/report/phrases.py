@@ -20,8 +20,8 @@ OUTCOMES = (
     "failed",
     "wrong",
 )
-# An interval is shown as ± only if its shorter side is this fraction of the longer.
-NEARLY_SYMMETRIC = 0.8
+# An interval is shown as ± only if its sides differ by less than one of these.
+SYMMETRIC_FRACTION, SYMMETRIC_WITHIN = 0.2, 0.002
 MARKS = "? marks unchecked output, and ~ inexact output."
 
 
@@ -58,7 +58,7 @@ def describe_interval(typical: float | None, low: float | None, high: float | No
     below, above = 1 - low / typical, high / typical - 1
     if above >= 10:
         return "wide"
-    if min(below, above) >= NEARLY_SYMMETRIC * max(below, above):
+    if abs(above - below) <= max(SYMMETRIC_FRACTION * above, SYMMETRIC_WITHIN):
         return f"±{percent(max(below, above))}"
     return f"-{percent(below)} +{percent(above)}"
 

@@ -16,7 +16,9 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
     standing = Standing(rows)
     if not standing.best:
         return _nothing_timed(rows)
-    return " ".join([*_winner(standing.best, standing.rivals), *describe_untimed(rows)])
+    # Where the first row has no time, ratios are against another, which the user did not choose.
+    sentences = _winner(standing.best, standing.rivals, baseline=rows[0])
+    return " ".join([*sentences, *describe_untimed(rows)])
 
 
 def across_models(groups: Sequence[Sequence[Row]], what: str, *, with_proof: bool = True) -> str:
@@ -55,7 +57,7 @@ def describe_untimed(rows: Sequence[Row]) -> Iterator[str]:
     yield f"{_have_no_time(untimed, rows, 'candidate')}: {groups}."
 
 
-def _winner(best: Row, rivals: Sequence[Rival]) -> Iterator[str]:
+def _winner(best: Row, rivals: Sequence[Rival], baseline: Row) -> Iterator[str]:
     runs = (
         f"{_label(best)} runs {best.model} in {describe_time(time_of(best))}{describe_doubt(best)}"
     )
@@ -78,7 +80,7 @@ def _winner(best: Row, rivals: Sequence[Rival]) -> Iterator[str]:
     if slower and tied:
         yield f"The next, {_label(slower[0].row)}, takes {times(slower[0].ratio)}x as long."
     for each in slower[1:] if is_clear or tied else slower:
-        if best.versus and each.row.id == best.versus.baseline:
+        if best.versus and each.row is baseline:
             yield f"The baseline, {_label(each.row)}, takes {times(each.ratio)}x as long."
 
 

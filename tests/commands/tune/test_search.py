@@ -129,7 +129,7 @@ def test_a_short_budget_finds_the_major_gain_and_lists_what_it_left_out():
         searcher, winner = search(Simulated(seed, late_winner, cost=7))
         assert winner == LATE_WINNER
         assert searcher.untried and not {*searcher.untried} & {*searcher.looks}
-        assert all(searcher.not_tried[c.family] == "--time ran out" for c in searcher.untried)
+        assert all(searcher.not_tried[c.family] == "the time ran out" for c in searcher.untried)
 
 
 def test_the_race_makes_up_for_spoiled_glances_at_threads():
