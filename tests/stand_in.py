@@ -6,6 +6,7 @@ file to print in place of all that, and STAND_IN_FAULT=garbage spoils the output
 """
 
 import argparse
+import json
 import os
 import re
 import sys
@@ -160,7 +161,7 @@ def benchncnn(arguments):
 def benchmark_out(arguments):
     folder, loops, _, forward, threads, precision = arguments
     (model,) = Path(folder).iterdir()
-    title = {"0": "CPU", "3": "OpenCL"}[forward]
+    title = {"0": "CPU", "3": "OpenCL", "7": "Vulkan"}[forward]
     lines = [
         f"Forward type: {title} thread={threads} precision={precision}",
         f"Benchmarking... loop = {loops}",
@@ -169,6 +170,33 @@ def benchmark_out(arguments):
     return "\n".join(
         [*lines, f"[ - ] {model.name}    max =    5.000 ms  min =    3.000 ms  avg =    4.000 ms"]
     )
+
+
+def modulebasic(arguments):
+    model, folder, _, forward, _, _, _ = arguments
+    lines = [f"Test {model} from input info: {folder}", f"Use extra forward type: {forward}"]
+    if forward != "0":
+        return "\n".join([*lines, f"Can't Find type={forward} backend, use {forward} instead"])
+    (given,) = json.loads(Path(folder, "input.json").read_text())["inputs"]
+    values = np.loadtxt(Path(folder, f"{given['name']}.txt")).reshape(given["shape"])
+    values = values.transpose(0, 2, 3, 1) if given["shape"][1] == 3 else values
+    np.savetxt("output/0_0.txt", compute(values), "%g")
+    return "\n".join([*lines, "Avg= 4.000000 ms, min= 3.000000 ms, max= 5.000000 ms"])
+
+
+def perf_test(arguments):
+    given = flags(arguments, "-e -m -r", "-x -o -S -f -i", "-s -I -v", positional="model")
+    assert Path(given["model"]).is_file()
+    lines = [
+        "Session creation time cost: 0.006 s",
+        f"Total inference requests: {given['r']}",
+        "Average inference time cost total: 4 ms",
+    ]
+    if given["v"] and given["e"] == "nnapi":
+        lines.insert(
+            0, "[V:onnxruntime] All nodes placed on [CPUExecutionProvider]. Number of nodes: 3"
+        )
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

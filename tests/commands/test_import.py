@@ -9,7 +9,7 @@ from support import cli
 
 import edgegauge
 from edgegauge.programs.logs import plain_text, read_results
-from edgegauge.programs.registry import PROGRAMS
+from edgegauge.programs.registry import programs_of
 
 FOLDERS = {
     "executenetwork": "armnn",
@@ -237,14 +237,16 @@ LINES = [
     "======= Perf Info =======", "avg = 1", "min = -3", "m min = 2 max = 1 average = 1",
     "EXECUTE takes 1 ms", "... run 1 takes 0 ms", "- GEOMEAN : 1 ms", "loop_count = x",
     "gpu_device = 3", "m  min = 1  max = 1  avg = 1", "Forward type: **", "[0 GPU]  queueC=",
-    "[ - ] m max = 1ms min = 1ms avg = 1ms", "",
+    "[ - ] m max = 1ms min = 1ms avg = 1ms", "", "Average inference time cost: 2 ms", "Aborted",
+    "Count: 1 iterations", "Latency:", "Average: 3 us", "Avg= 1 ms, min= 1 ms, max= 1 ms",
+    "GPU delegate created.", "Replacing 0 node(s) with delegate ()", "[ ERROR ]",
 ]  # fmt: skip
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=400)
 @given(st.lists(st.sampled_from(LINES) | st.text(max_size=20), max_size=12))
 def test_any_jumble_of_lines_gives_a_positive_time_or_a_reason(lines):
-    for program in PROGRAMS.all.values():
+    for program in programs_of():
         results = read_results(program, plain_text("\n".join(lines)))
         assert results
         for result in results:

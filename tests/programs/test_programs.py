@@ -3,26 +3,34 @@
 import json
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper, save
+from rigs.rig import CORES
 from support import cli, need_runtime, need_tool, only_row, quick
 
 import edgegauge
+from edgegauge.programs.registry import PROGRAMS
 
 STAND_INS = {
     "armnn:CpuRef": "execute_network",
     "paddle-lite": "benchmark_bin",
     "onert": "onert_run",
     "litert": "benchmark_model",
+    "mnn:cpu": "modulebasic",
     "ncnn": "benchncnn",
     "mnn": "benchmark_out",
+    "onnxruntime": "perf_test",
 }
-WITH_OUTPUTS = list(STAND_INS)[:4]
+WITH_OUTPUTS = list(STAND_INS)[:5]
 
 
 def need_converters(candidate):
     need_tool(*{"paddle-lite": ["paddle-lite"], "ncnn": ["pnnx"]}.get(candidate, []))
-    need_runtime(*["mnn"] * (candidate == "mnn"))
+    need_runtime(*["mnn"] if candidate.startswith("mnn") else [])
 
 
 @pytest.mark.parametrize("candidate", STAND_INS)
@@ -58,12 +66,60 @@ def test_a_programs_wrong_outputs_are_caught(candidate, program, net, monkeypatc
         ("litert:nnapi", "benchmark_model"),
         ("ncnn:vulkan", "benchncnn"),
         ("mnn:opencl", "benchmark_out"),
+        ("mnn:vulkan", "benchmark_out"),
+        ("mnn:opencl", "modulebasic"),
+        ("onnxruntime:nnapi", "perf_test"),
+        ("onnxruntime:cuda", "perf_test"),
     ],
 )
 def test_a_gpu_heading_over_a_cpu_run_is_fallback(candidate, name, program, net):
     need_converters(candidate.partition(":")[0])
     row = only_row(net, f"{candidate},{program(name)}")
     assert (row.status, row.latency_ms.mean) == ("fallback", None)
+
+
+@pytest.mark.parametrize(("candidate", "advice"), [("ncnn", "power_mode"), ("mnn", "ModuleBasic")])
+def test_a_program_that_binds_its_own_threads_is_never_called_pinned(
+    candidate, advice, program, net
+):
+    need_converters(candidate)
+    spelled = f"{candidate},{program(STAND_INS[candidate])}"
+    refused = only_row(net, spelled, cpus=str(CORES[0]))
+    assert refused.status == "unsupported" and advice in refused.reason
+    assert {tuple(generation.cores) for generation in only_row(net, spelled).generations} == {()}
+
+
+def test_the_cores_of_a_program_are_those_that_it_ended_on(program, net):
+    if len(CORES) < 2:
+        pytest.skip("needs two cores")
+    everywhere = f"taskset -pc {','.join(map(str, CORES))} $$ >/dev/null"
+    script = f"sleep 0.2; {everywhere}; echo 'Average inference time cost: 4 ms'"
+    record = quick(net, f"onnxruntime,{program('unpins', script)}", cpus=str(CORES[0]))
+    assert record.rows[0].applied.cores == CORES and record.warnings + record.rows[0].notes
+
+
+def test_openvinos_real_benchmark_app(tmp_path):
+    need_runtime("openvino")
+    node = helper.make_node("Gather", ["table", "ids"], ["rows"])
+    graph = helper.make_graph(
+        [node, helper.make_node("Mul", ["rows", "scale"], ["out"])],
+        "lookup",
+        [
+            helper.make_tensor_value_info("ids", TensorProto.INT64, [1, "length"]),
+            helper.make_tensor_value_info("scale", TensorProto.FLOAT, [1, 3, 1, 64]),
+        ],
+        [helper.make_tensor_value_info("out", TensorProto.FLOAT, [1, 3, "length", 64])],
+        [numpy_helper.from_array(np.ones((50, 64), "f"), "table")],
+    )
+    model = tmp_path / "lookup.onnx"
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), model)
+    app = f"program={Path(sys.executable).with_name('benchmark_app')}"
+    cpu, npu = quick(model, [f"openvino,{app}", f"openvino:npu,{app}"], shape="ids=1x7").rows
+    assert (cpu.status, cpu.applied.backend, cpu.applied.precision) == ("ok", "cpu", "fp32")
+    assert 0 < cpu.latency_ms.min <= cpu.latency_ms.mean < 100
+    printed = subprocess.check_output(cpu.program.command, shell=True, text=True)
+    assert "i64 / [...] / [1,7]" in printed and "random values" not in printed
+    assert npu.status == "failed" and npu.latency_ms.mean is None
 
 
 def test_partial_delegation_is_read_from_the_log(program, net):
@@ -94,8 +150,10 @@ def test_a_failing_program_costs_one_row(script, cause, program, net):
 def test_bad_program_options_are_refused(net):
     with pytest.raises(edgegauge.InputError, match="chmod"):
         quick(net, f"litert,program={net}")
-    with pytest.raises(edgegauge.InputError, match="no benchmark program is known for openvino"):
-        quick(net, "openvino,program=/bin/true")
+    with pytest.raises(
+        edgegauge.InputError, match="no benchmark program is known for tflite-micro"
+    ):
+        quick(net, "tflite-micro,program=/bin/true")
     assert "program=PATH/mace_run" in only_row(net, "mace").reason
 
 
@@ -165,3 +223,9 @@ def test_a_profile_comes_from_a_program_that_prints_one(program, net):
     printed, silent = (row.profile for row in edgegauge.profile(net, candidates, time=0.01).rows)
     assert [(op.ms, op.name) for op in printed.operators] == [(3, "features"), (0.9, "scores")]
     assert printed.total_ms == 4 and silent.reason == "onert_run gives no times of operators"
+
+
+def test_literts_own_program_is_asked_for_a_profile_in_its_own_words():
+    program = PROGRAMS.all["litert"]
+    assert program.profile_arguments("--use_npu --use_profiler") == ["--use_profiler=true"]
+    assert program.profile_arguments("--use_nnapi") == ["--enable_op_profiling=true"]

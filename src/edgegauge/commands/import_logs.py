@@ -17,7 +17,7 @@ from edgegauge.flags.commands import IMPORT
 from edgegauge.programs import generic_benchmark
 from edgegauge.programs.logs import plain_text, read_results, recognise
 from edgegauge.programs.program import Program, Result
-from edgegauge.programs.registry import PROGRAMS
+from edgegauge.programs.registry import PROGRAMS, programs_of
 from edgegauge.record.profile import Fit
 from edgegauge.record.schema import Applied, Asked, Check, Import, ModelRun, ProgramUse, Row
 from edgegauge.runners.program_worker import as_generation, as_profiled
@@ -58,11 +58,9 @@ def _rows(path: Path, shown: str, runtime: str | None) -> Iterator[Row]:
     if runtime == MICRO or (not runtime and generic_benchmark.SIGNATURE.search(text)):
         yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
         return
-    programs = [PROGRAMS.all[runtime]] if runtime else recognise(text)
+    programs = recognise(text, runtime)
     if not programs:
-        names = ", ".join(
-            [*(program.name for program in PROGRAMS.all.values()), generic_benchmark.NAME]
-        )
+        names = ", ".join([*(program.name for program in programs_of()), generic_benchmark.NAME])
         raise InputError(
             f"{path} is not recognised as the output of {names}. Save all that the program "
             "prints, stderr included and as UTF-8, or say whose it is with --runtime."

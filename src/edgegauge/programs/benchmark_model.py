@@ -7,36 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgegauge.formats.facts import Tensor
-from edgegauge.programs.operator_tables import read_tflite_profile
+from edgegauge.programs.benchmark_model_log import read_runs
 from edgegauge.programs.program import (
-    NO_TIME,
-    NUMBER,
     Call,
     Invocation,
     Program,
     Result,
     UnfitError,
-    find,
-    find_count,
-    find_number,
     shapes_of,
-    split_before,
 )
 from edgegauge.worker.adapter import Backend, Option
 from edgegauge.worker.runtimes import litert
 from edgegauge.worker.tensors import Array, Sample
-
-# What a delegate's name has in it, in any of the places where one is printed.
-DELEGATES = {"xnnpack": "xnnpack", "nnapi": "nnapi", "gpu": "gpu|litert_cl|ml_?drift|opencl",
-             "external": "external", "hexagon": "hexagon", "npu": "npu|dispatch"}  # fmt: skip
-FAILURE = (
-    r"^(?:\w+: )?(Failed to apply .* delegate.*|Disallowed CPU fallback detected.*"
-    r"|Benchmarking failed.*|Failed to (?:load|allocate|mmap|initialize|construct) .*"
-    r"|Could not open .*|Unconsumed cmdline flags.*)"
-)
-CAUSE = r"^ERROR: (?!Following op|Next op)(.+)"
-# Lines that the profiler prints have words before the count.
-COUNT_LINE = re.compile(r"^(?:INFO: )?count=\d.*", re.MULTILINE)
 
 
 def _delegate(name: str, title: str, device: str) -> Backend:
@@ -65,11 +47,14 @@ class BenchmarkModel(Program):
     )
     signature = re.compile(
         r"[Ii]nference timings in us|^(INFO: )?STARTING!|Running benchmark for at least"
-        r"|Benchmarking failed\.|Inference \(avg\): +\S+ ms",
+        r"|TensorFlow Lite benchmark with args|Benchmarking failed\.|Inference \(avg\): +\S+ ms",
         re.MULTILINE,
     )
     profile_flag = "--enable_op_profiling=true"
     limits = "prints a summary and no time for each call"
+
+    def profile_arguments(self, help_text: str) -> list[str]:
+        return ["--use_profiler=true" if _is_literts(help_text) else self.profile_flag]
 
     def input_files(self, sample: Sample) -> dict[str, bytes]:
         return {f"{index}.bin": values.tobytes() for index, values in enumerate(sample.values())}
@@ -84,7 +69,7 @@ class BenchmarkModel(Program):
             "min_secs": 0,
             "warmup_min_secs": 0,
         }
-        if "use_npu" in call.help_text:
+        if _is_literts(call.help_text):
             flags |= _litert_flags(call)
             outputs = []
         else:
@@ -110,7 +95,11 @@ class BenchmarkModel(Program):
         return super().read_outputs(pieces, tensors)
 
     def parse(self, text: str) -> list[Result]:
-        return [_parse_run(run) for run in split_before("STARTING!", text)]
+        return read_runs(text)
+
+
+def _is_literts(help_text: str) -> bool:
+    return "use_npu" in help_text
 
 
 def _tflite_flags(call: Call) -> dict[str, object]:
@@ -169,96 +158,3 @@ def _litert_flags(call: Call) -> dict[str, object]:
             ("dispatch_library_path", "compiler_plugin_library_path"), options["plugins"]
         )
     return flags
-
-
-def _parse_run(text: str) -> Result:
-    asked = [name for name in DELEGATES if re.search(rf"(?i)Use {name} ?: \[(1|true)\]", text)]
-    asked += ["external"] * bool(re.search(r"External delegate path ?: \[[^\]]", text))
-    result = Result(
-        model=find(r"Graph: \[(.*)\]", text) or find(r"Loaded model (.+)", text),
-        backend_asked=next((name for name in asked if name != "xnnpack"), "".join(asked)) or None,
-        threads_asked=find_count(r"Num threads: \[", text),
-    )
-    # The times are printed even after a call has failed.
-    if problem := find(FAILURE, text):
-        return result.refuse("failed", find(CAUSE, text) or problem)
-    if reason := _read_delegation(result, text):
-        return result.refuse("fallback", reason)
-    _read_times(result, text)
-    if result.mean is None:
-        return result.refuse("failed", find(CAUSE, text) or NO_TIME)
-    if megabytes := find_number(
-        r"Overall footprint:|(?:footprint delta|Peak memory footprint).*overall=", text
-    ):
-        result.memory_bytes = round(megabytes * 2**20)
-    if "Run Order" in text:
-        result.profile = [events] if (events := read_tflite_profile(text)) else []
-        result.notes.append("profiling was on, so the times include its cost")
-    return result
-
-
-def _read_delegation(result: Result, text: str) -> str | None:
-    """Fills in the backend, or returns why the one asked for did not run."""
-    wanted = result.backend_asked
-    accelerated = wanted not in (None, "xnnpack")
-    pattern = DELEGATES.get(wanted or "xnnpack", "")
-    about_ours = [line for line in text.splitlines() if re.search(f"(?i){pattern}", line)]
-    said = "\n".join(about_ours)
-    if refusal := find(
-        r"^(.*(?:will not be executed by the delegate|is unsupported on this platform).*)", said
-    ):
-        if wanted:
-            said = refusal.removeprefix("INFO: ").rstrip(".")
-            return f"{said}, so the model ran on the CPU's other kernels"
-        result.backend = "builtin"
-        return None
-    if share := re.search(r"Replacing (\d+) out of (\d+) node", said):
-        result.delegated, result.total = int(share[1]), int(share[2])
-    elif "partially executed by the delegate" in said:
-        result.notes.append("the delegate runs only a part of the graph")
-    if share or re.search(
-        r"executed by the delegate|Applied \S+ delegate|XNNPACK delegate for CPU", said
-    ):
-        result.backend = wanted or "xnnpack"
-    elif accelerated:
-        result.backend, result.unproven = (
-            wanted,
-            f"{wanted} was asked for, and nothing shows that it ran",
-        )
-    return None
-
-
-def _read_times(result: Result, text: str) -> None:
-    def microseconds(label: str, where: str = text) -> float | None:
-        found = find_number(label, where)
-        return None if found is None else found / 1000
-
-    counts, summary = COUNT_LINE.findall(text), find(r"nference timings in us:(.*)", text)
-    if summary:
-        result.load, result.first = (
-            microseconds("Init:", summary),
-            microseconds("First inference:", summary),
-        )
-        result.mean = microseconds(r"(?:no stats|Inference|Inference \(avg\)):", summary)
-    else:
-        result.load = find_number("Model initialization:", text)
-        result.first, result.mean, result.min, result.max = (
-            find_number(re.escape(label), text)
-            for label in (
-                "Warmup (first):",
-                "Inference (avg):",
-                "Inference (min):",
-                "Inference (max):",
-            )
-        )
-        result.count, result.resolution = (
-            find_count(rf"Inference \(avg\): +{NUMBER} ms \(", text),
-            0.01,
-        )
-    # The warm-up's line comes first.
-    if len(counts) >= 2 and result.mean is not None:
-        line, result.resolution = counts[-1], 0.001
-        result.count, result.median = find_count("count=", line), microseconds("median=", line)
-        result.min, result.max = microseconds("min=", line), microseconds("max=", line)
-        result.mean = microseconds("avg=", line) or microseconds("curr=", line)
-        result.first = result.first or microseconds("(?:first|curr)=", counts[0])

@@ -17,10 +17,16 @@ from edgegauge.worker.adapter import Option
 from edgegauge.worker.runtimes import ncnn
 
 POWER_MODES = {"all": 0, "little": 1, "big": 2}
-TIMES = re.compile(rf"^ *(\S.*?)  min = +({NUMBER})  max = +({NUMBER})  avg = +({NUMBER})$")
-DEVICE = re.compile(r"^\[(\d+) (.+?)\]  queueC=")
+TIMES = re.compile(rf"^(\S.*?)\s+min = +({NUMBER})\s+max = +({NUMBER})\s+avg = +({NUMBER})$")
+DEVICE = re.compile(r"^\[(\d+) (.+?)\] +queueC=")
 PROBLEM = re.compile(
     r"failed|not exists|not ready|shape empty|tensors while model|too old|not support|error", re.I
+)
+FATAL = re.compile("not exists|not ready|shape empty|tensors while model|too old")
+# It could not bind its threads, or open something that it does not need, and goes on.
+HARMLESS = re.compile(
+    r"syscall error|sched_setaffinity|SetThreadAffinityMask|thread_policy_set"
+    r"|powersave \d+ not supported|linker: |libprotobuf"
 )
 ZERO_WEIGHTS = "benchncnn runs all-zero weights, with fp16 on wherever the device has it"
 
@@ -34,10 +40,12 @@ class Benchncnn(Program):
         )
     )
     signature = re.compile(
-        rf"^loop_count = \d|^input tensor shape empty|  min = +{NUMBER}  max = +{NUMBER}  avg = ",
+        r"^loop_count = \d|^input tensor shape empty"
+        rf"|\smin = +{NUMBER}\s+max = +{NUMBER}\s+avg = +{NUMBER}$",
         re.MULTILINE,
     )
-    has_help = False
+    has_help = pinnable = False
+    chooses_cores = "benchncnn binds its own threads; use power_mode=little or big, not --cpus"
     ignores_weights = True
     limits = "prints only the mean, least and greatest time, and takes no inputs"
 
@@ -68,15 +76,18 @@ class Benchncnn(Program):
             if device := DEVICE.match(line):
                 announced[int(device[1])] = device[2]
             elif line.startswith("loop_count = "):
-                settings, devices, announced = line, announced, {}
+                if problem and settings and FATAL.search(problem):
+                    results.append(Result().refuse("failed", problem))
+                # What it says before its settings is about the device, and not about a model.
+                settings, devices, announced, problem = line, announced, {}, None
             elif re.match(r"(num_threads|gpu_device) = ", line):
                 settings += "\n" + line
             elif times := TIMES.match(line):
                 results.append(_result(times, settings, devices, problem))
                 problem = None
-            elif PROBLEM.search(line):
+            elif PROBLEM.search(line) and not HARMLESS.search(line):
                 problem = problem or line
-        if problem or not results:
+        if not results or (problem and FATAL.search(problem)):
             results.append(Result().refuse("failed", problem or NO_TIME))
         return results
 

@@ -27,6 +27,8 @@ from edgegauge.worker.runtimes import armnn
 from edgegauge.worker.tensors import Array, Sample
 
 EXECUTORS = ("parser", "delegate", "opaquedelegate")
+# Arm NN prints its version inside benchmark_model too.
+AS_DELEGATE = re.compile("EXTERNAL delegate|Initialized session in|Benchmarking failed")
 SOURCE_POSITION = re.compile(r" +at function .*")
 
 
@@ -100,7 +102,9 @@ class ExecuteNetwork(Program):
         ]
 
     def parse(self, text: str) -> list[Result]:
-        return [_parse_run(run) for run in split_before("Info: ArmNN v", text)]
+        runs = split_before("Info: ArmNN v", text)
+        own = [run for run in runs if "Inference time:" in run or not AS_DELEGATE.search(run)]
+        return [_parse_run(run) for run in own] or [Result().refuse("failed", NO_TIME)]
 
 
 def _parse_run(text: str) -> Result:

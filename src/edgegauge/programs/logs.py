@@ -3,18 +3,10 @@
 import re
 from dataclasses import replace
 
-from edgegauge.programs.program import Program, Result
-from edgegauge.programs.registry import PROGRAMS
+from edgegauge.programs import pasted_text
+from edgegauge.programs.program import Program, Result, split_after
+from edgegauge.programs.registry import PROGRAMS, programs_of
 
-COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-STAMP = r"(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d\.\d+ +"
-# logcat's threadtime, its time and brief, and Android Studio's old and new window.
-LOGCAT = re.compile(
-    rf"{STAMP}\d+ +\d+ ([VDIWEF]) [^:]*: ?"
-    rf"|(?:{STAMP})?(?:\d+-\d+/\S+ +)?([VDIWEF])/[^:]{{1,60}}: ?"
-    rf"|{STAMP}\d+-\d+ +\S+ +\S+ +([VDIWEF])  "
-)
-MAX_LINE = 2000
 CRASH = re.compile(
     r"^.*(Segmentation fault|Aborted|double free|terminate called|Illegal instruction|Bus error"
     r"|Fatal signal \d+|^Killed$).*",
@@ -25,25 +17,36 @@ COARSE = 0.02
 
 
 def plain_text(text: str) -> str:
-    lines = []
-    for line in COLOURS.sub("", text).splitlines():
-        if prefix := LOGCAT.match(line):
-            is_error = any(level in ("E", "F") for level in prefix.groups())
-            line = ("ERROR: " if is_error else "") + line[prefix.end() :]
-        lines.append(line[:MAX_LINE].rstrip())
-    return "\n".join(lines) + "\n"
+    return pasted_text.plain_text(text, lambda piece: bool(_signed(piece, programs_of())))
 
 
-def recognise(text: str) -> list[Program]:
-    return [program for program in PROGRAMS.all.values() if program.signature.search(text)]
+def recognise(text: str, runtime: str | None = None) -> list[Program]:
+    """With a runtime, its usual program is assumed where the text shows none."""
+    found = _signed(text, programs_of(runtime))
+    if runtime:
+        return found or [PROGRAMS.all[runtime]]
+    # A runtime inside another's program, such as a delegate, prints lines of its own.
+    speaking = [p for p in found if not all(result.is_silent for result in p.parse(text))]
+    return speaking or found
 
 
 def read_results(program: Program, text: str) -> list[Result]:
-    """With what holds for every program: a crash voids the last result, and 0 is no time."""
-    results = program.parse(text)
-    if (crash := CRASH.search(text)) and results[-1].status == "ok":
-        results[-1] = results[-1].refuse("failed", f"the program crashed: {crash[0]}")
+    """With what holds for every program: a crash voids its run, and 0 is no time."""
+    pieces = split_after(CRASH.pattern, text)
+    pieces = [piece for piece in pieces if program.signature.search(piece)] or [text]
+    results = []
+    for piece in pieces:
+        results += program.parse(piece)
+        crash = CRASH.search(piece)
+        if crash and (results[-1].status == "ok" or results[-1].is_silent):
+            results[-1] = results[-1].refuse("failed", f"the program crashed: {crash[0]}")
     return [_vetted(program, result) for result in results]
+
+
+def _signed(text: str, programs: list[Program]) -> list[Program]:
+    # An alternative that shares its parser with the usual program would repeat every row.
+    by_signature = {program.signature: program for program in reversed(programs)}
+    return [p for p in programs if by_signature[p.signature] is p and p.signature.search(text)]
 
 
 def _vetted(program: Program, result: Result) -> Result:

@@ -4,6 +4,14 @@ import os
 import re
 
 from edgegauge.formats.mnn.reader import NEEDS_MODULE_API
+from edgegauge.programs.mnn_library import (
+    LOGCAT_TAG,
+    PRECISIONS,
+    find_problem,
+    read_placement,
+    thread_argument,
+)
+from edgegauge.programs.mnn_module_basic import ModuleBasic
 from edgegauge.programs.program import (
     NO_TIME,
     NUMBER,
@@ -20,36 +28,38 @@ from edgegauge.programs.program import (
 )
 from edgegauge.worker.runtimes import mnn
 
-PRECISIONS = {"auto": 0, "fp32": 1, "fp16": 2}
-
 # The greatest time comes first.
 TIMES = rf"^\[ - \] (\S+) +max = +({NUMBER}) ?ms +min = +({NUMBER}) ?ms +avg = +({NUMBER}) ?ms"
-FALLBACK = r"^(?:ERROR: )?(Can't Find type=\d+ backend, use \d+ instead)"
-PROBLEM = (
-    r"^(.*(?:open .* failed|Can't open file|Compute Shape Error"
-    r"|Can't run session|Invalidate buffer|Don't support type \[.*\], ).*)"
+# Lines that the library prints, as it would print a fallback. The rest is the program's own.
+LIBRARY_LINE = r"^(\[-INFO-\]|.*Don't support type|The device supports?:|CPU Group:)"
+NO_LIBRARY_LINE = (
+    "MNN's Android builds report a fallback to the CPU only in logcat, and this output has none "
+    "of the library's lines"
 )
 
 
 class MnnBenchmark(Program):
     name = "benchmark.out"
-    runtime = mnn.RUNTIME._replace(
-        options=tuple(o for o in mnn.RUNTIME.options if o.name in ("precision", "tuning"))
-    )
+    runtime = ModuleBasic.runtime
+    alternatives = (ModuleBasic(),)
     signature = re.compile(rf"Forward type: |{TIMES}", re.MULTILINE)
-    has_help = False
+    has_help = pinnable = False
+    chooses_cores = (
+        "benchmark.out binds itself to the fastest cores; use ModuleBasic.out with --cpus"
+    )
+    names_backend = True
+    logcat_tag = LOGCAT_TAG
     ignores_weights = True
     takes_folder = True
     limits = "prints only the mean, least and greatest time, with the copies, and takes no inputs"
 
     def invocation(self, call: Call) -> Invocation:
         if reason := call.facts.metadata.get(NEEDS_MODULE_API):
-            raise UnfitError(f"{self.name} uses the session API, which cannot run {reason}")
+            raise UnfitError(
+                f"{self.name} uses the session API, which cannot run {reason}; use ModuleBasic.out"
+            )
         require_stored_shapes(self, call)
-        # On a GPU the count of threads carries the tuning mode instead.
-        threads = mnn.GPU_TUNING.get(
-            call.options.get("tuning", ""), call.threads or mnn.DEFAULT_THREADS
-        )
+        threads = thread_argument(call.options, call.threads)
         backend, precision = mnn.FORWARD_TYPES[call.backend], PRECISIONS[call.options["precision"]]
         settings = [call.calls, max(1, call.warmup), backend, threads, precision]
         return Invocation([os.path.dirname(call.model), *map(str, settings)])
@@ -58,7 +68,12 @@ class MnnBenchmark(Program):
         results = []
         for run in split_before("Forward type: ", text):
             pieces = split_after(TIMES, run)
-            if len(pieces) > 1 and not re.search(f"{TIMES}|{PROBLEM}", pieces[-1], re.MULTILINE):
+            if len(pieces) == 2 and not find(TIMES, pieces[1]):
+                # One model, whose lines from logcat may follow its times.
+                pieces = [run]
+            elif len(pieces) > 1 and not (
+                find(TIMES, pieces[-1]) or find_problem(pieces[-1], None)
+            ):
                 pieces.pop()
             results += [_result(piece, run) for piece in pieces]
         return results
@@ -70,14 +85,17 @@ def _result(text: str, run: str) -> Result:
     times = re.search(TIMES, text, re.MULTILINE)
     threads = find_count("thread=", run) if backend == "cpu" else None
     result = Result(model=times[1] if times else None, backend_asked=backend, threads_asked=threads)
-    if (problem := find(PROBLEM, text)) or not times:
+    if (problem := find_problem(text, backend)) or not times:
         return result.refuse("failed", problem or NO_TIME)
-    if fallback := find(FALLBACK, run):
-        return result.refuse("fallback", f"{fallback}: the model ran on the CPU")
-    result.backend, result.count = backend, find_count("loop =", run)
+    result.count = find_count("loop =", run)
     result.max, result.min, result.mean = map(float, times.groups()[1:])
-    if backend != "cpu":
-        result.notes.append("Android's builds report a fallback to the CPU only in logcat")
+    if backend in ("cpu", None) or find(LIBRARY_LINE, run):
+        result.backend = backend
+    elif "Forward type: **" in run:
+        # These releases print no line of the library's when all goes well.
+        result.notes.append(f"{backend} was asked for; {NO_LIBRARY_LINE}")
+    else:
+        result.unproven = f"{backend} was asked for; {NO_LIBRARY_LINE}"
     if find_count("precision=", run) == PRECISIONS["fp16"]:
         result.notes.append("fp16 was allowed")
-    return result
+    return read_placement(result, text, run)

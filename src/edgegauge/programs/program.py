@@ -30,7 +30,7 @@ class Call:
     threads: int | None
     options: dict[str, str]
     inputs: Sample
-    # Holds the files of `input_files`.
+    # Holds the files of `input_files` and `description_files`.
     input_folder: str
     # Every output file's path starts with this.
     output_prefix: str
@@ -52,6 +52,8 @@ class Invocation:
     output_files: list[str] = field(default_factory=list)
     # Files that it writes to only if they exist.
     touched_files: list[str] = field(default_factory=list)
+    # Folders that it writes to only if they exist.
+    folders: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -127,6 +129,14 @@ class Program(ABC):
     takes_folder = False
     # Whether it bears being confined to one core when it is told to use one thread.
     pinnable = True
+    # Why `--cpus` would not hold, where the program or the system chooses the cores.
+    chooses_cores = ""
+    # Whether its output shows an accelerator that ran, so that silence is no proof of one.
+    names_backend = False
+    # The tag under which its Android builds write to logcat in place of stdout.
+    logcat_tag = ""
+    # The runtime's other programs. `is_named` tells them apart.
+    alternatives: tuple["Program", ...] = ()
     # Completes "NAME ...", for the row.
     limits: str
     context: Literal["shell", "app"] = "shell"
@@ -134,6 +144,13 @@ class Program(ABC):
     install_script = stop_script = ""
     # Makes it print the times of operators.
     profile_flag = ""
+
+    def is_named(self, file_name: str) -> bool:
+        """For one of `alternatives`: whether the user's file, in lower case, is this program."""
+        return False
+
+    def profile_arguments(self, help_text: str) -> list[str]:
+        return [self.profile_flag]
 
     def command(self, path: str, arguments: list[str]) -> list[str]:
         return [path, *arguments]
@@ -147,6 +164,10 @@ class Program(ABC):
         """At least one. `text` has been through `logs.plain_text`."""
 
     def input_files(self, sample: Sample) -> dict[str, bytes]:
+        return {}
+
+    def description_files(self, sample: Sample, facts: Facts) -> dict[str, bytes]:
+        """Further files for the input folder."""
         return {}
 
     def read_outputs(self, contents: Sequence[bytes], tensors: Sequence[Tensor]) -> list[Array]:
@@ -182,6 +203,20 @@ def split_after(pattern: str, text: str) -> list[str]:
     ends = [0, *(match.end() for match in re.finditer(pattern, text, re.MULTILINE)), len(text)]
     pieces = [text[start:end] for start, end in itertools.pairwise(ends)]
     return pieces if pieces[-1].strip() or len(pieces) == 1 else pieces[:-1]
+
+
+def split_by_order(stages: Sequence[str], text: str) -> list[str]:
+    """For a program that prints these patterns once each: a run starts where their order does."""
+    patterns = [re.compile(stage) for stage in stages]
+    runs, reached = [list[str]()], -1
+    for line in text.splitlines():
+        rank = next((n for n, pattern in enumerate(patterns) if pattern.search(line)), None)
+        if rank is not None:
+            if rank <= reached:
+                runs.append([])
+            reached = rank
+        runs[-1].append(line)
+    return ["\n".join(lines) + "\n" for lines in runs]
 
 
 def as_text(values: Array) -> bytes:

@@ -4,18 +4,20 @@ import re
 import shlex
 
 from edgegauge.programs.benchmark_model import BenchmarkModel
+from edgegauge.programs.benchmark_model_log import LAST_WORDS
 from edgegauge.programs.program import Call, Invocation, UnfitError
 
 PACKAGE = "org.tensorflow.lite.benchmark"
-LAST_LINES = "nference timings in us|Benchmarking failed|Failed to |Fatal signal|FATAL EXCEPTION"
+LAST_LINES = f"nference timings in us|{LAST_WORDS}|Fatal signal|FATAL EXCEPTION"
 
 
-class BenchmarkApp(BenchmarkModel):
+class TfliteApk(BenchmarkModel):
     name = "the benchmark app"
     context = "app"
     # Its table follows the line at which reading stops.
     profile_flag = ""
     has_help = pinnable = False
+    chooses_cores = "Android chooses an app's cores; leave out --cpus"
     # It splits its arguments at spaces, and this gives the model a plain name.
     takes_folder = True
     install_script = (
@@ -23,6 +25,9 @@ class BenchmarkApp(BenchmarkModel):
         'pm install -r -d -g "$1"'
     )
     stop_script = f"am force-stop {PACKAGE}"
+
+    def is_named(self, file_name: str) -> bool:
+        return file_name.endswith(".apk")
 
     def invocation(self, call: Call) -> Invocation:
         """Without outputs: an app may read the shell's folder, and not write to it."""
@@ -43,3 +48,9 @@ class BenchmarkApp(BenchmarkModel):
             self.stop_script,
         )
         return ["sh", "-c", "; ".join(steps)]
+
+
+class LiteRtPrograms(BenchmarkModel):
+    """benchmark_model, or the app where the user's file is one."""
+
+    alternatives = (TfliteApk(),)
