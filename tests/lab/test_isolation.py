@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from edgegauge.lab import files
+from edgegauge.lab import child, files
 from edgegauge.lab.database import Database
 from edgegauge.lab.isolation import Isolation, Task
 
@@ -58,3 +58,11 @@ def test_weights_reach_no_file_of_the_host(perform, tmp_path):
             entry.value = str(tmp_path / "w")
     outcome = perform("run", {"m": model.SerializeToString()}, runtimes="onnxruntime")
     assert outcome.fault == "job" and not outcome.record
+
+
+def test_a_mac_gets_no_limit_on_data_which_it_would_refuse(monkeypatch):
+    limited = []
+    monkeypatch.setattr(child.platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(child.resource, "setrlimit", lambda kind, limit: limited.append(kind))
+    child.limit_sizes(4 << 30)
+    assert limited == [child.resource.RLIMIT_FSIZE]

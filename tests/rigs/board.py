@@ -73,7 +73,7 @@ class Board(Rig):
             "KexAlgorithms curve25519-sha256\n"
         )
 
-    def batch(self, celsius, throttling=False):
+    def heat(self, celsius, throttling=False):
         self.write("class/thermal/thermal_zone0/type", "cpu-thermal")
         self.write("class/thermal/thermal_zone0/temp", round(1000 * celsius))
         self.write("class/thermal/cooling_device0/type", "cpufreq-cpu0")

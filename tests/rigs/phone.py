@@ -66,7 +66,7 @@ class Phone(Rig):
         self.write("properties", PROPERTIES)
         self.charge(80)
 
-    def batch(self, celsius, throttling=False):
+    def heat(self, celsius, throttling=False):
         self.write("dumpsys/thermalservice", THERMAL.format(celsius=celsius, status=2 * throttling))
 
     def charge(self, percent):

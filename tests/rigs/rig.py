@@ -51,7 +51,7 @@ class Rig:
             files["scaling_available_frequencies"] = f"{LOWEST_KHZ} {top // 2} {top}"
             for name, value in {**files, "scaling_governor": "schedutil"}.items():
                 self.write(f"{CPUS}/cpu{core}/cpufreq/{name}", value)
-        self.batch(40)
+        self.heat(40)
 
     def write(self, name, value):
         """In one step, since the device may be reading it."""

@@ -9,6 +9,8 @@ import models
 import pytest
 from support import cli
 
+from edgegauge.sources import hub as hub_source
+
 
 @pytest.fixture
 def hub(tmp_path):
@@ -49,3 +51,21 @@ def test_a_hub_model_is_fetched_with_its_external_data(hub):
 def test_a_wrong_address_is_exit_2(address, message, hub):
     finished = cli("run", address, **hub)
     assert finished.returncode == 2 and message in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("address", "revision"),
+    [
+        ("hf://owner/repo@refs/pr/1/onnx/net.onnx", "refs/pr/1"),
+        ("hf://owner/repo@refs%2Fpr%2F1/onnx/net.onnx", "refs/pr/1"),
+        ("hf://models/owner/repo@v2/onnx/net.onnx", "v2"),
+        ("hf://models/owner/repo/onnx/net.onnx", None),
+    ],
+)
+def test_addresses_are_read_as_the_hubs_own_client_reads_them(
+    address, revision, monkeypatch, tmp_path
+):
+    asked, path = [], models.classifier_onnx(tmp_path / "net.onnx")
+    monkeypatch.setattr(hub_source, "_fetch", lambda *parts: asked.append(parts) or path)
+    hub_source.download(address)
+    assert asked == [("owner/repo", revision, "onnx/net.onnx")]

@@ -35,7 +35,7 @@ def test_cores_on_this_machine(net):
 
 
 def test_it_waits_for_cooling_and_flags_what_was_throttled(device, net):
-    script = iter([lambda: device.batch(75, throttling=True), lambda: device.batch(45)])
+    script = iter([lambda: device.heat(75, throttling=True), lambda: device.batch(45)])
     said = []
 
     def progress(text, done):
@@ -56,7 +56,7 @@ def test_it_waits_for_cooling_and_flags_what_was_throttled(device, net):
 
 def test_warnings_of_battery_emulator_and_a_device_that_stays_hot(phone, net):
     phone.charge(9)
-    phone.batch(60)
+    phone.heat(60)
     phone.write("properties", "[ro.build.version.release]: [15]\n[ro.hardware]: [ranchu]")
     flags = ["--runs=2", "--cool-to=50", "--cool-wait=0.2s"]
     finished = cli("run", net, "-r", "litert", "--target", "adb", *flags)
@@ -87,7 +87,7 @@ def test_clocks_are_locked_only_on_request_and_restored(device, net):
 def test_sustain_gives_a_timeline_and_the_time_to_throttle(phone, net):
     def progress(text, done):
         if "sustaining" in text and done > 0.5:
-            phone.batch(80, throttling=True)
+            phone.heat(80, throttling=True)
 
     sustained = only_row(net, "litert", target="adb", sustain=3, progress=progress).sustained
     cool = [window for window in sustained.windows if window.state.celsius == 40]

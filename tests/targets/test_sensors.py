@@ -1,14 +1,16 @@
 """Topology, thermal and battery parsing on recorded phones, and the rules built on them."""
 
+from fnmatch import fnmatch
+
 import pytest
 
 import edgegauge
 from edgegauge.record.schema import Battery, Clock, DeviceState
 from edgegauge.stats.timeline import trace_course
-from edgegauge.targets import dumpsys
+from edgegauge.targets import dumpsys, raspberry_pi
 from edgegauge.targets.adb import parse_devices
-from edgegauge.targets.readings import parse_readings
-from edgegauge.targets.sensors import PI_FLAGS, THERMAL, Sensors
+from edgegauge.targets.readings import BOARD, parse_readings
+from edgegauge.targets.sensors import THERMAL, Sensors
 from edgegauge.targets.topology import CPUS, read_topology, spell_cores
 from edgegauge.timing.thermal import Cooling, ThermalMonitor
 
@@ -77,14 +79,46 @@ def test_a_boards_zones_and_flags():
         f"{THERMAL}/thermal_zone0/type": "cpu-thermal",
         f"{THERMAL}/thermal_zone1/type": "battery",
         f"{THERMAL}/cooling_device0/type": "pwm-fan",
-        PI_FLAGS: "0",
     }
     readings = {f"{THERMAL}/thermal_zone0/temp": "61300", f"{THERMAL}/thermal_zone1/temp": "99000"}
     readings[f"{THERMAL}/cooling_device0/cur_state"] = "3"
     sensors = Sensors(labels, [], is_android=False)
-    calm = sensors.interpret({**readings, PI_FLAGS: "50000"})
+    calm = sensors.interpret(readings)
     assert (calm.celsius, calm.throttling) == (61.3, None)
-    assert "under-voltage" in sensors.interpret({**readings, PI_FLAGS: "50005"}).throttling
+
+
+@pytest.mark.parametrize(
+    ("source", "prefix"),
+    [
+        ("/sys/devices/platform/soc/soc:firmware/get_throttled", ""),
+        ("/sys/devices/platform/soc@107c000000/soc@107c000000:firmware/get_throttled", ""),
+        ("vcgencmd", "throttled=0x"),
+    ],
+)
+def test_a_raspberry_pis_flags_from_wherever_it_has_them(source, prefix):
+    assert source == "vcgencmd" or fnmatch(source, raspberry_pi.FLAG_FILES)
+    sensors = Sensors({BOARD: "Raspberry Pi 5", source: f"{prefix}0"}, [], is_android=False)
+    assert not sensors.firmware.is_unreadable
+    # The high bits tell of the past.
+    assert sensors.interpret({source: f"{prefix}50000"}).throttling is None
+    assert "temperature limit" in sensors.interpret({source: f"{prefix}e0008"}).throttling
+
+
+def test_a_raspberry_pi_without_vcgencmd_shows_only_its_voltage():
+    labels = {BOARD: "Raspberry Pi 4", "/sys/class/hwmon/hwmon1/name": "rpi_volt"}
+    sensors = Sensors(labels | {"vcgencmd": "Can't open device file"}, [], is_android=False)
+    alarm = {"/sys/class/hwmon/hwmon1/in0_lcrit_alarm": "1"}
+    assert sensors.firmware.is_unreadable and "under-voltage" in sensors.interpret(alarm).throttling
+
+
+def test_a_limit_that_falls_with_the_screen_is_not_heat():
+    def state(screen, khz):
+        return DeviceState(screen=screen, clocks=[Clock(cores=[4], limit_khz=khz)])
+
+    states = iter([state("awake", 2_800_000), state("dozing", 1_500_000), state("dozing", 900_000)])
+    monitor = ThermalMonitor(lambda: next(states), lambda seconds: None, Cooling())
+    assert [bool(monitor.observe().throttling) for _ in range(3)] == [False, False, True]
+    assert monitor.screens == ["awake", "dozing"]
 
 
 def test_states_that_adb_lists(test_data):

@@ -6,8 +6,10 @@ import typer
 
 import edgegauge
 from edgegauge import limits
+from edgegauge.cli.options import takes
 
 
+@takes()
 def clean(
     target: Annotated[str, typer.Option(metavar="TARGET", help="adb[:SERIAL] or ssh:[USER@]HOST.")],
 ) -> None:

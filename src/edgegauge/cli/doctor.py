@@ -11,14 +11,15 @@ RUNTIMES = declared.RUNTIMES.but(
 )
 
 
-@takes(given=(RUNTIMES, declared.TARGET), delivery=(declared.JSON, declared.HTML))
+@takes(given=(RUNTIMES, declared.TARGET, declared.BUNDLE), delivery=(declared.JSON, declared.HTML))
 def doctor(given: Keywords, delivery: Keywords) -> None:
     """Try every runtime and backend, and say how to get the missing ones."""
-    from edgegauge.cli.output import check_delivery, deliver_document
+    from edgegauge.cli.output import check_delivery, check_destinations, deliver_document
     from edgegauge.cli.progress import progress_line
     from edgegauge.report.support import diagnosis_conclusion, write_diagnosis
 
     check_delivery(delivery, [])
+    check_destinations({"--bundle": given.get("bundle")})
     with progress_line() as progress:
         found = edgegauge.doctor(**given, progress=progress)
     deliver_document(

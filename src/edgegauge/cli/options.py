@@ -17,11 +17,13 @@ Command = Callable[..., None]
 
 
 def takes(**groups: Sequence[Flag]) -> Callable[[Command], Command]:
-    """Each named parameter stands for those flags, and gets their `Keywords`."""
+    """Each named parameter stands for those flags, and gets their `Keywords`. Adds `--verbose`."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def expanded(**values: Any) -> None:
+            if values.pop(declared.VERBOSE.keyword):
+                _log_to_stderr()
             given = {name: _take(flags, values) for name, flags in groups.items()}
             command(**values, **given)
 
@@ -30,6 +32,7 @@ def takes(**groups: Sequence[Flag]) -> Callable[[Command], Command]:
             for name, own in inspect.signature(command).parameters.items()
             for each in (map(_parameter, groups[name]) if name in groups else [own])
         ]
+        parameters.append(_parameter(declared.VERBOSE))
         vars(expanded)["__signature__"] = inspect.Signature(parameters)
         expanded.__annotations__ = {each.name: each.annotation for each in parameters}
         return expanded
@@ -52,6 +55,20 @@ class CommandWithTopics(TyperCommand):
             if records:
                 with formatter.section(heading):
                     formatter.write_dl(records, col_max=24)
+
+
+def _log_to_stderr() -> None:
+    import logging
+
+    from edgegauge.cli.output import warn
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            warn(f"{record.relativeCreated / 1000:8.3f} {record.getMessage()}")
+
+    logger = logging.getLogger("edgegauge")
+    logger.addHandler(Handler())
+    logger.setLevel(logging.DEBUG)
 
 
 def _take(flags: Sequence[Flag], values: Keywords) -> Keywords:

@@ -12,6 +12,7 @@ from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
 from edgegauge.engine.checking import CandidateChecker
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.notes import SOFTWARE_GPU
+from edgegauge.engine.options import PathText
 from edgegauge.engine.reference.compute import require_reference
 from edgegauge.engine.session import Progress, TargetSession, now, open_session
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
@@ -19,22 +20,34 @@ from edgegauge.record.schema import Diagnosis, Support
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import Candidate, parse_candidates
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.targets.bundle import recording
 from edgegauge.targets.choice import choose_target
 from edgegauge.worker.adapter import Option
 
 
 def doctor(
-    runtimes: str | Sequence[str] = (), *, target: str = "local", progress: Progress | None = None
+    runtimes: str | Sequence[str] = (),
+    *,
+    target: str = "local",
+    bundle: PathText | None = None,
+    progress: Progress | None = None,
 ) -> Diagnosis:
     """Runs a small model on every backend of every installed runtime, and checks its output.
 
     `runtimes` are texts as for `-r`. They narrow the trial, and may name a `python` or a `program`.
-    What it finds replaces what `tune` has cached about those backends.
+    What it finds replaces what `tune` has cached about those backends. `bundle` names a file
+    for the raw readings and logs, which is written even if the device cannot be reached.
     """
     place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
     named = parse_candidates(texts, [1], remote=place.is_remote)
     rows: list[Support] = []
-    with open_session(place, limits.CALL_SECONDS, progress) as session:
+    with (
+        recording(bundle, place) as recorder,
+        open_session(place, limits.CALL_SECONDS, progress) as session,
+    ):
+        if recorder:
+            recorder.read_device(session.connection, session.device)
+            recorder.bundle.rows = rows
         for candidate in named or map(Candidate, known_runtimes().values()):
             runtime = candidate.runtime
             if progress:

@@ -11,19 +11,20 @@ from edgegauge.engine.options import PathText
 from edgegauge.engine.session import Progress, claimed, open_session
 from edgegauge.envs import tools
 from edgegauge.envs.downloads import download, requirements_of, unpack_wheels
-from edgegauge.envs.folders import cache_folder
 from edgegauge.envs.libraries import CONTENTS, find_libraries, gather, installed_folder
 from edgegauge.envs.platforms import Platform, host_platform
 from edgegauge.errors import DeviceFullError, InputError, InstallError
 from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime
 from edgegauge.targets.choice import choose_target
-from edgegauge.targets.remote import RemoteTarget
+from edgegauge.targets.connection import Connection
+from edgegauge.targets.remote import RemoteTarget, last_line
 from edgegauge.worker.adapter import Runtime
 
 # Any will do: only the wheel's libraries are kept.
 WHEEL_GLIBC, WHEEL_PYTHON = "2.35", "3.12"
 UNPACK_SECONDS = 900
+IMPORT = "import sys; sys.path.insert(0, sys.argv[1]); __import__(sys.argv[2])"
 UNPACK = (
     'trap \'rm -rf "$2" "$3.part"\' EXIT; rm -rf "$3.part"; '
     '"$1" -m zipfile -e "$2" "$3.part" && rm -rf "$3" && mv "$3.part" "$3"'
@@ -72,7 +73,7 @@ def clean(target: str, *, progress: Progress | None = None) -> int:
     place = choose_target(target)
     if not isinstance(place, RemoteTarget):
         raise InputError(
-            f"nothing is pushed to this machine. Its cache, {cache_folder()}, can be deleted."
+            "nothing is pushed to this machine. `edgegauge cache --prune` empties its cache."
         )
     with contextlib.ExitStack() as stack:
         # A job may be using the files. On a full disk, though, nothing more can be started.
@@ -100,7 +101,7 @@ def _install_wheels(
         with tempfile.TemporaryDirectory() as scratch:
             report(f"fetching {declared.title} for Python {python}", None)
             wheels, machine = Path(scratch, "wheels"), device.machine.architecture
-            unpack_wheels(requirements_of(declared), machine, device.glibc, python, wheels)
+            unpack_wheels(requirements_of(declared, python), machine, device.glibc, python, wheels)
             report(f"copying it to {place.name}", None)
             archive = connection.store.push(Path(shutil.make_archive(str(wheels), "zip", wheels)))
             arguments = [
@@ -110,9 +111,23 @@ def _install_wheels(
             ]
             finished = connection.execute(["sh", "-c", UNPACK, "sh", *arguments], UNPACK_SECONDS)
             if finished.status != 0:
-                cause = "".join(finished.log.strip().splitlines()[-1:]) or finished.ending
+                cause = last_line(finished.log) or finished.ending
                 raise InstallError(f"{declared.title} was not unpacked on {place.name}: {cause}.")
+            _require_import(connection, declared, arguments[-1])
             return _version_among(wheels, declared)
+
+
+def _require_import(connection: Connection, runtime: Runtime, folder: str) -> None:
+    """A wheel may need a later glibc than its name says."""
+    command = [str(connection.site.python), "-c", IMPORT, folder, runtime.module]
+    finished = connection.execute(command, UNPACK_SECONDS, dict(runtime.environment))
+    if finished.status != 0:
+        connection.execute(["rm", "-rf", folder], UNPACK_SECONDS)
+        raise InstallError(
+            f"{runtime.title}'s wheel does not load on {connection.target.name}: "
+            f"{last_line(finished.log) or finished.ending}. Update that system, or use a build "
+            "of your own with --from or program=."
+        )
 
 
 def _install_libraries(

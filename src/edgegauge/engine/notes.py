@@ -9,6 +9,8 @@ from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import Timing
 from edgegauge.record.schema import Machine, Row
 from edgegauge.stats.settling import drift
+from edgegauge.targets import raspberry_pi
+from edgegauge.targets.device_info import DeviceInfo
 from edgegauge.targets.topology import spell_cores
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.thermal import Cooling, ThermalMonitor
@@ -21,8 +23,16 @@ LOW_BATTERY = 25
 
 
 def warnings_on_device(
-    machine: Machine, thermal: ThermalMonitor, cooling: Cooling
+    device: DeviceInfo, thermal: ThermalMonitor, cooling: Cooling
 ) -> Iterator[str]:
+    machine = device.machine
+    if device.sensors.firmware.is_unreadable:
+        yield f"{machine.target} {raspberry_pi.UNREADABLE}"
+    if len(thermal.screens) > 1:
+        yield (
+            f"the screen of {machine.target} went from {' to '.join(thermal.screens[:3])}, which "
+            'changes the speed of many phones. Turn on "Stay awake" in its developer options.'
+        )
     if machine.emulated:
         yield f"{machine.target} is an emulator, so its times say nothing of real hardware."
     battery = thermal.latest and thermal.latest.battery
@@ -73,6 +83,8 @@ def notes_on_row(
     if applied.total_nodes and applied.delegated_nodes != applied.total_nodes:
         share = f"{applied.delegated_nodes} of {applied.total_nodes}"
         yield f"only {share} nodes run on {applied.backend}"
+    elif setup.backend.shares_with_cpu and not applied.total_nodes:
+        yield f"layers that {applied.backend} lacks run on the CPU, and their number is not known"
     for key, value in row.asked.options.items():
         if value != "auto" and applied.options.get(key, value) != value:
             yield f"{key}={value} did not apply here; it ran with {applied.options[key]}"

@@ -76,6 +76,7 @@ def new_row(job: ModelJob, checked: CheckedCandidate) -> Row:
     if setup := checked.setup:
         row.arithmetic, row.worker = setup.artifact.model.facts.arithmetic, setup.runtime.kind
         row.context = setup.runtime.program.context if setup.runtime.program else "shell"
+        row.libraries = setup.runtime.library.hashes() if setup.runtime.library else {}
     if checked.loaded:
         row.applied, row.program = checked.loaded.applied, checked.loaded.program
     if checked.output_check:

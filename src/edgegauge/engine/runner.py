@@ -129,7 +129,9 @@ def _run_on_target(
                 result.models.append(measured)
             connection = session.connection
             machine.pushed_bytes = connection.site.pushed_bytes + connection.store.pushed_bytes
-            result.warnings = list(warnings_on_device(machine, session.thermal, config.cooling))
+            result.warnings = list(
+                warnings_on_device(session.device, session.thermal, config.cooling)
+            )
     except KeyboardInterrupt:
         result.interrupted = True
     except EdgegaugeError as error:

@@ -15,6 +15,7 @@ from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.envs.elf import SharedObject, read_shared_object
 from edgegauge.envs.folders import environments_folder
+from edgegauge.envs.hashing import sha256_of
 from edgegauge.envs.platforms import Platform, host_platform
 from edgegauge.errors import InputError
 from edgegauge.worker.adapter import Runtime
@@ -37,6 +38,10 @@ class Library(msgspec.Struct, frozen=True):
 
     def path_of(self, name: str) -> Path:
         return Path(self.folder, name)
+
+    def hashes(self) -> dict[str, str]:
+        names = filter(None, (self.name, self.gpu, *self.companions))
+        return {name: sha256_of(self.path_of(name)) for name in names}
 
 
 def installed_folder(runtime: Runtime, platform: Platform) -> Path:

@@ -399,3 +399,18 @@ MATRIX = Flag(
 )
 JUNIT = Flag("--junit", str, "FILE|-", "Write JUnit XML.", Topic.OUTPUT)
 QUIET = Flag("--quiet", bool, None, "Show no progress.", Topic.OUTPUT, short="-q")
+VERBOSE = Flag(
+    "--verbose",
+    bool,
+    None,
+    "Show every command that is sent to the device, and what its workers print.",
+    Topic.OUTPUT,
+)
+BUNDLE = Flag(
+    "--bundle",
+    str,
+    "FILE",
+    "Save the device's raw readings and logs for a bug report, without serial numbers or user "
+    "names.",
+    Topic.OUTPUT,
+)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import resource
 import threading
@@ -28,8 +29,7 @@ PATHS = ("reference", "data", "images", "labels", "rules", "baseline")
 def main() -> None:
     home = Path.cwd()
     task = json.loads((home / TASK).read_text())
-    for kind in (resource.RLIMIT_DATA, resource.RLIMIT_FSIZE):
-        resource.setrlimit(kind, (task["memory_bytes"],) * 2)
+    limit_sizes(task["memory_bytes"])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.nice(task["niceness"])
     threading.Thread(target=end_with_parent, daemon=True).start()
@@ -55,6 +55,17 @@ def main() -> None:
             "text": _without_folders(str(error), inside),
         }
         (home / FAILURE).write_text(json.dumps(failure))
+
+
+def limit_sizes(most_bytes: int) -> None:
+    kinds = [resource.RLIMIT_FSIZE]
+    # macOS refuses a limit below the address space that a process starts with, hundreds of GiB.
+    if platform.system() != "Darwin":
+        kinds.append(resource.RLIMIT_DATA)
+    for kind in kinds:
+        _, hard = resource.getrlimit(kind)
+        limit = most_bytes if hard == resource.RLIM_INFINITY else min(most_bytes, hard)
+        resource.setrlimit(kind, (limit, limit))
 
 
 def end_with_parent() -> None:

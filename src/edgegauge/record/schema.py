@@ -78,6 +78,8 @@ class DeviceState(Struct, kw_only=True):
     thermal_status: int | None = None
     clocks: list[Clock] = []
     battery: Battery | None = None
+    # Android's word for it: awake, asleep, dozing or dreaming.
+    screen: str | None = None
     # Intel's count since the machine started.
     throttle_events: int | None = None
     # What shows that the device is being held back, if anything does.
@@ -272,6 +274,8 @@ class Row(Struct, kw_only=True):
     # Android schedules an app differently from a shell's process. Null in an imported row.
     context: Literal["shell", "app"] | None = None
     program: ProgramUse | None = None
+    # For a native worker: the name and SHA-256 of each of the runtime's libraries.
+    libraries: dict[str, str] = {}
     # The log that it was read from, where edgegauge did not measure it.
     imported_from: str | None = None
     asked: Asked = field(default_factory=Asked)

@@ -1,11 +1,11 @@
 """Gets the user's build of a maker's program ready to run on a target."""
 
-import hashlib
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgegauge.envs.hashing import sha256_of
 from edgegauge.envs.libraries import LIBRARY_NAMES
 from edgegauge.programs.program import Program
 from edgegauge.runners.failure import CandidateError
@@ -34,8 +34,7 @@ def provide_executable(connection: Connection, runtime: KnownRuntime) -> Executa
         digest = _digest_on_target(connection, path)
     else:
         file = Path(runtime.executable)
-        with file.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
+        digest = sha256_of(file)
         # The makers' releases keep a program's shared libraries beside it.
         beside = sorted(each.name for each in file.parent.glob(LIBRARY_NAMES) if each.is_file())
         beside = beside if connection.target.is_remote and program.context == "shell" else []

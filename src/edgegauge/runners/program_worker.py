@@ -30,6 +30,12 @@ from edgegauge.runtimes.setup import Setup
 from edgegauge.targets.connection import Connection
 from edgegauge.worker.tensors import Array, Sample
 
+# Runs a command, and then prints what its process logged under the tag "$0".
+WITH_LOGCAT = (
+    'since=$(date +%s).000; "$@" & pid=$!; wait $pid; status=$?; '
+    'logcat -d -v tag --pid=$pid -T "$since" -s "$0" 2>/dev/null; exit $status'
+)
+
 
 class ProgramWorker(Worker):
     def __init__(
@@ -48,8 +54,8 @@ class ProgramWorker(Worker):
 
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
         self._setup, self._cores = setup, cores
-        if cores and self._program.context == "app":
-            raise CandidateError("unsupported", "Android chooses an app's cores; leave out --cpus")
+        if cores and self._program.chooses_cores:
+            raise CandidateError("unsupported", self._program.chooses_cores)
         self._require_first_backend()
         result, name = self._run(self._call(0)), self._program.name
         facts = setup.artifact.model.facts
@@ -59,6 +65,9 @@ class ProgramWorker(Worker):
             self.why_no_outputs = f"{name} takes no inputs or gives no outputs for this model"
         elif facts.stateful:
             self.why_no_outputs = f"{name} cannot reset the model's state between calls"
+        if self._program.names_backend and not result.backend and setup.backend.name != "cpu":
+            reason = f"nothing that {name} printed shows that {setup.backend.name} ran"
+            raise CandidateError("fallback", reason)
         if result.moved_layers >= sum(facts.operators.values()) > 0:
             raise CandidateError("fallback", f"{setup.backend.name} takes none of the layers")
         applied = Applied(
@@ -153,6 +162,7 @@ class ProgramWorker(Worker):
         files = self._program.input_files(inputs) if numeric else {}
         if not files:
             return ""
+        files |= self._program.description_files(inputs, self._setup.artifact.model.facts)
 
         def write(folder: Path) -> None:
             for name, content in files.items():
@@ -187,13 +197,18 @@ class ProgramWorker(Worker):
         invocation, executable = self._invocation(call), self._executable
         environment = executable.environment | dict(self._program.runtime.environment)
         invocation = replace(invocation, env=environment | invocation.env)
-        profiling = [self._program.profile_flag] * self._setup.profiling
+        profiling = self._program.profile_arguments(call.help_text) if self._setup.profiling else []
         argv = self._program.command(executable.path, invocation.arguments + profiling)
         self.command = shlex.join(
             [*(["env"] if invocation.env else []), *map("=".join, invocation.env.items()), *argv]
         )
         if invocation.touched_files:
             self._connection.execute(["touch", *invocation.touched_files], HELP_SECONDS)
+        if invocation.folders:
+            self._connection.execute(["mkdir", "-p", *invocation.folders], HELP_SECONDS)
+        platform = self._connection.site.platform
+        if self._program.logcat_tag and platform and platform.system == "android":
+            argv = ["sh", "-c", WITH_LOGCAT, self._program.logcat_tag, *argv]
         seconds = self._load_seconds + self.deadline(expected_seconds)
         finished = self._connection.execute(
             argv, seconds, invocation.env, call.cache_folder, on_terminal=True, cores=self._cores

@@ -187,7 +187,7 @@ class ResidentWorker(Worker):
 def _applied(setup: Setup, reply: Frame) -> Applied:
     pattern, device = setup.runtime.declared.device_in_log, reply.get("device")
     if not device and pattern and (found := re.search(pattern, reply.get("log") or "")):
-        device = found[1]
+        device = found[found.lastindex or 0]
     options = setup.options | reply.get_group("option")
     if "precision" in options and reply.get("precision"):
         options["precision"] = reply["precision"]

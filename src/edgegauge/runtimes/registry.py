@@ -11,9 +11,8 @@ from typing import Literal
 from edgegauge.envs.libraries import Library
 from edgegauge.errors import InputError
 from edgegauge.plugins import Registry
-from edgegauge.programs.benchmark_app import BenchmarkApp
 from edgegauge.programs.program import Program
-from edgegauge.programs.registry import PROGRAMS
+from edgegauge.programs.registry import PROGRAMS, programs_of
 from edgegauge.worker.adapter import Backend, Runtime, load_declaration
 
 # In the order of rows, and of cross-checks.
@@ -80,11 +79,13 @@ class KnownRuntime:
                 f"-r: no benchmark program is known for {self.name}. "
                 f"There is one for {', '.join(PROGRAMS.all)}."
             )
-        is_app = executable.lower().endswith(".apk")
-        program = BenchmarkApp() if is_app else PROGRAMS.all[self.name]
+        file_name = Path(executable).name.lower()
+        named = (program for program in programs_of() if program.is_named(file_name))
+        program = next(named, PROGRAMS.all[self.name])
         if program.runtime.name != self.name:
             raise InputError(
-                "-r: the only app that is known is TFLite's. Write litert,program=APK."
+                f"-r: {executable} is taken for {program.name}, which runs "
+                f"{program.runtime.name}. Write {program.runtime.name},program=PATH."
             )
         return KnownRuntime(program.runtime, None, program=program, executable=executable)
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import urllib.parse
 from pathlib import Path
 
 from edgegauge.envs.cache import key_of
@@ -12,7 +13,9 @@ from edgegauge.formats.detect import detect
 from edgegauge.sources.model import companions_named_by
 
 PREFIX = "hf://"
-ADDRESS = re.compile(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?/(.+)")
+# The Hub's own references have slashes in them. Any other revision writes a slash as %2F.
+REVISION = r"refs/pr/\d+|refs/convert/[\w.-]+|[^/]+"
+ADDRESS = re.compile(rf"hf://(?:models/)?([^/@]+/[^/@]+)(?:@({REVISION}))?/(.+)")
 
 
 def download(address: str) -> Path:
@@ -20,6 +23,7 @@ def download(address: str) -> Path:
     if not match or ".." in Path(match[3]).parts:
         raise InputError(f"{address} does not name a file. Write hf://OWNER/REPO/PATH/TO/FILE.")
     repository, revision, name = match.groups()
+    revision = revision and urllib.parse.unquote(revision)
     path = _fetch(repository, revision, name)
     for location in companions_named_by(path):
         _fetch(repository, revision, str(Path(name).parent / location))

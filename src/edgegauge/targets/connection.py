@@ -16,6 +16,7 @@ from edgegauge.envs.waiting import STOP, wait
 from edgegauge.errors import TargetError
 from edgegauge.targets.store import RemoteStore, Store
 from edgegauge.targets.target import Site, Target
+from edgegauge.targets.traffic import log_command, log_reply, log_request
 from edgegauge.worker.protocol import READ_BYTES, Frame, FrameReader, ProtocolError
 
 HEARTBEATS_IN_PATIENCE, MAX_HEARTBEAT_SECONDS = 5, 5.0
@@ -23,7 +24,7 @@ HEARTBEATS_IN_PATIENCE, MAX_HEARTBEAT_SECONDS = 5, 5.0
 GRACE_SECONDS = 120.0
 # How soon a wait notices that it is to stop.
 GLANCE_SECONDS = 0.5
-CLOSING_SECONDS = 10.0
+CLOSING_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Finished:
     ending: str
     stdout: bytes
     stderr: str
-    # Those that it started on.
+    # Those that it ended on.
     cores: list[int] = field(default_factory=list)
 
     @property
@@ -58,8 +59,10 @@ class Connection:
         os.set_blocking(self._to_supervisor, False)
         self._replies = FrameReader(expect_handshake=True)
         self._sending = threading.Lock()
+        self._last_beat, self._longest_silence = time.monotonic(), 0.0
 
     def request(self, frame: Frame, seconds: float = 0) -> Frame:
+        log_request(self.target.name, frame)
         try:
             with self._sending:
                 unsent = memoryview(frame.encode())
@@ -68,11 +71,15 @@ class Connection:
                         unsent = unsent[os.write(self._to_supervisor, unsent) :]
                     if unsent:
                         self._await_progress(sending=True)
-            deadline = time.monotonic() + seconds + GRACE_SECONDS
+            waited, checked = 0.0, time.monotonic()
             while (reply := self._replies.take()) is None or reply.flag("alive"):
                 if reply is None:
                     self._await_progress(sending=False)
-                elif time.monotonic() > deadline:
+                    continue
+                # A longer gap between signs of life means that this process was suspended.
+                waited += min(time.monotonic() - checked, 2 * MAX_HEARTBEAT_SECONDS)
+                checked = time.monotonic()
+                if waited > seconds + GRACE_SECONDS:
                     raise self._lost(f"the supervisor on {self.target.name} is stuck")
         except BrokenPipeError:
             raise self._ended() from None
@@ -82,6 +89,7 @@ class Connection:
         for key, value in reply.fields.items():
             if not value.isascii():
                 reply[key] = value.encode(errors="surrogateescape").decode(errors="replace")
+        log_reply(self.target.name, frame, reply)
         return reply
 
     def execute(
@@ -98,9 +106,9 @@ class Connection:
         frame = Frame(command="execute", worker="program", deadline=seconds, folder=folder)
         frame.put_list("core", cores)["terminal"] = on_terminal
         reply = self.request(frame.put_list("arg", argv).put_group("env", {**(env or {})}), seconds)
-        started_on = [int(core) for core in reply.get_list("core")]
+        cores_used = [int(core) for core in reply.get_list("core")]
         return Finished(
-            reply.integer("status"), reply["reason"], reply.body, reply.get("log") or "", started_on
+            reply.integer("status"), reply["reason"], reply.body, reply.get("log") or "", cores_used
         )
 
     def native_command(self, *arguments: str) -> list[str]:
@@ -126,9 +134,13 @@ class Connection:
         wait(seconds)
 
     def beat(self) -> None:
+        self._longest_silence, self._last_beat = self._silence(), time.monotonic()
         # So short a write is whole or refused.
         with self._sending, contextlib.suppress(OSError):
             os.write(self._to_supervisor, Frame(command="heartbeat").encode())
+
+    def _silence(self) -> float:
+        return max(self._longest_silence, time.monotonic() - self._last_beat)
 
     def _await_progress(self, *, sending: bool) -> None:
         poller, patience = select.poll(), self.target.controller_patience
@@ -155,6 +167,11 @@ class Connection:
             self._process.wait(1)
         if not self._replies.has_handshake:
             return self._lost(f"the supervisor on {self.target.name} did not start")
+        if self._silence() > self.target.supervisor_patience:
+            return TargetError(
+                f"edgegauge was suspended for over {self.target.supervisor_patience:g} s, so "
+                f"{self.target.name} stopped its workers and became free for others. Run it again."
+            )
         if self.target.is_remote:
             return self._lost(f"the link to {self.target.name} was cut")
         return self._lost("the supervisor ended unexpectedly")
@@ -171,6 +188,7 @@ class Connection:
 def connect(target: Target) -> Iterator[Connection]:
     """When this ends, or the process that called it, so does everything started through it."""
     site = target.reach()
+    log_command(target.name, site.supervisor)
     with tempfile.TemporaryFile() as errors:
         # Its own session keeps Ctrl-C from reaching it before it has cleaned up.
         process = subprocess.Popen(

@@ -6,17 +6,13 @@ from dataclasses import dataclass
 
 from edgegauge.errors import TargetError
 from edgegauge.record.schema import Machine
-from edgegauge.targets import sensors, topology
+from edgegauge.targets import raspberry_pi, sensors, topology
 from edgegauge.targets.connection import Connection
-from edgegauge.targets.readings import Readings, field, number, take_readings
+from edgegauge.targets.readings import BOARD, Readings, field, number, take_readings
 from edgegauge.worker.protocol import Frame, FrameReader
 
 READ_INFO_SECONDS = 60
-BOARD, MEMORY, MEMORY_LIMIT = (
-    "/proc/device-tree/model",
-    "/proc/meminfo",
-    "/sys/fs/cgroup/memory.max",
-)
+MEMORY, MEMORY_LIMIT = "/proc/meminfo", "/sys/fs/cgroup/memory.max"
 COMMANDS = {
     "uname": "uname -s -r -m",
     "getprop": "getprop",
@@ -41,6 +37,7 @@ class DeviceInfo:
     # Those of the paths asked about that exist.
     paths: list[str]
     glibc: str | None
+    readings: Readings
 
 
 def read_device_info(
@@ -48,7 +45,7 @@ def read_device_info(
 ) -> DeviceInfo:
     """`packages` maps each module to look for to its distribution."""
     patterns = [*topology.FILES, *sensors.LABEL_FILES, BOARD, MEMORY, MEMORY_LIMIT]
-    readings = take_readings(connection, patterns, COMMANDS)
+    readings = take_readings(connection, patterns, COMMANDS | raspberry_pi.COMMANDS)
     if len(readings.get("uname", "").split()) < 3:
         raise TargetError(
             f"{connection.target.name} does not describe itself. It needs sh, head and uname."
@@ -68,6 +65,7 @@ def read_device_info(
         modules.get_group("installed"),
         modules.get_list("path"),
         modules.get("glibc"),
+        readings,
     )
 
 

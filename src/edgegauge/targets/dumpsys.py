@@ -1,4 +1,4 @@
-"""What Android's thermal and battery services print."""
+"""What Android's thermal, battery and power services print."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,11 @@ from typing import NamedTuple
 from edgegauge.record.schema import Battery
 from edgegauge.targets.readings import field
 
-COMMANDS = {"thermalservice": "dumpsys thermalservice", "battery": "dumpsys battery"}
+COMMANDS = {
+    "thermalservice": "dumpsys thermalservice",
+    "battery": "dumpsys battery",
+    "power": "dumpsys power | grep -m 1 mWakefulness=",
+}
 SENSOR = re.compile(r"Temperature\{mValue=(-?[\d.]+), mType=(-?\d+), mName=(.*?), mStatus=")
 # CPU, GPU, NPU, TPU and the SoC as a whole.
 PROCESSORS, SKIN = (0, 1, 9, 10, 13), 3
@@ -55,3 +59,9 @@ def battery(dump: str) -> Battery | None:
         plugged=bool(re.search(r"(?m)^\s*\w+ powered: true", dump)),
         celsius=integer("temperature") / 10 or None,
     )
+
+
+def screen(dump: str) -> str | None:
+    """Awake, asleep, dozing or dreaming."""
+    found = re.search(r"mWakefulness=([A-Za-z]+)", dump)
+    return found[1].lower() if found else None

@@ -20,7 +20,9 @@ BOOT = str(PACKAGE / "worker" / "boot.py")
 class LocalTarget(Target):
     name = "local"
     is_remote = False
-    controller_patience = supervisor_patience = 120.0
+    controller_patience = 120.0
+    # A controller that ends closes the pipe. Silence means only that it is suspended, by Ctrl-Z.
+    supervisor_patience = 14 * 24 * 3600.0
 
     def reach(self) -> Site:
         if os.name != "posix":

@@ -10,6 +10,7 @@ Readings = dict[str, str]
 
 HEADING = re.compile(r"^==> (.+) <==$", re.MULTILINE)
 READING_SECONDS = 30
+BOARD = "/proc/device-tree/model"
 
 
 def take_readings(

@@ -17,6 +17,7 @@ from edgegauge.envs.native_build import native_executable
 from edgegauge.envs.platforms import Platform
 from edgegauge.errors import DeviceFullError, InputError, TargetError
 from edgegauge.targets.target import Site, Target
+from edgegauge.targets.traffic import log_command, log_output
 
 BEGIN, END = "edgegauge-begin", "edgegauge-end"
 # Raspberry Pi OS has a 64-bit kernel under 32-bit programs, so the loader decides.
@@ -139,6 +140,7 @@ class RemoteTarget(Target):
         # The user's login shell may be no Bourne shell.
         line = shlex.join(["sh", "-c", f"echo; echo {BEGIN}; {script} && echo {END}"])
         command, seconds = self.shell_command(line), seconds or self.controller_patience
+        log_command(self.name, command)
         try:
             finished = subprocess.run(command, input=content, capture_output=True, timeout=seconds)
         except FileNotFoundError:
@@ -151,6 +153,7 @@ class RemoteTarget(Target):
             ) from None
         lines = finished.stdout.decode("utf-8", "surrogateescape").splitlines()
         said = finished.stderr.decode("utf-8", "replace").strip()
+        log_output(self.name, said)
         if BEGIN not in lines:
             raise TargetError(f"{self.name} cannot be reached: {self.explain(said)}")
         if END in lines:

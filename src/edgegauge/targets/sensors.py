@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from os.path import dirname
 
 from edgegauge.record.schema import Battery, Clock, CoreKind, DeviceState
-from edgegauge.targets import dumpsys
+from edgegauge.targets import dumpsys, raspberry_pi
 from edgegauge.targets.connection import Connection
 from edgegauge.targets.dumpsys import Sensor
 from edgegauge.targets.readings import Readings, number, take_readings
 from edgegauge.targets.topology import CPUS
 
 THERMAL = "/sys/class/thermal"
-PI_FLAGS = "/sys/devices/platform/soc/soc:firmware/get_throttled"
 # Read once. They say which of the files beside them are worth reading again and again.
 LABEL_FILES = (
     f"{THERMAL}/thermal_zone*/type",
@@ -22,7 +21,7 @@ LABEL_FILES = (
     "/sys/class/power_supply/*/type",
     "/sys/class/power_supply/*/scope",
     f"{CPUS}/cpu0/thermal_throttle/package_throttle_count",
-    PI_FLAGS,
+    raspberry_pi.FLAG_FILES,
 )
 # Phones also list currents, voltages and fixed thresholds as thermal zones.
 PROCESSOR_ZONE = re.compile(
@@ -32,7 +31,6 @@ PROCESSOR_ZONE = re.compile(
 SKIN_ZONE = re.compile("(?i)skin")
 # A fan is a cooling device too, and slows nothing.
 SLOWING_DEVICE = re.compile("cpufreq|devfreq|cpu-isolate|powerclamp|Processor")
-PI_CAUSES = {0x1: "under-voltage", 0x2: "capped clock", 0x4: "throttling", 0x8: "temperature limit"}
 CLOCK_FILES = ("scaling_cur_freq", "scaling_max_freq", "scaling_governor")
 
 
@@ -62,23 +60,25 @@ class Sensors:
         ]  # fmt: skip
         self._kinds = [kind for kind in kinds if kind.max_khz]
         self._counters = [path for path in labels if path.endswith("_throttle_count")]
-        self._commands = dumpsys.COMMANDS if is_android else {}
+        self.firmware = raspberry_pi.Firmware(labels)
+        self._commands = dumpsys.COMMANDS if is_android else self.firmware.commands
         self._files = [
             *self._zones,
             *self._coolers,
             *self._counters,
             *(f"{at}/{name}" for at in self._batteries for name in ("capacity", "status")),
             *(f"{_policy(kind)}/{name}" for kind in self._kinds for name in CLOCK_FILES),
-            *([PI_FLAGS] if PI_FLAGS in labels else []),
+            *self.firmware.files,
         ]
 
     def read(self, connection: Connection) -> DeviceState | None:
         """None where there is nothing to read, as in a virtual machine."""
         if not self._files and not self._commands:
             return None
-        return self.interpret(
-            take_readings(connection, list(map(shlex.quote, self._files)), self._commands)
-        )
+        return self.interpret(self.take(connection))
+
+    def take(self, connection: Connection) -> Readings:
+        return take_readings(connection, list(map(shlex.quote, self._files)), self._commands)
 
     def interpret(self, readings: Readings) -> DeviceState:
         thermal = readings.get("thermalservice", "")
@@ -92,6 +92,7 @@ class Sensors:
             thermal_status=status,
             clocks=[_clock(kind, readings) for kind in self._kinds],
             battery=dumpsys.battery(readings.get("battery", "")) or self._battery(readings),
+            screen=dumpsys.screen(readings.get("power", "")),
             throttle_events=sum(counts) if counts else None,
             throttling=dumpsys.describe_status(status) if status else self._kernel_cause(readings),
         )
@@ -116,10 +117,8 @@ class Sensors:
         return None
 
     def _kernel_cause(self, readings: Readings) -> str | None:
-        flags = readings.get(PI_FLAGS, "")
-        bits = int(flags, 16) if re.fullmatch("(0x)?[0-9a-f]+", flags) else 0
-        if causes := [cause for bit, cause in PI_CAUSES.items() if bits & bit]:
-            return f"the firmware reports {', '.join(causes)}"
+        if cause := self.firmware.cause(readings):
+            return cause
         active = (name for path, name in self._coolers.items() if (number(readings, path) or 0) > 0)
         return next((f"the cooling device {name} is on" for name in active), None)
 

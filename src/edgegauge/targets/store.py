@@ -1,7 +1,6 @@
 """Files on a target. On this machine they stay where they are; elsewhere each is pushed once."""
 
 import errno
-import functools
 import hashlib
 import io
 import os
@@ -11,6 +10,7 @@ from typing import IO
 
 from edgegauge import limits
 from edgegauge.envs.cache import cached, key_of
+from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import DeviceFullError, TargetError
 from edgegauge.worker.protocol import Frame
 
@@ -50,7 +50,7 @@ class RemoteStore(Store):
 
     def push(self, path: Path, companions: Sequence[str] = ()) -> str:
         files = {name: path.parent / name for name in (path.name, *companions)}
-        key = key_of([(name, _digest(file)) for name, file in files.items()])
+        key = key_of([(name, sha256_of(file)) for name, file in files.items()])
         for name, file in files.items():
             with file.open("rb") as content:
                 self._provide(f"{self._folder}/files/{key}/{name}", content, file.stat().st_size)
@@ -96,14 +96,3 @@ class RemoteStore(Store):
             f"({limits.describe_bytes(size)}). Free some, or run "
             f"`edgegauge clean --target {self._target}`"
         )
-
-
-def _digest(path: Path) -> str:
-    status = path.stat()
-    return _digest_of_state(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@functools.cache
-def _digest_of_state(path: Path, *state: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

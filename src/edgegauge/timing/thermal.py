@@ -32,6 +32,8 @@ class ThermalMonitor:
         self._started = clock()
         self._highest_limits: dict[int, int] = {}
         self._events: int | None = None
+        # The states that the screen has been in, in their order.
+        self.screens: list[str] = []
         self.first: DeviceState | None = None
         self.latest: DeviceState | None = None
         # Spent on waiting, and on waiting and reading together. No budget includes either.
@@ -47,6 +49,10 @@ class ThermalMonitor:
             return None
         self.first = self.first or state
         state.seconds = round(started - self._started, 2)
+        if state.screen and [state.screen] != self.screens[-1:]:
+            self.screens.append(state.screen)
+            # Phones set other limits with the screen off, and no waiting lifts those.
+            self._highest_limits.clear()
         capped, counted = self._fallen_limit(state), self._new_events(state)
         state.throttling = state.throttling or capped or counted
         return state

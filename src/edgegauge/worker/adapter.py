@@ -84,6 +84,8 @@ class Backend(NamedTuple):
     slow: bool = False
     # An option that it cannot run without.
     needs: str = ""
+    # It leaves the layers that it lacks to the CPU without a word.
+    shares_with_cpu: bool = False
 
 
 class Reference(NamedTuple):
@@ -222,7 +224,7 @@ class Runtime(NamedTuple):
     environment: tuple[tuple[str, str], ...] = ()
     # Backend names matching this pattern are passed on as accelerators, though not listed.
     other_backends: str | None = None
-    # Finds the device's name in what the runtime logs while loading.
+    # Finds the device's name in what the runtime logs while loading, as its last group.
     device_in_log: str | None = None
     # Unless the user names the runtime, larger models get no row for it.
     suits_up_to_bytes: int | None = None
@@ -237,6 +239,8 @@ class Runtime(NamedTuple):
     # After the import: the backends that this build has, if it can tell without trying them.
     built_backends: Callable[[], list[str]] = list
     approximates: tuple[Approximation, ...] = ()
+    # For a board's Python that its present releases have dropped: the version, and a requirement.
+    last_releases: tuple[tuple[str, str], ...] = ()
 
 
 def load_declaration(path: str) -> Runtime:

@@ -16,7 +16,14 @@ from edgegauge.worker.protocol import READ_BYTES, FrameReader
 
 LOG_TAIL_BYTES = 32 << 10
 PR_SET_PDEATHSIG = 1
+# A process that is inside a driver takes no signal until the driver returns, which may be never.
+SIGNAL_SECONDS = 5.0
 _LIBC = ctypes.CDLL(None)
+
+
+def raise_timeout(*_: object) -> None:
+    """The handler of SIGALRM, which ends a wait."""
+    raise TimeoutError
 
 
 class Child:
@@ -85,13 +92,24 @@ class Child:
         log, self._log = self._log, b""
         return log.decode("utf-8", "replace")
 
-    def pause(self) -> None:
-        """Returns only when the process has stopped, so that the next turn has the machine."""
+    def pause(self) -> bool:
+        """Waits until the process has stopped, so that the next turn has the machine.
+
+        False if it does not stop.
+        """
         self._signal(signal.SIGSTOP)
         if self._process.returncode is None:
-            _, status = os.waitpid(self._process.pid, os.WUNTRACED)
+            # An alarm and not polling, since this is between any two turns.
+            signal.setitimer(signal.ITIMER_REAL, SIGNAL_SECONDS)
+            try:
+                _, status = os.waitpid(self._process.pid, os.WUNTRACED)
+            except TimeoutError:
+                return False
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
             if not os.WIFSTOPPED(status):
                 self._process.returncode = os.waitstatus_to_exitcode(status)
+        return True
 
     def resume(self) -> None:
         self._signal(signal.SIGCONT)
@@ -105,9 +123,9 @@ class Child:
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
 
-    def close(self) -> None:
+    def close(self, wait_seconds: float) -> None:
         self.kill()
-        self._process.wait()
+        self.exit_status(wait_seconds)
         os.close(self.stdout)
         for pipe in (self._process.stdin, self._process.stderr):
             if pipe:

@@ -13,7 +13,7 @@ import sys
 import time
 
 from edgegauge.worker import cpu
-from edgegauge.worker.child import Child
+from edgegauge.worker.child import SIGNAL_SECONDS, Child, raise_timeout
 from edgegauge.worker.controller import Controller, ControllerGoneError, widen_pipe
 from edgegauge.worker.device import Device
 from edgegauge.worker.protocol import Frame, ProtocolError
@@ -120,11 +120,12 @@ class Supervisor:
             return reply
         child, seconds = self._children[request["worker"]], float(request["deadline"])
         deadline, output = time.monotonic() + seconds, bytearray()
-        cores = cpu.allowed_cores(child.pid)
         try:
             while data := self._read_stdout(child, deadline, seconds):
                 output += data
                 _check_flood(len(output))
+            # At its end, since a program may choose other cores than it was started on.
+            cores = cpu.allowed_cores(child.pid)
             while (status := child.exit_status(0.002)) is None:
                 self._pump(child, [], deadline, seconds, patience=0.02)
             reply = Frame(bytes(output), status=status, reason=_describe_exit(status))
@@ -143,6 +144,8 @@ class Supervisor:
         child.resume()
         try:
             reply = self._converse(child, message, seconds)
+            if not child.pause():
+                raise ChildError("could not be paused, and is probably stuck in a driver")
         except (ChildError, ProtocolError, MemoryError) as error:
             prefix = "broke the protocol: " if isinstance(error, ProtocolError) else ""
             cause = "sent more than fits in memory" if isinstance(error, MemoryError) else error
@@ -150,7 +153,6 @@ class Supervisor:
             reply = Frame(error="lost", reason=f"{prefix}{cause}", log=child.take_log())
             self._remove([name])
             return reply
-        child.pause()
         reply["log"] = child.take_log()
         return reply
 
@@ -203,8 +205,9 @@ class Supervisor:
         children = [self._children.pop(name) for name in names if name in self._children]
         for child in children:
             child.kill()
+        deadline = time.monotonic() + SIGNAL_SECONDS
         for child in children:
-            child.close()
+            child.close(max(0, deadline - time.monotonic()))
 
 
 def _check_flood(count: int) -> None:
@@ -226,6 +229,7 @@ def _describe_exit(status: int | None) -> str:
 def main(silence_seconds: str) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGALRM, raise_timeout)
     # A crashing runtime costs one row; it should not also leave a core file.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ControllerGoneError):

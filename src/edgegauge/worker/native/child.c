@@ -3,6 +3,9 @@
 #include "process.h"
 
 enum { LOG_TAIL_BYTES = 32 << 10, OURS = 0, THEIRS = 1 };
+/* A process that is inside a driver takes no signal until the driver returns, which may be never.
+ */
+enum { SIGNAL_SECONDS = 5, FIRST_PAUSE_NS = 10000, LONGEST_PAUSE_NS = 2000000 };
 
 /* A program that aborts loses what it has buffered, and into a terminal it buffers nothing. */
 static bool open_terminal(int ends[2]) {
@@ -64,7 +67,7 @@ Child *child_start(const Frame *request, bool speaks_protocol) {
                      .output = output[OURS],
                      .errors = errors[OURS]};
     if (failure) {
-        child_destroy(child);
+        child_destroy(child, child_signal_deadline());
         errno = failure;
         return NULL;
     }
@@ -94,28 +97,39 @@ void child_report_log(Child *child, Frame *reply) {
     buffer_drop(&child->log, child->log.size);
 }
 
-static void await(Child *child, int flags) {
+/* Whether it has ended or, with WUNTRACED, stopped. */
+static bool has_changed(Child *child, int flags) {
     int status;
-    if (child->ended || waitpid(child->pid, &status, flags) != child->pid || WIFSTOPPED(status))
-        return;
+    if (child->ended) return true;
+    if (waitpid(child->pid, &status, flags | WNOHANG) != child->pid) return false;
+    if (WIFSTOPPED(status)) return true;
     child->ended = true;
     child->status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+    return true;
 }
+
+static bool await(Child *child, int flags, long deadline_ns) {
+    for (long pause = FIRST_PAUSE_NS; !has_changed(child, flags);) {
+        if (now_ns() >= deadline_ns) return false;
+        sleep_until(now_ns() + pause);
+        if (pause < LONGEST_PAUSE_NS) pause *= 2;
+    }
+    return true;
+}
+
+long child_signal_deadline(void) { return now_ns() + SIGNAL_SECONDS * SECOND; }
 
 void child_signal(const Child *child, int number) {
     /* The whole group, since drivers start helpers of their own. */
     if (child->pid > 0) kill(-child->pid, number);
 }
 
-void child_pause(Child *child) {
+bool child_pause(Child *child) {
     child_signal(child, SIGSTOP);
-    await(child, WUNTRACED);
+    return await(child, WUNTRACED, child_signal_deadline());
 }
 
-bool child_has_ended(Child *child) {
-    await(child, WNOHANG);
-    return child->ended;
-}
+bool child_has_ended(Child *child) { return has_changed(child, 0); }
 
 char *child_describe_end(const Child *child) {
     static const char *const NAMES[] = {
@@ -129,9 +143,9 @@ char *child_describe_end(const Child *child) {
     return format("crashed with signal %zu", number);
 }
 
-void child_destroy(Child *child) {
+void child_destroy(Child *child, long deadline_ns) {
     child_signal(child, SIGKILL);
-    if (child->pid > 0) await(child, 0);
+    if (child->pid > 0) await(child, 0, deadline_ns);
     close_if_open(child->input);
     close_if_open(child->output);
     close_if_open(child->errors);

@@ -28,12 +28,14 @@ static Child *find(const char *name) {
     return child;
 }
 
-static void dismiss(Child *child) {
+static void dismiss_by(Child *child, long deadline_ns) {
     Child **link = &children;
     while (*link != child) link = &(*link)->next;
     *link = child->next;
-    child_destroy(child);
+    child_destroy(child, deadline_ns);
 }
+
+static void dismiss(Child *child) { dismiss_by(child, child_signal_deadline()); }
 
 static void report_lost(Frame *reply, char *trouble) {
     frame_free(reply);
@@ -124,11 +126,11 @@ static void exchange(const char *name, const Frame *request, const char *seconds
     child->log_bytes = 0;
     child_signal(child, SIGCONT);
     char *trouble = converse(child, request, deadline_in(seconds), reply);
+    if (!trouble && !child_pause(child))
+        trouble = format("could not be paused, and is probably stuck in a driver");
     if (trouble) {
         child_signal(child, SIGKILL);
         report_lost(reply, trouble);
-    } else {
-        child_pause(child);
     }
     child_report_log(child, reply);
     if (trouble) dismiss(child);
@@ -202,8 +204,9 @@ static void stop(const Frame *request, Frame *reply) {
     (void)reply;
     size_t count;
     char **names = frame_list(request, "worker", &count);
+    long deadline_ns = child_signal_deadline();
     for (size_t i = 0; i < count; i++)
-        if (find(names[i])) dismiss(find(names[i]));
+        if (find(names[i])) dismiss_by(find(names[i]), deadline_ns);
     free(names);
 }
 
@@ -211,13 +214,14 @@ static void stop(const Frame *request, Frame *reply) {
 static void execute(const Frame *request, Frame *reply) {
     Child *child = launch(request, false, reply);
     if (!child) return;
-    report_cores(reply, child->pid);
     Deadline deadline = deadline_in(frame_text(request, "deadline"));
     char *trouble = NULL;
     for (bool closed = false; !closed && !trouble;) {
         trouble = hear(child, deadline, &closed);
         if (!trouble) trouble = check_flood(child->said.size);
     }
+    /* At its end, since a program may choose other cores than it was started on. */
+    report_cores(reply, child->pid);
     if (trouble || (trouble = await_end(child, deadline))) {
         report_lost(reply, trouble);
     } else {
@@ -233,7 +237,7 @@ static void execute(const Frame *request, Frame *reply) {
 
 static void farewell(void) {
     for (const Child *child = children; child; child = child->next) child_signal(child, SIGKILL);
-    while (children) dismiss(children);
+    for (long deadline_ns = child_signal_deadline(); children;) dismiss_by(children, deadline_ns);
     device_release();
     exit(0);
 }

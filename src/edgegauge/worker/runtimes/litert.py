@@ -217,7 +217,7 @@ RUNTIME = Runtime(
         Reference("builtin"),
         Reference("xnnpack"),
     ),
-    device_in_log=r"Selected adapter: (.+?), arch=",
+    device_in_log=r"Selected adapter: (.+?), arch=|Initialized (OpenCL|OpenGL)-based API",
     native=Native(
         (
             NativeApi(

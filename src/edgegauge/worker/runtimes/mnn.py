@@ -279,7 +279,14 @@ def _host_twin(tensor: Any) -> Any:
 def _gpu(name: str) -> Backend:
     title = TITLES[name]
     remedy = f"needs a build of MNN with {title}; the Linux wheel has only the CPU"
-    return Backend(name, f"the GPU through {title}", "gpu", sets_threads=False, remedy=remedy)
+    return Backend(
+        name,
+        f"the GPU through {title}",
+        "gpu",
+        sets_threads=False,
+        remedy=remedy,
+        shares_with_cpu=True,
+    )
 
 
 RUNTIME = Runtime(

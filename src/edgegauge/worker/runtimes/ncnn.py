@@ -138,6 +138,7 @@ RUNTIME = Runtime(
             device="gpu",
             sets_threads=False,
             remedy="needs a Vulkan driver",
+            shares_with_cpu=True,
         ),
     ),
     default_backends=("cpu",),

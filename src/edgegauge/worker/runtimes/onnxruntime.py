@@ -1,8 +1,12 @@
-"""ONNX Runtime, with any execution provider in the installed build, and the WebGPU plug-in."""
+"""ONNX Runtime, with any execution provider in the installed build, or in a plug-in."""
 
 from __future__ import annotations
 
 import functools
+import importlib
+import json
+import tempfile
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -24,7 +28,9 @@ from edgegauge.worker.adapter import (
 )
 
 SUFFIX = "ExecutionProvider"
-CPU_PROVIDER = "CPU" + SUFFIX
+CPU_PROVIDER, CUDA_PROVIDER = "CPU" + SUFFIX, "CUDA" + SUFFIX
+# Providers that come as a package of their own: the title, and the package.
+PLUGINS = {"webgpu": ("WebGPU", "onnxruntime-ep-webgpu"), "qnn": ("QNN", "onnxruntime-qnn")}
 LEVELS = {
     "off": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -49,15 +55,8 @@ class OnnxRuntime(Adapter):
         return str(onnxruntime.__version__)
 
     def load(self) -> None:
-        import onnxruntime
-
-        settings = self._session_options()
         self._device: str | None = None
-        providers = self._select_provider(settings)
-        # Without enable_fallback=False a provider's failure restarts the session on the CPU.
-        self._session = onnxruntime.InferenceSession(
-            self.job.model, settings, providers=providers, enable_fallback=False
-        )
+        self._session = self._open(self._session_options())
 
     def prepare(self) -> None:
         # ONNX Runtime takes strings as str, and cannot bind them.
@@ -95,23 +94,51 @@ class OnnxRuntime(Adapter):
 
     def placement(self) -> Placement:
         backend, options = self.job.backend, self.job.options
-        counts: dict[str, int] = {}
-        for part in self._session.get_provider_graph_assignment_info():
-            counts[part.ep_name] = counts.get(part.ep_name, 0) + len(part.get_nodes())
         threads = self._session.get_session_options().intra_op_num_threads or None
         precision = "fp32" if backend in KEEP_PRECISION else None
         if backend == "cpu":
             fast = options["fast_math"] == "on" and "bf16" in cpu.features()
             applied = (("fast_math", "on" if fast else "off"),)
             return Placement("cpu", "bf16" if fast else precision, threads, options=applied)
+        counts = self._count_nodes()
         total = sum(counts.values())
-        delegated = total - counts.get(CPU_PROVIDER, 0)
+        on_cuda = counts[CUDA_PROVIDER] if backend == "tensorrt" else 0
+        delegated = total - counts[CPU_PROVIDER] - on_cuda
         if not delegated:
             raise FallbackError(
                 f"the {backend} provider takes none of the {total} nodes, "
-                "so the model would have run on the CPU provider"
+                f"so the model would have run on the {'CUDA' if on_cuda else 'CPU'} provider"
             )
-        return Placement(backend, precision, threads, delegated, total, self._device)
+        rest = f"{on_cuda} nodes, which run on CUDA" if on_cuda else None
+        return Placement(
+            backend, precision, threads, delegated, total, self._device, elsewhere=rest
+        )
+
+    def _count_nodes(self) -> Counter[str]:
+        """For each provider."""
+        if hasattr(self._session, "get_provider_graph_assignment_info"):
+            parts = self._session.get_provider_graph_assignment_info()
+            return Counter(part.ep_name for part in parts for _ in part.get_nodes())
+        # Releases before 1.24, as on a Jetson, say it only in a profile. There a provider that
+        # fuses its part of the graph has one node.
+        with tempfile.TemporaryDirectory() as folder:
+            settings = self._session_options()
+            settings.enable_profiling, settings.profile_file_prefix = True, f"{folder}/placement"
+            session = self._open(settings)
+            session.run(None, self._feed)
+            with open(session.end_profiling()) as file:
+                events = json.load(file)
+        nodes = {event["name"]: event.get("args", {}).get("provider") for event in events}
+        return Counter(filter(None, nodes.values()))
+
+    def _open(self, settings: Any) -> Any:
+        import onnxruntime
+
+        providers = self._select_provider(settings)
+        # Without enable_fallback=False a provider's failure restarts the session on the CPU.
+        return onnxruntime.InferenceSession(
+            self.job.model, settings, providers=providers, enable_fallback=False
+        )
 
     def _session_options(self) -> Any:
         import onnxruntime
@@ -138,19 +165,35 @@ class OnnxRuntime(Adapter):
         pairs = self.job.options.get("settings", "").split("+")
         provider_options = {key: value for key, _, value in (p.partition(":") for p in pairs if p)}
         wanted = backend.lower().removesuffix(SUFFIX.lower())
-        for provider in onnxruntime.get_available_providers():
-            if provider.removesuffix(SUFFIX).lower() == wanted:
-                if wanted == "xnnpack" and self.job.threads:
-                    provider_options.setdefault("intra_op_num_threads", str(self.job.threads))
-                return [(provider, provider_options), CPU_PROVIDER]
-        if wanted != "webgpu":
+        built_in = onnxruntime.get_available_providers()
+        provider = next((p for p in built_in if p.removesuffix(SUFFIX).lower() == wanted), None)
+        # A plug-in that has been registered is listed too, and cannot be selected by its name.
+        if wanted in PLUGINS and (not provider or _plugin.cache_info().currsize):
+            device, defaults = _plugin(wanted)
+            self._device = _describe(device)
+            settings.add_provider_for_devices([device], defaults | provider_options)
+            return None
+        if not provider:
             raise FallbackError(
                 f"this build has no {backend} provider, so the model would have run on the CPU"
             )
-        device = _webgpu_device()
-        self._device = _describe(device)
-        settings.add_provider_for_devices([device], provider_options)
-        return None
+        behind = [CPU_PROVIDER]
+        if wanted == "xnnpack" and self.job.threads:
+            provider_options.setdefault("intra_op_num_threads", str(self.job.threads))
+            # Or the idle threads of the session's own pool would compete with XNNPACK's.
+            settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        elif wanted == "openvino":
+            # Its default is the device that it was built for, which may be the CPU.
+            self._device = provider_options.setdefault("device_type", "GPU")
+        elif wanted == "tensorrt":
+            behind.insert(0, CUDA_PROVIDER)
+            if self.job.options.get("cache") == "on":
+                provider_options.setdefault("trt_engine_cache_enable", "True")
+                provider_options.setdefault("trt_engine_cache_path", self.job.cache_folder)
+        if wanted in ("cuda", "tensorrt") and hasattr(onnxruntime, "preload_dlls"):
+            # pip puts CUDA and cuDNN where the loader does not look.
+            onnxruntime.preload_dlls()
+        return [(provider, provider_options), *behind]
 
     def _outputs_may_change_shape(self) -> bool:
         shapes = [port.shape for port in self._session.get_outputs()]
@@ -172,21 +215,25 @@ class OnnxRuntime(Adapter):
 
 
 @functools.cache
-def _webgpu_device() -> Any:
+def _plugin(backend: str) -> tuple[Any, dict[str, str]]:
+    """Its best device, and the options that select that."""
     import onnxruntime
 
+    title, package = PLUGINS[backend]
     try:
-        import onnxruntime_ep_webgpu as plugin
+        plugin = importlib.import_module(package.replace("-", "_"))
     except ImportError:
         raise FallbackError(
-            "the WebGPU plug-in is not installed (pip install onnxruntime-ep-webgpu), "
+            f"the {title} plug-in is not installed (pip install {package}), "
             "so the model would have run on the CPU"
         ) from None
-    onnxruntime.register_execution_provider_library("webgpu", plugin.get_library_path())
+    onnxruntime.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
     devices = [d for d in onnxruntime.get_ep_devices() if d.ep_name == plugin.get_ep_name()]
     if not devices:
-        raise FallbackError("WebGPU finds no device, so the model would have run on the CPU")
-    return min(devices, key=lambda device: device.device.type.name == "CPU")
+        raise FallbackError(f"{title} finds no device, so the model would have run on the CPU")
+    order = ["NPU", "GPU", "CPU"]
+    best = min(devices, key=lambda device: order.index(device.device.type.name))
+    return best, {"backend_path": plugin.get_qnn_htp_path()} if backend == "qnn" else {}
 
 
 def _describe(device: Any) -> str:
@@ -200,7 +247,7 @@ def _built_backends() -> list[str]:
     import onnxruntime
 
     providers = onnxruntime.get_available_providers()
-    return [*(name.removesuffix(SUFFIX).lower() for name in providers), "webgpu"]
+    return [*(name.removesuffix(SUFFIX).lower() for name in providers), *PLUGINS]
 
 
 def _provider(name: str, title: str, device: str) -> Backend:
@@ -229,8 +276,12 @@ ACCELERATORS = (
     _provider("cuda", "CUDA", "gpu"),
     _provider("tensorrt", "TensorRT", "gpu"),
     _provider("migraphx", "MIGraphX", "gpu"),
-    _provider("coreml", "Core ML", "gpu"),
-    _provider("qnn", "QNN", "npu"),
+    _provider("coreml", "Core ML", "gpu")._replace(
+        caveat="Core ML chooses among the CPU, GPU and Neural Engine, and does not say which ran"
+    ),
+    _provider("qnn", "QNN", "npu")._replace(
+        remedy="pip install onnxruntime-qnn; needs a Snapdragon"
+    ),
     _provider("vitisai", "Vitis AI", "npu"),
     _provider("vsinpu", "VSINPU", "npu"),
     _provider("rknpu", "RKNPU", "npu"),
@@ -258,6 +309,9 @@ RUNTIME = Runtime(
             integers_only=True,
         ),
         Option("precision", "float precision", ("fp32", "fp16"), "fp32", ("nnapi",)),
+        Option(
+            "cache", "keep the built engine in a file", SWITCH, "on", ("tensorrt",), start_only=True
+        ),
         Option("settings", "the provider's own options, as KEY:VALUE+..."),
         Option("ops", "a library of custom operators", kind="file", completes_model=True),
     ),
@@ -275,6 +329,8 @@ RUNTIME = Runtime(
         (f"{MAVEN}/onnxruntime-android/1.29.0/onnxruntime-android-1.29.0.aar",),
         "onnxruntime==1.32.0",
     ),
+    # These have no telemetry on Linux.
+    last_releases=(("3.10", "onnxruntime<1.24"),),
     profiler="edgegauge.worker.profilers.onnxruntime",
     built_backends=_built_backends,
     adapter=OnnxRuntime,

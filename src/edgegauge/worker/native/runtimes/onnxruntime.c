@@ -110,6 +110,8 @@ static void select_provider(void *options) {
     }
     Settings settings = job_settings(job);
     if (names_provider("xnnpack", providers[found]) && job->threads) {
+        /* Or the idle threads of the session's own pool would compete with XNNPACK's. */
+        check(AddSessionConfigEntry(options, "session.intra_op.allow_spinning", "0"));
         settings.keys[settings.count] = format("intra_op_num_threads");
         settings.values[settings.count++] = format("%d", job->threads);
     }

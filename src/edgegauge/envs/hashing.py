@@ -1,0 +1,16 @@
+"""A file's SHA-256, computed again only when the file has changed."""
+
+import functools
+import hashlib
+from pathlib import Path
+
+
+def sha256_of(path: Path) -> str:
+    status = path.stat()
+    return _of_state(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.cache
+def _of_state(path: Path, *state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
