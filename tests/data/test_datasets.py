@@ -11,7 +11,8 @@ from PIL import Image
 
 from edgegauge import InputError
 from edgegauge.data.images import load_image
-from edgegauge.data.labelled.classes import ClassNames, label_classes
+from edgegauge.data.labelled.class_names import ClassNames
+from edgegauge.data.labelled.classes import label_classes
 from edgegauge.data.labelled.feeding import Feeder
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.preprocessing import PRESETS, Preprocessing
@@ -22,7 +23,7 @@ PICTURE = Tensor("x", "float32", (1, 24, 24, 3), layout="NHWC")
 
 def read(path, images=None, names=(), column=None, offset=0, classes=10):
     dataset = open_dataset(path, images, for_detector=False)
-    return dataset, label_classes(dataset, classes, ClassNames(names), column, offset).classes
+    return dataset, label_classes(dataset, classes, ClassNames.of(names), column, offset).classes
 
 
 def fed(dataset, tensor=PICTURE, **options):
@@ -94,13 +95,13 @@ def test_a_folder_for_each_class_takes_turns_and_ignores_litter(pictures, tmp_pa
 
 
 def test_class_names_in_their_usual_spellings():
-    synsets = ClassNames(["n01440764 tench, Tinca tinca", "n02012849 crane", "n03126707 crane"])
+    synsets = ClassNames.of(["n01440764 tench, Tinca tinca", "n02012849 crane", "n03126707 crane"])
     assert [synsets.find(text) for text in ("n03126707", "Tinca_tinca", "crane")] == [
         [2],
         [0],
         [1, 2],
     ]
-    assert ClassNames(["0  person", "12  stop sign"]).find("Stop Sign") == [12]
+    assert ClassNames.of(["0  person", "12  stop sign"]).find("Stop Sign") == [12]
 
 
 def idx(array):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgegauge.data.tables import split_lines
+from edgegauge.data.tables import Line, split_lines
 from edgegauge.errors import InputError
 from edgegauge.worker.tensors import Array
 
@@ -15,6 +15,16 @@ BRACKETS = str.maketrans({**dict.fromkeys("[]{}()", " "), "\N{MINUS SIGN}": "-"}
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
 # Decimal comma or thousands separator: the digits alone cannot say.
 EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+# What a spreadsheet saves for a failed formula, in any language: #DIV/0!, #N/A, #WERT!, Err:502.
+FAILED_FORMULA = re.compile(
+    r"""(?:^|(?<=[\s,;|"]))(\#[^\sa-z,;|"#]{2,}[!?]|\#N/?[A-Z]\b|Err:\d+"""
+    r"""|\#[^\W\da-z][^\sa-z,;|"]*(?=["\s]*([,;\t|]|$))|\#{3,}(?=[,;\t|])|(?<=[,;\t|])\#{3,})"""
+)
+# Accounts write -3.5 as (3.5), and Python writes a tuple so.
+IN_PARENTHESES = re.compile(r"""(?<!\w)\(\s*[\d.]+(e[-+]?\d+)?\s*\)""", re.IGNORECASE)
+WITH_A_COMMA = re.compile(r"\(\d[\d.]*,\d+\)")
+NO_VALUE = {"na", "n/a", "null", "none", "true", "false", "missing"}
 
 
 class Numbers(NamedTuple):
@@ -56,20 +66,56 @@ def parse_numbers(text: str) -> Numbers:
 
 
 def _lines(text: str) -> list[tuple[int, list[str]]]:
-    lines = [line.partition("#")[0].translate(BRACKETS).strip() for line in text.splitlines()]
+    raw = text.splitlines()
+    lines = [line.partition("#")[0].translate(BRACKETS).strip() for line in raw]
     # A C array ends in a semicolon, and a line of values may end in its separator.
     lines = [line.rstrip(";") for line in lines]
     numeric = [line for line in lines if re.match(r"\W*\d", line)]
     separator = next((s for s in ";\t|" if any(s in line for line in numeric)), ",")
     if separator == "\t" and any(re.search(r",\s|,$", line) for line in numeric):
         separator = ","
+    for number, line in enumerate(raw, 1):
+        _refuse_spreadsheet_forms(number, line, separator)
     try:
         table = list(split_lines(lines, separator))
     except csv.Error as error:
         raise InputError(f"cannot be read as a table ({error}). Save it again.") from None
+    _refuse_gaps(table)
     return [(line.number, " ".join(line.cells).split()) for line in table]
+
+
+def _refuse_spreadsheet_forms(number: int, line: str, separator: str) -> None:
+    values = line.partition("#")[0]
+    if (found := FAILED_FORMULA.search(line)) and found.start() <= len(values):
+        raise InputError(
+            f'has "{found[0][:40]}" on line {number}, where a formula failed. Correct that cell, '
+            "and save it again."
+        )
+    commas_are_decimal = separator != "," or '"(' in values
+    found = IN_PARENTHESES.search(values) or (
+        WITH_A_COMMA.search(values) if commas_are_decimal else None
+    )
+    if found and not re.search(r"[^\W\deE_]", values):
+        raise InputError(
+            f'has "{found[0][:40]}" on line {number}, which may be a negative number. Write those '
+            "with a minus sign, and others without parentheses."
+        )
+
+
+def _refuse_gaps(table: list[Line]) -> None:
+    """The values after an empty cell would move up. A whole column may be empty."""
+    rows = [line for line in table if any(map(NUMBER.fullmatch, line.cells))]
+    used = {n for line in rows for n, cell in enumerate(line.cells) if cell}
+    for line in rows:
+        if gaps := [n for n, cell in enumerate(line.cells) if not cell and n in used]:
+            raise InputError(
+                f"has an empty cell in column {gaps[0] + 1} of line {line.number}. Fill it in, or "
+                "remove a column of row numbers."
+            )
 
 
 def _is_heading(words: list[str], others: list[str]) -> bool:
     """A title or column names. A line that is mostly numbers is data with a flaw in it."""
+    if all(word.lower() in NO_VALUE for word in others):
+        return False
     return any(map(str.isalpha, "".join(others))) and 2 * len(others) >= len(words)

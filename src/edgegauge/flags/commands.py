@@ -9,7 +9,15 @@ MODEL_FLAGS = (
     *(f.PRESET, f.MEAN, f.STD, f.BGR, f.CROP, f.RESIZE, f.FILTER),
     *(f.EXPECT, f.REFERENCE, f.OUTPUTS, f.TOLERANCE, f.TASK),
 )
-DATA_FLAGS = (f.LIMIT, f.IMAGES, f.LABELS, f.LABEL_COLUMN, f.LABEL_OFFSET, f.RAW_TYPE)
+DATA_FLAGS = (
+    f.LIMIT,
+    f.IMAGES,
+    f.LABELS,
+    f.LABEL_COLUMN,
+    f.LABEL_OFFSET,
+    f.LABEL_ORDER,
+    f.RAW_TYPE,
+)
 LAB_FLAGS = (f.LAB, f.DEVICE_CLASS)
 DELIVERY_FLAGS = (f.JSON, f.CSV, f.HTML, f.MARKDOWN, f.MATRIX, f.JUNIT, f.QUIET)
 TRACE = Flag("--trace", str, "FILE|-", "Write a trace that opens in Perfetto.", Topic.OUTPUT)

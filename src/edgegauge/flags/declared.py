@@ -356,7 +356,9 @@ LIMIT = Flag(
 IMAGES = Flag(
     "--images", str, "DIR", "The folder of a list's files, if they are not beside it.", Topic.DATA
 )
-LABELS = Flag("--labels", str, "FILE", "The model's class names, one on each line.", Topic.DATA)
+LABELS = Flag(
+    "--labels", str, "FILE", "The model's class names: lines, CSV, JSON or YAML.", Topic.DATA
+)
 LABEL_COLUMN = Flag(
     "--label-column", str, "NAME", "The list's column of labels, by heading or number.", Topic.DATA
 )
@@ -367,6 +369,14 @@ LABEL_OFFSET = Flag(
     "Add this to each label, e.g. 1 if the model's class 0 is a background.",
     Topic.DATA,
     bounds=(-limits.DATA_SAMPLES, limits.DATA_SAMPLES),
+)
+LABEL_ORDER = Flag(
+    "--label-order",
+    str,
+    "text|number",
+    "Number the labels by sorting them. Keras and torchvision sort folders as text: 0, 1, 10, 2.",
+    Topic.DATA,
+    choices=("text", "number"),
 )
 RAW_TYPE = Flag(
     "--raw-type", str, "TYPE", "The element type of .bin samples (e.g. int8).", Topic.DATA

@@ -115,6 +115,7 @@ class Arguments(Strict):
     labels: Name | None = None
     label_column: Text | None = None
     label_offset: int | None = None
+    label_order: Text | None = None
     raw_type: Text | None = None
     limit: int | None = None
 

@@ -9,10 +9,11 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules, read_rules
-from edgegauge.commands.evaluate.classification import TOP, class_scores
+from edgegauge.commands.evaluate.classification import TOP, class_scores, is_logit, two_classes
 from edgegauge.commands.evaluate.detection import objects_in
 from edgegauge.data.images import load_image
-from edgegauge.data.labelled.classes import ClassNames, as_index
+from edgegauge.data.labelled.class_names import ClassNames
+from edgegauge.data.labelled.classes import as_index
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
@@ -81,11 +82,8 @@ class ExpectedClass:
         labels: PathText | None,
     ) -> None:
         self._detects, self._image, self._flaw = rules.task == "detect", image, ""
-        names = ClassNames.read(Path(labels)) if labels else ClassNames(model.facts.labels)
-        skip = self._detects and names.has_background
-        self._names = {number - skip: name for number, name in names.names.items()}
-        index = as_index(label)
-        self._wanted = [n - skip for n in names.find(label)] if index is None else [index]
+        self._label, self._has_file = label, bool(labels)
+        self._use(ClassNames.of(model.facts.labels, Path(labels) if labels else None))
         if not self._wanted:
             raise InputError(
                 f'--label: the model has no class "{label}". Give its index, or the names with '
@@ -103,6 +101,11 @@ class ExpectedClass:
                 raise InputError(f"--image: {image} {error}") from None
             self._flaw = "the model takes no such image"
 
+    def _use(self, names: ClassNames) -> None:
+        skip, index = self._detects and names.has_background, as_index(self._label)
+        self._given, self._names = names, {n - skip: name for n, name in names.names.items()}
+        self._wanted = [n - skip for n in names.find(self._label)] if index is None else [index]
+
     def judge(self, outputs: Sample) -> Requirement:
         try:
             best = [] if self._flaw else self._best(outputs)
@@ -119,7 +122,14 @@ class ExpectedClass:
             objects = objects_in(outputs)
             return [round(number) for number in objects[np.argsort(-objects[:, 4])[:TOP], 5]]
         name, values = next(iter(outputs.items()))
-        scores = class_scores({name: values[None]})[0]
+        row = class_scores({name: values[None]})
+        scores = (row if row.size > 1 else two_classes(row, logit=is_logit(row)))[0]
+        names = self._given.without_heading(len(scores))
+        if names.names and not names.fit(len(scores)):
+            if self._has_file or as_index(self._label) is None:
+                raise InputError(names.misfit(len(scores), can_shift=False))
+            names = ClassNames({})
+        self._use(names)
         # A quantised output has many classes at its floor, which are no prediction.
         return [
             int(n) for n in np.argsort(-scores, kind="stable")[:TOP] if scores[n] > scores.min()

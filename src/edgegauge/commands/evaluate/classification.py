@@ -12,6 +12,8 @@ from edgegauge.worker.tensors import Array, Sample
 
 TOP, MAX_MISTAKES = 5, 20
 UNSCORED = 0
+# Rounding takes a probability this far past 0 or 1, and no further.
+ROUNDING = 0.01
 
 
 class ClassMetrics:
@@ -20,13 +22,26 @@ class ClassMetrics:
         # For each sample: its label, what came first, the label's place from 1, and the gap.
         self.labels, self.predicted = np.full(count, NO_LABEL, np.int32), np.zeros(count, np.int32)
         self.ranks, self._margins = np.zeros(count, np.int32), np.zeros(count, np.float32)
-        self._classes, self._labelling = 0, Labelling([], "", {})
+        self.classes, self._labelling = 0, Labelling([], "", {})
+        # Of a model with one output value: those so far, while all may be probabilities.
+        self._probabilities: list[tuple[Array, Array]] | None = []
 
     def take(self, predictions: Predictions) -> None:
         scores, indices = class_scores(predictions.outputs), np.asarray(predictions.indices)
-        if not self._classes:
-            self._classes = scores.shape[1]
-            self._labelling = self._eval_data.labelling(self._classes)
+        if scores.shape[1] > 1:
+            self._mark(scores, indices)
+        elif self._probabilities is not None and not is_logit(scores):
+            self._probabilities.append((scores, indices))
+            self._mark(two_classes(scores, logit=False), indices)
+        else:
+            for values, places in [*(self._probabilities or ()), (scores, indices)]:
+                self._mark(two_classes(values, logit=True), places)
+            self._probabilities = None
+
+    def _mark(self, scores: Array, indices: Array) -> None:
+        if not self.classes:
+            self.classes = scores.shape[1]
+            self._labelling = self._eval_data.labelling(self.classes)
             self.labels[:] = self._labelling.classes[: len(self.labels)]
         has_label = self.labels[indices] != NO_LABEL
         self._eval_data.note_unreadable(
@@ -36,8 +51,8 @@ class ClassMetrics:
         labels, is_void = self.labels[indices][:, None], np.isnan(scores).any(1)
         own = np.take_along_axis(scores, labels, 1)
         # Of equal scores the first wins, as with argmax. Quantised outputs often tie.
-        ahead = (scores > own) | ((scores == own) & (np.arange(self._classes) < labels))
-        self.ranks[indices] = np.where(is_void, max(self._classes, TOP + 1), 1 + ahead.sum(1))
+        ahead = (scores > own) | ((scores == own) & (np.arange(self.classes) < labels))
+        self.ranks[indices] = np.where(is_void, max(self.classes, TOP + 1), 1 + ahead.sum(1))
         self.predicted[indices] = np.where(is_void, NO_LABEL, scores.argmax(1))
         with np.errstate(all="ignore"):
             self._margins[indices] = np.nan_to_num((scores.max(1) - own[:, 0]).astype(np.float32))
@@ -47,14 +62,19 @@ class ClassMetrics:
         result = Accuracy(samples=(count := int(marked.sum())))
         if not count:
             raise InputError(f"no sample of {self._eval_data.use.source} has a label. Add them.")
+        if self._probabilities != []:
+            meaning = "a probability, above 0.5" if self._probabilities else "a logit, above 0"
+            self._eval_data.use.labelling = (
+                f"{self._labelling.method}; the one output is {meaning} for class 1"
+            )
         result.top1 = int(right.sum()) / count
         result.top1_low, result.top1_high = share_interval(int(right.sum()), count)
-        if self._classes > TOP:
+        if self.classes > TOP:
             within = int((marked & (self.ranks <= TOP)).sum())
             result.top5 = within / count
             result.top5_low, result.top5_high = share_interval(within, count)
         totals, hits = (
-            np.bincount(self.labels[each], minlength=self._classes) for each in (marked, right)
+            np.bincount(self.labels[each], minlength=self.classes) for each in (marked, right)
         )
         result.classes = [
             ClassResult(
@@ -93,7 +113,7 @@ def compare_outcomes(ours: str, theirs: str, baseline: str, comparisons: int) ->
 
 
 def class_scores(outputs: Sample) -> Array:
-    """A row for each sample, and a column for each class."""
+    """A row for each sample, and a column for each class, or one for a binary classifier."""
     if len(outputs) > 1:
         raise InputError(
             f"it has the outputs {', '.join(outputs)}. Name the one with the classes' scores with "
@@ -105,11 +125,13 @@ def class_scores(outputs: Sample) -> Array:
             f'output "{name}" has the shape {[*stack.shape[1:]]}, which is not one score for each '
             "class. Use a classifier with a batch of 1, or COCO data for a detector."
         )
-    scores = stack.reshape(len(stack), -1)
-    if scores.shape[1] > 1:
-        return scores
-    if ((scores < 0) | (scores > 1)).any():
-        raise InputError(
-            f'output "{name}" is one value, and no probability. Export the model with its scores.'
-        )
-    return np.hstack([1 - scores, scores])
+    return stack.reshape(len(stack), -1)
+
+
+def is_logit(values: Array) -> bool:
+    return bool(((values < -ROUNDING) | (values > 1 + ROUNDING)).any())
+
+
+def two_classes(values: Array, *, logit: bool) -> Array:
+    """From the one value that a binary classifier gives."""
+    return np.hstack([0 * values if logit else 1 - values, values])

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from edgegauge import limits
-from edgegauge.data.labelled.classes import ClassNames, Labelling, label_classes
+from edgegauge.data.labelled.class_names import ClassNames
+from edgegauge.data.labelled.classes import Labelling, label_classes
 from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.engine.model import ModelUnderTest
@@ -34,6 +35,7 @@ class DataFlags(TypedDict, total=False):
     labels: PathText | None
     label_column: str | None
     label_offset: int
+    label_order: str | None
     raw_type: str | None
     limit: int | None
 
@@ -57,10 +59,12 @@ class EvalDataset:
     column: str | None
     offset: int
     use: DataUse
+    order: str | None = None
 
     def __post_init__(self) -> None:
         self._labellings: dict[int, Labelling] = {}
         self._unreadable: dict[int, str] = {}
+        self.warnings: list[str] = []
 
     @property
     def batch_size(self) -> int:
@@ -71,11 +75,14 @@ class EvalDataset:
     def labelling(self, classes: int) -> Labelling:
         """Some formats tell their number of classes only by running."""
         if classes not in self._labellings:
-            found = label_classes(
-                self.feeder.dataset, classes, self.names, self.column, self.offset
-            )
+            found = self.labelling_in(self.order, classes)
+            self.warnings += filter(None, [found.warning])
             self._labellings[classes], self.use.labelling = found, found.method
         return self._labellings[classes]
+
+    def labelling_in(self, order: str | None, classes: int) -> Labelling:
+        dataset = self.feeder.dataset
+        return label_classes(dataset, classes, self.names, self.column, self.offset, order)
 
     def note_unreadable(self, reasons: dict[int, str]) -> None:
         self._unreadable |= reasons
@@ -117,6 +124,7 @@ def prepare_datasets(
         flags.get("raw_type"),
         flags.get("label_offset", 0),
     )
+    declared.LABEL_ORDER.check(flags.get("label_order"))
     declared.LIMIT.check(limit)
     declared.LABEL_OFFSET.check(offset)
     if raw_type not in (None, *RAW_TYPES):
@@ -137,13 +145,13 @@ def prepare_datasets(
             samples=min(limit or dataset.count, dataset.count),
             available=dataset.count,
         )
-        names = ClassNames.read(labels) if labels else ClassNames(model.facts.labels)
+        names = ClassNames.of(model.facts.labels, labels)
         with model.blamed():
             feeder = Feeder(
                 dataset, model.fixed.tensors, model.options.preprocessing, raw_type, siblings
             )
             eval_data = eval_sets[model] = EvalDataset(
-                feeder, names, flags.get("label_column"), offset, use
+                feeder, names, flags.get("label_column"), offset, use, flags.get("label_order")
             )
             first = eval_data.first_samples()
         model.user_samples = model.user_samples or first

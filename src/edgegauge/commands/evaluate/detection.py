@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.inference import Predictions
-from edgegauge.data.labelled.classes import ClassNames
+from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult, Difference
 from edgegauge.stats.proportions import jackknife, paired_figures
@@ -29,7 +29,10 @@ class DetectionMetrics:
         )
         # By the image's place: a line for each object, of x, y, width, height, score and class.
         self.found: dict[int, Array] = {}
-        self._by_name = self._categories_by_name(eval_data.names)
+        names = eval_data.names
+        if not any(0 in names.find(each["name"]) for each in self._coco["categories"]):
+            names = names.without_heading()
+        self._names, self._by_name = names, self._categories_by_name(names)
         how = "by name" if self._by_name else "category = class + 1"
         eval_data.use.labelling = how + (
             f", offset {eval_data.offset:+}" if eval_data.offset else ""
@@ -71,6 +74,7 @@ class DetectionMetrics:
         return _mean(self._precisions(images, shift))
 
     def accuracy(self) -> Accuracy:
+        self._warn_of_unnamed_classes()
         precisions = self._precisions([*self.found])
         result = Accuracy(samples=len(self.found), map=(whole := _mean(precisions)))
         result.map50, result.map75 = _mean(precisions[AT_50]), _mean(precisions[AT_75])
@@ -107,6 +111,16 @@ class DetectionMetrics:
         return Difference(
             baseline=baseline, **paired_figures(difference, gaps, comparisons)._asdict()
         )
+
+    def _warn_of_unnamed_classes(self) -> None:
+        """A detector shows its number of classes only in what it finds. COCO has 80, or 90."""
+        names, offset = self._names, self._eval_data.offset
+        highest = max((each[:, 5].max() for each in self.found.values() if len(each)), default=0)
+        if names.names and highest - offset > max(names.names) - names.has_background:
+            self._eval_data.warnings.append(
+                f"The model found objects of class {highest:.0f}, but {names.source} has only "
+                f"{len(names.names)} class names. Pass the model's own list with --labels."
+            )
 
     @cached_property
     def _without_each(self) -> list[float]:

@@ -82,6 +82,9 @@ class Evaluator:
                     f"cannot be used: {names}{more}."
                 )
                 record.warnings += [warning] * (warning not in record.warnings)
+            record.warnings += [
+                w for w in dict.fromkeys(eval_data.warnings) if w not in record.warnings
+            ]
             result.run.notes += _lopsided(eval_data)
 
 

@@ -14,6 +14,7 @@ from edgegauge.data.images import pixel_table
 from edgegauge.data.labelled.feeding import Feeder
 from edgegauge.data.preprocessing import PRESETS, spell_numbers
 from edgegauge.errors import InputError
+from edgegauge.flags import declared
 from edgegauge.worker.tensors import Array
 
 TRIED_SAMPLES = 64
@@ -33,6 +34,11 @@ def hints_for(inference: InferencePass, metrics: ClassMetrics | DetectionMetrics
         for shift in (1, -1)
         if _is_far_better(theirs := metrics.predicted[is_scored] == labels + shift, right)
     ]
+    for order in declared.LABEL_ORDER.choices:
+        with contextlib.suppress(InputError):
+            others = inference.eval_data.labelling_in(order, metrics.classes).classes
+            theirs = (metrics.predicted == others[: len(is_scored)])[is_scored]
+            better += [(theirs, f"--label-order {order}")] if _is_far_better(theirs, right) else []
     if not better:
         right = (metrics.ranks == 1)[:TRIED_SAMPLES][is_scored[:TRIED_SAMPLES]]
         better = (

@@ -1,22 +1,15 @@
 """From the labels of a data set to the classes of a model."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from edgegauge.data.labelled.class_names import ClassNames, plain
 from edgegauge.data.labelled.dataset import Dataset
-from edgegauge.data.tables import read_text
 from edgegauge.errors import InputError
 
 # A spreadsheet may write 7 as 7.0 or 7,00. It would write a thousand as 1.000, so that is no index.
 INDEX = re.compile(r"\+?[0-9]{1,9}([.,](?!000$)0+|([.,][0-9]+)?e\+?0?[0-9])?", re.IGNORECASE)
-NUMBERED = re.compile(r"([0-9]{1,6})[\s:,;]+(.+)")
-WORDNET = re.compile(r"(n[0-9]{8})\s+(.+)")
 LABEL_HEADING = re.compile(r"label|class|categor|target|truth|^y$|^gt$", re.IGNORECASE)
-# Label maps begin with one of these where a detector's classes do not.
-BACKGROUND = ("???", "background", "__background__")
 NO_LABEL = -1
 
 
@@ -26,47 +19,7 @@ class Labelling(NamedTuple):
     method: str
     # What to call each class, where that is known.
     names: dict[int, str]
-
-
-class ClassNames:
-    def __init__(self, lines: Sequence[str]) -> None:
-        """A line for each class in order, or each with its number in front."""
-        lines = (
-            [line.strip().strip('"') for line in "\n".join(lines).strip().split("\n")]
-            if lines
-            else []
-        )
-        numbered = [NUMBERED.fullmatch(line) for line in lines if line]
-        self.names = dict(enumerate(lines))
-        if (
-            numbered
-            and all(numbered)
-            and len({found[1] for found in numbered if found}) == len(numbered)
-        ):
-            self.names = {int(found[1]): found[2].strip("\"',") for found in numbered if found}
-        # Whole names count before the synonyms within them.
-        self._exact: dict[str, list[int]] = {}
-        self._loose: dict[str, list[int]] = {}
-        for index, line in self.names.items():
-            parts = found.groups() if (found := WORDNET.fullmatch(line)) else [line]
-            self.names[index] = parts[-1].partition(",")[0]
-            for table, texts in (
-                (self._exact, [line, *parts]),
-                (self._loose, parts[-1].split(",")),
-            ):
-                for key in set(map(_plain, texts)):
-                    table.setdefault(key, []).append(index)
-
-    @classmethod
-    def read(cls, path: Path) -> "ClassNames":
-        return cls(read_text(path).split("\n"))
-
-    @property
-    def has_background(self) -> bool:
-        return self.names.get(0, "").lower() in BACKGROUND
-
-    def find(self, text: str) -> list[int]:
-        return self._exact.get(_plain(text)) or self._loose.get(_plain(text), [])
+    warning: str | None = None
 
 
 def as_index(text: str) -> int | None:
@@ -75,14 +28,19 @@ def as_index(text: str) -> int | None:
 
 
 def label_classes(
-    dataset: Dataset, count: int, names: ClassNames, column: str | None, offset: int
+    dataset: Dataset,
+    count: int,
+    names: ClassNames,
+    column: str | None,
+    offset: int,
+    order: str | None = None,
 ) -> Labelling:
     """`count` is how many classes the model has. `offset` is added to every class."""
     if column is not None:
         chosen = [
             heading
             for heading in dataset.columns
-            if _plain(heading) in (_plain(column), f"column {column}")
+            if plain(heading) in (plain(column), f"column {column}")
         ]
         if not chosen:
             raise InputError(
@@ -91,10 +49,10 @@ def label_classes(
             )
     else:
         chosen = _likely_columns(dataset.columns, count)
-    found, errors = {}, []
+    found, errors, names = {}, [], names.without_heading(count)
     for heading in chosen:
         try:
-            found[heading] = _resolve(dataset, heading, count, names, offset)
+            found[heading] = _resolve(dataset, heading, count, names, offset, order)
         except InputError as error:
             errors.append(error)
     if not found:
@@ -136,27 +94,41 @@ def _likely_columns(columns: dict[str, list[str]], count: int) -> list[str]:
 
 
 def _resolve(
-    dataset: Dataset, heading: str, count: int, names: ClassNames, offset: int
+    dataset: Dataset, heading: str, count: int, names: ClassNames, offset: int, order: str | None
 ) -> Labelling:
     values = dataset.columns[heading]
     distinct = sorted({*values} - {""})
     indices = {text: index for text in distinct if (index := as_index(text)) is not None}
-    shown = dict(names.names)
+    shift = next((n for n in (0, offset) if not names.names or names.fit(count, n)), None)
+    shown = {} if shift is None else {index + shift: name for index, name in names.names.items()}
+    warning = names.misfit(count) if shift is None else None
 
     def refuse(text: str, flaw: str) -> InputError:
         return InputError(
             f'{dataset.source}: the label "{text}" of {dataset.name_of(values.index(text))} {flaw}.'
         )
 
-    if len(indices) == len(distinct) and not all(map(names.find, distinct)):
+    if order:
+        if len(distinct) != count - offset:
+            raise InputError(
+                f"--label-order numbers the labels that {dataset.source} has, which are "
+                f"{len(distinct)}, but the model has {count} classes. Add the missing classes, or "
+                "pass the names in the model's order with --labels."
+            )
+        ordered = sorted(distinct, key=_natural) if order == "number" else distinct
+        table, method = {text: n + offset for n, text in enumerate(ordered)}, f"sorted by {order}"
+        shown = shown or {n: text for text, n in table.items()}
+    elif len(indices) == len(distinct) and not all(map(names.find, distinct)):
         table, method = {text: index + offset for text, index in indices.items()}, "indices"
     elif names.names:
+        # Names that are shifted by a line would give a wrong accuracy.
+        if warning:
+            raise InputError(warning)
         for text in (text for text in distinct if len(names.find(text)) != 1):
             flaw = "names several classes" if names.find(text) else "is not among the model's names"
             raise refuse(text, f"{flaw}. Correct it, use indices, or pass the names with --labels")
-        # A list of 1000 names may serve a model that has a background class in front.
         table, method = {text: names.find(text)[0] + offset for text in distinct}, "by name"
-        shown = {index + offset: name for index, name in shown.items()}
+        shown = {index + offset: name for index, name in names.names.items()}
     elif not indices and len(distinct) == count - offset:
         table = {text: n + offset for n, text in enumerate(distinct)}
         method, shown = (
@@ -176,17 +148,19 @@ def _resolve(
         raise refuse(
             text,
             f"is outside the model's classes, 0 to {count - 1}. If the two count from different "
-            "numbers, pass --label-offset",
+            "numbers, pass --label-offset"
+            + (
+                ", or --label-order text for folders that Keras or torchvision numbered"
+                if len(distinct) == count
+                else ""
+            ),
         )
     moved = f" {offset:+}" if offset else ""
-    return Labelling([table.get(text, NO_LABEL) for text in values], method + moved, shown)
+    classes = [table.get(text, NO_LABEL) for text in values]
+    return Labelling(classes, method + moved, shown, warning and f"{warning} They are not shown.")
 
 
-def _plain(text: str) -> str:
-    return " ".join(
-        unicodedata.normalize("NFKC", text)
-        .casefold()
-        .replace("_", " ")
-        .replace("\u2019", "'")
-        .split()
-    )
+def _natural(text: str) -> list[tuple[int, str]]:
+    """class2 before class10."""
+    parts = re.split("([0-9]+)", text)
+    return [(len(p.lstrip("0")), p.lstrip("0")) if n % 2 else (0, p) for n, p in enumerate(parts)]

@@ -15,6 +15,7 @@ from edgegauge.errors import InputError
 
 SAMPLE_SUFFIXES = (*SUFFIXES["image"].split(), *SUFFIXES["raw"].split(), ".npy", ".pb")
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+PARTS_OF_A_SET = {"images", "imgs", "jpegimages", "labels", "masks", "annotations", *SPLITS}
 # What archivers and file managers leave behind.
 LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
 # Where the list is someone else's, it may name no file outside this folder.
@@ -58,6 +59,11 @@ def folder_per_class(folder: Path) -> Dataset | None:
     if len(classes) > 1 and {name.lower() for name in classes} <= SPLITS:
         raise InputError(
             f"{folder} holds the splits {', '.join(classes)}. Name one of them with --data."
+        )
+    if len(classes) > 1 and {name.lower() for name in classes} <= PARTS_OF_A_SET:
+        raise InputError(
+            f"{folder} holds {', '.join(classes)}, which are parts of a detection or segmentation "
+            "set, and no classes. Name a folder of class folders, a label list or a COCO file."
         )
     if not any(is_sample_name(name) for files in classes.values() for name in files):
         return None

@@ -24,6 +24,16 @@ def open_dataset(path: Path, images: Path | None, *, for_detector: bool) -> Data
         if given and not given.exists():
             raise InputError(f"{flag}: {given} does not exist. Check the path.")
     try:
+        if kind := _detection_layout(path):
+            raise InputError(
+                f"--data: {path} is a {kind}. "
+                + (
+                    "Convert its annotations to COCO's JSON, and name that file."
+                    if for_detector
+                    else "It does not suit a classifier, which needs one label for each image. "
+                    "A detector needs COCO's JSON, and its post-processing in the model."
+                )
+            )
         if path.is_dir() and not (index := _index_in(path, for_detector)):
             if found := folder_per_class(path):
                 return found
@@ -36,6 +46,20 @@ def open_dataset(path: Path, images: Path | None, *, for_detector: bool) -> Data
         raise InputError(
             f"--data: {error.filename or path} cannot be read: {error.strerror}."
         ) from None
+
+
+def _detection_layout(path: Path) -> str | None:
+    """Its folders would pass for classes."""
+    if not path.is_dir():
+        return "YOLO detection set" if path.suffix.lower() in (".yaml", ".yml") else None
+    folders = {each.name.lower(): each for each in visible(path) if each.is_dir()}
+    if "images" in folders and "labels" in folders and any(folders["labels"].rglob("*.txt")):
+        return "YOLO detection set, with boxes in labels/"
+    if "annotations" in folders and any(folders["annotations"].glob("*.xml")):
+        return "Pascal VOC detection set"
+    if any((each / "images").is_dir() and (each / "labels").is_dir() for each in folders.values()):
+        return "YOLO detection set, in splits"
+    return None
 
 
 def _read(path: Path, images: Path | None) -> Dataset:
