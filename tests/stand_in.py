@@ -180,7 +180,9 @@ def modulebasic(arguments):
     (given,) = json.loads(Path(folder, "input.json").read_text())["inputs"]
     values = np.loadtxt(Path(folder, f"{given['name']}.txt")).reshape(given["shape"])
     values = values.transpose(0, 2, 3, 1) if given["shape"][1] == 3 else values
-    np.savetxt("output/0_0.txt", compute(values), "%g")
+    # The real program says nothing where that folder is missing.
+    if Path("output").is_dir():
+        np.savetxt("output/0_0.txt", compute(values), "%g")
     return "\n".join([*lines, "Avg= 4.000000 ms, min= 3.000000 ms, max= 5.000000 ms"])
 
 

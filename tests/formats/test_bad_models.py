@@ -15,6 +15,7 @@ from edgegauge.data.text_numbers import parse_numbers
 from edgegauge.flags.parsing import parse_dims, parse_shapes
 from edgegauge.formats.detect import detect
 from edgegauge.formats.reading import read_facts
+from edgegauge.formats.registry import format_named
 from edgegauge.runtimes.candidates import parse_candidates, parse_threads
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -159,3 +160,19 @@ def test_any_text_is_parsed_or_refused(text):
 )
 def test_written_numbers_read_back(values, separator):
     assert parse_numbers(separator.join(map(repr, values))).values.tolist() == values
+
+
+@pytest.mark.parametrize("levels", [31, 40])
+def test_deep_nesting_is_a_stated_limit_and_no_damage(levels):
+    model = onnx.ModelProto(ir_version=8)
+    model.opset_import.add(version=17)
+    graph = model.graph
+    for _ in range(levels):
+        graph.output.add(name="y").type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+        graph = graph.node.add(op_type="If").attribute.add(name="then_branch", type="GRAPH").g
+    graph.output.add(name="y").type.tensor_type.shape.dim.add(dim_value=1)
+    if levels > 31:
+        with pytest.raises(InputError, match="deeper than the 31 levels"):
+            read_facts(model.SerializeToString(), format_named("onnx"))
+    else:
+        assert read_facts(model.SerializeToString(), format_named("onnx")).operators == {"If": 31}

@@ -114,7 +114,7 @@ def test_openvinos_real_benchmark_app(tmp_path):
     model = tmp_path / "lookup.onnx"
     save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), model)
     app = f"program={Path(sys.executable).with_name('benchmark_app')}"
-    cpu, npu = quick(model, [f"openvino,{app}", f"openvino:npu,{app}"], shape="ids=1x7").rows
+    cpu, npu = quick(model, [f"openvino,{app}", f"openvino:npu,{app}"], shapes={"ids": (1, 7)}).rows
     assert (cpu.status, cpu.applied.backend, cpu.applied.precision) == ("ok", "cpu", "fp32")
     assert 0 < cpu.latency_ms.min <= cpu.latency_ms.mean < 100
     printed = subprocess.check_output(cpu.program.command, shell=True, text=True)

@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import json
+import os
 import threading
 
 import models
@@ -32,6 +33,20 @@ def hub(tmp_path):
         address = f"http://127.0.0.1:{server.server_port}"
         yield {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "hf"), "NO_PROXY": "127.0.0.1"}
         server.shutdown()
+
+
+def test_a_damaged_download_is_fetched_again(hub, tmp_path):
+    def inspect():
+        command = "inspect", "hf://owner/repo/onnx/net.onnx"
+        assert cli(*command, **hub, EDGEGAUGE_CACHE_DIR=str(tmp_path / "cache")).returncode == 0
+
+    inspect()
+    (weights,) = tmp_path.glob("cache/hub/*/onnx/net.data")
+    content, status = weights.read_bytes(), weights.stat()
+    weights.write_bytes(bytes(len(content)))
+    os.utime(weights, ns=(status.st_atime_ns, status.st_mtime_ns))
+    inspect()
+    assert weights.read_bytes() == content
 
 
 def test_a_hub_model_is_fetched_with_its_external_data(hub):

@@ -35,7 +35,7 @@ def test_cores_on_this_machine(net):
 
 
 def test_it_waits_for_cooling_and_flags_what_was_throttled(device, net):
-    script = iter([lambda: device.heat(75, throttling=True), lambda: device.batch(45)])
+    script = iter([lambda: device.heat(75, throttling=True), lambda: device.heat(45)])
     said = []
 
     def progress(text, done):

@@ -113,7 +113,9 @@ def test_a_raspberry_pi_without_vcgencmd_shows_only_its_voltage():
 
 def test_a_limit_that_falls_with_the_screen_is_not_heat():
     def state(screen, khz):
-        return DeviceState(screen=screen, clocks=[Clock(cores=[4], limit_khz=khz)])
+        return DeviceState(
+            screen=screen, clocks=[Clock(cores=[4], khz=khz, limit_khz=khz, governor=None)]
+        )
 
     states = iter([state("awake", 2_800_000), state("dozing", 1_500_000), state("dozing", 900_000)])
     monitor = ThermalMonitor(lambda: next(states), lambda seconds: None, Cooling())

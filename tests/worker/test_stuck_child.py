@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import psutil
 import pytest
+from rigs.rig import wait_for
 from support import need_zig
 
 from edgegauge.envs.native_build import native_executable
@@ -23,7 +24,9 @@ MARK = "stuck-child-test"
 class NativeTarget(LocalTarget):
     def reach(self):
         site = super().reach()
-        return replace(site, supervisor=[native_executable(site.platform), "supervisor", "120"])
+        return replace(
+            site, supervisor=[str(native_executable(site.platform)), "supervisor", "120"]
+        )
 
 
 @contextlib.contextmanager
@@ -40,14 +43,16 @@ def traced(pid):
 
 
 @pytest.mark.parametrize("target", [LocalTarget, NativeTarget])
-def test_the_supervisor_gives_up_on_it_and_serves_on(target):
+def test_the_supervisor_gives_up_on_it_and_serves_on(target, tmp_path):
     need_zig()
+    ready = tmp_path / "ready"
     hello = HANDSHAKE + Frame(version="1").encode()
-    script = f"import os, time; os.write(1, {hello!r}); time.sleep(99)"
+    script = f"import os, time; os.write(1, {hello!r}); os.mkdir({str(ready)!r}); time.sleep(99)"
     with connect(target()) as connection:
         argv = [sys.executable, "-c", script, MARK]
         connection.request(Frame(command="start", worker="w").put_list("arg", argv))
         (child,) = (p for p in psutil.Process().children(recursive=True) if MARK in p.cmdline())
+        assert wait_for(ready.exists)
         with traced(child.pid):
             reply = connection.request(Frame(command="greet", worker="w", deadline=30))
             assert reply["error"] == "lost" and "stuck in a driver" in reply["reason"]

@@ -10,8 +10,19 @@ import typer
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.cli import clean, doctor, import_logs, inspect, install, lab, measuring, report
+from edgegauge.cli import (
+    cache,
+    clean,
+    doctor,
+    import_logs,
+    inspect,
+    install,
+    lab,
+    measuring,
+    report,
+)
 from edgegauge.cli.options import Command, CommandWithTopics
+from edgegauge.cli.streams import protect_streams, stdout_failure
 from edgegauge.errors import EdgegaugeError, InputError
 from edgegauge.plugins import PluginWarning
 
@@ -35,6 +46,7 @@ COMMANDS: dict[str, Command] = {
     "doctor": doctor.doctor,
     "install": install.install,
     "clean": clean.clean,
+    "cache": cache.cache,
     "import": import_logs.import_logs,
 }
 for name, command in COMMANDS.items():
@@ -70,6 +82,21 @@ def _show_warning(message: Warning | str, category: type[Warning], *where: Any) 
 
 
 def main() -> None:
+    protect_streams()
+    try:
+        _run()
+    except SystemExit as ending:
+        if not (cause := stdout_failure()):
+            raise
+        print(
+            f"error: standard output could not be written: {cause}. Files that were asked for "
+            "are whole, and `edgegauge report latest` shows a saved record again.",
+            file=sys.stderr,
+        )
+        sys.exit(ending.code or 2)
+
+
+def _run() -> None:
     warnings.showwarning = _show_warning  # type: ignore[assignment]
     # The controller does no linear algebra, and an idle pool of threads would spin for a while.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,6 +1,5 @@
 """Results go to stdout; progress and warnings go to stderr."""
 
-import io
 import os
 import shutil
 import sys
@@ -112,8 +111,6 @@ def deliver_record(record: Record, delivery: Keywords) -> None:
 
 
 def _print_page(write_page: Callable[[Page], None]) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
     page = Page(shutil.get_terminal_size().columns if has_width else None)
     write_page(page)

@@ -126,6 +126,7 @@ def _run_on_target(
             ]
             session.attempt(lambda: _prepare_device(session, config.lock_clocks, progress))
             for measured in measure(jobs):
+                measured.job.model.source.model.require_unchanged()
                 result.models.append(measured)
             connection = session.connection
             machine.pushed_bytes = connection.site.pushed_bytes + connection.store.pushed_bytes

@@ -84,9 +84,11 @@ class ModuleBasic(Program):
         )
 
     def read_outputs(self, contents: Sequence[bytes], tensors: Sequence[Tensor]) -> list[Array]:
+        # A .mnn file does not state the types of its outputs.
+        types = ["float32" if tensor.dtype == "unknown" else tensor.dtype for tensor in tensors]
         return [
-            np.array(data.split(), np.float64).astype(tensor.dtype)
-            for data, tensor in zip(contents, tensors, strict=True)
+            np.array(data.split(), np.float64).astype(dtype)
+            for data, dtype in zip(contents, types, strict=True)
         ]
 
     def parse(self, text: str) -> list[Result]:

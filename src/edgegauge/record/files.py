@@ -1,5 +1,6 @@
 """Records as JSON, and files written so that a reader never sees half of one."""
 
+import contextlib
 import os
 import secrets
 from pathlib import Path
@@ -35,7 +36,12 @@ def to_json(document: Document) -> bytes:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    # Renaming over /dev/stdout or a pipe would replace it rather than write to it.
+    if (descriptor := _open_descriptor(path)) is not None:
+        # Opened again, a log that the shell appends to would be cut to nothing.
+        with contextlib.suppress(BrokenPipeError), open(descriptor, "wb", closefd=False) as stream:
+            stream.write(content)
+        return
+    # Renaming over a device or a pipe would replace it rather than write to it.
     if path.exists() and not path.is_file():
         path.write_bytes(content)
         return
@@ -49,6 +55,16 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _open_descriptor(path: Path) -> int | None:
+    """The one that `path` stands for: stdout, stderr or /dev/fd/N."""
+    is_numbered = path.parent.name == "fd" and path.name.isdecimal()
+    for descriptor in (*([int(path.name)] if is_numbered else []), 1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def new_path(record: Record, folder: Path) -> Path:

@@ -213,6 +213,7 @@ class ProgramWorker(Worker):
         finished = self._connection.execute(
             argv, seconds, invocation.env, call.cache_folder, on_terminal=True, cores=self._cores
         )
+        self._setup.artifact.model.require_unchanged()
         self._allowed = finished.cores
         contents = [self._connection.store.pull(path) for path in invocation.output_files]
         log = plain_text(finished.stdout.decode("utf-8", "replace"))

@@ -74,6 +74,10 @@ class ResidentWorker(Worker):
         self._request(frame, max(self._timeout, MIN_START_SECONDS), "taking inputs")
 
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
+        with setup.artifact.model.unchanged():
+            return self._load(setup, cores)
+
+    def _load(self, setup: Setup, cores: Sequence[int]) -> Loaded:
         self.setup, model, store = setup, setup.artifact.model, self._connection.store
         library = setup.runtime.library
         frame = Frame(

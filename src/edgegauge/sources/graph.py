@@ -30,6 +30,7 @@ def operators_of(model: Model, shapes: Mapping[str, Sequence[int]]) -> list[Oper
         finished = execute_module(
             "edgegauge.formats.operators", arguments, limits.READ_SECONDS, folder
         )
+        model.require_unchanged()
         if finished.status != 0:
             raise EdgegaugeError(f"reading the graph {finished.ending}: {finished.stderr[-300:]}")
 

@@ -6,8 +6,9 @@ import re
 import urllib.parse
 from pathlib import Path
 
-from edgegauge.envs.cache import key_of
+from edgegauge.envs.cache import CHECKSUMS, key_of
 from edgegauge.envs.folders import cache_folder
+from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
 from edgegauge.formats.detect import detect
 from edgegauge.sources.model import companions_named_by
@@ -41,10 +42,18 @@ def _fetch(repository: str, revision: str | None, name: str) -> Path:
 
     # A folder of plain files: ONNX refuses external data behind the links of the Hub's own cache.
     folder = cache_folder() / "hub" / key_of(repository, revision)
+    # The library goes by a file's time, which damage does not change.
+    checksum = folder / f".{key_of(name)}{CHECKSUMS}"
     try:
-        return Path(
-            huggingface_hub.hf_hub_download(repository, name, revision=revision, local_dir=folder)
+        was_kept = checksum.exists() and (folder / name).exists()
+        is_damaged = was_kept and checksum.read_bytes() != sha256_of(folder / name).encode()
+        path = Path(
+            huggingface_hub.hf_hub_download(
+                repository, name, revision=revision, local_dir=folder, force_download=is_damaged
+            )
         )
+        checksum.write_text(sha256_of(path))
+        return path
     # The library raises its own errors, its HTTP client's, and OSError.
     except Exception as error:
         cause = next((line for line in str(error).splitlines() if line.strip()), repr(error))

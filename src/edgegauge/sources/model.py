@@ -1,9 +1,11 @@
 """A model on this machine: its files, its hash and its facts."""
 
 import codecs
+import contextlib
 import hashlib
 import os
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import msgspec
 
 from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version, key_of
+from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
 from edgegauge.formats.detect import detect
 from edgegauge.formats.facts import Companion, Facts
@@ -27,6 +30,8 @@ class Model:
     sha256: str
     bytes: int
     facts: Facts
+    # Each file, with its hash when it was read.
+    digests: tuple[tuple[Path, str], ...] = ()
 
     @property
     def format(self) -> Format:
@@ -38,12 +43,28 @@ class Model:
 
     def copy_to(self, folder: Path, stem: str = "model") -> Path:
         copy = folder / f"{stem}{self.format.suffix}"
-        shutil.copyfile(self.path, copy)
-        for location in self.companions:
-            destination = self.format.weights_beside(copy) or folder / location
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self.path.parent / location, destination)
+        with self.unchanged():
+            shutil.copyfile(self.path, copy)
+            for location in self.companions:
+                destination = self.format.weights_beside(copy) or folder / location
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.path.parent / location, destination)
         return copy
+
+    def require_unchanged(self) -> None:
+        """Before anything is kept under its hash. Cheap, unless a file was written to."""
+        for path, digest in self.digests:
+            _require_digest(path, digest)
+
+    @contextlib.contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Around a use of its files. A change is also the true cause of a failure there."""
+        try:
+            yield
+        except Exception:
+            self.require_unchanged()
+            raise
+        self.require_unchanged()
 
 
 def read_model(path: Path, signature: str | None = None) -> Model:
@@ -51,15 +72,17 @@ def read_model(path: Path, signature: str | None = None) -> Model:
     try:
         _require_file(path)
         model_format = detect(path)
-        digest = _hash(path)
+        digest = sha256_of(path.absolute())
         facts = _read_facts(path, digest, model_format, signature)
         _add_sidecar(path, model_format, facts)
         files = [path, *(_find_companion(path, companion) for companion in facts.companions)]
         size = sum(file.stat().st_size for file in files)
         _require_size(path, size)
+        digests = [digest, *map(sha256_of, files[1:])]
         if files[1:]:
-            digest = hashlib.sha256("".join([digest, *map(_hash, files[1:])]).encode()).hexdigest()
-        return _as_runtimes_expect(Model(path.absolute(), digest, size, facts))
+            digest = hashlib.sha256("".join(digests).encode()).hexdigest()
+        hashed = tuple(zip(map(Path.absolute, files), digests, strict=True))
+        return _as_runtimes_expect(Model(path.absolute(), digest, size, facts, hashed))
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 
@@ -70,7 +93,7 @@ def readers_version() -> str:
 
 def companions_named_by(path: Path) -> list[str]:
     """The files to fetch along with a graph, leaving out any that lie outside its folder."""
-    facts = _read_facts(path, _hash(path), detect(path), None)
+    facts = _read_facts(path, sha256_of(path.absolute()), detect(path), None)
     return [c.location for c in facts.companions if not _leaves_folder(c.location)]
 
 
@@ -100,9 +123,14 @@ def _require_size(path: Path, size: int) -> None:
         )
 
 
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _require_digest(path: Path, digest: str) -> None:
+    with contextlib.suppress(OSError):
+        if sha256_of(path) == digest:
+            return
+    raise InputError(
+        f"{path} was replaced, changed or removed while it was in use, so nothing is reported of "
+        "it. Run again when nothing writes to it, or on a copy."
+    )
 
 
 def _read_facts(path: Path, digest: str, model_format: Format, signature: str | None) -> Facts:
@@ -114,6 +142,7 @@ def _read_facts(path: Path, digest: str, model_format: Format, signature: str | 
         finished = execute_module(
             "edgegauge.formats.reading", arguments, limits.READ_SECONDS, folder
         )
+        _require_digest(path.absolute(), digest)
         if not result.exists():
             last = "".join(finished.stderr.strip().splitlines()[-1:])
             raise InputError(f"{path} could not be read: the reader {finished.ending}. {last}")
@@ -181,4 +210,4 @@ def _as_runtimes_expect(model: Model) -> Model:
     copy = cached("staged", key_of(model.sha256), stage) / f"model{model.format.suffix}"
     if (sidecar := model.format.weights_beside(copy)) and facts.companions:
         facts.companions = [Companion(sidecar.name)]
-    return replace(model, path=copy)
+    return replace(model, path=copy, digests=())

@@ -211,6 +211,7 @@ def connect(target: Target) -> Iterator[Connection]:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+            connection.store.close()
 
 
 def _beat(connection: Connection, closing: threading.Event) -> None:

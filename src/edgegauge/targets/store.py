@@ -1,5 +1,6 @@
 """Files on a target. On this machine they stay where they are; elsewhere each is pushed once."""
 
+import contextlib
 import errno
 import hashlib
 import io
@@ -9,9 +10,9 @@ from pathlib import Path
 from typing import IO
 
 from edgegauge import limits
-from edgegauge.envs.cache import cached, key_of
+from edgegauge.envs.cache import CHECKSUMS, cached, key_of, write_checksums
 from edgegauge.envs.hashing import sha256_of
-from edgegauge.errors import DeviceFullError, TargetError
+from edgegauge.errors import DeviceFullError, InputError, TargetError
 from edgegauge.worker.protocol import Frame
 
 CHUNK_BYTES = 4 * limits.MIB
@@ -20,6 +21,9 @@ FULL = (errno.ENOSPC, errno.EDQUOT)
 
 class Store:
     pushed_bytes = 0
+
+    def __init__(self) -> None:
+        self._scratch: dict[str, Path] = {}
 
     def push(self, path: Path, companions: Sequence[str] = ()) -> str:
         """Makes a file, and those named relative to it, readable there. Returns its path there."""
@@ -40,20 +44,32 @@ class Store:
 
     def scratch_folder(self, key: str) -> str:
         """A folder on the target that is kept for the next worker with the same key."""
-        return str(cached("scratch", key, lambda folder: None))
+        if key not in self._scratch:
+            self._scratch[key] = folder = cached("scratch", key, lambda folder: None)
+            # Runtimes change it from here on. If this process is killed, it will start empty.
+            folder.with_suffix(CHECKSUMS).unlink(missing_ok=True)
+        return str(self._scratch[key])
+
+    def close(self) -> None:
+        for folder in self._scratch.values():
+            with contextlib.suppress(OSError):
+                write_checksums(folder)
 
 
 class RemoteStore(Store):
     def __init__(self, request: Callable[[Frame], Frame], target: str, folder: str) -> None:
+        super().__init__()
         self._request, self._target, self._folder = request, target, folder
         self._present: set[str] = set()
 
     def push(self, path: Path, companions: Sequence[str] = ()) -> str:
         files = {name: path.parent / name for name in (path.name, *companions)}
-        key = key_of([(name, sha256_of(file)) for name, file in files.items()])
+        digests = {name: sha256_of(file) for name, file in files.items()}
+        key = key_of(list(digests.items()))
         for name, file in files.items():
             with file.open("rb") as content:
-                self._provide(f"{self._folder}/files/{key}/{name}", content, file.stat().st_size)
+                place, size = f"{self._folder}/files/{key}/{name}", file.stat().st_size
+                self._provide(place, content, size, digests[name])
         return f"{self._folder}/files/{key}/{path.name}"
 
     def keep(self, content: bytes) -> str | None:
@@ -73,13 +89,20 @@ class RemoteStore(Store):
         self._provide(f"{folder}/.kept", io.BytesIO(), 0)
         return folder
 
-    def _provide(self, path: str, content: IO[bytes], size: int) -> None:
+    def _provide(self, path: str, content: IO[bytes], size: int, digest: str = "") -> None:
         if path in self._present:
             return
         # A power cut can leave a file short even after its rename.
         if self._request(Frame(command="size", path=path)).integer("size") != size:
+            sent = hashlib.sha256()
             for offset in range(0, max(size, 1), CHUNK_BYTES):
                 chunk, last = content.read(CHUNK_BYTES), offset + CHUNK_BYTES >= size
+                sent.update(chunk)
+                if last and digest not in ("", sent.hexdigest()):
+                    raise InputError(
+                        f"{os.path.basename(path)} changed while it was sent to {self._target}. "
+                        "Run again when nothing writes to it."
+                    )
                 reply = self._request(
                     Frame(chunk, command="put", path=path, offset=offset, last=last)
                 )

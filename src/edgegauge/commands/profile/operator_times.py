@@ -1,10 +1,11 @@
 """From a profiler's events to a profile: each operator once, tied to the file's graph."""
 
+import functools
 import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 
 from edgegauge.formats.graph import Operator
 from edgegauge.record.profile import OperatorTime, Partition, Profile, TypeTime
@@ -14,6 +15,8 @@ from edgegauge.worker.profiler import Event
 NS_PER_MS = 1e6
 # A larger difference between the operators' sum and the call gets an explanation.
 CLOSE_ENOUGH = 0.15
+# No runtime fuses more operators into one kernel.
+MAX_FUSED = 64
 DEPTHWISE, CONVOLUTION, DENSE = "depthwise convolution", "convolution", "dense"
 # Each runtime has its own names. The first pattern that matches decides.
 FAMILIES = {
@@ -31,6 +34,7 @@ FAMILIES = {
 }
 
 
+@functools.cache
 def family_of(kind: str) -> str:
     return next(
         (name for name, pattern in FAMILIES.items() if re.search(pattern, kind.lower())), kind
@@ -140,7 +144,7 @@ def _fused_into(
 ) -> list[int]:
     """A fused kernel is named after its last operator. Its weighted one lies before that."""
     pending = list(dict.fromkeys(nodes))
-    for node in pending:
+    for node in islice(pending, MAX_FUSED):
         if _is_weighted(graph[node].type):
             return [node]
         before = (producers[name] for name in graph[node].inputs if name in producers)

@@ -112,14 +112,19 @@ class CachedSelection:
             + len(stored) * self._set.cost.output_bytes
         )
         tensors = [*inputs, *stored] if size <= limits.REFERENCE_ENTRY_BYTES else []
-        store.write(self._summary_key(), summary, tensors)
+        self._write(self._summary_key(), summary, tensors)
 
     def write_cost(self, cost: CallCost) -> None:
-        store.write(self._key, cost)
+        self._write(self._key, cost)
 
     def read_noise(self) -> dict[str, Noise] | None:
         entry = store.read(key_of(self._summary_key(), "noise"), dict[str, Noise])
         return entry[0] if entry else None
 
     def write_noise(self, noise: dict[str, Noise]) -> None:
-        store.write(key_of(self._summary_key(), "noise"), noise)
+        self._write(key_of(self._summary_key(), "noise"), noise)
+
+    def _write(self, key: str, value: object, samples: Sequence[Sample] = ()) -> None:
+        # A runtime may map the file, and so see a change after it has loaded it.
+        self._artifact.model.require_unchanged()
+        store.write(key, value, samples)

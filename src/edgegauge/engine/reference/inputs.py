@@ -1,10 +1,10 @@
 """Samples that the reference is given and does not choose: the user's, or another model's."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from edgegauge import limits
 from edgegauge.check.effort import MINIMAL, CallCost

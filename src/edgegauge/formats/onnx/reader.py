@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
+from google.protobuf.message import DecodeError
 from msgspec.structs import replace
 
+from edgegauge.errors import InputError
 from edgegauge.formats.facts import (
     UNNAMED,
     Arithmetic,
@@ -37,6 +39,8 @@ BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 # From this version on, an initializer that is also an input is a default, not a constant.
 OVERRIDABLE_INITIALIZERS_IR = 4
 DYNAMICALLY_QUANTIZED = ("DynamicQuantize", "MatMulInteger", "ConvInteger", "MatMulNBits")
+# protobuf reads 100 levels of messages, and each subgraph takes three.
+MAX_NESTING = 31
 # Quantised operator: a standard one with the same output shape, and which inputs it takes.
 SAME_SHAPE_AS = {
     "QLinearAdd": ("Add", slice(0, 4, 3)),
@@ -52,7 +56,15 @@ SAME_SHAPE_AS = {
 
 def read(data: Any) -> Facts:
     model = onnx.ModelProto()
-    model.ParseFromString(memoryview(data))
+    try:
+        model.ParseFromString(memoryview(data))
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise InputError(
+                f"it nests subgraphs (If, Loop, Scan) deeper than the {MAX_NESTING} levels that "
+                "protobuf, and so every ONNX runtime, can read. Export it with less nesting."
+            ) from None
+        raise
     if not model.graph.output or not model.opset_import:
         raise DamagedModelError("it lacks a graph with outputs, or its operator set")
     graphs = list(_all_graphs(model.graph))
