@@ -11,8 +11,15 @@ demo: setup
 test: lint setup
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
+# These need no system package, no daemon and no corpus.
+FAST_TESTS := $(addprefix tests/, check/test_parts.py check/test_tasks.py cli/test_until_option.py \
+	commands/test_gates.py commands/test_import.py commands/tune/test_report.py \
+	commands/tune/test_search.py data lab/test_deletion.py lab/test_queue.py \
+	programs/test_pasted_logs.py released report/test_answers.py stats/test_statistics.py \
+	targets/test_sensors.py timing worker/test_protocol.py)
+
 test-fast: $(READY)
-	$(BIN)/pytest --numprocesses 2 $(FAST_TESTS)
+	$(BIN)/pytest --numprocesses 2 -m "not slow" -k "not postgres" $(FAST_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,6 +5,10 @@ import numpy as np
 import pytest
 from support import cli, need_runtime, need_tool, only_row, quick
 
+from edgegauge.check.noise import sample_moves
+from edgegauge.check.parts import Part
+from edgegauge.formats.facts import Facts, Role, Tensor
+
 RANDOM = np.random.default_rng(0)
 
 
@@ -63,6 +67,27 @@ def test_an_encoder_may_differ_at_its_padding_alone(tmp_path):
     row = only_row(encoder("padded.onnx", "padded"), "onnxruntime", reference=source)
     assert row.outcome == "ok"
     assert only_row(encoder("kept.onnx", "kept"), "onnxruntime", reference=source).status == "wrong"
+
+
+@pytest.mark.parametrize("quantised", [True, False])
+def test_other_padding_shows_the_rounding_of_a_quantised_encoder(quantised):
+    roles = {"input_ids": Role("index", 50), "attention_mask": Role("mask")}
+    tensors = [Tensor(name, "int64", (1, "T"), role=role) for name, role in roles.items()]
+    outputs, arithmetic = [Tensor("y", "float32", (1, "T", 8))], "hybrid" if quantised else "fp32"
+    facts = Facts(
+        format="onnx", inputs=tensors, outputs=outputs, operators={}, arithmetic=arithmetic
+    )
+    table = RANDOM.normal(size=(50, 8)) * np.linspace(1, 4, 50)[:, None]
+
+    def run(sample):
+        values = table[sample["input_ids"]]
+        step = np.abs(values).max() / 127
+        return {"y": np.round(values / step) * step}
+
+    sample = {"input_ids": np.arange(12)[None], "attention_mask": 1 * (np.arange(12)[None] < 6)}
+    moves = sample_moves(run, facts, tensors, [Part("y")], sample, run(sample), 4, RANDOM)
+    # A step at most: the padding's own positions, which change wholly, do not count.
+    assert (0 < moves["y"].largest < np.abs(table).max() / 127) == quantised
 
 
 @pytest.mark.parametrize("fault", ["saturated", "slightly_off"])

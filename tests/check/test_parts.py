@@ -134,6 +134,12 @@ def test_faint_scores_are_not_vouched_for_by_their_boxes(random):
     assert found.verdict == "unchecked" and "channels 4 to 9) is too faint" in found.reason
 
 
+def test_a_feature_that_training_switched_off_leaves_an_embedding_checked(random):
+    expected = random.normal(size=(SAMPLES, 1, 384))
+    expected[..., 127] = 1e-33 * random.uniform(1, 2, (SAMPLES, 1))
+    assert check(expected, rounded(expected, random, "fp32")).verdict == "ok"
+
+
 def test_an_output_of_a_few_steps_cannot_convict(random):
     step = 1 / 256
     expected = step * np.array([[0], [1], [7], [2], [0]])

@@ -19,6 +19,8 @@ MIN_CHANNEL_VALUES, MAX_CHANNELS = 4, 4096
 CLIPPED_FRACTION = 0.1
 # A signed channel this much smaller than the largest is a feature that training switched off.
 UNUSED_FRACTION = 1e-6
+# So few values, as a pooled embedding has, may all be positive although their channel is signed.
+MAX_VALUES_OF_ONE_SIGN, MOST_CHANNELS = 64, 0.5
 MAX_PARTS = 8
 LABEL_OPERATORS = ("argmax", "argmin", "greater", "greaterorequal", "less", "lessorequal")
 LABEL_TYPES = ("int32", "int64")
@@ -134,7 +136,10 @@ def _channel_groups(part: Part, axis: int, size: int, outputs: Sequence[Sample])
     if not np.isfinite(spreads).all() or (low.min() >= 0 and high.max() <= 1):
         return []
     is_free = (zeros <= zeros.min() + CLIPPED_FRACTION) & (spreads > 0)
-    is_free &= (low >= 0) | (magnitudes > UNUSED_FRACTION * magnitudes.max())
+    among_features = count <= MAX_VALUES_OF_ONE_SIGN and (low < 0).mean() > MOST_CHANNELS
+    is_free &= ((low >= 0) & (not among_features)) | (
+        magnitudes > UNUSED_FRACTION * magnitudes.max()
+    )
     order = np.flatnonzero(is_free)[np.argsort(magnitudes[is_free])]
     sizes, spreads = magnitudes[order], spreads[order]
     spread_below = np.maximum.accumulate(spreads)[:-1]
