@@ -31,6 +31,7 @@ def labelling(folder, text, labels=("tiger cat", "yes"), offset=0, name="names.t
         "Class Name\nyes\nno\ntiger cat",
         "yes, no, tiger cat",
         "index,name\n0,yes\n1,no\n2,tiger cat",
+        "index;name\n0;yes\n;\n1;no\n2;tiger cat\n;",
         "label;id\ntiger cat;2\nyes;0\nno;1",
         'index,mid,display_name\n0,/m/a,yes\n1,/m/b,no\n2,/m/c,"tiger cat, a kind"',
         "2: tiger cat\n0: yes\n1: no",

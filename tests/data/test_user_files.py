@@ -80,6 +80,8 @@ def test_numbers_as_people_save_them(text, tmp_path):
         ("#¡VALOR!;1;2\n1;2;3\n4;5;6", "a formula failed"),
         ("Err:502,Err:502,1\n1,2,3\n4,5,6", "a formula failed"),
         ("1,2,3,####\n4,5,6", "a formula failed"),
+        ("1;2;3\n4;1 000,5", "may mark thousands"),
+        ("1\n2\n3\n4\n1\N{NO-BREAK SPACE}000", "may mark thousands"),
         ("NA,NA,3\n1,2,3\n4,5,6", 'has "NA" on line 1'),
         ("1,(3.5),3\n4,5,6", "may be a negative number"),
         ("1;(3,5);3\n4;5;6", "may be a negative number"),

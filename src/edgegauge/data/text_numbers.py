@@ -24,6 +24,7 @@ FAILED_FORMULA = re.compile(
 # Accounts write -3.5 as (3.5), and Python writes a tuple so.
 IN_PARENTHESES = re.compile(r"""(?<!\w)\(\s*[\d.]+(e[-+]?\d+)?\s*\)""", re.IGNORECASE)
 WITH_A_COMMA = re.compile(r"\(\d[\d.]*,\d+\)")
+GROUPED = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 NO_VALUE = {"na", "n/a", "null", "none", "true", "false", "missing"}
 
 
@@ -81,6 +82,7 @@ def _lines(text: str) -> list[tuple[int, list[str]]]:
     except csv.Error as error:
         raise InputError(f"cannot be read as a table ({error}). Save it again.") from None
     _refuse_gaps(table)
+    _refuse_grouped_digits(table)
     return [(line.number, " ".join(line.cells).split()) for line in table]
 
 
@@ -112,6 +114,17 @@ def _refuse_gaps(table: list[Line]) -> None:
                 f"has an empty cell in column {gaps[0] + 1} of line {line.number}. Fill it in, or "
                 "remove a column of row numbers."
             )
+
+
+def _refuse_grouped_digits(table: list[Line]) -> None:
+    """1 000 would be two values. In a line with no other separator, plain spaces do part values."""
+    for number, cells, _ in table:
+        for cell in filter(GROUPED.fullmatch, cells):
+            if cells[1:] or not cell.isascii():
+                raise InputError(
+                    f'has "{cell[:40]}" on line {number}, where the space may mark thousands. Save '
+                    "it with one kind of separator, and none for thousands."
+                )
 
 
 def _is_heading(words: list[str], others: list[str]) -> bool:

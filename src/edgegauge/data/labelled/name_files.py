@@ -43,7 +43,7 @@ def from_lines(lines: Sequence[str]) -> tuple[dict[int, str], bool]:
     kept = "\n".join(line.strip() for line in lines if not COMMENT.match(line.strip()))
     # A spreadsheet pads short lines with separators.
     lines = [re.sub(r"(?<=\w)[,;]+$", "", line) for line in kept.strip().splitlines()]
-    filled = [line for line in lines if line]
+    filled = [line for line in lines if line.strip(",;")]
     if numbered := _numbered(filled) or _under_headings(filled):
         return numbered, True
     if len(lines) == 1:
