@@ -17,7 +17,6 @@ from edgegauge.programs.program import (
     UnfitError,
     as_text,
     find,
-    find_number,
     require_stored_shapes,
     split_before,
 )
@@ -29,6 +28,9 @@ from edgegauge.worker.tensors import Array, Sample
 EXECUTORS = ("parser", "delegate", "opaquedelegate")
 # Arm NN prints its version inside benchmark_model too.
 AS_DELEGATE = re.compile("EXTERNAL delegate|Initialized session in|Benchmarking failed")
+NO_BACKEND = re.compile("None of the preferred backends|No known backend specified")
+# After either, the delegate has no part of the model, and the program goes on all the same.
+NOT_DELEGATED = re.compile("executed entirely by TfLite|resulted in kTfLiteApplicationError")
 SOURCE_POSITION = re.compile(r" +at function .*")
 
 
@@ -94,8 +96,13 @@ class ExecuteNetwork(Program):
         )
 
     def read_outputs(self, contents: Sequence[bytes], tensors: Sequence[Tensor]) -> list[Array]:
-        """Each file is `name, Type : v v v`."""
-        texts = [data.rpartition(b" : ")[2].split() for data in contents]
+        """Each file is `name, Type : v v v`, or from a delegate only the values."""
+        parts = [data.decode("utf-8", "replace").rpartition(" : ") for data in contents]
+        texts = [values.split() for _, _, values in parts]
+        # The parser writes them in the order of their names, and not in the model's.
+        names = [heading.rpartition(", ")[0] for heading, _, _ in parts]
+        if sorted(names) == sorted(t.name for t in tensors):
+            texts = [texts[names.index(t.name)] for t in tensors]
         return [
             np.array(text, np.float64).astype(t.dtype)
             for text, t in zip(texts, tensors, strict=True)
@@ -107,6 +114,12 @@ class ExecuteNetwork(Program):
         return [_parse_run(run) for run in own] or [Result().refuse("failed", NO_TIME)]
 
 
+def _total(stages: str, text: str) -> float | None:
+    """A delegate prints its stages once for each part of the model that it takes."""
+    times = re.findall(rf"(?:{stages}) time: ({NUMBER})", text)
+    return round(sum(map(float, times)), 2) if times else None
+
+
 def _parse_run(text: str) -> Result:
     interface = find(r"ArmNN v(\S+)", text)
     result = Result(
@@ -115,7 +128,7 @@ def _parse_run(text: str) -> Result:
     )
     # It exits with 0 after some of these.
     if problem := find(r"^(?:ERROR: )?(?:Error|Fatal): (.+)", text):
-        lacks = re.search("not supported|None of the|Not built", text)
+        lacks = re.search("not supported|None of the|No known backend|Not built", text)
         # Where the last line is only an echo of an earlier one.
         cause = find(r"(Layer of type \w+ is not supported on any .*|Given file path .*)", text)
         if "Couldn't find any of the following OpenCL" in text and problem.startswith("cl"):
@@ -123,8 +136,12 @@ def _parse_run(text: str) -> Result:
         refused = result.refuse(
             "unsupported" if lacks else "failed", cause or SOURCE_POSITION.sub("", problem)
         )
-        refused.backend_missing = "None of the preferred backends" in problem
+        refused.backend_missing = bool(NO_BACKEND.search(problem))
         return refused
+    if NOT_DELEGATED.search(text):
+        return result.refuse(
+            "fallback", "the delegate took no operator, so the model ran on TFLite's own kernels"
+        )
     if "Byte level root mean square error" in text:
         # A second executor follows, which -A builds from the first one's options.
         text = split_before("Info: Optimization time", text)[0]
@@ -138,11 +155,8 @@ def _parse_run(text: str) -> Result:
             "it made one call, which found everything cold; there is no steady figure"
         )
     # "Initialization time" is the runtime's start, and not the model's load.
-    result.load = find_number("(?:Network parsing|Parse nodes to ArmNN) time:", text)
-    stages = re.findall(
-        rf"(?:Optimization|Network loading|(?:Optimize|Load) ArmnnSubgraph) time: ({NUMBER})", text
-    )
-    result.prepare = round(sum(map(float, stages)), 2) if stages else None
+    result.load = _total("Network parsing|Parse nodes to ArmNN", text)
+    result.prepare = _total("Optimization|Network loading|(?:Optimize|Load) ArmnnSubgraph", text)
     if "does not have FP16 support" in text:
         result.precision = "fp32"
     if moved := re.findall(
@@ -154,6 +168,9 @@ def _parse_run(text: str) -> Result:
         result.notes.append(
             f"layers of type {kinds} fell back from {moved[0][1]} to the next backend"
         )
+    if left := re.findall(r"Operator (\w+) \[\d+\] is not supported by armnn_", text):
+        kinds = ", ".join(sorted(set(left)))
+        result.notes.append(f"operators of type {kinds} fell back to TFLite's own kernels")
     if '"ArmNN": {' in text:
         result.notes.append("profiling was on, so the times include its cost")
         # Without the first call, which found everything cold. A log may end within the JSON.
