@@ -93,6 +93,8 @@ class BenchmarkBin(Program):
             "power_mode": POWER_MODES[call.options.get("power_mode", "unbound")],
         }
         if any(tensor.dtype != "float32" for tensor in call.facts.inputs):
+            if _lacks_flag("input_data_type", call):
+                raise UnfitError("this benchmark_bin takes only float32 inputs; use 2.13 or later")
             flags["input_data_type"] = ":".join(tensor.dtype for tensor in call.facts.inputs)
         if call.backend == "opencl":
             flags["gpu_precision"] = call.options["precision"]
@@ -100,6 +102,7 @@ class BenchmarkBin(Program):
             flags["opencl_cache_dir"] = call.cache_folder
         # It reads every output as float32, whatever its type.
         readable = all(tensor.dtype == "float32" for tensor in call.facts.outputs)
+        readable = readable and not _lacks_flag("output_data_path", call)
         if not readable:
             del flags["output_data_path"]
         return Invocation(
@@ -115,6 +118,11 @@ class BenchmarkBin(Program):
             return old
         first, *others = split_after(END_OF_RUN, text)
         return [_parse_run(run) for run in (first, *filter(self.signature.search, others))]
+
+
+def _lacks_flag(flag: str, call: Call) -> bool:
+    """Some came after 2.10, and an unknown flag ends the program."""
+    return "-optimized_model_file (" in call.help_text and f"-{flag} (" not in call.help_text
 
 
 def _parse_run(text: str) -> Result:
