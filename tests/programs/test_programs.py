@@ -188,6 +188,11 @@ def test_a_mace_model_goes_through_mace_run(mace, corpus):
     assert gpu.status == "unsupported" and "made for cpu" in gpu.reason
 
 
+def test_mace_run_is_never_called_pinned(mace, corpus):
+    row = only_row(corpus / "mace/resnet8_mace.pb", f"mace,{mace}", cpus=str(CORES[0]))
+    assert row.status == "unsupported" and "affinity=" in row.reason
+
+
 def test_mace_names_and_shapes_come_from_a_deployment_file(mace, corpus, tmp_path):
     for suffix in (".pb", ".data"):
         shutil.copyfile(corpus / f"mace/resnet8_mace{suffix}", tmp_path / f"net{suffix}")

@@ -56,7 +56,7 @@ class MaceRun(Program):
         # The converter fixes the device, so at most one of these takes a given file.
         default_backends=("cpu", "gpu", "dsp", "htp", "apu"),
         options=(
-            Option("affinity", "the cores it binds to", tuple(AFFINITIES), "none", ("cpu",)),
+            Option("affinity", "its cores on Android", tuple(AFFINITIES), "none", ("cpu",)),
             Option("gpu_perf", "the GPU's performance hint", tuple(HINTS), "high", ("gpu",)),
             Option("gpu_priority", "the GPU's priority hint", tuple(HINTS), "high", ("gpu",)),
             Option(
@@ -72,6 +72,10 @@ class MaceRun(Program):
     )
     # Its built-in test spins a thread for every core, and on one core takes twenty times as long.
     pinnable = False
+    # That test binds to the big cores, and then to all. On other systems MACE never binds.
+    chooses_cores = (
+        "on Android mace_run undoes --cpus; leave it out, and there use affinity=little or big"
+    )
     profile_flag = "--benchmark=true"
     limits = "prints only a mean, after one warm-up call, and its calls include the copies"
 
