@@ -1,5 +1,6 @@
 """Topology, thermal and battery parsing on recorded phones, and the rules built on them."""
 
+import subprocess
 from fnmatch import fnmatch
 
 import pytest
@@ -72,6 +73,38 @@ def test_battery():
     dump = "  AC powered: false\n  present: true\n  level: 30\n  scale: 200\n  temperature: {}\n"
     assert dumpsys.battery(dump.format(315)) == Battery(percent=15, plugged=False, celsius=31.5)
     assert dumpsys.battery(dump.format(0)).celsius is None
+
+
+def test_values_that_someone_has_set_are_no_readings():
+    dump = "  AC powered: false\n  present: true\n  level: 30\n  scale: 100\n"
+    assert dumpsys.battery(dump).percent == 30
+    assert dumpsys.battery(f"  (UPDATES STOPPED)\n{dump}") is None
+    dump = "IsStatusOverride: {}\nThermal Status: 0\nHAL Ready: true\n"
+    assert [dumpsys.thermal_status(dump.format(word)) for word in ("false", "true")] == [0, None]
+
+
+@pytest.mark.parametrize("label", ["mWakefulness", "getWakefulnessLocked()"])
+def test_the_screen_under_either_label(label):
+    dump = f"  mDirty=0x0\n  {label}=Dozing\n  mWakefulnessChanging=false\n"
+    command = dumpsys.COMMANDS["power"].replace("dumpsys power", "cat")
+    line = subprocess.check_output(command, shell=True, input=dump, text=True)
+    assert dumpsys.screen(line) == "dozing"
+
+
+def test_a_jetsons_zones_and_cooling_devices():
+    # A fixed value, a GPU that is switched off, and a zone whose reading fails.
+    zones = {"CPU-therm": "48500", "PMIC-Die": "100000", "GPU-therm": "-256000", "gpu-thermal": ""}
+    labels, readings = {}, {}
+    for index, (name, value) in enumerate(zones.items()):
+        labels[f"{THERMAL}/thermal_zone{index}/type"] = name
+        readings[f"{THERMAL}/thermal_zone{index}/temp"] = value
+    for index, name in enumerate(["pwm-fan", "hot-surface-alert", "cpu-balanced"]):
+        labels[f"{THERMAL}/cooling_device{index}/type"] = name
+        readings[f"{THERMAL}/cooling_device{index}/cur_state"] = "1"
+    sensors, limiter = Sensors(labels, [], is_android=False), f"{THERMAL}/cooling_device2/cur_state"
+    calm = sensors.interpret(readings | {limiter: "0"})
+    assert (calm.celsius, calm.temperatures, calm.throttling) == (48.5, {"CPU-therm": 48.5}, None)
+    assert sensors.interpret(readings).throttling == "the cooling device cpu-balanced is on"
 
 
 def test_a_boards_zones_and_flags():

@@ -9,7 +9,7 @@ from edgegauge.targets.readings import field
 COMMANDS = {
     "thermalservice": "dumpsys thermalservice",
     "battery": "dumpsys battery",
-    "power": "dumpsys power | grep -m 1 mWakefulness=",
+    "power": "dumpsys power | grep -m 1 -e mWakefulness= -e 'getWakefulnessLocked()='",
 }
 SENSOR = re.compile(r"Temperature\{mValue=(-?[\d.]+), mType=(-?\d+), mName=(.*?), mStatus=")
 # CPU, GPU, NPU, TPU and the SoC as a whole.
@@ -28,6 +28,9 @@ class Sensor(NamedTuple):
 
 def thermal_status(dump: str) -> int | None:
     """None also where there is no thermal HAL, and the 0 is only a default."""
+    # `cmd thermalservice override-status` has set it, whatever the temperatures are.
+    if field(dump, "IsStatusOverride") == "true":
+        return None
     status = field(dump, "Thermal Status") or ""
     is_blind = field(dump, "HAL Ready") == "false" and status == "0"
     return int(status) if status.isdecimal() and not is_blind else None
@@ -52,6 +55,9 @@ def battery(dump: str) -> Battery | None:
         text = field(dump, key) or ""
         return int(text) if re.fullmatch(r"-?[0-9]{1,9}", text) else 0
 
+    # After `dumpsys battery unplug` or `set`, the values are frozen or made up.
+    if "UPDATES STOPPED" in dump:
+        return None
     if field(dump, "present") != "true" or integer("scale") <= 0:
         return None
     return Battery(
@@ -62,6 +68,6 @@ def battery(dump: str) -> Battery | None:
 
 
 def screen(dump: str) -> str | None:
-    """Awake, asleep, dozing or dreaming."""
-    found = re.search(r"mWakefulness=([A-Za-z]+)", dump)
+    """Awake, asleep, dozing or dreaming. Some Samsung phones use the second label."""
+    found = re.search(r"(?:mWakefulness|getWakefulnessLocked\(\))=([A-Za-z]+)", dump)
     return found[1].lower() if found else None

@@ -29,8 +29,8 @@ PROCESSOR_ZONE = re.compile(
     r"|(big|mid|little|g3d)$)"
 )
 SKIN_ZONE = re.compile("(?i)skin")
-# A fan is a cooling device too, and slows nothing.
-SLOWING_DEVICE = re.compile("cpufreq|devfreq|cpu-isolate|powerclamp|Processor")
+# A fan is a cooling device too, and slows nothing. Older Jetsons slow through "cpu-balanced".
+SLOWING_DEVICE = re.compile("cpufreq|devfreq|cpu-isolate|powerclamp|Processor|-balanced")
 CLOCK_FILES = ("scaling_cur_freq", "scaling_max_freq", "scaling_governor")
 
 
