@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from edgegauge.record.files import load_record, to_json
     from edgegauge.record.schema import Record, Row
     from edgegauge.report.formats import render
+    from edgegauge.sources.live_module import from_torch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "compare",
     "doctor",
     "evaluate",
+    "from_torch",
     "import_logs",
     "inspect",
     "install",
@@ -70,6 +72,7 @@ _HOMES = {
     "lab.client": ("Lab",),
     "commands.run": ("run",),
     "commands.tune.command": ("tune",),
+    "sources.live_module": ("from_torch",),
     "record.files": ("load_record", "to_json"),
     "record.schema": ("Record", "Row"),
 }

@@ -38,8 +38,9 @@ class ReferenceRunners:
         """`needed_options` are those without which a runtime cannot load the model at all."""
         self._artifact, self._needed = artifact, needed_options
         model_format = artifact.model.facts.format
-        self._owner = owner_of(model_format)
         self._readers = [r for r in installed if model_format in r.declared.formats]
+        owner = owner_of(model_format)
+        self._owner = next((r for r in self._readers if owner and r.name == owner.name), None)
 
     def quickest_first(self) -> list[ReferenceRunner]:
         return [*self._defaults([r for r in self._readers if r is self._owner]), *self._others()]

@@ -4,12 +4,11 @@ import re
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from edgegauge import limits
+from edgegauge.convert.examples import write_examples
 from edgegauge.convert.step import Converter, Task
-from edgegauge.data.generate import SPREADS, generate
 from edgegauge.envs import tools
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.ncnn.reader import SIZE_KEYS
@@ -38,7 +37,7 @@ def _convert(task: Task) -> Finished:
         if edited.status != 0:
             return edited
     # By default it stores the weights as fp16.
-    argv = [str(program), task.source.name, f"input={','.join(_write_inputs(task))}", "fp16=0"]
+    argv = [str(program), task.source.name, f"input={','.join(write_examples(task))}", "fp16=0"]
     finished = execute_here(argv, limits.CONVERT_SECONDS, folder)
     graph, script = folder / f"{stem}.ncnn.param", folder / f"{stem}_ncnn.py"
     if finished.status == 0 and graph.is_file() and script.is_file():
@@ -47,16 +46,6 @@ def _convert(task: Task) -> Finished:
         task.destination.write_text(_with_input_sizes(graph.read_text(errors="replace"), notes))
         graph.with_suffix(".bin").rename(task.destination.with_suffix(".bin"))
     return finished
-
-
-def _write_inputs(task: Task) -> list[str]:
-    """They give it each input's shape and type."""
-    tensors = [replace(t, shape=task.shapes[t.name]) for t in task.facts.inputs]
-    sample = generate(tensors, SPREADS[0], np.random.default_rng(0))
-    names = [f"in{index}.npy" for index in range(len(sample))]
-    for name, values in zip(names, sample.values(), strict=True):
-        np.save(task.source.with_name(name), values)
-    return names
 
 
 def _take_notes(task: Task, script: str) -> Notes:

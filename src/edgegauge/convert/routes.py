@@ -22,6 +22,11 @@ BUILT_IN = {
     "opt-x86": "edgegauge.convert.paddle:OPT_X86",
     "opt-arm": "edgegauge.convert.paddle:OPT_ARM",
     "opt-opencl": "edgegauge.convert.paddle:OPT_OPENCL",
+    "torch.onnx": "edgegauge.convert.pytorch:TORCH_ONNX",
+    "litert-torch": "edgegauge.convert.pytorch:LITERT_TORCH",
+    "executorch-xnnpack": "edgegauge.convert.pytorch:EXECUTORCH",
+    "executorch-portable": "edgegauge.convert.pytorch:PORTABLE",
+    "torch.export": "edgegauge.convert.pytorch:FROM_TORCHSCRIPT",
 }
 MAX_STEPS = 3
 

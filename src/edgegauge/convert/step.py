@@ -93,7 +93,7 @@ def apply(step: Converter, model: Model, shapes: Mapping[str, Shape]) -> Model:
             raise ConversionError(f"{step.name} wrote no model", log)
 
     baked = list(shapes.values()) if step.bakes_shapes else None
-    code = code_version("convert/*.py"), readers_version()
+    code = code_version("convert/*.py", "worker/pytorch/*.py"), readers_version()
     key = key_of(model.sha256, model.facts.signature, step.label, baked, code)
     path = cached("converted", key, build) / name
     try:

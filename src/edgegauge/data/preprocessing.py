@@ -1,12 +1,12 @@
 """How an image becomes a model's input: the settings, and their named presets."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
-from edgegauge.formats.facts import Tensor
+from edgegauge.formats.facts import Cropping, Tensor
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -34,6 +34,8 @@ class Preprocessing:
     filter: str = "bilinear"
     # An integer input gets the pixels themselves, whatever its metadata says.
     as_stored: bool = False
+    # The fields that nobody chose, which the model's own configuration may fill.
+    unset: frozenset[str] = field(default=frozenset(), compare=False)
 
     def __post_init__(self) -> None:
         declared.CROP.check(self.crop)
@@ -41,6 +43,9 @@ class Preprocessing:
         declared.FILTER.check(self.filter)
         if not all(map(math.isfinite, (*self.mean, *self.std))) or 0 in self.std:
             raise InputError("--mean and --std take finite numbers, and --std cannot be 0.")
+
+    def completed_by(self, cropping: Cropping | None) -> "Preprocessing":
+        return replace(self, **{n: getattr(cropping, n) for n in self.unset}) if cropping else self
 
     def normalisation(self, tensor: Tensor) -> Scaling | None:
         """None where pixels span the stored range of an integer input."""

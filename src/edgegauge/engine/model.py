@@ -1,5 +1,6 @@
 """One of the user's models with its shapes fixed and its input files read. Nothing has run yet."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,10 +27,13 @@ class ModelUnderTest:
     ) -> None:
         self.source, self.name, self.options, self.sweep = source, name, options, sweep
         self.facts = source.model.facts
+        self._has_image_flags = options.preprocessing != Preprocessing()
         self.reference = None if options.reference is None else resolve(options.reference)
         if self.reference:
             inherit_scales(self.facts, self.reference_facts)
             inherit_scales(self.reference_facts, self.facts)
+        preprocessing = options.preprocessing.completed_by(self.reference_facts.cropping)
+        self.options = dataclasses.replace(options, preprocessing=preprocessing)
         self.supplied: Supplied | None = None
         self.expected: Supplied | None = None
         self.user_samples: list[Sample] = []
@@ -107,7 +111,7 @@ class ModelUnderTest:
         if self.supplied:
             self.user_samples = self.supplied.samples(fixed.tensors, options.preprocessing)
         has_images = options.has_data or (self.supplied and self.supplied.has_images)
-        if options.preprocessing != Preprocessing() and not has_images:
+        if self._has_image_flags and not has_images:
             raise InputError(
                 "--preset, --mean, --std, --bgr and --crop apply to images. Pass one with --input."
             )

@@ -81,6 +81,11 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         crop=preset.crop if crop is None else crop,
         resize=flags.get("resize") or preset.resize,
         filter=flags.get("filter") or preset.filter,
+        unset=frozenset(
+            name
+            for name in ("crop", "resize", "filter")
+            if flags.get(name) is None and not flags.get("preset")
+        ),
     )
     return ModelOptions(
         shapes=point.shapes,

@@ -70,7 +70,13 @@ def default_candidates(
         routes = ConversionRoutes(model.facts, runtime.declared.formats)
         return bool(routes.usable or routes.install_command)
 
-    runtimes = [runtime for runtime in session.installed if suits(runtime.declared)]
+    def is_offered(runtime: KnownRuntime) -> bool:
+        if runtime.declared.own_family_only:
+            is_local = not session.connection.target.is_remote
+            return could_take(runtime) and (is_local or runtime in session.installed)
+        return runtime in session.installed and suits(runtime.declared)
+
+    runtimes = list(filter(is_offered, known_runtimes().values()))
     if not any(map(could_take, runtimes)):
         # Its row says how to get it.
         runtimes += (

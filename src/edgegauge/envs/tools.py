@@ -24,6 +24,8 @@ class Tool:
     oldest_python: tuple[int, int] = (3, 11)
     # Whether no later Python will do either.
     exact_python: bool = False
+    # The distribution whose version is the tool's, if it has another name.
+    package: str = ""
 
     @property
     def folder(self) -> Path:
@@ -45,7 +47,7 @@ class Tool:
         """Of a package in it, by default the main one. None unless it is fully installed."""
         if not ((self.folder / COMPLETE).exists() and self.python.exists()):
             return None
-        name = package or self.name.replace("-", "")
+        name = package or self.package or self.name.replace("-", "")
         found = self.folder.glob(f"lib/*/site-packages/{name}-*.dist-info")
         return next((path.stem.partition("-")[2] for path in found), None)
 
@@ -76,7 +78,25 @@ PADDLE_LITE = Tool(
     oldest_python=(3, 10),
     exact_python=True,
 )  # fmt: skip
-TOOLS = {tool.name: tool for tool in (PNNX, TF2ONNX, ONNX2TF, PADDLE_LITE)}
+# From 1.6 on it runs without the PyTorch that it declares. It links CUDA, but needs no GPU.
+EXECUTORCH = Tool(
+    "executorch",
+    "ExecuTorch's runtime",
+    "240 MB",
+    ("executorch>=1.6,<1.7", "numpy", "nvidia-cuda-runtime>=13,<14; sys_platform == 'linux'"),
+    with_dependencies=False,
+)
+# One release of PyTorch for all exporters, since a .pt2 need not load in another.
+TORCH = "torch==2.13.0"
+PYTORCH = Tool(
+    "pytorch",
+    "PyTorch, transformers, timm and the exporters",
+    "2.7 GB, or 7 GB where no CPU build of PyTorch can be had",
+    (TORCH, "executorch==1.4.1", "litert-torch>=0.10,<0.11", "onnxscript>=0.7", "openvino>=2026.5",
+     "openvino-telemetry>=2026.5.1", "timm>=1.0.20", "transformers>=5"),
+    package="torch",
+)  # fmt: skip
+TOOLS = {tool.name: tool for tool in (PNNX, TF2ONNX, ONNX2TF, PADDLE_LITE, EXECUTORCH, PYTORCH)}
 
 
 def find_tool(name: str) -> Tool:
@@ -129,11 +149,29 @@ def _create(tool: Tool, python: str | None) -> None:
         f"{tool.name} needs {wanted}. Name one with --python PATH",
     )
     flags = ["--compile-bytecode"] if tool.with_dependencies else ["--no-deps"]
+    if TORCH in tool.requirements and sys.platform == "linux":
+        flags += _prefer_cpu_torch(str(tool.python))
     run_uv(
         ["pip", "install", "--python", str(tool.python), *flags, *tool.requirements],
         f"{tool.name} could not be installed. It needs {wanted}, and a package index",
     )
     (tool.folder / COMPLETE).touch()
+
+
+def _prefer_cpu_torch(python: str) -> list[str]:
+    """The usual wheel brings gigabytes of CUDA. Returns the flags for the other packages."""
+    # A mirror or a folder of wheels may be known to pip alone, whose settings uv does not read.
+    run_uv(["pip", "install", "--python", python, "pip"], "pip could not be installed")
+    command = [python, "-m", "pip", "install", "--no-deps", "--no-input", f"{TORCH}+cpu"]
+    with heavy_work():
+        if subprocess.run(command, capture_output=True).returncode == 0:
+            return []
+    flags = ["--torch-backend", "cpu"]
+    try:
+        run_uv(["pip", "install", "--python", python, *flags, "--no-deps", TORCH], "")
+    except InstallError:
+        return []
+    return flags
 
 
 def run_uv(arguments: list[str], advice: str) -> None:

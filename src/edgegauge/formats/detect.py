@@ -12,6 +12,7 @@ from edgegauge.formats.registry import FORMATS, model_suffixes
 
 HEAD_BYTES = 4096
 EXPORT = "Export the model to .onnx or .tflite."
+FOLDER = "Name the folder that has it and its config.json, or export the model to .onnx."
 UNPACK = "Unpack it, and name the model inside."
 
 TENSORFLOW = re.compile(rb"\x12(\x0bPlaceholder|\x05Const)[\x1a\x22\x2a]")
@@ -19,13 +20,12 @@ TENSORFLOW = re.compile(rb"\x12(\x0bPlaceholder|\x05Const)[\x1a\x22\x2a]")
 # Offset, signature, and what to tell the user.
 NOT_MODELS = (
     (0, b"version https://git-lfs", "a Git LFS pointer, not the model. Run `git lfs pull`."),
-    (0, b"PK\x03\x04", f"a zip archive. {UNPACK} A PyTorch or Keras file needs exporting first."),
+    (0, b"PK\x03\x04", f"a zip archive. {UNPACK} A Keras file needs exporting first."),
     (0, b"\x1f\x8b\x08", f"a gzip archive. {UNPACK}"),
     (257, b"ustar", f"a tar archive. {UNPACK}"),
     (0, b"\x89HDF", f"a Keras HDF5 file. {EXPORT}"),
     (0, b"GGUF", f"a GGUF file, which none of the runtimes here reads. {EXPORT}"),
-    (8, b'{"', f"a safetensors file, which holds weights but no graph. {EXPORT}"),
-    (4, b"ET1", f"an ExecuTorch program, which none of the runtimes here reads. {EXPORT}"),
+    (8, b'{"', f"a safetensors file, which holds weights but no graph. {FOLDER}"),
     (4, b"ORTM", "in ONNX Runtime's .ort format. Pass the .onnx file that it was made from."),
     (0, struct.pack("<i", int(MAGIC)), "ncnn's binary graph. Pass the text .param instead."),
 )

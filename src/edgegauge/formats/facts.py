@@ -113,6 +113,14 @@ class Companion(Struct, frozen=True):
     least_bytes: int = 0
 
 
+class Cropping(Struct, frozen=True):
+    """How its publisher brings an image to the input's size, as --crop, --resize and --filter."""
+
+    crop: float | None = None
+    resize: str = "stretch"
+    filter: str = "bilinear"
+
+
 class Facts(Struct, kw_only=True):
     format: str
     inputs: list[Tensor]
@@ -136,6 +144,7 @@ class Facts(Struct, kw_only=True):
     metadata: dict[str, str] = {}
     packed_files: list[str] = []
     labels: list[str] = []
+    cropping: Cropping | None = None
     # The one backend that the converter chose the kernels for, where the format has such a thing.
     made_for: str | None = None
 

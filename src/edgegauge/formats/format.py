@@ -45,6 +45,8 @@ class Format:
     expose: Callable[[Path, Path, list[str], bool], None] | None = None
     # Its runtime returns any tensor that it is asked for, so nothing needs exposing.
     exposes_all: bool = False
+    # Loading it can run any code, so a lab refuses it.
+    is_program: bool = False
 
     def weights_beside(self, graph: Path) -> Path | None:
         """Where the runtime looks for weights that the graph does not name."""

@@ -14,6 +14,9 @@ BUILT_IN = {
     "pdmodel": "edgegauge.formats.paddle:PADDLE",
     "nb": "edgegauge.formats.paddle:PADDLE_LITE",
     "mace": "edgegauge.formats.mace:MACE",
+    "pte": "edgegauge.formats.executorch:PTE",
+    "pt2": "edgegauge.formats.pytorch:PT2",
+    "torchscript": "edgegauge.formats.pytorch:TORCHSCRIPT",
 }
 
 

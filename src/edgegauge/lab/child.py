@@ -34,8 +34,10 @@ def main() -> None:
     os.nice(task["niceness"])
     threading.Thread(target=end_with_parent, daemon=True).start()
     from edgegauge.data.labelled.files import CONFINED_TO
+    from edgegauge.sources.model import REFUSES_PROGRAMS
 
     CONFINED_TO.set(home / FILES)
+    REFUSES_PROGRAMS.set(True)
     inside = f"{home / FILES}/"
     try:
         job = _job_for(task["kind"])

@@ -15,6 +15,7 @@ BUILT_IN = {
     "openvino": "edgegauge.programs.openvino_benchmark_app:OpenVinoBenchmarkApp",
     "onert": "edgegauge.programs.onert_run:OnertRun",
     "armnn": "edgegauge.programs.execute_network:ExecuteNetwork",
+    "executorch": "edgegauge.programs.executor_runner:ExecutorRunner",
 }
 
 

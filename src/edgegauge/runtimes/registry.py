@@ -28,6 +28,8 @@ BUILT_IN = {
         "armnn",
         "paddle-lite",
         "onert",
+        "executorch",
+        "pytorch",
     )
 }
 NICKNAMES = {
@@ -35,6 +37,7 @@ NICKNAMES = {
     "ort": "onnxruntime",
     "onnx": "onnxruntime",
     "tflm": "tflite-micro",
+    "torch": "pytorch",
     "one": "onert",
     "paddle": "paddle-lite",
 }
@@ -157,4 +160,4 @@ def find_runtime(name: str, where: str = "-r") -> KnownRuntime:
 def owner_of(model_format: str) -> KnownRuntime | None:
     """The runtime whose own format this is, if it can serve as a reference."""
     declaring = (r for r in known_runtimes().values() if r.declared.references)
-    return next((r for r in declaring if r.declared.formats[0] == model_format), None)
+    return next((r for r in declaring if model_format in r.declared.own_formats), None)

@@ -1,4 +1,4 @@
-"""`hf://OWNER/REPO[@REVISION]/FILE`: a model file from the Hugging Face Hub."""
+"""`hf://OWNER/REPO[@REVISION][/FILE]`: a model from the Hugging Face Hub."""
 
 import contextlib
 import os
@@ -11,20 +11,29 @@ from edgegauge.envs.folders import cache_folder
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
 from edgegauge.formats.detect import detect
+from edgegauge.sources import repository as repository_files
 from edgegauge.sources.model import companions_named_by
 
 PREFIX = "hf://"
 # The Hub's own references have slashes in them. Any other revision writes a slash as %2F.
 REVISION = r"refs/pr/\d+|refs/convert/[\w.-]+|[^/]+"
-ADDRESS = re.compile(rf"hf://(?:models/)?([^/@]+/[^/@]+)(?:@({REVISION}))?/(.+)")
+ADDRESS = re.compile(rf"hf://(?:models/)?([^/@]+/[^/@]+)(?:@({REVISION}))?(?:/(.*))?")
+
+
+class AbsentError(InputError):
+    pass
 
 
 def download(address: str) -> Path:
     match = ADDRESS.fullmatch(address)
-    if not match or ".." in Path(match[3]).parts:
-        raise InputError(f"{address} does not name a file. Write hf://OWNER/REPO/PATH/TO/FILE.")
+    if not match or ".." in Path(match[3] or "").parts:
+        raise InputError(
+            f"{address} names no model. Write hf://OWNER/REPO, or hf://OWNER/REPO/FILE."
+        )
     repository, revision, name = match.groups()
     revision = revision and urllib.parse.unquote(revision)
+    if not name:
+        return _export(address, repository, revision)
     path = _fetch(repository, revision, name)
     for location in companions_named_by(path):
         _fetch(repository, revision, str(Path(name).parent / location))
@@ -34,6 +43,17 @@ def download(address: str) -> Path:
         with contextlib.suppress(InputError):
             _fetch(repository, revision, str(Path(name).with_suffix(model_format.weights_suffix)))
     return path
+
+
+def _export(address: str, name: str, revision: str | None) -> Path:
+    def find(file: str) -> Path | None:
+        with contextlib.suppress(AbsentError):
+            return _fetch(name, revision, file)
+        return None
+
+    # Before gigabytes are downloaded.
+    repository_files.require_pytorch(address)
+    return repository_files.export(address, repository_files.files_of(address, find))
 
 
 def _fetch(repository: str, revision: str | None, name: str) -> Path:
@@ -57,7 +77,10 @@ def _fetch(repository: str, revision: str | None, name: str) -> Path:
     # The library raises its own errors, its HTTP client's, and OSError.
     except Exception as error:
         cause = next((line for line in str(error).splitlines() if line.strip()), repr(error))
-        raise InputError(
+        is_absent = isinstance(error, huggingface_hub.errors.EntryNotFoundError)
+        # Offline, the library cannot tell. A file that was there before has been kept.
+        is_absent &= name != repository_files.CONFIG or "Local" not in type(error).__name__
+        raise (AbsentError if is_absent else InputError)(
             f"hf://{repository}/{name} could not be downloaded: {cause.rstrip('.')}. Check the "
             "name and the network; a private or gated model needs HF_TOKEN."
         ) from None

@@ -6,6 +6,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +21,9 @@ from edgegauge.formats.facts import Companion, Facts
 from edgegauge.formats.format import Format
 from edgegauge.formats.registry import FORMATS, format_named, model_suffixes
 from edgegauge.targets.local import execute_module
+
+# Where models come from other people, as in a lab.
+REFUSES_PROGRAMS = ContextVar("refuses_programs", default=False)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ def read_model(path: Path, signature: str | None = None) -> Model:
     try:
         _require_file(path)
         model_format = detect(path)
+        if model_format.is_program:
+            refuse_program(path)
         digest = sha256_of(path.absolute())
         facts = _read_facts(path, digest, model_format, signature)
         _add_sidecar(path, model_format, facts)
@@ -87,8 +93,16 @@ def read_model(path: Path, signature: str | None = None) -> Model:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 
 
+def refuse_program(path: Path) -> None:
+    if REFUSES_PROGRAMS.get():
+        raise InputError(
+            f"{path} is a PyTorch model. Loading one can run any code, so a lab takes none. "
+            "Convert it on your own machine with `edgegauge run --export`, and send the result."
+        )
+
+
 def readers_version() -> str:
-    return key_of(code_version("formats/**/*.py"), FORMATS.plugin_versions)
+    return key_of(code_version("formats/**/*.py", "worker/runtimes/_*.py"), FORMATS.plugin_versions)
 
 
 def companions_named_by(path: Path) -> list[str]:

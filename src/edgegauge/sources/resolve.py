@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgegauge.formats.registry import FORMATS
-from edgegauge.sources import hub, packages, zoo
-from edgegauge.sources.model import Model, read_model
+from edgegauge.sources import hub, packages, repository, zoo
+from edgegauge.sources.model import Model, read_model, refuse_program
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Sou
     if text.startswith(zoo.PREFIX):
         return Source(shown, shown, read_model(zoo.generate(text), signature), untrained=True)
     path = hub.download(text) if text.startswith(hub.PREFIX) else _graph_file(Path(text))
+    if os.path.isfile(path / repository.CONFIG) and any(path.glob("*.safetensors")):
+        refuse_program(path)
+        path = repository.export(shown, repository.files_in(path))
     if path.suffix in packages.YAML_SUFFIXES and path.is_file():
         return Source(shown, Path(shown).name, packages.read_deployment(path))
     return Source(shown, Path(shown).name or shown, read_model(path, signature))

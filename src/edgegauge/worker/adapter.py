@@ -241,6 +241,12 @@ class Runtime(NamedTuple):
     approximates: tuple[Approximation, ...] = ()
     # For a board's Python that its present releases have dropped: the version, and a requirement.
     last_releases: tuple[tuple[str, str], ...] = ()
+    # Nothing converts the common formats for it, so it gets a row only where there is a route.
+    own_family_only: bool = False
+
+    @property
+    def own_formats(self) -> tuple[str, ...]:
+        return self.formats if self.own_family_only else self.formats[:1]
 
 
 def load_declaration(path: str) -> Runtime:

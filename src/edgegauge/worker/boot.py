@@ -1,4 +1,4 @@
-"""The one entry point on a target: `python boot.py supervisor|worker|device_info ARG...`.
+"""The one entry point on a target: `python boot.py ROLE ARG...`.
 
 It makes this folder importable as `edgegauge.worker` without the rest of edgegauge, so that any
 Python with NumPy and a runtime can host a worker.
@@ -7,6 +7,14 @@ Python with NumPy and a runtime can host a worker.
 import gc
 import os
 import sys
+
+ROLES = {
+    "supervisor": "supervisor",
+    "worker": "serve",
+    "device_info": "device_info",
+    "export": "pytorch.export",
+    "repository": "pytorch.repository",
+}
 
 
 def main() -> None:
@@ -19,7 +27,7 @@ def main() -> None:
     sys.modules["edgegauge"] = package
 
     role, *arguments = sys.argv[1:]
-    module = {"supervisor": "supervisor", "worker": "serve", "device_info": "device_info"}[role]
+    module = ROLES[role]
     __import__(f"edgegauge.worker.{module}", fromlist=["main"]).main(*arguments)
 
 

@@ -57,7 +57,13 @@ class ReferenceSearch:
         self._session, self._model, self._artifact = session, model, artifact
         self._lock = job.references.host_lock
         self._progress = ReferenceProgress(job.progress, self._seconds, len(job.candidates))
-        ours = [runtime for runtime in session.installed if session.locate(runtime) is runtime]
+        # From another environment, only a runtime that owns a format can serve.
+        ours = [
+            located
+            for runtime in session.installed
+            if (located := session.locate(runtime))
+            and (located is runtime or (located.python and runtime.declared.references))
+        ]
         self._runners = ReferenceRunners(artifact, ours, self._needed_options)
         self._like, self._set = like, SampleSet(job, artifact, like)
         self._cache = CachedSelection(model, session, artifact, self._runners, self._set)

@@ -23,6 +23,7 @@ BUILT_IN = {
         "armnn",
         "paddle-lite",
         "onert",
+        "executorch",
     )
 }
 

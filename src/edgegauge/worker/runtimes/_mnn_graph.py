@@ -7,9 +7,9 @@ The rules are those of MNN 3.6, in `isBreakOp` and `buildConstantTensors`.
 
 from __future__ import annotations
 
-import struct
 from typing import Any
 
+from edgegauge.worker.flat_table import Table
 from edgegauge.worker.runtimes._mnn_operators import operator_name
 
 NET_OPERATORS = 3
@@ -44,48 +44,11 @@ SHAPE_INPUTS = {
 SHAPE_READERS = ("PriorBox", "Rank", "Shape", "Size", "ZeroGrad", "ZerosLike")
 
 
-class _Table:
-    """A FlatBuffers table. Workers cannot count on the `flatbuffers` package."""
-
-    def __init__(self, data: Any, pointer: int) -> None:
-        self._data = data
-        self._start = pointer + self._read("I", pointer)
-        self._fields = self._start - self._read("i", self._start)
-
-    def scalar(self, field: int, code: str) -> int:
-        position = self._position(field)
-        return self._read(code, position) if position else 0
-
-    def table(self, field: int) -> _Table | None:
-        position = self._position(field)
-        return _Table(self._data, position) if position else None
-
-    def integers(self, field: int) -> list[int]:
-        return [self._read("i", position) for position in self._elements(field)]
-
-    def tables(self, field: int) -> list[_Table]:
-        return [_Table(self._data, position) for position in self._elements(field)]
-
-    def _elements(self, field: int) -> range:
-        if not (position := self._position(field)):
-            return range(0)
-        start = position + self._read("I", position)
-        return range(start + 4, start + 4 + 4 * self._read("I", start), 4)
-
-    def _position(self, field: int) -> int:
-        slot = 4 + 2 * field
-        offset = self._read("H", self._fields + slot) if slot < self._read("H", self._fields) else 0
-        return offset and self._start + offset
-
-    def _read(self, code: str, position: int) -> int:
-        return int(struct.unpack_from("<" + code, self._data, position)[0])
-
-
 def why_module_api(data: Any) -> str | None:
     """What in the file's main graph the session API cannot run, in words."""
     # The tensors whose values change with the values of the inputs.
     varying: set[int] = set()
-    for op in _Table(data, 0).tables(NET_OPERATORS):
+    for op in Table(data, 0).tables(NET_OPERATORS):
         name, inputs = operator_name(op.scalar(OP_TYPE, "i")), op.integers(OP_INPUTS)
         is_loop = name == "While" and op.scalar(OP_PARAMETER_TYPE, "B") == WHILE_PARAMETERS
         if name in CONTROL_FLOW or is_loop:
@@ -97,7 +60,7 @@ def why_module_api(data: Any) -> str | None:
     return None
 
 
-def _shape_inputs(name: str, op: _Table, inputs: list[int]) -> list[int]:
+def _shape_inputs(name: str, op: Table, inputs: list[int]) -> list[int]:
     if name == "Deconvolution" and (parameters := op.table(OP_PARAMETERS)):
         common = parameters.table(CONVOLUTION_COMMON)
         return inputs[-1:] if common and common.scalar(COMMON_HAS_OUTPUT_SHAPE, "B") else []

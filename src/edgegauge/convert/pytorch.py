@@ -1,0 +1,59 @@
+"""From PyTorch's files, with each runtime's own exporter."""
+
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from edgegauge import limits
+from edgegauge.convert.examples import write_examples
+from edgegauge.convert.step import QUIET, Converter, Task
+from edgegauge.envs import tools
+from edgegauge.targets.connection import Finished
+from edgegauge.targets.local import BOOT, execute_here
+
+REQUEST = "request.json"
+
+
+def export(kind: str, task: Task, destination: Path | None = None) -> Finished:
+    folder, inputs = task.source.parent, task.facts.inputs
+    request = {
+        "source": task.source.name,
+        "destination": str(destination or task.destination),
+        "examples": dict(zip((t.name for t in inputs), write_examples(task), strict=True)),
+        "outputs": [tensor.name for tensor in task.facts.outputs],
+    }
+    (folder / REQUEST).write_bytes(msgspec.json.encode(request))
+    argv: list[str | Path] = [tools.PYTORCH.python, "-I", BOOT, "export", kind, REQUEST]
+    return execute_here(argv, limits.CONVERT_SECONDS, folder, QUIET)
+
+
+def _exporter(
+    name: str,
+    package: str,
+    kind: str,
+    produces: str,
+    *,
+    accepts: str = "pt2",
+    bakes_shapes: bool = True,
+    keeps_order: bool = True,
+) -> Converter:
+    return Converter(
+        name,
+        (accepts,),
+        produces,
+        partial(export, kind),
+        partial(tools.PYTORCH.version, package),
+        tools.PYTORCH.install_command,
+        tools.PYTORCH.description,
+        bakes_shapes=bakes_shapes,
+        keeps_order=keeps_order,
+    )
+
+
+TORCH_ONNX = _exporter("torch.onnx", "torch", "onnx", "onnx", bakes_shapes=False)
+LITERT_TORCH = _exporter("litert-torch", "litert_torch", "litert", "tflite", keeps_order=False)
+OPENVINO = _exporter("openvino.convert_model", "openvino", "openvino", "openvino")
+EXECUTORCH = _exporter("executorch-xnnpack", "executorch", "executorch", "pte:xnnpack")
+PORTABLE = _exporter("executorch-portable", "executorch", "portable", "pte:portable")
+FROM_TORCHSCRIPT = _exporter("torch.export", "torch", "pt2", "pt2", accepts="torchscript")

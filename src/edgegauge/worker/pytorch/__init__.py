@@ -1,0 +1,1 @@
+"""What runs under the Python that has PyTorch."""

@@ -1,0 +1,62 @@
+"""A PyTorch file as a module that takes tensors one by one, and returns a flat tuple of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def import_torch() -> Any:
+    """With the parts that loading would import, which take seconds."""
+    import torch
+    import torch._export.serde.serialize
+    import torch.export._unlift
+    import torch.export.pt2_archive._package
+
+    return torch
+
+
+def flat_module(path: str, *, check_guards: bool = True) -> Any:
+    torch = import_torch()
+    from torch.utils import _pytree as trees
+
+    if path.endswith(".pt2"):
+        program = torch.export.load(path)
+        inner, layout = program.module(check_guards=check_guards), program.call_spec.in_spec
+        # The export has baked in arguments that are no tensors, and wants them again.
+        slots = [
+            spec.arg
+            for spec in program.graph_signature.input_specs
+            if spec.kind.name == "USER_INPUT"
+        ]
+    else:
+        inner, layout, slots = torch.jit.load(path, "cpu").eval(), None, []
+
+    class Flat(torch.nn.Module):  # type: ignore[misc,name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = inner
+
+        def arguments(self, tensors: Any) -> Any:
+            if layout is None:
+                return tensors, {}
+            given = iter(tensors)
+            leaves = [slot.value if hasattr(slot, "value") else next(given) for slot in slots]
+            return trees.tree_unflatten(leaves, layout)
+
+        def forward(self, *tensors: Any) -> Any:
+            positional, named = self.arguments(tensors)
+            return tensors_in(self.model(*positional, **named))
+
+        def train(self, mode: bool = True) -> Any:
+            """Exporters call it, and an exported module refuses."""
+            self.training = mode
+            return self
+
+    return Flat().eval()
+
+
+def tensors_in(result: Any) -> tuple[Any, ...]:
+    import torch
+    from torch.utils import _pytree as trees
+
+    return tuple(filter(torch.is_tensor, trees.tree_leaves(result)))

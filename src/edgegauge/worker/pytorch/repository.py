@@ -1,0 +1,174 @@
+"""Exports a transformers or timm folder: `boot.py repository FOLDER DESTINATION.pt2`.
+
+Only the two libraries' own classes and safetensors weights are loaded, never the folder's code.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib.metadata
+import json
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from edgegauge.worker.pytorch.export import cause_of
+from edgegauge.worker.pytorch.loading import import_torch
+from edgegauge.worker.pytorch.notes import NOTES
+
+DEFAULT_TOKENS, DEFAULT_AUDIO_SAMPLES = 128, 16000
+# An export takes a size of 1 for a fixed one.
+EXAMPLE_BATCH = 2
+FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
+# ConvNeXt's processor stretches images from this size on.
+CONVNEXT_STRETCHES = 384
+
+Notes = dict[str, Any]
+
+
+def from_timm(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any], Notes]:
+    import timm
+
+    torch = import_torch()
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True, exportable=True)
+    settings = timm.data.resolve_model_data_config(model)
+    labels = config.get("label_names") or []
+    if not labels and (subset := timm.data.infer_imagenet_subset(model)):
+        known = timm.data.ImageNetInfo(subset)
+        labels = [f"{n} {known.label_name_to_description(n, True)}" for n in known.label_names()]
+    is_stretched = settings["crop_mode"] == "squash"
+    notes = {
+        "outputs": ["logits"],
+        "labels": labels,
+        "mean": [255 * value for value in settings["mean"]],
+        "std": [255 * value for value in settings["std"]],
+        "cropping": {
+            "crop": settings["crop_pct"] if settings["crop_pct"] < 1 else None,
+            "resize": "stretch" if is_stretched else "crop",
+            "filter": settings["interpolation"],
+        },
+    }
+    return model, {"x": torch.zeros(EXAMPLE_BATCH, *settings["input_size"])}, notes
+
+
+def from_transformers(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any], Notes]:
+    import transformers
+
+    torch = import_torch()
+    name = (config.get("architectures") or ["AutoModel"])[0]
+    if not hasattr(transformers, name):
+        raise ValueError(
+            f"transformers has no {name}, and a repository's own code is never run. Load it "
+            "yourself, and pass it through edgegauge.from_torch"
+        )
+    whole = getattr(transformers, name).from_pretrained(
+        folder, trust_remote_code=False, use_safetensors=True, dtype=torch.float32,
+        attn_implementation="eager",
+    )  # fmt: skip
+    # A decoder's loop is the application's, so the encoder is what runs once.
+    model = whole.get_encoder() if whole.config.is_encoder_decoder else whole
+    model.config.use_cache = False
+    path = folder / "preprocessor_config.json"
+    processor = json.loads(path.read_bytes()) if path.exists() else {}
+    inputs, notes = _examples(whole.main_input_name, whole.config, processor)
+    with torch.no_grad():
+        output = next(iter(model.eval()(**inputs).keys()))
+    labels = [label for _, label in sorted((whole.config.id2label or {}).items())]
+    has_names = "Classification" in name and labels[:1] != ["LABEL_0"]
+
+    class FirstOutput(torch.nn.Module):  # type: ignore[misc,name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, **tensors: Any) -> Any:
+            return self.model(**tensors)[output]
+
+    return FirstOutput(), inputs, notes | {"outputs": [output], "labels": labels * has_names}
+
+
+def _examples(main: str, config: Any, processor: dict[str, Any]) -> tuple[dict[str, Any], Notes]:
+    torch = import_torch()
+    if main == "input_ids":
+        # RoBERTa keeps two positions for itself.
+        length = min(DEFAULT_TOKENS, getattr(config, "max_position_embeddings", 10**6) - 2)
+        ones = torch.ones(EXAMPLE_BATCH, length, dtype=torch.int64)
+        inputs = {main: ones, "attention_mask": ones.clone()}
+        # With a mask that keeps everything, the library may leave the masking out.
+        inputs["attention_mask"][1, length // 2 :] = 0
+        return inputs, {"axes": {name: {1: ("sequence_length", length)} for name in inputs}}
+    if main == "pixel_values":
+        sides, notes = _image_settings(config, processor)
+        channels = getattr(config, "num_channels", 3)
+        return {main: torch.zeros(EXAMPLE_BATCH, channels, *sides)}, notes
+    if main == "input_features" and hasattr(config, "num_mel_bins"):
+        frames = 2 * config.max_source_positions
+        return {main: torch.zeros(EXAMPLE_BATCH, config.num_mel_bins, frames)}, {}
+    if main == "input_values" and not hasattr(config, "num_mel_bins"):
+        audio = torch.zeros(EXAMPLE_BATCH, DEFAULT_AUDIO_SAMPLES)
+        return {main: audio}, {"axes": {main: {1: ("samples", DEFAULT_AUDIO_SAMPLES)}}}
+    raise ValueError(
+        f"no example is known for its input {main}. Pass the model through edgegauge.from_torch"
+    )
+
+
+def _image_settings(config: Any, processor: dict[str, Any]) -> tuple[list[int], Notes]:
+    def sides(size: Any) -> list[int]:
+        if isinstance(size, dict):
+            return [size.get(key) or size["shortest_edge"] for key in ("height", "width")]
+        return [size] * 2 if isinstance(size, int) else list(size)
+
+    size = processor.get("size") or getattr(config, "image_size", 224)
+    resized = final = sides(size)
+    keeps_shape = isinstance(size, dict) and "shortest_edge" in size
+    crop = None
+    if processor.get("crop_pct"):
+        keeps_shape = resized[0] < CONVNEXT_STRETCHES
+        crop = processor["crop_pct"] if keeps_shape else None
+    elif processor.get("do_center_crop") and processor.get("crop_size"):
+        final = sides(processor["crop_size"])
+        crop = final[0] / resized[0] if final[0] < resized[0] else None
+    unit = 1 / processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+    is_normalised = processor.get("do_normalize", True) and "image_mean" in processor
+    mean, std = (processor["image_mean"], processor["image_std"]) if is_normalised else ([0], [1])
+    cropping = {
+        "crop": crop,
+        "resize": "crop" if keeps_shape else "stretch",
+        "filter": FILTERS.get(processor.get("resample", 2), "bilinear"),
+    }
+    scaling = {"mean": [unit * value for value in mean], "std": [unit * value for value in std]}
+    return final, {**scaling, "cropping": cropping} if processor else {}
+
+
+def _allow_torchvision() -> None:
+    """Beside a CPU build of torch, its usual wheel lacks operators that its import needs."""
+    torch = import_torch()
+    if "+cpu" in torch.__version__ and "+cpu" not in importlib.metadata.version("torchvision"):
+        for name in ("nms", "qnms"):
+            schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
+            torch.library.define(f"torchvision::{name}", schema)
+
+
+def export(folder: Path, destination: str) -> None:
+    torch = import_torch()
+    _allow_torchvision()
+    config = json.loads((folder / "config.json").read_text("utf-8-sig"))
+    load = from_timm if "architecture" in config else from_transformers
+    model, inputs, notes = load(folder, config)
+    axes = {name: {0: ("batch", 1), **notes.get("axes", {}).get(name, {})} for name in inputs}
+    shapes = torch.export.ShapesCollection()
+    for name, tensor in inputs.items():
+        shapes[tensor] = dict.fromkeys(axes[name], torch.export.Dim.AUTO)
+    with torch.no_grad():
+        program = torch.export.export(model.eval(), (), inputs, dynamic_shapes=shapes, strict=False)
+    torch.export.save(program, destination, extra_files={NOTES: json.dumps(notes | {"axes": axes})})
+
+
+def main(folder: str, destination: str) -> None:
+    gc.enable()
+    try:
+        export(Path(folder), destination)
+    except Exception as error:
+        traceback.print_exc()
+        sys.exit(f"export failed: {cause_of(error)}")
