@@ -14,6 +14,7 @@ BUILT_IN = {
     "pdmodel": "edgegauge.formats.paddle:PADDLE",
     "nb": "edgegauge.formats.paddle:PADDLE_LITE",
     "mace": "edgegauge.formats.mace:MACE",
+    "openvino": "edgegauge.formats.openvino_ir:OPENVINO",
     "pte": "edgegauge.formats.executorch:PTE",
     "pt2": "edgegauge.formats.pytorch:PT2",
     "torchscript": "edgegauge.formats.pytorch:TORCHSCRIPT",

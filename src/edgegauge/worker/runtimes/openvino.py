@@ -1,4 +1,4 @@
-"""OpenVINO, which reads .onnx and .tflite files itself."""
+"""OpenVINO, which reads .onnx and .tflite files itself, as well as its own IR."""
 
 from __future__ import annotations
 
@@ -135,7 +135,7 @@ RUNTIME = Runtime(
     module="openvino",
     package="openvino",
     install="pip install openvino",
-    formats=("onnx", "tflite"),
+    formats=("openvino", "onnx", "tflite"),
     backends=(
         Backend("cpu", "the CPU plug-in"),
         Backend(
