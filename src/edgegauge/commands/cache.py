@@ -17,7 +17,7 @@ KINDS = {
     "converted": "converted and repaired models",
     "hub": "models from the Hugging Face Hub",
     "zoo": "built-in models",
-    "probe": "models that test for a backend",
+    "probe-models": "models that test for a backend",
     "staged": "models under the names that runtimes expect",
     "alone": "models for programs that take a folder",
     "facts": "what was read from models",

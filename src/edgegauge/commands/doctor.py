@@ -83,6 +83,9 @@ def doctor(
 def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]:
     runtime, cache = asked.runtime, BackendCache(session)
     model = probe_model(runtime)
+    if runtime.declared.own_family_only and not runtime.program:
+        yield _try_import(session, runtime)
+        return
     job = ModelJob(session, model)
     checker = CandidateChecker(job, require_reference(job))
     backends = asked.backends if asked.backend else runtime.declared.backends
@@ -112,6 +115,21 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
         yield support
     for option in (o for o in runtime.declared.options if o.probed and o.name not in asked.options):
         yield from _try_choices(checker, asked, option)
+
+
+def _try_import(session: TargetSession, runtime: KnownRuntime) -> Support:
+    """For a runtime that the small model cannot be converted for."""
+    located = session.locate(runtime)
+    assert located
+    try:
+        with session.pool.borrow(located) as worker:
+            worker.set_samples([{}])
+            version = worker.version
+    except CandidateError as error:
+        remedy = runtime.declared.install
+        return Support(runtime=runtime.name, status="unusable", detail=error.reason, remedy=remedy)
+    detail = "it starts, and only a model from PyTorch can show more"
+    return Support(runtime=runtime.name, version=version, status="untried", detail=detail)
 
 
 def _try_choices(checker: CandidateChecker, asked: Candidate, option: Option) -> Iterator[Support]:

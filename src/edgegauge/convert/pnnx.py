@@ -28,14 +28,20 @@ class Notes(msgspec.Struct):
 
 
 def _convert(task: Task) -> Finished:
-    folder, stem = task.source.parent, task.source.stem
-    (program,) = tools.PNNX.folder.glob("lib/*/site-packages/pnnx/pnnx")
+    folder = task.source.parent
     indexes = any(t.role and t.role.kind == "index" for t in task.facts.inputs)
     if task.facts.companions or indexes:
         edit: list[str | Path] = ["pnnx", task.source]
         edited = execute_module("edgegauge.convert.rewrite", edit, limits.READ_SECONDS, folder)
         if edited.status != 0:
             return edited
+    return run_pnnx(task)
+
+
+def run_pnnx(task: Task) -> Finished:
+    """On an .onnx file or on TorchScript."""
+    folder, stem = task.source.parent, task.source.stem
+    (program,) = tools.PNNX.folder.glob("lib/*/site-packages/pnnx/pnnx")
     # By default it stores the weights as fp16.
     argv = [str(program), task.source.name, f"input={','.join(write_examples(task))}", "fp16=0"]
     finished = execute_here(argv, limits.CONVERT_SECONDS, folder)

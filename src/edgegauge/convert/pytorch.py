@@ -1,14 +1,17 @@
 """From PyTorch's files, with each runtime's own exporter."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from edgegauge import limits
+from edgegauge.convert import pnnx
 from edgegauge.convert.examples import write_examples
 from edgegauge.convert.step import QUIET, Converter, Task
 from edgegauge.envs import tools
+from edgegauge.formats.registry import format_named
 from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import BOOT, execute_here
 
@@ -45,7 +48,7 @@ def _exporter(
         partial(export, kind),
         partial(tools.PYTORCH.version, package),
         tools.PYTORCH.install_command,
-        tools.PYTORCH.description,
+        f"{format_named(accepts).suffix} to {format_named(produces).suffix}",
         bakes_shapes=bakes_shapes,
         keeps_order=keeps_order,
     )
@@ -57,3 +60,25 @@ OPENVINO = _exporter("openvino.convert_model", "openvino", "openvino", "openvino
 EXECUTORCH = _exporter("executorch-xnnpack", "executorch", "executorch", "pte:xnnpack")
 PORTABLE = _exporter("executorch-portable", "executorch", "portable", "pte:portable")
 FROM_TORCHSCRIPT = _exporter("torch.export", "torch", "pt2", "pt2", accepts="torchscript")
+
+
+def _to_ncnn(task: Task) -> Finished:
+    """pnnx knows PyTorch's operators better than ONNX's, but reads only a trace."""
+    traced = task.source.with_suffix(".pt")
+    finished = export("torchscript", task, traced)
+    return finished if finished.status else pnnx.run_pnnx(replace(task, source=traced))
+
+
+def _versions() -> str | None:
+    return tools.PNNX.version() if tools.PYTORCH.version() else None
+
+
+TRACED_PNNX = replace(
+    pnnx.PNNX,
+    name="pnnx-traced",
+    accepts=("pt2",),
+    convert=_to_ncnn,
+    version=_versions,
+    install="edgegauge install pytorch pnnx",
+    purpose=".pt2 to ncnn",
+)

@@ -24,6 +24,8 @@ BUILT_IN = {
     "opt-opencl": "edgegauge.convert.paddle:OPT_OPENCL",
     "torch.onnx": "edgegauge.convert.pytorch:TORCH_ONNX",
     "litert-torch": "edgegauge.convert.pytorch:LITERT_TORCH",
+    "openvino.convert_model": "edgegauge.convert.pytorch:OPENVINO",
+    "pnnx-traced": "edgegauge.convert.pytorch:TRACED_PNNX",
     "executorch-xnnpack": "edgegauge.convert.pytorch:EXECUTORCH",
     "executorch-portable": "edgegauge.convert.pytorch:PORTABLE",
     "torch.export": "edgegauge.convert.pytorch:FROM_TORCHSCRIPT",

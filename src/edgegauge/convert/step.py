@@ -1,12 +1,16 @@
 """What a converter declares, and how its result is cached."""
 
 import importlib.metadata
+import json
+import re
+import signal
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from edgegauge.envs.cache import cached, code_version, key_of
+from edgegauge.envs.cache import cached, code_version, key_of, remove
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.registry import format_named
@@ -21,6 +25,15 @@ QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TF_CPP_MIN_LOG_LEVEL": "2",
 }
+
+# A converter may take minutes to refuse a model, so that is cached too. Not for long, since the
+# cause may be the machine's in a way that nothing here recognises.
+FAILURE, FAILURE_KEPT_SECONDS = "failure.json", 24 * 3600
+STOPPED = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGXFSZ, -signal.SIGBUS)
+PASSING_FAULT = re.compile(
+    "No space left|quota exceeded|File too large|MemoryError|bad_alloc|allocate memory"
+    "|ImportError|ModuleNotFoundError|shared librar|Permission denied"
+)
 
 
 class ConversionError(Exception):
@@ -87,15 +100,24 @@ def apply(step: Converter, model: Model, shapes: Mapping[str, Shape]) -> Model:
             finished = step.convert(Task(source, model.facts, shapes, folder / name))
         log = finished.log if finished else ""
         # Neither sign is enough alone: some converters exit with 0 on failure, some leave a file.
-        if finished and finished.status != 0:
-            raise ConversionError(f"{step.name} {finished.ending}", log)
-        if not (folder / name).is_file():
-            raise ConversionError(f"{step.name} wrote no model", log)
+        if (not finished or finished.status == 0) and (folder / name).is_file():
+            return
+        status = finished.status if finished else 0
+        reason = f"{step.name} {finished.ending if finished and status != 0 else 'wrote no model'}"
+        if status is None or status in STOPPED or PASSING_FAULT.search(log):
+            raise ConversionError(reason, log)
+        (folder / name).unlink(missing_ok=True)
+        (folder / FAILURE).write_text(json.dumps([reason, log]))
 
     baked = list(shapes.values()) if step.bakes_shapes else None
     code = code_version("convert/*.py", "worker/pytorch/*.py"), readers_version()
     key = key_of(model.sha256, model.facts.signature, step.label, baked, code)
-    path = cached("converted", key, build) / name
+    failure = (path := cached("converted", key, build) / name).with_name(FAILURE)
+    if failure.exists() and time.time() - failure.stat().st_mtime > FAILURE_KEPT_SECONDS:
+        remove(path.parent)
+        cached("converted", key, build)
+    if failure.exists():
+        raise ConversionError(*json.loads(failure.read_text()))
     try:
         result = read_model(path)
     except InputError as error:

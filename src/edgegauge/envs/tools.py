@@ -82,7 +82,7 @@ PADDLE_LITE = Tool(
 EXECUTORCH = Tool(
     "executorch",
     "ExecuTorch's runtime",
-    "240 MB",
+    "170 MB",
     ("executorch>=1.6,<1.7", "numpy", "nvidia-cuda-runtime>=13,<14; sys_platform == 'linux'"),
     with_dependencies=False,
 )

@@ -37,6 +37,8 @@ class Operator(Struct, kw_only=True):
     # Where only running tells the shapes: how many are used for each position of the output.
     weights: int | None = None
     is_depthwise: bool = False
+    # The modules that it lies in, outermost first, where the file says so apart from its name.
+    scopes: list[str] = []
 
 
 @dataclass

@@ -19,6 +19,8 @@ class OperatorTime(Struct, kw_only=True):
     multiply_accumulates: int | None = None
     implementation: str | None = None
     blocks_delegation: bool = False
+    # The module that it lies in, e.g. encoder/layer.0/attention.
+    module: str = ""
 
 
 class TypeTime(Struct, kw_only=True):
@@ -27,6 +29,15 @@ class TypeTime(Struct, kw_only=True):
     ms: float
     share: float
     multiply_accumulates: int | None = None
+
+
+class ModuleTime(Struct, kw_only=True):
+    """Each operator counts in one of these. A name that ends in / is the rest of that module."""
+
+    name: str
+    count: int
+    ms: float
+    share: float
 
 
 class Partition(Struct, kw_only=True):
@@ -59,6 +70,7 @@ class Profile(Struct, kw_only=True):
     operators: list[OperatorTime] = []
     types: list[TypeTime] = []
     partitions: list[Partition] = []
+    modules: list[ModuleTime] = []
 
 
 class LayerError(Struct, kw_only=True):

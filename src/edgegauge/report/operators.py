@@ -2,19 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from difflib import SequenceMatcher
-from itertools import zip_longest
 
 from edgegauge.record.profile import Divergence, OperatorTime, Profile
 from edgegauge.record.schema import Row
 from edgegauge.report import charts
+from edgegauge.report.alignment import aligned
 from edgegauge.report.phrases import label_of, short_labels
 from edgegauge.report.text import Column, Page, count, figure, filled, plural
 
 MAX_NAME = 36
 MAX_PARTITIONS_LISTED = 12
-# Aligning two lists takes time in proportion to the product of their lengths.
-MAX_ALIGNED = 2000
 
 
 def write_profiles(page: Page, rows: Sequence[Row]) -> None:
@@ -44,6 +41,15 @@ def write_profile(page: Page, label: str, profile: Profile, *, each_operator: bo
     page.draw(lambda: [charts.operators(profile)])
     if each_operator:
         page.table(_operator_columns(profile.operators))
+    if modules := profile.modules:
+        page.table(
+            [
+                Column("module", [_module(each.name) for each in modules]),
+                Column("operators", [str(each.count) for each in modules], numeric=True),
+                Column("time us", [_microseconds(each.ms) for each in modules], numeric=True),
+                Column("share", [f"{each.share:.1%}" for each in modules], numeric=True),
+            ]
+        )
     types = profile.types
     page.table(
         filled(
@@ -102,6 +108,7 @@ def _operator_columns(operators: Sequence[OperatorTime]) -> list[Column]:
             Column("MACs", [_count(op.multiply_accumulates) for op in operators], numeric=True),
             Column("input", [describe_shapes(op.input_shapes[:1]) for op in operators]),
             Column("output", [describe_shapes(op.output_shapes[:1]) for op in operators]),
+            Column("name", list(map(_name, operators))),
         ]
     )
 
@@ -109,7 +116,7 @@ def _operator_columns(operators: Sequence[OperatorTime]) -> list[Column]:
 def _write_side_by_side(page: Page, labels: Sequence[str], profiles: Sequence[Profile]) -> None:
     page.heading("Side by side, in us")
     if len(profiles) == 2:
-        pairs = _aligned(profiles[0].operators, profiles[1].operators)
+        pairs = aligned(profiles[0].operators, profiles[1].operators)
         columns = []
         for label, side in zip(labels, zip(*pairs, strict=True), strict=True):
             columns.append(Column(label, [op.type if op else "" for op in side]))
@@ -125,6 +132,7 @@ def _write_side_by_side(page: Page, labels: Sequence[str], profiles: Sequence[Pr
             Column(
                 "output", [describe_shapes(op.output_shapes[:1] if op else []) for op in either]
             ),
+            Column("name", [_name(first) or _name(second) for first, second in pairs]),
         ]
         page.table(filled(columns))
     totals: list[dict[str, float]] = [{} for _ in profiles]
@@ -141,21 +149,6 @@ def _write_side_by_side(page: Page, labels: Sequence[str], profiles: Sequence[Pr
             ),
         ]
     )
-
-
-def _aligned(
-    ours: Sequence[OperatorTime], theirs: Sequence[OperatorTime]
-) -> list[tuple[OperatorTime | None, OperatorTime | None]]:
-    """Operators share a line only if they are of one kind, and do as much work."""
-    keys = [[(op.family, op.multiply_accumulates) for op in side] for side in (ours, theirs)]
-    matcher = SequenceMatcher(None, keys[0], keys[1], autojunk=len(ours) > MAX_ALIGNED)
-    pairs: list[tuple[OperatorTime | None, OperatorTime | None]] = []
-    for tag, first, last, start, end in matcher.get_opcodes():
-        if tag == "equal":
-            pairs += zip(ours[first:last], theirs[start:end], strict=True)
-        else:
-            pairs += [*zip_longest(ours[first:last], ()), *zip_longest((), theirs[start:end])]
-    return pairs
 
 
 def _write_divergence(page: Page, label: str, found: Divergence) -> None:
@@ -183,6 +176,18 @@ def _write_divergence(page: Page, label: str, found: Divergence) -> None:
                 Column("tensor", [_ending(layer.tensor) for layer in layers]),
             ]
         )
+
+
+def _module(name: str) -> str:
+    return "(in no module)" if name == "/" else f"{name}(the rest)" if name.endswith("/") else name
+
+
+def _name(operator: OperatorTime | None) -> str:
+    if not operator or not operator.name:
+        return ""
+    last = operator.name.partition(";")[0].rpartition("/")[2]
+    is_apart = operator.module and "/" not in operator.name
+    return _ending(f"{operator.module}/{last}" if is_apart else operator.name.partition(";")[0])
 
 
 def _ending(name: str) -> str:

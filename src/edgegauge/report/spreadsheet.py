@@ -114,7 +114,7 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
 OPERATOR_COLUMNS = (
     *("id", "level", "position", "type", "name", "backend", "count", "ms", "ticks", "share"),
     *("multiply_accumulates", "input_shapes", "output_shapes", "blocks_delegation"),
-    *("error", "tolerance", "problem"),
+    *("error", "tolerance", "problem", "module"),
 )
 
 
@@ -145,6 +145,8 @@ def _operator_lines(row: Row) -> Iterator[dict[str, object]]:
         }
     for total in row.profile.types if row.profile else ():
         yield asdict(total) | {"level": "type"}
+    for module in row.profile.modules if row.profile else ():
+        yield asdict(module) | {"level": "module"}
     for layer in row.divergence.layers if row.divergence else ():
         yield asdict(layer) | {"level": "divergence", "name": layer.tensor}
     firmware = row.fit and row.fit.firmware

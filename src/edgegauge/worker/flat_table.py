@@ -12,7 +12,7 @@ class Table:
         self._start = pointer + self._read("I", pointer)
         self._fields = self._start - self._read("i", self._start)
 
-    def scalar(self, field: int, code: str, default: int = 0) -> Any:
+    def scalar(self, field: int, code: str, default: float = 0) -> Any:
         """`code` is that of `struct`."""
         position = self._position(field)
         return struct.unpack_from("<" + code, self._data, position)[0] if position else default

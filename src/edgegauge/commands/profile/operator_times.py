@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, pairwise
 
+from edgegauge.commands.profile.modules import module_of, total_by_module
 from edgegauge.formats.graph import Operator
 from edgegauge.record.profile import OperatorTime, Partition, Profile, TypeTime
 from edgegauge.runners.worker import Profiled
@@ -69,6 +70,7 @@ def summarize_profile(
         operators=operators,
         types=total_by_type(operators),
         partitions=_partitions(operators),
+        modules=total_by_module(operators),
     )
     wanted = backend.partition("+")[0].lower().removesuffix("executionprovider")
     if any(operator.backend.lower() == wanted for operator in operators):
@@ -162,10 +164,16 @@ def _describe(
         operations = main.multiply_accumulates
     elif main and main.weights and outputs:
         operations = main.weights * (outputs[0][-1] * outputs[0][-2] if outputs[0][2:] else 1)
+    name = main.name if main else next(iter(event.names), None)
+    # XNNPACK runs a 1x1 convolution as a dense layer, and the file knows which it is.
+    kind = (
+        main.type if main and _is_weighted(main.type) and _is_weighted(event.type) else event.type
+    )
     return OperatorTime(
         type=event.type,
-        family=DEPTHWISE if main and main.is_depthwise else family_of(event.type),
-        name=main.name if main else next(iter(event.names), None),
+        family=DEPTHWISE if main and main.is_depthwise else family_of(kind),
+        name=name,
+        module="/".join(main.scopes) if main and main.scopes else module_of(name or ""),
         backend=event.backend or backend.partition("+")[0],
         ms=ns / NS_PER_MS,
         share=share,

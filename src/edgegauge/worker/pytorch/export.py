@@ -131,7 +131,7 @@ def main(kind: str, path: str) -> None:
     with open(path) as file:
         request = Request(**json.load(file))
     try:
-        EXPORTERS[kind](request)  # type: ignore[operator]
+        EXPORTERS[kind](request)
     except Exception as error:
         traceback.print_exc()
         sys.exit(f"export failed: {cause_of(error)}")

@@ -16,8 +16,8 @@ PLAN_OPERATORS, PLAN_DELEGATES, CHAIN_INSTRUCTIONS = 6, 7, 2
 TENSOR_TYPE, TENSOR_SIZES, TENSOR_ORDER, TENSOR_DYNAMISM, TENSOR_EXTRA = 0, 2, 3, 8, 9
 EXTRA_LOCATION, XNN_NODES, XNN_VALUES, QUANTIZED_VALUE = 2, 1, 2, 2
 KERNEL_CALL, DELEGATE_CALL, TENSOR = 1, 2, 5
-# Kinds of value that an export bakes in, and that must be passed again: their `struct` codes.
-CONSTANTS = {2: "q", 3: "?", 4: "d"}
+# Kinds of value that an export bakes in, and that must be passed again: `struct` code, default.
+CONSTANTS = {2: ("q", 0), 3: ("?", False), 4: ("d", 0.0)}
 DTYPES = {0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32",
           7: "float64", 11: "bool", 15: "bfloat16", 27: "uint16"}  # fmt: skip
 XNN_OPERATORS = (
@@ -139,7 +139,9 @@ class Method:
 def _value(table: Table) -> Value | float | None:
     kind, value = table.scalar(0, "B"), table.table(1)
     if value and kind in CONSTANTS:
-        return {"q": int, "?": bool, "d": float}[CONSTANTS[kind]](value.scalar(0, CONSTANTS[kind]))
+        code, default = CONSTANTS[kind]
+        constant: float = value.scalar(0, code, default)
+        return constant
     if not value or kind != TENSOR:
         return None
     extra = value.table(TENSOR_EXTRA)
