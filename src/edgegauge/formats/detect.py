@@ -26,7 +26,6 @@ NOT_MODELS = (
     (0, b"\x89HDF", f"a Keras HDF5 file. {EXPORT}"),
     (0, b"GGUF", f"a GGUF file, which none of the runtimes here reads. {EXPORT}"),
     (8, b'{"', f"a safetensors file, which holds weights but no graph. {FOLDER}"),
-    (4, b"ORTM", "in ONNX Runtime's .ort format. Pass the .onnx file that it was made from."),
     (0, struct.pack("<i", int(MAGIC)), "ncnn's binary graph. Pass the text .param instead."),
 )
 

@@ -9,7 +9,11 @@ from flatbuffers.table import Table
 from edgegauge.formats.facts import DamagedModelError
 from edgegauge.worker.tensors import Array
 
-SCALARS = {"int8": number_types.Int8Flags, "int32": number_types.Int32Flags}
+SCALARS = {
+    "int8": number_types.Int8Flags,
+    "int32": number_types.Int32Flags,
+    "int64": number_types.Int64Flags,
+}
 
 
 class FlatTable:
@@ -25,6 +29,9 @@ class FlatTable:
 
     def scalar(self, field: int, dtype: str, default: int = 0) -> int:
         return int(self._table.GetSlot(4 + 2 * field, default, SCALARS[dtype]))
+
+    def real(self, field: int) -> float:
+        return float(self._table.GetSlot(4 + 2 * field, 0.0, number_types.Float32Flags))
 
     def text(self, field: int) -> str:
         return self._string(self._table.Pos + self._offset(field)) if self.has(field) else ""

@@ -15,6 +15,7 @@ BUILT_IN = {
     "nb": "edgegauge.formats.paddle:PADDLE_LITE",
     "mace": "edgegauge.formats.mace:MACE",
     "openvino": "edgegauge.formats.openvino_ir:OPENVINO",
+    "ort": "edgegauge.formats.ort:ORT",
     "pte": "edgegauge.formats.executorch:PTE",
     "pt2": "edgegauge.formats.pytorch:PT2",
     "torchscript": "edgegauge.formats.pytorch:TORCHSCRIPT",

@@ -47,6 +47,8 @@ class OrtPerfTest(Program):
     limits = "makes up its own inputs, with 0 for integers, and warms up with one call"
 
     def invocation(self, call: Call) -> Invocation:
+        if onnxruntime.is_optimised(call.model) and call.options["optimize"] != "all":
+            raise UnfitError("an .ort file was optimised when it was saved. Leave out optimize=")
         arguments = ["-e", call.backend, "-m", "times", "-r", str(call.calls), "-s"]
         arguments += ["-I", "-S", str(SEED), "-o", str(LEVELS[call.options["optimize"]])]
         arguments += ["-x", str(call.threads)] if call.threads else []

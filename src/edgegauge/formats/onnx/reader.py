@@ -12,15 +12,12 @@ from msgspec.structs import replace
 
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import (
-    UNNAMED,
     Arithmetic,
     Companion,
     DamagedModelError,
     Defect,
-    Dimension,
     Facts,
     SpecialOperator,
-    Tensor,
 )
 from edgegauge.formats.graph import (
     SMALL_CONSTANT_ELEMENTS,
@@ -31,18 +28,26 @@ from edgegauge.formats.graph import (
     plain_name,
     selection_of,
 )
+from edgegauge.formats.onnx.ports import dimension_of, map_keys, output_port, port, text
 from edgegauge.formats.origins import origin_of
 from edgegauge.formats.roles import with_roles
 from edgegauge.formats.shapes import default_shapes
 
 BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
+# ONNX Runtime's optimiser writes these, for its own layouts of memory.
+OPTIMISED_DOMAINS = ("com.microsoft.nchwc", "com.ms.internal.nhwc")
+# Shape inference reads constants up to this size.
+KEPT_ELEMENTS = 4 * SMALL_CONSTANT_ELEMENTS
 # From this version on, an initializer that is also an input is a default, not a constant.
 OVERRIDABLE_INITIALIZERS_IR = 4
 DYNAMICALLY_QUANTIZED = ("DynamicQuantize", "MatMulInteger", "ConvInteger", "MatMulNBits")
 # protobuf reads 100 levels of messages, and each subgraph takes three.
 MAX_NESTING = 31
-# Quantised operator: a standard one with the same output shape, and which inputs it takes.
+# Fused or quantised operator: a standard one with the same output shape, and which inputs it takes.
 SAME_SHAPE_AS = {
+    "FusedConv": ("Conv", slice(3)),
+    "FusedGemm": ("Gemm", slice(3)),
+    "QuickGelu": ("Identity", slice(1)),
     "QLinearAdd": ("Add", slice(0, 4, 3)),
     "QLinearMul": ("Mul", slice(0, 4, 3)),
     "QLinearConcat": ("Concat", slice(2, None, 3)),
@@ -65,16 +70,21 @@ def read(data: Any) -> Facts:
                 "protobuf, and so every ONNX runtime, can read. Export it with less nesting."
             ) from None
         raise
+    return facts_of(model)
+
+
+def facts_of(model: Any) -> Facts:
+    """Changes the ModelProto that it is given."""
     if not model.graph.output or not model.opset_import:
         raise DamagedModelError("it lacks a graph with outputs, or its operator set")
-    graphs = list(_all_graphs(model.graph))
+    graphs = list(all_graphs(model.graph))
     nodes = [node for graph in graphs for node in graph.node]
     stored = [tensor for graph in graphs for tensor in _stored_tensors(graph)]
     weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [_port(value) for value in model.graph.input if value.name not in weights]
-    outputs = [_port(value) for value in model.graph.output]
+    inputs = [port(value) for value in model.graph.input if value.name not in weights]
+    outputs = [output_port(value, model.graph) for value in model.graph.output]
     operators = dict(Counter(node.op_type for node in nodes))
-    known_domains = {*BUILT_IN_DOMAINS, *(function.domain for function in model.functions)}
+    known_domains = {*BUILT_IN_DOMAINS, *OPTIMISED_DOMAINS, *(f.domain for f in model.functions)}
     custom = {f"{n.domain}::{n.op_type}" for n in nodes if n.domain not in known_domains}
     facts = Facts(
         format="onnx",
@@ -89,6 +99,7 @@ def read(data: Any) -> Facts:
         defects=_defects(model, weights),
         companions=_companions(stored),
         metadata=_metadata(model),
+        labels=_labels(model.graph),
     )
     _drop_weights(stored)
     graph = _neutral_graph(model)
@@ -106,6 +117,11 @@ def read(data: Any) -> Facts:
 def list_operators(data: Any, input_shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
     model = onnx.ModelProto()
     model.ParseFromString(memoryview(data))
+    return operators_of(model, input_shapes)
+
+
+def operators_of(model: Any, input_shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
+    """Changes the ModelProto that it is given."""
     nodes, kinds = list(model.graph.node), [node.op_type for node in model.graph.node]
     _drop_weights(list(_stored_tensors(model.graph)))
     _fix_input_shapes(model, input_shapes)
@@ -123,7 +139,7 @@ def list_operators(data: Any, input_shapes: Mapping[str, Sequence[int]]) -> list
     return [
         Operator(
             type=kind,
-            name=_text(node.name) or "".join(plain.outputs[:1]),
+            name=text(node.name) or "".join(plain.outputs[:1]),
             inputs=plain.inputs,
             outputs=plain.outputs,
             input_shapes=shapes(plain.inputs),
@@ -135,40 +151,18 @@ def list_operators(data: Any, input_shapes: Mapping[str, Sequence[int]]) -> list
     ]
 
 
-def _all_graphs(graph: Any) -> Iterator[Any]:
+def all_graphs(graph: Any) -> Iterator[Any]:
     yield graph
     for node in graph.node:
         for attribute in node.attribute:
             for inner in (attribute.g,) if attribute.HasField("g") else attribute.graphs:
-                yield from _all_graphs(inner)
+                yield from all_graphs(inner)
 
 
 def _stored_tensors(graph: Any) -> Iterator[Any]:
     yield from graph.initializer
     for node in graph.node:
         yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
-
-
-def _port(value: Any) -> Tensor:
-    kind = value.type.WhichOneof("value")
-    if kind != "tensor_type":
-        return Tensor(_text(value.name), (kind or "unknown").removesuffix("_type"), None)
-    tensor = value.type.tensor_type
-    name = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
-    dtype = {"float": "float32", "double": "float64"}.get(name, name)
-    shape = tuple(map(_dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
-    return Tensor(_text(value.name), dtype, shape)
-
-
-def _text(value: str | bytes) -> str:
-    """Protobuf hands back bytes for a name that is not UTF-8."""
-    return value if isinstance(value, str) else value.decode("utf-8", "replace")
-
-
-def _dimension(dimension: Any) -> Dimension:
-    if dimension.HasField("dim_value") and dimension.dim_value >= 0:
-        return int(dimension.dim_value)
-    return _text(dimension.dim_param) or UNNAMED
 
 
 def _arithmetic(operators: dict[str, int], stored: list[Any]) -> Arithmetic:
@@ -195,20 +189,26 @@ def _companions(stored: list[Any]) -> list[Companion]:
     ends: dict[str, int] = {}
     for tensor in stored:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            entries = {entry.key: _text(entry.value) for entry in tensor.external_data}
+            entries = {entry.key: text(entry.value) for entry in tensor.external_data}
             end = int(entries.get("offset", 0)) + int(entries.get("length", 0))
             ends[entries["location"]] = max(end, ends.get(entries["location"], 0))
     return [Companion(location, end) for location, end in sorted(ends.items())]
 
 
+def _labels(graph: Any) -> list[str]:
+    """The names of a classifier's columns, where its map has them as keys."""
+    keys = next(filter(None, (map_keys(value.name, graph) for value in graph.output)), [])
+    return [key for key in keys if isinstance(key, str)]
+
+
 def _metadata(model: Any) -> dict[str, str]:
-    sets = (f"{_text(entry.domain) or 'ai.onnx'} {entry.version}" for entry in model.opset_import)
+    sets = (f"{text(entry.domain) or 'ai.onnx'} {entry.version}" for entry in model.opset_import)
     described = {
-        "producer": f"{_text(model.producer_name)} {_text(model.producer_version)}".strip(),
+        "producer": f"{text(model.producer_name)} {text(model.producer_version)}".strip(),
         "ir_version": str(model.ir_version),
         "opsets": ", ".join(sets),
-        "description": _text(model.doc_string),
-        **{_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+        "description": text(model.doc_string),
+        **{text(entry.key): text(entry.value) for entry in model.metadata_props},
     }
     return {key: value for key, value in described.items() if value}
 
@@ -216,7 +216,7 @@ def _metadata(model: Any) -> dict[str, str]:
 def _drop_weights(stored: list[Any]) -> None:
     """Shape inference copies the model twice, and needs only the small constants."""
     for tensor in stored:
-        if math.prod(tensor.dims) > 4 * SMALL_CONSTANT_ELEMENTS:
+        if math.prod(tensor.dims) > KEPT_ELEMENTS:
             for field in ("raw_data", "float_data", "int32_data", "int64_data", "double_data"):
                 tensor.ClearField(field)
 
@@ -230,7 +230,7 @@ def _fix_input_shapes(model: Any, shapes: Mapping[str, Sequence[int]]) -> None:
 
 
 def _substitute_standard_operators(nodes: list[Any]) -> None:
-    """Shape inference stops at ONNX Runtime's quantised operators, so it gets their plain twins."""
+    """Shape inference stops at ONNX Runtime's own operators, so it gets their plain twins."""
     for node in nodes:
         if node.domain == "com.microsoft" and node.op_type in SAME_SHAPE_AS:
             node.op_type, positions = SAME_SHAPE_AS[node.op_type]
@@ -245,10 +245,10 @@ def _neutral_graph(model: Any) -> Graph:
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     graph = Graph()
-    for part in _all_graphs(model.graph):
+    for part in all_graphs(model.graph):
         for value in (*part.input, *part.value_info, *part.output):
             if value.type.tensor_type.HasField("shape"):
-                sizes = map(_dimension, value.type.tensor_type.shape.dim)
+                sizes = map(dimension_of, value.type.tensor_type.shape.dim)
                 graph.shapes[value.name] = tuple(n if isinstance(n, int) else None for n in sizes)
         constants = {tensor.name: tensor for tensor in part.initializer}
         for node in part.node:
@@ -289,4 +289,5 @@ def _multiply_accumulates(node: Node, graph: Graph) -> int | None:
             return size(inputs[0], slice(2)) * (size(inputs[1]) + size(inputs[2]))
     except (KeyError, TypeError):
         return None
-    return None if "attention" in op or op in ("einsum", "loop", "scan", "if") else 0
+    is_uncounted = op in ("einsum", "loop", "scan", "if") or op.endswith(("conv", "lstm"))
+    return None if is_uncounted or "attention" in op else 0

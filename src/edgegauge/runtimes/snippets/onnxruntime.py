@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgegauge.runtimes.setup import Setup
 from edgegauge.runtimes.snippets.compose import NoSnippetError, outputs_of, settings_of
-from edgegauge.worker.runtimes.onnxruntime import LEVELS, SUFFIX, SWITCH_ENTRIES
+from edgegauge.worker.runtimes.onnxruntime import LEVELS, SUFFIX, SWITCH_ENTRIES, is_optimised
 
 
 def write(setup: Setup, path: str) -> Iterator[str]:
@@ -14,8 +14,9 @@ def write(setup: Setup, path: str) -> Iterator[str]:
     yield "import onnxruntime as ort\n\noptions = ort.SessionOptions()"
     if setup.threads:
         yield f"options.intra_op_num_threads = {setup.threads}"
-    level = LEVELS[options["optimize"]]
-    yield f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}"
+    if not is_optimised(str(setup.artifact.model.path)):
+        level = LEVELS[options["optimize"]]
+        yield f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}"
     for entry in (entry for name, entry in SWITCH_ENTRIES.items() if options.get(name) == "on"):
         yield f"options.add_session_config_entry({entry!r}, '1')"
     if "ops" in options:

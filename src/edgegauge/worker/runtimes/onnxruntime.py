@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import json
+import re
 import tempfile
 from collections import Counter
 from typing import Any
@@ -26,6 +27,7 @@ from edgegauge.worker.adapter import (
     Sample,
     UnsupportedError,
 )
+from edgegauge.worker.tensors import Array
 
 SUFFIX = "ExecutionProvider"
 CPU_PROVIDER, CUDA_PROVIDER = "CPU" + SUFFIX, "CUDA" + SUFFIX
@@ -44,6 +46,11 @@ SWITCH_ENTRIES = {
 # These run the graph in its own types. The others choose a precision and do not report it.
 KEEP_PRECISION = ("cpu", "xnnpack", "dnnl", "webgpu")
 WARNINGS_AND_UP = 2
+# The level of a file that was optimised when it was saved.
+AS_SAVED = "as-saved"
+# The outputs that can be one tensor, with the type of their values.
+ONE_TENSOR = re.compile(r"(?:seq\()?(?:map\(\w+,)?tensor\((\w+)\)+")
+NUMPY_TYPES = {"float": "float32", "double": "float64", "string": "object"}
 MAVEN = "https://repo.maven.apache.org/maven2/com/microsoft/onnxruntime"
 
 
@@ -62,10 +69,12 @@ class OnnxRuntime(Adapter):
         # ONNX Runtime takes strings as str, and cannot bind them.
         self._feed = {name: value.copy() for name, value in self.job.inputs.items()}
         self._binding = None
-        types = [port.type for port in (*self._session.get_inputs(), *self._session.get_outputs())]
-        if odd := [name for name in types if not name.startswith("tensor(")]:
-            raise UnsupportedError(f"edgegauge handles only tensors, and the model has a {odd[0]}")
-        if "tensor(string)" in types:
+        self._types = {port.name: port.type for port in self._session.get_outputs()}
+        for name, kind in self._types.items():
+            if not ONE_TENSOR.fullmatch(kind):
+                raise UnsupportedError(f'output "{name}" is {kind}, which cannot be one tensor')
+        # A binding also keeps sequences and maps from becoming Python objects in the timed call.
+        if any(port.type == "tensor(string)" for port in self._session.get_inputs()):
             self.invoke = self._run_unbound
             return
         self._binding = self._session.io_binding()
@@ -90,15 +99,19 @@ class OnnxRuntime(Adapter):
 
     def read_outputs(self) -> Sample:
         values = self._binding.copy_outputs_to_cpu() if self._binding else self._results
-        return {name: np.array(v) for name, v in zip(self.job.outputs, values, strict=True)}
+        return {
+            name: _as_tensor(name, value, self._types[name])
+            for name, value in zip(self.job.outputs, values, strict=True)
+        }
 
     def placement(self) -> Placement:
         backend, options = self.job.backend, self.job.options
         threads = self._session.get_session_options().intra_op_num_threads or None
         precision = "fp32" if backend in KEEP_PRECISION else None
+        saved = (("optimize", AS_SAVED),) if is_optimised(self.job.model) else ()
         if backend == "cpu":
             fast = options["fast_math"] == "on" and "bf16" in cpu.features()
-            applied = (("fast_math", "on" if fast else "off"),)
+            applied = (("fast_math", "on" if fast else "off"), *saved)
             return Placement("cpu", "bf16" if fast else precision, threads, options=applied)
         counts = self._count_nodes()
         total = sum(counts.values())
@@ -110,9 +123,7 @@ class OnnxRuntime(Adapter):
                 f"so the model would have run on the {'CUDA' if on_cuda else 'CPU'} provider"
             )
         rest = f"{on_cuda} nodes, which run on CUDA" if on_cuda else None
-        return Placement(
-            backend, precision, threads, delegated, total, self._device, elsewhere=rest
-        )
+        return Placement(backend, precision, threads, delegated, total, self._device, saved, rest)
 
     def _count_nodes(self) -> Counter[str]:
         """For each provider."""
@@ -146,8 +157,9 @@ class OnnxRuntime(Adapter):
         options, settings = self.job.options, onnxruntime.SessionOptions()
         settings.log_severity_level = WARNINGS_AND_UP
         settings.intra_op_num_threads = self.job.threads or 0
-        level = getattr(onnxruntime.GraphOptimizationLevel, LEVELS[options["optimize"]])
-        settings.graph_optimization_level = level
+        if not is_optimised(self.job.model):
+            level = getattr(onnxruntime.GraphOptimizationLevel, LEVELS[options["optimize"]])
+            settings.graph_optimization_level = level
         settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         for option, entry in SWITCH_ENTRIES.items():
             if options.get(option) == "on":
@@ -196,7 +208,8 @@ class OnnxRuntime(Adapter):
         return [(provider, provider_options), *behind]
 
     def _outputs_may_change_shape(self) -> bool:
-        shapes = [port.shape for port in self._session.get_outputs()]
+        ports = self._session.get_outputs()
+        shapes = [port.shape if port.type.startswith("tensor") else None for port in ports]
         return not all(shape and all(isinstance(n, int) for n in shape) for shape in shapes)
 
     def _bind_outputs(self) -> None:
@@ -212,6 +225,30 @@ class OnnxRuntime(Adapter):
 
     def _run_unbound(self) -> None:
         self._results = self._session.run(self.job.outputs, self._feed)
+
+
+def is_optimised(model: str) -> bool:
+    """An .ort file holds the optimiser's result, which no level undoes or takes further."""
+    return model.endswith(".ort")
+
+
+def _as_tensor(name: str, value: Any, kind: str) -> Array:
+    """A map becomes its values in the order of its keys, and a sequence gains a first axis."""
+    if isinstance(value, np.ndarray):
+        return np.array(value)
+    element = ONE_TENSOR.sub(r"\1", kind)
+    dtype = NUMPY_TYPES.get(element, element)
+    if isinstance(value, dict):
+        return np.array([value[key] for key in sorted(value)], dtype)
+    if "map(" in kind and any(row.keys() != value[0].keys() for row in value):
+        raise UnsupportedError(f'output "{name}" is a sequence of maps whose keys differ')
+    rows = [_as_tensor(name, row, kind) for row in value]
+    if others := [row.shape for row in rows if row.shape != rows[0].shape]:
+        raise UnsupportedError(
+            f'output "{name}" is a sequence of tensors of different shapes, {[*rows[0].shape]} '
+            f"and {[*others[0]]}, which cannot be one tensor. Export them as separate outputs"
+        )
+    return np.stack(rows) if rows else np.zeros(0, dtype)
 
 
 @functools.cache
@@ -294,7 +331,7 @@ RUNTIME = Runtime(
     module="onnxruntime",
     package="onnxruntime",
     install="pip install onnxruntime",
-    formats=("onnx",),
+    formats=("onnx", "ort"),
     backends=(Backend("cpu", "the default CPU provider"), *ACCELERATORS),
     default_backends=("cpu",),
     options=(
