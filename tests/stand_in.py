@@ -186,6 +186,20 @@ def modulebasic(arguments):
     return "\n".join([*lines, "Avg= 4.000000 ms, min= 3.000000 ms, max= 5.000000 ms"])
 
 
+def executor_runner(arguments):
+    given = flags(
+        arguments, "--model_path --inputs --num_executions --output_file", "--cpu_threads"
+    )
+    compute(np.fromfile(given["inputs"], "f")).tofile(f"{given['output_file']}-0.bin")
+    count = int(given["num_executions"])
+    lines = [
+        f"Model file {given['model_path']} is loaded.",
+        *(f"Iteration {n + 1} of {count}: {4 if n else 9:f} ms" for n in range(count)),
+        f"Model executed successfully {count} time(s) in {4 * count + 5:f} ms.",
+    ]
+    return "\n".join(f"I 00:00:00.001 executorch:executor_runner.cpp:1] {each}" for each in lines)
+
+
 def perf_test(arguments):
     given = flags(arguments, "-e -m -r", "-x -o -S -f -i", "-s -I -v", positional="model")
     assert Path(given["model"]).is_file()

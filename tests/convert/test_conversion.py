@@ -9,6 +9,9 @@ import pytest
 from support import need_runtime, need_tool, only_row, quick, verdicts
 
 import edgegauge
+from edgegauge.convert.step import ConversionError, Converter, apply
+from edgegauge.sources.resolve import resolve
+from edgegauge.targets.connection import Finished
 
 FLOAT_RUNTIMES = ["onnxruntime", "openvino", "mnn", "ncnn"]
 
@@ -130,3 +133,18 @@ def test_an_ncnn_graph_without_weights_is_timed_and_unchecked(tmp_path):
     row = only_row(graph, "ncnn", shapes={"x": (3, 32, 32)})
     assert (row.status, row.check.verdict) == ("ok", "unchecked") and row.latency_ms.median
     assert list(tmp_path.iterdir()) == [graph]
+
+
+@pytest.mark.parametrize(("log", "tries"), [("no such operator", 1), ("No space left", 2)])
+def test_a_refusal_is_cached_unless_the_machine_is_at_fault(log, tries, net):
+    tasks = []
+
+    def convert(task):
+        tasks.append(task)
+        return Finished(1, "exited with status 1", b"", log)
+
+    for _ in range(2):
+        with pytest.raises(ConversionError, match="exited with status 1") as caught:
+            apply(Converter(log, ("tflite",), "onnx", convert), resolve(net).model, {})
+        assert caught.value.log == log
+    assert len(tasks) == tries

@@ -196,3 +196,15 @@ def test_openvino_benchmark_app(rows):
     found = rows([*said("['CPU']", "us"), many, *said(" [ GPU.0 ]", "ms")])
     assert short(found) == [("ok", "cpu", pytest.approx(0.00362, abs=1e-5)), ("ok", "gpu", 3.62)]
     assert "4 calls ran at once" in found[1].notes[0] and found[1].latency_ms.median == 3.55
+
+
+def test_executor_runner_from_logcat(rows):
+    def run(*lines):
+        return [f"03-04 10:00:00.000  77  77 I ExecuTorch: {line}" for line in lines]
+
+    loaded = "Model file /data/local/tmp/a.pte is loaded."
+    total = "Model executed successfully 3 time(s) in 18.000000 ms."
+    each = [f"Iteration {n + 1} of 3: {ms} ms" for n, ms in enumerate((10.0, 3.5, 4.5))]
+    old, cut, new = rows(run(loaded, total, loaded, loaded, *each, total))
+    assert (old.model, old.latency_ms.mean, old.applied.backend) == ("a.pte", 6, None)
+    assert cut.status == "failed" and (new.latency_ms.mean, new.first_ms) == (4, 10)

@@ -1,42 +1,11 @@
 """Nothing phones home. It runs in a network namespace, so that a failure sends nothing."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 
-import pytest
-from support import COMMAND, ROOT, need_program, need_runtime, need_tool, need_zig
-
-# Any of these would switch a runtime's telemetry off for the wrong reason.
-OPT_OUTS = re.compile("^CI$|TELEMETRY|GITHUB_ACTIONS|TF_BUILD|JENKINS|DO_NOT_TRACK")
-
-
-def traced(command, home):
-    """What it printed, its attempts to reach a network, and the programs that it started."""
-    isolate = [need_program("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    if subprocess.run([*isolate, "true"], capture_output=True).returncode:
-        pytest.skip("this user may not create a network namespace")
-    environment = {key: value for key, value in os.environ.items() if not OPT_OUTS.search(key)}
-    environment |= {"HOME": str(home / "home"), "EDGEGAUGE_CACHE_DIR": str(home / "cache")}
-    (home / "home").mkdir(exist_ok=True)
-    trace = [
-        need_program("strace"),
-        "-f",
-        "--seccomp-bpf",
-        "-qq",
-        "-s",
-        "300",
-        "-o",
-        home / "trace",
-    ]
-    calls = ["-e", "trace=connect,sendto,sendmsg,sendmmsg,execve", "-e", "signal=none"]
-    output = subprocess.run(
-        [*isolate, *trace, *calls, *command], env=environment, stdout=subprocess.PIPE, timeout=600
-    ).stdout
-    lines = (home / "trace").read_text().splitlines()
-    return output, [x for x in lines if "AF_INET" in x], [x for x in lines if "execve(" in x]
+from support import COMMAND, ROOT, need_runtime, need_tool, need_zig
+from tracing import traced
 
 
 def test_the_trace_sees_an_attempt(tmp_path):

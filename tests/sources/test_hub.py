@@ -60,7 +60,7 @@ def test_a_hub_model_is_fetched_with_its_external_data(hub):
     ("address", "message"),
     [
         ("hf://owner/repo/absent.onnx", "could not be downloaded"),
-        ("hf://owner", "does not name a file"),
+        ("hf://owner", "names no model"),
     ],
 )
 def test_a_wrong_address_is_exit_2(address, message, hub):

@@ -29,9 +29,7 @@ STAGES = (
     r"Model file .+ is loaded",
     "Model executed successfully",
 )
-FAILURE = (
-    r"(?:^[EF] [\d:.]+ executorch:\S+\] |assert failed \(.*?\): |ERROR: (?=unknown command))(.+)"
-)
+FAILURE = r"^(?:[EF] [\d:.]+ executorch:\S+\] |ERROR: )(.+)"
 
 
 class ExecutorRunner(Program):
@@ -74,8 +72,9 @@ def _parse_run(text: str) -> Result:
         threads_asked=find_count("Resetting threadpool with num threads =", text),
     )
     total = re.search(TOTAL, text)
-    if (problem := find(FAILURE, text)) or not total or not int(total[1]):
-        return result.refuse("failed", problem or NO_TIME)
+    # A call that fails aborts it, so the total proves that all went well.
+    if not total or not int(total[1]):
+        return result.refuse("failed", find(FAILURE, text) or NO_TIME)
     result.load, count = find_number("Model loaded in", text), int(total[1])
     times = [float(time) for time in re.findall(rf"Iteration \d+ of \d+: ({NUMBER}) ms", text)]
     if len(times) == count > 1:

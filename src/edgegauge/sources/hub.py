@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import urllib.parse
+from http import HTTPStatus
 from pathlib import Path
 
 from edgegauge.envs.cache import CHECKSUMS, key_of
@@ -47,6 +48,8 @@ def download(address: str) -> Path:
 
 def _export(address: str, name: str, revision: str | None) -> Path:
     def find(file: str) -> Path | None:
+        if file == repository_files.CONFIG:
+            return _fetch(name, revision, file)
         with contextlib.suppress(AbsentError):
             return _fetch(name, revision, file)
         return None
@@ -72,14 +75,17 @@ def _fetch(repository: str, revision: str | None, name: str) -> Path:
                 repository, name, revision=revision, local_dir=folder, force_download=is_damaged
             )
         )
+        checksum.with_suffix(".absent").unlink(missing_ok=True)
         checksum.write_text(sha256_of(path))
         return path
     # The library raises its own errors, its HTTP client's, and OSError.
     except Exception as error:
         cause = next((line for line in str(error).splitlines() if line.strip()), repr(error))
-        is_absent = isinstance(error, huggingface_hub.errors.EntryNotFoundError)
-        # Offline, the library cannot tell. A file that was there before has been kept.
-        is_absent &= name != repository_files.CONFIG or "Local" not in type(error).__name__
+        # Offline, a file is absent only if the Hub has said so before.
+        if getattr(getattr(error, "response", None), "status_code", None) == HTTPStatus.NOT_FOUND:
+            with contextlib.suppress(OSError):
+                checksum.with_suffix(".absent").touch()
+        is_absent = checksum.with_suffix(".absent").exists()
         raise (AbsentError if is_absent else InputError)(
             f"hf://{repository}/{name} could not be downloaded: {cause.rstrip('.')}. Check the "
             "name and the network; a private or gated model needs HF_TOKEN."

@@ -93,7 +93,9 @@ def to_executorch(request: Request, *, delegate: bool = True) -> None:
 def to_torchscript(request: Request) -> None:
     torch = import_torch()
     with torch.no_grad():
-        traced = torch.jit.trace(request.module(), request.tensors(), check_trace=False)
+        # A trace cannot record open sizes.
+        fixed = request.fixed_program().module(check_guards=False)
+        traced = torch.jit.trace(fixed, request.tensors(), check_trace=False)
     traced.save(request.destination)
 
 

@@ -141,7 +141,7 @@ def _image_settings(config: Any, processor: dict[str, Any]) -> tuple[list[int], 
     return final, {**scaling, "cropping": cropping} if processor else {}
 
 
-def _allow_torchvision() -> None:
+def allow_torchvision() -> None:
     """Beside a CPU build of torch, its usual wheel lacks operators that its import needs."""
     torch = import_torch()
     if "+cpu" in torch.__version__ and "+cpu" not in importlib.metadata.version("torchvision"):
@@ -152,7 +152,7 @@ def _allow_torchvision() -> None:
 
 def export(folder: Path, destination: str) -> None:
     torch = import_torch()
-    _allow_torchvision()
+    allow_torchvision()
     config = json.loads((folder / "config.json").read_text("utf-8-sig"))
     load = from_timm if "architecture" in config else from_transformers
     model, inputs, notes = load(folder, config)
