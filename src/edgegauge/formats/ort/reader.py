@@ -17,7 +17,7 @@ SESSION_VERSION, SESSION_MODEL = 0, 1
 MODEL_IR, MODEL_OPSETS, MODEL_PRODUCER, MODEL_PRODUCER_VERSION = 0, 1, 2, 3
 MODEL_DESCRIPTION, MODEL_GRAPH, MODEL_METADATA = 6, 7, 9
 GRAPH_WEIGHTS, GRAPH_VALUES, GRAPH_NODES, GRAPH_INPUTS, GRAPH_OUTPUTS = 0, 1, 2, 5, 6
-NODE_NAME, NODE_DOMAIN, NODE_TYPE, NODE_INPUTS, NODE_OUTPUTS = 0, 2, 5, 8, 9
+NODE_NAME, NODE_DOMAIN, NODE_INDEX, NODE_TYPE, NODE_INPUTS, NODE_OUTPUTS = 0, 2, 4, 5, 8, 9
 NODE_ATTRIBUTES, NODE_INPUTS_OF_BODIES = 10, 12
 VALUE_NAME, VALUE_TYPE = 0, 2
 TYPE_KIND, TYPE_DETAILS = 1, 2
@@ -75,10 +75,12 @@ def _copy_graph(source: FlatTable, graph: Any) -> None:
     types = {v.text(VALUE_NAME): v.table(VALUE_TYPE) for v in source.tables(GRAPH_VALUES)}
     inputs, outputs = source.texts(GRAPH_INPUTS), source.texts(GRAPH_OUTPUTS)
     for node in _in_running_order(source.tables(GRAPH_NODES)):
+        kind, index = node.text(NODE_TYPE), node.scalar(NODE_INDEX, "int32")
         copy = graph.node.add(
-            name=node.text(NODE_NAME),
+            # As the profiler calls a node that has no name.
+            name=node.text(NODE_NAME) or f"{kind}_{index}",
             domain=node.text(NODE_DOMAIN),
-            op_type=node.text(NODE_TYPE),
+            op_type=kind,
             input=node.texts(NODE_INPUTS),
             output=node.texts(NODE_OUTPUTS),
         )

@@ -66,7 +66,7 @@ class OnnxRuntime(Adapter):
         self._session = self._open(self._session_options())
 
     def prepare(self) -> None:
-        # ONNX Runtime takes strings as str, and cannot bind them.
+        # ONNX Runtime takes strings as str, and cannot bind them as inputs.
         self._feed = {name: value.copy() for name, value in self.job.inputs.items()}
         self._binding = None
         self._types = {port.name: port.type for port in self._session.get_outputs()}
@@ -98,7 +98,7 @@ class OnnxRuntime(Adapter):
             self._binding.synchronize_inputs()
 
     def read_outputs(self) -> Sample:
-        values = self._binding.copy_outputs_to_cpu() if self._binding else self._results
+        values = self._bound_outputs() if self._binding else self._results
         return {
             name: _as_tensor(name, value, self._types[name])
             for name, value in zip(self.job.outputs, values, strict=True)
@@ -217,6 +217,18 @@ class OnnxRuntime(Adapter):
         # Bound to host memory, so that a run returns only when a device has delivered them.
         for name in self.job.outputs:
             self._binding.bind_output(name, "cpu")
+
+    def _bound_outputs(self) -> list[Any]:
+        assert self._binding
+        if "tensor(string)" not in self._types.values():
+            return list(self._binding.copy_outputs_to_cpu())
+        # That call crashes on strings, and nothing else reads a sequence, so each is read alone.
+        values = []
+        for name, value in zip(self.job.outputs, self._binding.get_outputs(), strict=True):
+            alone = self._session.io_binding()
+            alone.bind_ortvalue_output(name, value)
+            values.append(value.numpy() if value.is_tensor() else alone.copy_outputs_to_cpu()[0])
+        return values
 
     def _run_and_rebind(self) -> None:
         # A binding keeps the last call's buffers, and refuses an output of another shape.
