@@ -33,8 +33,8 @@ NOT_WEIGHTS = ("I32", "I64")
 COMPRESSED_WEIGHTS = ("I8", "U8", "I4", "U4", "U2", "NF4")
 INT8_LEVELS = 256
 CONVOLUTIONS = ("Convolution", "GroupConvolution")
-# They multiply matrices, a number of times that their ports do not show.
-UNCOUNTED = ("Attention", "Einsum", "Cell", "Deformable", "BinaryConvolution")
+# Parts of the names of the layers that multiply matrices.
+MULTIPLYING = ("Convolution", "MatMul", "Attention", "Einsum", "LSTM", "GRU", "RNN")
 # Layer type: the position of its weights, which its recurrent weights follow.
 RECURRENT = {"LSTMSequence": 4, "GRUSequence": 3, "RNNSequence": 3}
 
@@ -161,23 +161,29 @@ def _arithmetic(layers: list[Layer], computing: list[Layer]) -> Arithmetic:
     return "fp16" if any(layer.outputs[0].precision == "FP16" for layer in products) else "fp32"
 
 
+def _multiplies(layer: Layer) -> bool:
+    return bool(layer.bodies) or any(part in layer.type for part in MULTIPLYING)
+
+
 def _multiply_accumulates(layer: Layer) -> int | None:
     """None where a shape is unknown."""
     kind, inputs = layer.type, layer.inputs
+    # A port of unknown rank has no dimensions, and would pass for a scalar.
+    if not all(port.shape for port in (*inputs[:1], *layer.outputs[:1])):
+        return None if _multiplies(layer) else 0
     if kind in CONVOLUTIONS:
         positions = _size(layer.outputs[0], slice(1)), _size(layer.outputs[0], slice(2, None))
         factors = [*positions, _size(inputs[1])]
     elif kind.endswith("ConvolutionBackpropData"):
         factors = [_size(inputs[0], slice(1)), _size(inputs[0], slice(2, None)), _size(inputs[1])]
-    elif kind == "MatMul" and inputs[0].shape:
+    elif kind == "MatMul":
         is_transposed = layer.settings.get("transpose_a") == "true" and len(inputs[0].shape) > 1
         factors = [_size(layer.outputs[0]), inputs[0].shape[-2 if is_transposed else -1]]
     elif kind in RECURRENT:
         weights, recurrent = map(_size, inputs[RECURRENT[kind] :][:2])
         factors = [_size(inputs[0], slice(2)), weights and recurrent and weights + recurrent]
     else:
-        is_unknown = layer.bodies or kind == "MatMul" or any(part in kind for part in UNCOUNTED)
-        return None if is_unknown else 0
+        return None if _multiplies(layer) else 0
     return None if None in factors else math.prod(factor or 0 for factor in factors)
 
 
