@@ -1,10 +1,11 @@
 """Whether turns and pauses distort a time: edgegauge's median over that of a bare loop.
 
-Usage: python benchmarks/faithfulness.py MODEL.tflite [GENERATIONS]
+Usage: python benchmarks/faithfulness.py MODEL [GENERATIONS [RUNTIME...]]
 
 In each generation fresh workers take their usual turns, all runtimes together. Between the rounds
 each one also makes a long run of the same call with nobody in between, which is the bare loop.
-Then LiteRT at two threads beside ONNX Runtime is set against LiteRT alone.
+Unless runtimes are named, LiteRT at two threads beside ONNX Runtime is then set against
+LiteRT alone.
 """
 
 import math
@@ -78,9 +79,11 @@ def beside_a_neighbour(model: str, pairs: int) -> None:
     print(f"  LiteRT beside ONNX Runtime over LiteRT alone: {summary(logs)}")
 
 
-def main(model: str, generations: str = "24") -> None:
+def main(model: str, generations: str = "24", *runtimes: str) -> None:
     print("one thread, turns over bare loop")
-    against_bare_loops(model, SIX, 1, int(generations))
+    against_bare_loops(model, list(runtimes) or SIX, 1, int(generations))
+    if runtimes:
+        return
     print("two threads")
     against_bare_loops(model, SIX[:2], 2, int(generations))
     beside_a_neighbour(model, int(generations))

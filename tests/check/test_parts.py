@@ -237,6 +237,19 @@ def test_only_a_runtime_that_declares_an_approximation_gets_its_tolerance(random
     assert check(expected, 1.02 * expected, approximates=["GELU"]).verdict == "wrong"
 
 
+def test_a_larger_approximation_is_for_the_answer_to_judge(random):
+    expected = random.normal(size=(SAMPLES, 1, 200))
+    verdicts = [
+        check(expected, 1.02 * expected, task=Says(same), approximates=["GELU"]).verdict
+        for same in (True, None, False)
+    ]
+    assert verdicts == ["inexact", "unchecked", "wrong"]
+    assert check(expected, 1.02 * expected, task=Says(None)).verdict == "wrong"
+    assert (
+        check(expected, expected[::-1], task=Says(None), approximates=["GELU"]).verdict == "wrong"
+    )
+
+
 def test_a_jump_at_a_maximum_is_neither_ok_nor_wrong(random):
     expected = 100 * random.random((SAMPLES, 17, 2))
     jumped = expected.copy()

@@ -89,6 +89,13 @@ class CandidateOutputs:
             return
         elif agreement and agrees is False:
             check.reason = f"{check.reason}, and the answer differs ({agreement.summary})"
+        elif agreement and self.approximates and self._is_only_inexact(diff):
+            # Only the answer can say whether a known approximation matters, and there is none.
+            check.verdict, check.approximates = "unchecked", list(self.approximates)
+            check.reason = (
+                f"{check.reason}, as its approximation of {' and '.join(self.approximates)} can "
+                f"cause, and these inputs give no answer to compare; {self._remedy}"
+            )
         elif self._only_jumps():
             check.verdict = "unchecked"
             check.reason = (
