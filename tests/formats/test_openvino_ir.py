@@ -170,6 +170,18 @@ def test_benchmark_app_takes_it(folder):
     assert (row.status, row.applied.backend) == ("ok", "cpu")
 
 
+@pytest.mark.parametrize("name", ["net", "half", "hybrid"])
+def test_either_file_may_be_named(folder, name):
+    assert resolve(folder / f"{name}.bin").model.path == folder / f"{name}.xml"
+
+
+def test_a_bin_that_lacks_one_byte(copy):
+    whole = copy.with_suffix(".bin").read_bytes()
+    copy.with_suffix(".bin").write_bytes(whole[:-1])
+    with pytest.raises(InputError, match=f"net.bin is truncated.*at least {len(whole)}"):
+        resolve(copy)
+
+
 def test_a_missing_bin(copy):
     copy.with_suffix(".bin").unlink()
     with pytest.raises(InputError, match=r'"net\.bin", which is missing'):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import need_runtime, only_row, quick
+from support import need_runtime, need_zig, only_row, quick
 
 import edgegauge
 from edgegauge import InputError
@@ -93,6 +93,13 @@ def test_a_level_is_neither_applied_nor_a_second_opinion(folder):
     rows = quick(folder / "net_all.ort", ["onnxruntime", "onnxruntime,optimize=off"]).rows
     assert [row.check.verdict for row in rows] == ["unchecked"] * 2
     assert [row.applied.options["optimize"] for row in rows] == ["as-saved"] * 2
+
+
+def test_the_native_worker_reads_it(folder):
+    need_zig()
+    candidate = "onnxruntime,worker=native,optimize=off"
+    row = only_row(folder / "net_all.ort", candidate, reference=folder / "net.onnx")
+    assert (row.check.verdict, row.applied.options["optimize"]) == ("ok", "as-saved")
 
 
 def test_a_profile_has_the_files_operations(folder):

@@ -109,6 +109,7 @@ class Defect(Struct, frozen=True):
 class Companion(Struct, frozen=True):
     """Another file that belongs to the model, relative to the model's folder."""
 
+    # A reader leaves it empty for the file that `Format.weights_beside` names.
     location: str
     least_bytes: int = 0
 

@@ -108,7 +108,7 @@ def readers_version() -> str:
 def companions_named_by(path: Path) -> list[str]:
     """The files to fetch along with a graph, leaving out any that lie outside its folder."""
     facts = _read_facts(path, sha256_of(path.absolute()), detect(path), None)
-    return [c.location for c in facts.companions if not _leaves_folder(c.location)]
+    return [c.location for c in facts.companions if c.location and not _leaves_folder(c.location)]
 
 
 def _leaves_folder(location: str) -> bool:
@@ -173,10 +173,11 @@ def _add_sidecar(path: Path, model_format: Format, facts: Facts) -> None:
         # At least a byte for each weight, and two unless they are int8.
         width = 1 if facts.arithmetic == "int8" else 2
         least = (facts.parameters or 0) * width if model_format.weights_suffix else 0
-        facts.companions = [Companion(sidecar.name, least)]
+        stated = [companion.least_bytes for companion in facts.companions if not companion.location]
+        facts.companions = [Companion(sidecar.name, max(stated, default=least))]
     elif model_format.generate_weights:
         facts.has_weights = False
-    elif sidecar and model_format.weights_suffix and facts.parameters:
+    elif sidecar and model_format.weights_suffix and (facts.parameters or facts.companions):
         facts.companions = [Companion(sidecar.name)]
 
 

@@ -38,7 +38,8 @@ def _graph_file(path: Path) -> Path:
     if os.path.isfile(path / packages.MANIFEST):
         return packages.model_in_nnpackage(path)
     for model_format in FORMATS.all.values():
-        if path.suffix == model_format.weights_suffix:
+        if path.suffix == model_format.weights_suffix and os.path.isfile(path):
             graph = path.with_suffix(model_format.suffix)
-            return graph if os.path.isfile(path) and os.path.isfile(graph) else path
+            if os.path.isfile(graph):
+                return graph
     return path

@@ -159,7 +159,7 @@ class Tuner:
             runner.families[config.family] = Family(base, {})
             searcher.look(config)
             if runner.tried_configs[config].measurement:
-                if number or not asked:
+                if owner and (number or not asked):
                     note = f"The model's own runtime gave no result, so {base.text} is the default."
                     self._notes.append(note)
                 return runner.tried_configs[config]

@@ -146,6 +146,7 @@ def operators_of(model: Any, input_shapes: Mapping[str, Sequence[int]]) -> list[
             output_shapes=shapes(plain.outputs),
             multiply_accumulates=_multiply_accumulates(plain, graph),
             is_depthwise=is_depthwise(node, plain),
+            scopes=_scopes(node),
         )
         for kind, node, plain in zip(kinds, nodes, graph.nodes, strict=False)
     ]

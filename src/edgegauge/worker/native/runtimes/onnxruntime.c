@@ -80,6 +80,12 @@ static const char *open_runtime(const char *path) {
 
 static bool is_on(const char *option) { return equal(job_option(job, option), "on"); }
 
+/* An .ort file holds the optimiser's result, which no level undoes or takes further. */
+static bool is_optimised(void) {
+    const char *suffix = strrchr(job->model, '.');
+    return suffix && equal(suffix, ".ort");
+}
+
 static bool wants_fp16(void) { return equal(job_option(job, "precision"), "fp16"); }
 
 /* Whether a backend's name is that of a provider, with or without "ExecutionProvider". */
@@ -122,7 +128,7 @@ static void select_provider(void *options) {
 
 static void load(const Job *asked) {
     job = asked;
-    const char *level = job_option(job, "optimize");
+    const char *level = is_optimised() ? "all" : job_option(job, "optimize");
     void *options;
     check(CreateSessionOptions(&options));
     check(SetIntraOpNumThreads(options, job->threads));
@@ -162,6 +168,7 @@ static void prepare(const Sample *first) {
 
 static void report_placement(Frame *reply) {
     frame_put(reply, "backend", "%s", job->backend);
+    if (is_optimised()) frame_put(reply, "option.optimize", "as-saved");
     if (job->threads) frame_put(reply, "threads", "%d", job->threads);
     if (equal(job->backend, "cpu")) {
         bool fast = is_on("fast_math") && processor_has("bf16");
