@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -292,3 +293,10 @@ def _multiply_accumulates(node: Node, graph: Graph) -> int | None:
         return None
     is_uncounted = op in ("einsum", "loop", "scan", "if") or op.endswith(("conv", "lstm"))
     return None if is_uncounted or "attention" in op else 0
+
+
+def _scopes(node: Any) -> list[str]:
+    """torch.onnx lists the full name of each module around a node, and then the node's."""
+    listed = (text(e.value) for e in node.metadata_props if e.key == "pkg.torch.onnx.name_scopes")
+    innermost = re.findall("'([^',]+)'", "".join(listed))[-2:-1]
+    return [part for name in innermost for part in name.split(".")]
