@@ -23,7 +23,7 @@ DEPTHWISE, CONVOLUTION, DENSE = "depthwise convolution", "convolution", "dense"
 FAMILIES = {
     DEPTHWISE: "depthwise|dwconv|groupconv",
     CONVOLUTION: "conv(?!ert)",
-    DENSE: "fully.?connected|gemm|matmul|matrix mul|innerproduct",
+    DENSE: "fully.?connected|gemm|matmul|matrix mul|innerproduct|^(addmm|bmm|mm|linear)$",
     "recurrent": "lstm|gru|rnn|svdf",
     "pooling": "pool|mean|reduc",
     "softmax": "softmax",

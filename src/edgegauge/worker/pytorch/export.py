@@ -28,7 +28,7 @@ class Request(NamedTuple):
         return tuple(import_torch().from_numpy(np.load(path)) for path in self.examples.values())
 
     def module(self) -> Any:
-        return flat_module(self.source, check_guards=False)
+        return flat_module(self.source, for_export=True)
 
     def fixed_program(self) -> Any:
         """With the examples' shapes, and no argument but the tensors."""

@@ -15,13 +15,13 @@ def import_torch() -> Any:
     return torch
 
 
-def flat_module(path: str, *, check_guards: bool = True) -> Any:
+def flat_module(path: str, *, for_export: bool = False) -> Any:
     torch = import_torch()
     from torch.utils import _pytree as trees
 
     if path.endswith(".pt2"):
         program = torch.export.load(path)
-        inner, layout = program.module(check_guards=check_guards), program.call_spec.in_spec
+        inner, layout = program.module(check_guards=not for_export), program.call_spec.in_spec
         # The export has baked in arguments that are no tensors, and wants them again.
         slots = [
             spec.arg
@@ -36,14 +36,21 @@ def flat_module(path: str, *, check_guards: bool = True) -> Any:
             super().__init__()
             self.model = inner
 
+        def leaves(self, tensors: Any) -> list[Any]:
+            given = iter(tensors)
+            return [slot.value if hasattr(slot, "value") else next(given) for slot in slots]
+
         def arguments(self, tensors: Any) -> Any:
             if layout is None:
                 return tensors, {}
-            given = iter(tensors)
-            leaves = [slot.value if hasattr(slot, "value") else next(given) for slot in slots]
-            return trees.tree_unflatten(leaves, layout)
+            return trees.tree_unflatten(self.leaves(tensors), layout)
 
         def forward(self, *tensors: Any) -> Any:
+            if for_export and layout is not None:
+                # Only node by node does a second export keep the names of the model's modules.
+                with torch.fx.traceback.preserve_node_meta():
+                    run = torch.fx.Interpreter(self.model).run
+                    return tensors_in(run(*self.leaves(tensors), enable_io_processing=False))
             positional, named = self.arguments(tensors)
             return tensors_in(self.model(*positional, **named))
 
