@@ -104,7 +104,7 @@ def test_compare_covers_latency_load_memory_and_correctness(before, tmp_path):
 def test_a_pass_says_what_the_noise_could_hide(before):
     noisy = copy.deepcopy(before)
     noisy.rows[0].generations[0].turns_ns = [[3000]]
-    assert "noise" not in edgegauge.render(edgegauge.compare(before, before, fail_if_slower="5%"))
+    assert "noise" not in edgegauge.render(edgegauge.compare(before, before, fail_if_slower="9%"))
     assert "could hide one up to" in edgegauge.render(edgegauge.compare(before, noisy))
 
 

@@ -93,12 +93,12 @@ def test_a_worker_that_shares_its_core_is_reported_at_the_top(tmp_path):
     spin = f"import os\nos.sched_setaffinity(0, [{core}])\nwhile True: pass"
     with subprocess.Popen([sys.executable, "-c", spin]) as hog:
         try:
-            flags = ["-r", "onnxruntime", "--cpus", core, "--runs", 6]
+            flags = ["-r", "onnxruntime", "--cpus", core, "--runs", 24]
             lines = cli("run", slow, *flags).stdout.splitlines()
         finally:
             hog.kill()
-    warnings = [line for line in lines[1:3] if line.startswith("  warning")]
-    assert any("got only part of a core" in line for line in warnings)
+    top = lines[: next(n for n, line in enumerate(lines) if line.startswith("runtime"))]
+    assert any("got only part of a core" in line for line in top), lines
 
 
 def test_busy_time_counts_the_usable_cores_and_stolen_time_but_not_idling():

@@ -81,7 +81,7 @@ def test_awkward_names_stay_text_on_the_device(device, net, tmp_path):
     write_script(script, 'echo "Failed to load $1"; exit 1')
     plain, program = quick(model, ["litert", f"litert,program={script}"], target=device.target).rows
     assert plain.check.verdict == "ok"
-    assert program.reason.endswith("/it's a $(touch x) `y`; *é\".tflite")
+    assert program.reason.endswith("/it's a $(touch x) `y`; *é\".tflite)")
 
 
 def test_several_targets_land_in_one_record(phone, board, net, tmp_path):

@@ -104,6 +104,8 @@ def broken_channel(
             each.add(expected, actual)
         if bound.part.operator == "softmax" and (problem := _odd_class(expected, actual, bound)):
             return problem
+        # Or they would still be held while the next pair is read.
+        del expected, actual
     problems = (each.problem(bound, may_jump=may_jump) for each in (sums or {}).values())
     return next(filter(None, problems), None)
 

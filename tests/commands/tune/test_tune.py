@@ -72,7 +72,7 @@ def test_progress_has_a_fraction_and_the_pair_has_one_ratio(net):
 def test_the_headline_names_what_a_short_budget_left_untried(net):
     done = cli("tune", net, "-r", "litert:xnnpack", "--threads", "1,2", "--time", 0.01)
     said = " ".join(done.stdout.split())
-    assert "Time ran out with 2 configurations untried" in said and "raise --time" in said
+    assert "Time ran out with 2 configurations untried" in said and "Allow more with --time" in said
 
 
 SNIPPETS = [
