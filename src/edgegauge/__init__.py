@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from edgegauge.commands.install import clean, install
     from edgegauge.commands.micro.command import micro
     from edgegauge.commands.profile.command import profile
+    from edgegauge.commands.quantize.command import quantize
     from edgegauge.commands.run import run
     from edgegauge.commands.suite.command import run_suite
     from edgegauge.commands.tune.command import tune
@@ -45,6 +46,7 @@ __all__ = [
     "load_record",
     "micro",
     "profile",
+    "quantize",
     "render",
     "run",
     "run_suite",
@@ -66,6 +68,7 @@ _HOMES = {
     "commands.evaluate.command": ("evaluate",),
     "commands.challenge.validate": ("validate",),
     "commands.challenge.score": ("score",),
+    "commands.quantize.command": ("quantize",),
     "commands.compare": ("compare",),
     "report.formats": ("render",),
     "commands.suite.command": ("run_suite",),

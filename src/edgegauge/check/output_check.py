@@ -58,6 +58,7 @@ class OutputCheck:
             if (reference.foreign or self._setup.artifact.foreign)
             and _is_quantized(source) != _is_quantized(facts)
             else None,
+            self._setup.artifact.rounding,
             self._precision,
         )
         self._is_repeatable = not blind and not facts.random and facts.has_weights
@@ -227,4 +228,4 @@ def _assumed_precision(setup: Setup) -> str:
 
 
 def _is_quantized(facts: Facts) -> bool:
-    return facts.arithmetic in ("int8", "hybrid")
+    return facts.arithmetic in ("int8", "int16", "hybrid")

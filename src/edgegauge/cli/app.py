@@ -36,6 +36,7 @@ COMMANDS: dict[str, Command] = {
     "run": measuring.run,
     "tune": measuring.tune,
     "eval": measuring.evaluate,
+    "quantize": measuring.quantize,
     "validate": measuring.validate,
     "score": measuring.score,
     "compare": report.compare,

@@ -49,6 +49,12 @@ def evaluate(given: Keywords, where: Keywords, delivery: Keywords) -> None:
     measure(lab.evaluate if lab else edgegauge.evaluate, given | where, delivery)
 
 
+@takes(given=commands.QUANTIZE, delivery=DELIVERY_FLAGS)
+def quantize(given: Keywords, delivery: Keywords) -> None:
+    """Find the fastest quantised variant of a float model that is still accurate."""
+    measure(edgegauge.quantize, given, delivery)
+
+
 @takes(given=commands.VALIDATE, delivery=DELIVERY_FLAGS)
 def validate(given: Keywords, delivery: Keywords) -> None:
     """Check a model against a challenge's rules."""

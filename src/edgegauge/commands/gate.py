@@ -2,18 +2,18 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.engine.budget import TimeBudget, alpha_of
+from edgegauge.engine.budget import alpha_of
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.reference.compute import compute_reference
-from edgegauge.engine.rows import ModelResult, build_result
+from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.summary import compare_pairs
-from edgegauge.engine.timing import Timings, time_candidates
+from edgegauge.engine.timing import Timings
+from edgegauge.engine.together import CheckedModel, build_results, time_together
 from edgegauge.errors import InputError
 from edgegauge.record.check import OutputChange
 from edgegauge.record.schema import Gate, Row, Versus
@@ -51,17 +51,6 @@ def judge_outputs(gate: Gate, change: OutputChange | None) -> Gate:
     return Gate(limit=gate.limit, verdict="fail", reason=reason)
 
 
-class CheckedModel(NamedTuple):
-    job: ModelJob
-    reference: ReferenceData
-    checked: list[CheckedCandidate]
-    seconds: float
-
-    @property
-    def unrepaired(self) -> list[CheckedCandidate]:
-        return [each for each in self.checked if not each.repaired]
-
-
 @dataclass(frozen=True)
 class Gating:
     limit: float | None
@@ -89,7 +78,13 @@ class Gating:
             models.append(CheckedModel(job, reference, checked, job.seconds))
         pairs = _pairs(models)
         timings = self._time_together(models, pairs)
-        results = [_build(each, models, timings) for each in models]
+        results = build_results(models, timings)
+        for later, result in zip(models[1:], results[1:], strict=True):
+            if any(each.passed for each in later.checked) and not later.reference.shares_inputs:
+                result.run.notes.append(
+                    f"It takes other inputs than {jobs[0].model.name}, so the two were not timed "
+                    "on the same values."
+                )
         rows = {checked: row for result in results for checked, row in result.rows.items()}
         for later in models[1:]:
             for ours, theirs in zip(later.unrepaired, models[0].unrepaired, strict=False):
@@ -107,13 +102,7 @@ class Gating:
             both = [(timed[a], timed[b]) for a, b in pairs if a in timed and b in timed]
             return None if self.limit is None else IsAnySlower(both, self.limit)
 
-        job = models[0].job
-        timing = replace(
-            job.timing, seconds=job.timing.seconds and len(models) * job.timing.seconds
-        )
-        budget = TimeBudget(timing, sum(each.seconds for each in models), SECONDS_PER_ROW)
-        checked = [candidate for each in models for candidate in each.checked]
-        return time_candidates(job, checked, is_any_slower, budget=budget, progress=job.report)
+        return time_together(models, is_any_slower, SECONDS_PER_ROW)
 
     def _gate(self, row: Row, baseline: Row, is_complete: bool) -> Gate | None:
         if row.status == baseline.status == "ok":
@@ -134,24 +123,6 @@ def _pairs(models: Sequence[CheckedModel]) -> list[Pair]:
     first, *later = (each.unrepaired for each in models)
     pairs = [pair for checked in later for pair in zip(checked, first, strict=False)]
     return pairs or [(each, first[0]) for each in first[1:]]
-
-
-def _build(model: CheckedModel, models: Sequence[CheckedModel], timings: Timings) -> ModelResult:
-    """What holds for all the models is said once: warnings at the top, and the rest at the end."""
-    first, own = models[0], timings
-    if model is not models[-1]:
-        own = Timings(timings.measurements, timings.is_complete, timings.schedule, timings.seconds)
-    own = replace(own, warnings=timings.warnings if model is first else [])
-    result = build_result(model.job, model.reference, model.checked, own)
-    generations = (len(row.generations) for row in result.rows.values())
-    result.run.generations = max(generations, default=0) or None
-    is_timed = any(each.passed for each in model.checked)
-    if model is not first and is_timed and not model.reference.shares_inputs:
-        result.run.notes.append(
-            f"It takes other inputs than {first.job.model.name}, so the two were not timed on the "
-            "same values."
-        )
-    return result
 
 
 def _output_change(

@@ -28,6 +28,8 @@ class Artifact:
     converted: bool = False
     # Whether the user made it, and may have quantised it.
     foreign: bool = False
+    # The tolerance that its quantisation earns, which the file need not show.
+    rounding: str | None = None
 
     @property
     def shapes(self) -> dict[str, Shape]:

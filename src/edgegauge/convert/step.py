@@ -18,10 +18,11 @@ from edgegauge.formats.shapes import Shape
 from edgegauge.sources.model import Model, read_model, readers_version
 from edgegauge.targets.connection import Finished
 
-# Converters import runtimes, and two of those report usage unless told not to.
+# Converters import runtimes, and several report usage unless told not to.
 QUIET = {
     "ORT_DISABLE_TELEMETRY": "1",
     "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "NNCF_CI": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TF_CPP_MIN_LOG_LEVEL": "2",
 }

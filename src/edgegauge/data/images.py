@@ -14,6 +14,7 @@ from edgegauge.formats.shapes import shape_of
 from edgegauge.worker.tensors import Array
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+LETTERBOX_GREY = 114
 
 
 class ImageInput:
@@ -79,11 +80,34 @@ class ImageInput:
             image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
         if image.mode != MODES[channels]:
             image = image.convert(MODES[channels])
+        if self._preprocessing.resize == "letterbox":
+            return self._letterbox(image)
         view = self._preprocessing.view(image.size, (width, height))
-        if view != (0, 0, *image.size):
-            image = image.crop(view)
+        if view[:4] != (0, 0, *image.size):
+            image = image.crop(view[:4])
         image = image.resize((width, height), Image.Resampling[self._preprocessing.filter.upper()])
         return np.asarray(image).reshape(self.size), view
+
+    def _letterbox(self, image: Any) -> tuple[Array, View]:
+        from PIL import Image
+
+        height, width, _ = self.size
+        gain = min(width / image.width, height / image.height)
+        columns, rows = (max(1, round(gain * side)) for side in image.size)
+        left, top = (width - columns) // 2, (height - rows) // 2
+        across, down = image.width / columns, image.height / rows
+        if self._preprocessing.filter == "bilinear":
+            # As OpenCV's, which YOLO is trained with: Pillow's resize would smooth first.
+            warp = Image.Transform.AFFINE, (across, 0, 0, 0, down, 0), Image.Resampling.BILINEAR
+            planes = [band.convert("F").transform((columns, rows), *warp) for band in image.split()]
+            inner = np.floor(np.stack(planes, -1) + 0.5)
+        else:
+            method = Image.Resampling[self._preprocessing.filter.upper()]
+            inner = np.asarray(image.resize((columns, rows), method)).reshape(rows, columns, -1)
+        pixels = np.full(self.size, LETTERBOX_GREY, np.uint8)
+        pixels[top : top + rows, left : left + columns] = inner
+        corners = -left * across, -top * down, (width - left) * across, (height - top) * down
+        return pixels, View(*corners, image.size)
 
 
 def load_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:

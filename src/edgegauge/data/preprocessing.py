@@ -9,15 +9,18 @@ from edgegauge.flags import declared
 from edgegauge.formats.facts import Cropping, Tensor
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
+RESIZE_WORDS = {"crop": ["cut to fit"], "pad": ["padded to fit"], "letterbox": ["letterboxed"]}
 
 
 class View(NamedTuple):
     """The part of an image that the model sees, in the image's pixels."""
 
-    left: int
-    top: int
-    right: int
-    bottom: int
+    left: float
+    top: float
+    right: float
+    bottom: float
+    # Of the whole image.
+    size: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -29,23 +32,30 @@ class Preprocessing:
     bgr: bool = False
     # The central fraction of each side to keep before resizing.
     crop: float | None = None
-    # To reach the input's proportions: distort, cut the longer side, or add black bars.
+    # To reach the input's proportions: distort, cut the longer side, or add bars: black ones, or
+    # for a letterbox YOLO's grey ones.
     resize: str = "stretch"
     filter: str = "bilinear"
     # An integer input gets the pixels themselves, whatever its metadata says.
     as_stored: bool = False
     # The fields that nobody chose, which the model's own configuration may fill.
-    unset: frozenset[str] = field(default=frozenset(), compare=False)
+    unset: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         declared.CROP.check(self.crop)
         declared.RESIZE.check(self.resize)
         declared.FILTER.check(self.filter)
+        if self.crop and self.resize == "letterbox":
+            raise InputError(
+                "a letterbox shows the whole image. Drop --crop, or add --resize crop."
+            )
         if not all(map(math.isfinite, (*self.mean, *self.std))) or 0 in self.std:
             raise InputError("--mean and --std take finite numbers, and --std cannot be 0.")
 
     def completed_by(self, cropping: Cropping | None) -> "Preprocessing":
-        return replace(self, **{n: getattr(cropping, n) for n in self.unset}) if cropping else self
+        if not cropping or (self.crop and cropping.resize == "letterbox"):
+            return self
+        return replace(self, **{name: getattr(cropping, name) for name in self.unset})
 
     def normalisation(self, tensor: Tensor) -> Scaling | None:
         """None where pixels span the stored range of an integer input."""
@@ -64,11 +74,11 @@ class Preprocessing:
             )
             spans = [scale * side for side in wanted]
         left, top = (round((side - span) / 2) for side, span in zip(size, spans, strict=True))
-        return View(left, top, max(size[0] - left, left + 1), max(size[1] - top, top + 1))
+        return View(left, top, max(size[0] - left, left + 1), max(size[1] - top, top + 1), size)
 
     def describe(self, tensor: Tensor) -> str:
         steps = [f"central {self.crop:.1%}"] if self.crop else []
-        steps += {"crop": ["cut to fit"], "pad": ["padded to fit"]}.get(self.resize, [])
+        steps += RESIZE_WORDS.get(self.resize, [])
         steps += [self.filter] * (self.filter != "bilinear")
         shape, layout = tensor.shape or (), tensor.layout or ""
         is_grey = shape[layout.index("C")] == 1 if layout else 3 not in shape

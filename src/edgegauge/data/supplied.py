@@ -34,8 +34,17 @@ CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 class Supplied:
-    def __init__(self, given: Given, tensors: Sequence[Tensor], side: str) -> None:
-        self._tensors, self._side, self._flag = tensors, side, FLAGS[side]
+    def __init__(
+        self,
+        given: Given,
+        tensors: Sequence[Tensor],
+        side: str,
+        *,
+        flag: str = "",
+        most: int = limits.USER_SAMPLES,
+    ) -> None:
+        self._tensors, self._side, self._flag = tensors, side, flag or FLAGS[side]
+        self._most = most
         # An image stays a path until the shape to resize it to is known.
         self._entries: dict[str, list[Values | Path]] = {}
         self.notes: list[str] = []
@@ -100,9 +109,9 @@ class Supplied:
                     column.append(load_image(entry, tensor, preprocessing))
                 except InputError as error:
                     raise InputError(f"{entry} {error}") from None
-            if len(column) >= limits.USER_SAMPLES:
+            if len(column) >= self._most:
                 break
-        return column[: limits.USER_SAMPLES]
+        return column[: self._most]
 
     def _add(self, name: str, item: Item) -> None:
         if isinstance(item, np.ndarray | np.generic):
@@ -114,7 +123,7 @@ class Supplied:
         if not path.is_dir():
             self._add_file(name, path)
         elif sets := data_sets(path):
-            for folder in sets[: limits.USER_SAMPLES]:
+            for folder in sets[: self._most]:
                 self._add_data_set(folder)
         else:
             for file in self._files_in(path):
@@ -175,7 +184,7 @@ class Supplied:
                 ".npz, .pb, .csv, .txt, raw .bin and images."
             )
         commonest = max(kinds, key=lambda kind: (kinds[kind], kind != "text"))
-        chosen = [f for f in files if kind_by_suffix(f) == commonest][: limits.USER_SAMPLES]
+        chosen = [f for f in files if kind_by_suffix(f) == commonest][: self._most]
         if len(chosen) < len(files):
             self.notes.append(f"{len(chosen)} of the {len(files)} files in {folder} are used.")
         return chosen

@@ -39,6 +39,14 @@ class CheckedCandidate:
     call_seconds: float = 0.0
     # Gets each timed worker and its last sample's index, after its outputs were checked again.
     after_turns: Callable[[Worker, int], None] = lambda worker, sample: None
+    # How its file was quantised, if `quantize` made it.
+    recipe: str | None = None
+
+    @property
+    def label(self) -> str:
+        return " ".join(
+            filter(None, [self.candidate.text, "repaired" * self.repaired, self.recipe])
+        )
 
     @property
     def passed(self) -> bool:

@@ -182,6 +182,17 @@ class CandidateChecker:
         except CandidateError as error:
             labels = tuple(step.label for step in route)
             return CheckedCandidate(candidate, repaired=repaired, route=labels, error=error)
+        return self.check_file(candidate, backend, artifact, route, repaired=repaired)
+
+    def check_file(
+        self,
+        candidate: Candidate,
+        backend: Backend,
+        artifact: Artifact,
+        route: Route = (),
+        *,
+        repaired: bool = False,
+    ) -> CheckedCandidate:
         reference, runtime = self._reference, self._session.locate(candidate.runtime, backend)
         assert runtime
         cores = self._session.select_cores(candidate.cpus)

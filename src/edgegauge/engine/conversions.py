@@ -9,7 +9,7 @@ from edgegauge.convert.artifact import Artifact, advance, as_it_is, twin
 from edgegauge.convert.binding import BindingError
 from edgegauge.convert.edits import generate_weights, repair, select_signature
 from edgegauge.convert.routes import Route
-from edgegauge.convert.step import ConversionError
+from edgegauge.convert.step import ConversionError, Converter
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.runners.failure import CandidateError, from_conversion
@@ -52,6 +52,10 @@ class ConversionCache:
             raise CandidateError("unsupported", f"in {model.path.name}, {error}") from None
         label = f"own file {model.path.name} ({model.sha256[:8]})"
         return self._follow(label, replace(bound, route=(label,), foreign=True), route)
+
+    def quantized(self, artifact: Artifact, step: Converter, rounding: str) -> Artifact:
+        made = self._follow(f"{artifact.model.sha256} {step.label}", artifact, (step,))
+        return replace(made, rounding=rounding)
 
     def reference_file(self) -> Artifact:
         """The file whose outputs are the expected ones."""

@@ -56,7 +56,7 @@ def new_row(job: ModelJob, checked: CheckedCandidate) -> Row:
     """With what the check found."""
     candidate, name = checked.candidate, job.model.name
     row = Row(
-        id=f"{name}/{candidate.text}{' repaired' if checked.repaired else ''}",
+        id=f"{name}/{checked.label}",
         model=name,
         target=job.session.connection.target.name,
         runtime=candidate.runtime.name,

@@ -98,7 +98,7 @@ def _names(passed: Sequence[CheckedCandidate]) -> Iterator[str]:
     for each in passed:
         model = f"{each.model_name} on " if has_several_models else ""
         suffix = ", profiled" if each.setup and each.setup.profiling else ""
-        yield f"{model}{each.candidate.text}{suffix}"
+        yield f"{model}{each.label}{suffix}"
 
 
 class Timer:

@@ -96,7 +96,19 @@ PYTORCH = Tool(
      "openvino-telemetry>=2026.5.1", "timm>=1.0.20", "transformers>=5"),
     package="torch",
 )  # fmt: skip
-TOOLS = {tool.name: tool for tool in (PNNX, TF2ONNX, ONNX2TF, PADDLE_LITE, EXECUTORCH, PYTORCH)}
+# ai-edge-quantizer pins an older LiteRT than the one that is measured.
+QUANTIZERS = Tool(
+    "quantizers",
+    "the quantisers of LiteRT, ONNX Runtime and OpenVINO",
+    "650 MB",
+    ("ai-edge-quantizer>=0.10,<0.11", "nncf>=3.4,<4", "onnx", "onnx-ir", "onnxruntime>=1.32",
+     "openvino>=2026.5", "openvino-telemetry>=2026.5.1", "sympy"),
+    package="nncf",
+)  # fmt: skip
+TOOLS = {
+    tool.name: tool
+    for tool in (PNNX, TF2ONNX, ONNX2TF, PADDLE_LITE, EXECUTORCH, PYTORCH, QUANTIZERS)
+}
 
 
 def find_tool(name: str) -> Tool:

@@ -47,6 +47,34 @@ EVALUATE = (
     *(f.DATA, *DATA_FLAGS, *MODEL_FLAGS),
     Flag("--detections", str, "DIR", "Save a detector's results in COCO's format.", Topic.OUTPUT),
 )
+CALIBRATION = Flag(
+    "--calibration",
+    str,
+    "PATH",
+    "Real inputs to calibrate with, in any form that --input or --data takes.",
+    Topic.DATA,
+    default="some of --data",
+)
+RECIPES = Flag(
+    "--recipe",
+    str,
+    "NAME",
+    "Try only this recipe.",
+    Topic.CANDIDATES,
+    api_name="recipes",
+    repeats=True,
+    default="all",
+)
+QUANTIZE = (
+    *(f.MODEL, f.RUNTIMES, RECIPES, f.TARGET, f.THREADS, f.CPUS, f.TIME, f.TIMEOUT),
+    *(CALIBRATION, f.DATA.but(required=False), *DATA_FLAGS),
+    f.MAX_ACCURACY_DROP.but(
+        help="The percentage points of accuracy, or without --data of agreement, that may be lost.",
+        default="1",
+    ),
+    *(flag for flag in MODEL_FLAGS if flag not in (f.INPUTS, f.EXPECT, f.REFERENCE)),
+    f.EXPORT.but(help="Save the recommended file, with a script that rebuilds it."),
+)
 VALIDATE = (
     *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, f.TIMEOUT),
     Flag("--image", str, "FILE", "An image to try the model on.", Topic.DATA),
@@ -141,6 +169,7 @@ BY_NAME = {
     "run": RUN,
     "tune": TUNE,
     "eval": EVALUATE,
+    "quantize": QUANTIZE,
     "validate": VALIDATE,
     "score": SCORE,
     "profile": PROFILE,

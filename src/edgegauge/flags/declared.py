@@ -275,10 +275,10 @@ RESIZE = Flag(
     "--resize",
     str,
     "METHOD",
-    "How to fit the model's size: stretch, crop or pad.",
+    "How to fit the model's size: stretch, crop, pad, or letterbox as for YOLO.",
     Topic.IMAGES,
     default="stretch",
-    choices=("stretch", "crop", "pad"),
+    choices=("stretch", "crop", "pad", "letterbox"),
 )
 FILTER = Flag(
     "--filter",
@@ -341,7 +341,7 @@ DATA = Flag(
     "--data",
     str,
     "PATH",
-    "A folder with a subfolder for each class, a label list, IDX, .npz or COCO JSON.",
+    "Class folders, a label list, IDX, .npz, COCO JSON, data.yaml, or images with masks.",
     Topic.DATA,
     required=True,
 )

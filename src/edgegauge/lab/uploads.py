@@ -8,6 +8,7 @@ from typing import Any
 
 from edgegauge.data.labelled.files import walk
 from edgegauge.data.labelled.opening import open_dataset
+from edgegauge.data.labelled.yolo import YAML
 from edgegauge.data.supplied import named_items
 from edgegauge.engine.options import PathText, as_list
 from edgegauge.errors import InputError
@@ -101,11 +102,17 @@ class UploadBundle:
     def add_data(self, given: dict[str, Any], *, for_detector: bool) -> None:
         """Only what the data set uses. It rewrites the arguments that name it."""
         images = given.pop("images", None)
+        path = Path(given["data"]).expanduser()
+        if path.suffix.lower() in YAML:
+            raise InputError(
+                f"--data: a lab takes a YOLO set whole. Name the folder that holds {path.name} "
+                "and the images."
+            )
         dataset = open_dataset(
-            Path(given["data"]).expanduser(), images and Path(images), for_detector=for_detector
+            path, images and Path(images), for_detector=for_detector, is_dense=True
         )
         given["data"] = self.add("data", dataset.source)
-        for companion in dataset.companions:
+        for companion in () if os.path.isdir(dataset.source) else dataset.companions:
             self.add("data", companion)
         if dataset.paths and not os.path.isdir(dataset.source):
             found = [os.path.abspath(path) for path in dataset.paths if path]

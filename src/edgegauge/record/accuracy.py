@@ -14,7 +14,8 @@ class DataUse(Struct, kw_only=True):
     """A data set, as one model got it."""
 
     source: str
-    task: Literal["classify", "detect"]
+    # "agree": there are no labels, and rows are held to the float model's answers.
+    task: Literal["classify", "detect", "segment", "agree"]
     # Those that were taken, unreadable ones included, and all that there are.
     samples: int
     available: int
@@ -27,7 +28,7 @@ class DataUse(Struct, kw_only=True):
 
 
 class Difference(Struct, kw_only=True):
-    """This row's top-1 or mAP less that of the row `baseline`, on the samples that both had."""
+    """This row's main figure less that of the row `baseline`, on the samples that both had."""
 
     baseline: str
     difference: float
@@ -43,7 +44,7 @@ class Difference(Struct, kw_only=True):
 class ClassResult(Struct, kw_only=True):
     index: int
     name: str
-    # For a detector: its objects, and its average precision.
+    # For a detector: its objects, and its average precision. For a segmenter: pixels, and IoU.
     samples: int
     accuracy: float
 
@@ -74,6 +75,16 @@ class Accuracy(Struct, kw_only=True):
     map_high: float | None = None
     map50: float | None = None
     map75: float | None = None
+    # Over the classes that the masks or the answers hold.
+    miou: float | None = None
+    miou_low: float | None = None
+    miou_high: float | None = None
+    pixel_accuracy: float | None = None
+    # Without labels: the mean agreement with the float model, and what that measures.
+    agreement: float | None = None
+    agreement_low: float | None = None
+    agreement_high: float | None = None
+    agreement_in: str | None = None
     versus: Difference | None = None
     classes: list[ClassResult] = []
     mistakes: list[Mistake] = []
@@ -84,9 +95,13 @@ class Accuracy(Struct, kw_only=True):
 
     @property
     def headline(self) -> tuple[float | None, float | None, float | None]:
-        """Top-1 or mAP, with its interval."""
+        """The main figure, with its interval."""
         if self.top1 is not None:
             return self.top1, self.top1_low, self.top1_high
+        if self.miou is not None:
+            return self.miou, self.miou_low, self.miou_high
+        if self.agreement is not None:
+            return self.agreement, self.agreement_low, self.agreement_high
         return self.map, self.map_low, self.map_high
 
 

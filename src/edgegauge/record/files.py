@@ -19,6 +19,7 @@ from edgegauge.record.schema import (
     Inspection,
     Micro,
     Profiling,
+    Quantizing,
     Record,
     Scoring,
     Tuning,
@@ -26,7 +27,16 @@ from edgegauge.record.schema import (
 )
 
 AnyRecord = (
-    Record | Import | Profiling | Micro | Tuning | Evaluation | Validation | Scoring | Comparison
+    Record
+    | Import
+    | Profiling
+    | Micro
+    | Tuning
+    | Evaluation
+    | Quantizing
+    | Validation
+    | Scoring
+    | Comparison
 )
 AnyDocument = AnyRecord | Inspection | Diagnosis
 

@@ -12,6 +12,7 @@ from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
 from edgegauge.record.profile import Divergence, Fit, Profile
+from edgegauge.record.quantization import Advice, Variant
 from edgegauge.record.tuning import Search, Trial
 
 FORMAT = 1
@@ -310,6 +311,10 @@ class Row(Struct, kw_only=True):
     fit: Fit | None = None
     trial: Trial | None = None
     accuracy: Accuracy | None = None
+    # For `quantize`. A float row's recipe is "float".
+    recipe: str | None = None
+    file_bytes: int | None = None
+    variant: Variant | None = None
     score: Score | None = None
     gate: Gate | None = None
     output_change: OutputChange | None = None
@@ -491,6 +496,17 @@ class Evaluation(Record, kw_only=True, tag="eval"):
     def succeeded(self) -> bool:
         measured = all(any(row.accuracy for row in rows) for _, rows in self.by_model())
         return super().succeeded and measured
+
+
+class Quantizing(Evaluation, kw_only=True, tag="quantize"):
+    """The result of `quantize`."""
+
+    advice: Advice = field(default_factory=lambda: Advice(max_accuracy_drop=0))
+
+    @property
+    def succeeded(self) -> bool:
+        """To stay with float is an answer too."""
+        return bool(self.advice.baseline) and not self.errors
 
 
 class Validation(Record, kw_only=True, tag="validate"):

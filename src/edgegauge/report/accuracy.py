@@ -8,7 +8,9 @@ from edgegauge.record.schema import Evaluation, ModelRun, Row, Scoring, Validati
 from edgegauge.report import charts
 from edgegauge.report.phrases import (
     describe_placement,
+    describe_ratio,
     describe_time,
+    describe_versus,
     full_labels,
     label_of,
     output_column,
@@ -38,6 +40,15 @@ def describe_accuracy(accuracy: Accuracy | None) -> str:
     return _share(*accuracy.headline) if accuracy else "-"
 
 
+def name_of(accuracy: Accuracy) -> str:
+    """Of its main figure."""
+    if accuracy.agreement is not None:
+        return f"an agreement in {accuracy.agreement_in}"
+    if accuracy.miou is not None:
+        return "a mean IoU"
+    return "a top-1 accuracy" if accuracy.map is None else "an mAP"
+
+
 def describe_difference(found: Difference) -> str:
     span = (
         ""
@@ -62,10 +73,14 @@ def accuracy_conclusion(record: Evaluation) -> str:
     labels, (first, *others) = full_labels(rows), [row.accuracy for row in rows if row.accuracy]
 
     def latency(row: Row) -> str:
-        return f"at {describe_time(time_of(row))}" if is_timed(row) else f"and is {row.status}"
+        if not is_timed(row):
+            return f"and is {row.status}"
+        is_paired = row.versus and row.versus.baseline == rows[0].id
+        ratio = f", {describe_ratio(row.versus)}" if row.versus and is_paired else ""
+        return f"at {describe_time(time_of(row))}{ratio}"
 
     sentences = [
-        f"{labels[0]} has {'a top-1 accuracy' if first.map is None else 'an mAP'} of "
+        f"{labels[0]} has {name_of(first)} of "
         f"{describe_accuracy(first)} on {plural(first.samples, 'sample')}, {latency(rows[0])}."
     ]
     for label, row, each in list(zip(labels[1:], rows[1:], others, strict=True))[:MAX_COMPARED]:
@@ -105,7 +120,7 @@ def write_evaluation(page: Page, record: Evaluation) -> None:
         page.table(_figures(record.rows))
     page.draw(partial(charts.accuracy, record.rows))
     for model in record.models:
-        _write_hints(page, model)
+        write_hints(page, model)
     for model in record.models:
         write_setup(page, model, named=bool(record.models[1:]))
         write_data(page, model)
@@ -134,7 +149,7 @@ def write_validation(page: Page, record: Validation) -> None:
         for row in rows:
             if row.score:
                 _write_score(page, row, row.score)
-        _write_hints(page, model)
+        write_hints(page, model)
         write_setup(page, model)
         write_data(page, model)
         if isinstance(record, Scoring) and all(each.met for each in model.requirements):
@@ -156,21 +171,33 @@ def write_data(page: Page, model: ModelRun) -> None:
         page.say(f"and {more} more, which the record names", lead="  unread ", lead_style="yellow")
 
 
+def accuracy_columns(rows: Sequence[Row]) -> list[Column]:
+    """One for each kind of main figure. Only one has values."""
+    found = [row.accuracy or Accuracy(samples=0) for row in rows]
+    return [
+        Column("top-1", [_share(a.top1, a.top1_low, a.top1_high) for a in found]),
+        Column("mAP", [_share(a.map, a.map_low, a.map_high) for a in found]),
+        Column("mean IoU", [_share(a.miou, a.miou_low, a.miou_high) for a in found]),
+        Column("agreement", [_share(a.agreement) for a in found]),
+    ]
+
+
 def _figures(rows: Sequence[Row]) -> list[Column]:
     found = [row.accuracy or Accuracy(samples=0) for row in rows]
     return filled(
         [
             Column("row", full_labels(rows)),
-            Column("top-1", [_share(a.top1, a.top1_low, a.top1_high) for a in found]),
-            Column("mAP", [_share(a.map, a.map_low, a.map_high) for a in found]),
+            *accuracy_columns(rows),
             Column(
                 "points against the first",
                 [describe_difference(a.versus) if a.versus else "-" for a in found],
             ),
             time_column(rows),
+            Column("speed", [describe_versus(row, "-") for row in rows]),
             Column("top-5", [_share(a.top5, a.top5_low, a.top5_high) for a in found]),
             Column("AP50", [_share(a.map50) for a in found]),
             Column("AP75", [_share(a.map75) for a in found]),
+            Column("pixels right", [_share(a.pixel_accuracy) for a in found]),
             output_column(rows),
             Column("ran on", list(map(describe_placement, rows))),
         ]
@@ -180,6 +207,9 @@ def _figures(rows: Sequence[Row]) -> list[Column]:
 def _write_details(page: Page, row: Row) -> None:
     assert row.accuracy
     classes, mistakes = row.accuracy.classes, row.accuracy.mistakes[:MAX_LISTED]
+    counted, measure = ("samples", "right") if row.accuracy.map is None else ("objects", "AP")
+    if row.accuracy.miou is not None:
+        counted, measure = "pixels", "IoU"
     is_cut = len(classes) > MAX_CLASSES
     classes = (
         sorted(classes, key=lambda each: (each.accuracy, -each.samples))[:MAX_LISTED]
@@ -193,12 +223,12 @@ def _write_details(page: Page, row: Row) -> None:
         [
             Column("class", [each.name for each in classes]),
             Column(
-                "samples" if row.accuracy.map is None else "objects",
+                counted,
                 [str(each.samples) for each in classes],
                 numeric=True,
             ),
             Column(
-                "right" if row.accuracy.map is None else "AP",
+                measure,
                 [f"{each.accuracy:.1%}" for each in classes],
                 numeric=True,
             ),
@@ -216,7 +246,7 @@ def _write_details(page: Page, row: Row) -> None:
         )
 
 
-def _write_hints(page: Page, model: ModelRun) -> None:
+def write_hints(page: Page, model: ModelRun) -> None:
     for hint in model.data.hints if model.data else ():
         page.gap()
         page.say(

@@ -119,9 +119,13 @@ def polyline(xs: Sequence[float], heights: Sequence[float]) -> str:
 
 
 def scatter(
-    title: str, caption: str, points: Sequence[tuple[str, float, float, float | None, float | None]]
+    title: str,
+    caption: str,
+    points: Sequence[tuple[str, float, float, float | None, float | None]],
+    quantity: str = "latency",
+    unit: str = "ms",
 ) -> Chart:
-    """Each has a label, milliseconds, and an accuracy from 0 to 1 with its interval."""
+    """Each has a label, its quantity, and an accuracy from 0 to 1 with its interval."""
     times = [ms for _, ms, *_ in points]
     is_log = 0 < MIN_LOG_SPREAD * min(times) <= max(times)
     across = Axis(times, log=is_log, from_zero=not is_log)
@@ -129,7 +133,7 @@ def scatter(
     placed = [
         Point(
             label,
-            f"{share:.2%} at {ms:.3g} ms",
+            f"{share:.2%} at {ms:.3g} {unit}",
             across.place(ms),
             100 - up.place(100 * share),
             None
@@ -139,9 +143,14 @@ def scatter(
         for label, ms, share, low, high in points
     ]
     y_ticks = [Tick(100 - at, text) for at, text in up.ticks("%")]
-    x_title = "latency, on a logarithmic scale" if is_log else "latency"
+    x_title = f"{quantity}, on a logarithmic scale" if is_log else quantity
     return Chart(
-        title, caption, ticks=across.ticks(" ms"), points=placed, y_ticks=y_ticks, x_title=x_title
+        title,
+        caption,
+        ticks=across.ticks(f" {unit}"),
+        points=placed,
+        y_ticks=y_ticks,
+        x_title=x_title,
     )
 
 

@@ -8,6 +8,7 @@ from edgegauge.record.schema import (
     Import,
     Micro,
     Profiling,
+    Quantizing,
     Record,
     Tuning,
     Validation,
@@ -24,6 +25,7 @@ from edgegauge.report.imported import write_import
 from edgegauge.report.operators import write_profiles
 from edgegauge.report.overview import matrix_of
 from edgegauge.report.phrases import describe_time, label_of
+from edgegauge.report.quantization import advice_conclusion, write_advice
 from edgegauge.report.ranking import write_record
 from edgegauge.report.ranking_answer import across_models, ranking_conclusion
 from edgegauge.report.standing import Standing, consistent, count_statuses, time_of
@@ -42,6 +44,8 @@ def write_any(page: Page, record: Record) -> None:
             write_record(page, record, write_fits)
         case Tuning():
             write_tuning(page, record)
+        case Quantizing():
+            write_advice(page, record)
         case Evaluation():
             write_evaluation(page, record)
         case Validation():
@@ -69,6 +73,8 @@ def _answer(record: Record) -> str:
     match record:
         case Tuning():
             return tuning_conclusion(record)
+        case Quantizing():
+            return advice_conclusion(record)
         case Evaluation():
             return accuracy_conclusion(record)
         case Validation():

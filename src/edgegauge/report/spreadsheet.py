@@ -95,7 +95,9 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "score_metric": _part("score", "metric"),
     "gate": _part("gate", "verdict"),
     "stage": lambda row: row.trial and row.trial.stage,
-    "rejected_since": lambda row: row.trial and row.trial.reason,
+    "rejected_since": lambda row: (
+        row.variant.rejected if row.variant else row.trial and row.trial.reason
+    ),
     "program": lambda row: row.program and row.program.name,
     "command": lambda row: row.program and row.program.command,
     "imported_from": lambda row: row.imported_from,
@@ -108,6 +110,10 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
         row.output_change.changed if row.output_change else None
     ],
     "output_change": _part("output_change", "error"),
+    **{name: _part("accuracy", name) for name in ("miou", "miou_low", "miou_high")},
+    "mean_agreement": _part("accuracy", "agreement"),
+    "recipe": lambda row: row.recipe,
+    "file_bytes": lambda row: row.file_bytes,
 }
 
 

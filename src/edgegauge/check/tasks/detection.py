@@ -77,7 +77,7 @@ class Detection(Task):
             return [*np.flatnonzero(is_open)[:MAX_DETECTIONS]]
         while is_open.any() and len(kept) < MAX_DETECTIONS:
             kept.append(best := int(is_open.argmax()))
-            overlaps = _iou(found.boxes[best], found.boxes) > SUPPRESSION_IOU
+            overlaps = iou(found.boxes[best], found.boxes) > SUPPRESSION_IOU
             is_open &= ~(overlaps & (found.classes == found.classes[best]))
             is_open[best] = False
         return kept
@@ -94,13 +94,13 @@ class Detection(Task):
                 is_near = np.abs(theirs.boxes - box).max(axis=1, initial=0) <= allowed
                 is_near &= theirs.anchors == ours.anchors[index]
             else:
-                is_near = _iou(box, theirs.boxes) >= (LIST_IOU if self.is_list else RAW_IOU)
+                is_near = iou(box, theirs.boxes) >= (LIST_IOU if self.is_list else RAW_IOU)
             is_alike = np.abs(theirs.scores - score) <= SCORE_MARGIN
             if not (is_near & is_alike & (theirs.classes == ours.classes[index])).any():
                 yield bool(score > threshold + SCORE_MARGIN)
 
 
-def _iou(box: Array, boxes: Array) -> Array:
+def iou(box: Array, boxes: Array) -> Array:
     def area(low: Array, high: Array) -> Array:
         return np.asarray((high - low).clip(0).prod(axis=-1))
 

@@ -12,9 +12,9 @@ from edgegauge.commands.challenge.rules import Rules
 from edgegauge.commands.evaluate.classification import ClassMetrics
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.detection import DetectionMetrics
-from edgegauge.commands.evaluate.evaluator import Metrics
 from edgegauge.commands.evaluate.hints import hints_for
 from edgegauge.commands.evaluate.inference import InferencePass, inference_pass
+from edgegauge.commands.evaluate.metrics import Metrics
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.job import ModelJob

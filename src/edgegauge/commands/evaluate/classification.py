@@ -1,9 +1,12 @@
 """Marks a classifier's answers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.inference import Predictions
+from edgegauge.commands.evaluate.metrics import Metrics
 from edgegauge.data.labelled.classes import NO_LABEL, Labelling
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult, Difference, Mistake
@@ -16,7 +19,7 @@ UNSCORED = 0
 ROUNDING = 0.01
 
 
-class ClassMetrics:
+class ClassMetrics(Metrics):
     def __init__(self, eval_data: EvalDataset) -> None:
         self._eval_data, count = eval_data, eval_data.use.samples
         # For each sample: its label, what came first, the label's place from 1, and the gap.
@@ -96,8 +99,22 @@ class ClassMetrics:
             )
             for n in wrong[np.argsort(-self._margins[wrong], kind="stable")[:MAX_MISTAKES]].tolist()
         ]
-        result.outcomes = np.frombuffer(b"-10", np.uint8)[self.ranks.clip(0, 2)].tobytes().decode()
+        result.outcomes = self._outcomes()
         return result
+
+    @property
+    def scored(self) -> list[int]:
+        return np.flatnonzero(self.ranks != UNSCORED).tolist()
+
+    def figure(self, samples: Sequence[int]) -> float:
+        return float((self.ranks[[*samples]] == 1).mean())
+
+    def against(self, other: Metrics, baseline: str, comparisons: int) -> Difference | None:
+        assert isinstance(other, ClassMetrics)
+        return compare_outcomes(self._outcomes(), other._outcomes(), baseline, comparisons)
+
+    def _outcomes(self) -> str:
+        return bytes(np.frombuffer(b"-10", np.uint8)[self.ranks.clip(0, 2)]).decode()
 
     def _name(self, index: int) -> str:
         return "NaN" if index == NO_LABEL else self._labelling.names.get(index) or str(index)
@@ -123,7 +140,7 @@ def class_scores(outputs: Sample) -> Array:
     if sum(size > 1 for size in stack.shape[1:]) > 1:
         raise InputError(
             f'output "{name}" has the shape {[*stack.shape[1:]]}, which is not one score for each '
-            "class. Use a classifier with a batch of 1, or COCO data for a detector."
+            "class. Use a classifier with a batch of 1, or data with boxes or masks."
         )
     return stack.reshape(len(stack), -1)
 

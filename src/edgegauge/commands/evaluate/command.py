@@ -1,6 +1,6 @@
 """`eval`: how good is a model on labelled data, and how fast?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -11,6 +11,8 @@ from edgegauge import limits
 from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.commands.evaluate.detection import DetectionMetrics
 from edgegauge.commands.evaluate.evaluator import Evaluator
+from edgegauge.engine.budget import alpha_of
+from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import PathText, Timing, make_folder
@@ -18,14 +20,17 @@ from edgegauge.engine.reading import Models, read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.reference.compute import compute_reference
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.rows import ModelResult, build_result, rank_rows
-from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
+from edgegauge.engine.rows import ModelResult, rank_rows
+from edgegauge.engine.runner import RunConfig, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.timing import time_candidates, which_is_fastest
+from edgegauge.engine.summary import compare_pairs
+from edgegauge.engine.together import CheckedModel, build_results, time_together
 from edgegauge.flags.commands import EVALUATE
 from edgegauge.record.schema import Evaluation
 from edgegauge.runtimes.candidates import Threads
+from edgegauge.timing.measurement import Measurement
+from edgegauge.timing.stopping import Question, WhichIsFastest
 
 
 def evaluate(
@@ -57,7 +62,7 @@ def evaluate(
         Evaluation, command, settings_of(options, time=time, timeout=timeout), repeat
     )
     folder = make_folder("--detections", detections)
-    results = run_on_targets(targets, config, each_model(partial(_measure, evaluator)), progress)
+    results = run_on_targets(targets, config, partial(_measure, evaluator), progress)
     measured = add_results(record, results)
     evaluator.add_to(record, measured)
     if folder:
@@ -65,15 +70,32 @@ def evaluate(
     return conclude(record, results)
 
 
-def _measure(evaluator: Evaluator, job: ModelJob) -> ModelResult:
+def _measure(evaluator: Evaluator, jobs: Sequence[ModelJob]) -> list[ModelResult]:
+    """All rows take turns, and each is compared with the first."""
+    with jobs[0].exclusive():
+        models = [_check_and_evaluate(evaluator, job) for job in jobs]
+        results = build_results(models, time_together(models, _against_the_first))
+    if not results[1:]:
+        return [rank_rows(results[0])]
+    timed = [row for result in results for row in result.rows.values() if row.generations]
+    compare_pairs([(row, timed[0]) for row in timed[1:]], alpha_of(jobs[0].timing))
+    for result in results if timed else ():
+        result.run.baseline = timed[0].id
+    return results
+
+
+def _check_and_evaluate(evaluator: Evaluator, job: ModelJob) -> CheckedModel:
     reference = compute_reference(job)
     checked = check_candidates(job, reference)
     # A `wrong` row gets no time, but its accuracy says how much the error matters.
     with job.outside_budget():
         for each in (each for each in checked if each.output_check):
             job.session.attempt(partial(evaluator.evaluate, job, reference, each))
-    timings = time_candidates(job, checked, which_is_fastest)
-    return rank_rows(build_result(job, reference, checked, timings))
+    return CheckedModel(job, reference, checked, job.seconds)
+
+
+def _against_the_first(measurements: Mapping[CheckedCandidate, Measurement]) -> Question:
+    return WhichIsFastest([*measurements.values()], True)
 
 
 def _save_detections(

@@ -20,6 +20,7 @@ from edgegauge.engine.options import (
 )
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
+from edgegauge.formats.facts import Cropping
 from edgegauge.record.accuracy import DataUse, Unreadable
 from edgegauge.worker.tensors import Sample
 
@@ -132,8 +133,17 @@ def prepare_datasets(
     images, labels = (
         Path(p).expanduser() if p else None for p in (flags.get("images"), flags.get("labels"))
     )
-    is_detector = task == "detect" if task else len(models[0].counted_outputs) > 2
-    dataset = open_dataset(Path(data).expanduser(), images, for_detector=is_detector)
+    ranks = _output_ranks(models[0])
+    has_head = len(ranks) <= 2 and 2 in ranks
+    is_detector = (
+        task == "detect" if task else len(ranks) > 2 or (has_head and _takes_images(models[0]))
+    )
+    dataset = open_dataset(
+        Path(data).expanduser(),
+        images,
+        for_detector=is_detector,
+        is_dense=not task and any(rank is None or rank > 1 for rank in ranks),
+    )
     if task and is_detector != bool(dataset.coco):
         kind = "COCO annotations" if is_detector else "a label for each sample"
         raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
@@ -141,18 +151,32 @@ def prepare_datasets(
     for model in models:
         use = DataUse(
             source=dataset.source,
-            task="detect" if dataset.coco else "classify",
+            task=dataset.task,
             samples=min(limit or dataset.count, dataset.count),
             available=dataset.count,
         )
         names = ClassNames.of(model.facts.labels, labels)
         with model.blamed():
-            feeder = Feeder(
-                dataset, model.fixed.tensors, model.options.preprocessing, raw_type, siblings
-            )
+            preprocessing = model.options.preprocessing
+            if dataset.coco and len(model.counted_outputs) <= 2 and not model.facts.cropping:
+                preprocessing = preprocessing.completed_by(Cropping(resize="letterbox"))
+            feeder = Feeder(dataset, model.fixed.tensors, preprocessing, raw_type, siblings)
             eval_data = eval_sets[model] = EvalDataset(
                 feeder, names, flags.get("label_column"), offset, use, flags.get("label_order")
             )
             first = eval_data.first_samples()
         model.user_samples = model.user_samples or first
     return eval_sets
+
+
+def _output_ranks(model: ModelUnderTest) -> list[int | None]:
+    """Without the batch and other axes of size 1. None where the file does not say."""
+    shapes = {tensor.name: tensor.shape for tensor in model.reference_facts.outputs}
+    return [
+        None if (shape := shapes[name]) is None else sum(size != 1 for size in shape[1:])
+        for name in model.counted_outputs
+    ]
+
+
+def _takes_images(model: ModelUnderTest) -> bool:
+    return any(tensor.layout for tensor in model.fixed.tensors)

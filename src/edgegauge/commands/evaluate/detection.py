@@ -2,24 +2,24 @@
 
 import logging
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.inference import Predictions
+from edgegauge.commands.evaluate.metrics import Metrics
+from edgegauge.commands.evaluate.yolo import Head, decode, find_head
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.errors import InputError
-from edgegauge.record.accuracy import Accuracy, ClassResult, Difference
-from edgegauge.stats.proportions import jackknife, paired_figures
+from edgegauge.record.accuracy import Accuracy, ClassResult
 from edgegauge.worker.tensors import Array, Sample
 
-JACKKNIFE_GROUPS = 10
 AT_50, AT_75 = 0, 5
+BY_ID = "category = class + 1"
 
 
-class DetectionMetrics:
+class DetectionMetrics(Metrics):
     def __init__(self, eval_data: EvalDataset, *, obey_count: bool = True) -> None:
         assert eval_data.feeder.dataset.coco
         self._eval_data, self._coco, self._obey_count = (
@@ -29,11 +29,12 @@ class DetectionMetrics:
         )
         # By the image's place: a line for each object, of x, y, width, height, score and class.
         self.found: dict[int, Array] = {}
+        self._head: Head | None = None
         names = eval_data.names
         if not any(0 in names.find(each["name"]) for each in self._coco["categories"]):
             names = names.without_heading()
         self._names, self._by_name = names, self._categories_by_name(names)
-        how = "by name" if self._by_name else "category = class + 1"
+        how = "by name" if self._by_name else BY_ID
         eval_data.use.labelling = how + (
             f", offset {eval_data.offset:+}" if eval_data.offset else ""
         )
@@ -45,13 +46,20 @@ class DetectionMetrics:
             )
         for n, (index, view) in enumerate(zip(predictions.indices, predictions.views, strict=True)):
             outputs = {name: stack[n] for name, stack in predictions.outputs.items()}
-            top, left, bottom, right, scores, classes = objects_in(
-                outputs, obey_count=self._obey_count
-            ).T
-            width, height = view.right - view.left, view.bottom - view.top
-            corner = view.left + left * width, view.top + top * height
-            sides = (right - left) * width, (bottom - top) * height
-            self.found[index] = np.stack([*corner, *sides, scores, classes], 1)
+            if len(outputs) <= 2:
+                self._head = self._head or self._find_head(outputs)
+                objects = decode(self._head, outputs)
+            else:
+                objects = objects_in(outputs, obey_count=self._obey_count)
+            scale = view.bottom - view.top, view.right - view.left
+            boxes = objects[:, :4] * np.tile(scale, 2) + np.tile((view.top, view.left), 2)
+            if self._head:
+                # As its makers do. A box may reach into the letterbox's bars.
+                boxes = boxes.clip(0, np.tile(view.size[::-1], 2))
+            top, left, bottom, right = boxes.T
+            self.found[index] = np.column_stack(
+                [left, top, right - left, bottom - top, objects[:, 4:]]
+            )
 
     def detections(
         self, images: Sequence[int] | None = None, shift: int = 0
@@ -78,11 +86,7 @@ class DetectionMetrics:
         precisions = self._precisions([*self.found])
         result = Accuracy(samples=len(self.found), map=(whole := _mean(precisions)))
         result.map50, result.map75 = _mean(precisions[AT_50]), _mean(precisions[AT_75])
-        if spread := jackknife(whole, self._without_each):
-            result.map_low, result.map_high = (
-                max(0, whole - spread.half_width),
-                min(1, whole + spread.half_width),
-            )
+        result.map_low, result.map_high = self.interval(whole)
         ids = {self._coco["images"][index]["id"] for index in self.found}
         objects = [
             a["category_id"]
@@ -101,16 +105,25 @@ class DetectionMetrics:
                 )
         return result
 
-    def against(
-        self, other: "DetectionMetrics", baseline: str, comparisons: int
-    ) -> Difference | None:
-        if self.found.keys() != other.found.keys():
-            return None
-        difference = self.mean_precision([*self.found]) - other.mean_precision([*other.found])
-        gaps = [a - b for a, b in zip(self._without_each, other._without_each, strict=True)]
-        return Difference(
-            baseline=baseline, **paired_figures(difference, gaps, comparisons)._asdict()
-        )
+    @property
+    def scored(self) -> list[int]:
+        return [*self.found]
+
+    def figure(self, samples: Sequence[int]) -> float:
+        return self.mean_precision(samples)
+
+    def _find_head(self, outputs: Sample) -> Head:
+        """A YOLO model's classes count through the categories, whatever ids those have."""
+        use, names = self._eval_data.use, self._names
+        in_order = dict(enumerate(sorted(each["id"] for each in self._coco["categories"])))
+        count = len(names.names) - names.has_background or len(in_order)
+        counted_in = names.source if names.names else use.source
+        head = find_head(outputs, self._eval_data.feeder.image_size, count, counted_in)
+        if count == len(in_order) and self._by_name.items() < in_order.items():
+            self._by_name = in_order
+            use.labelling = use.labelling.replace(BY_ID, "in the categories' order")
+        use.labelling += f"; {head.describe()}"
+        return head
 
     def _warn_of_unnamed_classes(self) -> None:
         """A detector shows its number of classes only in what it finds. COCO has 80, or 90."""
@@ -121,14 +134,6 @@ class DetectionMetrics:
                 f"The model found objects of class {highest:.0f}, but {names.source} has only "
                 f"{len(names.names)} class names. Pass the model's own list with --labels."
             )
-
-    @cached_property
-    def _without_each(self) -> list[float]:
-        groups = min(JACKKNIFE_GROUPS, len(self.found))
-        kept = (
-            [index for n, index in enumerate(self.found) if n % groups != g] for g in range(groups)
-        )
-        return [self.mean_precision(images) for images in kept if images]
 
     def _precisions(self, images: Sequence[int], shift: int = 0) -> Array:
         """By overlap, recall and category; -1 for a category with no objects."""

@@ -1,16 +1,18 @@
 """Gives rows their accuracy, and compares them on the same samples."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.evaluate.classification import ClassMetrics, compare_outcomes
+from edgegauge.commands.evaluate.classification import ClassMetrics
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.detection import DetectionMetrics
 from edgegauge.commands.evaluate.hints import hints_for
 from edgegauge.commands.evaluate.inference import inference_pass
+from edgegauge.commands.evaluate.metrics import Metrics
+from edgegauge.commands.evaluate.segmentation import SegmentationMetrics
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
@@ -19,7 +21,11 @@ from edgegauge.record.accuracy import Accuracy
 from edgegauge.record.schema import Record, Row
 from edgegauge.runners.failure import CandidateError
 
-Metrics = ClassMetrics | DetectionMetrics
+METRICS: dict[str, Callable[[EvalDataset], Metrics]] = {
+    "classify": ClassMetrics,
+    "detect": DetectionMetrics,
+    "segment": SegmentationMetrics,
+}
 MAX_NAMED = 3
 
 
@@ -36,11 +42,16 @@ class Evaluator:
         self.evaluated: dict[CheckedCandidate, Evaluated] = {}
         self._hinted: set[EvalDataset] = set()
 
-    def evaluate(self, job: ModelJob, reference: ReferenceData, checked: CheckedCandidate) -> None:
+    def evaluate(
+        self,
+        job: ModelJob,
+        reference: ReferenceData,
+        checked: CheckedCandidate,
+        metrics: Metrics | None = None,
+    ) -> None:
         """A candidate that fails on the data gets that as its error, and no accuracy."""
-        eval_data, text = self.eval_sets[job.model], f"accuracy of {checked.candidate.text}"
-        kind = DetectionMetrics if eval_data.feeder.dataset.coco else ClassMetrics
-        metrics: Metrics = kind(eval_data)
+        eval_data, text = self.eval_sets[job.model], f"accuracy of {checked.label}"
+        metrics = metrics or METRICS[eval_data.feeder.dataset.task](eval_data)
         job.progress(text, 0)
         try:
             with inference_pass(job, reference, checked, eval_data) as inference:
@@ -58,16 +69,24 @@ class Evaluator:
             if checked not in self.evaluated:
                 checked.error = checked.error or error
 
-    def add_to(self, record: Record, results: Sequence[ModelResult]) -> None:
-        """On each target, the first to be evaluated is the baseline."""
+    def add_to(
+        self,
+        record: Record,
+        results: Sequence[ModelResult],
+        baseline: CheckedCandidate | None = None,
+    ) -> None:
+        """Without a `baseline`, it is the first that was evaluated on each target."""
         rows = {checked: row for result in results for checked, row in result.rows.items()}
         by_target: dict[str, list[tuple[Row, Metrics]]] = {}
-        for checked, (accuracy, metrics) in self.evaluated.items():
+        for checked, (accuracy, metrics) in sorted(
+            self.evaluated.items(), key=lambda pair: pair[0] is not baseline
+        ):
             rows[checked].accuracy = accuracy
             by_target.setdefault(rows[checked].target, []).append((rows[checked], metrics))
-        for first, *others in by_target.values():
-            for other in others:
-                _compare(*other, *first, len(others))
+        for (first, theirs), *others in by_target.values():
+            for row, ours in others:
+                assert row.accuracy
+                row.accuracy.versus = ours.against(theirs, first.id, len(others))
         for result in results:
             eval_data = self.eval_sets[result.job.model]
             use = result.run.data = eval_data.describe()
@@ -86,15 +105,6 @@ class Evaluator:
                 w for w in dict.fromkeys(eval_data.warnings) if w not in record.warnings
             ]
             result.run.notes += _lopsided(eval_data)
-
-
-def _compare(row: Row, ours: Metrics, base: Row, theirs: Metrics, comparisons: int) -> None:
-    mine, other, baseline = row.accuracy, base.accuracy, base.id
-    assert mine and other
-    if isinstance(ours, DetectionMetrics) and isinstance(theirs, DetectionMetrics):
-        mine.versus = ours.against(theirs, baseline, comparisons)
-    elif mine.outcomes and other.outcomes:
-        mine.versus = compare_outcomes(mine.outcomes, other.outcomes, baseline, comparisons)
 
 
 def _lopsided(eval_data: EvalDataset) -> list[str]:

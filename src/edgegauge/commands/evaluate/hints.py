@@ -10,6 +10,7 @@ import numpy as np
 from edgegauge.commands.evaluate.classification import UNSCORED, ClassMetrics
 from edgegauge.commands.evaluate.detection import DetectionMetrics
 from edgegauge.commands.evaluate.inference import InferencePass
+from edgegauge.commands.evaluate.metrics import Metrics
 from edgegauge.data.images import pixel_table
 from edgegauge.data.labelled.feeding import Feeder
 from edgegauge.data.preprocessing import PRESETS, spell_numbers
@@ -24,9 +25,11 @@ MIN_GAIN, STANDARD_ERRORS = 0.15, 1.7
 TRYING_SECONDS = 30
 
 
-def hints_for(inference: InferencePass, metrics: ClassMetrics | DetectionMetrics) -> list[str]:
+def hints_for(inference: InferencePass, metrics: Metrics) -> list[str]:
     if isinstance(metrics, DetectionMetrics):
         return list(_for_detector(inference, metrics))
+    if not isinstance(metrics, ClassMetrics):
+        return []
     offset, is_scored = inference.eval_data.offset, metrics.ranks != UNSCORED
     right, labels = metrics.ranks[is_scored] == 1, metrics.labels[is_scored]
     better = [

@@ -1,11 +1,12 @@
 """One candidate's pass over a data set."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
+from edgegauge.check.matching import Match
 from edgegauge.check.probe import Probe, probing, real_outputs
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.evaluate.dataset import EvalDataset
@@ -13,6 +14,7 @@ from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.preprocessing import View
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.job import ModelJob
+from edgegauge.formats.shapes import Shape
 from edgegauge.runners.failure import CandidateError
 from edgegauge.worker.tensors import Array, Sample
 
@@ -21,12 +23,14 @@ BATCH_SECONDS = 0.25
 
 
 class Predictions(NamedTuple):
-    """For some samples of a data set: each output that counts, as a stack of real values."""
+    """For some samples of a data set: each output that counts, as a stack of real values
+    in the reference's layout."""
 
     indices: Sequence[int]
     outputs: Sample
     views: Sequence[View] = ()
     times_ns: Array | None = None
+    inputs: Sample | None = None
 
     def first(self, count: int) -> "Predictions":
         outputs = {name: stack[:count] for name, stack in self.outputs.items()}
@@ -35,9 +39,17 @@ class Predictions(NamedTuple):
 
 class InferencePass:
     def __init__(
-        self, probe: Probe, eval_data: EvalDataset, outputs: Sequence[str], *, reset: bool
+        self,
+        probe: Probe,
+        eval_data: EvalDataset,
+        outputs: Mapping[str, Match],
+        shapes: Mapping[str, Shape],
+        *,
+        reset: bool,
     ) -> None:
-        self.probe, self.eval_data, self._outputs, self._reset = probe, eval_data, outputs, reset
+        """`outputs` and their `shapes` go by the reference's names."""
+        self.probe, self.eval_data, self._reset = probe, eval_data, reset
+        self._outputs, self._shapes = outputs, shapes
 
     def whole(
         self, progress: Callable[[float], None], *, decode_ahead: bool
@@ -70,10 +82,22 @@ class InferencePass:
         stacks = setup.artifact.translate_stacks(batch.stacks)
         seconds = len(batch.indices) * self.probe.loaded.call_ns / 1e9
         for times, stored in self.probe.worker.infer_stacks(stacks, seconds, reset=self._reset):
-            outputs = real_outputs({name: stored[name] for name in self._outputs}, setup)
-            end = start + len(outputs[self._outputs[0]])
-            yield Predictions(batch.indices[start:end], outputs, batch.views[start:end], times)
+            real = real_outputs({m.name: stored[m.name] for m in self._outputs.values()}, setup)
+            outputs = {
+                name: self._arranged(name, real[m.name]) for name, m in self._outputs.items()
+            }
+            end = start + len(next(iter(outputs.values())))
+            inputs = {name: stack[start:end] for name, stack in batch.stacks.items()}
+            yield Predictions(
+                batch.indices[start:end], outputs, batch.views[start:end], times, inputs
+            )
             start = end
+
+    def _arranged(self, name: str, stack: Array) -> Array:
+        """A converter may have moved the channels, or dropped the batch."""
+        match, shape = self._outputs[name], self._shapes.get(name, stack.shape[1:])
+        stacked = Match(name, (0, *(axis + 1 for axis in match.axes)))
+        return stacked.arrange(stack, (len(stack), *shape))
 
 
 @contextlib.contextmanager
@@ -89,10 +113,9 @@ def inference_pass(
     assert setup and output_check
     matches, counted = output_check.matches, job.model.counted_outputs
     own = [setup.artifact.output_names.get(name) for name in counted]
-    outputs = [
-        match.name for name, match in matches.items() if name in counted or match.name in own
-    ]
-    outputs = outputs or [match.name for match in matches.values()]
+    outputs = {
+        name: m for name, m in matches.items() if name in counted or m.name in own
+    } or matches
     if not outputs:
         raise CandidateError(
             "unsupported", f"its outputs cannot be had: {output_check.check.reason}"
@@ -100,9 +123,10 @@ def inference_pass(
     if any(values.dtype == "O" for name, values in output_check.stored_outputs.items()):
         raise CandidateError("unsupported", "it has an output of text, and accuracy needs scores")
     setup = replace(setup, cores=tuple(cores) or setup.cores)
+    shapes = reference.expectation.shapes[0] if reference.expectation else {}
     pool, blamed = job.session.pool, job.model.blamed()
     with probing(pool, setup, reference.samples[0], reference.steps) as probe, blamed:
-        yield InferencePass(probe, eval_data, outputs, reset=reference.steps is not None)
+        yield InferencePass(probe, eval_data, outputs, shapes, reset=reference.steps is not None)
 
 
 def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

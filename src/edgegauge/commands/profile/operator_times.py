@@ -112,7 +112,7 @@ def _keyed(events: Iterator[Event]) -> Iterator[tuple[object, Event]]:
         yield (identity, seen[identity]), event
 
 
-def _is_weighted(kind: str) -> bool:
+def is_weighted(kind: str) -> bool:
     return family_of(kind) in (DEPTHWISE, CONVOLUTION, DENSE)
 
 
@@ -125,17 +125,17 @@ def _match(events: Sequence[Event], graph: Sequence[Operator]) -> list[list[int]
     for event in events:
         named = [positions[name] for name in event.names if name in positions]
         nodes = [event.node] if event.node is not None and event.node < len(graph) else named
-        if not _is_weighted(event.type):
+        if not is_weighted(event.type):
             # A layout change takes the name of the tensor that it moves.
-            nodes = [n for n in nodes if event.node == n or not _is_weighted(graph[n].type)]
-        elif not any(_is_weighted(graph[n].type) for n in nodes):
+            nodes = [n for n in nodes if event.node == n or not is_weighted(graph[n].type)]
+        elif not any(is_weighted(graph[n].type) for n in nodes):
             nodes = _fused_into(nodes, graph, producers, claimed) + nodes
         matches.append([n for n in dict.fromkeys(nodes) if n not in claimed])
         claimed.update(nodes)
     # A delegate's kernels have no names, but keep their order. Equal counts show that none was
     # split or merged.
-    kernels = [n for n, e in enumerate(events) if e.part == "kernel" and _is_weighted(e.type)]
-    free = [n for n, op in enumerate(graph) if n not in claimed and _is_weighted(op.type)]
+    kernels = [n for n, e in enumerate(events) if e.part == "kernel" and is_weighted(e.type)]
+    free = [n for n, op in enumerate(graph) if n not in claimed and is_weighted(op.type)]
     for kernel, node in zip(kernels, free, strict=True) if len(kernels) == len(free) else ():
         matches[kernel] = [node]
     return matches
@@ -147,7 +147,7 @@ def _fused_into(
     """A fused kernel is named after its last operator. Its weighted one lies before that."""
     pending = list(dict.fromkeys(nodes))
     for node in islice(pending, MAX_FUSED):
-        if _is_weighted(graph[node].type):
+        if is_weighted(graph[node].type):
             return [node]
         before = (producers[name] for name in graph[node].inputs if name in producers)
         pending += [n for n in before if n not in claimed and n not in pending]
@@ -157,7 +157,7 @@ def _fused_into(
 def _describe(
     event: Event, nodes: list[int], graph: Sequence[Operator], backend: str, ns: float, share: float
 ) -> OperatorTime:
-    main = max((graph[n] for n in nodes), key=lambda op: _is_weighted(op.type), default=None)
+    main = max((graph[n] for n in nodes), key=lambda op: is_weighted(op.type), default=None)
     outputs = [list(shape) for shape in event.outputs] or (main.output_shapes if main else [])
     operations = event.multiply_accumulates
     if main and main.multiply_accumulates is not None:
@@ -166,9 +166,7 @@ def _describe(
         operations = main.weights * (outputs[0][-1] * outputs[0][-2] if outputs[0][2:] else 1)
     name = main.name if main else next(iter(event.names), None)
     # XNNPACK runs a 1x1 convolution as a dense layer, and the file knows which it is.
-    kind = (
-        main.type if main and _is_weighted(main.type) and _is_weighted(event.type) else event.type
-    )
+    kind = main.type if main and is_weighted(main.type) and is_weighted(event.type) else event.type
     return OperatorTime(
         type=event.type,
         family=DEPTHWISE if main and main.is_depthwise else family_of(kind),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from edgegauge.worker.tensors import Sample
 
@@ -22,6 +22,12 @@ class Dataset:
     companions: list[str] = field(default_factory=list)
     # For detection: the annotations, with `images` in the order of the files.
     coco: dict[str, Any] | None = None
+    # For segmentation: each file's mask, where it has one.
+    masks: list[str | None] = field(default_factory=list)
+
+    @property
+    def task(self) -> Literal["classify", "detect", "segment"]:
+        return "detect" if self.coco else "segment" if self.masks else "classify"
 
     def name_of(self, index: int) -> str:
         return self.names[index] if self.names else f"sample {index}"

@@ -79,6 +79,11 @@ class Feeder:
     def _image_input(self) -> ImageInput:
         return ImageInput(self.tensors[0], self.preprocessing)
 
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """Height and width."""
+        return self._image_input.size[0], self._image_input.size[1]
+
     def _from_files(self, places: range) -> Batch:
         batch, indices, samples = Batch(), [], []
         for index in places:

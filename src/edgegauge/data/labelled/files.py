@@ -1,6 +1,7 @@
 """The sample files under a folder."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ from edgegauge.errors import InputError
 
 SAMPLE_SUFFIXES = (*SUFFIXES["image"].split(), *SUFFIXES["raw"].split(), ".npy", ".pb")
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+SPLIT = re.compile(f"({'|'.join(sorted(SPLITS))})[0-9]*")
 PARTS_OF_A_SET = {"images", "imgs", "jpegimages", "labels", "masks", "annotations", *SPLITS}
 # What archivers and file managers leave behind.
 LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
@@ -24,6 +26,27 @@ CONFINED_TO: ContextVar[Path | None] = ContextVar("confined_to", default=None)
 
 def is_sample_name(text: str) -> bool:
     return text.lower().endswith(SAMPLE_SUFFIXES)
+
+
+def is_image_name(text: str) -> bool:
+    return text.lower().endswith(tuple(SUFFIXES["image"].split()))
+
+
+def subfolders(folder: Path) -> dict[str, Path]:
+    """By their names in lower case."""
+    return {path.name.lower(): path for path in visible(folder) if path.is_dir()}
+
+
+def held_out(folder: Path) -> Path:
+    """Its validation or test split, if it has splits."""
+    inside = subfolders(folder)
+    splits = (
+        path
+        for start in ("val", "test")
+        for n, path in inside.items()
+        if n.startswith(start) and SPLIT.fullmatch(n)
+    )
+    return next(splits, folder)
 
 
 def visible(folder: Path) -> list[Path]:
@@ -82,7 +105,7 @@ class Finder:
 
     def find(self, name: str) -> str | None:
         name = name.replace("\\", "/")
-        if os.path.isfile(path := os.path.join(self._folder, name)) and _is_allowed(path):
+        if os.path.isfile(path := os.path.join(self._folder, name)) and is_allowed(path):
             return path
         parts = _plain(name).split("/")
         rivals = [(path, _plain(path).split("/")[:-1]) for path in self._by_name.get(parts[-1], ())]
@@ -105,14 +128,14 @@ class Finder:
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
-        for path in filter(is_sample_name, walk(self._folder) if _is_allowed(self._folder) else ()):
+        for path in filter(is_sample_name, walk(self._folder) if is_allowed(self._folder) else ()):
             name = _plain(os.path.basename(path))
             for key in (name, name.rpartition(".")[0]):
                 index.setdefault(key, []).append(path)
         return index
 
 
-def _is_allowed(path: str | Path) -> bool:
+def is_allowed(path: str | Path) -> bool:
     home = CONFINED_TO.get()
     return home is None or Path(path).resolve().is_relative_to(home)
 

@@ -31,7 +31,7 @@ def read_names(path: Path) -> tuple[dict[int, str], bool]:
     if PROTO_TEXT.search(text):
         raise InputError(f"{path} is a TensorFlow label map. {ADVICE}")
     if path.suffix.lower() in (".json", ".yaml", ".yml") or STRUCTURED.search(text):
-        found = _from_document(_parse(path, text))
+        found = _from_document(parse_document(path, text))
     else:
         found = from_lines(text.split("\n"))
     if not found or not found[0]:
@@ -82,7 +82,7 @@ def _under_headings(lines: list[str]) -> dict[int, str] | None:
     return _numbered(lines[1:])
 
 
-def _parse(path: Path, text: str) -> object:
+def parse_document(path: Path, text: str, advice: str = ADVICE) -> object:
     import yaml
 
     try:
@@ -93,7 +93,7 @@ def _parse(path: Path, text: str) -> object:
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" on line {mark.line + 1}" if mark else ""
-        raise InputError(f"{path} has a flaw in its JSON or YAML{place}. {ADVICE}") from None
+        raise InputError(f"{path} has a flaw in its JSON or YAML{place}. {advice}") from None
 
 
 def _from_document(content: object) -> tuple[dict[int, str], bool] | None:

@@ -6,8 +6,10 @@ from pathlib import Path
 from edgegauge.data.labelled.arrays import IDX_NAME, read_idx, read_npz
 from edgegauge.data.labelled.coco import read_coco
 from edgegauge.data.labelled.dataset import Dataset
-from edgegauge.data.labelled.files import folder_per_class, visible
+from edgegauge.data.labelled.files import folder_per_class, subfolders, visible
 from edgegauge.data.labelled.label_list import SUFFIX, read_label_list
+from edgegauge.data.labelled.masks import read_masks
+from edgegauge.data.labelled.yolo import is_yolo_set, read_yolo
 from edgegauge.errors import InputError
 
 LISTS_FILES = re.compile(
@@ -18,20 +20,28 @@ NOT_LABELS = re.compile("readme|licen[cs]e|copying|credits", re.IGNORECASE)
 SNIFFED_BYTES = 16384
 
 
-def open_dataset(path: Path, images: Path | None, *, for_detector: bool) -> Dataset:
-    """`images` is the folder that a list's names start from, if not its own."""
+def open_dataset(
+    path: Path, images: Path | None, *, for_detector: bool, is_dense: bool = False
+) -> Dataset:
+    """`images` is the folder that a list's names start from, if not its own.
+
+    `is_dense` says that the model may give more than one score for each class.
+    """
     for flag, given in (("--data", path), ("--images", images)):
         if given and not given.exists():
             raise InputError(f"{flag}: {given} does not exist. Check the path.")
     try:
+        if (is_dense or for_detector) and is_yolo_set(path):
+            return read_yolo(path)
+        if is_dense and path.is_dir() and (found := read_masks(path)):
+            return found
         if kind := _detection_layout(path):
             raise InputError(
                 f"--data: {path} is a {kind}. "
                 + (
                     "Convert its annotations to COCO's JSON, and name that file."
-                    if for_detector
-                    else "It does not suit a classifier, which needs one label for each image. "
-                    "A detector needs COCO's JSON, and its post-processing in the model."
+                    if for_detector or is_dense
+                    else "It does not suit a classifier, which needs one label for each image."
                 )
             )
         if path.is_dir() and not (index := _index_in(path, for_detector)):
@@ -50,16 +60,10 @@ def open_dataset(path: Path, images: Path | None, *, for_detector: bool) -> Data
 
 def _detection_layout(path: Path) -> str | None:
     """Its folders would pass for classes."""
-    if not path.is_dir():
-        return "YOLO detection set" if path.suffix.lower() in (".yaml", ".yml") else None
-    folders = {each.name.lower(): each for each in visible(path) if each.is_dir()}
-    if "images" in folders and "labels" in folders and any(folders["labels"].rglob("*.txt")):
-        return "YOLO detection set, with boxes in labels/"
-    if "annotations" in folders and any(folders["annotations"].glob("*.xml")):
-        return "Pascal VOC detection set"
-    if any((each / "images").is_dir() and (each / "labels").is_dir() for each in folders.values()):
-        return "YOLO detection set, in splits"
-    return None
+    if is_yolo_set(path):
+        return "YOLO detection set"
+    boxes = subfolders(path).get("annotations") if path.is_dir() else None
+    return "Pascal VOC detection set" if boxes and any(boxes.glob("*.xml")) else None
 
 
 def _read(path: Path, images: Path | None) -> Dataset:

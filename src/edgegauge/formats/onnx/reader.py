@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from msgspec.structs import replace
 
 from edgegauge.errors import InputError
+from edgegauge.formats import ultralytics
 from edgegauge.formats.facts import (
     Arithmetic,
     Companion,
@@ -105,6 +106,7 @@ def facts_of(model: Any) -> Facts:
     _drop_weights(stored)
     graph = _neutral_graph(model)
     facts.inputs = with_roles(inputs, graph)
+    ultralytics.add_to(facts, facts.metadata)
     _fix_input_shapes(model, default_shapes(facts.inputs))
     _substitute_standard_operators(nodes)
     graph = _neutral_graph(model)

@@ -1,11 +1,13 @@
 """The descriptions, normalisation and label files that a .tflite file may carry."""
 
 import io
+import json
 import zipfile
 from typing import Any
 
 from msgspec.structs import replace
 
+from edgegauge.formats import ultralytics
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.flat_table import FlatTable
 
@@ -68,5 +70,8 @@ def _add_packed_files(facts: Facts, data: Any) -> None:
                 if "label" in entry.filename.lower() and entry.file_size <= LABEL_FILE_BYTES:
                     facts.labels = archive.read(entry).decode("utf-8-sig", "replace").splitlines()
                     return
-    except zipfile.BadZipFile:
+                if entry.filename == "metadata.json" and entry.file_size <= LABEL_FILE_BYTES:
+                    described = json.loads(archive.read(entry))
+                    ultralytics.add_to(facts, described if isinstance(described, dict) else {})
+    except (zipfile.BadZipFile, ValueError):
         return

@@ -1,0 +1,80 @@
+"""Without labels, a row is marked by how far it agrees with the float model."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from edgegauge.check.padding import find_padding
+from edgegauge.check.reference_data import ReferenceData
+from edgegauge.commands.evaluate.inference import Predictions
+from edgegauge.commands.evaluate.metrics import Metrics
+from edgegauge.formats.facts import Facts
+from edgegauge.record.accuracy import Accuracy
+from edgegauge.worker.tensors import Sample
+
+WORDS = {
+    "classification": "the top class",
+    "detection": "detections",
+    "embedding": "the cosine",
+    "sequence": "tokens",
+    "segmentation": "pixels",
+}
+# By the sample's place: reads the float model's outputs back.
+Expected = dict[int, Callable[[], Sample]]
+
+
+class AgreementMetrics(Metrics):
+    def __init__(self, reference: ReferenceData, facts: Facts, expected: Expected) -> None:
+        """The first row to be marked fills `expected`."""
+        self._reference, self._facts, self._expected = reference, facts, expected
+        # NaN where neither side has an answer, e.g. no detection.
+        self._values: dict[int, float] = {}
+        self._measure = "the values"
+
+    def take(self, predictions: Predictions) -> None:
+        for n, index in enumerate(predictions.indices):
+            outputs = {name: stack[n, ...] for name, stack in predictions.outputs.items()}
+            if index not in self._expected:
+                inputs = {name: stack[n, ...] for name, stack in (predictions.inputs or {}).items()}
+                padding = find_padding(self._facts, self._facts.inputs, inputs, outputs)
+                self._expected[index] = self._reference.spool.put(padding.blank(outputs))
+            with np.errstate(all="ignore"):
+                self._values[index] = self._agreement(self._expected[index](), outputs)
+
+    @property
+    def scored(self) -> list[int]:
+        return [*self._values]
+
+    def figure(self, samples: Sequence[int]) -> float:
+        known = [value for index in samples if not math.isnan(value := self._values[index])]
+        return math.fsum(known) / len(known) if known else 0.0
+
+    def accuracy(self) -> Accuracy:
+        whole = self.figure(self.scored)
+        result = Accuracy(samples=len(self._values), agreement=whole, agreement_in=self._measure)
+        result.agreement_low, result.agreement_high = self.interval(whole)
+        return result
+
+    def _agreement(self, expected: Sample, actual: Sample) -> float:
+        task = self._reference.task
+        if expected.keys() != actual.keys():
+            return 0.0
+        fits = all(expected[name].shape == actual[name].shape for name in expected)
+        if task and {*task.outputs} <= expected.keys() and (fits or task.is_list):
+            found = task.agreement([expected], [actual])
+            if found.task in WORDS:
+                self._measure = WORDS[found.task]
+                return math.nan if found.value is None else _fraction(found.value)
+        return min(_closeness(expected, actual, name) for name in expected) if fits else 0.0
+
+
+def _closeness(expected: Sample, actual: Sample, name: str) -> float:
+    """One less the relative error."""
+    kept = np.isfinite(expected[name])
+    error = np.linalg.norm(actual[name][kept] - expected[name][kept])
+    return _fraction(1 - error / np.linalg.norm(expected[name][kept])) if error else 1.0
+
+
+def _fraction(value: float | np.floating) -> float:
+    return float(np.nan_to_num(value).clip(0, 1))

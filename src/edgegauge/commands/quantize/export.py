@@ -1,0 +1,46 @@
+"""`--export`: the recommended file, what rebuilds it, and the command that scores it again."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from edgegauge.commands.evaluate.dataset import DataFlags, EvalDataset
+from edgegauge.commands.export import export_models, file_stems
+from edgegauge.commands.quantize.variants import Trial
+from edgegauge.engine.repeat import repeat_command
+from edgegauge.engine.rows import ModelResult
+from edgegauge.flags.commands import EVALUATE
+
+KEPT_FLAGS = {"data", "target", "mean", "std", *DataFlags.__optional_keys__}
+
+
+def export_winner(result: ModelResult, winner: Trial, folder: Path) -> Path:
+    stem = f"{file_stems([result])[0]}-{winner.checked.recipe}"
+    export_models(result, folder, stem, [winner.checked])
+    path = Path(result.rows[winner.checked].exported or "")
+    source = winner.float_file.model.copy_to(path.parent, "float")
+    winner.build.write(path.parent, source.name, path.name)
+    if labels := result.job.model.facts.labels:
+        path.with_name("labels.txt").write_text("".join(f"{name}\n" for name in labels))
+    return path
+
+
+def eval_command(
+    path: Path, winner: Trial, data: EvalDataset, given: Mapping[str, Any]
+) -> list[str]:
+    """With all that the source model knew and the quantised file does not."""
+    assert winner.checked.setup
+    flags = {key: value for key, value in given.items() if key in KEPT_FLAGS}
+    flags |= {"models": [path], "runtimes": [winner.checked.candidate.text]}
+    if not flags.get("labels") and path.with_name("labels.txt").exists():
+        flags["labels"] = path.with_name("labels.txt")
+    flags["shapes"] = {
+        each.target.name: each.shape
+        for each in winner.checked.setup.artifact.bindings
+        if each.target.shape != each.shape
+    }
+    if data.feeder.has_pixels:
+        used = data.feeder.preprocessing
+        flags["mean"], flags["std"] = used.normalisation(data.feeder.tensors[0]) or ((), ())
+        flags |= {"bgr": used.bgr, "crop": used.crop, "resize": used.resize, "filter": used.filter}
+    return repeat_command("eval", EVALUATE, flags)

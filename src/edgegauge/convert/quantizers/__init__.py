@@ -1,0 +1,1 @@
+"""Recipes for the makers' quantisers, one file for each."""

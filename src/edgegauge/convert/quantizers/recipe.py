@@ -1,0 +1,126 @@
+"""What a recipe declares, and how it becomes a conversion step.
+
+A recipe's code is what runs and what `--export` saves, so the two cannot differ.
+"""
+
+import hashlib
+import pprint
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgegauge import limits
+from edgegauge.convert.step import QUIET, Converter, Task, package_version
+from edgegauge.data.tensor_files import write_archive
+from edgegauge.envs.tools import QUANTIZERS
+from edgegauge.formats.facts import Facts
+from edgegauge.formats.graph import plain_name
+from edgegauge.targets.connection import Finished
+from edgegauge.targets.local import execute_here
+from edgegauge.worker.tensors import Sample
+
+SCRIPT, CALIBRATION = "rebuild.py", "calibration.npz"
+READ_SAMPLES = f"""\
+import numpy as np
+
+stacks = dict(np.load("{CALIBRATION}"))
+samples = [dict(zip(stacks, map(np.asarray, values))) for values in zip(*stacks.values())]
+"""
+MIN_TRANSFORMER_PRODUCTS = 6
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    runtime: str
+    # The distribution that holds it.
+    package: str
+    accepts: tuple[str, ...]
+    produces: str
+    # Matches the kernels that compute in integers, as the runtime's profiler names them.
+    integer_kernels: str = ""
+    # Otherwise it comes with the runtime.
+    has_environment: bool = True
+
+    def version(self) -> str | None:
+        if self.has_environment:
+            return QUANTIZERS.version(self.package.replace("-", "_"))
+        return package_version(self.package)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    quantizer: Quantizer
+    name: str
+    # It reads SOURCE and writes TARGET. With `calibrates` it has `samples`, each by input name.
+    code: str
+    calibrates: bool = False
+    # Whether it is meant to compute in integers, and not only to store them.
+    is_integer: bool = False
+    # Whether the code leaves the operators named in KEEP_FLOAT alone.
+    can_keep_float: bool = False
+    suits: Callable[[Facts], bool] = lambda facts: True
+
+
+class Build(NamedTuple):
+    """A recipe with what it is given. The samples are in the float file's own terms."""
+
+    recipe: Recipe
+    samples: Sequence[Sample] = ()
+    keep_float: Sequence[str] = ()
+
+    def script(self, source: str, target: str) -> str:
+        quantizer = self.recipe.quantizer
+        lines = [
+            f"# {self.recipe.name}, with {quantizer.package} {quantizer.version()}.",
+            "import os\n\n# Or the tools report their use.",
+            f"os.environ.update({pprint.pformat(QUIET, 4)})",
+            f"SOURCE, TARGET = {source!r}, {target!r}",
+        ]
+        if self.recipe.can_keep_float:
+            lines.append(f"KEEP_FLOAT = {pprint.pformat([*self.keep_float], 4, width=400)}")
+        lines += ["", READ_SAMPLES] if self.recipe.calibrates else []
+        return "\n".join([*lines, textwrap.dedent(self.recipe.code)])
+
+    def write(self, folder: Path, source: str, target: str) -> None:
+        (folder / SCRIPT).write_text(self.script(source, target))
+        if self.recipe.calibrates:
+            stacks = {name: np.stack([s[name] for s in self.samples]) for name in self.samples[0]}
+            write_archive(folder / CALIBRATION, stacks)
+
+    def step(self) -> Converter:
+        quantizer, digest = self.recipe.quantizer, hashlib.sha256(self.script("", "").encode())
+        for sample in self.samples:
+            digest.update(digest_of(sample))
+
+        def convert(task: Task) -> Finished:
+            self.write(task.source.parent, task.source.name, str(task.destination))
+            python = QUANTIZERS.python if quantizer.has_environment else sys.executable
+            return execute_here([python, "-uP", SCRIPT], limits.CONVERT_SECONDS, task.source.parent)
+
+        return Converter(
+            f"{quantizer.package} {self.recipe.name}",
+            quantizer.accepts,
+            quantizer.produces,
+            convert,
+            lambda: f"{quantizer.version()} ({digest.hexdigest()[:12]})",
+            keeps_order=quantizer.accepts == (quantizer.produces,),
+        )
+
+
+def digest_of(sample: Sample) -> bytes:
+    digest = hashlib.sha256()
+    for name in sorted(sample):
+        digest.update(sample[name].tobytes())
+    return digest.digest()
+
+
+def is_transformer(facts: Facts) -> bool:
+    """Or another model whose work lies in matrix products."""
+    products = ("matmul", "batchmatmul", "fullyconnected", "gemm")
+    count = sum(n for name, n in facts.operators.items() if plain_name(name) in products)
+    return count >= MIN_TRANSFORMER_PRODUCTS

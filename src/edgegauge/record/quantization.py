@@ -1,0 +1,37 @@
+"""The parts of a record that `quantize` adds. Drops are in percentage points."""
+
+from msgspec import Struct
+
+
+class Variant(Struct, kw_only=True):
+    """Of a quantised row."""
+
+    # Of the convolutions and matrix products that ran: those that computed in integers, and all.
+    integer_kernels: int | None = None
+    kernels: int | None = None
+    # The operators that were left in float, the most sensitive first.
+    kept_float: list[str] = []
+    # Against the float row: on all scoring samples, on the half that chooses, and on the other.
+    drop: float | None = None
+    choosing_drop: float | None = None
+    confirming_drop: float | None = None
+    # Why it is not the recommendation.
+    rejected: str | None = None
+
+
+class Advice(Struct, kw_only=True):
+    max_accuracy_drop: float
+    # The ids of the recommended row, null for "stay with float", and of the fastest float row.
+    winner: str | None = None
+    baseline: str | None = None
+    # The winner's time over the baseline's, from fresh processes, with its 95% interval.
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    calibration_samples: int = 0
+    choosing_samples: int = 0
+    confirming_samples: int = 0
+    # Why some recipes were not tried, or why none could be judged.
+    obstacles: list[str] = []
+    # Measures the exported file on the same data.
+    eval_command: list[str] | None = None
