@@ -158,6 +158,12 @@ def test_a_folders_own_preprocessing_and_names_serve_eval(folder, tmp_path):
     assert "central 50.0%, cut to fit, bicubic" in record["models"][0]["data"]["preprocessing"]
 
 
+def test_a_transformers_folder_keeps_its_length_open(folder):
+    record = quick(folder / "bert", "onnxruntime", dims={"sequence_length": 9})
+    assert record.rows[0].outcome == "ok"
+    assert [each.shape for each in record.models[0].inputs] == [[1, 9], [1, 9]]
+
+
 def test_a_folders_own_code_is_never_run(folder):
     with pytest.raises(InputError, match="own code is never run"):
         resolve(folder / "remote")

@@ -8,7 +8,7 @@ import threading
 
 import models
 import pytest
-from support import cli
+from support import cli, need_tool
 
 from edgegauge.sources import hub as hub_source
 
@@ -84,3 +84,9 @@ def test_addresses_are_read_as_the_hubs_own_client_reads_them(
     monkeypatch.setattr(hub_source, "_fetch", lambda *parts: asked.append(parts) or path)
     hub_source.download(address)
     assert asked == [("owner/repo", revision, "onnx/net.onnx")]
+
+
+def test_a_plain_404_means_that_a_repository_lacks_the_file(hub, tmp_path):
+    need_tool("pytorch")
+    (tmp_path / "owner/repo/resolve/main/config.json").write_text("{}")
+    assert "has no model.safetensors" in cli("run", "hf://owner/repo", **hub).stderr

@@ -82,7 +82,9 @@ def _fetch(repository: str, revision: str | None, name: str) -> Path:
     except Exception as error:
         cause = next((line for line in str(error).splitlines() if line.strip()), repr(error))
         # Offline, a file is absent only if the Hub has said so before.
-        if getattr(getattr(error, "response", None), "status_code", None) == HTTPStatus.NOT_FOUND:
+        # A mirror's plain 404 reaches us as the cause of another error.
+        replies = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(getattr(reply, "status_code", None) == HTTPStatus.NOT_FOUND for reply in replies):
             with contextlib.suppress(OSError):
                 checksum.with_suffix(".absent").touch()
         is_absent = checksum.with_suffix(".absent").exists()

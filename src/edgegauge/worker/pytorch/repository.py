@@ -82,8 +82,17 @@ def from_transformers(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[s
             super().__init__()
             self.model = model
 
-        def forward(self, **tensors: Any) -> Any:
-            return self.model(**tensors)[output]
+        # An export with open dimensions cannot take **keywords.
+        def forward(
+            self,
+            input_ids: Any = None,
+            attention_mask: Any = None,
+            pixel_values: Any = None,
+            input_features: Any = None,
+            input_values: Any = None,
+        ) -> Any:
+            given = locals()
+            return self.model(**{name: given[name] for name in inputs})[output]
 
     return FirstOutput(), inputs, notes | {"outputs": [output], "labels": labels * has_names}
 
