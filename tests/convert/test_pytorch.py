@@ -71,7 +71,10 @@ def test_every_route_gives_pytorchs_outputs_and_connects_nowhere(first_run):
 def test_a_second_run_converts_nothing_and_an_open_batch_carries_over(first_run, folder):
     converted = set(os.listdir(f"{os.environ['EDGEGAUGE_CACHE_DIR']}/converted"))
     given = {"inputs": folder / "x.npy", "expect": folder / "y.npy"}
+    said = []
+    given["progress"] = lambda text, done: said.append(text)
     record = quick(folder / "net.pt2", ["onnxruntime", "mnn"], **given)
+    assert said and not any("converting" in text for text in said)
     assert [row.outcome for row in record.rows] == ["ok", "ok"]
     assert record.models[0].inputs[0].shape == [2, 3, 32, 32]
     assert set(os.listdir(f"{os.environ['EDGEGAUGE_CACHE_DIR']}/converted")) == converted

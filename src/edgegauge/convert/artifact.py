@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from edgegauge.convert.binding import Binding, BindingError, Channels, bind, pair_by_name
 from edgegauge.convert.edits import exposing
-from edgegauge.convert.step import ConversionError, Converter, apply
+from edgegauge.convert.step import Announce, ConversionError, Converter, apply
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import Shape
 from edgegauge.sources.model import Model
@@ -49,8 +49,8 @@ def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
     return Artifact(model, bindings, {tensor.name: tensor.name for tensor in model.facts.outputs})
 
 
-def advance(artifact: Artifact, step: Converter) -> Artifact:
-    result = apply(step, artifact.model, artifact.shapes)
+def advance(artifact: Artifact, step: Converter, announce: Announce | None = None) -> Artifact:
+    result = apply(step, artifact.model, artifact.shapes, announce)
     channels = step.channels or artifact.channels
     inherit_scales(result.facts, artifact.model.facts)
     try:

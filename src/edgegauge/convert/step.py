@@ -35,6 +35,7 @@ PASSING_FAULT = re.compile(
     "No space left|quota exceeded|File too large|MemoryError|bad_alloc|allocate memory"
     "|ImportError|ModuleNotFoundError|shared librar|Permission denied"
 )
+Announce = Callable[[str], None]
 
 
 class ConversionError(Exception):
@@ -90,12 +91,17 @@ def package_version(package: str) -> str | None:
         return None
 
 
-def apply(step: Converter, model: Model, shapes: Mapping[str, Shape]) -> Model:
+def apply(
+    step: Converter, model: Model, shapes: Mapping[str, Shape], announce: Announce | None = None
+) -> Model:
+    """`announce` hears of it only if the result is not in the cache."""
     name = f"model{format_named(step.produces).suffix}"
 
     def build(folder: Path) -> None:
         import tempfile
 
+        if announce:
+            announce(f"converting: {step.name}")
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             source = model.copy_to(Path(scratch), "source")
             finished = step.convert(Task(source, model.facts, shapes, folder / name))

@@ -81,11 +81,10 @@ class ConversionCache:
         for step in route:
             key = (*key, step.name)
             if key not in self._made:
-                self._announce(f"converting: {step.name}")
                 started = time.monotonic()
                 try:
                     with self._lock:
-                        self._made[key] = advance(artifact, step)
+                        self._made[key] = advance(artifact, step, self._announce)
                 except ConversionError as error:
                     self._made[key] = from_conversion(error, self._model.facts)
                 self.seconds += time.monotonic() - started

@@ -36,7 +36,7 @@ def from_timm(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any]
     labels = config.get("label_names") or []
     if not labels and (subset := timm.data.infer_imagenet_subset(model)):
         known = timm.data.ImageNetInfo(subset)
-        labels = [f"{n} {known.label_name_to_description(n, True)}" for n in known.label_names()]
+        labels = [f"{n} {known.label_name_to_description(n)}" for n in known.label_names()]
     is_stretched = settings["crop_mode"] == "squash"
     notes = {
         "outputs": ["logits"],
