@@ -14,6 +14,8 @@ from edgegauge.engine.job import ModelJob
 MIN_SCORED = 20
 # A float model that scores less than this, or than twice the limit, has too little to lose.
 MIN_POINTS = 5
+# A variant this much slower than float cannot win, so it is not scored if that would take long.
+HOPELESS_RATIO, WORTH_SAVING_SECONDS = 3, 20
 
 
 class Judge:
@@ -54,7 +56,7 @@ class Judge:
 
     def measure(self, trial: Trial) -> None:
         """A `wrong` row too, since its figure says how much the error matters."""
-        if self._baseline and trial.checked.output_check:
+        if self._baseline and trial.checked.output_check and not self._is_hopeless(trial.checked):
             self._score(trial.checked)
             trial.variant.drop = self._drop(trial, [*self.choosing, *self.confirming])
             trial.variant.choosing_drop = self._drop(trial, self.choosing)
@@ -68,6 +70,14 @@ class Judge:
     def confirm(self, trial: Trial) -> bool:
         drop = trial.variant.confirming_drop = self._drop(trial, self.confirming)
         return drop is not None and drop <= self.limit
+
+    def _is_hopeless(self, checked: CheckedCandidate) -> bool:
+        assert self._baseline
+        if checked in self.evaluator.evaluated:
+            return False
+        seconds = checked.call_seconds * (len(self.choosing) + len(self.confirming))
+        is_slow = checked.call_seconds > HOPELESS_RATIO * self._baseline.call_seconds
+        return is_slow and seconds > WORTH_SAVING_SECONDS
 
     def _score(self, checked: CheckedCandidate) -> None:
         if self._data and checked not in self.evaluator.evaluated:
