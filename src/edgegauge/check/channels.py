@@ -87,7 +87,8 @@ def broken_channel(
 ) -> str | None:
     """`pairs` has the part's expected and actual values for each sample."""
     sums: dict[int, ChannelErrors] | None = None
-    for expected, actual in (map(np.atleast_1d, pair) for pair in pairs):
+    for expected, actual in pairs:
+        expected, actual = np.atleast_1d(expected, actual)
         if not expected.size:
             continue
         if sums is None:

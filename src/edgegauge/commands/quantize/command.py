@@ -10,12 +10,12 @@ from edgegauge.commands.export import write_files
 from edgegauge.commands.quantize.advice import recommend
 from edgegauge.commands.quantize.export import eval_command, export_winner
 from edgegauge.commands.quantize.judge import Judge
+from edgegauge.commands.quantize.race import race
 from edgegauge.commands.quantize.samples import Samples, gather_samples
 from edgegauge.commands.quantize.search import Search
 from edgegauge.commands.quantize.variants import Trial
 from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.convert.quantizers.registry import RECIPES
-from edgegauge.engine.budget import alpha_of
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.job import ModelJob
@@ -24,12 +24,10 @@ from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.reference.compute import compute_reference
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.rows import ModelResult, build_result
+from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.summary import compare_pairs, compare_rows
-from edgegauge.engine.timing import time_candidates
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
 from edgegauge.flags.commands import QUANTIZE
@@ -123,11 +121,11 @@ class _Work:
         if passed := [each for each in floats if each.passed]:
             attempt(lambda: judge.set_baseline(min(passed, key=lambda each: each.call_seconds)))
             attempt(lambda: search.run(floats, self.recipes))
-        job.restart_clock()
-        checked = [*floats, *(trial.checked for trial in search.trials)]
-        result = build_result(job, reference, checked, time_candidates(job, checked))
+        variants = [trial.checked for trial in search.trials]
+        accurate = [trial.checked for trial in search.trials if judge.is_within_limit(trial)]
+        result, baseline = race(job, reference, floats, variants, accurate)
+        self.baseline = baseline
         self._describe(result, search.trials)
-        self.baseline = baseline = _rank(result, floats)
         if baseline:
             advice.baseline = result.run.baseline
             attempt(lambda: self._decide(result, judge, search.trials, baseline))
@@ -161,18 +159,3 @@ class _Work:
             advice, (self.winner, versus) = self.record.advice, found
             advice.winner = result.rows[found[0].checked].id
             advice.ratio, advice.low, advice.high = versus.ratio, versus.low, versus.high
-
-
-def _rank(result: ModelResult, floats: Sequence[CheckedCandidate]) -> CheckedCandidate | None:
-    """Compares every row with the fastest float one, and returns that."""
-    timed = {each: row for each, row in result.rows.items() if row.generations}
-    plain, alpha = [each for each in floats if each in timed], alpha_of(result.job.timing)
-    if not compare_rows([timed[each] for each in plain], alpha):
-        return None
-    best = min(plain, key=lambda each: timed[each].latency_ms.typical or 0)
-    for row in timed.values():
-        row.versus = row.versus_fastest = None
-    compare_pairs([(row, timed[best]) for each, row in timed.items() if each is not best], alpha)
-    result.run.baseline = timed[best].id
-    result.run.generations = max(len(row.generations) for row in timed.values())
-    return best
