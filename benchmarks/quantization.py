@@ -64,9 +64,17 @@ def main(corpus: str, folder: str, pattern: str = "") -> None:
     }
     jobs = {
         "ResNet-18": ("hf://timm/resnet18.a1_in1k", pictures),
+        "ResNet-50": (
+            "hf://microsoft/resnet-50",
+            pictures | {"runtimes": ["onnxruntime", "openvino"], "recipes": "static-int8"},
+        ),
         "MiniLM": (
             "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
             {"calibration": sentences(home / "text.npz"), "dims": {"sequence_length": TOKENS}},
+        ),
+        "MobileNetV1": (
+            Path(corpus, "models/tflite/mobilenet_v1_0.25_224_1_metadata_1.tflite"),
+            pictures | {"label_offset": 1},
         ),
         "MNIST": (
             Path(corpus, "models/tflite/conv_fc_mnist.tflite"),

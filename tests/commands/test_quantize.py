@@ -156,6 +156,12 @@ def test_a_quantised_model_is_said_to_be_one():
     assert all("quantised already (int8)" in row.reason for row in record.rows[1:])
 
 
+def test_a_file_with_the_old_operator_codes_is_quantised(corpus):
+    model = corpus / "tflite/mobilenet_v1_0.25_224_1_metadata_1.tflite"
+    plain, small = edgegauge.quantize(model, "litert", recipes="fp16", time=0.01).rows
+    assert small.status == "ok" and small.file_bytes < 0.6 * plain.file_bytes
+
+
 def test_a_quantiser_that_crashes_costs_its_row(tmp_path, monkeypatch):
     sound = next(r for r in RECIPES if (r.quantizer.runtime, r.name) == ("onnxruntime", "fp16"))
     crashing = replace(sound, name="crash", code="import ctypes; ctypes.string_at(0)")

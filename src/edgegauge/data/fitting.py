@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from edgegauge import limits
 from edgegauge.data.tensor_files import Values
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
@@ -37,7 +36,7 @@ def implied_shape(values: Values, tensor: Tensor) -> Shape | None:
     return None if left_over else tuple(sizes)
 
 
-def split_samples(values: Values, tensor: Tensor, side: str) -> list[Array]:
+def split_samples(values: Values, tensor: Tensor, side: str, most: int) -> list[Array]:
     """One array of the tensor's shape, or several if the file holds a stack of them."""
     shape, array = shape_of(tensor), values.array
     size = math.prod(shape)
@@ -60,7 +59,7 @@ def split_samples(values: Values, tensor: Tensor, side: str) -> list[Array]:
                 f"{values.origin} starts with 0, 1, 2 and so on, which may be column names or a "
                 "sample. Save it without a header, or as .npy."
             )
-        return [np.asarray(sample) for sample in stack[: limits.USER_SAMPLES]]
+        return [np.asarray(sample) for sample in stack[:most]]
     holds = (
         describe_tensor(array.dtype.name, array.shape) if values.shaped else f"{array.size} values"
     )

@@ -100,7 +100,7 @@ class Supplied:
         column: list[Array] = []
         for entry in self._entries[tensor.name]:
             if isinstance(entry, Values):
-                arrays = fitting.split_samples(entry, tensor, self._side)
+                arrays = fitting.split_samples(entry, tensor, self._side, self._most)
                 column += (convert(array, entry, tensor) for array in arrays)
             elif self._side == "output":
                 raise InputError(f"--expect: {entry} is an image. Pass the output's numbers.")

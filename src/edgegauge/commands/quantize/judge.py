@@ -61,6 +61,18 @@ class Judge:
             trial.variant.drop = self._drop(trial, [*self.choosing, *self.confirming])
             trial.variant.choosing_drop = self._drop(trial, self.choosing)
 
+    def review(self, trial: Trial) -> None:
+        """The check saw a few samples. A score on many, of its only output, says more."""
+        checked, drop = trial.checked, trial.variant.choosing_drop
+        if self.obstacle or drop is None or drop > self.limit or not checked.output_check:
+            return
+        check, is_all_scored = checked.output_check.check, not self._job.model.counted_outputs[1:]
+        if check.verdict == "wrong" and check.error is not None and is_all_scored:
+            check.verdict, checked.error = "inexact", None
+            check.reason = (
+                f"{check.reason}, but it is within the limit on {len(self.choosing)} samples"
+            )
+
     def is_within_limit(self, trial: Trial) -> bool:
         drop = trial.variant.choosing_drop
         return (

@@ -42,7 +42,8 @@ class Search:
         full = [t for t in self.trials if t.checked.recipe == FULL_INT8 and t.checked.output_check]
         if full and not self._judge.obstacle and not any(map(self._judge.is_within_limit, full)):
             # In the user's own file, the layers have the names that they know.
-            self._mix(min(full, key=lambda t: (t.float_file.converted, t.checked.call_seconds)))
+            full.sort(key=lambda trial: (trial.float_file.converted, trial.checked.call_seconds))
+            any(map(self._mix, full))
 
     def _obstacle(self, recipe: Recipe) -> str | None:
         arithmetic = self._job.model.facts.arithmetic
@@ -54,11 +55,15 @@ class Search:
 
     def _add(self, trial: Trial) -> None:
         self.trials.append(trial)
+        if trial.checked.error and trial.checked.error.status == "wrong":
+            self._judge.measure(trial)
+            self._judge.review(trial)
         self._maker.verify(trial)
-        if not trial.checked.error or trial.checked.error.status == "wrong":
+        if trial.checked.passed:
             self._judge.measure(trial)
 
-    def _mix(self, full: Trial) -> None:
+    def _mix(self, full: Trial) -> bool:
+        """False if its tool does not know the operators by the file's names."""
         source, recipe, calibration = full.source, full.build.recipe, self._samples.calibration
         graph = operators_of(full.float_file.model, full.float_file.shapes)
         names = [op.name for op in graph if plain_name(op.type) not in NOT_COMPUTING]
@@ -72,12 +77,15 @@ class Search:
             # A file that does not run, or gives NaN, has no error to measure.
             return check.check.error if check and check.check.error is not None else 1.0
 
+        if not names or error_of([]) > error_of(names) / 2:
+            return False
         for kept in sensitive_operators(names, error_of):
             trial = self._maker.make(source, recipe, calibration, kept)
             trial.checked.recipe, trial.variant.kept_float = MIXED, kept
             self._add(trial)
             if self._judge.is_within_limit(trial):
                 break
+        return True
 
 
 def _pairs(

@@ -5,28 +5,17 @@ from edgegauge.convert.quantizers.recipe import Quantizer, Recipe
 # XNNPACK names its kernels' types. LiteRT's own, in capitals, compute in those of the file.
 TOOL = Quantizer("litert", "ai-edge-quantizer", ("tflite",), "tflite", r"\bQ[A-Z]+\d|^[A-Z0-9_]+$")
 
-WEIGHTS = """
-from ai_edge_quantizer import quantizer, recipe
-
-quantizer.Quantizer(SOURCE, recipe.{}()).quantize().export_model(TARGET, overwrite=True)
-"""
-HALF = """
-from ai_edge_quantizer import quantizer
-
-tool = quantizer.Quantizer(SOURCE)
-tool.add_weight_only_config(".*", "*", 16, algorithm_key="float_casting")
-tool.quantize().export_model(TARGET, overwrite=True)
-"""
-STATIC = """
-import re
-
+LOAD = """
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import quantizer, recipe
 
-# Calibration goes by signature, so the file gets one that uses its tensors' own names.
 with open(SOURCE, "rb") as file:
     model = schema.ModelT.InitFromPackedBuf(file.read(), 0)
+# An older file has its operators' codes in another field, and the tool would take all for ADD.
+for code in model.operatorCodes:
+    code.builtinCode = max(code.builtinCode, code.deprecatedBuiltinCode)
+# Calibration needs a signature.
 graph = model.subgraphs[0]
 if not model.signatureDefs:
     ports = [
@@ -34,22 +23,33 @@ if not model.signatureDefs:
         for side in (graph.inputs, graph.outputs)
     ]
     model.signatureDefs = [schema.SignatureDefT(*ports, b"serving_default", 0)]
-signature = model.signatureDefs[0]
-names = {{p.name.decode(): graph.tensors[p.tensorIndex].name.decode() for p in signature.inputs}}
-feeds = [{{alias: sample[name] for alias, name in names.items()}} for sample in samples]
 builder = flatbuffers.Builder()
 builder.Finish(model.Pack(builder), b"TFL3")
 
-tool = quantizer.Quantizer(builder.Output(), recipe.{}())
+tool = quantizer.Quantizer(builder.Output())
+"""
+WEIGHTS = f"""{LOAD}\
+tool.load_quantization_recipe(recipe.{{}}())
+tool.quantize().export_model(TARGET, overwrite=True)
+"""
+HALF = f"""{LOAD}\
+tool.add_weight_only_config(".*", "*", 16, algorithm_key="float_casting")
+tool.quantize().export_model(TARGET, overwrite=True)
+"""
+STATIC = """\
+tool.load_quantization_recipe(recipe.{}())
 for name in KEEP_FLOAT:
     tool.update_quantization_recipe(f"^{{re.escape(name)}};", "*", algorithm_key="no_quantize")
+signature = model.signatureDefs[0]
+names = {{p.name.decode(): graph.tensors[p.tensorIndex].name.decode() for p in signature.inputs}}
+feeds = [{{alias: sample[name] for alias, name in names.items()}} for sample in samples]
 ranges = tool.calibrate({{signature.signatureKey.decode(): feeds}}, num_threads=1)
 tool.quantize(ranges).export_model(TARGET, overwrite=True)
 """
 
 
 def _static(name: str, function: str) -> Recipe:
-    code = STATIC.format(function)
+    code = f"import re\n{LOAD}{STATIC.format(function)}"
     return Recipe(TOOL, name, code, calibrates=True, is_integer=True, can_keep_float=True)
 
 
