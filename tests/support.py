@@ -121,7 +121,9 @@ def need_tool(*names):
 
 
 def need_program(name):
-    return shutil.which(name) or pytest.skip(f"needs the program {name}")
+    # A wheel's programs lie beside Python, which `make test` does not put on the path.
+    path = os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])
+    return shutil.which(name, path=path) or pytest.skip(f"needs the program {name}")
 
 
 def need_vulkan():

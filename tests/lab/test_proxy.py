@@ -50,9 +50,9 @@ def lab(tmp_path, postgres_url, monkeypatch):
         running.serve()
         proxy, running.public_url = start_proxy(tmp_path, running.port)
         # With no network at all. It reaches the database by its socket's file.
-        agent = running.agent(
-            "far=local", within=[need_program("unshare"), "--user", "--map-current-user", "--net"]
-        )
+        # Root needs no user namespace, and in one could not enter the database's folder.
+        as_user = ["--user", "--map-current-user"] if os.geteuid() else []
+        agent = running.agent("far=local", within=[need_program("unshare"), *as_user, "--net"])
         assert os.readlink(f"/proc/{agent.pid}/ns/net") != os.readlink("/proc/self/ns/net")
         monkeypatch.setenv("EDGEGAUGE_LAB_TOKEN", running.token("member", "member"))
         yield running
