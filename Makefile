@@ -42,7 +42,7 @@ $(READY): pyproject.toml
 	touch $@
 
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
-EXTRAS := openvino mnn ncnn tflite-micro onert webgpu native vela lab
+EXTRAS := openvino mnn onnxruntime-genai ncnn tflite-micro onert webgpu native vela lab
 
 schema: $(READY)
 	$(BIN)/python -c 'import json; from edgegauge.record.files import json_schema; \

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from edgegauge.commands.import_logs import import_logs
     from edgegauge.commands.inspect import inspect
     from edgegauge.commands.install import clean, install
+    from edgegauge.commands.llm.command import llm
     from edgegauge.commands.micro.command import micro
     from edgegauge.commands.profile.command import profile
     from edgegauge.commands.quantize.command import quantize
@@ -43,6 +44,7 @@ __all__ = [
     "import_logs",
     "inspect",
     "install",
+    "llm",
     "load_record",
     "micro",
     "profile",
@@ -69,6 +71,7 @@ _HOMES = {
     "commands.challenge.validate": ("validate",),
     "commands.challenge.score": ("score",),
     "commands.quantize.command": ("quantize",),
+    "commands.llm.command": ("llm",),
     "commands.compare": ("compare",),
     "report.formats": ("render",),
     "commands.suite.command": ("run_suite",),

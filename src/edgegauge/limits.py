@@ -29,11 +29,15 @@ TOML_BYTES = 1 * MIB
 # The shared libraries in one archive.
 LIBRARY_BYTES = 4 * GIB
 THREADS = 256
+# A language model's prompt or reply, and the depths in one run.
+TOKENS, PROMPTS = 2**20, 16
 CALLS_A_SECOND = 10_000.0
 RUNS = 1_000_000
 
 BUDGET_SECONDS = 86_400.0
 CALL_SECONDS = 60.0
+# A long prompt on a small board takes minutes.
+PREFILL_SECONDS = 300.0
 COOLING_SECONDS = 180.0
 READ_SECONDS = 300.0
 CONVERT_SECONDS = 1800.0

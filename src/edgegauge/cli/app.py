@@ -37,6 +37,7 @@ COMMANDS: dict[str, Command] = {
     "tune": measuring.tune,
     "eval": measuring.evaluate,
     "quantize": measuring.quantize,
+    "llm": measuring.llm,
     "validate": measuring.validate,
     "score": measuring.score,
     "compare": report.compare,

@@ -16,8 +16,8 @@ def install(
         list[str],
         typer.Argument(
             metavar="NAME...",
-            help="pytorch, executorch, pnnx, tf2onnx, onnx2tf or paddle-lite; with --target, a "
-            "runtime.",
+            help="pytorch, executorch, quantizers, llm, llama.cpp, pnnx, tf2onnx, onnx2tf or "
+            "paddle-lite; with --target, a runtime.",
         ),
     ],
     where: Keywords,

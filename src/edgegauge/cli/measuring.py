@@ -55,6 +55,12 @@ def quantize(given: Keywords, delivery: Keywords) -> None:
     measure(edgegauge.quantize, given, delivery)
 
 
+@takes(given=commands.LLM, delivery=DELIVERY_FLAGS)
+def llm(given: Keywords, delivery: Keywords) -> None:
+    """Measure a language model's token rates on each runtime, and the quality that they cost."""
+    measure(edgegauge.llm, given, delivery)
+
+
 @takes(given=commands.VALIDATE, delivery=DELIVERY_FLAGS)
 def validate(given: Keywords, delivery: Keywords) -> None:
     """Check a model against a challenge's rules."""

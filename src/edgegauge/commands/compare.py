@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from edgegauge import limits
 from edgegauge.commands.evaluate.classification import compare_outcomes
 from edgegauge.commands.gate import judge_latency
+from edgegauge.commands.llm.rates import one_row_a_phase
 from edgegauge.engine.records import new_record
 from edgegauge.engine.repeat import absolute, given_to, repeat_command
 from edgegauge.engine.saving import RecordName, find_record, record_file
@@ -57,7 +58,7 @@ def compare(
     )
     # Once, since `latest` moves on.
     old, new = (each if isinstance(each, Record) else record_file(each) for each in (old, new))
-    before, after = find_record(old), find_record(new)
+    before, after = (one_row_a_phase(find_record(each)) for each in (old, new))
     record = new_record(Comparison, command)
     record.old, record.new = (
         each.path or each.created if isinstance(each, Record) else each for each in (old, new)
@@ -192,6 +193,9 @@ def _differences(
             old.applied.backend or new.applied.backend,
             new.applied.backend or old.applied.backend,
         )
+        if before.kind == after.kind == "llm":
+            kls = (row.check.error and f"{row.check.error:.2g}" for row in (old, new))
+            yield from changed(f"{new.id.rpartition(', ')[0]}'s KL divergence", *kls)
         yield from changed(f"{new.id}'s throttling", old.throttled, new.throttled)
         if (was := models[0].get(old.model)) and (now := models[1].get(new.model)):
             yield from changed(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgegauge import limits
+from edgegauge.commands.llm.imported import llama_bench_rows
 from edgegauge.commands.profile.operator_times import summarize_profile
 from edgegauge.engine.model import numbered
 from edgegauge.engine.options import PathText
@@ -21,10 +22,11 @@ from edgegauge.programs.registry import PROGRAMS, programs_of
 from edgegauge.record.profile import Fit
 from edgegauge.record.schema import Applied, Asked, Check, Import, ModelRun, ProgramUse, Row
 from edgegauge.runners.program_worker import as_generation, as_profiled
+from edgegauge.runtimes.language import LLAMA_BENCH
 from edgegauge.runtimes.setup import spell
 
 TARGET = "imported"
-MICRO = "tflite-micro"
+MICRO, LLAMA_CPP = "tflite-micro", LLAMA_BENCH.runtime.name
 NOT_CHECKED = "a log says nothing of whether the outputs were right"
 
 
@@ -34,8 +36,8 @@ def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = No
     `runtime` says whose program wrote the logs, where that cannot be told from them. The rows are
     not compared with one another: nothing says that they met the same device in the same state.
     """
-    if runtime is not None and runtime not in (*PROGRAMS.all, MICRO):
-        known = ", ".join([*PROGRAMS.all, MICRO])
+    if runtime is not None and runtime not in (*PROGRAMS.all, LLAMA_CPP, MICRO):
+        known = ", ".join([*PROGRAMS.all, LLAMA_CPP, MICRO])
         raise InputError(f'--runtime: no program is known for "{runtime}". Choose from {known}.')
     paths = [Path(log) for log in ([logs] if isinstance(logs, str | os.PathLike) else logs)]
     repeat = repeat_command("import", IMPORT, {"logs": paths, "runtime": runtime})
@@ -58,9 +60,14 @@ def _rows(path: Path, shown: str, runtime: str | None) -> Iterator[Row]:
     if runtime == MICRO or (not runtime and generic_benchmark.SIGNATURE.search(text)):
         yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
         return
-    programs = recognise(text, runtime)
-    if not programs:
-        names = ", ".join([*(program.name for program in programs_of()), generic_benchmark.NAME])
+    programs = [] if runtime == LLAMA_CPP else recognise(text, runtime)
+    if runtime == LLAMA_CPP or (not runtime and LLAMA_BENCH.signature.search(text)):
+        for row in llama_bench_rows(text, shown, TARGET):
+            row.check = Check(reason=NOT_CHECKED)
+            yield row
+    elif not programs:
+        known = [*programs_of(), LLAMA_BENCH]
+        names = ", ".join([*(program.name for program in known), generic_benchmark.NAME])
         raise InputError(
             f"{path} is not recognised as the output of {names}. Save all that the program "
             "prints, stderr included and as UTF-8, or say whose it is with --runtime."

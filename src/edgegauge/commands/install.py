@@ -15,7 +15,8 @@ from edgegauge.envs.libraries import CONTENTS, find_libraries, gather, installed
 from edgegauge.envs.platforms import Platform, host_platform
 from edgegauge.errors import DeviceFullError, InputError, InstallError
 from edgegauge.programs.registry import PROGRAMS
-from edgegauge.runtimes.registry import KnownRuntime, find_runtime
+from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
+from edgegauge.runtimes.registry import KnownRuntime, find_runtime, known_runtimes
 from edgegauge.targets.choice import choose_target
 from edgegauge.targets.connection import Connection
 from edgegauge.targets.remote import RemoteTarget, last_line
@@ -53,11 +54,18 @@ def install(
         if force or not tool.version():
             report(f"installing {tool.name} ({tool.description})", None)
         return tools.install(name, python=python, force=force)
+    if name == tools.LLAMA_CPP.name:
+        raise InputError(
+            f"llama.cpp has no wheels. On {place.name}, run `pip install llama-cpp-python`, or use "
+            "-r llama.cpp,program=PATH with a llama-bench that was built for it."
+        )
     if name in tools.TOOLS and name not in PROGRAMS.all:
         raise InputError(f"{name} converts on this machine. Run `edgegauge install {name}`.")
     if python:
         raise InputError("--python is for converters. A board's runtimes go to its python3.")
-    runtime, platform = find_runtime(name, "install"), host_platform()
+    is_for_llm = name in LANGUAGE_RUNTIMES.all and name not in known_runtimes()
+    runtime = LANGUAGE_RUNTIMES.all[name] if is_for_llm else find_runtime(name, "install")
+    platform = host_platform()
     if isinstance(place, RemoteTarget):
         glance = place.glance()
         if glance.python_version and not native and source is None:

@@ -11,6 +11,7 @@ from edgegauge.engine.input_warnings import warnings_on_inputs
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest, numbered
 from edgegauge.engine.notes import notes_on_model, notes_on_row
+from edgegauge.engine.session import TargetSession
 from edgegauge.engine.summary import (
     compare_rows,
     summarize_paced,
@@ -54,13 +55,17 @@ def rank_rows(result: ModelResult) -> ModelResult:
 
 def new_row(job: ModelJob, checked: CheckedCandidate) -> Row:
     """With what the check found."""
-    candidate, name = checked.candidate, job.model.name
+    return describe_candidate(job.session, checked, job.model.name)
+
+
+def describe_candidate(session: TargetSession, checked: CheckedCandidate, name: str) -> Row:
+    candidate = checked.candidate
     row = Row(
         id=f"{name}/{checked.label}",
         model=name,
-        target=job.session.connection.target.name,
+        target=session.connection.target.name,
         runtime=candidate.runtime.name,
-        version=checked.version or job.session.version(candidate.runtime),
+        version=checked.version or session.version(candidate.runtime),
         candidate=candidate.text,
         named=candidate.named and not checked.repaired,
         repaired=checked.repaired,

@@ -115,24 +115,38 @@ def _run_on_target(
     references: ReferenceCache,
     names_target: bool,
 ) -> TargetResult:
+    models: list[ModelResult] = []
+
+    def work(session: TargetSession) -> None:
+        jobs = [
+            ModelJob(session, model, found, config.timing, progress, references, names_target)
+            for model in config.models
+            for found in [config.request.candidates(session, model.source.model)]
+        ]
+        session.attempt(lambda: prepare_device(session, config.lock_clocks, progress))
+        for measured in measure(jobs):
+            measured.job.model.source.model.require_unchanged()
+            models.append(measured)
+
+    return replace(work_on(target, work, config.timeout, config.cooling, progress), models=models)
+
+
+def work_on(
+    target: Target,
+    work: Callable[[TargetSession], None],
+    timeout: float,
+    cooling: Cooling,
+    progress: Progress,
+) -> TargetResult:
+    """In a session of its own. An error or Ctrl-C is returned, not raised."""
     result = TargetResult(target)
     try:
-        with open_session(target, config.timeout, progress, config.cooling) as session:
+        with open_session(target, timeout, progress, cooling) as session:
             machine = result.machine = session.device.machine
-            jobs = [
-                ModelJob(session, model, found, config.timing, progress, references, names_target)
-                for model in config.models
-                for found in [config.request.candidates(session, model.source.model)]
-            ]
-            session.attempt(lambda: _prepare_device(session, config.lock_clocks, progress))
-            for measured in measure(jobs):
-                measured.job.model.source.model.require_unchanged()
-                result.models.append(measured)
+            work(session)
             connection = session.connection
             machine.pushed_bytes = connection.site.pushed_bytes + connection.store.pushed_bytes
-            result.warnings = list(
-                warnings_on_device(session.device, session.thermal, config.cooling)
-            )
+            result.warnings = list(warnings_on_device(session.device, session.thermal, cooling))
     except KeyboardInterrupt:
         result.interrupted = True
     except EdgegaugeError as error:
@@ -142,7 +156,7 @@ def _run_on_target(
     return result
 
 
-def _prepare_device(session: TargetSession, percent: float | None, progress: Progress) -> None:
+def prepare_device(session: TargetSession, percent: float | None, progress: Progress) -> None:
     thermal, machine = session.thermal, session.device.machine
     thermal.observe()
     if percent:

@@ -15,6 +15,7 @@ from edgegauge.envs.tools import TOOLS
 from edgegauge.errors import EdgegaugeError
 from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runners.pool import WorkerPool
+from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
 from edgegauge.targets.clocks import restore_leftovers
 from edgegauge.targets.connection import Connection, connect
@@ -37,7 +38,8 @@ class TargetSession:
     def __init__(
         self, connection: Connection, timeout: float, cooling: Cooling | None = None
     ) -> None:
-        declarations = [runtime.declared for runtime in known_runtimes().values()]
+        runtimes = (*known_runtimes().values(), *LANGUAGE_RUNTIMES.all.values())
+        declarations = [runtime.declared for runtime in runtimes]
         packages = {each.module: each.package for each in declarations if each.module}
         paths = [each.system_python[1] for each in declarations if each.system_python]
         self.connection, self.timeout = connection, timeout

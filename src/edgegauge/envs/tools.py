@@ -26,6 +26,8 @@ class Tool:
     exact_python: bool = False
     # The distribution whose version is the tool's, if it has another name.
     package: str = ""
+    # Its requirements are conda-forge's, for a program that has no wheel.
+    from_conda: bool = False
 
     @property
     def folder(self) -> Path:
@@ -105,9 +107,36 @@ QUANTIZERS = Tool(
      "openvino>=2026.5", "openvino-telemetry>=2026.5.1", "sympy"),
     package="nncf",
 )  # fmt: skip
+# optimum-intel holds transformers and OpenVINO at older releases than PYTORCH has.
+LLM = Tool(
+    "llm",
+    "the reference and the converters for language models",
+    "1.8 GB, or 6 GB where no CPU build of PyTorch can be had",
+    (TORCH, "gguf>=0.17", "llmexport==0.0.5", "onnx-ir", "onnxruntime-genai>=0.18,<0.19",
+     "openvino-telemetry>=2026.5.1", "optimum-intel>=2.2,<2.3", "transformers>=5.5"),
+    package="transformers",
+)  # fmt: skip
+LLAMA_CPP = Tool(
+    "llama.cpp",
+    "conda-forge's llama.cpp, which is slow on x86 since it has no AVX",
+    "1.2 GB",
+    ("llama-cpp-python", "llama.cpp=*=cpu*", "python=3.11"),
+    package="llama_cpp_python",
+    from_conda=True,
+)
 TOOLS = {
     tool.name: tool
-    for tool in (PNNX, TF2ONNX, ONNX2TF, PADDLE_LITE, EXECUTORCH, PYTORCH, QUANTIZERS)
+    for tool in (
+        PNNX,
+        TF2ONNX,
+        ONNX2TF,
+        PADDLE_LITE,
+        EXECUTORCH,
+        PYTORCH,
+        QUANTIZERS,
+        LLM,
+        LLAMA_CPP,
+    )
 }
 
 
@@ -142,7 +171,11 @@ def _replace(tool: Tool, python: str | None) -> None:
     if tool.folder.exists():
         tool.folder.rename(earlier)
     try:
-        _create(tool, python)
+        if tool.from_conda:
+            _create_with_conda(tool)
+        else:
+            _create(tool, python)
+        (tool.folder / COMPLETE).touch()
     except BaseException:
         shutil.rmtree(tool.folder, ignore_errors=True)
         if earlier.exists():
@@ -167,7 +200,23 @@ def _create(tool: Tool, python: str | None) -> None:
         ["pip", "install", "--python", str(tool.python), *flags, *tool.requirements],
         f"{tool.name} could not be installed. It needs {wanted}, and a package index",
     )
-    (tool.folder / COMPLETE).touch()
+
+
+def _create_with_conda(tool: Tool) -> None:
+    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if not conda:
+        raise InstallError(
+            f"{tool.name} has no wheel, and there is no conda or micromamba to get it with. Build "
+            f"it for this processor with `pip install {tool.requirements[0]}`."
+        )
+    command = [conda, "create", "--yes", "--quiet", "--prefix", str(tool.folder)]
+    command += ["--override-channels", "--channel", "conda-forge", *tool.requirements]
+    with heavy_work():
+        finished = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    if finished.returncode:
+        raise InstallError(f"{tool.name} could not be installed: {finished.stderr.strip()[-800:]}")
 
 
 def _prefer_cpu_torch(python: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from edgegauge.flags import declared as f
 from edgegauge.flags.flag import Flag, Topic
+from edgegauge.flags.llm import LLM as LLM
 
 SIZE_FLAGS = (f.SHAPES, f.DIMS, f.SIGNATURE)
 MODEL_FLAGS = (
@@ -170,6 +171,7 @@ BY_NAME = {
     "tune": TUNE,
     "eval": EVALUATE,
     "quantize": QUANTIZE,
+    "llm": LLM,
     "validate": VALIDATE,
     "score": SCORE,
     "profile": PROFILE,

@@ -63,6 +63,13 @@ def parse_floats(flag: str, text: str | None) -> tuple[float, ...]:
         ) from None
 
 
+def parse_counts(flag: str, text: str) -> tuple[int, ...]:
+    parts = text.split(",")
+    if not all(map(SIZE.fullmatch, parts)):
+        raise InputError(f"{flag} {text}: write whole numbers, separated by commas.")
+    return tuple(map(int, parts))
+
+
 def parse_size(flag: str, size: int | str | None) -> int | None:
     """K, M and G are powers of 1024, as in a linker script."""
     if size is None:

@@ -24,7 +24,7 @@ NOT_MODELS = (
     (0, b"\x1f\x8b\x08", f"a gzip archive. {UNPACK}"),
     (257, b"ustar", f"a tar archive. {UNPACK}"),
     (0, b"\x89HDF", f"a Keras HDF5 file. {EXPORT}"),
-    (0, b"GGUF", f"a GGUF file, which none of the runtimes here reads. {EXPORT}"),
+    (0, b"GGUF", "a GGUF file, which holds a language model. Measure it with `edgegauge llm`."),
     (8, b'{"', f"a safetensors file, which holds weights but no graph. {FOLDER}"),
     (0, struct.pack("<i", int(MAGIC)), "ncnn's binary graph. Pass the text .param instead."),
 )

@@ -22,6 +22,7 @@ from edgegauge.record.schema import (
     Quantizing,
     Record,
     Scoring,
+    TokenRates,
     Tuning,
     Validation,
 )
@@ -34,6 +35,7 @@ AnyRecord = (
     | Tuning
     | Evaluation
     | Quantizing
+    | TokenRates
     | Validation
     | Scoring
     | Comparison

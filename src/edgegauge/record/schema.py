@@ -11,15 +11,17 @@ from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
+from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
 from edgegauge.record.quantization import Advice, Variant
 from edgegauge.record.tuning import Search, Trial
+from edgegauge.record.versus import Estimator as Estimator
+from edgegauge.record.versus import Verdict as Verdict
+from edgegauge.record.versus import Versus as Versus
 
 FORMAT = 1
 
 Status = Literal["ok", "wrong", "fallback", "unsupported", "failed", "interrupted"]
-Verdict = Literal["faster", "slower", "same", "unclear"]
-Estimator = Literal["paired-rounds", "paired-processes", "separate-runs"]
 
 
 class CoreKind(Struct):
@@ -134,18 +136,6 @@ class Latency(Struct, kw_only=True):
     def typical(self) -> float | None:
         """`time`; where there is none, the median; and where a program prints none, the mean."""
         return self.time or self.median or self.mean
-
-
-class Versus(Struct, kw_only=True):
-    """This row's time over that of the row whose id is `baseline`."""
-
-    baseline: str
-    ratio: float
-    low: float | None
-    high: float | None
-    verdict: Verdict
-    # docs/method.md describes each. Null in a record that does not say.
-    estimator: Estimator | None = None
 
 
 class Gate(Struct, kw_only=True):
@@ -315,6 +305,8 @@ class Row(Struct, kw_only=True):
     recipe: str | None = None
     file_bytes: int | None = None
     variant: Variant | None = None
+    # For `llm`, whose rows have rates in place of `latency_ms`.
+    llm: LanguageResult | None = None
     score: Score | None = None
     gate: Gate | None = None
     output_change: OutputChange | None = None
@@ -507,6 +499,13 @@ class Quantizing(Evaluation, kw_only=True, tag="quantize"):
     def succeeded(self) -> bool:
         """To stay with float is an answer too."""
         return bool(self.advice.baseline) and not self.errors
+
+
+class TokenRates(Record, kw_only=True, tag="llm"):
+    """The result of `llm`."""
+
+    # Where the text came from.
+    text: str = ""
 
 
 class Validation(Record, kw_only=True, tag="validate"):

@@ -92,7 +92,7 @@ def write_gated(page: Page, record: Record) -> None:
     page.table(
         [
             Column("row", full_labels(rows)),
-            _gates(rows),
+            gate_column(rows),
             time_column(rows),
             Column(
                 "against its baseline",
@@ -129,7 +129,7 @@ def write_comparison(page: Page, record: Comparison) -> None:
         filled(
             [
                 Column("row", full_labels(rows)),
-                _gates(rows),
+                gate_column(rows),
                 Column("old", [describe_time(each.typical_ms) for each in changes], numeric=True),
                 Column(
                     "new", [describe_time(row.latency_ms.typical) for row in rows], numeric=True
@@ -173,7 +173,7 @@ def _with_model(row: Row) -> str:
     return f"{row.model} on {label_of(row)}"
 
 
-def _gates(rows: Sequence[Row]) -> Column:
+def gate_column(rows: Sequence[Row]) -> Column:
     verdicts = list(map(gate_verdict, rows))
     return Column(
         "gate",

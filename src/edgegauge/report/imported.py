@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from edgegauge.record.schema import Record, Row
 from edgegauge.report.fit import write_firmware
+from edgegauge.report.llm import imported_columns
 from edgegauge.report.operators import write_profile
 from edgegauge.report.ranking import write_remarks
 from edgegauge.report.text import Column, Page, figure, filled
@@ -26,7 +27,7 @@ def write_import(page: Page, record: Record) -> None:
         logs.setdefault(f"{row.imported_from}: {program} {row.version or ''}", []).append(row)
     for heading, rows in logs.items():
         page.heading(heading, is_major=True)
-        page.table(_columns(rows))
+        page.table(imported_columns(rows) if rows[0].llm else _columns(rows))
         for row in rows:
             if row.profile:
                 write_profile(page, row.model, row.profile)

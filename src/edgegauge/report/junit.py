@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from edgegauge.record.schema import Comparison, Record, Row
 from edgegauge.report.kinds import conclusion_of
 from edgegauge.report.phrases import describe_time, describe_versus, label_of
-from edgegauge.report.text import safe
+from edgegauge.report.text import figure, safe
 
 # Its group, its name, "failure", "skipped" or nothing, and what there is to say.
 Case = tuple[str, str, str, str]
@@ -69,4 +69,7 @@ def _outcome(row: Row, must_run: bool) -> tuple[str, str]:
         return "failure" if row.gate.verdict == "fail" else "skipped", f"it {row.gate.reason}"
     if row.status != "ok":
         return "failure" if must_run else "skipped", f"{row.status}: {row.reason}"
+    if row.llm:
+        rates = (f"{each.label}: {figure(each.tokens_per_s)} tokens/s" for each in row.llm.phases)
+        return "", "; ".join(rates)
     return "", f"{describe_time(row.latency_ms.typical)} {describe_versus(row, '')}".strip()

@@ -10,6 +10,7 @@ from edgegauge.record.schema import (
     Profiling,
     Quantizing,
     Record,
+    TokenRates,
     Tuning,
     Validation,
 )
@@ -22,6 +23,7 @@ from edgegauge.report.accuracy import (
 from edgegauge.report.fit import write_fits
 from edgegauge.report.gates import gate_conclusion, write_comparison, write_gated
 from edgegauge.report.imported import write_import
+from edgegauge.report.llm import rates_conclusion, write_rates
 from edgegauge.report.operators import write_profiles
 from edgegauge.report.overview import matrix_of
 from edgegauge.report.phrases import describe_time, label_of
@@ -44,6 +46,8 @@ def write_any(page: Page, record: Record) -> None:
             write_record(page, record, write_fits)
         case Tuning():
             write_tuning(page, record)
+        case TokenRates():
+            write_rates(page, record)
         case Quantizing():
             write_advice(page, record)
         case Evaluation():
@@ -73,6 +77,8 @@ def _answer(record: Record) -> str:
     match record:
         case Tuning():
             return tuning_conclusion(record)
+        case TokenRates():
+            return rates_conclusion(record)
         case Quantizing():
             return advice_conclusion(record)
         case Evaluation():

@@ -187,6 +187,8 @@ def _measured(record: Record) -> list[Measured]:
             machines.get(row.target),
         )
         for row in ([] if isinstance(record, Comparison) else record.rows)
+        # Rows of unlike quality have no one time to be compared by.
+        if not row.llm
         # The race's figures are estimates.
         if not isinstance(record, Tuning) or (row.trial and row.trial.stage == "confirmed")
     ]

@@ -1,4 +1,4 @@
-"""A record as CSV: one line a row or an operator, and an empty cell for what was not measured."""
+"""A record as CSV: a line for each row, phase or operator. What was not measured is empty."""
 
 import csv
 import io
@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import chain
 from typing import cast
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from edgegauge.record.schema import Latency, Micro, Profiling, Record, Row
 from edgegauge.report.operators import describe_shapes
@@ -124,8 +124,19 @@ OPERATOR_COLUMNS = (
 )
 
 
+PHASE_COLUMNS = ("name", "tokens", "depth", "tokens_per_s", "low", "high")
+LLM_COLUMNS = (
+    *("prefill_tokens_per_s", "decode_tokens_per_s", "first_token_ms", "kl", "top1_agreement"),
+    *("perplexity", "group", "weights", "bits_per_weight", "context", "cache_type"),
+)
+
+
 def to_csv(records: Sequence[Record]) -> bytes:
     rows = [(record, row) for record in records for row in record.rows]
+    if any(row.llm for _, row in rows):
+        more = [*(f"llm_{name}" for name in LLM_COLUMNS), *(f"phase_{n}" for n in PHASE_COLUMNS)]
+        phases = (line for record, row in rows for line in _phase_lines(record, row))
+        return as_csv([*COLUMNS, "kind", "created", *more, "missing_instruction_sets"], phases)
     if all(isinstance(record, Profiling | Micro) for record in records):
         lines = ({"id": row.id, **line} for _, row in rows for line in _operator_lines(row))
         return as_csv(OPERATOR_COLUMNS, (map(line.get, OPERATOR_COLUMNS) for line in lines))
@@ -138,6 +149,19 @@ def as_csv(headings: Iterable[str], lines: Iterable[Iterable[object]]) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows(map(_cell, line) for line in chain([headings], lines))
     return text.getvalue().encode()
+
+
+def _phase_lines(record: Record, row: Row) -> Iterator[list[object]]:
+    """A language model's row has a line for each phase, with that phase's ratio."""
+    for phase in row.llm.phases if row.llm else [None]:
+        shown = replace(row, versus=phase.versus) if phase else row
+        yield [
+            *(read(shown) for read in COLUMNS.values()),
+            *(record.kind, record.created),
+            *(getattr(row.llm, name, None) for name in LLM_COLUMNS),
+            *(getattr(phase, name, None) for name in PHASE_COLUMNS),
+            " ".join(row.llm.missing_instruction_sets) if row.llm else None,
+        ]
 
 
 def _operator_lines(row: Row) -> Iterator[dict[str, object]]:

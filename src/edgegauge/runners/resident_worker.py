@@ -158,6 +158,11 @@ class ResidentWorker(Worker):
         in_time = sum(response <= period_ns for response in responses)
         return PacedCalls(frames, frames - in_time, calls, responses, numbers[-3])
 
+    def ask(self, frame: Frame, calls: int, doing: str) -> Frame:
+        """Any other request, which takes about as long as that many calls."""
+        frame["command"] = "ask"
+        return self._request(frame, calls * self._timeout, doing)
+
     def explain(self, reply: Frame, doing: str) -> CandidateError:
         if size := reply.integer("output_bytes"):
             return OutputSizeError(size, self.max_output_bytes)

@@ -1,7 +1,7 @@
 """From the text of `-r` and `--threads` to the candidates to measure."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from edgegauge.targets.topology import parse_cpus
 from edgegauge.worker.adapter import SWITCH, Backend, Option
 
 Threads = int | str | Iterable[int | str]
+# From a runtime's name, the options, the whole text, and whether the target is remote.
+Choose = Callable[[str, dict[str, str], str, bool], KnownRuntime]
 
 SWITCH_SPELLINGS = {"1": "on", "true": "on", "yes": "on", "0": "off", "false": "off", "no": "off"}
 # A comma starts another option only before KEY=, so that a path may hold one.
@@ -74,14 +76,19 @@ def parse_threads(threads: Threads) -> list[int | None]:
     return list(dict.fromkeys(counts))
 
 
+def choose_runtime(name: str, options: dict[str, str], text: str, remote: bool) -> KnownRuntime:
+    return choose_worker(find_runtime(name), options, text, remote=remote)
+
+
 def parse_candidates(
     texts: Sequence[str],
     threads: Sequence[int | None],
     cpus: str | None = None,
     *,
     remote: bool = False,
+    choose: Choose = choose_runtime,
 ) -> list[Candidate]:
-    return [candidate for text in texts for candidate in _parse(text, threads, cpus, remote)]
+    return [each for text in texts for each in _parse(text, threads, cpus, remote, choose)]
 
 
 def split_options(tail: str) -> Iterator[tuple[str, str, str]]:
@@ -92,17 +99,16 @@ def split_options(tail: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _parse(
-    text: str, threads: Sequence[int | None], cpus: str | None, remote: bool
+    text: str, threads: Sequence[int | None], cpus: str | None, remote: bool, choose: Choose
 ) -> list[Candidate]:
     head, _, tail = text.partition(",")
     name, colon, backend_name = map(str.strip, head.partition(":"))
-    runtime = find_runtime(name)
     options: dict[str, str] = {}
     for pair, key, value in split_options(tail):
         if not value or key in options:
             raise InputError(f'-r {text}: write each option once, as KEY=VALUE, not "{pair}".')
         options[key] = value
-    runtime = choose_worker(runtime, options, text, remote=remote)
+    runtime = choose(name, options, text, remote)
     if cpus := options.pop("cpus", cpus):
         parse_cpus(cpus)
     backend = find_backend(runtime, backend_name if colon else None)

@@ -123,7 +123,7 @@ class KnownRuntime:
         }
 
 
-def _load(entry: EntryPoint) -> tuple[str, KnownRuntime]:
+def load_adapter(entry: EntryPoint) -> tuple[str, KnownRuntime]:
     """From the module's file, as a worker does on a device that lacks the rest of its package."""
     spec = importlib.util.find_spec(entry.module)
     if not spec or not spec.origin:
@@ -132,7 +132,7 @@ def _load(entry: EntryPoint) -> tuple[str, KnownRuntime]:
     return runtime.name, runtime
 
 
-ADAPTERS = Registry("runtime", BUILT_IN, _load)
+ADAPTERS = Registry("runtime", BUILT_IN, load_adapter)
 
 
 def known_runtimes() -> dict[str, KnownRuntime]:

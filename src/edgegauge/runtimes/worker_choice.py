@@ -33,10 +33,10 @@ def choose_worker(
         raise InputError(f"-r {text}: each of these says what runs it. Give {keys}.")
     if value := given.get("python"):
         # On a device it is the device's path.
-        python = value if remote else _find_executable("python", value)
+        python = value if remote else find_executable("python", value)
         return replace(runtime, python=python)
     if value := given.get("program"):
-        return runtime.through_program(_find_program(value, remote))
+        return runtime.through_program(find_program(value, remote))
     if value := given.get("libraries"):
         path = os.path.abspath(os.path.expanduser(value))
         if not os.path.exists(path):
@@ -49,7 +49,7 @@ def choose_worker(
     return runtime
 
 
-def _find_program(value: str, remote: bool) -> str:
+def find_program(value: str, remote: bool) -> str:
     path = os.path.expanduser(value)
     if value.startswith(ON_TARGET):
         if not value.startswith(f"{ON_TARGET}/"):
@@ -58,10 +58,10 @@ def _find_program(value: str, remote: bool) -> str:
     # What is pushed arrives executable.
     if (remote or path.lower().endswith(".apk")) and os.path.isfile(path):
         return os.path.abspath(path)
-    return _find_executable("program", value)
+    return find_executable("program", value)
 
 
-def _find_executable(key: str, value: str) -> str:
+def find_executable(key: str, value: str) -> str:
     # Links are left alone: a virtual environment's Python is one.
     path = os.path.expanduser(value)
     found = shutil.which(os.path.abspath(path)) or shutil.which(path)

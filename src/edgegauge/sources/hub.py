@@ -25,33 +25,40 @@ class AbsentError(InputError):
     pass
 
 
-def download(address: str) -> Path:
+def parse_address(address: str) -> tuple[str, str | None, str | None]:
+    """The repository, the revision and the file."""
     match = ADDRESS.fullmatch(address)
     if not match or ".." in Path(match[3] or "").parts:
         raise InputError(
             f"{address} names no model. Write hf://OWNER/REPO, or hf://OWNER/REPO/FILE."
         )
     repository, revision, name = match.groups()
-    revision = revision and urllib.parse.unquote(revision)
+    return repository, revision and urllib.parse.unquote(revision), name
+
+
+def download(address: str) -> Path:
+    repository, revision, name = parse_address(address)
     if not name:
         return _export(address, repository, revision)
-    path = _fetch(repository, revision, name)
+    if name.endswith(".gguf"):
+        raise InputError(f"{address} is a language model. Measure it with `edgegauge llm`.")
+    path = fetch(repository, revision, name)
     for location in companions_named_by(path):
-        _fetch(repository, revision, str(Path(name).parent / location))
+        fetch(repository, revision, str(Path(name).parent / location))
     model_format = detect(path)
     if model_format.weights_suffix:
         # A graph may have been published without weights. Reading it says what that means.
         with contextlib.suppress(InputError):
-            _fetch(repository, revision, str(Path(name).with_suffix(model_format.weights_suffix)))
+            fetch(repository, revision, str(Path(name).with_suffix(model_format.weights_suffix)))
     return path
 
 
 def _export(address: str, name: str, revision: str | None) -> Path:
     def find(file: str) -> Path | None:
         if file == repository_files.CONFIG:
-            return _fetch(name, revision, file)
+            return fetch(name, revision, file)
         with contextlib.suppress(AbsentError):
-            return _fetch(name, revision, file)
+            return fetch(name, revision, file)
         return None
 
     # Before gigabytes are downloaded.
@@ -59,7 +66,7 @@ def _export(address: str, name: str, revision: str | None) -> Path:
     return repository_files.export(address, repository_files.files_of(address, find))
 
 
-def _fetch(repository: str, revision: str | None, name: str) -> Path:
+def fetch(repository: str, revision: str | None, name: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
 

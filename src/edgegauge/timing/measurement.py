@@ -45,15 +45,18 @@ class Measurement:
     turns_by_input: Counter[int] = field(default_factory=Counter, init=False)
     # It has clearly lost, and gets no more generations.
     is_dropped: bool = False
+    # The name of each sample's phase, where each builds on the one before. A turn is then one call,
+    # and everyone plays whole passes over the samples.
+    phases: Sequence[str] = ()
 
     @property
     def steady_calls(self) -> int:
         calls = round(TURN_SECONDS[self._processor] / max(self.call_seconds, 1e-9))
-        return max(1, min(calls, MAX_CALLS_A_TURN))
+        return 1 if self.phases else max(1, min(calls, MAX_CALLS_A_TURN))
 
     @property
     def lead_in_calls(self) -> int:
-        if self.call_seconds >= NO_LEAD_IN_FROM_SECONDS[self._processor]:
+        if self.phases or self.call_seconds >= NO_LEAD_IN_FROM_SECONDS[self._processor]:
             return 0
         return max(1, min(round(LEAD_IN_SECONDS / max(self.call_seconds, 1e-9)), MAX_LEAD_IN))
 

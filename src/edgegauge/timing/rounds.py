@@ -60,6 +60,11 @@ class RoundPlanner:
         count = self._whole_passes(min(calls, max_rounds))
         return [Round(self._take_input(), each, {*live}) for each in split(calls, count)]
 
+    def passes(self, live: Sequence[Measurement], count: int) -> list[Round]:
+        """For phases: everyone plays every input, in order."""
+        self.inputs = len(live[0].samples)
+        return [Round(sample, 1, {*live}) for _ in range(count) for sample in range(self.inputs)]
+
     def timed(
         self, live: Sequence[Measurement], seconds: float, max_calls: int, *, exact: bool = False
     ) -> list[Round]:

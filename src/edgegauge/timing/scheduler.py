@@ -119,7 +119,10 @@ class Scheduler:
         for measurement in live:
             if measurement not in residents:
                 started = self._clock()
-                self._run_program(measurement, index, len(live))
+                if measurement.phases:
+                    self._run_phases(measurement, index)
+                else:
+                    self._run_program(measurement, index, len(live))
                 self._closing_seconds += self._clock() - started
             elif measurement is residents[0]:
                 (self._together if self._plan.together else self._apart)(residents, index, closing)
@@ -152,6 +155,26 @@ class Scheduler:
             generation.index, measurement.command = index, worker.command
             generation.rounds, generation.inputs = [0], [sample]
             measurement.recheck(worker, sample)
+        except CandidateError as error:
+            measurement.failure = error
+        else:
+            _keep(measurement, generation)
+
+    def _run_phases(self, measurement: Measurement, index: int) -> None:
+        """A program gets a process for each sample."""
+        generation = Generation(index=index, load_ns=None, prepare_ns=None, first_ns=None)
+        generation.inputs = [*range(len(measurement.samples))] * (self._fixed_calls(index) or 1)
+        generation.rounds = [*range(len(generation.inputs))]
+        worker = self._pool.acquire_program(measurement.setup.runtime)
+        worker.set_samples(measurement.samples)
+        cores = self._cores(measurement, index)
+        try:
+            for sample in generation.inputs:
+                part, measurement.notes = worker.take_turn(
+                    measurement.setup, cores, sample, 1, 0, measurement.call_seconds
+                )
+                generation.turns_ns += part.turns_ns
+                generation.cores, measurement.command = part.cores, worker.command
         except CandidateError as error:
             measurement.failure = error
         else:
@@ -227,6 +250,8 @@ class Scheduler:
     ) -> list[Round]:
         """`opening` has just been spent, and is part of a generation's `overhead`."""
         if calls := self._fixed_calls(index):
+            if live[0].phases:
+                return self._planner.passes(live, calls)
             return self._planner.fixed(live, calls, max(FIXED_ROUNDS, self._planner.inputs))
         is_quick = min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
         factor = TURN_TIME_FOR_QUICK_CALLS if is_quick else TURN_TIME_FOR_SLOW_CALLS
@@ -240,6 +265,9 @@ class Scheduler:
         )
         self._is_last = count == 1
         seconds = max(left / count - overhead, MIN_TURN_TIME * overhead)
+        if live[0].phases:
+            a_pass = sum(len(each.samples) * each.call_seconds for each in live)
+            return self._planner.passes(live, max(1, round(seconds / a_pass)))
         if allowance := self._allowance():
             return self._planner.timed(live, seconds, allowance, exact=True)
         most = min(MAX_CALLS_A_GENERATION, round(MAX_CALLS_A_RUN * overhead / self.seconds))
@@ -287,7 +315,7 @@ class Scheduler:
         is_affordable = plan.runs or measurement.call_seconds < MAX_COPY_FRACTION * plan.seconds
         try:
             measurement.recheck(loaded.worker, sample)
-            if len(measurement.generations) < wanted and is_affordable:
+            if len(measurement.generations) < wanted and is_affordable and not measurement.phases:
                 calls = min(COPY_CALLS, measurement.steady_calls)
                 loaded.result.copies_ns = loaded.worker.time_copies(
                     sample, calls, measurement.call_seconds

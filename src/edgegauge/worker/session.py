@@ -42,6 +42,7 @@ class Session:
             "paced": self._paced,
             "outputs": self._outputs,
             "profile": self._profile,
+            **dict.fromkeys(("tokenize", "probe", "score"), self._language),
         }
         self._stage = "run"
         try:
@@ -157,6 +158,11 @@ class Session:
         if limit is not None and size > limit:
             return Frame(error="unsupported", reason="its outputs are too large", output_bytes=size)
         return pack_samples(Frame(), [outputs])
+
+    def _language(self, request: Frame) -> Frame:
+        from edgegauge.worker.llm import requests
+
+        return requests.answer(self._adapter, request)
 
     def _profile(self, request: Frame) -> Frame:
         """Calls come in pairs, since reading the events leaves the caches cold for the next."""

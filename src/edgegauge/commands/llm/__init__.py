@@ -1,0 +1,1 @@
+"""`llm`: token rates of language models, and the quality that they cost."""

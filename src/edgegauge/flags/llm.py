@@ -1,0 +1,70 @@
+"""The flags of `llm`."""
+
+from edgegauge import limits
+from edgegauge.flags import declared as f
+from edgegauge.flags.flag import Flag, Topic
+from edgegauge.flags.parsing import parse_counts
+
+WEIGHTS = Flag(
+    "--weights",
+    str,
+    "BITS",
+    "The bits to convert a checkpoint's weights to, each with its own row: 4, 8, 16 or 32.",
+    Topic.CANDIDATES,
+    default="8,4",
+    parse=parse_counts,
+)
+PROMPT = Flag(
+    "--prompt",
+    str,
+    "TOKENS",
+    "The prompts' lengths. Each is timed, and so is decoding after it.",
+    Topic.INPUTS,
+    default="128,1024",
+    bounds=(1, limits.TOKENS),
+    parse=parse_counts,
+)
+GENERATE = Flag(
+    "--generate",
+    int,
+    "TOKENS",
+    "The tokens to decode after each prompt.",
+    Topic.INPUTS,
+    default="64",
+    bounds=(1, limits.TOKENS),
+)
+TEXT = Flag(
+    "--text",
+    str,
+    "FILE",
+    "UTF-8 text of over 1,000 tokens, to prompt and to check with.",
+    Topic.INPUTS,
+    default="a built-in English text",
+)
+TOLERANCE = Flag(
+    "--tolerance",
+    float,
+    "KL",
+    "The KL divergence beyond which a row is wrong.",
+    Topic.CHECK,
+    default="by the model and the weights' bits",
+    bounds=(0, 1000),
+)
+LLM = (
+    f.MODELS.but(
+        help="A .gguf file, a folder for ONNX Runtime GenAI, OpenVINO or MNN, or a checkpoint as "
+        "a folder or hf://OWNER/REPO."
+    ),
+    f.RUNTIMES.but(
+        help="A candidate: llama.cpp, onnxruntime-genai, openvino, mnn or pytorch.",
+        default="each that reads the model",
+    ),
+    *(WEIGHTS, f.TARGET, f.THREADS.but(default="the cores, up to 4"), f.CPUS),
+    *(PROMPT, GENERATE, TEXT, TOLERANCE),
+    f.REFERENCE.but(help="Check against this checkpoint or file.", default="the checkpoint"),
+    f.TIME.but(help="The time budget.", default="15 for each row"),
+    f.RUNS.but(help="Time each phase exactly this often, in place of --time."),
+    *(f.ONE_AT_A_TIME, f.TIMEOUT.but(default=f"{limits.PREFILL_SECONDS:g}")),
+    *(f.SUSTAIN, f.COOL_TO, f.COOL_WAIT, f.LOCK_CLOCKS),
+    f.FAIL_IF_SLOWER.but(help="Fail if any phase takes this much longer than the first model's."),
+)

@@ -1,0 +1,1 @@
+"""What is known of a language model's files without running it."""

@@ -1,0 +1,167 @@
+"""From what the user typed to a language model: a ready file or folder, or a checkpoint."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from edgegauge import limits
+from edgegauge.envs.hashing import sha256_of
+from edgegauge.errors import InputError
+from edgegauge.formats.detect import detect
+from edgegauge.formats.facts import Companion, Facts
+from edgegauge.formats.llm.facts import LanguageFacts, from_config, read_json
+from edgegauge.formats.llm.gguf import MAGIC
+from edgegauge.sources import hub, repository
+from edgegauge.sources.model import Model
+from edgegauge.targets.local import execute_module
+
+TOKENIZER = "tokenizer.json"
+# What the converters read beside the weights.
+TOKENIZER_FILES = (TOKENIZER, "tokenizer_config.json", "tokenizer.model", "generation_config.json")
+# The file that marks a folder: its format, and the file that a runtime is given.
+FOLDERS = {
+    "genai_config.json": ("genai", "genai_config.json"),
+    "openvino_model.xml": ("openvino", "openvino_model.xml"),
+    "llm_config.json": ("mnn", "config.json"),
+    repository.CONFIG: ("checkpoint", repository.CONFIG),
+}
+TAKES = (
+    "Name a .gguf file, a folder for ONNX Runtime GenAI, OpenVINO or MNN, or a checkpoint as a "
+    "folder or hf://OWNER/REPO."
+)
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    files: Model
+    facts: LanguageFacts
+
+    @property
+    def tokenizer(self) -> Path | None:
+        """A lone file's folder may hold another model's."""
+        path = self.files.path.with_name(TOKENIZER)
+        return path if self.facts.format != "gguf" and path.is_file() else None
+
+
+@dataclass(frozen=True, eq=False)
+class LanguageSource:
+    """Its first facts are there before any weights are downloaded or hashed."""
+
+    text: str
+    name: str
+    outline: LanguageFacts
+    fetch: Callable[[], LanguageModel]
+
+    @property
+    def is_checkpoint(self) -> bool:
+        return self.outline.format == "checkpoint"
+
+
+def find_language_model(source: str | os.PathLike[str]) -> LanguageSource:
+    text = os.fspath(source)
+    shown = os.fsencode(text).decode("utf-8", "replace")
+    name = Path(shown if text.startswith(hub.PREFIX) else os.path.abspath(shown)).name or shown
+    if text.startswith(hub.PREFIX):
+        repo, revision, file = hub.parse_address(text)
+        if not file:
+            return _on_hub(shown, name, repo, revision)
+        if not file.endswith(".gguf"):
+            raise InputError(f"{shown} is no .gguf file. Download its folder, and name that.")
+        text = str(hub.fetch(repo, revision, file))
+    path, model_format = _main_file(Path(text))
+    if model_format == "checkpoint":
+        _require_causal(shown, read_json(path))
+        repository.files_in(path.parent)
+    facts = _read_facts(path, model_format)
+    return LanguageSource(shown, name, facts, cache(lambda: _hashed(path, facts)))
+
+
+def read_language_model(path: Path) -> LanguageModel:
+    path, model_format = _main_file(path)
+    return _hashed(path, _read_facts(path, model_format))
+
+
+def _on_hub(text: str, name: str, repo: str, revision: str | None) -> LanguageSource:
+    def find(file: str) -> Path | None:
+        with contextlib.suppress(hub.AbsentError):
+            return hub.fetch(repo, revision, file)
+        return None
+
+    def fetch() -> LanguageModel:
+        repository.files_of(text, find)
+        for file in TOKENIZER_FILES:
+            find(file)
+        return read_language_model(path)
+
+    path = hub.fetch(repo, revision, repository.CONFIG)
+    _require_causal(text, config := read_json(path))
+    return LanguageSource(text, name, from_config(config, "checkpoint"), cache(fetch))
+
+
+def _require_causal(name: str, config: dict[str, object]) -> None:
+    classes = str(config.get("architectures"))
+    if "ForCausalLM" not in classes and "LMHeadModel" not in classes:
+        raise InputError(
+            f"{name} is no text-only model that predicts the next token: its architectures are "
+            f"{classes}. Measure it with `edgegauge run`."
+        )
+    if "quantization_config" in config:
+        raise InputError(f"{name} is quantised already. Name the checkpoint that it was made from.")
+
+
+def _main_file(path: Path) -> tuple[Path, str]:
+    try:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. {TAKES}")
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(MAGIC)) == MAGIC:
+                    return path.absolute(), "gguf"
+            if path.suffix == ".xml":
+                return path.absolute(), "openvino"
+        folder = path if path.is_dir() else path.parent
+        if (
+            path.is_dir()
+            or path.name in FOLDERS
+            or path.suffix in (".safetensors", ".mnn", ".onnx")
+        ):
+            for mark, (model_format, main) in FOLDERS.items():
+                if (folder / mark).is_file():
+                    return (folder / main).absolute(), model_format
+        if path.is_file():
+            title = detect(path).title
+            raise InputError(
+                f"{path} is {title} model with no decoder's settings. Use `run`. {TAKES}"
+            )
+        if len(inside := sorted(folder.glob("*.gguf"))) == 1:
+            return _main_file(inside[0])
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+    raise InputError(f"{path} holds {'several' if inside else 'no'} language models. {TAKES}")
+
+
+def _read_facts(path: Path, model_format: str) -> LanguageFacts:
+    module = "edgegauge.formats.llm.reading"
+    finished = execute_module(module, [path, model_format], limits.READ_SECONDS, Path("/"))
+    if finished.status != 0:
+        raise InputError(f"{path} could not be read: the reader {finished.ending}.")
+    found: LanguageFacts | str = msgspec.json.decode(finished.stdout, type=LanguageFacts | str)
+    if isinstance(found, str):
+        raise InputError(found)
+    return found
+
+
+def _hashed(path: Path, facts: LanguageFacts) -> LanguageModel:
+    files = [path, *(path.parent / name for name in facts.companions)]
+    digests = [sha256_of(file) for file in files]
+    digest = hashlib.sha256("".join(digests).encode()).hexdigest() if files[1:] else digests[0]
+    graph = Facts(format=facts.format, inputs=[], outputs=[], operators={})
+    graph.companions = [Companion(name) for name in facts.companions]
+    hashed = tuple(zip(files, digests, strict=True))
+    return LanguageModel(Model(path, digest, facts.bytes, graph, hashed), facts)

@@ -1,0 +1,1 @@
+"""Language models: each runtime's adapter, teacher forcing, and the converters' scripts."""

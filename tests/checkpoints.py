@@ -1,0 +1,85 @@
+"""A tiny Llama checkpoint with random weights and a real tokenizer, made without PyTorch."""
+
+import json
+
+import numpy as np
+import tokenizers
+
+from edgegauge.commands.llm.text import BUILT_IN
+
+WIDTH, HEADS, CACHED_HEADS, LAYERS, VOCABULARY, CONTEXT = 128, 2, 1, 2, 512, 640
+
+
+def write_checkpoint(folder, **changes):
+    folder.mkdir()
+    config = {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "hidden_act": "silu",
+        "hidden_size": WIDTH,
+        "intermediate_size": 2 * WIDTH,
+        "num_attention_heads": HEADS,
+        "num_key_value_heads": CACHED_HEADS,
+        "num_hidden_layers": LAYERS,
+        "max_position_embeddings": CONTEXT,
+        "vocab_size": VOCABULARY,
+        "rms_norm_eps": 1e-5,
+        "rope_theta": 100_000,
+        "tie_word_embeddings": True,
+        "bos_token_id": 0,
+        "eos_token_id": 0,
+    } | changes
+    (folder / "config.json").write_text(json.dumps(config))
+    _write_safetensors(folder / "model.safetensors", dict(_weights(config["model_type"])))
+    encoder = tokenizers.Tokenizer(tokenizers.models.BPE())
+    encoder.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    encoder.decoder = tokenizers.decoders.ByteLevel()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<end>"],
+        initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    encoder.train([str(BUILT_IN)], trainer)
+    encoder.save(str(folder / "tokenizer.json"))
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<end>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def _weights(model_type):
+    random, head = np.random.default_rng(0), WIDTH // HEADS
+
+    def matrix(rows, columns, gain=1.0):
+        return random.normal(0, gain / columns**0.5, (rows, columns))
+
+    yield "model.embed_tokens.weight", matrix(VOCABULARY, WIDTH, 2)
+    yield "model.norm.weight", np.ones(WIDTH)
+    for layer in (f"model.layers.{n}" for n in range(LAYERS)):
+        # Attention has to be sharp, or positions would change nothing.
+        for name, heads, gain in (
+            ("q", HEADS, 1.5),
+            ("k", CACHED_HEADS, 1.5),
+            ("v", CACHED_HEADS, 1),
+        ):
+            yield f"{layer}.self_attn.{name}_proj.weight", matrix(heads * head, WIDTH, gain)
+            if model_type == "qwen2":
+                yield f"{layer}.self_attn.{name}_proj.bias", random.normal(0, 0.5, heads * head)
+            if model_type == "qwen3" and name != "v":
+                yield f"{layer}.self_attn.{name}_norm.weight", random.uniform(1, 2, head)
+        yield f"{layer}.self_attn.o_proj.weight", matrix(WIDTH, WIDTH)
+        yield f"{layer}.mlp.gate_proj.weight", matrix(2 * WIDTH, WIDTH)
+        yield f"{layer}.mlp.up_proj.weight", matrix(2 * WIDTH, WIDTH)
+        yield f"{layer}.mlp.down_proj.weight", matrix(WIDTH, 2 * WIDTH)
+        yield f"{layer}.input_layernorm.weight", np.ones(WIDTH)
+        yield f"{layer}.post_attention_layernorm.weight", np.ones(WIDTH)
+
+
+def _write_safetensors(path, tensors):
+    header, body = {"__metadata__": {"format": "pt"}}, b""
+    for name, values in tensors.items():
+        start, body = len(body), body + values.astype("<f4").tobytes()
+        header[name] = {"dtype": "F32", "shape": values.shape, "data_offsets": [start, len(body)]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    path.write_bytes(len(text).to_bytes(8, "little") + text + body)
