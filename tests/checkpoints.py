@@ -3,9 +3,6 @@
 import json
 
 import numpy as np
-import tokenizers
-
-from edgegauge.commands.llm.text import BUILT_IN
 
 WIDTH, HEADS, CACHED_HEADS, LAYERS, VOCABULARY, CONTEXT = 128, 2, 1, 2, 512, 640
 
@@ -31,20 +28,31 @@ def write_checkpoint(folder, **changes):
     } | changes
     (folder / "config.json").write_text(json.dumps(config))
     _write_safetensors(folder / "model.safetensors", dict(_weights(config["model_type"])))
-    encoder = tokenizers.Tokenizer(tokenizers.models.BPE())
-    encoder.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    encoder.decoder = tokenizers.decoders.ByteLevel()
-    trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=VOCABULARY,
-        special_tokens=["<end>"],
-        initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    encoder.train([str(BUILT_IN)], trainer)
-    encoder.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.json").write_text(json.dumps(_byte_tokenizer()))
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<end>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return folder
+
+
+def _byte_tokenizer():
+    """A token for each byte, under the names that GPT-2 gave them."""
+    shown = [*range(33, 127), *range(161, 173), *range(174, 324)]
+    names = ["<end>", *map(chr, shown), "th", "the"]
+    level = {
+        "type": "ByteLevel",
+        "add_prefix_space": False,
+        "trim_offsets": True,
+        "use_regex": True,
+    }
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    vocabulary = {name: number for number, name in enumerate(names)}
+    return {
+        "version": "1.0",
+        "added_tokens": [{"id": 0, "content": "<end>", "special": True, **flags}],
+        "pre_tokenizer": level,
+        "decoder": level,
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": ["t h", "th e"]},
+    }
 
 
 def _weights(model_type):

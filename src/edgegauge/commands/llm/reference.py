@@ -69,6 +69,8 @@ def compute_reference(
 ) -> Reference:
     """On the host. Raises InputError: without it no row could be checked as the user expects."""
     model = source.fetch()
+    if source.is_checkpoint and not model.tokenizer:
+        raise InputError(f"{source.text} has no tokenizer.json. Save its tokenizer beside it.")
     runtime = next(
         r for r in LANGUAGE_RUNTIMES.all.values() if model.facts.format in r.declared.formats
     )

@@ -33,12 +33,13 @@ class Text(NamedTuple):
 
         try:
             encoder = tokenizers.Tokenizer.from_file(str(tokenizer))
+            encoder.no_truncation()
+            encoder.no_padding()
+            ids = encoder.encode(self.content).ids
         # The library raises a plain Exception.
         except Exception as error:
             raise InputError(f"{tokenizer} cannot be read: {error}. Get it again.") from None
-        encoder.no_truncation()
-        encoder.no_padding()
-        return self.require_enough(np.array(encoder.encode(self.content).ids, np.int32))
+        return self.require_enough(np.array(ids, np.int32))
 
 
 def read_text(given: PathText | None) -> Text:

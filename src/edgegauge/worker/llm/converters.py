@@ -58,11 +58,10 @@ def to_mnn(bits: int) -> None:
     # Its modules import each other as if their folder were on the path.
     package = importlib.util.find_spec("llmexport")
     assert package and package.origin
-    script = Path(package.origin).with_name("llmexport.py")
-    sys.path.insert(0, str(script.parent))
-    sys.argv = [str(script), "--path", SOURCE, "--export", "mnn", "--dst_path", RESULT]
+    sys.path.insert(0, os.path.dirname(package.origin))
+    sys.argv = ["llmexport", "--path", SOURCE, "--export", "mnn", "--dst_path", RESULT]
     sys.argv += ["--quant_bit", str(bits), "--mnnconvert", "absent"]
-    runpy.run_path(str(script), run_name="__main__")
+    importlib.import_module("llmexport").main()
 
 
 def main(kind: str, bits: str) -> None:
