@@ -23,7 +23,7 @@ KINDS = {
     "facts": "what was read from models",
     "operators": "models' graphs",
     "references": "inputs and expected outputs",
-    "logits": "language models' expected predictions",
+    "logits": "language models' predictions and scores",
     "inputs": "inputs for makers' programs",
     "scratch": "runtimes' compiled kernels and tuning files",
     "backends": "which backends exist",

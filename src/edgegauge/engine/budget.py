@@ -32,4 +32,3 @@ class TimeBudget(NamedTuple):
     spent: float = 0.0
     # In place of the usual default.
     seconds_per_candidate: float | None = None
-    fewest_generations: int | None = None

@@ -252,8 +252,7 @@ class Timer:
         timings.budget_seconds = None if timing.runs else budget
         return Plan(
             seconds=max(budget - spent, MIN_TIMING_FRACTION * budget),
-            fewest_generations=self._budget.fewest_generations
-            or (MIN_GENERATIONS_WITH_TIME if timing.seconds else MIN_GENERATIONS),
+            fewest_generations=MIN_GENERATIONS_WITH_TIME if timing.seconds else MIN_GENERATIONS,
             runs=timing.runs,
             max_runs=timing.max_runs,
             warmup=timing.warmup,

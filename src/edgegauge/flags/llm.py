@@ -20,7 +20,7 @@ PROMPT = Flag(
     "TOKENS",
     "The prompts' lengths. Each is timed, and so is decoding after it.",
     Topic.INPUTS,
-    default="128,1024",
+    default="128,512",
     bounds=(1, limits.TOKENS),
     parse=parse_counts,
 )

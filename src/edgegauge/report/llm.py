@@ -86,11 +86,10 @@ def write_rates(page: Page, record: TokenRates) -> None:
     write_remarks(page, untimed, lambda row: labels[row.id])
     page.draw(partial(_charts, timed, labels))
     phases = _of(timed[0]).phases if timed else []
-    for first in range(0, len(phases), 2):
-        page.heading(f"A prompt of {phases[first].tokens} tokens, and {phases[1].tokens} decoded")
+    for place, phase in enumerate(phases):
+        page.heading(_title(phase))
         name = Column("row", [labels[row.id] for row in timed])
-        columns = [c for place in (first, first + 1) for c in _phase_columns(timed, place, record)]
-        page.table(filled([name, *_group_column(timed), *columns]))
+        page.table(filled([name, *_group_column(timed), *_phase_columns(timed, place, record)]))
     if timed:
         page.heading("Quality, memory and settings")
         page.table(_quality(timed, labels))
@@ -149,12 +148,17 @@ def _phase_columns(rows: Sequence[Row], place: int, record: TokenRates) -> Itera
         own = "baseline" if row.named or record.is_gated else "fastest"
         return own if row.id in baselines else "-"
 
-    name = phases[0].name
-    yield Column(f"{name} tokens/s", [figure(each.tokens_per_s) for each in phases], numeric=True)
+    yield Column("tokens/s", [figure(each.tokens_per_s) for each in phases], numeric=True)
     margins = [describe_interval(each.tokens_per_s, each.low, each.high) for each in phases]
     yield Column("95%", margins, numeric=True, styles=["dim"] * len(rows))
     heading = "against its baseline" if record.is_gated else "within its group"
     yield Column(heading, [*map(verdict, rows, phases)])
+
+
+def _title(phase: Phase) -> str:
+    if phase.name == "decode":
+        return f"Decoding {plural(phase.tokens, 'token')} after a prompt of {phase.depth}"
+    return f"Prefill of {plural(phase.tokens, 'token')}"
 
 
 def _quality(rows: Sequence[Row], labels: dict[str, str]) -> list[Column]:
@@ -241,7 +245,7 @@ def _charts(rows: Sequence[Row], labels: dict[str, str]) -> list[Chart | None]:
             for row, kl, phase, rate in found
         ]
         return Chart(
-            f"Speed against divergence: {found[0][2].label}",
+            f"{_title(found[0][2])}: speed against divergence",
             "Tokens a second. Up and to the left is better. The bars are 95% intervals.",
             ticks=across.ticks(),
             points=points,

@@ -45,6 +45,7 @@ class Measurement:
     turns_by_input: Counter[int] = field(default_factory=Counter, init=False)
     # It has clearly lost, and gets no more generations.
     is_dropped: bool = False
+    max_generations: int | None = None
     # The name of each sample's phase, where each builds on the one before. A turn is then one call,
     # and everyone plays whole passes over the samples.
     phases: Sequence[str] = ()

@@ -81,6 +81,8 @@ class Scheduler:
         # What the last generation took after its turns, and for programs.
         self._closing_seconds = 0.0
         self._is_last = False
+        # How much of this generation's turns has been played.
+        self._played = 0.0
         self._last_order: list[Measurement] = []
 
     @property
@@ -110,7 +112,7 @@ class Scheduler:
 
         Ctrl-C keeps the turns that were finished, without the check that follows them.
         """
-        live = self._loading_order(live)
+        live, self._played = self._loading_order(live), 0.0
         residents = [measurement for measurement in live if measurement.setup.runtime.is_resident]
         if len(residents) < len(live):
             # A program gets one input a generation, which the others must have too.
@@ -297,7 +299,7 @@ class Scheduler:
         is_fixed = bool(self._plan.runs)
         queue = queue_turns(workers, rounds, rivals, self._random, exact=is_fixed)
         busy, started = self._busy_seconds(), self._clock()
-        player = TurnPlayer(self._pool, self._clock, self._report_progress)
+        player = TurnPlayer(self._pool, self._clock, self._note_played)
         player.play(queue, self._planner.inputs, may_cut=not is_fixed)
         seconds = self._clock() - started
         busy_after = self._busy_seconds() if seconds >= MIN_LOAD_SECONDS else None
@@ -323,18 +325,23 @@ class Scheduler:
         except CandidateError as error:
             measurement.failure = error
 
+    def _note_played(self, fraction: float) -> None:
+        self._played = fraction
+        self._report_progress()
+
     def _report_progress(self) -> None:
         plan = self._plan
         if self._clock() - self._reported >= REPORT_SECONDS:
             self._reported = self._clock()
             count = min(FIXED_GENERATIONS, plan.runs) if plan.runs else plan.fewest_generations
             by_clock = 1 if plan.runs else self.elapsed / self.seconds
-            self._report(min(by_clock, (self.completed + 0.5) / count, 0.99))
+            self._report(min(by_clock, (self.completed + 0.1 + 0.9 * self._played) / count, 0.99))
 
 
 def _keep(measurement: Measurement, generation: Generation) -> None:
     measurement.generations.append(generation)
     measurement.turns_by_input.update(generation.inputs)
+    measurement.is_dropped |= len(measurement.generations) == measurement.max_generations
     if len(measurement.generations) == 1:
         # Fixed from here on: turns of equal count weigh fast and slow periods alike.
         if generation.summary:

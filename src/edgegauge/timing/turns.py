@@ -69,7 +69,8 @@ def queue_turns(
 class TurnPlayer(NamedTuple):
     pool: WorkerPool
     clock: Callable[[], float]
-    after_batch: Callable[[], None]
+    # Gets the fraction of the turns that has been played.
+    after_batch: Callable[[float], None]
 
     def play(self, queue: Sequence[QueuedTurn], inputs: int, *, may_cut: bool) -> None:
         """A worker's failure is kept in its measurement. A cut leaves whole passes over the inputs.
@@ -91,6 +92,7 @@ class TurnPlayer(NamedTuple):
                 seconds += each.turn.expected_seconds
             self._play_batch(batch, core)
             position, expected = position + len(batch), expected + seconds
+            self.after_batch(position / len(queue))
             elapsed = self.clock() - started
             slowdown = max(1.0, elapsed / max(expected, 1e-9))
             # Before the next batch would end past the limit, unless that is the planned end.
@@ -106,4 +108,3 @@ class TurnPlayer(NamedTuple):
                 each.owner.measurement.failure = failures[each.owner.worker]
             else:
                 each.record(outcome)
-        self.after_batch()

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.checkpoint import convert_checkpoint, converter_label
 from edgegauge.convert.step import ConversionError
 from edgegauge.engine.session import Progress, TargetSession
+from edgegauge.envs.cache import cached, code_version, key_of
+from edgegauge.envs.hashing import sha256_of
 from edgegauge.record.check import Check
 from edgegauge.runners import language_worker
 from edgegauge.runners.failure import MISSING_OPERATOR, CandidateError
@@ -181,8 +184,18 @@ class Checker:
             started = time.monotonic()
             steps = language_worker.score(worker, stepped, prompt=prompt, reference=stored)
             step_seconds = (time.monotonic() - started) / STEPS
-            scored = ids[: MAX_SCORED + 1]
-            whole = language_worker.score(worker, scored, passage=passage, reference=stored)
+            scored, seen = ids[: MAX_SCORED + 1], [first, *steps.values()]
+            options = {name: value for name, value in setup.options.items() if name != "context"}
+            adapter = setup.runtime.adapter_path and sha256_of(setup.runtime.adapter_path)
+            who = adapter, worker.version, setup.backend.name, options, entry.model.files.sha256
+            whole = _remembered(
+                key_of(
+                    who,
+                    reference and reference.logits,
+                    [each.tobytes() for each in (scored, *seen)],
+                ),
+                lambda: language_worker.score(worker, scored, passage=passage, reference=stored),
+            )
             cache_bytes = 4 * (facts.cached_values_per_token or 0) * self.workload.tokens
             entry.checked.resident_bytes = worker.resident_bytes + cache_bytes
         if is_enlarged and timed_context and entry.checked.loaded:
@@ -224,6 +237,19 @@ class Checker:
             raise _wrong(entry, f"token by token it has a KL divergence of {stepwise:.2g} {beyond}")
         if model.files.sha256 == reference.model.files.sha256 and source.format != "checkpoint":
             entry.check = Check(reference=reference.label, reason="it is its own reference")
+
+
+def _remembered(key: str, score: Callable[[], Sample]) -> Sample:
+    """Scoring the whole text takes most of the check. Its key holds the exact results of the
+    shorter trials, which have just run, so any change in the arithmetic scores it again."""
+
+    def build(folder: Path) -> None:
+        np.savez(folder / "scores.npz", allow_pickle=False, **score())
+
+    with np.load(
+        cached("logits", key_of(key, code_version("worker/llm/*.py")), build) / "scores.npz"
+    ) as file:
+        return dict(file)
 
 
 def _wrong(entry: Entry, reason: str) -> CandidateError:

@@ -41,7 +41,7 @@ def llm(
     runtimes: str | Sequence[str] = (),
     *,
     weights: Counts | None = None,
-    prompt: Counts = (128, 1024),
+    prompt: Counts = (128, 512),
     generate: int = 64,
     text: PathText | None = None,
     reference: PathText | None = None,
@@ -106,10 +106,10 @@ def llm(
         _require_converters(sources)
         labels = labels_of(entries, 0 if chosen[1:] else chosen[0])
         checker = Checker(session, workload, passage, tolerance, report)
-        measuring = Measuring(checker, entries, labels, sources, timing)
+        measuring = Measuring(checker, entries, labels, sources, timing, limit)
         session.attempt(lambda: prepare_device(session, lock_clocks, report))
         measuring.measure()
-        record.models, record.rows = measuring.results(limit)
+        record.models, record.rows = measuring.results()
 
     result = work_on(place, work, timeout, Cooling(cool_to, cool_wait), report)
     add_results(record, [result])

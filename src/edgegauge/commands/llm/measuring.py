@@ -16,7 +16,7 @@ from edgegauge.commands.llm.selection import Entry
 from edgegauge.commands.llm.workload import Script
 from edgegauge.engine.budget import TimeBudget
 from edgegauge.engine.options import Timing
-from edgegauge.engine.timing import MIN_GENERATIONS_WITH_TIME, Timer, Timings
+from edgegauge.engine.timing import Timer, Timings
 from edgegauge.errors import DeviceFullError
 from edgegauge.record.schema import ModelRun, Row
 from edgegauge.runners.failure import CandidateError
@@ -25,6 +25,8 @@ from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.sustain import sustain
 
 SECONDS_PER_ROW = 15.0
+# The fewest that give an interval.
+SLOW_BUILD_GENERATIONS = 2
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Measuring:
     # Each model, with the one that it is held to.
     sources: dict[LanguageSource, LanguageSource | None]
     timing: Timing
+    # Of the gate.
+    limit: float | None
     _references: dict[LanguageSource, Reference] = field(default_factory=dict)
     _timings: Timings = field(default_factory=Timings)
 
@@ -52,12 +56,12 @@ class Measuring:
         for entry, label in zip(self.entries, self.labels, strict=True):
             attempt(partial(self._sustain, entry, label))
 
-    def results(self, limit: float | None) -> tuple[list[ModelRun], list[Row]]:
+    def results(self) -> tuple[list[ModelRun], list[Row]]:
         session = self.checker.session
         rows = build_rows(session, self.entries, self.labels, self.timing)
         timed = [(e, row) for e, row in zip(self.entries, rows, strict=True) if row.generations]
-        if limit is not None and not session.stopped_by:
-            rates.gate(rows, gate_baselines(self.entries, rows), limit)
+        if self.limit is not None and not session.stopped_by:
+            rates.gate(rows, gate_baselines(self.entries, rows), self.limit)
         else:
             models = [entry.model for entry, _ in timed if entry.model]
             files, bits = [m.files.sha256 for m in models], [m.facts.bits for m in models]
@@ -87,8 +91,17 @@ class Measuring:
         pairs = zip(self.entries, self.labels, strict=True)
         if not (passed := {e.measurement: label for e, label in pairs if e.measurement}):
             return
+        timed = [entry for entry in self.entries if entry.measurement]
+        if (
+            not (self.limit is not None or self.timing.runs)
+            and len({e.candidate.runtime.name for e in timed}) > 1
+        ):
+            # It is not ranked against the others, and would take most of their time.
+            for entry in (entry for entry in timed if entry.result.missing_instruction_sets):
+                assert entry.measurement
+                entry.measurement.max_generations = SLOW_BUILD_GENERATIONS
         timing = Timing(self.timing.seconds, self.timing.runs, None, self.timing.one_at_a_time)
-        budget = TimeBudget(timing, spent, SECONDS_PER_ROW, MIN_GENERATIONS_WITH_TIME)
+        budget = TimeBudget(timing, spent, SECONDS_PER_ROW)
         timer = Timer(self.checker.session, budget, 0, self.checker.progress)
         self._timings = timer.timings
         timer.time_all(passed, sum(each.checked.resident_bytes for each in self.entries))

@@ -15,7 +15,7 @@ from edgegauge.worker.tensors import Array, Sample
 # Rows take turns after this many decoded tokens, so that they meet the same machine.
 TOKENS_A_TURN, MAX_TURNS = 4, 32
 # A prefill cannot be split, so a short one is repeated for its share of the pairs.
-MAX_PREFILLS = 4
+MAX_PREFILLS = 3
 # llama.cpp allocates in such steps.
 CONTEXT_STEP = 256
 
