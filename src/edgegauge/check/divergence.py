@@ -16,6 +16,29 @@ MIN_LIMIT = 1e-6
 STEPS_ALLOWANCE = 2.0
 # Of the logits' spread. On a CPU a repeat is exact; a GPU may add in another order.
 MAX_REPEAT_ERROR = 0.01
+# A wrong rope base can cost less than 4-bit weights do, and so hide below their limit. It shows in
+# the direction of the error: the model is closer to a reference that has the same fault. Late
+# positions show it most.
+ROPE_FACTORS, ROPE_POSITIONS = {"smaller": 0.1, "larger": 10.0}, 384
+MIN_STANDARD_ERRORS = 3.0
+
+
+def is_closer(other_kl: Array, true_kl: Array) -> bool:
+    """Whether it is clearly closer to the other reference, which has the last positions."""
+    gain = true_kl[-len(other_kl) :] - other_kl
+    return bool(gain.mean() > MIN_STANDARD_ERRORS * gain.std() / np.sqrt(len(gain)))
+
+
+def distinct_up_to(distance: Array, rounded_from_other: Array, rounded_from_true: Array) -> float:
+    """The divergence up to which honest rounding stays well on the true reference's side.
+
+    Rounding blurs a model's use of its context, as some wrong bases do, and so pulls it towards
+    them in proportion to its divergence. `distance` is that between the two references.
+    """
+    last = -len(rounded_from_other)
+    apart = float(distance[last:].mean())
+    pull = apart + float((rounded_from_true[last:] - rounded_from_other).mean())
+    return min(MAX_KL, float(rounded_from_true.mean()) * apart / max(2 * pull, 1e-12))
 
 
 def kl_limit(bits: int, rounding_kl: float | None) -> float:

@@ -1,5 +1,7 @@
 """What the controller asks only of a language model's worker. Each raises CandidateError."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from edgegauge.runners.resident_worker import ResidentWorker
@@ -22,7 +24,11 @@ def probe(worker: ResidentWorker, ids: Array) -> tuple[Array, int | None]:
     return unpack_samples(reply)[0]["logits"], reply.integer("peak_bytes")
 
 
-def score(worker: ResidentWorker, ids: Array, **how: int | str | None) -> Sample:
-    """`how` has `passage` or `prompt`, and the files `reference` and `save` on the target."""
-    frame = Frame(ids.astype("<i4").tobytes(), op="score", **how)
+def score(
+    worker: ResidentWorker, ids: Array, references: Mapping[str, str], **how: int | str
+) -> Sample:
+    """`how` has `passage` or `prompt`, and maybe `save` and `save_from`. Paths are the target's."""
+    frame = Frame(ids.astype("<i4").tobytes(), op="score", **how).put_group(
+        "reference", {**references}
+    )
     return unpack_samples(worker.ask(frame, SCORING_CALLS, "scoring the text"))[0]

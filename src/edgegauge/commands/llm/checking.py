@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgegauge.check.divergence import STEPS_ALLOWANCE, kl_limit, repeats
-from edgegauge.commands.llm.reference import Reference, loaded, passage_for, perplexity_of
+from edgegauge.check.divergence import STEPS_ALLOWANCE, is_closer, kl_limit, repeats
+from edgegauge.commands.llm.reference import KL, TRUE, Reference, loaded, passage_for, perplexity_of
 from edgegauge.commands.llm.selection import Entry, locate
 from edgegauge.commands.llm.text import MAX_SCORED, Text
 from edgegauge.commands.llm.workload import Workload, context_for
@@ -170,7 +170,9 @@ class Checker:
         if is_enlarged:
             context = str(context_for(passage, facts.context))
             setup = replace(setup, options=setup.options | {"context": context})
-        stored = self.session.connection.store.push(reference.logits) if reference else None
+        files = reference.predictions if reference else {}
+        stored = {name: self.session.connection.store.push(path) for name, path in files.items()}
+        true_only = {name: path for name, path in stored.items() if name == TRUE}
         prompt = min(STEPS_PROMPT, passage // 2)
         stepped = ids[: min(prompt + STEPS, passage) + 1]
         with self.session.pool.borrow(setup.runtime) as worker:
@@ -182,7 +184,7 @@ class Checker:
             if not repeats(second, first):
                 raise _wrong(entry, NOT_RESET)
             started = time.monotonic()
-            steps = language_worker.score(worker, stepped, prompt=prompt, reference=stored)
+            steps = language_worker.score(worker, stepped, true_only, prompt=prompt)
             step_seconds = (time.monotonic() - started) / STEPS
             scored, seen = ids[: MAX_SCORED + 1], [first, *steps.values()]
             options = {name: value for name, value in setup.options.items() if name != "context"}
@@ -191,10 +193,10 @@ class Checker:
             whole = _remembered(
                 key_of(
                     who,
-                    reference and reference.logits,
+                    files,
                     [each.tobytes() for each in (scored, *seen)],
                 ),
-                lambda: language_worker.score(worker, scored, passage=passage, reference=stored),
+                lambda: language_worker.score(worker, scored, stored, passage=passage),
             )
             cache_bytes = 4 * (facts.cached_values_per_token or 0) * self.workload.tokens
             entry.checked.resident_bytes = worker.resident_bytes + cache_bytes
@@ -218,13 +220,17 @@ class Checker:
         if not reference:
             entry.check = Check(reason=NO_REFERENCE)
             return
-        kl = result.kl = float(whole["kl"].mean())
-        result.top1_agreement = float(whole["same_top"].mean())
-        result.reference_perplexity, source = reference.perplexity, reference.model.facts
+        kl = result.kl = float(whole[KL].mean())
+        result.top1_agreement = float(whole[f"same_top_{TRUE}"].mean())
+        result.reference_perplexity, source = reference.summary.perplexity, reference.model.facts
         # A 4-bit cache costs about what 4-bit weights do.
         cache_bits = int(found[0]) if (found := re.search(r"\d+", result.cache_type or "")) else 8
         bits = min(entry.weights or model.facts.bits or 4, source.bits or 4, cache_bits)
-        limit = kl_limit(bits, reference.rounding_kl) if self.tolerance is None else self.tolerance
+        limit = (
+            kl_limit(bits, reference.summary.rounding_kl)
+            if self.tolerance is None
+            else self.tolerance
+        )
         entry.check = Check(verdict="ok", error=kl, tolerance=limit, reference=reference.label)
         ours, theirs = model.facts.rope_base, source.rope_base
         if ours and theirs and abs(ours / theirs - 1) > 1e-3 and self.tolerance is None:
@@ -233,7 +239,10 @@ class Checker:
         beyond = f"from {reference.label}, where {allowed} {limit:.2g}"
         if kl > limit:
             raise _wrong(entry, f"it has a KL divergence of {kl:.2g} {beyond}")
-        if (stepwise := float(steps["kl"].mean())) > STEPS_ALLOWANCE * limit:
+        for name, most in reference.summary.rope_ranges.items() if self.tolerance is None else ():
+            if kl <= most and is_closer(whole[f"kl_{name}"], whole[KL]):
+                raise _wrong(entry, f"it predicts as the reference would with a {name} rope base")
+        if (stepwise := float(steps[KL].mean())) > STEPS_ALLOWANCE * limit:
             raise _wrong(entry, f"token by token it has a KL divergence of {stepwise:.2g} {beyond}")
         if model.files.sha256 == reference.model.files.sha256 and source.format != "checkpoint":
             entry.check = Check(reference=reference.label, reason="it is its own reference")

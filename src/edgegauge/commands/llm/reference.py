@@ -1,14 +1,15 @@
 """What a model's rows are fed and held to: token ids, and a reference's predictions for them."""
 
 import contextlib
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
+from edgegauge.check.divergence import ROPE_FACTORS, ROPE_POSITIONS, distinct_up_to
 from edgegauge.commands.llm.selection import locate
 from edgegauge.commands.llm.text import MAX_SCORED, Text
 from edgegauge.commands.llm.workload import Script, context_for
@@ -25,11 +26,23 @@ from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
 from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.runtimes.setup import make_setup
 from edgegauge.sources.language_model import LanguageModel, LanguageSource
-from edgegauge.worker.tensors import Array
+from edgegauge.worker.tensors import Array, Sample
 
-LOGITS, SUMMARY = "logits.npy", "summary.json"
+# The name of the reference's own predictions, beside those with its rope base changed.
+TRUE, SUMMARY = "true", "summary.json"
+KL = f"kl_{TRUE}"
 # OpenVINO would choose bf16 and an 8-bit cache.
 EXACT_OPTIONS = {"openvino": {"precision": "fp32", "cache": "f32"}, "mnn": {"precision": "fp32"}}
+
+
+class Summary(msgspec.Struct):
+    """Only a checkpoint gives more than its perplexity."""
+
+    perplexity: float
+    # What rounding its weights to 4 bits costs.
+    rounding_kl: float | None = None
+    # For each changed rope base: the divergence up to which it can be told from rounding.
+    rope_ranges: dict[str, float] = {}
 
 
 @dataclass(frozen=True)
@@ -39,10 +52,9 @@ class Reference:
     ids: Array
     # The text is scored in pieces of this many tokens.
     passage: int
-    logits: Path
-    perplexity: float
-    # What rounding its weights to 4 bits costs. Only a checkpoint can tell.
-    rounding_kl: float | None
+    # By name: TRUE, or a name in ROPE_FACTORS.
+    predictions: dict[str, Path]
+    summary: Summary
 
 
 def reference_for(
@@ -78,17 +90,14 @@ def compute_reference(
 
     def build(folder: Path) -> None:
         progress(f"{source.name}: computing the reference", None)
-        scored, path = ids[: MAX_SCORED + 1], str(folder / LOGITS)
-        with loaded(host, runtime, model, options, passage) as worker:
-            scores = language_worker.score(worker, scored, passage=passage, save=path)
+        scorer = _Scorer(host, runtime, model, ids[: MAX_SCORED + 1], passage, folder)
+        scores = scorer.score(options, save=TRUE)
         if "loss" not in scores or not np.isfinite(scores["loss"]).all():
             raise CandidateError("failed", "its logits are not finite, or do not fit its tokenizer")
-        rounding = None
+        summary = Summary(perplexity_of(scores["loss"]))
         if source.is_checkpoint:
-            with loaded(host, runtime, model, {"round_weights": "on"}, passage) as worker:
-                rounded = language_worker.score(worker, scored, passage=passage, reference=path)
-            rounding = float(rounded["kl"].mean())
-        (folder / SUMMARY).write_text(json.dumps([perplexity_of(scores["loss"]), rounding]))
+            _calibrate(scorer, summary)
+        (folder / SUMMARY).write_bytes(msgspec.json.encode(summary))
 
     try:
         with host_session(session) as host:
@@ -98,7 +107,11 @@ def compute_reference(
             else:
                 with loaded(host, runtime, model, options, passage) as worker:
                     ids = text.require_enough(language_worker.tokenize(worker, text.content))
-            versions = host.version(runtime), tools.LLM.version(), code_version("worker/llm/*.py")
+            versions = (
+                host.version(runtime),
+                tools.LLM.version(),
+                code_version("worker/llm/*.py", "check/divergence.py", "commands/llm/reference.py"),
+            )
             key = key_of(model.files.sha256, ids[: MAX_SCORED + 1].tobytes(), passage, versions)
             folder = cached("logits", key, build)
     except CandidateError as error:
@@ -106,9 +119,48 @@ def compute_reference(
             f"{source.text} cannot serve as the reference: {error.reason.rstrip('.')}. Name "
             "another with --reference."
         ) from None
-    perplexity, rounding = json.loads((folder / SUMMARY).read_bytes())
+    summary = msgspec.json.decode((folder / SUMMARY).read_bytes(), type=Summary)
     label = f"{source.name} on {runtime.name}"
-    return Reference(label, model, ids, passage, folder / LOGITS, perplexity, rounding)
+    predictions = {path.stem: path for path in sorted(folder.glob("*.npy"))}
+    return Reference(label, model, ids, passage, predictions, summary)
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    session: TargetSession
+    runtime: KnownRuntime
+    model: LanguageModel
+    ids: Array
+    passage: int
+    folder: Path
+
+    def score(self, options: Mapping[str, str], save: str = "") -> Sample:
+        """Against all that has been saved so far."""
+        stored = {path.stem: str(path) for path in self.folder.glob("*.npy")}
+        how: dict[str, int | str] = {"passage": self.passage}
+        if save:
+            start = 0 if save == TRUE else len(self.ids) - 1 - ROPE_POSITIONS
+            how |= {"save": str(self.folder / f"{save}.npy"), "save_from": start}
+        with loaded(self.session, self.runtime, self.model, options, self.passage) as worker:
+            return language_worker.score(worker, self.ids, stored, **how)
+
+
+def _calibrate(scorer: _Scorer, summary: Summary) -> None:
+    """Runs the checkpoint with each wrong rope base, and with honestly rounded weights."""
+    distances = {}
+    for name, factor in ROPE_FACTORS.items():
+        try:
+            distances[name] = scorer.score({"rope_factor": str(factor)}, save=name)[KL]
+        except CandidateError as error:
+            if error.status != "unsupported":
+                raise
+            break
+    rounded = scorer.score({"round_weights": "on"})
+    summary.rounding_kl = float(rounded[KL].mean())
+    summary.rope_ranges = {
+        name: distinct_up_to(distance, rounded[f"kl_{name}"], rounded[KL])
+        for name, distance in distances.items()
+    }
 
 
 def perplexity_of(losses: Array) -> float:

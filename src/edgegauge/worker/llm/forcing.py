@@ -5,7 +5,8 @@ The logits of one text take hundreds of megabytes, so they are reduced where the
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -54,30 +55,44 @@ def as_timed(decoder: Decoder, ids: list[int], prompt: int) -> Iterator[tuple[in
         yield position, decoder.feed([ids[position]])[None]
 
 
-def score(
-    blocks: Iterator[tuple[int, Array]], ids: Array, reference: str | None, save: str | None
-) -> Sample:
-    """For each position: the next token's loss, and the divergence and top-1 from the reference."""
-    stored = np.load(reference, mmap_mode="r") if reference else None
-    columns: dict[str, list[Array]] = {"loss": [], "kl": [], "same_top": []}
-    saved = None
+def score(blocks: Iterator[tuple[int, Array]], ids: Array, references: Mapping[str, str]) -> Sample:
+    """For each position: the next token's `loss`, and for each reference `kl_` and `same_top_`.
+
+    A reference with fewer rows than the text holds its last positions, if `ids` is the whole text.
+    """
+    stored = {name: np.load(path, mmap_mode="r") for name, path in references.items()}
+    columns: dict[str, list[Array]] = defaultdict(list)
     for first, logits in blocks:
         end, width = first + len(logits), logits.shape[-1]
-        if width <= ids.max() or (stored is not None and stored.shape[1] != width):
+        if width <= ids.max() or any(each.shape[1] != width for each in stored.values()):
             return {"vocabulary": np.array(width)}
-        ours = log_softmax(logits)
-        columns["loss"].append(-ours[np.arange(len(ours)), ids[first + 1 : end + 1]])
-        if stored is not None:
-            theirs = log_softmax(stored[first:end] * np.float32(-1 / STEPS_PER_NAT))
-            columns["kl"].append(divergence(theirs, ours))
-            # By value, since the stored steps can tie.
-            columns["same_top"].append(
-                theirs[np.arange(len(ours)), ours.argmax(-1)] == theirs.max(-1)
-            )
-        if save:
-            if saved is None:
-                saved = np.lib.format.open_memmap(save, "w+", "<u2", (len(ids) - 1, width))
-            saved[first:end] = np.rint(ours * -STEPS_PER_NAT).clip(0, 2**16 - 1)
-    if saved is not None:
-        saved.flush()
-    return {name: np.concatenate(parts) for name, parts in columns.items() if parts}
+        ours, places = log_softmax(logits), np.arange(len(logits))
+        columns["loss"].append(-ours[places, ids[first + 1 : end + 1]])
+        for name, rows in stored.items():
+            skipped = max(0, len(ids) - 1 - len(rows))
+            if end > skipped:
+                steps = rows[max(0, first - skipped) : end - skipped]
+                theirs, found = (
+                    log_softmax(steps * np.float32(-1 / STEPS_PER_NAT)),
+                    ours[-len(steps) :],
+                )
+                columns[f"kl_{name}"].append(divergence(theirs, found))
+                # By value, since the stored steps can tie.
+                chosen = theirs[places[: len(steps)], found.argmax(-1)]
+                columns[f"same_top_{name}"].append(chosen == theirs.max(-1))
+    return {name: np.concatenate(parts) for name, parts in columns.items()}
+
+
+def saving(
+    blocks: Iterator[tuple[int, Array]], path: str, start: int, end: int
+) -> Iterator[tuple[int, Array]]:
+    """Passes the blocks on, and stores those positions as a reference."""
+    rows = None
+    for first, logits in blocks:
+        if rows is None:
+            rows = np.lib.format.open_memmap(path, "w+", "<u2", (end - start, logits.shape[-1]))
+        if len(kept := logits[max(0, start - first) :]):
+            place = max(0, first - start)
+            steps = np.rint(log_softmax(kept) * -STEPS_PER_NAT)
+            rows[place : place + len(kept)] = steps.clip(0, 2**16 - 1)
+        yield first, logits

@@ -6,7 +6,7 @@ import gc
 import os
 from typing import Any
 
-from edgegauge.worker.adapter import SWITCH, Backend, Option, Placement, Runtime
+from edgegauge.worker.adapter import SWITCH, Backend, Option, Placement, Runtime, UnsupportedError
 from edgegauge.worker.llm.decoder import Decoder
 from edgegauge.worker.pytorch.repository import allow_torchvision
 from edgegauge.worker.tensors import Array
@@ -27,13 +27,20 @@ class Transformers(Decoder):
 
     def load(self) -> None:
         import torch
-        from transformers import AutoModelForCausalLM
+        from transformers import AutoConfig, AutoModelForCausalLM
 
         torch.set_grad_enabled(False)
         if self.job.threads:
             torch.set_num_threads(self.job.threads)
+        folder = os.path.dirname(self.job.model)
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        if factor := self.job.options.get("rope_factor"):
+            if "rope_theta" not in (getattr(config, "rope_parameters", None) or ()):
+                raise UnsupportedError("the model has no single rope base")
+            config.rope_parameters["rope_theta"] *= float(factor)
         self._model = AutoModelForCausalLM.from_pretrained(
-            os.path.dirname(self.job.model),
+            folder,
+            config=config,
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=False,
@@ -89,7 +96,10 @@ RUNTIME = Runtime(
     formats=("checkpoint",),
     backends=(Backend("cpu", "transformers in eager mode"),),
     default_backends=("cpu",),
-    options=(Option("round_weights", "round the weights to 4 bits", SWITCH, "off"),),
+    options=(
+        Option("round_weights", "round the weights to 4 bits", SWITCH, "off"),
+        Option("rope_factor", "multiply the rope base by this"),
+    ),
     environment=(("HF_HUB_OFFLINE", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1")),
     own_family_only=True,
     adapter=Transformers,

@@ -28,7 +28,9 @@ def answer(decoder: Adapter, request: Frame) -> Frame:
         blocks = forcing.as_timed(decoder, fed, prompt)
     else:
         blocks = forcing.in_blocks(decoder, fed, int(request["passage"]))
+    if path := request.get("save"):
+        blocks = forcing.saving(blocks, path, request.integer("save_from") or 0, len(fed))
     with np.errstate(all="ignore"):
-        scores = forcing.score(blocks, ids, request.get("reference"), request.get("save"))
+        scores = forcing.score(blocks, ids, request.get_group("reference"))
     decoder.reset()
     return pack_samples(Frame(), [scores])
