@@ -1,7 +1,8 @@
 """The precision of `llm`, its agreement with llama-bench, and its check on planted faults.
 
-Usage: python benchmarks/language_models.py table|identical|llama-bench|faults [TRIALS [CHECKPOINT]]
+Usage: python benchmarks/language_models.py WHAT [TRIALS [CHECKPOINT]]
 
+WHAT is table, identical, identical-short, llama-bench or faults.
 It needs `edgegauge install llm llama.cpp`.
 """
 
@@ -12,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import edgegauge
@@ -41,10 +43,12 @@ def ratios_by_phase(records: list[edgegauge.Record]) -> dict[str, list[float]]:
     return found
 
 
-def identical(checkpoint: str, trials: int) -> None:
+def identical(checkpoint: str, trials: int, **workload: int) -> None:
     pair = ["onnxruntime-genai"] * 2
     edgegauge.llm(checkpoint, pair[0], weights=4, **QUICKLY)
-    records = [edgegauge.llm(checkpoint, pair, weights=4, time=30) for _ in range(trials)]
+    records = [
+        edgegauge.llm(checkpoint, pair, weights=4, time=30, **workload) for _ in range(trials)
+    ]
     for label, ratios in ratios_by_phase(records).items():
         error = math.sqrt(statistics.fmean(math.log(ratio) ** 2 for ratio in ratios))
         print(f"{label}: rms error {error:.2%}")
@@ -54,8 +58,10 @@ def identical(checkpoint: str, trials: int) -> None:
 
 
 def llama_bench(checkpoint: str, trials: int) -> None:
-    pair = [f"llama.cpp,program={LLAMA_CPP.folder / 'bin' / 'llama-bench'}", "llama.cpp"]
-    record = edgegauge.llm(checkpoint, pair, weights=8, prompt=128, time=10 * trials)
+    """With the context that llama-bench allocates, which changes a prefill's speed."""
+    bench = f"llama.cpp,program={LLAMA_CPP.folder / 'bin' / 'llama-bench'}"
+    pair, workload = [bench, "llama.cpp,context=128"], {"prompt": 104, "generate": 24, "threads": 1}
+    record = edgegauge.llm(checkpoint, pair, weights=8, time=15 * trials, **workload)
     for phase in record.rows[1].llm.phases:
         versus = phase.versus
         print(
@@ -84,6 +90,7 @@ def faults(checkpoint: str, trials: int) -> None:
 
 def main(what: str, trials: str = "10", checkpoint: str = CHECKPOINT) -> None:
     jobs = {"table": table, "identical": identical, "llama-bench": llama_bench, "faults": faults}
+    jobs["identical-short"] = partial(identical, prompt=128, generate=32)
     jobs[what](checkpoint, int(trials))
 
 

@@ -107,7 +107,8 @@ def notes_on_row(
 
 def _notes_on_sampling(row: Row, measurement: Measurement) -> Iterator[str]:
     if measurement.is_dropped:
-        yield f"far behind, so timed in only {len(row.generations)} generations"
+        count = len(row.generations)
+        yield f"far behind, so timed in only {count} generation{'s' if count > 1 else ''}"
     met = {sample for generation in row.generations for sample in generation.inputs}
     if met and len(met) < len(measurement.samples) and len(row.generations) > 1:
         yield (

@@ -10,7 +10,10 @@ class LlamaBench(Program):
     runtime = llama_cpp.RUNTIME
     signature = SIGNATURE
     names_backend = True
-    limits = "feeds random tokens, and does not say which instruction sets its build uses"
+    limits = (
+        "feeds random tokens, allocates only the context that a phase fills, and does not say "
+        "which instruction sets its build uses"
+    )
 
     def invocation(self, call: Call) -> Invocation:
         options, depth = call.options, int(call.inputs["start"])

@@ -25,8 +25,6 @@ from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.sustain import sustain
 
 SECONDS_PER_ROW = 15.0
-# The fewest that give an interval.
-SLOW_BUILD_GENERATIONS = 2
 
 
 @dataclass
@@ -99,7 +97,7 @@ class Measuring:
             # It is not ranked against the others, and would take most of their time.
             for entry in (entry for entry in timed if entry.result.missing_instruction_sets):
                 assert entry.measurement
-                entry.measurement.max_generations = SLOW_BUILD_GENERATIONS
+                entry.measurement.max_generations = 1
         timing = Timing(self.timing.seconds, self.timing.runs, None, self.timing.one_at_a_time)
         budget = TimeBudget(timing, spent, SECONDS_PER_ROW)
         timer = Timer(self.checker.session, budget, 0, self.checker.progress)

@@ -78,10 +78,13 @@ def entries_for(
 def locate(session: TargetSession, runtime: KnownRuntime) -> KnownRuntime:
     """Raises CandidateError. The user's own build comes first, being made for this processor."""
     tool, target = TOOL_OF.get(runtime.name), session.connection.target
-    has_it = runtime.python or runtime.declared.module in session.device.installed
+    has_it: object = runtime.declared.module in session.device.installed
+    has_tool = tool and not target.is_remote and tool.version()
+    # The reference is tested only with the tool's transformers.
+    has_it = runtime.python or (has_it and not (has_tool and tool is tools.LLM))
     if runtime.executable or (has_it and session.connection.site.python):
         return runtime
-    if tool and not target.is_remote and tool.version():
+    if tool and has_tool:
         return replace(runtime, python=str(tool.python))
     remedy = f"Run `{runtime.declared.install}`"
     if not session.connection.site.python:

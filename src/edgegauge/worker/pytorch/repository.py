@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gc
 import importlib.metadata
+import importlib.util
 import json
 import sys
 import traceback
@@ -153,7 +154,8 @@ def _image_settings(config: Any, processor: dict[str, Any]) -> tuple[list[int], 
 def allow_torchvision() -> None:
     """Beside a CPU build of torch, its usual wheel lacks operators that its import needs."""
     torch = import_torch()
-    if "+cpu" in torch.__version__ and "+cpu" not in importlib.metadata.version("torchvision"):
+    is_cpu_build = "+cpu" in torch.__version__ and importlib.util.find_spec("torchvision")
+    if is_cpu_build and "+cpu" not in importlib.metadata.version("torchvision"):
         for name in ("nms", "qnms"):
             schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
             torch.library.define(f"torchvision::{name}", schema)
