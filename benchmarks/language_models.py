@@ -90,7 +90,7 @@ def faults(checkpoint: str, trials: int) -> None:
 
 def main(what: str, trials: str = "10", checkpoint: str = CHECKPOINT) -> None:
     jobs = {"table": table, "identical": identical, "llama-bench": llama_bench, "faults": faults}
-    jobs["identical-short"] = partial(identical, prompt=128, generate=32)
+    jobs["identical-short"] = partial(identical, prompt=128)
     jobs[what](checkpoint, int(trials))
 
 

@@ -56,7 +56,7 @@ def rates(row):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"prompt": (16, 600)}, "has a context of 640 tokens.*needs 664"),
+        ({"prompt": (16, 620)}, "has a context of 640 tokens.*needs 652"),
         ({"prompt": 0}, "--prompt cannot be 0"),
         ({"prompt": "1k"}, "write whole numbers"),
         ({"generate": 0}, "--generate cannot be 0"),

@@ -30,7 +30,7 @@ GENERATE = Flag(
     "TOKENS",
     "The tokens to decode after each prompt.",
     Topic.INPUTS,
-    default="64",
+    default="32",
     bounds=(1, limits.TOKENS),
 )
 TEXT = Flag(

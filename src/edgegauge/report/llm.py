@@ -87,6 +87,8 @@ def write_rates(page: Page, record: TokenRates) -> None:
     page.draw(partial(_charts, timed, labels))
     phases = _of(timed[0]).phases if timed else []
     for place, phase in enumerate(phases):
+        if not any(_of(row).phases[place].tokens_per_s for row in timed):
+            continue
         page.heading(_title(phase))
         name = Column("row", [labels[row.id] for row in timed])
         page.table(filled([name, *_group_column(timed), *_phase_columns(timed, place, record)]))

@@ -42,7 +42,7 @@ def llm(
     *,
     weights: Counts | None = None,
     prompt: Counts = (128, 512),
-    generate: int = 64,
+    generate: int = 32,
     text: PathText | None = None,
     reference: PathText | None = None,
     tolerance: float | None = None,
