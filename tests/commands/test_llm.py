@@ -13,7 +13,7 @@ import sys
 import numpy as np
 import pytest
 from checkpoints import CONTEXT, write_checkpoint
-from support import COMMAND, SCREENS, cli, cut_off, need_tool, repeat_of
+from support import COMMAND, ROOT, SCREENS, cli, cut_off, need_tool, repeat_of
 from tracing import traced
 
 import edgegauge
@@ -184,6 +184,30 @@ def test_a_ready_file_can_be_the_reference(table, checkpoint):
     own, other = quick([eight, four], reference=eight).rows
     assert (own.outcome, other.outcome) == ("unchecked", "ok")
     assert other.llm.kl == pytest.approx(table.rows[3].llm.kl, rel=0.1)
+
+
+def test_a_gguf_alone_uses_its_own_tokenizer(table, checkpoint, tmp_path):
+    script = """
+import json, pathlib, sys, gguf
+sys.modules["torchvision"] = None
+from edgegauge.worker.llm.gguf_writer import write_gguf
+folder = pathlib.Path(sys.argv[1])
+model = json.loads((folder / "tokenizer.json").read_text())["model"]
+def add_tokenizer(writer, name):
+    writer.add_string("tokenizer.ggml.model", "gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list([*model["vocab"], *(f"<{n}>" for n in range(len(model["vocab"]), 512))])
+    writer.add_token_merges(model["merges"])
+gguf.GGUFWriter.add_tokenizer_model = add_tokenizer
+write_gguf(folder, sys.argv[2], 8)
+"""
+    file = tmp_path / "whole.gguf"
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONPATH": str(ROOT / "src")}
+    subprocess.run([LLM.python, "-c", script, checkpoint, file], env=environment, check=True)
+    whole, bare = quick([file, converted(checkpoint, "gguf")]).rows
+    assert whole.outcome == "unchecked" and whole.llm.decode_tokens_per_s
+    assert whole.llm.perplexity == pytest.approx(table.rows[0].llm.perplexity)
+    assert bare.status == "unsupported" and "--reference" in bare.reason
 
 
 def test_the_whole_context_can_be_used(table, checkpoint):

@@ -46,9 +46,9 @@ def test_gives_the_outputs_that_numpy_computes_and_every_figure(candidate, net, 
     latency = row.latency_ms
     assert latency.count == 8
     assert 0 < latency.min <= latency.median <= latency.max
-    assert latency.low <= latency.median <= latency.high
+    assert latency.low <= latency.typical <= latency.high
     assert latency.p90 is None and latency.p99 is None
-    assert row.with_copies_ms > latency.median
+    assert row.with_copies_ms > latency.typical
     assert min(row.load_ms, row.prepare_ms, row.first_ms) > 0
     assert row.memory_bytes > 0
     assert all(len(generation.warmup_ns) == 2 for generation in row.generations)

@@ -81,7 +81,7 @@ def test_addresses_are_read_as_the_hubs_own_client_reads_them(
     address, revision, monkeypatch, tmp_path
 ):
     asked, path = [], models.classifier_onnx(tmp_path / "net.onnx")
-    monkeypatch.setattr(hub_source, "_fetch", lambda *parts: asked.append(parts) or path)
+    monkeypatch.setattr(hub_source, "fetch", lambda *parts: asked.append(parts) or path)
     hub_source.download(address)
     assert asked == [("owner/repo", revision, "onnx/net.onnx")]
 
