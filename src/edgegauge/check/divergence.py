@@ -5,7 +5,7 @@ import numpy as np
 from edgegauge.worker.tensors import Array
 
 # The KL divergence that weights of at least so many bits may have, as a multiple of what rounding
-# the same model to 4 bits costs. docs/llm.md has the measurements behind them.
+# the same model to 4 bits costs. docs/evidence.md has the measurements behind them.
 MULTIPLES = {16: 0.05, 8: 0.15, 6: 0.6, 5: 1.0, 4: 2.0, 3: 8.0, 0: 32.0}
 # That cost where the reference is no checkpoint. It is SmolLM2-135M's; larger models lose less.
 USUAL_ROUNDING_KL = 0.6
