@@ -4,7 +4,9 @@ from edgegauge import limits
 from edgegauge.flags.flag import Flag, Topic
 from edgegauge.flags.parsing import parse_dims, parse_duration, parse_floats, parse_shapes
 
-A_MODEL = "A .tflite, .onnx, .mnn or .param file, zoo:NAME or hf://OWNER/REPO/FILE."
+A_MODEL = (
+    "A model file (.tflite, .onnx, .pt2, .pte and others), zoo:NAME or hf://OWNER/REPO[/FILE]."
+)
 A_TARGET = "The device: local, adb[:SERIAL] or ssh:[USER@]HOST."
 SECONDS = (0.001, limits.BUDGET_SECONDS)
 SIZES = (0, limits.TENSOR_BYTES)
