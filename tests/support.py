@@ -67,7 +67,7 @@ def measured(record):
 def cut_off(page):
     """In a browser: the texts that lie outside the window, or that only scrolling would show."""
     return page.evaluate("""() =>
-      [...document.querySelectorAll("th, td, td a, button, pre, h1, dd, .scroll, .value")]
+      [...document.querySelectorAll("th, td, td a, button, pre, h1, dd, .scroll, .value, .axis i")]
       .filter((e) => e.checkVisibility())
       .filter((e) => {
         const box = e.getBoundingClientRect();

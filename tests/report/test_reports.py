@@ -178,6 +178,25 @@ def test_nothing_is_cut_off(width, media, browser, tmp_path):
         assert not re.search("`|###", page.locator("body").inner_text())
 
 
+@pytest.mark.parametrize("width", [320, 375, 1280])
+def test_an_axis_label_is_at_its_tick_and_on_the_page(width, browser):
+    # Times this close together put a tick near each end of some axis.
+    times = np.geomspace(0.0005, 0.005, 40)
+    record = record_of([planted({"a": ms, "b": 1.3 * ms}, f"{ms}.onnx") for ms in times])
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.set_content(edgegauge.render(record, "html"))
+    labels = page.locator(".axis i").evaluate_all("""(labels) => labels.map((label) => {
+      const [box, track] = [label, label.parentNode].map((e) => e.getBoundingClientRect());
+      const at = parseFloat(label.style.getPropertyValue("--at"));
+      return [at, box.left, track.left + track.width * at / 100, box.right];
+    })""")
+    assert max(at for at, *_ in labels) > 99
+    for at, left, tick, right in labels:
+        assert 0 <= left <= tick <= right <= width
+        assert not 15 < at < 85 or (left + right) / 2 == pytest.approx(tick, abs=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def test_outputs_sort_by_their_error_and_code_can_be_copied(browser, tmp_path):
     rows = planted({"a": 1, "b": 2, "c": 3, "d": "wrong"})
     for row, error in zip(rows, (2e-3, 9e-7, 1e-5), strict=False):
