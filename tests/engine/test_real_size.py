@@ -16,7 +16,9 @@ from support import COMMAND, cli, quick
 
 import edgegauge
 from edgegauge.cli.progress import ProgressLine
+from edgegauge.engine import checking
 from edgegauge.envs import host_lock
+from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.targets.load import parse_busy_seconds
 from edgegauge.targets.local import LocalTarget
 
@@ -85,6 +87,37 @@ def test_until_stops_at_its_target_and_says_when_the_cap_came_first(net):
     assert 8 <= record.models[0].generations < 100
     capped = edgegauge.run(net, pair, until="0.0001%", time=1)
     assert any("--until 0.0001% was not reached" in note for note in capped.models[0].notes)
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """The cores of every load of a worker."""
+    found, load = [], ResidentWorker.load
+
+    def noted(worker, setup, cores=()):
+        found.append(list(cores))
+        return load(worker, setup, cores)
+
+    monkeypatch.setattr(ResidentWorker, "load", noted)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("flags", "memory", "spare_loads"),
+    [({}, 0.25, 0), ({}, 1e-9, 2), ({"warmup": 0}, 0.25, 2), ({"one_at_a_time": True}, 0.25, 2)],
+    ids=["kept", "no room", "fixed warm-up", "one at a time"],
+)
+def test_the_check_and_the_first_generation_share_a_worker(
+    net, loads, monkeypatch, flags, memory, spare_loads
+):
+    monkeypatch.setattr(checking, "MAX_KEPT_MEMORY", memory)
+    quick(net, "litert")  # Caches the reference.
+    loads.clear()
+    rows = edgegauge.run(net, ["litert"] * 2, time=0.5, **flags).rows
+    assert len(loads) == sum(len(row.generations) for row in rows) + spare_loads
+    first = [row.generations[0] for row in rows]
+    assert first[0].cores == first[1].cores == loads[spare_loads] and len(first[0].cores) == 1
+    assert all(each.load_ns and each.first_ns for each in first)
 
 
 def test_a_worker_that_shares_its_core_is_reported_at_the_top(tmp_path):

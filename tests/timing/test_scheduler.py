@@ -1,18 +1,24 @@
 """The scheduler against a fake clock and fake workers."""
 
+import statistics
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 from edgegauge.runners.failure import CandidateError
-from edgegauge.runners.pool import Played
+from edgegauge.runners.pool import KeptWorker, Played
+from edgegauge.runtimes.setup import Setup
 from edgegauge.stats.latency import steady
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.scheduler import Plan, Scheduler
 from edgegauge.worker.adapter import Backend
 
 START_SECONDS = 0.05
+
+
+class FakeSetup(SimpleNamespace):
+    cores_in = Setup.cores_in
 
 
 class FakeWorker:
@@ -73,7 +79,7 @@ def measurement(
     weights=(1, 1, 1),
 ):
     backend = Backend("", "", device)
-    setup = SimpleNamespace(
+    setup = FakeSetup(
         name=name,
         runtime=SimpleNamespace(is_resident=True),
         backend=backend,
@@ -85,8 +91,18 @@ def measurement(
     return Measurement(setup, [{}] * len(weights), recheck, cost(0))
 
 
-def measure(measurements, **plan):
+def after_the_check(measurements):
+    """A pool in which each has the worker that checked it."""
     pool = FakePool()
+    for each in measurements:
+        worker = pool.acquire(None)
+        each.kept = KeptWorker(worker, worker.load(each.setup, []), START_SECONDS)
+        worker.time_calls(0, 4, 0)
+    return pool
+
+
+def measure(measurements, pool=None, **plan):
+    pool = pool or FakePool()
     list(
         Scheduler(
             pool, measurements, Plan(**{"seconds": 3, **plan}), lambda: pool.now
@@ -287,3 +303,26 @@ def test_a_cheap_first_input_does_not_make_the_run_overshoot():
 def test_each_of_a_pair_loads_first_equally_often(seed):
     pool = measure([measurement("a"), measurement("b")], runs=6, seed=seed)
     assert Counter(pool.loaded[::2]) == {"a": 3, "b": 3}
+
+
+def test_the_checked_workers_serve_the_first_generation_and_the_next_loads_in_reverse():
+    pair = [measurement("a"), measurement("b")]
+    pool = measure(pair, after_the_check(pair))
+    assert len(pool.loaded) == 2 * len(pair[0].generations) and pool.loaded[:4] == [*"abba"]
+    first, *later = (len(generation.turns_ns) for generation in pair[0].generations)
+    assert first == pytest.approx(statistics.median(later), rel=0.3)
+
+
+def test_a_worker_that_the_check_has_warmed_does_not_set_the_warm_up_of_fresh_ones():
+    slow = measurement("a", lambda call: 0.1 * max(1, 4 - call))
+    slow.call_seconds = 0.1
+    measure([slow], after_the_check([slow]), seconds=20)
+    assert len(slow.generations) > 3
+    assert {ns for g in slow.generations for ns in steady(g.turns_ns)} == {10**8}
+
+
+def test_one_at_a_time_ends_the_checked_workers_first():
+    pair = [measurement("a"), measurement("b")]
+    pool = after_the_check(pair)
+    pool.most_resident = 0
+    assert measure(pair, pool, together=False).most_resident == 1

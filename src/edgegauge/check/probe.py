@@ -21,13 +21,14 @@ class Probe:
         first: Sample,
         steps: int | None,
         before_call: Callable[[], object] = lambda: None,
+        cores: Sequence[int] = (),
     ) -> None:
         """`steps` is how many calls each sample gets after a reset; None if there is no state."""
         self.worker, self.setup, self._steps = worker, setup, steps
         self._before_call = before_call
         worker.set_samples([setup.artifact.translate(first)])
         before_call()
-        self.loaded: Loaded = worker.load(setup, setup.cores)
+        self.loaded: Loaded = worker.load(setup, cores or setup.cores)
         # Loading made a call. Without state, its outputs are that sample's until the next call.
         self._first = first if steps is None else None
 
@@ -55,9 +56,10 @@ def probing(
     first: Sample,
     steps: int | None,
     before_call: Callable[[], object] = lambda: None,
+    cores: Sequence[int] = (),
 ) -> Iterator[Probe]:
     with pool.borrow(setup.runtime) as worker:
-        yield Probe(worker, setup, first, steps, before_call)
+        yield Probe(worker, setup, first, steps, before_call, cores)
 
 
 def comparable(stored: Sample, setup: Setup) -> Sample:

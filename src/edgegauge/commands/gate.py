@@ -74,7 +74,7 @@ class Gating:
         models: list[CheckedModel] = []
         for job in jobs:
             reference = compute_reference(job, like=models[0].reference if models else None)
-            checked = check_candidates(job, reference)
+            checked = check_candidates(job, reference, keep_workers=True)
             models.append(CheckedModel(job, reference, checked, job.seconds))
         pairs = _pairs(models)
         timings = self._time_together(models, pairs)

@@ -118,6 +118,6 @@ def run(
 
 def rank_candidates(job: ModelJob) -> ModelResult:
     reference = compute_reference(job)
-    checked = check_candidates(job, reference)
+    checked = check_candidates(job, reference, keep_workers=True)
     timings = time_candidates(job, checked, which_is_fastest)
     return rank_rows(build_result(job, reference, checked, timings))

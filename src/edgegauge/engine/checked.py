@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from edgegauge.check.output_check import OutputCheck
 from edgegauge.convert.routes import Route
 from edgegauge.runners.failure import CandidateError
+from edgegauge.runners.pool import KeptWorker
 from edgegauge.runners.worker import Loaded, Worker
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.runtimes.setup import Setup
@@ -41,6 +42,7 @@ class CheckedCandidate:
     after_turns: Callable[[Worker, int], None] = lambda worker, sample: None
     # How its file was quantised, if `quantize` made it.
     recipe: str | None = None
+    kept: KeptWorker | None = None
 
     @property
     def label(self) -> str:
@@ -61,4 +63,4 @@ class CheckedCandidate:
             self.after_turns(worker, sample)
 
         samples = [setup.artifact.translate(sample) for sample in self.samples]
-        return Measurement(setup, samples, recheck, self.call_seconds)
+        return Measurement(setup, samples, recheck, self.call_seconds, kept=self.kept)

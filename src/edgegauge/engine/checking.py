@@ -1,10 +1,11 @@
 """The second step: for each candidate, a route and a backend that give the right outputs."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterable
 
 from edgegauge.check.output_check import OutputCheck
-from edgegauge.check.probe import probing
+from edgegauge.check.probe import Probe, probing
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.routes import ConversionRoutes, Route
@@ -14,6 +15,8 @@ from edgegauge.engine.session import Progress, silent
 from edgegauge.errors import DeviceFullError
 from edgegauge.formats.facts import Facts
 from edgegauge.runners.failure import CandidateError, special_operator
+from edgegauge.runners.pool import KeptWorker
+from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.runtimes.registry import KnownRuntime
@@ -29,15 +32,24 @@ NO_CROSS_CHECK = (
     "pass --reference SOURCE_MODEL or --expect FILE"
 )
 MAX_PRESTARTED = 8
+# Of the free memory. Converters and the other candidates' checks need the rest.
+MAX_KEPT_MEMORY = 0.25
 
 
 def check_candidates(
-    job: ModelJob, reference: ReferenceData, *, repair: bool = True
+    job: ModelJob, reference: ReferenceData, *, repair: bool = True, keep_workers: bool = False
 ) -> list[CheckedCandidate]:
-    """One for each candidate. With `repair`, a second follows where the file has a defect."""
+    """One for each candidate. With `repair`, a second follows where the file has a defect.
+
+    `keep_workers` is for when timing comes next, whose first generation then needs no loading.
+    """
     if reference.error:
         return [CheckedCandidate(each, error=reference.error) for each in job.candidates]
-    checker, checked = CandidateChecker(job, reference, job.progress), []
+    timing = job.timing
+    # These flags say exactly which calls a worker makes, or that it has the memory to itself.
+    is_prescribed = timing.runs or timing.max_runs or timing.one_at_a_time
+    keep_workers = keep_workers and not is_prescribed and timing.warmup is None
+    checker, checked = CandidateChecker(job, reference, job.progress, keep_workers=keep_workers), []
 
     def check(candidate: Candidate, repaired: bool = False) -> CheckedCandidate:
         found = job.session.attempt(lambda: checker.check(candidate, repaired=repaired))
@@ -90,10 +102,13 @@ class CandidateChecker:
         reference: ReferenceData,
         progress: Progress = silent,
         after_check: Callable[[CheckedCandidate, Worker], None] = lambda checked, worker: None,
+        *,
+        keep_workers: bool = False,
     ) -> None:
         """`after_check` gets each worker that has been checked, before it is stopped."""
         self._session, self._model, self._conversions = job.session, job.model, job.conversions
         self._reference, self._progress, self._after_check = reference, progress, after_check
+        self._keeps_workers = keep_workers
 
     def check(self, candidate: Candidate, *, repaired: bool = False) -> CheckedCandidate:
         """The try that worked, or else the failure that says most."""
@@ -202,10 +217,15 @@ class CandidateChecker:
         attempt = CheckedCandidate(
             candidate, self._model.name, repaired, artifact.route, route, setup
         )
+        # An accelerator may admit one process, and its memory is not counted.
+        is_shared = backend.device == "cpu" and not backend.exclusive
+        keeps = self._keeps_workers and is_shared and runtime.is_resident
+        pinned = setup.cores_in(0, self._session.device.topology.fastest) if keeps else []
         try:
             pool, announce = self._session.pool, self._announcer(candidate)
-            with probing(pool, setup, reference.samples[0], reference.steps, announce) as probe:
-                worker = probe.worker
+            first, started = reference.samples[0], time.monotonic()
+            with probing(pool, setup, first, reference.steps, announce, pinned) as probe:
+                worker, seconds = probe.worker, time.monotonic() - started
                 attempt.version, attempt.loaded = worker.version, probe.loaded
                 attempt.memory_bytes = worker.memory_bytes
                 attempt.resident_bytes = worker.resident_bytes
@@ -214,6 +234,8 @@ class CandidateChecker:
                 probe.loaded.applied.cores = list(probe.loaded.cores) if candidate.cpus else []
                 attempt.output_check = OutputCheck(reference, probe)
                 self._after_check(attempt, worker)
+                if keeps and attempt.output_check.check.verdict != "wrong":
+                    attempt.kept = self._keep(probe, seconds)
         except CandidateError as error:
             attempt.error = self._blame_model(error, artifact)
             return attempt
@@ -224,6 +246,12 @@ class CandidateChecker:
             reason = f"{attempt.output_check.check.reason}{self._likely_cause(setup)}"
             attempt.error = CandidateError("wrong", reason)
         return attempt
+
+    def _keep(self, probe: Probe, seconds: float) -> KeptWorker | None:
+        worker, room = probe.worker, MAX_KEPT_MEMORY * (self._session.device.available_bytes or 0)
+        assert isinstance(worker, ResidentWorker)
+        is_kept = worker.resident_bytes and self._session.pool.keep(worker, room)
+        return KeptWorker(worker, probe.loaded, seconds) if is_kept else None
 
     def _announcer(self, candidate: Candidate) -> Callable[[], None]:
         """For before each call of one attempt."""

@@ -14,7 +14,7 @@ from edgegauge.runners.executable import Executable, provide_executable
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.program_worker import ProgramWorker
 from edgegauge.runners.resident_worker import ResidentWorker
-from edgegauge.runners.worker import Worker
+from edgegauge.runners.worker import Loaded, Worker
 from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.targets.connection import Connection
 from edgegauge.worker.protocol import Frame
@@ -39,6 +39,15 @@ class Played(NamedTuple):
     cpu_ns: int
 
 
+class KeptWorker(NamedTuple):
+    """One that passed the check, and waits paused to be timed in the first generation."""
+
+    worker: ResidentWorker
+    loaded: Loaded
+    # What loading it took, and will take again in every later generation.
+    seconds: float
+
+
 class WorkerPool:
     """Workers start side by side, since nothing is timed then, and wait paused until taken.
 
@@ -51,6 +60,7 @@ class WorkerPool:
         self._numbers = itertools.count(1)
         self._spares: dict[KnownRuntime, list[ResidentWorker]] = defaultdict(list)
         self._executables: dict[KnownRuntime, Executable] = {}
+        self._kept: set[ResidentWorker] = set()
 
     def prestart(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
         """Has one spare worker ready for each entry. With `ahead`, more if cores would idle."""
@@ -88,7 +98,14 @@ class WorkerPool:
             self.stop([worker])
             raise
         # Not after other errors: the link may be in mid-request, and closing it ends every worker.
-        self.stop([worker])
+        if worker not in self._kept:
+            self.stop([worker])
+
+    def keep(self, worker: ResidentWorker, max_bytes: float) -> bool:
+        """Lets a borrowed worker live on, unless all such would then hold more memory than that."""
+        if sum(each.resident_bytes for each in {*self._kept, worker}) <= max_bytes:
+            self._kept.add(worker)
+        return worker in self._kept
 
     def play(
         self, turns: Sequence[Turn], cores: Sequence[int]
@@ -118,12 +135,14 @@ class WorkerPool:
         return played, failures
 
     def stop(self, workers: Iterable[ResidentWorker]) -> None:
+        workers = list(workers)
+        self._kept.difference_update(workers)
         self._connection.request(
             Frame(command="stop").put_list("worker", (w.name for w in workers))
         )
 
     def stop_spares(self) -> None:
-        self.stop(worker for spares in self._spares.values() for worker in spares)
+        self.stop(itertools.chain(self._kept, *self._spares.values()))
         self._spares.clear()
 
     def _start(self, runtime: KnownRuntime) -> tuple[ResidentWorker, Frame]:

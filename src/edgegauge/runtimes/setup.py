@@ -1,6 +1,6 @@
 """Everything needed to load one candidate in a worker."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from edgegauge.convert.artifact import Artifact
@@ -26,6 +26,15 @@ class Setup:
         if self.runtime.program and not self.runtime.program.pinnable:
             return False
         return self.backend.device == "cpu" and (self.threads == 1 or self.backend.one_thread)
+
+    def cores_in(self, generation: int, shared: Sequence[int]) -> list[int]:
+        """One-thread workers that were given no cores all get the same one of `shared`.
+
+        Each core has a speed of its own, which cancels in a ratio only if both sides had it.
+        """
+        if self.cores or not shared or not self.uses_one_core:
+            return list(self.cores)
+        return [shared[generation % len(shared)]]
 
 
 def make_setup(

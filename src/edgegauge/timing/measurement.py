@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from edgegauge.record.schema import DeviceState, Generation, Window
 from edgegauge.runners.failure import CandidateError
-from edgegauge.runners.pool import WorkerPool
+from edgegauge.runners.pool import KeptWorker, WorkerPool
 from edgegauge.runners.resident_worker import PacedCalls, ResidentWorker
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.setup import Setup
@@ -49,6 +49,8 @@ class Measurement:
     # The name of each sample's phase, where each builds on the one before. A turn is then one call,
     # and everyone plays whole passes over the samples.
     phases: Sequence[str] = ()
+    # Until its first generation takes it.
+    kept: KeptWorker | None = None
 
     @property
     def steady_calls(self) -> int:

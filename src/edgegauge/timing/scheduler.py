@@ -136,7 +136,9 @@ class Scheduler:
         if len(order) == len(live):
             self._last_order = []
             return order
-        self._last_order = self._random.sample(live, len(live))
+        # The check has loaded those that it kept, in the order given.
+        is_loaded = any(measurement.kept for measurement in live)
+        self._last_order = live if is_loaded else self._random.sample(live, len(live))
         return self._last_order
 
     def _run_program(self, measurement: Measurement, index: int, rivals: int) -> None:
@@ -150,7 +152,7 @@ class Scheduler:
         worker = self._pool.acquire_program(measurement.setup.runtime)
         try:
             worker.set_samples(measurement.samples)
-            cores = self._cores(measurement, index)
+            cores = measurement.setup.cores_in(index, self._plan.cores)
             generation, measurement.notes = worker.take_turn(
                 measurement.setup, cores, sample, calls, warmup, measurement.call_seconds
             )
@@ -169,7 +171,7 @@ class Scheduler:
         generation.rounds = [*range(len(generation.inputs))]
         worker = self._pool.acquire_program(measurement.setup.runtime)
         worker.set_samples(measurement.samples)
-        cores = self._cores(measurement, index)
+        cores = measurement.setup.cores_in(index, self._plan.cores)
         try:
             for sample in generation.inputs:
                 part, measurement.notes = worker.take_turn(
@@ -183,8 +185,9 @@ class Scheduler:
             _keep(measurement, generation)
 
     def _together(self, live: list[Measurement], index: int, closing: float) -> None:
-        started = self._clock()
-        self._pool.prestart([measurement.setup.runtime for measurement in live], ahead=True)
+        # The plan is for generations that all have to load.
+        started = self._clock() - sum(each.kept.seconds for each in live if each.kept)
+        self._pool.prestart([each.setup.runtime for each in live if not each.kept], ahead=True)
         workers = [
             loaded for measurement in live if (loaded := self._load(measurement, index, len(live)))
         ]
@@ -195,6 +198,10 @@ class Scheduler:
     def _apart(self, live: list[Measurement], index: int, closing: float) -> None:
         rounds = None
         for measurement in live:
+            if measurement.kept:
+                self._pool.stop([measurement.kept.worker])
+            measurement.kept = None
+        for measurement in live:
             started = self._clock()
             if loaded := self._load(measurement, index, len(live)):
                 # One plan for all, so that their turns still pair up.
@@ -204,14 +211,15 @@ class Scheduler:
 
     def _load(self, measurement: Measurement, index: int, rivals: int) -> LoadedWorker | None:
         """Loads and warms one worker while all the others are paused."""
-        plan, worker = self._plan, self._pool.acquire(measurement.setup.runtime)
+        plan, kept, measurement.kept = self._plan, measurement.kept, None
+        worker = kept.worker if kept else self._pool.acquire(measurement.setup.runtime)
         try:
             worker.set_samples(measurement.samples)
-            cores = self._cores(measurement, index)
-            loaded = worker.load(measurement.setup, cores)
+            cores = measurement.setup.cores_in(index, self._plan.cores)
+            loaded = kept.loaded if kept else worker.load(measurement.setup, cores)
             if plan.warmup is None:
                 seconds = math.inf if plan.runs else MAX_WARMUP_FRACTION * plan.seconds / rivals
-                warmup_ns = warm_up(measurement, worker, loaded.call_ns, seconds)
+                warmup_ns = warm_up(measurement, worker, loaded.call_ns, seconds, is_fresh=not kept)
             else:
                 warmup_ns = worker.time_calls(0, plan.warmup, measurement.call_seconds)
         except CandidateError as error:
@@ -228,13 +236,6 @@ class Scheduler:
         )
         self._report_progress()
         return LoadedWorker(measurement, worker, result)
-
-    def _cores(self, measurement: Measurement, index: int) -> list[int]:
-        """Each core has a speed of its own, which cancels in a ratio only if both sides had it."""
-        cores, setup = self._plan.cores, measurement.setup
-        if setup.cores or not cores or not setup.uses_one_core:
-            return list(setup.cores)
-        return [cores[index % len(cores)]]
 
     def _fixed_calls(self, index: int) -> int | None:
         runs = self._plan.runs

@@ -10,7 +10,12 @@ MAX_BURSTS = 20
 
 
 def warm_up(
-    measurement: Measurement, worker: ResidentWorker, first_ns: int, max_seconds: float
+    measurement: Measurement,
+    worker: ResidentWorker,
+    first_ns: int,
+    max_seconds: float,
+    *,
+    is_fresh: bool = True,
 ) -> list[int]:
     """The times of the calls after the first. `max_seconds` limits those of a slow model."""
     if phases := measurement.phases:
@@ -33,5 +38,7 @@ def warm_up(
         bursts.append(times[-steady_calls:])
         if known is None:
             measurement.call_seconds = statistics.median(bursts[-1]) / 1e9
-    measurement.warmup_calls = slow_opening(times)
+    # One that the check has warmed does not show what a fresh one needs.
+    if is_fresh:
+        measurement.warmup_calls = slow_opening(times)
     return times
