@@ -5,12 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.special import stdtrit
 
 from edgegauge.engine import timing as timing_step
 from edgegauge.engine.budget import TimeBudget, alpha_of
 from edgegauge.engine.options import Timing
 from edgegauge.engine.summary import compare_pairs, compare_rows, summarize_row
 from edgegauge.record.schema import Generation, Row
+from edgegauge.stats.paired import MAX_GROUPS, Estimate
+from edgegauge.stats.ratio import with_intervals
 from edgegauge.stats.settling import drift
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.stopping import WhichIsFastest
@@ -113,10 +116,11 @@ def test_the_interval_covers_the_ratio_of_total_times_and_agrees_with_the_times(
     ],
     ids=["all tie", "unequal spreads", "three tie"],
 )
-def test_a_table_rarely_separates_candidates_that_tie(sides):
+@pytest.mark.parametrize("generations", [3, 6])
+def test_a_table_rarely_separates_candidates_that_tie(sides, generations):
     random, alarms = np.random.default_rng(2), 0
     for _ in range(300):
-        rows = table(random, sides, rounds=5, named=False)
+        rows = table(random, sides, generations, rounds=5, named=False)
         (best,) = [row for row in rows if not row.versus]
         for row in (row for row in rows if row.versus):
             assert_one_story(row, best)
@@ -124,6 +128,40 @@ def test_a_table_rarely_separates_candidates_that_tie(sides):
         tied = [row for row, each in zip(rows, sides, strict=True) if each.costs == FLAT]
         alarms += any(row.versus and row.versus.verdict == "slower" for row in tied)
     assert alarms <= 0.05 * 300
+
+
+def normal_estimate(random, spread, generations):
+    logs, deviations = random.normal(0, spread, generations), np.zeros(MAX_GROUPS)
+    deviations[:generations] = (logs - logs.mean()) / math.sqrt(generations * (generations - 1))
+    return Estimate(logs.mean(), deviations, generations)
+
+
+@pytest.mark.parametrize("generations", [3, 4, 6, 12])
+@pytest.mark.parametrize(
+    "spreads",
+    [[1] * 6, [1, 1, 30], [1] * 8 + [30], [1] * 4 + [30] * 4, [1, 3, 10, 30], [30, 1, 1, 1]],
+    ids=str,
+)
+def test_pooled_intervals_hold_together_however_the_spreads_differ(spreads, generations):
+    random, trials, misses = np.random.default_rng(4), 2000, 0
+    for _ in range(trials):
+        baseline, *others = (normal_estimate(random, 0.01 * each, generations) for each in spreads)
+        found = with_intervals([each.over(baseline) for each in others])
+        misses += any(not each.low <= 1 <= each.high for each in found)
+    assert misses <= 0.05 * trials
+
+
+def test_close_rivals_lend_each_other_degrees_of_freedom():
+    random = np.random.default_rng(5)
+    baseline, *others = (normal_estimate(random, 0.02, 4) for _ in range(7))
+    estimates = [each.over(baseline) for each in others]
+    widths = [math.log(each.high / each.ratio) for each in with_intervals(estimates)]
+    of_three, of_six = (
+        np.array([stdtrit(e.degrees_of_freedom, 1 - 0.025 / count) * e.error for e in estimates])
+        for count in (3, 6)
+    )
+    assert max(widths) == pytest.approx(max(of_three))
+    assert np.clip(widths, of_three, of_six) == pytest.approx(widths)
 
 
 def test_clear_losers_do_not_widen_the_interval_between_close_rivals():

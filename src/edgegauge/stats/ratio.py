@@ -16,6 +16,9 @@ SMALLEST_DIFFERENCE = math.log(1.01)
 SAME_WITHIN = math.log(1.02)
 # Two generations and many comparisons give an interval of any width; past this it says nothing.
 WIDEST = math.log(1e6)
+# Pooling never makes an interval narrower than its own error would among this many comparisons.
+# With fewer, simulated tables with one noisy candidate missed the truth in over 5% of trials.
+LEAST_SHARED = 3
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
 
@@ -94,21 +97,35 @@ def with_intervals(
     """They share `alpha` with the `unseen` ones by Holm's step-down (Holm 1979).
 
     A difference that is beyond doubt cannot be a false alarm, so only the rest widen the intervals.
+    Those pool their degrees of freedom, at the largest of their errors, since spreads differ.
     """
     from scipy.special import stdtr, stdtrit  # a third of a second, so only when there is a result
 
-    tested = [each for each in (*found, *unseen) if each and each.groups > 1]
+    seen = [each for each in found if each and each.groups > 1]
+    tested = [*seen, *(each for each in unseen if each.groups > 1)]
     scores = np.array([abs(each.log) / max(each.error, 1e-12) for each in tested])
-    chances = np.sort(2 * stdtr([each.degrees_of_freedom for each in tested], -scores))
-    undecided = len(tested)
-    while undecided > 1 and chances[-undecided] <= alpha / undecided:
-        undecided -= 1
+    chances = 2 * stdtr([each.degrees_of_freedom for each in tested], -scores)
+    order = np.argsort(chances).tolist()
+    while len(order) > 1 and chances[order[0]] <= alpha / len(order):
+        del order[0]
+    undecided = [tested[index] for index in order]
+
+    def factor(degrees: float, comparisons: int) -> float:
+        return float(stdtrit(degrees, 1 - alpha / comparisons / 2))
+
+    # The unseen ones are differences of the others, and bring no degrees of freedom.
+    independent = max(1, sum(index < len(seen) for index in order))
+    pooled_degrees = independent * min((each.degrees_of_freedom for each in undecided), default=1)
 
     def finish(each: Estimate) -> Ratio:
         if each.groups < 2:
             return Ratio(math.exp(each.log), None, None, "unclear")
-        factor = float(stdtrit(each.degrees_of_freedom, 1 - alpha / undecided / 2))
-        half_width = min(factor * each.error, WIDEST)
+        pooled = factor(pooled_degrees, len(undecided)) * max(other.error for other in undecided)
+        least, most = (
+            factor(each.degrees_of_freedom, comparisons) * each.error
+            for comparisons in (min(len(undecided), LEAST_SHARED), len(undecided))
+        )
+        half_width = min(max(pooled, least), most, WIDEST)
         return with_verdict(each.log, each.log - half_width, each.log + half_width)
 
     return [each and finish(each) for each in found]
