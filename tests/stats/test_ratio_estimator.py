@@ -130,6 +130,18 @@ def test_a_table_rarely_separates_candidates_that_tie(sides, generations):
     assert alarms <= 0.05 * 300
 
 
+def test_generations_that_agree_by_luck_give_no_verdict_on_scattered_calls():
+    def generations(factors):
+        turns = [[round(1e8 * factor)] for factor in factors]
+        shared = {"load_ns": 1, "prepare_ns": 1, "first_ns": 1, "turns_ns": turns}
+        return [Generation(index=index, **shared) for index in range(4)]
+
+    rows = as_rows([generations([1] * 5), generations([0.88, 0.95, 1.02, 1.09, 1.16])], named=True)
+    compare_rows(rows)
+    versus = rows[1].versus
+    assert versus.ratio == pytest.approx(1.02, abs=0.005) and versus.low < 1
+
+
 def normal_estimate(random, spread, generations):
     logs, deviations = random.normal(0, spread, generations), np.zeros(MAX_GROUPS)
     deviations[:generations] = (logs - logs.mean()) / math.sqrt(generations * (generations - 1))

@@ -91,13 +91,13 @@ def measurement(
     return Measurement(setup, [{}] * len(weights), recheck, cost(0))
 
 
-def after_the_check(measurements):
+def after_the_check(measurements, calls=4):
     """A pool in which each has the worker that checked it."""
     pool = FakePool()
     for each in measurements:
         worker = pool.acquire(None)
         each.kept = KeptWorker(worker, worker.load(each.setup, []), START_SECONDS)
-        worker.time_calls(0, 4, 0)
+        worker.cpu_times_ns = worker.time_calls(0, calls, 0)
     return pool
 
 
@@ -319,6 +319,28 @@ def test_a_worker_that_the_check_has_warmed_does_not_set_the_warm_up_of_fresh_on
     measure([slow], after_the_check([slow]), seconds=20)
     assert len(slow.generations) > 3
     assert {ns for g in slow.generations for ns in steady(g.turns_ns)} == {10**8}
+
+
+@pytest.mark.parametrize(("cold_calls", "warmed_more"), [(1, False), (8, True)])
+def test_the_checks_calls_are_warm_up_enough_once_they_have_levelled(cold_calls, warmed_more):
+    slow = measurement("a", lambda call: 0.1 * max(1, 1 + cold_calls - call))
+    measure([slow], after_the_check([slow]), seconds=60)
+    assert bool(slow.generations[0].warmup_ns) == warmed_more
+    assert {*steady(slow.generations[0].turns_ns)} == {10**8}
+
+
+def test_one_slow_load_does_not_make_the_generations_uneven():
+    pair, pool = [measurement(name, lambda call: 0.02) for name in "ab"], FakePool()
+    delays, acquire = iter([0, 0, 0.6]), pool.acquire
+
+    def acquire_late(runtime):
+        pool.now += next(delays, 0)
+        return acquire(runtime)
+
+    pool.acquire = acquire_late
+    assert measure(pair, pool, seconds=8).now < 8.2
+    lengths = [len(generation.turns_ns) for generation in pair[0].generations]
+    assert max(lengths[1:]) <= 1.5 * statistics.median(lengths)
 
 
 def test_one_at_a_time_ends_the_checked_workers_first():

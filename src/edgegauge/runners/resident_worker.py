@@ -52,6 +52,8 @@ class ResidentWorker(Worker):
         self.name = name
         self.setup: Setup | None = None
         self._start_error: CandidateError | None = None
+        # The processor time of the first call and of each for outputs, where it is reported.
+        self.cpu_times_ns: list[int] = []
 
     def greet(self, started: Frame) -> None:
         """Waits until the runtime is imported. A failure is kept for whoever uses the worker."""
@@ -103,7 +105,7 @@ class ResidentWorker(Worker):
         first = self._request(
             Frame(command="ask", op="first"), self._timeout, "making its first call"
         )
-        self.min_cpu_ns = first.integer("cpu_ns")
+        self._note_cpu_time(first)
         idle, peak = reply.integer("idle_bytes"), first.integer("peak_bytes")
         self.memory_bytes = None if idle is None or peak is None else peak - idle
         self.resident_bytes, first_ns = peak or 0, int(first["first_ns"])
@@ -175,9 +177,13 @@ class ResidentWorker(Worker):
     def _outputs(self, frame: Frame, seconds: float, doing: str) -> Sample:
         frame["max_bytes"] = self.max_output_bytes
         reply = self._request(frame, seconds, doing)
-        if busy := reply.integer("cpu_ns"):
-            self.min_cpu_ns = min(busy, self.min_cpu_ns or busy)
+        self._note_cpu_time(reply)
         return unpack_samples(reply)[0]
+
+    def _note_cpu_time(self, reply: Frame) -> None:
+        if busy := reply.integer("cpu_ns"):
+            self.cpu_times_ns.append(busy)
+            self.min_cpu_ns = min(busy, self.min_cpu_ns or busy)
 
     def _times(self, frame: Frame, expected_seconds: float) -> list[int]:
         frame["command"] = "ask"

@@ -37,6 +37,8 @@ MAX_ITERATIONS, CONVERGED = 60, 2e-6
 # Further generations share these groups, which bounds the jackknife's cost. It is odd, so that a
 # group has generations from both of two alternating cores.
 MAX_GROUPS = 31
+# With fewer generations than this, a second jackknife leaves out this many sets of rounds in turn.
+ROUND_SETS = 11
 
 
 @dataclass(frozen=True)
@@ -76,18 +78,29 @@ class Estimate(NamedTuple):
     # For each group of generations: its part of the standard error.
     deviations: Floats
     groups: int
+    # The same for each set of rounds. A few generations can agree by luck more closely than the
+    # scatter of their calls allows, so this gives the least that the error can be.
+    round_deviations: Floats = np.zeros(ROUND_SETS)
 
     @property
     def error(self) -> float:
         return float(np.linalg.norm(self.deviations))
 
     @property
+    def least_error(self) -> float:
+        return float(np.linalg.norm(self.round_deviations))
+
+    @property
     def degrees_of_freedom(self) -> float:
         return KEPT_DEGREES * (self.groups - 1)
 
     def over(self, other: "Estimate") -> "Estimate":
-        groups = min(self.groups, other.groups)
-        return Estimate(self.log - other.log, self.deviations - other.deviations, groups)
+        return Estimate(
+            self.log - other.log,
+            self.deviations - other.deviations,
+            min(self.groups, other.groups),
+            self.round_deviations - other.round_deviations,
+        )
 
 
 # A baseline against itself.
@@ -108,16 +121,37 @@ def estimate(samples: Samples, baseline: Samples, only: int | None = None) -> Es
     ratios = np.log([ours[key] for key in keys]) - base
     groups = np.array([key[0] % MAX_GROUPS for key in keys])
     inputs = np.unique([key[2] for key in keys], return_inverse=True)[1]
-    present = np.unique(groups)
-    # The first subset has every pair, and each further one lacks a group.
-    subsets = groups != np.array([-1, *present] if len(present) > 1 else [-1])[:, None]
+    count = len(np.unique(groups))
+    # Each generation starts at another set, or short ones would all fall into the first few.
+    sets = np.array(
+        [(4 * key[0] + key[1]) % ROUND_SETS if count < ROUND_SETS else 0 for key in keys]
+    )
+    without_group, without_set = _leaving_out(groups), _leaving_out(sets)
+    subsets = np.vstack([np.ones(len(keys), bool), without_group, without_set])
     costs, by_input = (np.exp(_centres(each, inputs, groups, subsets)) for each in (base, ratios))
-    totals = np.nansum(costs * by_input, axis=1)
-    logs = np.log(totals / np.nansum(costs, axis=1))
-    deviations, count = np.zeros(MAX_GROUPS), len(present)
-    if count > 1:
-        deviations[present] = (logs[1:] - logs[1:].mean()) * math.sqrt((count - 1) / count)
-    return Estimate(float(logs[0]), deviations, count)
+    logs = np.log(np.nansum(costs * by_input, axis=1) / np.nansum(costs, axis=1))
+    by_group, by_set = np.split(logs[1:], [len(without_group)])
+    return Estimate(
+        float(logs[0]),
+        _jackknife(by_group, groups, MAX_GROUPS),
+        count,
+        _jackknife(by_set, sets, ROUND_SETS),
+    )
+
+
+def _leaving_out(labels: Integers) -> NDArray[np.bool_]:
+    """For each label, the pairs that do not have it. Nothing if all have the same."""
+    present = np.unique(labels)
+    subsets: NDArray[np.bool_] = labels != (present if len(present) > 1 else present[:0])[:, None]
+    return subsets
+
+
+def _jackknife(logs: Floats, labels: Integers, size: int) -> Floats:
+    """Each label's part of the standard error, from the estimates that lack one label each."""
+    deviations = np.zeros(size)
+    if count := len(logs):
+        deviations[np.unique(labels)] = (logs - logs.mean()) * math.sqrt((count - 1) / count)
+    return deviations
 
 
 def _centres(

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from edgegauge.stats.intervals import ALPHA, trimmed_interval
-from edgegauge.stats.paired import EQUAL, Estimate, Samples, estimate
+from edgegauge.stats.paired import EQUAL, ROUND_SETS, Estimate, Samples, estimate
 
 # Identical processes differ by about this much for life, so less is never called a difference.
 SMALLEST_DIFFERENCE = math.log(1.01)
@@ -125,7 +125,8 @@ def with_intervals(
             factor(each.degrees_of_freedom, comparisons) * each.error
             for comparisons in (min(len(undecided), LEAST_SHARED), len(undecided))
         )
-        half_width = min(max(pooled, least), most, WIDEST)
+        by_rounds = factor(ROUND_SETS - 1, len(undecided)) * each.least_error
+        half_width = min(max(min(pooled, most), least, by_rounds), WIDEST)
         return with_verdict(each.log, each.log - half_width, each.log + half_width)
 
     return [each and finish(each) for each in found]

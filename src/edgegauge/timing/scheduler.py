@@ -80,6 +80,8 @@ class Scheduler:
         self.completed = 0
         # What the last generation took after its turns, and for programs.
         self._closing_seconds = 0.0
+        # The quickest start of a generation so far. One slow load says little of those to come.
+        self._opening_seconds = math.inf
         self._is_last = False
         # How much of this generation's turns has been played.
         self._played = 0.0
@@ -192,7 +194,8 @@ class Scheduler:
             loaded for measurement in live if (loaded := self._load(measurement, index, len(live)))
         ]
         if workers:
-            playing, opening = [loaded.measurement for loaded in workers], self._clock() - started
+            playing = [loaded.measurement for loaded in workers]
+            opening = self._opening_seconds = min(self._opening_seconds, self._clock() - started)
             self._play(workers, self._rounds(playing, index, opening, opening + closing))
 
     def _apart(self, live: list[Measurement], index: int, closing: float) -> None:
@@ -292,7 +295,9 @@ class Scheduler:
                     loaded.result.busy_cores = round(loaded.cpu_ns / max(loaded.wall_ns, 1), 2)
                     _keep(loaded.measurement, loaded.result)
         self._pool.stop(loaded.worker for loaded in workers)
-        self._closing_seconds += self._clock() - started
+        # Only the first generations time the copies.
+        copies = sum(ns for loaded in workers for ns in loaded.result.copies_ns) / 1e9
+        self._closing_seconds += max(0, self._clock() - started - copies)
 
     def _take_turns(
         self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Measurement]
