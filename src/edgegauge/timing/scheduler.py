@@ -28,7 +28,7 @@ QUICK_CALL_SECONDS = 0.002
 MIN_TURN_TIME = 0.25
 # Generations are shortened until this many fit, while their turns get this many times the starts'
 # time. A table of more than two needs the degrees of freedom more than it needs the calls.
-WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (5, 1.1), (12, 0.3)
+WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (6, 1.25), (12, 0.3)
 REPORT_SECONDS = 1.0
 # The kernel counts in ticks of 10 ms, so shorter turns say nothing of other programs' load.
 MIN_LOAD_SECONDS = 0.02
