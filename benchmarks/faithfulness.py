@@ -19,7 +19,7 @@ from edgegauge.runners import pool as pool
 from edgegauge.stats.intervals import mean_interval
 from edgegauge.timing.measurement import Measurement
 
-BARE_SECONDS = 0.03
+BARE_SECONDS, MIN_BARE_CALLS = 0.03, 6
 SIX = ["litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro"]
 
 
@@ -45,7 +45,9 @@ def against_bare_loops(model: str, runtimes: list[str], threads: int, generation
         for start in range(0, len(turns), every):
             ours = turns[start : start + every]
             long = [
-                t._replace(calls=max(2, round(BARE_SECONDS * t.calls / t.expected_seconds)))
+                t._replace(
+                    calls=max(MIN_BARE_CALLS, round(BARE_SECONDS * t.calls / t.expected_seconds))
+                )
                 for t in ours
             ]
             results, _ = play(self, [*ours, *long], cores)
@@ -63,10 +65,12 @@ def against_bare_loops(model: str, runtimes: list[str], threads: int, generation
     pool.WorkerPool.play = play_with_bare_loops
     try:
         while len(logs[runtimes[0]]) < generations:
-            edgegauge.run(model, runtimes, threads=threads)
+            record = edgegauge.run(model, runtimes, threads=threads)
+            if any(row.status != "ok" for row in record.rows):
+                raise SystemExit(edgegauge.render(record))
     finally:
         pool.WorkerPool.play = play
-    for name in runtimes:
+    for name in dict.fromkeys(runtimes):
         print(f"  {name}: {summary(logs[name])}, {statistics.median(gaps[name]):+.1f} us")
 
 
