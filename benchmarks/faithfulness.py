@@ -35,43 +35,39 @@ def lead_in(turn: pool.Turn) -> int:
 
 
 def against_bare_loops(model: str, runtimes: list[str], threads: int, generations: int) -> None:
-    logs, gaps = defaultdict(list), defaultdict(list)
-    play = pool.WorkerPool.play
+    # For each worker: the time of a call in its turn, and in the loop after that.
+    pairs, play = defaultdict(list), pool.WorkerPool.play
 
     def play_with_bare_loops(
         self: pool.WorkerPool, turns: list[pool.Turn], cores: list[int]
     ) -> object:
-        usual, bare, every, played = defaultdict(list), defaultdict(list), len(runtimes), []
-        for start in range(0, len(turns), every):
-            ours = turns[start : start + every]
+        played = []
+        for start in range(0, len(turns), len(runtimes)):
+            ours = turns[start : start + len(runtimes)]
+            counts = (round(BARE_SECONDS * t.calls / t.expected_seconds) for t in ours)
             long = [
-                t._replace(
-                    calls=max(MIN_BARE_CALLS, round(BARE_SECONDS * t.calls / t.expected_seconds))
-                )
-                for t in ours
+                t._replace(calls=max(MIN_BARE_CALLS, n)) for t, n in zip(ours, counts, strict=True)
             ]
             results, _ = play(self, [*ours, *long], cores)
-            played += results[:every]
-            for turn, short, loop in zip(ours, results, results[every:], strict=False):
-                usual[turn.worker].append(statistics.median(short.times[lead_in(turn) :]))
-                bare[turn.worker].append(statistics.median(loop.times[len(loop.times) // 2 :]))
-        for worker in usual:
-            pairs = list(zip(usual[worker], bare[worker], strict=True))
-            name = worker.setup.runtime.name
-            logs[name].append(statistics.median(math.log(a / b) for a, b in pairs))
-            gaps[name].append(statistics.median(a - b for a, b in pairs) / 1000)
+            played += results[: len(ours)]
+            for turn, short, loop in zip(ours, results, results[len(ours) :], strict=False):
+                times = short.times[lead_in(turn) :], loop.times[len(loop.times) // 2 :]
+                pairs[turn.worker].append([*map(statistics.median, times)])
         return played, {}
 
     pool.WorkerPool.play = play_with_bare_loops
     try:
-        while len(logs[runtimes[0]]) < generations:
+        while len(pairs) < generations * len(runtimes):
             record = edgegauge.run(model, runtimes, threads=threads)
             if any(row.status != "ok" for row in record.rows):
                 raise SystemExit(edgegauge.render(record))
     finally:
         pool.WorkerPool.play = play
     for name in dict.fromkeys(runtimes):
-        print(f"  {name}: {summary(logs[name])}, {statistics.median(gaps[name]):+.1f} us")
+        own = [each for worker, each in pairs.items() if worker.setup.runtime.name == name]
+        logs = [statistics.median(math.log(a / b) for a, b in each) for each in own]
+        gap = statistics.median(a - b for each in own for a, b in each) / 1000
+        print(f"  {name}: {summary(logs)}, {gap:+.1f} us")
 
 
 def beside_a_neighbour(model: str, pairs: int) -> None:
