@@ -1,5 +1,6 @@
 """`edgegauge report` and `edgegauge compare`"""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -25,7 +26,14 @@ def report(
 
     if records:
         check_delivery(delivery, records)
-        deliver_records([find_record(name) for name in records], delivery)
+        # A record has a list for each turn, and collecting among millions of them frees nothing.
+        gc.disable()
+        try:
+            found = [find_record(name) for name in records]
+            gc.freeze()
+        finally:
+            gc.enable()
+        deliver_records(found, delivery)
     elif wants_files(delivery):
         raise InputError("there is no record to write. Name one, or `latest`.")
     else:

@@ -259,7 +259,8 @@ class Scheduler:
             if live[0].phases:
                 return self._planner.passes(live, calls)
             return self._planner.fixed(live, calls, max(FIXED_ROUNDS, self._planner.inputs))
-        is_quick = min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
+        # A language model's processes differ more than its calls do, so it needs many as well.
+        is_quick = live[0].phases or min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
         factor = TURN_TIME_FOR_QUICK_CALLS if is_quick else TURN_TIME_FOR_SLOW_CALLS
         left, overhead = self.seconds - self.elapsed + opening, max(overhead, 1e-3)
         wanted, least = WANTED_FOR_A_TABLE if live[2:] else WANTED_FOR_A_PAIR
