@@ -17,6 +17,7 @@ from markdown_it import MarkdownIt
 from support import FIXTURES, SCREENS, cli, cut_off, quick
 
 import edgegauge
+from edgegauge.record.check import Agreement
 from edgegauge.record.schema import FORMAT, DeviceState
 from edgegauge.report.formats import FORMATS
 
@@ -176,6 +177,21 @@ def test_nothing_is_cut_off(width, media, browser, tmp_path):
         page.set_content(edgegauge.render(records, "html"))
         assert cut_off(page) == []
         assert not re.search("`|###", page.locator("body").inner_text())
+
+
+def test_a_usual_ranking_is_a_table_on_a_desktop(browser):
+    rows = planted({"onnxruntime": 8, "paddle-lite": 40, "ncnn": 9}, noise=0.1)
+    for row, route in zip(rows, ([], ["tflite2onnx", "x2paddle"], ["pnnx"]), strict=True):
+        row.route, row.applied.precision = route, "fp32"
+        row.applied.threads, row.applied.threads_controlled = None, False
+        row.check.agreement = Agreement(
+            task="classification", value=1, agrees=True, summary="top class 5/5"
+        )
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.set_content(edgegauge.render(record_of([rows]), "html"))
+    table = page.locator("table").first
+    assert table.evaluate("(table) => getComputedStyle(table).display") == "table"
+    assert cut_off(page) == []
 
 
 @pytest.mark.parametrize("width", [320, 375, 1280])

@@ -28,7 +28,7 @@ MIN_SECTIONS_LISTED = 4
 # A table that needs more than its container has shows each row as a block. In pixels.
 TABLE_WIDTHS = (330, 480, 640, 800, 1010)
 CHARACTER_PIXELS, PADDING_PIXELS = 8, 20
-# Longer cells wrap.
+# A longer cell wraps anywhere, and one of several words as soon as it exceeds the wrapped width.
 MAX_UNBROKEN, WRAPPED_CHARACTERS = 26, 16
 
 
@@ -80,9 +80,12 @@ def environment(*folders: Path) -> jinja2.Environment:
         "style": style,
         "script": inline_script(TEMPLATES / "page.js"),
         "table_widths": TABLE_WIDTHS,
-        "max_unbroken": MAX_UNBROKEN,
     }
-    made.filters |= {"with_commands": _with_commands, "needed_width": _needed_width}
+    made.filters |= {
+        "with_commands": _with_commands,
+        "needed_width": _needed_width,
+        "wrapping": _wrapping,
+    }
     return made
 
 
@@ -100,11 +103,18 @@ def _with_commands(text: str) -> Markup:
     return Markup().join(code.format(each) if n % 2 else each for n, each in pieces)
 
 
+def _wrapping(cell: str) -> str:
+    """The class of a cell that may take several lines."""
+    if len(cell) > MAX_UNBROKEN:
+        return "long "
+    return "wraps " if len(cell) > WRAPPED_CHARACTERS and " " in cell else ""
+
+
 def _needed_width(columns: Sequence[Column]) -> int:
     """One of TABLE_WIDTHS, or 0 if no page is wide enough."""
 
     def characters(column: Column) -> int:
-        cells = (len(c) if len(c) <= MAX_UNBROKEN else WRAPPED_CHARACTERS for c in column.cells)
+        cells = (WRAPPED_CHARACTERS if _wrapping(cell) else len(cell) for cell in column.cells)
         words = map(len, column.heading.split())
         return max([*cells, *words], default=0)
 
