@@ -348,3 +348,11 @@ def test_one_at_a_time_ends_the_checked_workers_first():
     pool = after_the_check(pair)
     pool.most_resident = 0
     assert measure(pair, pool, together=False).most_resident == 1
+
+
+def test_a_cold_first_call_in_the_check_does_not_shape_the_first_generation():
+    quick = measurement("a", lambda call: 0.0002 if call else 0.01)
+    measure([quick], after_the_check([quick]))
+    first, second = quick.generations[:2]
+    assert len(first.lead_ins_ns[0]) == len(second.lead_ins_ns[0]) > 1
+    assert len(first.turns_ns[0]) == len(second.turns_ns[0]) > 1

@@ -29,9 +29,10 @@ def warm_up(
     known = 1e9 * measurement.call_seconds if measurement.generations else None
     # Where one call fills a turn, the first call is as good a burst as any.
     bursts, times = [[first_ns]] if measurement.steady_calls == 1 else [], list[int]()
-    if bursts and not is_fresh and measurement.setup.uses_one_core:
-        # So are the check's. On one core their processor time is their time.
-        bursts = [[ns] for ns in worker.cpu_times_ns[-3:]] or bursts
+    if not is_fresh and measurement.setup.uses_one_core and worker.cpu_times_ns:
+        # So are the check's, unless they lacked a lead-in. On one core processor time is time.
+        measurement.call_seconds = worker.cpu_times_ns[-1] / 1e9
+        bursts = [] if measurement.lead_in_calls else [[ns] for ns in worker.cpu_times_ns[-3:]]
     while len(bursts) < MAX_BURSTS and not has_settled(bursts, known):
         steady_calls = measurement.steady_calls
         if steady_calls == 1 and sum(times) / 1e9 + measurement.call_seconds > max_seconds:
