@@ -35,7 +35,7 @@ setup: $(READY)
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "edgegauge needs Python 3.11 or later: make PYTHON=python3.12 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.13.15
 	$(INSTALL) -e '.[all,dev]' || { $(INSTALL) -e '.[dev]' && for extra in $(EXTRAS); do \
 		$(INSTALL) -e ".[$$extra]" || echo "$$extra has no wheel for this platform"; done; }
 	$(BIN)/python -m compileall -q src
