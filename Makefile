@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-fast lint setup schema
+.PHONY: demo test test-fast test-newest lint setup schema versions
 
 demo: setup
 	$(BIN)/edgegauge run zoo:mobilenet_v2
@@ -21,6 +21,10 @@ FAST_TESTS := $(addprefix tests/, check/test_parts.py check/test_tasks.py cli/te
 test-fast: $(READY)
 	$(BIN)/pytest --numprocesses 2 -m "not slow" -k "not postgres" $(FAST_TESTS)
 
+# The one target that an outside release can break: the wheel, with no list of versions.
+test-newest: $(READY)
+	EDGEGAUGE_TEST_NEWEST=1 $(BIN)/pytest --numprocesses 2 tests/project/test_installation.py -k wheel
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -31,18 +35,18 @@ lint: $(READY)
 setup: $(READY)
 	-$(BIN)/edgegauge install pnnx
 
-# Each runtime on its own if need be, since not all of them have a wheel for every platform.
-$(READY): pyproject.toml
+# The package's version is in __init__.py.
+$(READY): pyproject.toml versions/development.txt scripts/setup_venv.py src/edgegauge/__init__.py
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "edgegauge needs Python 3.11 or later: make PYTHON=python3.12 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.13.15
-	$(INSTALL) -e '.[all,dev]' || { $(INSTALL) -e '.[dev]' && for extra in $(EXTRAS); do \
-		$(INSTALL) -e ".[$$extra]" || echo "$$extra has no wheel for this platform"; done; }
+	PYTHONPATH=src $(BIN)/python scripts/setup_venv.py
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
-EXTRAS := openvino mnn onnxruntime-genai ncnn tflite-micro onert webgpu native vela lab
+# It must work when a changed range no longer admits the list, so it uses .venv as it is.
+versions:
+	test -e $(READY) || $(MAKE) $(READY)
+	$(BIN)/python scripts/renew_versions.py $(ARGS)
 
 schema: $(READY)
 	$(BIN)/python -c 'import json; from edgegauge.record.files import json_schema; \

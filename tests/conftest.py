@@ -12,7 +12,7 @@ import pytest
 from rigs.board import Board
 from rigs.phone import Phone
 from rigs.rig import CORES, wait_for
-from support import need_program, need_test_tool, need_zig
+from support import DEVELOPMENT_LIST, need_program, need_test_tool, need_zig
 
 TESTS = Path(__file__).parent
 
@@ -25,6 +25,8 @@ def pytest_configure(config):
     # Building glibc's start-up files anew would take a minute in all.
     os.environ.setdefault("ZIG_GLOBAL_CACHE_DIR", str(cache_folder() / "zig"))
     os.environ["PYTHONPATH"] = str(TESTS / "plugin")
+    # A test that builds a package gets the tested build backend.
+    os.environ["UV_BUILD_CONSTRAINT"] = DEVELOPMENT_LIST.path.as_uri()
     os.environ.pop("COLUMNS", None)
 
 

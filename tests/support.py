@@ -16,11 +16,13 @@ import edgegauge
 from edgegauge.engine.session import open_session
 from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import TOOLS
+from edgegauge.envs.versions import VersionList
 from edgegauge.runtimes.registry import known_runtimes
 from edgegauge.targets.local import LocalTarget
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+DEVELOPMENT_LIST = VersionList(ROOT / "versions" / "development.txt")
 # Of a phone, a desktop, and A4 within its margins.
 SCREENS = [(390, "screen"), (1280, "screen"), (718, "print")]
 COMMAND = [sys.executable, "-m", "edgegauge"]

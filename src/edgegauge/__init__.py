@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from edgegauge.report.formats import render
     from edgegauge.sources.live_module import from_torch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "EdgegaugeError",
     "InputError",

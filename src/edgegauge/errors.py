@@ -19,3 +19,7 @@ class DeviceFullError(TargetError):
 
 class InstallError(EdgegaugeError):
     """`edgegauge install` could not make its environment."""
+
+
+class VersionsWarning(UserWarning):
+    """An environment does not hold the versions that this release was tested with."""

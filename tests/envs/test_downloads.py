@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from edgegauge.envs.downloads import download, requirements_of
+from edgegauge.envs.downloads import download
+from edgegauge.envs.wheels import requirements_of
 from edgegauge.errors import InstallError
 from edgegauge.worker.runtimes import onnxruntime
 

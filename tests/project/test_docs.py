@@ -12,7 +12,7 @@ from support import ROOT
 from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runtimes.registry import known_runtimes
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):

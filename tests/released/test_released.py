@@ -35,8 +35,9 @@ def test_a_record_opens_whole(path):
     assert not lost(old, json.loads(edgegauge.to_json(record)))
 
 
-def test_a_journal_is_resumed(tmp_path, monkeypatch):
-    """That run was stopped after its first model."""
+@pytest.fixture
+def stopped_suite(tmp_path, monkeypatch):
+    """A suite that 0.1.0 stopped after its first model, and the record of that model."""
     monkeypatch.setenv("EDGEGAUGE_DATA_DIR", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     for name in ("suite.toml", "first.tflite", "second.tflite"):
@@ -44,10 +45,30 @@ def test_a_journal_is_resumed(tmp_path, monkeypatch):
     suite = (tmp_path / "suite.toml").resolve()
     journal = shutil.copytree(STORED / "journal", tmp_path / "journals" / key_of(str(suite)))
     (finished,) = (edgegauge.load_record(p) for p in journal.iterdir() if p.stem != "head")
+    return suite, finished
 
+
+def test_a_journal_is_resumed_by_its_own_version(stopped_suite, monkeypatch):
+    suite, finished = stopped_suite
+    monkeypatch.setattr(edgegauge, "__version__", "0.1.0")
     record = edgegauge.run_suite(suite, resume=True)
     assert record.rows[:2] == finished.rows
     assert [(row.model, row.status) for row in record.rows[2:]] == [("second.tflite", "ok")] * 2
+
+
+def test_a_journal_of_another_version_is_saved_and_its_work_done_again(stopped_suite, tmp_path):
+    suite, finished = stopped_suite
+    (path,) = tmp_path.glob("journals/*/head.json")
+    earlier = tmp_path / "records" / "earlier.json"
+    earlier.parent.mkdir()
+    path.write_text(json.dumps({**json.loads(path.read_text()), "path": str(earlier)}))
+
+    record = edgegauge.run_suite(suite, resume=True)
+    assert record.edgegauge == edgegauge.__version__ != finished.edgegauge
+    assert [row.status for row in record.rows] == ["ok"] * 4 and record.rows[:2] != finished.rows
+    assert "made by edgegauge 0.1.0, so it was not resumed" in record.warnings[0]
+    saved = edgegauge.load_record(earlier)
+    assert (saved.edgegauge, saved.rows) == ("0.1.0", finished.rows)
 
 
 @pytest.mark.slow

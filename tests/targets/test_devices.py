@@ -10,6 +10,9 @@ from rigs.rig import CORES, wait_for, write_script
 from support import COMMAND, cli, need_program, only_row, quick, verdicts
 
 import edgegauge
+from edgegauge.engine.session import open_session
+from edgegauge.errors import VersionsWarning
+from edgegauge.targets.choice import choose_target
 
 CORPUS = [
     "tflite/vww_96_float.tflite",
@@ -59,6 +62,15 @@ def test_install_sets_up_the_python_worker_on_a_board(board, net):
     row = only_row(net, "onnxruntime", target="ssh:fresh")
     assert (row.check.verdict, row.worker, row.version) == ("ok", "python", version)
     assert edgegauge.install("onnxruntime", target="ssh:fresh") == version
+
+    with open_session(choose_target("ssh:fresh"), 60) as session:
+        marker = f"{session.connection.site.packages}/onnxruntime/complete"
+        assert session.connection.execute(["rm", marker], 60).status == 0
+    with pytest.warns(VersionsWarning, match="`edgegauge install onnxruntime --target ssh:fresh`"):
+        assert only_row(net, "onnxruntime", target="ssh:fresh").check.verdict == "ok"
+    assert edgegauge.install("onnxruntime", target="ssh:fresh") == version
+    found = edgegauge.doctor("onnxruntime:cpu", target="ssh:fresh")
+    assert "onnxruntime" not in [row.runtime for row in found.untested_versions]
     assert edgegauge.clean("ssh:fresh") > 10 << 20
 
 

@@ -23,7 +23,7 @@ from edgegauge.cli import (
 )
 from edgegauge.cli.options import Command, CommandWithTopics
 from edgegauge.cli.streams import protect_streams, stdout_failure
-from edgegauge.errors import EdgegaugeError, InputError
+from edgegauge.errors import EdgegaugeError, InputError, VersionsWarning
 from edgegauge.plugins import PluginWarning
 
 app = typer.Typer(
@@ -77,7 +77,10 @@ def _root(
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any) -> None:
     from edgegauge.cli.output import warn
 
-    is_ours = issubclass(category, PluginWarning)
+    is_ours = issubclass(category, PluginWarning | VersionsWarning)
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        # A progress line may be showing.
+        print("\r\x1b[K", end="", file=sys.stderr)
     warn(
         f"warning: {message}" if is_ours else warnings.formatwarning(message, category, *where[:2])
     )

@@ -32,10 +32,10 @@ def install(
         str | None, Option(metavar="PATH", help="The interpreter for a converter's environment.")
     ] = None,
     force: Annotated[
-        bool, Option("--force", help="Install it again, even if it is there.")
+        bool, Option("--force", help="Install it again, even if it is up to date.")
     ] = False,
 ) -> None:
-    """Download a converter, or a runtime for this machine or a device."""
+    """Download or renew a converter, or a runtime for this machine or a device."""
     from edgegauge.cli.progress import progress_line
     from edgegauge.envs.tools import find_tool
 

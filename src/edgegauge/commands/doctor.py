@@ -1,5 +1,6 @@
 """`doctor`: which runtimes and backends really work here, and how to get the others."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,13 +17,21 @@ from edgegauge.engine.options import PathText
 from edgegauge.engine.reference.compute import require_reference
 from edgegauge.engine.session import Progress, TargetSession, now, open_session
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
+from edgegauge.envs.marker import read_marker
+from edgegauge.envs.tools import TOOLS
+from edgegauge.errors import VersionsWarning
 from edgegauge.record.schema import Diagnosis, Support
 from edgegauge.runners.failure import CandidateError
+from edgegauge.runners.renewal import renewal_command
 from edgegauge.runtimes.candidates import Candidate, parse_candidates
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
 from edgegauge.targets.bundle import recording
 from edgegauge.targets.choice import choose_target
+from edgegauge.targets.installed_wheels import marker_on_board
 from edgegauge.worker.adapter import Option
+
+OUTDATED = "it was installed before its tested versions changed"
+FROM_RANGES = "the tested versions could not be installed on this platform, so it has others"
 
 
 def doctor(
@@ -41,9 +50,12 @@ def doctor(
     place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
     named = parse_candidates(texts, [1], remote=place.is_remote)
     rows: list[Support] = []
+    untested = list(_untested_tools())
     with (
         recording(bundle, place) as recorder,
         open_session(place, limits.CALL_SECONDS, progress) as session,
+        # The diagnosis lists them.
+        warnings.catch_warnings(action="ignore", category=VersionsWarning),
     ):
         if recorder:
             recorder.read_device(session.connection, session.device)
@@ -52,8 +64,9 @@ def doctor(
             runtime = candidate.runtime
             if progress:
                 progress(f"trying {runtime.name}", None)
-            if session.locate(runtime):
+            if located := session.locate(runtime):
                 rows += _try_backends(session, candidate)
+                untested += _untested_runtime(session, located)
             elif (remedy := session.remedy(runtime)) or named:
                 rows.append(Support(runtime=runtime.name, status="missing", remedy=remedy))
     converters = [
@@ -75,9 +88,32 @@ def doctor(
         machines=[session.device.machine],
         rows=rows,
         converters=converters,
+        untested_versions=untested,
         devices=[] if named or place.is_remote else list(attached_devices()),
         folders={name: str(path) for name, path in folders.items()},
     )
+
+
+def _untested_tools() -> Iterator[Support]:
+    for tool in TOOLS.values():
+        row = Support(runtime=tool.name, version=tool.version(), status="ok")
+        if tool.is_outdated:
+            row.detail, row.remedy = OUTDATED, tool.install_command
+        elif row.version and read_marker(tool.folder).from_ranges:
+            row.detail = FROM_RANGES
+        if row.detail:
+            yield row
+
+
+def _untested_runtime(session: TargetSession, runtime: KnownRuntime) -> Iterator[Support]:
+    """Yield a row if a located runtime's libraries, or its wheels on a board, are untested."""
+    row = Support(runtime=runtime.name, version=session.version(runtime), status="ok")
+    if command := renewal_command(session.connection, runtime):
+        row.detail, row.remedy = OUTDATED, command
+    elif (marker := marker_on_board(session.connection, runtime.declared)) and marker.from_ranges:
+        row.detail = FROM_RANGES
+    if row.detail:
+        yield row
 
 
 def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]:

@@ -10,15 +10,25 @@ from edgegauge import limits
 from edgegauge.engine.options import PathText
 from edgegauge.engine.session import Progress, claimed, open_session
 from edgegauge.envs import tools
-from edgegauge.envs.downloads import download, requirements_of, unpack_wheels
-from edgegauge.envs.libraries import CONTENTS, find_libraries, gather, installed_folder
+from edgegauge.envs.downloads import download
+from edgegauge.envs.libraries import (
+    CONTENTS,
+    find_libraries,
+    gather,
+    has_outdated_libraries,
+    installed_folder,
+    pinned_releases,
+)
+from edgegauge.envs.marker import Marker
 from edgegauge.envs.platforms import Platform, host_platform
+from edgegauge.envs.wheels import unpack_for_board, unpack_wheels
 from edgegauge.errors import DeviceFullError, InputError, InstallError
 from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime, known_runtimes
 from edgegauge.targets.choice import choose_target
 from edgegauge.targets.connection import Connection
+from edgegauge.targets.installed_wheels import has_outdated_wheels
 from edgegauge.targets.remote import RemoteTarget, last_line
 from edgegauge.worker.adapter import Runtime
 
@@ -27,9 +37,10 @@ WHEEL_GLIBC, WHEEL_PYTHON = "2.35", "3.12"
 UNPACK_SECONDS = 900
 IMPORT = "import sys; sys.path.insert(0, sys.argv[1]); __import__(sys.argv[2])"
 UNPACK = (
-    'trap \'rm -rf "$2" "$3.part"\' EXIT; rm -rf "$3.part"; '
-    '"$1" -m zipfile -e "$2" "$3.part" && rm -rf "$3" && mv "$3.part" "$3"'
+    'trap \'rm -f "$2"\' EXIT; rm -rf "$3"; '
+    '"$1" -m zipfile -e "$2" "$3" || { rm -rf "$3"; exit 1; }'
 )
+REPLACE = 'rm -rf "$2" && mv "$1" "$2"'
 
 
 def install(
@@ -42,7 +53,7 @@ def install(
     force: bool = False,
     progress: Progress | None = None,
 ) -> str:
-    """Sets up a converter or a runtime, unless it is there already, and returns its version.
+    """Sets up or renews a converter or a runtime, unless it is up to date. Returns its version.
 
     For a device with Python that is the runtime's wheels, there. For one without, and with `native`
     or `source`, it is the libraries for the native worker, which are kept here and pushed on use.
@@ -51,8 +62,9 @@ def install(
     report, place = progress or (lambda text, done: None), choose_target(target)
     if not isinstance(place, RemoteTarget) and not native and source is None:
         tool = tools.find_tool(name)
-        if force or not tool.version():
-            report(f"installing {tool.name} ({tool.description})", None)
+        if force or not tool.version() or tool.is_outdated:
+            verb = "renewing" if tool.is_outdated else "installing"
+            report(f"{verb} {tool.name} ({tool.description})", None)
         return tools.install(name, python=python, force=force)
     if name == tools.LLAMA_CPP.name:
         raise InputError(
@@ -102,27 +114,34 @@ def _install_wheels(
         )
     with open_session(place, limits.CALL_SECONDS, report) as session:
         connection, device = session.connection, session.device
-        if declared.module in device.installed and not force:
+        is_there = declared.module in device.installed
+        if is_there and not force and not has_outdated_wheels(connection, declared):
             return device.installed[declared.module]
         if not device.glibc:
             raise InputError(f"{place.name} has no glibc. Run `{declared.install}` there yourself.")
         with tempfile.TemporaryDirectory() as scratch:
             report(f"fetching {declared.title} for Python {python}", None)
             wheels, machine = Path(scratch, "wheels"), device.machine.architecture
-            unpack_wheels(requirements_of(declared, python), machine, device.glibc, python, wheels)
+            unpack_for_board(declared, machine, device.glibc, python, wheels)
             report(f"copying it to {place.name}", None)
             archive = connection.store.push(Path(shutil.make_archive(str(wheels), "zip", wheels)))
-            arguments = [
-                str(connection.site.python),
-                archive,
-                f"{connection.site.packages}/{runtime.name}",
-            ]
-            finished = connection.execute(["sh", "-c", UNPACK, "sh", *arguments], UNPACK_SECONDS)
-            if finished.status != 0:
-                cause = last_line(finished.log) or finished.ending
-                raise InstallError(f"{declared.title} was not unpacked on {place.name}: {cause}.")
-            _require_import(connection, declared, arguments[-1])
+            folder = f"{connection.site.packages}/{runtime.name}"
+            # An earlier installation stays until the new one is known to load.
+            draft = f"{connection.site.packages}/.{runtime.name}.part"
+            interpreter = str(connection.site.python)
+            _unpack_step(connection, declared, UNPACK, interpreter, archive, draft)
+            _require_import(connection, declared, draft)
+            _unpack_step(connection, declared, REPLACE, draft, folder)
             return _version_among(wheels, declared)
+
+
+def _unpack_step(connection: Connection, runtime: Runtime, script: str, *arguments: str) -> None:
+    finished = connection.execute(["sh", "-c", script, "sh", *arguments], UNPACK_SECONDS)
+    if finished.status != 0:
+        cause = last_line(finished.log) or finished.ending
+        raise InstallError(
+            f"{runtime.title} was not unpacked on {connection.target.name}: {cause}."
+        )
 
 
 def _require_import(connection: Connection, runtime: Runtime, folder: str) -> None:
@@ -149,7 +168,8 @@ def _install_libraries(
         )
         raise InputError(f"the native worker cannot drive {runtime.title}.{way}")
     folder = installed_folder(runtime, platform)
-    if force or source is not None or not (folder / CONTENTS).exists():
+    is_current = (folder / CONTENTS).exists() and not has_outdated_libraries(runtime, platform)
+    if force or source is not None or not is_current:
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
@@ -160,6 +180,8 @@ def _install_libraries(
                     version = _fetch(runtime, platform, fetched)
                 found_in = fetched if source is None else Path(source).expanduser()
                 gather(runtime, platform, found_in, draft, version)
+                if source is None:
+                    Marker.of(pinned_releases(runtime, platform)).write(draft)
                 # A failed attempt has left the earlier installation as it was.
                 shutil.rmtree(folder, ignore_errors=True)
                 draft.rename(folder)

@@ -16,6 +16,7 @@ from edgegauge.envs.cache import cached, code_version, key_of
 from edgegauge.envs.elf import SharedObject, read_shared_object
 from edgegauge.envs.folders import environments_folder
 from edgegauge.envs.hashing import sha256_of
+from edgegauge.envs.marker import COMPLETE, read_marker
 from edgegauge.envs.platforms import Platform, host_platform
 from edgegauge.errors import InputError
 from edgegauge.worker.adapter import Runtime
@@ -46,6 +47,23 @@ class Library(msgspec.Struct, frozen=True):
 
 def installed_folder(runtime: Runtime, platform: Platform) -> Path:
     return environments_folder() / "native" / str(platform) / runtime.name
+
+
+def pinned_releases(runtime: Runtime, platform: Platform) -> list[str]:
+    """Return the archives or the wheel that `install` takes a platform's libraries from."""
+    assert runtime.native
+    if platform.system == "android":
+        return list(runtime.native.android_archives)
+    return [runtime.native.wheel] if runtime.native.wheel else []
+
+
+def has_outdated_libraries(runtime: Runtime, platform: Platform) -> bool:
+    """Whether `install` fetched them from other releases. The user's own are never outdated."""
+    folder = installed_folder(runtime, platform)
+    if not (folder / CONTENTS).exists():
+        return False
+    was_fetched = (folder / COMPLETE).exists() or any(each.version for each in _read(folder))
+    return was_fetched and not read_marker(folder).is_of(pinned_releases(runtime, platform))
 
 
 def find_libraries(runtime: Runtime, platform: Platform, source: str | None) -> list[Library]:

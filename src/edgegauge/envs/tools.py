@@ -7,11 +7,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgegauge.envs.conda import create_with_conda, find_conda
 from edgegauge.envs.folders import environments_folder
 from edgegauge.envs.host_lock import heavy_work
+from edgegauge.envs.marker import COMPLETE, Marker, offer_renewal, read_marker
+from edgegauge.envs.versions import VersionList, install_tested, installer_error, shipped_list
 from edgegauge.errors import InputError, InstallError
-
-COMPLETE = "complete"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,17 @@ class Tool:
     @property
     def install_command(self) -> str:
         return f"edgegauge install {self.name}"
+
+    @property
+    def tested(self) -> VersionList:
+        return shipped_list(self.name)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it is installed, but was made from another list than this release has."""
+        if not self.version():
+            return False
+        return not read_marker(self.folder).is_of(self.requirements, self.tested)
 
     def version(self, package: str = "") -> str | None:
         """Of a package in it, by default the main one. None unless it is fully installed."""
@@ -149,87 +161,117 @@ def find_tool(name: str) -> Tool:
     return TOOLS[name]
 
 
+def warn_if_outdated(program: str | Path) -> None:
+    """Offer a renewal if `program`, which is about to run, belongs to an outdated environment."""
+    for tool in TOOLS.values():
+        if Path(program).is_relative_to(tool.folder) and tool.is_outdated:
+            offer_renewal(tool.name, tool.install_command)
+
+
 def install(name: str, *, python: str | None = None, force: bool = False) -> str:
-    """Makes one tool's environment, unless it is there already, and returns its version."""
+    """Make or renew one tool's environment, unless it is up to date, and return its version."""
     from filelock import FileLock
 
     tool = find_tool(name)
     try:
         environments_folder().mkdir(parents=True, exist_ok=True)
         with FileLock(tool.folder.with_suffix(".lock")):
-            if force or not tool.version():
+            _recover(tool)
+            if force or not tool.version() or tool.is_outdated:
                 _replace(tool, python)
     except OSError as error:
         raise InstallError(f"cannot write to {environments_folder()}: {error.strerror}.") from None
     return tool.version() or ""
 
 
+def _earlier(tool: Tool) -> Path:
+    return tool.folder.with_suffix(".earlier")
+
+
+def _recover(tool: Tool) -> None:
+    """Put the earlier installation back, if the one that was to replace it is not complete."""
+    if not (tool.folder / COMPLETE).exists():
+        shutil.rmtree(tool.folder, ignore_errors=True)
+        if _earlier(tool).exists():
+            _earlier(tool).rename(tool.folder)
+    shutil.rmtree(_earlier(tool), ignore_errors=True)
+
+
 def _replace(tool: Tool, python: str | None) -> None:
-    """A failed attempt leaves the earlier installation as it was."""
-    earlier = tool.folder.with_suffix(".earlier")
-    shutil.rmtree(earlier, ignore_errors=True)
+    """Make the environment anew. A failed attempt leaves the earlier one as it was."""
+    interpreter = python or _interpreter_for(tool)
     if tool.folder.exists():
-        tool.folder.rename(earlier)
+        tool.folder.rename(_earlier(tool))
     try:
-        if tool.from_conda:
-            _create_with_conda(tool)
-        else:
-            _create(tool, python)
-        (tool.folder / COMPLETE).touch()
+        was_met = install_tested(
+            tool.name, tool.tested, lambda tested: _create(tool, interpreter, tested)
+        )
+        Marker.of(tool.requirements, tool.tested, was_met=was_met).write(tool.folder)
     except BaseException:
         shutil.rmtree(tool.folder, ignore_errors=True)
-        if earlier.exists():
-            earlier.rename(tool.folder)
         raise
-    shutil.rmtree(earlier, ignore_errors=True)
+    finally:
+        _recover(tool)
 
 
-def _create(tool: Tool, python: str | None) -> None:
-    oldest = ".".join(map(str, tool.oldest_python))
-    ours_will_do = sys.version_info >= tool.oldest_python and not tool.exact_python
-    interpreter = python or (sys.executable if ours_will_do else oldest)
-    wanted = f"Python {oldest}{'' if tool.exact_python else ' or later'}"
-    run_uv(
-        ["venv", "--no-project", "--python", interpreter, str(tool.folder)],
-        f"{tool.name} needs {wanted}. Name one with --python PATH",
-    )
-    flags = ["--compile-bytecode"] if tool.with_dependencies else ["--no-deps"]
-    if TORCH in tool.requirements and sys.platform == "linux":
-        flags += _prefer_cpu_torch(str(tool.python))
-    run_uv(
-        ["pip", "install", "--python", str(tool.python), *flags, *tool.requirements],
-        f"{tool.name} could not be installed. It needs {wanted}, and a package index",
-    )
+def _interpreter_for(tool: Tool) -> str:
+    """Return a path, or a version for uv to look for."""
+    # A renewal keeps the interpreter, which may have been named with --python.
+    for library in tool.folder.glob("lib/python3.*"):
+        minor = library.name.removeprefix("python3.")
+        if minor.isdigit() and tool.python.exists() and _suits(tool, (3, int(minor))):
+            return str(tool.python.resolve())
+    if _suits(tool, sys.version_info[:2]):
+        return sys.executable
+    return ".".join(map(str, tool.oldest_python))
 
 
-def _create_with_conda(tool: Tool) -> None:
-    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if not conda:
+def _suits(tool: Tool, python: tuple[int, int]) -> bool:
+    return python == tool.oldest_python if tool.exact_python else python >= tool.oldest_python
+
+
+def _create(tool: Tool, interpreter: str, tested: VersionList | None) -> None:
+    if not tool.from_conda:
+        _create_with_uv(tool, interpreter, tested)
+    elif conda := find_conda():
+        create_with_conda(conda, tool.folder, tool.requirements, tested)
+    else:
         raise InstallError(
             f"{tool.name} has no wheel, and there is no conda or micromamba to get it with. Build "
             f"it for this processor with `pip install {tool.requirements[0]}`."
         )
-    command = [conda, "create", "--yes", "--quiet", "--prefix", str(tool.folder)]
-    command += ["--override-channels", "--channel", "conda-forge", *tool.requirements]
-    with heavy_work():
-        finished = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
-    if finished.returncode:
-        raise InstallError(f"{tool.name} could not be installed: {finished.stderr.strip()[-800:]}")
 
 
-def _prefer_cpu_torch(python: str) -> list[str]:
-    """The usual wheel brings gigabytes of CUDA. Returns the flags for the other packages."""
+def _create_with_uv(tool: Tool, interpreter: str, tested: VersionList | None) -> None:
+    oldest = ".".join(map(str, tool.oldest_python))
+    wanted = f"Python {oldest}{'' if tool.exact_python else ' or later'}"
+    shutil.rmtree(tool.folder, ignore_errors=True)
+    run_uv(
+        ["venv", "--no-project", "--python", interpreter, str(tool.folder)],
+        f"{tool.name} needs {wanted}. Name one with --python PATH",
+    )
+    command = ["pip", "install", "--python", str(tool.python)]
+    command += tested.uv_flags() if tested else []
+    flags = ["--compile-bytecode"] if tool.with_dependencies else ["--no-deps"]
+    if TORCH in tool.requirements and sys.platform == "linux":
+        flags += _prefer_cpu_torch(str(tool.python), command)
+    run_uv(
+        [*command, *flags, *tool.requirements],
+        f"{tool.name} could not be installed. It needs {wanted}, and a package index",
+    )
+
+
+def _prefer_cpu_torch(python: str, uv_install: list[str]) -> list[str]:
+    """Install PyTorch without its gigabytes of CUDA. Return the flags for the other packages."""
     # A mirror or a folder of wheels may be known to pip alone, whose settings uv does not read.
-    run_uv(["pip", "install", "--python", python, "pip"], "pip could not be installed")
+    run_uv([*uv_install, "pip"], "pip could not be installed")
     command = [python, "-m", "pip", "install", "--no-deps", "--no-input", f"{TORCH}+cpu"]
     with heavy_work():
         if subprocess.run(command, capture_output=True).returncode == 0:
             return []
     flags = ["--torch-backend", "cpu"]
     try:
-        run_uv(["pip", "install", "--python", python, *flags, "--no-deps", TORCH], "")
+        run_uv([*uv_install, *flags, "--no-deps", TORCH], "")
     except InstallError:
         return []
     return flags
@@ -251,4 +293,5 @@ def run_uv(arguments: list[str], advice: str) -> None:
             errors="replace",
         )
     if finished.returncode:
-        raise InstallError(f"{advice}. uv said: {finished.stderr.strip()[-800:]}")
+        said = finished.stderr.strip()
+        raise installer_error(f"{advice}. uv said: {said[-800:]}", said)

@@ -582,5 +582,7 @@ class Diagnosis(Document, kw_only=True, tag="doctor"):
 
     rows: list[Support]
     converters: list[Support]
+    # What `install` made and does not hold the tested versions. A remedy renews it.
+    untested_versions: list[Support] = []
     devices: list[AttachedDevice] = []
     folders: dict[str, str]

@@ -91,6 +91,12 @@ def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
     _write_supports(
         page, [(f"  {row.runtime} {row.version or ''}", row) for row in diagnosis.converters]
     )
+    if diagnosis.untested_versions:
+        page.gap()
+        page.say("not at the tested versions", "bold")
+    for row in diagnosis.untested_versions:
+        remedy = f"; run `{row.remedy}` to renew it" if row.remedy else ""
+        page.say(row.detail + remedy, lead=f"  {row.runtime:<12}  ")
     for device in diagnosis.devices:
         page.gap()
         state = "ready" if device.platform else device.state

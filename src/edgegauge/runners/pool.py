@@ -13,6 +13,7 @@ from edgegauge.errors import DeviceFullError
 from edgegauge.runners.executable import Executable, provide_executable
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.program_worker import ProgramWorker
+from edgegauge.runners.renewal import warn_if_due
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runners.worker import Loaded, Worker
 from edgegauge.runtimes.registry import KnownRuntime
@@ -61,6 +62,7 @@ class WorkerPool:
         self._spares: dict[KnownRuntime, list[ResidentWorker]] = defaultdict(list)
         self._executables: dict[KnownRuntime, Executable] = {}
         self._kept: set[ResidentWorker] = set()
+        self._ever_started: set[KnownRuntime] = set()
 
     def prestart(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
         """Has one spare worker ready for each entry. With `ahead`, more if cores would idle."""
@@ -68,6 +70,9 @@ class WorkerPool:
         missing = [r for r, count in wanted.items() for _ in range(count - len(self._spares[r]))]
         if ahead and missing:
             missing *= max(1, min(MAX_SETS_AHEAD, self._cores // len(missing)))
+        for runtime in set(missing) - self._ever_started:
+            warn_if_due(self._connection, runtime)
+        self._ever_started.update(missing)
         batch = STARTS_PER_CORE * self._cores
         for first in range(0, len(missing), batch):
             starting = [

@@ -10,6 +10,7 @@ from edgegauge.envs.cache import PACKAGE
 from edgegauge.envs.folders import cache_folder
 from edgegauge.envs.host_lock import heavy_work, lock_folder
 from edgegauge.envs.platforms import host_platform
+from edgegauge.envs.tools import warn_if_outdated
 from edgegauge.errors import InputError
 from edgegauge.targets.connection import Finished, connect
 from edgegauge.targets.target import Site, Target
@@ -41,6 +42,7 @@ def execute_here(
     env: Mapping[str, str] | None = None,
 ) -> Finished:
     """Runs a program on the host, under a supervisor so that it cannot outlive the controller."""
+    warn_if_outdated(argv[0])
     with heavy_work(), connect(LocalTarget()) as connection:
         return connection.execute([str(part) for part in argv], seconds, env, str(folder))
 

@@ -11,6 +11,7 @@ from edgegauge.commands.evaluate.inference import Predictions
 from edgegauge.commands.evaluate.metrics import Metrics
 from edgegauge.commands.evaluate.yolo import Head, decode, find_head
 from edgegauge.data.labelled.class_names import ClassNames
+from edgegauge.envs.extras import DETECTION
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult
 from edgegauge.worker.tensors import Array, Sample
@@ -21,6 +22,7 @@ BY_ID = "category = class + 1"
 
 class DetectionMetrics(Metrics):
     def __init__(self, eval_data: EvalDataset, *, obey_count: bool = True) -> None:
+        DETECTION.require("scoring a detector")
         assert eval_data.feeder.dataset.coco
         self._eval_data, self._coco, self._obey_count = (
             eval_data,

@@ -19,6 +19,7 @@ from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import prepare_device, work_on
 from edgegauge.engine.session import Progress, TargetSession, silent
 from edgegauge.envs import tools
+from edgegauge.envs.extras import TOKENIZERS
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
 from edgegauge.flags import llm as flags
@@ -161,3 +162,6 @@ def _require_converters(sources: dict[LanguageSource, LanguageSource | None]) ->
                 f"{source.text} is a checkpoint. Run `{tools.LLM.install_command}` "
                 f"({tools.LLM.size})."
             )
+        # Before the download and the conversions, which take minutes.
+        if source and source.is_checkpoint:
+            TOKENIZERS.require(f"the tokenizer of {source.text}")

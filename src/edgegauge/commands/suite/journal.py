@@ -28,8 +28,13 @@ class Journal:
         """Gives the record its file, which stays the same however often the suite is resumed."""
         head = self.read(HEAD)
         if head and resume:
-            record.created, record.path = head.created, head.path
-            return
+            if head.edgegauge == record.edgegauge:
+                record.created, record.path = head.created, head.path
+                return
+            record.warnings.append(
+                f"the earlier run of this suite was made by edgegauge {head.edgegauge}, so it was "
+                f"not resumed: {record.edgegauge} measures everything again, in a new record."
+            )
         if head and head.path and not Path(head.path).exists():
             self._rescue(head, record)
         if self._folder.exists():
@@ -53,9 +58,10 @@ class Journal:
             merge(head, pieces)
             head.interrupted = True
             save_record(head)
+            is_resumable = head.edgegauge == record.edgegauge
+            hint = "; --resume would have continued it" if is_resumable else ""
             record.warnings.append(
-                f"an unfinished run of this suite was saved as {head.path}; --resume would have "
-                "continued it."
+                f"an unfinished run of this suite was saved as {head.path}{hint}."
             )
 
 
