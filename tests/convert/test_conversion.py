@@ -30,10 +30,10 @@ def test_one_tflite_file_reaches_every_runtime(net):
     record = quick(net, ["litert", *FLOAT_RUNTIMES, "tflite-micro"])
     assert {row.runtime: steps(row) for row in record.rows} == {
         "litert": [],
-        "onnxruntime": ["tflite2onnx"],
+        "onnxruntime": ["tflite-to-onnx"],
         "openvino": [],
         "mnn": ["mnnconvert"],
-        "ncnn": ["tflite2onnx", "pnnx"],
+        "ncnn": ["tflite-to-onnx", "pnnx"],
         "tflite-micro": [],
     }
     assert verdicts(record) == [("ok", "ok")] * 6

@@ -96,10 +96,10 @@ def test_replacing_a_built_in_is_announced(net, tmp_path):
 @pytest.mark.parametrize(
     ("source", "target", "routes"),
     [
-        ("tflite", "onnx", ["tflite2onnx", "tf2onnx"]),
-        ("tflite", "mnn", ["mnnconvert", "tflite2onnx mnnconvert"]),
-        ("tflite", "ncnn", ["tflite2onnx pnnx", "tf2onnx pnnx"]),
-        ("tflite", "nb:arm", ["tflite2onnx x2paddle opt-arm"]),
+        ("tflite", "onnx", ["tflite-to-onnx", "tf2onnx"]),
+        ("tflite", "mnn", ["mnnconvert", "tflite-to-onnx mnnconvert"]),
+        ("tflite", "ncnn", ["tflite-to-onnx pnnx", "tf2onnx pnnx"]),
+        ("tflite", "nb:arm", ["tflite-to-onnx x2paddle opt-arm"]),
         ("onnx", "tflite", ["onnx2tf"]),
         ("onnx", "mnn", ["mnnconvert"]),
         ("onnx", "ncnn", ["pnnx"]),

@@ -35,7 +35,7 @@ def test_no_runtime_or_converter_connects_or_installs(net, onnx_net, tmp_path):
     ran = [row for row in json.loads(output)["rows"] if row["status"] == "ok"]
     assert {row["runtime"] for row in ran} >= set(runtimes)
     converters = {step.split()[0] for row in ran for step in row["route"]}
-    assert converters >= {"tflite2onnx", "mnnconvert", "pnnx", "tf2onnx", "onnx2tf", "x2paddle"}
+    assert converters >= {"tflite-to-onnx", "mnnconvert", "pnnx", "tf2onnx", "onnx2tf", "x2paddle"}
     assert attempts == []
     assert [line for line in programs if re.search(r'\bpip3?\b|/uv"', line)] == []
     written = [str(path.relative_to(tmp_path)) for path in (tmp_path / "home").rglob("*")]

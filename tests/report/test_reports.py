@@ -181,7 +181,7 @@ def test_nothing_is_cut_off(width, media, browser, tmp_path):
 
 def test_a_usual_ranking_is_a_table_on_a_desktop(browser):
     rows = planted({"onnxruntime": 8, "paddle-lite": 40, "ncnn": 9}, noise=0.1)
-    for row, route in zip(rows, ([], ["tflite2onnx", "x2paddle"], ["pnnx"]), strict=True):
+    for row, route in zip(rows, ([], ["tflite-to-onnx", "x2paddle"], ["pnnx"]), strict=True):
         row.route, row.applied.precision = route, "fp32"
         row.applied.threads, row.applied.threads_controlled = None, False
         row.check.agreement = Agreement(

@@ -13,7 +13,7 @@ Route = tuple[Converter, ...]
 COMPILED = ("edgetpu", "ethos-u")
 # Of two routes of one length, that with the earlier converters is tried first.
 BUILT_IN = {
-    "tflite2onnx": "edgegauge.convert.tflite2onnx:TFLITE2ONNX",
+    "tflite-to-onnx": "edgegauge.convert.tflite_to_onnx:TFLITE_TO_ONNX",
     "mnnconvert": "edgegauge.convert.mnn:MNNCONVERT",
     "pnnx": "edgegauge.convert.pnnx:PNNX",
     "tf2onnx": "edgegauge.convert.tf2onnx:TF2ONNX",

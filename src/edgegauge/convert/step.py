@@ -117,7 +117,7 @@ def apply(
         (folder / FAILURE).write_text(json.dumps([reason, log]))
 
     baked = list(shapes.values()) if step.bakes_shapes else None
-    code = code_version("convert/*.py", "worker/pytorch/*.py"), readers_version()
+    code = code_version("convert/**/*.py", "worker/pytorch/*.py"), readers_version()
     key = key_of(model.sha256, model.facts.signature, step.label, baked, code)
     failure = (path := cached("converted", key, build) / name).with_name(FAILURE)
     if failure.exists() and time.time() - failure.stat().st_mtime > FAILURE_KEPT_SECONDS:
