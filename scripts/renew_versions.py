@@ -16,7 +16,7 @@ from pathlib import Path
 
 import ci_conda
 
-from edgegauge.envs.conda import CHANNEL, find_conda
+from edgegauge.envs.conda import CHANNEL, find_conda, pinned_specs
 from edgegauge.envs.tools import TOOLS, TORCH, Tool, run_uv
 from edgegauge.envs.versions import UnmetError, VersionList
 from edgegauge.envs.wheels import board_list, requirements_of
@@ -30,6 +30,8 @@ PYTHONS = ("3.11", "3.12", "3.13")
 # Every list must be met on this platform. The others add the packages that only they need.
 TESTED_PLATFORM = "x86_64-manylinux_2_36"
 ARM_LINUX, ARM_MACOS = "aarch64-manylinux_2_36", "aarch64-apple-darwin"
+# LiteRT needs it, and later releases exclude Python 3.11. uv ignores that, but pip does not.
+FOR_PIP = "backports-strenum<1.3"
 HEADER = "# Tested versions. `make versions` writes this file.\n"
 Pins = dict[str, str]
 
@@ -74,7 +76,7 @@ def for_development(liked: Pins) -> Pins:
     backend = tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
     # hatchling asks for editables only while it builds. The tests install with this pip.
     project = f"edgegauge[all,dev] @ {ROOT.as_uri()}"
-    return resolve_everywhere([project, *backend, "editables", "pip"], PYTHONS, liked)
+    return resolve_everywhere([project, *backend, "editables", "pip", FOR_PIP], PYTHONS, liked)
 
 
 def for_tool(tool: Tool, liked: Pins) -> Pins:
@@ -108,14 +110,20 @@ def for_boards(pythons: Sequence[str], liked: Pins) -> Pins:
 
 def for_conda(requirements: Sequence[str], liked: Pins) -> Pins:
     """Return the newest solution. conda has no way to prefer a version, so `liked` is all kept."""
-    if liked:
-        return liked
+    pins = liked or solve_with_conda(requirements)
+    # Exact versions can lead the solver to other builds, which need more packages.
+    while (found := {**pins, **solve_with_conda(pinned_specs(requirements, pins))}) != pins:
+        pins = found
+    return pins
+
+
+def solve_with_conda(specs: Sequence[str]) -> Pins:
     conda = find_conda()
     if not conda:
         raise InstallError("this list is resolved with micromamba or conda. Install one of them.")
     with tempfile.TemporaryDirectory() as scratch:
         command = [conda, "create", "--dry-run", "--json", "--yes", "--prefix", f"{scratch}/new"]
-        finished = subprocess.run([*command, *CHANNEL, *requirements], capture_output=True)
+        finished = subprocess.run([*command, *CHANNEL, *specs], capture_output=True)
     if finished.returncode:
         raise InstallError((finished.stderr or finished.stdout).decode(errors="replace")[-800:])
     packages = json.loads(finished.stdout)["actions"]["LINK"]

@@ -2,19 +2,23 @@
 
 import dataclasses
 import functools
+import hashlib
 import http.server
+import itertools
+import json
 import shutil
 import subprocess
 import sys
 import threading
 import warnings
 import zipfile
+from pathlib import Path
 
 import pytest
-from support import cli, need_zig, only_row
+from support import cli, need_program, need_zig, only_row
 
 import edgegauge
-from edgegauge.envs import tools, versions
+from edgegauge.envs import conda, tools, versions
 from edgegauge.envs.libraries import has_outdated_libraries, installed_folder
 from edgegauge.envs.marker import COMPLETE, read_marker
 from edgegauge.envs.platforms import host_platform
@@ -218,3 +222,47 @@ def test_fetched_libraries_are_renewed_when_their_release_changes(onnx_net, tmp_
     own = shutil.copytree(installed_folder(declared, platform), tmp_path / "own")
     edgegauge.install("onnxruntime", source=own)
     assert not has_outdated_libraries(newer, platform)
+
+
+@pytest.fixture
+def conda_tool(pin, index, tmp_path, monkeypatch):
+    """A tool from a channel that has two versions, each in a CPU build and a preferred other."""
+    need_program("micromamba")
+    folder, packages = index.folder / "channel" / "noarch", {}
+    folder.mkdir(parents=True)
+    for version, (number, build) in itertools.product(("1.0", "2.0"), enumerate(("cpu", "gpu"))):
+        about = {"name": "sample", "version": version, "build": build, "build_number": number}
+        content = tmp_path / f"sample-{version}-{build}"
+        (content / "info").mkdir(parents=True)
+        (content / "info/index.json").write_text(json.dumps(about))
+        (content / "info/paths.json").write_text('{"paths": [], "paths_version": 1}')
+        path = Path(shutil.make_archive(folder / content.name, "bztar", content, "info"))
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        packages[path.name] = {**about, "sha256": digest, "size": path.stat().st_size}
+    (folder / "repodata.json").write_text(json.dumps({"packages": packages}))
+    address = f"http://127.0.0.1:{index.server_port}/channel"
+    monkeypatch.setattr(conda, "CHANNEL", ("--override-channels", "--channel", address))
+    for variable in ("MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS", "HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / "mamba"))
+    tool = dataclasses.replace(TOOL, requirements=("sample=*=cpu*",), from_conda=True)
+    monkeypatch.setitem(tools.TOOLS, tool.name, tool)
+    return lambda: [path.stem for path in tool.folder.glob("conda-meta/*.json")]
+
+
+def test_conda_follows_the_list_or_else_the_ranges(pin, conda_tool):
+    pin("sample==1.0")
+    edgegauge.install("sample")
+    assert conda_tool() == ["sample-1.0-cpu"]
+    pin("sample==1.5")
+    with pytest.warns(VersionsWarning, match="cannot be installed on this platform"):
+        edgegauge.install("sample")
+    assert conda_tool() == ["sample-2.0-cpu"]
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_failing_conda_channel_is_not_an_unmet_list(pin, conda_tool, index, status):
+    pin("sample==1.0")
+    index.refusal = status
+    with pytest.raises(InstallError, match=r"micromamba said: \S") as raised:
+        edgegauge.install("sample")
+    assert not isinstance(raised.value, versions.UnmetError)

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from edgegauge.envs.host_lock import heavy_work
@@ -19,10 +19,11 @@ def create_with_conda(
     conda: str, folder: Path, requirements: Sequence[str], tested: VersionList | None
 ) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    specs = _pinned(requirements, tested) if tested else requirements
+    specs = pinned_specs(requirements, tested.read()) if tested else requirements
     with heavy_work():
         finished = subprocess.run(
-            [conda, "create", "--yes", "--quiet", "--prefix", str(folder), *CHANNEL, *specs],
+            # Not --quiet, with which micromamba does not say why it failed.
+            [conda, "create", "--yes", "--prefix", str(folder), *CHANNEL, *specs],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -37,8 +38,8 @@ def create_with_conda(
         )
 
 
-def _pinned(requirements: Sequence[str], tested: VersionList) -> list[str]:
+def pinned_specs(requirements: Sequence[str], pins: Mapping[str, str]) -> list[str]:
     """Return the listed versions, each with the build that `name=version=build` asks for."""
     parts = (requirement.split("=") for requirement in requirements)
     builds = {part[0]: f"={part[2]}" for part in parts if len(part) == 3 and part[1]}
-    return [f"{name}=={version}{builds.get(name, '')}" for name, version in tested.read().items()]
+    return [f"{name}=={version}{builds.get(name, '')}" for name, version in pins.items()]

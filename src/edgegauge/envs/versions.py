@@ -3,6 +3,7 @@
 Only the standard library is imported, since `make` uses this before anything is installed.
 """
 
+import os
 import re
 import warnings
 from collections.abc import Callable
@@ -60,7 +61,9 @@ def package_name(requirement: str) -> str:
 def installer_error(message: str, output: str) -> InstallError:
     """Return an UnmetError if an installer's output blames the versions and not the network."""
     words = " ".join(output.split())
-    is_unmet = NO_SOLUTION.search(words) and not NO_INDEX.search(words)
+    # Offline, uv takes its cache for the index, and the cache may be older than the list.
+    is_offline = os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes", "on")
+    is_unmet = NO_SOLUTION.search(words) and not NO_INDEX.search(words) and not is_offline
     return UnmetError(message) if is_unmet else InstallError(message)
 
 
