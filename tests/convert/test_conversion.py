@@ -57,11 +57,10 @@ def test_onnx_reaches_litert_through_onnx2tf(onnx_net):
     assert (steps(row), row.check.verdict) == (["onnx2tf"], "ok")
 
 
-def test_int8_reaches_onnx_runtime_through_tf2onnx_and_mnn_is_never_ranked_on_garbage():
-    need_tool("tf2onnx")
+def test_int8_reaches_onnx_runtime_and_mnn_is_never_ranked_on_garbage():
     need_runtime("mnn")
     converted, mnn = quick("zoo:mobilenet_v1_0.25_96_int8", ["onnxruntime", "mnn"]).rows
-    assert (steps(converted), converted.check.verdict) == (["tf2onnx"], "ok")
+    assert (steps(converted), converted.check.verdict) == (["tflite-to-onnx"], "ok")
     assert mnn.status in ("wrong", "failed", "unsupported") and mnn.latency_ms.median is None
 
 

@@ -5,6 +5,7 @@ import re
 import sys
 
 from support import COMMAND, ROOT, need_runtime, need_tool, need_zig
+from tflite_graphs import Net
 from tracing import traced
 
 
@@ -27,7 +28,11 @@ def test_no_runtime_or_converter_connects_or_installs(net, onnx_net, tmp_path):
     ]
     need_runtime(*runtimes)
     need_tool("pnnx", "tf2onnx", "onnx2tf")
-    sources = [net, onnx_net, "zoo:mobilenet_v1_0.25_96_int8"]
+    # The built-in converter lacks this operator, which leaves it to tf2onnx.
+    unusual = tmp_path / "unusual.tflite"
+    graph = Net()
+    unusual.write_bytes(graph.content(graph.op("MATRIX_DIAG", graph.input(2, 5))))
+    sources = [net, onnx_net, unusual]
     output, attempts, programs = traced(
         [*COMMAND, "run", *sources, "--runs=1", "--json=-"], tmp_path
     )

@@ -30,7 +30,8 @@ class Notes(msgspec.Struct):
 def _convert(task: Task) -> Finished:
     folder = task.source.parent
     indexes = any(t.role and t.role.kind == "index" for t in task.facts.inputs)
-    if task.facts.companions or indexes:
+    upsamples = {"ConvTranspose", "DepthToSpace"} & task.facts.operators.keys()
+    if task.facts.companions or indexes or upsamples:
         edit: list[str | Path] = ["pnnx", task.source]
         edited = execute_module("edgegauge.convert.rewrite", edit, limits.READ_SECONDS, folder)
         if edited.status != 0:

@@ -109,7 +109,10 @@ class Call:
         return [int(each) for each in self.array(index).ravel()]
 
     def weights(self, index: int, order: Axes, *, quantized: bool) -> Value:
-        """Return weights stored in `order`. With `quantized`, integer ones stay behind a DQ."""
+        """Return weights stored in `order`. With `quantized`, integer ones stay behind a DQ.
+
+        They must where the input is quantised, or ONNX Runtime rounds them again in its own way.
+        """
         graph, tensor = self.graph, self.tensor(index)
         if not tensor or tensor.data is None or not tensor.scales:
             return arrange(graph, self.input(index), order)
@@ -122,7 +125,7 @@ class Call:
         )
         return replace(stored, order=order)
 
-    def bias(self, index: int, source: Value, *, quantized: bool) -> Value | None:
+    def bias(self, index: int, source: Value) -> Value | None:
         """Return a layer's bias. An integer one has the scale of input times weights."""
         tensor, weights = self.tensor(index), self.tensor(1)
         if not tensor:
@@ -132,7 +135,7 @@ class Call:
         scale = np.float32(source.quantization.scale) * weights.scales.scale
         if "float" in tensor.dtype:
             return self.graph.constant(tensor.data.ravel())
-        if quantized:
+        if tensor.dtype == "int32":
             return _behind_dq(self.graph, tensor.data.ravel(), scale, np.zeros(scale.shape), 0)
         return self.graph.constant(tensor.data.ravel() * scale, "float32")
 
@@ -169,7 +172,9 @@ def _behind_dq(graph: Graph, data: Array, scale: Array, zero_point: Array, axis:
     shape = () if scale.size == 1 else (-1,)
     operands = [data, scale.reshape(shape), zero_point.astype(data.dtype).reshape(shape)]
     attributes: dict[str, Any] = {"axis": axis} if shape else {}
-    return graph.add("DequantizeLinear", 1, [*map(graph.constant, operands)], **attributes)[0]
+    # ONNX Runtime's exact int8 mode rewrites each layer's zero point, and fails on a shared one.
+    constants = [graph.constant(each, shared=False) for each in operands]
+    return graph.add("DequantizeLinear", 1, constants, **attributes)[0]
 
 
 Rule = Callable[[Call], Value | Sequence[Value]]

@@ -110,6 +110,8 @@ class Graph:
         self.label = ""
         # The result of each Reshape, with the tensor that holds the same bytes.
         self.reshaped_from: dict[str, Value] = {}
+        # The result of each Transpose, with its input and its permutation.
+        self.transposed_from: dict[str, tuple[Value, list[int]]] = {}
         self._name_counts = dict.fromkeys(reserved_names, 1)
         self._results: dict[object, list[Value]] = {}
         self._small_constants: dict[object, Value] = {}
@@ -126,9 +128,10 @@ class Graph:
         self._name_counts[name] = 1
         return Value(name, dtype, shape, tuple(range(len(shape))))
 
-    def constant(self, values: Any, dtype: str | None = None) -> Value:
+    def constant(self, values: Any, dtype: str | None = None, *, shared: bool = True) -> Value:
         data = np.asarray(values, dtype)
-        key = (data.dtype, data.shape, data.tobytes()) if data.size <= SMALL_ELEMENTS else None
+        shared = shared and data.size <= SMALL_ELEMENTS
+        key = (data.dtype, data.shape, data.tobytes()) if shared else None
         if key in self._small_constants:
             return self._small_constants[key]
         value = replace(self.variable("constant", data.dtype.name, data.shape), data=data)
@@ -154,8 +157,8 @@ class Graph:
         self, kind: str, count: int, *operands: Operand, **attributes: Any
     ) -> list[Value]:
         values = self._as_values(operands)
-        # ONNX Runtime makes integer kernels of DQ, node and Q, but only at 8 bits.
-        fuses = any(v and v.data is None and is_8_bit(v) for v in values)
+        # Beside a quantised tensor a constant keeps its DQ, so that an integer kernel can be used.
+        fuses = any(v and v.data is None and v.quantization for v in values)
         real = [value and self.dequantize(value, fold=not fuses) for value in values]
         return self.add(kind, count, real, **attributes)
 
@@ -166,8 +169,6 @@ class Graph:
     def move_many(
         self, kind: str, count: int, value: Value, *operands: Operand, **attributes: Any
     ) -> list[Value]:
-        if value.quantization and not is_8_bit(value):
-            value = self.dequantize(value)
         results = self.add(kind, count, self._as_values([value, *operands]), **attributes)
         return [replace(result, quantization=value.quantization) for result in results]
 

@@ -47,7 +47,7 @@ def arrange(graph: Graph, value: Value, order: Axes) -> Value:
     elif wide == sorted(wide) and None not in shape and not value.quantization:
         result = _reshape_stored(graph, value, shape)
     else:
-        result = graph.move("Transpose", value, perm=permutation)
+        result = _transpose_stored(graph, value, permutation)
     return replace(result, order=order)
 
 
@@ -122,6 +122,18 @@ def _must_move(value: Value, order: Axes) -> bool:
     missing = len(order) - value.rank
     wide = [axis + missing for axis in value.order if value.shape[axis] != 1]
     return wide != [axis for axis in order if axis in wide]
+
+
+def _transpose_stored(graph: Graph, value: Value, permutation: list[int]) -> Value:
+    if value.name in graph.transposed_from:
+        source, earlier = graph.transposed_from[value.name]
+        value = replace(source, quantization=value.quantization)
+        permutation = [earlier[axis] for axis in permutation]
+    if permutation == sorted(permutation):
+        return value
+    result = graph.move("Transpose", value, perm=permutation)
+    graph.transposed_from[result.name] = value, permutation
+    return result
 
 
 def _reshape_stored(graph: Graph, value: Value, shape: Shape) -> Value:

@@ -25,9 +25,9 @@ class Input(NamedTuple):
 
 def translate(subgraphs: Sequence[Subgraph], inputs: Sequence[Input]) -> Graph:
     """Return the main subgraph for those inputs. Each is NCHW where that saves a transpose."""
-    _refuse_unknown(subgraphs)
-    for subgraph in subgraphs:
+    for subgraph in (used := _reachable(subgraphs)):
         rewrite(subgraph)
+    _refuse_unknown([operator for subgraph in used for operator in subgraph.operators])
     moved: set[int] = set()
     best = _Translation(subgraphs, inputs, moved)
     # ONNX Runtime's integer convolutions are NHWC. It cancels a transpose from that layout against
@@ -53,8 +53,7 @@ def _may_move(given: Input) -> bool:
     return given.layout == "NHWC" if given.layout else len(set(given.shape[1:])) > 1
 
 
-def _refuse_unknown(subgraphs: Sequence[Subgraph]) -> None:
-    operators = [operator for graph in _reachable(subgraphs) for operator in graph.operators]
+def _refuse_unknown(operators: Sequence[Operator]) -> None:
     stateful = {
         operator.name
         for operator in operators

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgegauge.convert.tflite_to_onnx import layout
 from edgegauge.convert.tflite_to_onnx.call import Call, Rule
-from edgegauge.convert.tflite_to_onnx.graph import Axes, Value, is_8_bit
+from edgegauge.convert.tflite_to_onnx.graph import Axes, Value
 from edgegauge.convert.tflite_to_onnx.source import UnsupportedError
 
 SAME = 0
@@ -45,13 +45,13 @@ def _convolution(weights_order: Axes) -> Rule:
 
     def rule(call: Call) -> Value:
         x = _image(call)
-        weights = call.weights(1, weights_order, quantized=is_8_bit(x))
+        weights = call.weights(1, weights_order, quantized=bool(x.quantization))
         _, channels, *kernel = (weights.sizes[axis] for axis in weights_order)
         if x.shape[-1] is None:
             raise UnsupportedError("channels whose number depends on the input's values")
         window = _window(call, x, kernel, dilates=True)
         group = x.shape[-1] // channels
-        bias = call.bias(2, x, quantized=is_8_bit(x))
+        bias = call.bias(2, x)
         return call.finish(call.graph.compute("Conv", x, weights, bias, group=group, **window))
 
     return rule
@@ -60,8 +60,7 @@ def _convolution(weights_order: Axes) -> Rule:
 def _transposed_convolution(
     call: Call, x: Value, sides: Sequence[int], strides: Sequence[int], is_same: bool, bias: int
 ) -> Value:
-    # ONNX Runtime has no integer kernel, and would dequantise the weights in every call.
-    weights = call.weights(1, (3, 0, 1, 2), quantized=False)
+    weights = call.weights(1, (3, 0, 1, 2), quantized=bool(x.quantization))
     kernel, before, after = weights.sizes[1:3], [], []
     for size, side, width, stride in zip(x.sizes[1:3], sides, kernel, strides, strict=True):
         before.append(max(0, width - (side % stride or stride)) // 2 if is_same else 0)
@@ -70,7 +69,7 @@ def _transposed_convolution(
         "ConvTranspose",
         x,
         weights,
-        call.bias(bias, x, quantized=False),
+        call.bias(bias, x),
         kernel_shape=kernel,
         strides=strides,
         pads=before + [max(0, n) for n in after],

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgegauge.convert.tflite_to_onnx import layout
 from edgegauge.convert.tflite_to_onnx.call import Call, Rule
-from edgegauge.convert.tflite_to_onnx.graph import Value, is_8_bit
+from edgegauge.convert.tflite_to_onnx.graph import Value
 from edgegauge.convert.tflite_to_onnx.source import UnsupportedError
 
 DFT_OPSET = 17
@@ -19,8 +19,8 @@ def _fully_connected(call: Call) -> Value:
         raise UnsupportedError("shuffled weights")
     assert tensor
     units, width = call.input(1).sizes if tensor.data is None else tensor.data.shape
-    keeps_axes, quantized = call.option("keepNumDims") and x.rank != 2, is_8_bit(x)
-    bias = call.bias(2, x, quantized=quantized)
+    keeps_axes, quantized = call.option("keepNumDims") and x.rank != 2, bool(x.quantization)
+    bias = call.bias(2, x)
     is_hybrid = bool(tensor.scales) and not x.quantization
     if is_hybrid or (keeps_axes and (not quantized or None in x.shape)):
         rows = layout.plain(graph, x if keeps_axes else layout.reshape(graph, x, [-1, width]))
@@ -52,7 +52,7 @@ def _batch_matmul(call: Call) -> Value:
         return (*range(rank - 2), rank - 1, rank - 2) if is_adjoint else layout.same_order(rank)
 
     rows = layout.arrange(graph, left, order_of(left.rank, call.option("adjX")))
-    quantized = is_8_bit(left) or (not left.quantization and rank == 2)
+    quantized = bool(left.quantization) or rank == 2
     columns = call.weights(1, order_of(rank, call.option("adjY")), quantized=quantized)
     result = graph.compute("MatMul", rows, columns)
     return replace(result, order=layout.same_order(result.rank))

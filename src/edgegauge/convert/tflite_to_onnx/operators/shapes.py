@@ -55,7 +55,7 @@ def _join(call: Call, values: Sequence[Value], axis: int) -> Value:
     if len(operands) == 1:
         return operands[0]
     stored_axis = order.index(axis % len(order))
-    if all(v.quantization == inner_quantization(call.result) and is_8_bit(v) for v in operands):
+    if all(value.quantization == inner_quantization(call.result) for value in operands):
         return graph.move("Concat", *operands, axis=stored_axis)
     return graph.compute("Concat", *operands, axis=stored_axis)
 
@@ -89,7 +89,9 @@ def _pad(graph: Graph, x: Value, pads: Array, filler: Value | None = None) -> Va
     stored = pads[list(x.order)].T.ravel().tolist()
     if x.quantization and is_8_bit(x) and not filler:
         return graph.move("Pad", x, stored, np.array(x.quantization.zero_point, x.dtype))
-    return graph.compute("Pad", x, stored, filler and layout.reshape(graph, filler, []))
+    # pnnx takes a Pad only with its mode.
+    filler = filler and layout.reshape(graph, filler, [])
+    return graph.compute("Pad", x, stored, filler, mode="constant")
 
 
 def _constant_pad(call: Call) -> Value:
@@ -106,7 +108,8 @@ def _constant_pad(call: Call) -> Value:
 def _mirror_pad(call: Call) -> Value:
     graph, x, pads = call.graph, call.input(), call.array(1)
     if call.option("mode") == REFLECT:
-        return graph.move("Pad", x, pads[list(x.order)].T.ravel().tolist(), mode="reflect")
+        add = graph.move if is_8_bit(x) else graph.compute
+        return add("Pad", x, pads[list(x.order)].T.ravel().tolist(), mode="reflect")
     # ONNX has no mode that repeats the edge.
     for axis in np.flatnonzero(pads.any(axis=1)).tolist():
         indices = np.pad(np.arange(x.sizes[axis]), pads[axis], "symmetric")
