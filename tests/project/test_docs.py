@@ -34,7 +34,7 @@ def test_examples_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
         text = (page.parent / name).read_text(errors="replace").lower()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.replace("-", " ")
 
 
 def test_every_option_is_in_the_manual():

@@ -19,6 +19,8 @@ import edgegauge
 from edgegauge.envs.versions import LISTS
 
 IS_NEWEST = bool(os.environ.get("EDGEGAUGE_TEST_NEWEST"))
+# Each takes half a minute, so the usual run has every origin and every installer only once.
+WAYS = [("wheel", "uv"), ("git", "pip"), *([("wheel", "pip"), ("git", "uv")] if IS_NEWEST else [])]
 OUR_UV = uv.find_uv_bin()
 CONSTRAINTS = ("UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT")
 
@@ -66,8 +68,7 @@ def install(installer, requirement, environment):
         call(home / "bin/pip", "--python", python, "install", "-q", "--no-compile", requirement)
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv"])
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize(("origin", "installer"), WAYS)
 def test_an_installed_copy_runs_the_main_job(origin, installer, tmp_path):
     source, environment = tmp_path / "source", tmp_path / "environment"
     copy_source(source)
