@@ -8,6 +8,7 @@ from support import need_runtime, need_tool, only_row, quick
 from tflite_graphs import Net, assert_same, converted, kinds, open_session
 
 from edgegauge.convert.tflite_to_onnx.source import UnsupportedError
+from edgegauge.formats.onnx.reader import facts_of
 from edgegauge.sources.resolve import resolve
 
 STEP = {"strideH": 1, "strideW": 1}
@@ -57,6 +58,7 @@ def test_a_quantised_model_keeps_its_types_and_its_values(dtype):
     net, outputs = quantized_net(dtype)
     model = assert_same(net, outputs, steps=2, kernels="BUILTIN_REF")
     assert {"QuantizeLinear", "DequantizeLinear", "Conv"} <= set(kinds(model))
+    assert facts_of(model).arithmetic == dtype.removeprefix("u")
 
 
 @pytest.mark.parametrize("name", ["zoo:mobilenet_v2_0.35_96_int8", "zoo:mobilenet_v2_0.35_96"])
@@ -149,7 +151,7 @@ def test_integer_weights_under_float_activations(bits, axis):
         "FULLY_CONNECTED", net.input(1, 3, 64), weights, net.normal(6), keepNumDims=True
     )
     # LiteRT rounds the activations to 8 bits.
-    assert_same(net, result, tolerance=0.02)
+    assert facts_of(assert_same(net, result, tolerance=0.02)).arithmetic == "hybrid"
 
 
 @pytest.mark.parametrize("block", [1, 2])
@@ -257,3 +259,15 @@ def test_tensorflows_padding_and_upsampling_reach_ncnn(tmp_path):
     x = net.op("TRANSPOSE_CONV", [1, 32, 24, 3], weights, x, bias, strideH=2, strideW=2)
     (tmp_path / "up.tflite").write_bytes(net.content(x))
     assert only_row(tmp_path / "up.tflite", "ncnn").check.verdict == "ok"
+
+
+def test_a_layer_norm_that_drops_the_batch_reaches_ncnn(tmp_path):
+    need_runtime("ncnn")
+    need_tool("pnnx")
+    net = Net()
+    x = convolution(net, net.input(1, 8, 6, 3), 3, 4)
+    spread = net.op("MEAN", net.op("SQUARE", x), [0, 3], keepDims=False)
+    factor = net.op("RSQRT", net.op("ADD", spread, np.float32(1e-5)))
+    x = net.op("MUL", x, net.op("RESHAPE", factor, [1, 8, 6, 1]))
+    (tmp_path / "norm.tflite").write_bytes(net.content(x))
+    assert only_row(tmp_path / "norm.tflite", "ncnn").check.verdict == "ok"

@@ -28,7 +28,7 @@ FAMILIES = {
     "pooling": "pool|mean|reduc",
     "softmax": "softmax",
     "activation": "relu|clamp|clip|sigmoid|logistic|swish|tanh|gelu|activation",
-    "quantisation": "quant|convert|cast|floattoint8|int8tofloat",
+    "quantisation": "quant|convert|(?<!broad)cast|floattoint8|int8tofloat",
     "data movement": "reshape|transpose|permute|reorder|raster|copy|pad|concat|slice|split|flatten"
     "|squeeze|gather|crop|pack",
     "elementwise": "^(qlinear)?(add|sub(?!graph)|mul|div)|eltwise|binary|elementwise",

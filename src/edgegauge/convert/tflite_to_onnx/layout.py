@@ -6,7 +6,7 @@ NHWC, so it cancels those against its own, which a reshape in between would prev
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -116,6 +116,23 @@ def align(graph: Graph, values: Sequence[Value]) -> tuple[list[Value], Axes]:
     if order == same_order(rank):
         return [plain(graph, value) for value in values], order
     return [v if v.rank == 0 else arrange(graph, widened(v), order) for v in values], order
+
+
+def before_reshape(graph: Graph, formula: Callable[..., Value], operands: Sequence[Value]) -> Value:
+    """Apply an elementwise formula ahead of a reshape that all its operands went through.
+
+    That reshape then merges with the next one, and often both vanish.
+    """
+    tensors = [each for each in operands if each.data is None or each.rank]
+    sources = {each.name: graph.reshaped_from.get(each.name) for each in tensors}
+    earlier = {source and source.stored_shape for source in sources.values()}
+    shapes = {each.stored_shape for each in tensors}
+    is_alike = None not in earlier and len(earlier) == len(shapes) == 1
+    if not is_alike or any(each.quantization for each in operands):
+        return formula(graph, *operands)
+    unshaped = (replace(sources.get(each.name) or each, quantization=None) for each in operands)
+    result = formula(graph, *unshaped)
+    return _reshape_stored(graph, result, shapes.pop())
 
 
 def _must_move(value: Value, order: Axes) -> bool:

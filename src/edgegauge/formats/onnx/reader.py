@@ -43,6 +43,7 @@ KEPT_ELEMENTS = 4 * SMALL_CONSTANT_ELEMENTS
 # From this version on, an initializer that is also an input is a default, not a constant.
 OVERRIDABLE_INITIALIZERS_IR = 4
 DYNAMICALLY_QUANTIZED = ("DynamicQuantize", "MatMulInteger", "ConvInteger", "MatMulNBits")
+WIDE_INTEGERS = {onnx.TensorProto.INT16, onnx.TensorProto.UINT16}
 # protobuf reads 100 levels of messages, and each subgraph takes three.
 MAX_NESTING = 31
 # Fused or quantised operator: a standard one with the same output shape, and which inputs it takes.
@@ -93,7 +94,7 @@ def facts_of(model: Any) -> Facts:
         inputs=inputs,
         outputs=outputs,
         operators=operators,
-        arithmetic=_arithmetic(operators, stored),
+        arithmetic=_arithmetic(nodes, stored),
         parameters=sum(math.prod(t.dims) for t in stored if t.data_type != onnx.TensorProto.INT64),
         random=is_random(operators),
         selection=selection_of(operators),
@@ -169,10 +170,17 @@ def _stored_tensors(graph: Any) -> Iterator[Any]:
         yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
 
 
-def _arithmetic(operators: dict[str, int], stored: list[Any]) -> Arithmetic:
-    if any(name.startswith(("QuantizeLinear", "QLinear", "QGemm")) for name in operators):
-        return "int8"
-    if any(name.startswith(DYNAMICALLY_QUANTIZED) for name in operators):
+def _arithmetic(nodes: list[Any], stored: list[Any]) -> Arithmetic:
+    types = {tensor.name: tensor.data_type for tensor in stored}
+    quantizing = [n for n in nodes if n.op_type.startswith(("QuantizeLinear", "QLinear", "QGemm"))]
+    if quantizing:
+        # The third input of each is an activation's zero point, which has its type.
+        zero_points = {types.get("".join(node.input[2:3])) for node in quantizing}
+        return "int16" if zero_points <= WIDE_INTEGERS else "int8"
+    has_integer_weights = any(
+        n.op_type == "DequantizeLinear" and n.input[0] in types for n in nodes
+    )
+    if has_integer_weights or any(n.op_type.startswith(DYNAMICALLY_QUANTIZED) for n in nodes):
         return "hybrid"
     half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in stored)
     return "fp16" if half else "fp32"

@@ -36,6 +36,7 @@ from edgegauge.formats.tflite import metadata as tflite_metadata
 OPERATOR_NAMES = {v: k for k, v in vars(schema.BuiltinOperator).items() if isinstance(v, int)}
 DTYPES = {v: k.lower() for k, v in vars(schema.TensorType).items() if isinstance(v, int)}
 WEIGHTED = ("CONV", "FULLY_CONNECTED", "MATMUL", "LSTM", "RNN", "SVDF", "EMBEDDING")
+CALLING = ("WHILE", "IF", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE")
 OPTIONS_WITH_AXIS = {"GATHER": schema.GatherOptions, "CONCATENATION": schema.ConcatenationOptions}
 STATEFUL = ("VAR_HANDLE", "CIRCULAR_BUFFER", "SignalFramer", "SignalDelay", "SignalStacker",
             "SignalOverlapAdd", "SignalFilterBankSpectralSubtraction")  # fmt: skip
@@ -93,7 +94,10 @@ def read(data: Any, signature: str | None = None) -> Facts:
         operators=operators,
         arithmetic=_arithmetic(subgraphs),
         parameters=_count_parameters(tensors),
-        multiply_accumulates=sum(_multiply_accumulates(op, main) for op in main.operators),
+        # A count without the subgraphs that it calls would be a wrong one.
+        multiply_accumulates=None
+        if any(op.name in CALLING for op in main.operators)
+        else sum(_multiply_accumulates(op, main) for op in main.operators),
         signatures=list(signatures),
         signature=chosen,
         stateful=any(t.table.IsVariable() for t in tensors) or bool({*STATEFUL} & {*operators}),

@@ -63,7 +63,8 @@ def _broadcasting(formula: Callable[..., Value]) -> Rule:
 
     def rule(call: Call) -> Value:
         operands, order = layout.align(call.graph, call.inputs())
-        return call.finish(replace(formula(call.graph, *operands), order=order))
+        result = layout.before_reshape(call.graph, formula, operands)
+        return call.finish(replace(result, order=order))
 
     return rule
 

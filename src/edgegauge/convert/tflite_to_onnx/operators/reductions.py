@@ -13,17 +13,15 @@ LEAST_NORM = 1e-6
 def _reduce(call: Call, kind: str, x: Value) -> Value:
     graph, keeps_axes = call.graph, bool(call.option("keepDims"))
     axes = sorted({axis % x.rank for axis in call.integers(1)}) if x.rank else []
-    if not axes:
-        return x
-    stored = sorted(map(x.axis, axes))
+    # pnnx cannot follow a reduction over the batch, even one of size 1, or one that drops axes.
+    stored = sorted(x.axis(axis) for axis in axes if x.shape[axis] != 1)
     if kind == "ReduceMean" and x.rank == 4 and stored == [2, 3] and "float" in x.real_dtype:
-        pooled = call.finish(graph.compute("GlobalAveragePool", x))
-        return pooled if keeps_axes else layout.remove_axes(graph, pooled, axes)
-    if kind == "ReduceSum":
-        result = graph.compute(kind, x, stored, keepdims=int(keeps_axes))
-    else:
-        result = graph.compute(kind, x, axes=stored, keepdims=int(keeps_axes))
-    return result if keeps_axes else replace(result, order=layout.order_without(x.order, axes))
+        x = graph.compute("GlobalAveragePool", x)
+    elif stored and kind == "ReduceSum":
+        x = graph.compute(kind, x, stored, keepdims=1)
+    elif stored:
+        x = graph.compute(kind, x, axes=stored, keepdims=1)
+    return x if keeps_axes else layout.remove_axes(graph, call.finish(x), axes)
 
 
 def _reduction(kind: str) -> Rule:
