@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgegauge.envs.cache import remove
+from edgegauge.envs.cache_lock import owning_cache
 from edgegauge.envs.folders import cache_folder, environments_folder
 from edgegauge.envs.host_lock import heavy_work
 from edgegauge.errors import InputError
@@ -62,9 +63,9 @@ def cache_usage() -> list[Usage]:
 
 
 def prune_cache(unused_seconds: float = 0) -> int:
-    """Returns the bytes removed. It waits for a job that measures on this machine."""
+    """Return the bytes removed. This waits until no command uses the cache or measures here."""
     removed, limit = 0, time.time() - unused_seconds
-    with heavy_work():
+    with owning_cache(), heavy_work():
         for entry in (entry for kind in KINDS for entry in _entries(kind)):
             if entry.last_used <= limit:
                 try:

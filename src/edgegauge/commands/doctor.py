@@ -11,6 +11,7 @@ from edgegauge.commands.tune.backend_cache import BackendCache, locating_options
 from edgegauge.commands.tune.backend_probe import availability_of, may_be_absent, probe_model
 from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
 from edgegauge.engine.checking import CandidateChecker
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.notes import SOFTWARE_GPU
 from edgegauge.engine.options import PathText
@@ -34,6 +35,7 @@ OUTDATED = "it was installed before its tested versions changed"
 FROM_RANGES = "the tested versions could not be installed on this platform, so it has others"
 
 
+@guarded
 def doctor(
     runtimes: str | Sequence[str] = (),
     *,

@@ -9,6 +9,7 @@ from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.data.generate import SPREADS
 from edgegauge.engine.checking import CandidateChecker
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest, describe_source
 from edgegauge.engine.options import ModelOptions, PathText, model_options
@@ -24,6 +25,7 @@ from edgegauge.sources.resolve import Source, resolve
 from edgegauge.targets.choice import choose_target
 
 
+@guarded
 def inspect(
     model: PathText,
     *,

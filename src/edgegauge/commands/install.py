@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from edgegauge import limits
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import PathText
 from edgegauge.engine.session import Progress, claimed, open_session
 from edgegauge.envs import tools
@@ -43,6 +44,7 @@ UNPACK = (
 REPLACE = 'rm -rf "$2" && mv "$1" "$2"'
 
 
+@guarded
 def install(
     name: str,
     *,

@@ -7,6 +7,7 @@ from edgegauge import limits
 from edgegauge.commands.export import write_files
 from edgegauge.commands.gate import Gating
 from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import (
     ModelFlags,
@@ -32,6 +33,7 @@ from edgegauge.runtimes.candidates import Threads
 from edgegauge.timing.thermal import Cooling
 
 
+@guarded
 def run(
     models: Models,
     runtimes: str | Sequence[str] = (),

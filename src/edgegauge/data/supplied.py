@@ -20,6 +20,8 @@ from edgegauge.data.tensor_files import (
     read_unshaped,
 )
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
+from edgegauge.files.manifest import written_names
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.shapes import Shape, find_tensor
 from edgegauge.worker.tensors import Array, Sample
@@ -118,11 +120,13 @@ class Supplied:
             self._put(name, Values("the array", np.asarray(item)))
             return
         path = Path(item).expanduser()
+        note_read(path)
         if not path.exists():
             raise InputError(f"{self._flag}: {path} does not exist. Name a file or a folder.")
         if not path.is_dir():
             self._add_file(name, path)
         elif sets := data_sets(path):
+            note_read(*(file for folder in sets for file in folder.glob("*.pb")))
             for folder in sets[: self._most]:
                 self._add_data_set(folder)
         else:
@@ -184,7 +188,9 @@ class Supplied:
                 ".npz, .pb, .csv, .txt, raw .bin and images."
             )
         commonest = max(kinds, key=lambda kind: (kinds[kind], kind != "text"))
-        chosen = [f for f in files if kind_by_suffix(f) == commonest][: self._most]
+        samples = [f for f in files if kind_by_suffix(f) == commonest]
+        note_read(*samples)
+        chosen = samples[: self._most]
         if len(chosen) < len(files):
             self.notes.append(f"{len(chosen)} of the {len(files)} files in {folder} are used.")
         return chosen
@@ -225,8 +231,9 @@ def _visible_files(folder: Path) -> Iterator[Path]:
         return not name.startswith(".") and name.lower() not in CLUTTER
 
     for parent, folders, names in os.walk(folder):
-        folders[:] = filter(is_visible, folders)
-        yield from (Path(parent, name) for name in names if is_visible(name))
+        written = written_names(parent)
+        folders[:] = (name for name in folders if is_visible(name) and name not in written)
+        yield from (Path(parent, n) for n in names if is_visible(n) and n not in written)
 
 
 def _natural_order(path: Path) -> list[str]:

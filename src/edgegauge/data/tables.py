@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from edgegauge import limits
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 LINES_TO_JUDGE_BY = 200
@@ -24,6 +25,7 @@ class Line(NamedTuple):
 
 
 def read_text(path: Path, max_bytes: int = limits.LABEL_FILE_BYTES) -> str:
+    note_read(path)
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(

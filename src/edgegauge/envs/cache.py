@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from edgegauge.envs.cache_lock import using_cache
 from edgegauge.envs.folders import cache_folder
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.envs.host_lock import heavy_work
@@ -32,6 +33,7 @@ def code_version(*patterns: str) -> str:
     return key_of(*(path.read_bytes() for path in files))
 
 
+@using_cache()
 def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     """The folder for `key`. If there is no sound one, `build` fills an empty one."""
     folder = cache_folder() / kind / key

@@ -62,18 +62,20 @@ def heavy_work() -> Iterator[None]:
     """Waits until no other process measures here, and keeps one from starting."""
     descriptor = os.open(lock_folder(), os.O_RDONLY)
     try:
-        while not _own_jobs and not _try_shared_lock(descriptor):
-            for listener in _listeners:
-                listener(WAITING)
-            wait(POLL_SECONDS)
+        wait_for_lock(descriptor, fcntl.LOCK_SH, WAITING, unless=lambda: bool(_own_jobs))
         yield
     finally:
         os.close(descriptor)
 
 
-def _try_shared_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def wait_for_lock(
+    descriptor: int, kind: int, waiting: str, unless: Callable[[], bool] = lambda: False
+) -> None:
+    """Take a lock with flock. Meanwhile the listeners are told `waiting`, and Ctrl-C works."""
+    while not unless():
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            return
+        for listener in _listeners:
+            listener(waiting)
+        wait(POLL_SECONDS)

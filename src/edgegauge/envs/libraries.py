@@ -122,7 +122,7 @@ def gather(
 def _gathered(
     runtime: Runtime, platform: Platform, source: Path, version: str | None = None
 ) -> Path:
-    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in _files(source)]
+    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in library_files(source)]
     key = key_of(runtime.name, platform, files, code_version("envs/libraries.py"))
     return cached("libraries", key, lambda into: gather(runtime, platform, source, into, version))
 
@@ -132,7 +132,7 @@ def _read(folder: Path) -> list[Library]:
     return [msgspec.structs.replace(library, folder=str(folder)) for library in libraries]
 
 
-def _files(source: Path) -> list[Path]:
+def library_files(source: Path) -> list[Path]:
     if not source.exists():
         raise InputError(f"{source} does not exist. Name a library, an archive or a folder.")
     if not source.is_dir():
@@ -142,7 +142,7 @@ def _files(source: Path) -> list[Path]:
 
 
 def _unpacked(source: Path, scratch: Path) -> Iterator[Path]:
-    for number, path in enumerate(_files(source)):
+    for number, path in enumerate(library_files(source)):
         if path.suffix not in ARCHIVES:
             yield path
             continue

@@ -179,3 +179,12 @@ BY_NAME = {
     "compare": COMPARE,
     "import": IMPORT,
 }
+# Those that name something to read or to write, each once.
+FILE_FLAGS = tuple(
+    {
+        flag.keyword: flag
+        for flags in (*BY_NAME.values(), SUITE, DELIVERY_FLAGS, (TRACE, f.BUNDLE))
+        for flag in flags
+        if flag.names_a_file
+    }.values()
+)

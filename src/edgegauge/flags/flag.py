@@ -4,7 +4,7 @@ import enum
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from edgegauge.errors import InputError
 
@@ -59,6 +59,16 @@ class Flag:
     @property
     def names_a_file(self) -> bool:
         return bool(re.search("FILE|DIR|PATH|MODEL|CSV|ELF|LOG", self.metavar or ""))
+
+    @property
+    def names_a_model(self) -> bool:
+        return (self.metavar or "").startswith("MODEL")
+
+    @property
+    def writes(self) -> Literal["file", "folder"] | None:
+        if self.topic is not Topic.OUTPUT or not self.names_a_file:
+            return None
+        return "folder" if self.metavar == "DIR" else "file"
 
     def but(self, **changes: Any) -> "Flag":
         """For a command that describes it differently."""

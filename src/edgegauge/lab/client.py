@@ -16,6 +16,7 @@ from edgegauge.engine.reading import Models
 from edgegauge.engine.repeat import repeat_command
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import Progress, silent
+from edgegauge.envs.cache_lock import using_cache
 from edgegauge.errors import EdgegaugeError, InputError, TargetError
 from edgegauge.flags.commands import BY_NAME, LAB_FLAGS
 from edgegauge.lab.refusal import RefusalError
@@ -182,6 +183,7 @@ class Lab:
         save_record(record)
         return record
 
+    @using_cache()
     def _request(
         self,
         bundle: UploadBundle,

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from edgegauge import limits
 from edgegauge.envs.cache import cached
+from edgegauge.envs.cache_lock import using_cache
 from edgegauge.errors import EdgegaugeError
 from edgegauge.lab.database import Database
 from edgegauge.lab.refusal import INVALID, TOO_LARGE, RefusalError
@@ -143,6 +144,7 @@ def sizes_of(database: Database, owner: str, digests: Iterable[str]) -> dict[str
     return found
 
 
+@using_cache()
 def lay_out(database: Database, files: Mapping[str, str], folder: Path) -> None:
     """Each under its name, which has been checked to stay inside the folder."""
     for name, digest in files.items():

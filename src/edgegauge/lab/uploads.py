@@ -12,6 +12,7 @@ from edgegauge.data.labelled.yolo import YAML
 from edgegauge.data.supplied import named_items
 from edgegauge.engine.options import PathText, as_list
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 from edgegauge.sources import zoo
 from edgegauge.sources.resolve import resolve
 
@@ -27,6 +28,7 @@ class UploadBundle:
         self._has_several_outputs = False
 
     def digests(self) -> dict[str, str]:
+        note_read(*self.paths.values())
         found = {}
         for name, path in self.paths.items():
             try:

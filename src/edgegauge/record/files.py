@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 from edgegauge.record.schema import (
     FORMAT,
     Comparison,
@@ -94,6 +95,7 @@ def save_new(record: Record, folder: Path) -> None:
 
 def load_record(path: str | os.PathLike[str]) -> Record:
     """Reads a record that a measuring command or `import` saved."""
+    note_read(path)
     try:
         return from_json(Path(path).read_text("utf-8-sig"), str(path))
     except OSError as error:

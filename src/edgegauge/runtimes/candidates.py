@@ -7,6 +7,7 @@ from pathlib import Path
 
 from edgegauge import limits
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime
 from edgegauge.runtimes.setup import spell
 from edgegauge.runtimes.worker_choice import choose_worker, worker_options
@@ -175,5 +176,6 @@ def _check_value(runtime: KnownRuntime, option: Option, value: str) -> str:
         path = Path(value).expanduser()
         if not path.is_file():
             raise InputError(f"{subject} names {value}, which is not a file. Give its full path.")
+        note_read(path)
         return str(path.absolute())
     return value

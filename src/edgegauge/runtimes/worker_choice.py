@@ -3,8 +3,11 @@
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
+from edgegauge.envs.libraries import LIBRARY_NAMES, library_files
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runtimes.registry import KnownRuntime
 
@@ -34,13 +37,18 @@ def choose_worker(
     if value := given.get("python"):
         # On a device it is the device's path.
         python = value if remote else find_executable("python", value)
+        note_read(None if remote else python)
         return replace(runtime, python=python)
     if value := given.get("program"):
-        return runtime.through_program(find_program(value, remote))
+        program = find_program(value, remote)
+        # The makers' releases keep a program's shared libraries beside it.
+        note_read(program, *Path(program).parent.glob(LIBRARY_NAMES))
+        return runtime.through_program(program)
     if value := given.get("libraries"):
         path = os.path.abspath(os.path.expanduser(value))
         if not os.path.exists(path):
             raise InputError(f"-r: libraries={value} does not exist. Name a folder or an archive.")
+        note_read(*library_files(Path(path)))
         return replace(runtime, worker="native", libraries=path)
     if value := given.get("worker"):
         if value.lower() not in WORKERS:

@@ -13,6 +13,7 @@ import msgspec
 from edgegauge import limits
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_model_folder, note_read
 from edgegauge.formats.detect import detect
 from edgegauge.formats.facts import Companion, Facts
 from edgegauge.formats.llm.facts import LanguageFacts, from_config, read_json
@@ -79,6 +80,9 @@ def find_language_model(source: str | os.PathLike[str]) -> LanguageSource:
         _require_causal(shown, read_json(path))
         repository.files_in(path.parent)
     facts = _read_facts(path, model_format)
+    note_read(path, *(path.parent / companion for companion in facts.companions))
+    if model_format != "gguf":
+        note_model_folder(path.parent)
     return LanguageSource(shown, name, facts, cache(lambda: _hashed(path, facts)))
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from edgegauge import limits
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.graph import Graph
 from edgegauge.formats.roles import with_role
@@ -18,6 +19,7 @@ YAML_SUFFIXES = (".yml", ".yaml")
 
 
 def model_in_nnpackage(folder: Path) -> Path:
+    note_read(folder / MANIFEST)
     try:
         manifest = json.loads((folder / MANIFEST).read_text("utf-8-sig"))
         paths: list[Path] = [folder / name for name in manifest["models"]]
@@ -38,6 +40,7 @@ def read_deployment(path: Path) -> Model:
     """The converted graph beside a MACE deployment file, with that file's names and shapes."""
     import yaml
 
+    note_read(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
             # Every scalar stays text, or a shape such as 1000 would become a number.

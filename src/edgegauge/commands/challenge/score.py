@@ -10,6 +10,7 @@ from edgegauge.commands.challenge.rules import read_rules
 from edgegauge.commands.challenge.scoring import Scorer
 from edgegauge.commands.evaluate.dataset import DataFlags, prepare_datasets
 from edgegauge.commands.evaluate.evaluator import Evaluator
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import ModelOptions, PathText, Timing
 from edgegauge.engine.reading import read_models
 from edgegauge.engine.records import add_results, conclude, new_record
@@ -22,6 +23,7 @@ from edgegauge.flags.commands import SCORE
 from edgegauge.record.schema import Scoring, Settings
 
 
+@guarded
 def score(
     model: PathText,
     runtimes: str | Sequence[str] = (),

@@ -15,6 +15,7 @@ from edgegauge.data.images import load_image
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import as_index
 from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import ModelOptions, PathText, Timing
@@ -33,6 +34,7 @@ from edgegauge.record.schema import Settings, Validation
 from edgegauge.worker.tensors import Sample
 
 
+@guarded
 def validate(
     model: PathText,
     runtimes: str | Sequence[str] = (),

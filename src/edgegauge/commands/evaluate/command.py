@@ -14,6 +14,7 @@ from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.engine.budget import alpha_of
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import PathText, Timing, make_folder
 from edgegauge.engine.reading import Models, read_models
@@ -33,6 +34,7 @@ from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.stopping import Question, WhichIsFastest
 
 
+@guarded
 def evaluate(
     models: Models,
     runtimes: str | Sequence[str] = (),

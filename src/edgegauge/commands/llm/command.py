@@ -12,6 +12,7 @@ from edgegauge.commands.llm.reference import is_alike, reference_for
 from edgegauge.commands.llm.rows import labels_of
 from edgegauge.commands.llm.text import read_text
 from edgegauge.commands.llm.workload import Workload
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.model import numbered
 from edgegauge.engine.options import PathText, Timing, as_list
 from edgegauge.engine.records import add_results, conclude, new_record
@@ -37,6 +38,7 @@ WEIGHTS = (4, 8, 16, 32)
 USUAL_THREADS = 4
 
 
+@guarded
 def llm(
     models: PathText | Sequence[PathText],
     runtimes: str | Sequence[str] = (),

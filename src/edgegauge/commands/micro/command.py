@@ -11,6 +11,7 @@ from edgegauge.commands.micro.arena import measure_arena
 from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
 from edgegauge.commands.profile.command import MAX_TIMED_CALLS, profile_candidates
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options
 from edgegauge.engine.reading import read_models
@@ -34,6 +35,7 @@ Memory = Literal["ram", "flash", "arena"]
 TIMEOUTS_ON_QEMU = 5
 
 
+@guarded
 def micro(
     model: PathText,
     *,

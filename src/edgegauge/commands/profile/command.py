@@ -10,6 +10,7 @@ from edgegauge.commands.profile.diverge import DivergenceFinder
 from edgegauge.commands.profile.operator_times import summarize_profile
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import ModelFlags, Timing, model_options
 from edgegauge.engine.reading import Models, read_models
@@ -35,6 +36,7 @@ MAX_TIMED_CALLS = 48
 PROFILED_SECONDS, MIN_PROFILED, MAX_PROFILED = 0.05, 2, 20
 
 
+@guarded
 def profile(
     models: Models,
     runtimes: str | Sequence[str] = (),

@@ -18,6 +18,7 @@ from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import PathText, Timing, as_list, make_folder
 from edgegauge.engine.reading import read_models
@@ -36,6 +37,7 @@ from edgegauge.record.schema import Quantizing
 from edgegauge.runtimes.candidates import Threads
 
 
+@guarded
 def quantize(
     model: PathText,
     runtimes: str | Sequence[str] = (),

@@ -12,6 +12,7 @@ from edgegauge.commands.run import rank_candidates
 from edgegauge.commands.suite.builds import find_builds, rebuild_programs
 from edgegauge.commands.suite.journal import Journal, describe_request, merge, open_journal
 from edgegauge.commands.suite.plan import Part, SuitePlan
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.model import ModelUnderTest, numbered, require_distinct_sizes
 from edgegauge.engine.options import PathText
 from edgegauge.engine.records import Interrupted, add_results, new_record
@@ -22,6 +23,7 @@ from edgegauge.engine.selection import Request
 from edgegauge.engine.session import Progress, silent
 from edgegauge.envs.cache import key_of
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 from edgegauge.flags.commands import SUITE
 from edgegauge.flags.parsing import parse_percentage
 from edgegauge.record.schema import Record, Settings
@@ -31,6 +33,7 @@ from edgegauge.targets.choice import choose_targets
 from edgegauge.timing.thermal import Cooling
 
 
+@guarded
 def run_suite(
     suite: PathText,
     *,
@@ -79,7 +82,10 @@ def plan_suite(
         overrides |= {"time": time, "runs": runs}
     if until is not None or runs is not None:
         overrides |= {"until": parse_percentage("--until", until), "runs": runs}
-    return SuitePlan(Path(suite), **overrides)
+    plan = SuitePlan(Path(suite), **overrides)
+    note_read(*(file for part in plan.parts for file in part.files))
+    note_read(*(plan.resolve(program.path) for program in plan.suite.programs.values()))
+    return plan
 
 
 class _Runner:

@@ -13,6 +13,7 @@ from edgegauge.commands.export import export_models, file_stems
 from edgegauge.commands.tune.space import parse_scopes
 from edgegauge.commands.tune.trials import Tried
 from edgegauge.commands.tune.tuner import TuneRequest, tune_model
+from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import (
     PathText,
@@ -37,6 +38,7 @@ from edgegauge.runtimes.candidates import Threads, parse_threads
 from edgegauge.runtimes.snippets.compose import snippet_for
 
 
+@guarded
 def tune(
     model: PathText,
     runtimes: str | Sequence[str] = (),

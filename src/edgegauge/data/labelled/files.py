@@ -13,6 +13,7 @@ from edgegauge import limits
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.tensor_files import SUFFIXES
 from edgegauge.errors import InputError
+from edgegauge.files.manifest import written_names
 
 SAMPLE_SUFFIXES = (*SUFFIXES["image"].split(), *SUFFIXES["raw"].split(), ".npy", ".pb")
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -50,7 +51,7 @@ def held_out(folder: Path) -> Path:
 
 
 def visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if _is_visible(path.name))
+    return [folder / name for name in _visible_names(folder, os.listdir(folder))]
 
 
 def walk(folder: Path) -> Iterator[str]:
@@ -62,13 +63,11 @@ def walk(folder: Path) -> Iterator[str]:
             raise InputError(
                 f"{folder} holds over {limits.DATA_SAMPLES} files. Name a smaller folder."
             )
-        folders[:] = [] if real in seen else sorted(filter(_is_visible, folders))
+        folders[:] = [] if real in seen else _visible_names(root, folders)
         if real not in seen:
             seen.add(real)
             place = os.path.relpath(root, folder)
-            yield from (
-                os.path.normpath(f"{place}/{n}") for n in sorted(filter(_is_visible, names))
-            )
+            yield from (os.path.normpath(f"{place}/{n}") for n in _visible_names(root, names))
 
 
 def folder_per_class(folder: Path) -> Dataset | None:
@@ -144,5 +143,6 @@ def _plain(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in LITTER
+def _visible_names(folder: str | Path, names: list[str]) -> list[str]:
+    passed_over = {*LITTER, *written_names(folder)}
+    return sorted(name for name in names if not name.startswith(".") and name not in passed_over)

@@ -11,6 +11,7 @@ from edgegauge.data.labelled.label_list import SUFFIX, read_label_list
 from edgegauge.data.labelled.masks import read_masks
 from edgegauge.data.labelled.yolo import is_yolo_set, read_yolo
 from edgegauge.errors import InputError
+from edgegauge.files.guard import note_read
 
 LISTS_FILES = re.compile(
     rf"""(?:{SUFFIX})["']?[ \t]*[,;| \t][ \t]*\S|[,;|\t][^\n]*(?:{SUFFIX})""".encode(),
@@ -27,6 +28,12 @@ def open_dataset(
 
     `is_dense` says that the model may give more than one score for each class.
     """
+    dataset = _open(path, images, for_detector, is_dense)
+    note_read(dataset.source, *dataset.paths, *dataset.companions)
+    return dataset
+
+
+def _open(path: Path, images: Path | None, for_detector: bool, is_dense: bool) -> Dataset:
     for flag, given in (("--data", path), ("--images", images)):
         if given and not given.exists():
             raise InputError(f"{flag}: {given} does not exist. Check the path.")
