@@ -1,7 +1,10 @@
 """`--export` and `--save-outputs`: the files that a run leaves for the user."""
 
+import contextlib
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -12,13 +15,19 @@ from edgegauge.data.tensor_files import write_archive
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.model import numbered
 from edgegauge.engine.rows import ModelResult
+from edgegauge.envs.cache import key_of
+from edgegauge.files.home import Home
+from edgegauge.files.manifest import Origin
+from edgegauge.files.output_folder import OutputFolder
 from edgegauge.formats.facts import Quantization
 from edgegauge.formats.registry import model_suffixes
-from edgegauge.record.files import write_atomically
 from edgegauge.record.schema import Check, Record
 from edgegauge.worker.tensors import Sample
 
 MAX_STEM = 100
+INPUTS, EXPECTED = "inputs", "expected"
+# Adds files to an export, given the path that its model has for now.
+Extras = Callable[[Path], None]
 
 
 class Port(msgspec.Struct):
@@ -44,57 +53,105 @@ class Contract(msgspec.Struct):
 
 
 def write_files(
-    record: Record, results: Sequence[ModelResult], export: Path | None, outputs: Path | None
+    record: Record,
+    results: Sequence[ModelResult],
+    export: OutputFolder | None,
+    outputs: OutputFolder | None,
 ) -> None:
-    """A file that cannot be written raises nothing: the measurements must still reach the user."""
     for result, stem in zip(results, file_stems(results), strict=True):
-        try:
-            if export:
-                export_models(result, export, stem, result.rows)
-            if outputs:
-                save_outputs(result, outputs / stem if len(results) > 1 else outputs)
-        except OSError as error:
-            record.errors.append(
-                f"{error.filename or export or outputs} could not be written: {error.strerror}."
-            )
+        if export:
+            export_models(record, result, export, stem, result.rows)
+        if outputs:
+            own = replace(outputs, path=outputs.path / stem) if results[1:] else outputs
+            save_outputs(record, result, own)
+
+
+@contextlib.contextmanager
+def reporting_failure(record: Record, folder: OutputFolder) -> Iterator[None]:
+    """A file that cannot be written raises nothing: the measurements must still reach the user."""
+    try:
+        yield
+    except OSError as error:
+        record.errors.append(
+            f"{folder.flag}: {folder.path} could not be written: {error.strerror}. What it held "
+            "is unchanged. Free some space, or name another folder."
+        )
+    except KeyboardInterrupt:
+        record.interrupted = True
 
 
 def export_models(
-    result: ModelResult, folder: Path, stem: str, chosen: Iterable[CheckedCandidate]
+    record: Record,
+    result: ModelResult,
+    folder: OutputFolder,
+    stem: str,
+    chosen: Iterable[CheckedCandidate],
+    extras: Extras = lambda path: None,
 ) -> None:
-    """Each converted or repaired file that passed, in a folder of its own with its contract."""
+    """Write each converted or repaired file that passed to its own folder, with its contract."""
     exported: dict[str, Path] = {}
-    for checked in chosen:
-        row, setup, output_check = result.rows[checked], checked.setup, checked.output_check
-        if row.status != "ok" or not setup or not output_check:
-            continue
-        artifact, model = setup.artifact, setup.artifact.model
-        if not artifact.route or not result.job.model.facts.has_weights:
-            continue
-        if model.sha256 not in exported:
-            name = f"{stem}-{'repaired' if row.repaired else model.facts.format}"
-            taken = [path.parent.name for path in exported.values()]
-            home = folder / _plain(numbered([*taken, name])[-1])
-            home.mkdir(exist_ok=True)
-            exported[model.sha256] = path = model.copy_to(home, stem)
-            contract = _contract(result, path, artifact, output_check)
+
+    def export(name: str, artifact: Artifact, output_check: OutputCheck) -> Path:
+        def fill(draft: Path) -> None:
+            (draft / name).mkdir()
+            path = artifact.model.copy_to(draft / name, stem)
+            contract = Home().hide_all(_contract(result, path, artifact, output_check))
             text = msgspec.json.format(msgspec.json.encode(contract))
-            write_atomically(home / "contract.json", text + b"\n")
-        row.exported = str(exported[model.sha256])
+            path.with_name("contract.json").write_bytes(text + b"\n")
+            extras(path)
+
+        taken = [path.parent.name for path in exported.values()]
+        written = folder.add(fill, origin_of(result, folder), keep=taken)
+        record.warnings += written.warnings
+        return written.paths[name] / f"{stem}{artifact.model.format.suffix}"
+
+    with reporting_failure(record, folder):
+        for checked in chosen:
+            row, setup, output_check = result.rows[checked], checked.setup, checked.output_check
+            if row.status != "ok" or not setup or not output_check:
+                continue
+            artifact, model = setup.artifact, setup.artifact.model
+            if not artifact.route or not result.job.model.facts.has_weights:
+                continue
+            if model.sha256 not in exported:
+                name = _plain(f"{stem}-{'repaired' if row.repaired else model.facts.format}")
+                exported[model.sha256] = export(name, artifact, output_check)
+            row.exported = str(exported[model.sha256])
 
 
-def save_outputs(result: ModelResult, folder: Path) -> None:
-    """Laid out so that `--input` and `--expect` read the folders back."""
+def save_outputs(record: Record, result: ModelResult, folder: OutputFolder) -> None:
+    """Lay the tensors out so that `--input` and `--expect` read the folders back."""
     reference = result.reference
-    if not reference.samples:
-        return
-    _save_samples(folder / "inputs", reference.samples)
-    if reference.expectation:
-        _save_samples(folder / "expected", reference.expectation.outputs)
-    for checked, row in result.rows.items():
-        if (output_check := checked.output_check) and output_check.stored_outputs:
-            name = row.id.removeprefix(result.job.model.name).removesuffix(f"@{row.target}")
-            _save_samples(folder / _plain(name), output_check.outputs)
+
+    def fill(draft: Path) -> None:
+        _save_samples(draft / INPUTS, reference.samples)
+        if reference.expectation:
+            _save_samples(draft / EXPECTED, reference.expectation.outputs)
+        checks = [
+            (row, checked.output_check)
+            for checked, row in result.rows.items()
+            if checked.output_check and checked.output_check.stored_outputs
+        ]
+        names = [
+            _plain(Home().hide(name))
+            for row, _ in checks
+            for name in [row.id.removeprefix(result.job.model.name).removesuffix(f"@{row.target}")]
+        ]
+        for name, (_, output_check) in zip(numbered(names), checks, strict=True):
+            _save_samples(draft / name.replace(" #", "-"), output_check.outputs)
+
+    if reference.samples:
+        with reporting_failure(record, folder):
+            record.warnings += folder.replace_all(fill, origin_of(result, folder)).warnings
+
+
+def origin_of(result: ModelResult, folder: OutputFolder) -> Origin:
+    """A file's place counts from the folder, so that a project can be moved with its exports."""
+    source = result.job.model.source
+    place = source.text
+    if os.path.exists(place):
+        place = os.path.relpath(os.path.abspath(place), os.path.abspath(folder.path))
+    return Origin(source.name, key_of(place), source.model.sha256)
 
 
 def file_stems(results: Sequence[ModelResult]) -> list[str]:
@@ -113,10 +170,7 @@ def _plain(name: str) -> str:
 
 
 def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    # An earlier run's extra samples would be read back as if they were this one's.
-    for stale in folder.glob("sample_[0-9][0-9].npz"):
-        stale.unlink()
+    folder.mkdir()
     for index, sample in enumerate(samples):
         write_archive(folder / f"sample_{index:02}.npz", sample)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from edgegauge import limits
-from edgegauge.commands.export import write_files
+from edgegauge.commands.export import EXPECTED, INPUTS, write_files
 from edgegauge.commands.gate import Gating
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.guarded import guarded
@@ -94,7 +94,11 @@ def run(
         and len({each.sweep.model if each.sweep else each.name for each in read}) < 2
     ):
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
-    folders = make_folder("--export", export), make_folder("--save-outputs", save_outputs)
+    exports = make_folder("--export", export)
+    outputs = make_folder("--save-outputs", save_outputs)
+    # Several results each get a folder of their own within it.
+    if outputs and len(read) == len(targets) == 1:
+        outputs.require_room(INPUTS, EXPECTED)
     settings = settings_of(
         read[0].options,
         time=time,
@@ -114,7 +118,7 @@ def run(
     record = new_record(Record, command, settings, repeat)
     measure = Gating(limit, fail_if_changed).measure if is_gated else each_model(rank_candidates)
     results = run_on_targets(targets, config, measure, progress)
-    write_files(record, add_results(record, results), *folders)
+    write_files(record, add_results(record, results), exports, outputs)
     return conclude(record, results)
 
 

@@ -10,6 +10,7 @@ from edgegauge.data.preprocessing import Preprocessing, find_preset
 from edgegauge.data.supplied import Given
 from edgegauge.engine.sweep import Dims, Point, Shapes, single_point, sweep_points
 from edgegauge.errors import InputError
+from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
 
 PathText = str | os.PathLike[str]
@@ -147,7 +148,7 @@ class Timing:
             raise InputError("--time and --runs both say how long to measure. Give one of them.")
 
 
-def make_folder(flag: str, path: PathText | None) -> Path | None:
+def make_folder(flag: str, path: PathText | None) -> OutputFolder | None:
     """Now, so that a wrong path does not come to light after minutes of measuring."""
     if path is None:
         return None
@@ -160,4 +161,4 @@ def make_folder(flag: str, path: PathText | None) -> Path | None:
         ) from None
     if not os.access(folder, os.W_OK):
         raise InputError(f"{flag}: {folder} is not writable. Name another folder.")
-    return folder
+    return OutputFolder(folder, flag)

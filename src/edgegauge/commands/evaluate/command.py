@@ -11,6 +11,7 @@ from edgegauge import limits
 from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.commands.evaluate.detection import DetectionMetrics
 from edgegauge.commands.evaluate.evaluator import Evaluator
+from edgegauge.commands.export import origin_of, reporting_failure
 from edgegauge.engine.budget import alpha_of
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
@@ -27,6 +28,7 @@ from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.summary import compare_pairs
 from edgegauge.engine.together import CheckedModel, build_results, time_together
+from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags.commands import EVALUATE
 from edgegauge.record.schema import Evaluation
 from edgegauge.runtimes.candidates import Threads
@@ -64,6 +66,8 @@ def evaluate(
         Evaluation, command, settings_of(options, time=time, timeout=timeout), repeat
     )
     folder = make_folder("--detections", detections)
+    if folder:
+        folder.require_room("row[0-9].json", "row[0-9][0-9].json")
     results = run_on_targets(targets, config, partial(_measure, evaluator), progress)
     measured = add_results(record, results)
     evaluator.add_to(record, measured)
@@ -101,14 +105,19 @@ def _against_the_first(measurements: Mapping[CheckedCandidate, Measurement]) -> 
 
 
 def _save_detections(
-    record: Evaluation, results: Sequence[ModelResult], evaluator: Evaluator, folder: Path
+    record: Evaluation, results: Sequence[ModelResult], evaluator: Evaluator, folder: OutputFolder
 ) -> None:
-    for number, checked in enumerate((each for result in results for each in result.rows), 1):
-        if (each := evaluator.evaluated.get(checked)) and isinstance(
-            each.metrics, DetectionMetrics
-        ):
-            path = folder / f"row{number}.json"
-            try:
-                path.write_bytes(msgspec.json.encode(each.metrics.detections()))
-            except OSError as error:
-                record.errors.append(f"{path} could not be written: {error.strerror}.")
+    rows = enumerate((checked for result in results for checked in result.rows), 1)
+    found = {
+        f"row{number}.json": each.metrics
+        for number, checked in rows
+        if (each := evaluator.evaluated.get(checked)) and isinstance(each.metrics, DetectionMetrics)
+    }
+
+    def fill(draft: Path) -> None:
+        for name, metrics in found.items():
+            (draft / name).write_bytes(msgspec.json.encode(metrics.detections()))
+
+    if found:
+        with reporting_failure(record, folder):
+            record.warnings += folder.replace_all(fill, origin_of(results[0], folder)).warnings

@@ -85,13 +85,10 @@ def quantize(
     results = run_on_targets(targets, config, each_model(work.measure), progress)
     measured = add_results(record, results)
     if folder and work.winner:
-        try:
-            path = export_winner(measured[0], work.winner, folder)
-            if samples.scoring and data is not None:
-                record.advice.eval_command = eval_command(path, work.winner, samples.scoring, given)
-        except OSError as error:
-            record.errors.append(
-                f"{error.filename or folder} could not be written: {error.strerror}."
+        path = export_winner(record, measured[0], work.winner, folder)
+        if path and samples.scoring and data is not None:
+            record.advice.eval_command = eval_command(
+                path, measured[0], work.winner, samples.scoring, given
             )
     elif measured and work.baseline:
         best = {work.baseline: measured[0].rows[work.baseline]}

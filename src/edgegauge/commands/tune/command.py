@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Unpack
 
 from edgegauge import limits
@@ -29,6 +28,7 @@ from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.errors import InputError
+from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
 from edgegauge.flags.commands import TUNE
 from edgegauge.flags.parsing import parse_size
@@ -115,15 +115,12 @@ def _keeps_accuracy(
     return None
 
 
-def _hand_over(record: Tuning, result: ModelResult, export: Path | None, stem: str) -> None:
+def _hand_over(record: Tuning, result: ModelResult, export: OutputFolder | None, stem: str) -> None:
     """Exports the winner's file, and writes its snippet."""
     for winner, row in result.rows.items():
         if row.id != record.search.winner or not (setup := winner.setup):
             continue
-        try:
-            if export:
-                export_models(result, export, stem, [winner])
-        except OSError as error:
-            record.errors.append(f"{export} could not be written: {error.strerror}.")
+        if export:
+            export_models(record, result, export, stem, [winner])
         path = row.exported or str(setup.artifact.model.path)
         record.search.snippet = row.program.command if row.program else snippet_for(setup, path)
