@@ -7,7 +7,8 @@ import numpy as np
 WIDTH, HEADS, CACHED_HEADS, LAYERS, VOCABULARY, CONTEXT = 128, 2, 1, 2, 512, 640
 
 
-def write_checkpoint(folder, **changes):
+def write_checkpoint(folder, edit=lambda tensors: tensors, **changes):
+    """`edit` changes the tensors, and `changes` the configuration."""
     folder.mkdir()
     config = {
         "architectures": ["LlamaForCausalLM"],
@@ -27,7 +28,7 @@ def write_checkpoint(folder, **changes):
         "eos_token_id": 0,
     } | changes
     (folder / "config.json").write_text(json.dumps(config))
-    _write_safetensors(folder / "model.safetensors", dict(_weights(config["model_type"])))
+    _write_safetensors(folder / "model.safetensors", edit(dict(_weights(config["model_type"]))))
     (folder / "tokenizer.json").write_text(json.dumps(_byte_tokenizer()))
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<end>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))

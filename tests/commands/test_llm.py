@@ -301,6 +301,45 @@ def test_other_families_become_exact_ggufs(checkpoint, tmp_path, changes):
     assert (row.outcome, row.reason) == ("ok", None) and row.llm.kl < 1e-4
 
 
+def test_unused_tensors_and_a_tie_under_the_other_name_are_sound(checkpoint, tmp_path):
+    def edit(tensors):
+        tensors["lm_head.weight"] = tensors.pop("model.embed_tokens.weight")
+        return tensors | {"value_head.weight": np.ones((1, 4))}
+
+    (row,) = quick(write_checkpoint(tmp_path / "m", edit), "llama.cpp", weights=32).rows
+    assert (row.outcome, row.reason) == ("ok", None) and row.llm.kl < 1e-4
+
+
+def test_a_checkpoint_that_does_not_load_is_refused_with_any_reference(table, checkpoint, tmp_path):
+    def compiled(tensors):
+        return {f"_orig_mod.{name}": values for name, values in tensors.items()}
+
+    with pytest.raises(InputError, match=r"model\.embed_tokens\.weight.*torch\.compile"):
+        quick(write_checkpoint(tmp_path / "compiled", compiled))
+    headless = write_checkpoint(tmp_path / "headless", tie_word_embeddings=False)
+    with pytest.raises(InputError, match=r"random values: lm_head\.weight\."):
+        quick(headless, reference=checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("model_format", "name"),
+    [
+        ("genai", "model.onnx"),
+        ("genai", "model.onnx.data"),
+        ("openvino", "openvino_model.bin"),
+        ("mnn", "llm.mnn"),
+        ("mnn", "llm.mnn.weight"),
+    ],
+)
+def test_a_folders_broken_file_is_the_one_blamed(model_format, name, table, checkpoint, tmp_path):
+    path = shutil.copytree(converted(checkpoint, model_format), tmp_path / "m") / name
+    cut = path.read_bytes()[:1000]
+    for content, words in ((b"", "empty"), (b"version https://git-lfs", "a Git"), (cut, "trunc")):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=f"{name} is {words}"):
+            quick(path.parent)
+
+
 def test_damaged_files_are_refused_with_their_name(table, checkpoint, tmp_path):
     cut = tmp_path / "cut.gguf"
     content = converted(checkpoint, "gguf").read_bytes()

@@ -23,9 +23,17 @@ def hub(tmp_path):
         def __init__(self, *arguments):
             super().__init__(*arguments, directory=tmp_path)
 
+        def send_head(self):
+            """The file `status` holds an error with which to answer everything."""
+            if (tmp_path / "status").exists():
+                return self.send_error(int((tmp_path / "status").read_text()))
+            return super().send_head()
+
         def end_headers(self):
+            file = tmp_path / self.path.lstrip("/")
+            content = file.read_bytes() if file.is_file() else b""
             self.send_header("X-Repo-Commit", "a" * 40)
-            self.send_header("ETag", hashlib.sha1(self.path.encode()).hexdigest())
+            self.send_header("ETag", hashlib.sha1(content).hexdigest())
             super().end_headers()
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -47,6 +55,38 @@ def test_a_damaged_download_is_fetched_again(hub, tmp_path):
     os.utime(weights, ns=(status.st_atime_ns, status.st_mtime_ns))
     inspect()
     assert weights.read_bytes() == content
+
+
+def test_a_cached_copy_is_used_in_silence_only_if_it_is_current(hub, tmp_path):
+    def measured(command="inspect", *flags, **more):
+        address, cache = "hf://owner/repo/onnx/net.onnx", str(tmp_path / "cache")
+        environment = hub | more | {"EDGEGAUGE_CACHE_DIR": cache}
+        found = json.loads(cli(command, address, *flags, "--json=-", **environment).stdout)
+        model = found["model"] if command == "inspect" else found["models"][0]
+        return model["sha256"], [each for each in model["warnings"] if "hf://" in each]
+
+    first, warnings = measured()
+    assert not warnings and measured() == (first, [])
+    data = tmp_path / "owner/repo/resolve/main/onnx/net.data"
+    data.write_bytes(bytes(data.stat().st_size))
+    for status in ("401", "403", "500"):
+        (tmp_path / "status").write_text(status)
+        digest, (warning,) = measured("run", "-r", "onnxruntime", "--runs=1")
+        assert digest == first and status in warning and "may be outdated" in warning
+    (tmp_path / "status").unlink()
+    digest, (warning,) = measured(HF_HUB_OFFLINE="1")
+    assert digest == first and "HF_HUB_OFFLINE" in warning
+    digest, warnings = measured()
+    assert digest != first and not warnings
+
+
+def test_a_file_that_the_hub_has_dropped_is_not_taken_from_the_cache(hub, tmp_path):
+    command = "inspect", "hf://owner/repo/onnx/net.onnx"
+    environment = hub | {"EDGEGAUGE_CACHE_DIR": str(tmp_path / "cache")}
+    assert cli(*command, **environment).returncode == 0
+    (tmp_path / "owner/repo/resolve/main/onnx/net.onnx").unlink()
+    finished = cli(*command, **environment)
+    assert finished.returncode == 2 and "could not be downloaded" in finished.stderr
 
 
 def test_a_hub_model_is_fetched_with_its_external_data(hub):

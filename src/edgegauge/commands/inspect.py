@@ -34,7 +34,10 @@ def inspect(
     shapes: Shapes | None = None,
     dims: Dims | None = None,
 ) -> Inspection:
-    """Reads a model's facts, and tries it on each runtime that reads its format as it is."""
+    """Reads a model's facts, and tries it on each runtime that reads its format as it is.
+
+    A PyTorch file is only read, since loading it can run any code.
+    """
     options = model_options(shapes=shapes, dims=dims, signature=signature)
     place, source = choose_target(target), resolve(model, signature)
     with open_session(place, limits.CALL_SECONDS) as session:
@@ -50,13 +53,9 @@ def inspect(
 
 
 def _supports(session: TargetSession, source: Source, options: ModelOptions) -> Iterator[Support]:
-    trial: _Trial | str
-    try:
-        trial = _Trial(session, ModelUnderTest(source, source.name, options))
-    except InputError as error:
-        if options.shapes or options.dims:
-            raise
-        trial = str(error).removeprefix(f"{source.name}: ")
+    trial = _prepare_trial(session, source, options)
+    if source.model.format.is_program and not source.is_own_export:
+        trial = "loading this file can run any code, so `inspect` does not. `run` loads it"
     for runtime in known_runtimes().values():
         support = Support(runtime=runtime.name, version=session.version(runtime), status="unusable")
         if not runtime.adapter_path and not source.model.facts.is_among(runtime.declared.formats):
@@ -70,6 +69,16 @@ def _supports(session: TargetSession, source: Source, options: ModelOptions) -> 
         else:
             trial.describe(support, runtime)
         yield support
+
+
+def _prepare_trial(session: TargetSession, source: Source, options: ModelOptions) -> "_Trial | str":
+    """Return the trial, or why there can be none."""
+    try:
+        return _Trial(session, ModelUnderTest(source, source.name, options))
+    except InputError as error:
+        if options.shapes or options.dims:
+            raise
+        return str(error).removeprefix(f"{source.name}: ")
 
 
 def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> None:

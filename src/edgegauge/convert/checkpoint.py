@@ -1,6 +1,5 @@
 """A language model's checkpoint into each runtime's format."""
 
-import json
 from pathlib import Path
 
 from edgegauge import limits
@@ -9,7 +8,7 @@ from edgegauge.envs import tools
 from edgegauge.envs.cache import cached, code_version, key_of, remove
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
-from edgegauge.formats.llm.facts import read_json
+from edgegauge.sources.checkpoint import stage
 from edgegauge.sources.language_model import TOKENIZER_FILES, LanguageModel, read_language_model
 from edgegauge.sources.repository import OFFLINE
 from edgegauge.targets.local import BOOT, execute_here
@@ -43,7 +42,7 @@ def convert_checkpoint(
     def build(folder: Path) -> None:
         announce(f"converting to {model_format} at {bits} bits")
         (work := folder / "work").mkdir()
-        _stage([*(path for path, _ in model.files.digests), *beside], work / SOURCE)
+        stage([*(path for path, _ in model.files.digests), *beside], work / SOURCE)
         argv: list[str | Path] = [tools.LLM.python, "-I", BOOT, "convert_checkpoint"]
         environment = {**QUIET, **OFFLINE, "TQDM_DISABLE": "1"}
         with model.files.unchanged():
@@ -57,7 +56,9 @@ def convert_checkpoint(
         (work / RESULT).rename(folder / RESULT)
         remove(work)
 
-    code = code_version("worker/llm/converters.py", "worker/llm/gguf_writer.py")
+    code = code_version(
+        "worker/llm/converters.py", "worker/llm/gguf_writer.py", "worker/pytorch/*.py"
+    )
     versions = label, tools.LLM.version("transformers"), code
     key = key_of(model.files.sha256, [*map(sha256_of, beside)], model_format, bits, versions)
     result = cached("converted", key, build) / RESULT
@@ -65,15 +66,3 @@ def convert_checkpoint(
         return read_language_model(result)
     except InputError as error:
         raise ConversionError(f"{label} wrote no usable model", str(error)) from None
-
-
-def _stage(files: list[Path], folder: Path) -> None:
-    """Nothing else of the user's folder is in reach, and nothing names code to run."""
-    folder.mkdir()
-    for path in files:
-        if path.name.endswith("config.json"):
-            settings = read_json(path)
-            settings.pop("auto_map", None)
-            (folder / path.name).write_text(json.dumps(settings))
-        else:
-            (folder / path.name).symlink_to(path)

@@ -29,6 +29,8 @@ class ModelUnderTest:
         self.facts = source.model.facts
         self._has_image_flags = options.preprocessing != Preprocessing()
         self.reference = None if options.reference is None else resolve(options.reference)
+        # The reference and the user's own conversions.
+        self._other_sources = [self.reference] if self.reference else []
         if self.reference:
             inherit_scales(self.facts, self.reference_facts)
             inherit_scales(self.reference_facts, self.facts)
@@ -47,7 +49,8 @@ class ModelUnderTest:
         return self._own_files.get(f"{runtime}:{backend}") or self._own_files.get(runtime)
 
     def _read_own(self, path: PathText) -> Model:
-        model = resolve(path).model
+        self._other_sources.append(source := resolve(path))
+        model = source.model
         inherit_scales(model.facts, self.facts)
         model.facts.inputs = _completed_from(model.facts.inputs, self.fixed.tensors)
         return model
@@ -77,6 +80,8 @@ class ModelUnderTest:
     def describe(self) -> ModelRun:
         entry = describe_source(self.source, self.name)
         entry.sweep = self.sweep
+        others = (text for each in self._other_sources for text in _warnings_on(each))
+        entry.warnings = list(dict.fromkeys([*entry.warnings, *others]))
         entry.inputs = [
             UsedInput(
                 name=t.name,
@@ -167,12 +172,30 @@ def describe_source(source: Source, name: str) -> ModelRun:
         format=model.facts.format,
         untrained=source.untrained,
         signature=model.facts.signature,
+        warnings=list(_warnings_on(source)),
     )
+
+
+def _warnings_on(source: Source) -> Iterator[str]:
+    """Yield why this may not be the model that the user means to ship."""
+    yield from source.warnings
+    facts = source.model.facts
+    if facts.training_effects:
+        yield (
+            f"{source.name} was exported in training mode: {', and '.join(facts.training_effects)}"
+            ". Its times and outputs are not those of inference, and a converter that computes "
+            "the inference result fails the check. Call model.eval(), and export it again."
+        )
+    elif facts.needs_eval:
+        yield (
+            f"{source.name} was saved in training mode, and is measured after eval(). Call "
+            "model.eval() before saving it, or wherever it is loaded."
+        )
 
 
 def distinct_names(sources: Sequence[Source]) -> list[str]:
     shorts = [source.name for source in sources]
-    return numbered([s.name if shorts.count(s.name) == 1 else s.text for s in sources])
+    return numbered([s.name if shorts.count(s.name) == 1 else s.with_part(s.text) for s in sources])
 
 
 def numbered(names: Sequence[str]) -> list[str]:

@@ -119,7 +119,8 @@ def _describe(job: ModelJob, reference: ReferenceData, timings: Timings) -> Mode
         run.samples, run.reference = len(reference.samples), reference.label
         for used, text in zip(run.inputs, reference.values, strict=True):
             used.values = text
-    run.schedule, run.states, run.warnings = timings.schedule, timings.states, [*timings.warnings]
+    run.schedule, run.states = timings.schedule, timings.states
+    run.warnings += timings.warnings
     run.seconds, run.budget_seconds = timings.seconds, timings.budget_seconds
     run.cooling_seconds = timings.cooling_seconds
     return run

@@ -134,6 +134,12 @@ class Facts(Struct, kw_only=True):
     signatures: list[str] = []
     # The one that `inputs` and `outputs` describe.
     signature: str | None = None
+    # What runs, where that is not the whole model, e.g. "encoder" or "signature decode".
+    part: str | None = None
+    # What the graph does because it was exported in training mode.
+    training_effects: list[str] = []
+    # A TorchScript module whose layers are in training mode, which `eval()` still switches off.
+    needs_eval: bool = False
     stateful: bool = False
     random: bool = False
     # "ranking": it ends in a sorted list, as a detector does. "argmax": it picks maxima.

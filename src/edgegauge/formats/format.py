@@ -47,6 +47,8 @@ class Format:
     exposes_all: bool = False
     # Loading it can run any code, so a lab refuses it.
     is_program: bool = False
+    # For a program: the suffixes beside `suffix` that say what it is. No other name is loaded.
+    other_suffixes: tuple[str, ...] = ()
 
     def weights_beside(self, graph: Path) -> Path | None:
         """Where the runtime looks for weights that the graph does not name."""

@@ -171,6 +171,7 @@ class Lab:
             raise
         for model in record.models:
             model.source = bundle.sources.get(model.source, model.source)
+        record.warnings += bundle.warnings
         record.command = None if command is None else list(command)
         # With the files' own paths, which only this side knows.
         given = {

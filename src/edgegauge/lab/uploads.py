@@ -25,6 +25,8 @@ class UploadBundle:
         self.paths: dict[str, Path] = {}
         # What the user typed for each model, by its name in the upload.
         self.sources: dict[str, str] = {}
+        # On downloads, of which the lab knows nothing.
+        self.warnings: list[str] = []
         self._has_several_outputs = False
 
     def digests(self) -> dict[str, str]:
@@ -90,14 +92,14 @@ class UploadBundle:
         model = source.model
         # With weights beside it, its own name is part of the model.
         is_alone = not model.companions and Path(os.fspath(given)).is_file()
-        name = (
-            f"{folder}/{source.name if is_alone and source.name.isprintable() else model.path.name}"
-        )
+        keeps_name = is_alone and source.short_text.isprintable()
+        name = f"{folder}/{source.short_text if keeps_name else model.path.name}"
         self.paths |= {
             name: model.path,
             **{f"{folder}/{os.path.normpath(c)}": model.path.parent / c for c in model.companions},
         }
         self.sources[name] = source.text
+        self.warnings += source.warnings
         self._has_several_outputs |= len(model.facts.outputs) > 2
         return name
 

@@ -36,6 +36,7 @@ def write_inspection(page: Page, inspection: Inspection) -> None:
             page.say(value, lead=f"{'' if index else name:<12}", lead_style="bold")
 
     page.heading(model.name, is_major=True)
+    field("warning", *model.warnings)
     files = "".join(f", with {companion.location}" for companion in facts.companions)
     field("format", f"{facts.format}, {limits.describe_bytes(model.bytes or 0)}{files}")
     field("sha256", model.sha256 or "")

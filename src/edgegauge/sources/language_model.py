@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,8 @@ from edgegauge.formats.facts import Companion, Facts
 from edgegauge.formats.llm.facts import LanguageFacts, from_config, read_json
 from edgegauge.formats.llm.gguf import MAGIC
 from edgegauge.sources import hub, repository
-from edgegauge.sources.model import Model
+from edgegauge.sources.checkpoint import require_weights
+from edgegauge.sources.model import Model, name_with_part
 from edgegauge.targets.local import execute_module
 
 TOKENIZER = "tokenizer.json"
@@ -58,6 +59,8 @@ class LanguageSource:
     name: str
     outline: LanguageFacts
     fetch: Callable[[], LanguageModel]
+    # What the downloads have left in doubt so far.
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def is_checkpoint(self) -> bool:
@@ -68,13 +71,15 @@ def find_language_model(source: str | os.PathLike[str]) -> LanguageSource:
     text = os.fspath(source)
     shown = os.fsencode(text).decode("utf-8", "replace")
     name = Path(shown if text.startswith(hub.PREFIX) else os.path.abspath(shown)).name or shown
+    warnings: list[str] = []
     if text.startswith(hub.PREFIX):
         repo, revision, file = hub.parse_address(text)
         if not file:
             return _on_hub(shown, name, repo, revision)
         if not file.endswith(".gguf"):
             raise InputError(f"{shown} is no .gguf file. Download its folder, and name that.")
-        text = str(hub.fetch(repo, revision, file))
+        with hub.collecting(warnings):
+            text = str(hub.fetch(repo, revision, file))
     path, model_format = _main_file(Path(text))
     if model_format == "checkpoint":
         _require_causal(shown, read_json(path))
@@ -83,7 +88,14 @@ def find_language_model(source: str | os.PathLike[str]) -> LanguageSource:
     note_read(path, *(path.parent / companion for companion in facts.companions))
     if model_format != "gguf":
         note_model_folder(path.parent)
-    return LanguageSource(shown, name, facts, cache(lambda: _hashed(path, facts)))
+    fetch = cache(lambda: _with_whole_weights(shown, _hashed(path, facts)))
+    return LanguageSource(shown, name_with_part(name, facts.part), facts, fetch, warnings)
+
+
+def _with_whole_weights(name: str, model: LanguageModel) -> LanguageModel:
+    if model.facts.format == "checkpoint":
+        require_weights(name, model.files)
+    return model
 
 
 def read_language_model(path: Path) -> LanguageModel:
@@ -98,14 +110,17 @@ def _on_hub(text: str, name: str, repo: str, revision: str | None) -> LanguageSo
         return None
 
     def fetch() -> LanguageModel:
-        repository.files_of(text, find)
-        for file in TOKENIZER_FILES:
-            find(file)
-        return read_language_model(path)
+        with hub.collecting(warnings):
+            repository.files_of(text, find)
+            for file in TOKENIZER_FILES:
+                find(file)
+        return _with_whole_weights(text, read_language_model(path))
 
-    path = hub.fetch(repo, revision, repository.CONFIG)
+    warnings: list[str] = []
+    with hub.collecting(warnings):
+        path = hub.fetch(repo, revision, repository.CONFIG)
     _require_causal(text, config := read_json(path))
-    return LanguageSource(text, name, from_config(config, "checkpoint"), cache(fetch))
+    return LanguageSource(text, name, from_config(config, "checkpoint"), cache(fetch), warnings)
 
 
 def _require_causal(name: str, config: dict[str, object]) -> None:

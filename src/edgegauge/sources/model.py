@@ -80,6 +80,7 @@ def read_model(path: Path, signature: str | None = None) -> Model:
             refuse_program(path)
         digest = sha256_of(path.absolute())
         facts = _read_facts(path, digest, model_format, signature)
+        _require_telling_name(path, model_format)
         _add_sidecar(path, model_format, facts)
         files = [path, *(_find_companion(path, companion) for companion in facts.companions)]
         size = sum(file.stat().st_size for file in files)
@@ -93,11 +94,27 @@ def read_model(path: Path, signature: str | None = None) -> Model:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 
 
+def name_with_part(name: str, part: str | None) -> str:
+    """E.g. "whisper-tiny (encoder)", so that a part's time is never read as the whole model's."""
+    return f"{name} ({part})" if part else name
+
+
 def refuse_program(path: Path) -> None:
     if REFUSES_PROGRAMS.get():
         raise InputError(
             f"{path} is a PyTorch model. Loading one can run any code, so a lab takes none. "
             "Convert it on your own machine with `edgegauge run --export`, and send the result."
+        )
+
+
+def _require_telling_name(path: Path, model_format: Format) -> None:
+    """Refuse a program under a name that hides what it is. Reading its facts has run nothing."""
+    suffixes = (model_format.suffix, *model_format.other_suffixes)
+    if model_format.is_program and path.suffix.lower() not in suffixes:
+        raise InputError(
+            f"{path} holds {model_format.title} model, which its name does not say. Loading such "
+            "a PyTorch file can run any code, so it was not loaded. If you trust its author, "
+            f"rename it to {path.stem}{model_format.suffix}."
         )
 
 

@@ -10,7 +10,10 @@ from edgegauge.envs import tools
 from edgegauge.envs.cache import cached, code_version, key_of, remove
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
+from edgegauge.formats.llm.facts import read_json
+from edgegauge.formats.weight_files import read_safetensors_header, require_content
 from edgegauge.targets.local import BOOT, execute_here
+from edgegauge.worker.pytorch.weights import UNLOADED
 
 CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS, SHARDS = "model.safetensors", "model.safetensors.index.json"
@@ -35,7 +38,10 @@ def files_of(name: str, find: Callable[[str], Path | None]) -> list[Path]:
             f"{name} has no {WEIGHTS}. Pickled weights can run code, so they are not loaded: name "
             "a model file in it, or save the weights as safetensors."
         )
-    files = [config, find(PROCESSOR), weights, index]
+    settings = [path for path in (config, find(PROCESSOR), index) if path]
+    for path in settings:
+        _require_settings(path)
+    tensor_files = [weights] if weights else []
     try:
         shards = sorted({*json.loads(index.read_bytes())["weight_map"].values()}) if index else []
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -43,8 +49,18 @@ def files_of(name: str, find: Callable[[str], Path | None]) -> list[Path]:
     for shard in shards:
         if not re.fullmatch(r"[\w.-]+\.safetensors", str(shard)) or not (found := find(shard)):
             raise InputError(f'{name} lacks the weights "{shard}". Download it again.')
-        files.append(found)
-    return [path for path in files if path]
+        tensor_files.append(found)
+    for path in tensor_files:
+        read_safetensors_header(path)
+    return [*settings, *tensor_files]
+
+
+def _require_settings(path: Path) -> None:
+    try:
+        require_content(path)
+        read_json(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -66,6 +82,9 @@ def export(name: str, files: list[Path]) -> Path:
         argv: list[str | Path] = [tools.PYTORCH.python, "-I", BOOT, "repository", view, "model.pt2"]
         finished = execute_here(argv, limits.CONVERT_SECONDS, folder, OFFLINE)
         remove(view)
+        _, is_unloaded, unloaded = finished.stderr.rpartition(UNLOADED)
+        if is_unloaded:
+            raise InputError(f"{name}: {unloaded.splitlines()[0]}.")
         if finished.status != 0:
             said = finished.stderr.rpartition("export failed: ")[2].strip().splitlines()[-1:]
             cause = "".join(said).rstrip(".") or f"it {finished.ending}"
@@ -75,5 +94,5 @@ def export(name: str, files: list[Path]) -> Path:
 
     hashed = digests()
     versions = [tools.PYTORCH.version(package) for package in ("torch", "transformers", "timm")]
-    key = key_of(hashed, versions, code_version("worker/pytorch/repository.py"))
+    key = key_of(hashed, versions, code_version("worker/pytorch/*.py"))
     return cached("converted", key, build) / "model.pt2"

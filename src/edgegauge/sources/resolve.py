@@ -4,33 +4,61 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgegauge.errors import InputError
 from edgegauge.formats.registry import FORMATS
 from edgegauge.sources import hub, packages, repository, zoo
-from edgegauge.sources.model import Model, read_model, refuse_program
+from edgegauge.sources.model import Model, name_with_part, read_model, refuse_program
 
 
 @dataclass(frozen=True)
 class Source:
     text: str
-    # Short, for tables.
-    name: str
+    # The last piece of `text`.
+    short_text: str
     model: Model
     untrained: bool = False
+    # A program that edgegauge exported itself, from a repository's weights.
+    is_own_export: bool = False
+    # What the download left in doubt.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The short name for tables."""
+        return self.with_part(self.short_text)
+
+    def with_part(self, name: str) -> str:
+        """Add the part of the model that runs to any name for it, unless the whole model does."""
+        return name_with_part(name, self.model.facts.part)
 
 
 def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Source:
     text = os.fspath(source)
     # A record is JSON, which cannot hold a file name's undecodable bytes.
     shown = os.fsencode(text).decode("utf-8", "replace")
+    short = Path(shown).name or shown
     if text.startswith(zoo.PREFIX):
         return Source(shown, shown, read_model(zoo.generate(text), signature), untrained=True)
-    path = hub.download(text) if text.startswith(hub.PREFIX) else _graph_file(Path(text))
-    if os.path.isfile(path / repository.CONFIG) and any(path.glob("*.safetensors")):
-        refuse_program(path)
-        path = repository.export(shown, repository.files_in(path))
+    warnings: list[str] = []
+    if text.startswith(hub.PREFIX):
+        is_own_export = not hub.parse_address(text)[2]
+        with hub.collecting(warnings):
+            path = hub.download(text)
+    else:
+        path = _graph_file(Path(text))
+        is_own_export = os.path.isfile(path / repository.CONFIG) and any(path.glob("*.safetensors"))
+        if is_own_export:
+            refuse_program(path)
+            path = repository.export(shown, repository.files_in(path))
     if path.suffix in packages.YAML_SUFFIXES and path.is_file():
-        return Source(shown, Path(shown).name, packages.read_deployment(path))
-    return Source(shown, Path(shown).name or shown, read_model(path, signature))
+        return Source(shown, short, packages.read_deployment(path))
+    model = read_model(path, signature)
+    if model.format.is_program and not is_own_export and os.path.isdir(text):
+        raise InputError(
+            f"{shown} points to {path.name}, a PyTorch file. Loading one can run any code, so it "
+            "was not loaded. If you trust its author, name that file itself."
+        )
+    return Source(shown, short, model, is_own_export=is_own_export, warnings=tuple(warnings))
 
 
 def _graph_file(path: Path) -> Path:

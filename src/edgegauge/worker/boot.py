@@ -14,6 +14,7 @@ ROLES = {
     "device_info": "device_info",
     "export": "pytorch.export",
     "repository": "pytorch.repository",
+    "check_checkpoint": "pytorch.weights",
     "convert_checkpoint": "llm.converters",
 }
 

@@ -131,6 +131,7 @@ class Measuring:
         files = source.fetch().files if is_fetched else None
         if files:
             files.require_unchanged()
+        downloads = [*source.warnings, *(self.sources[source] or source).warnings]
         return ModelRun(
             name=source.name,
             target=self.checker.session.connection.target.name,
@@ -145,7 +146,7 @@ class Measuring:
             seconds=timings.seconds,
             cooling_seconds=timings.cooling_seconds,
             states=timings.states,
-            warnings=timings.warnings,
+            warnings=list(dict.fromkeys([*downloads, *timings.warnings])),
             notes=timings.notes,
         )
 

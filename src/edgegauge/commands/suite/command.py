@@ -188,7 +188,8 @@ def _read_models(plan: SuitePlan, progress: Progress) -> list[ModelUnderTest]:
         with plan.blamed(place):
             _require_files(plan, part)
             sources[place] = resolve(part.source, part.options.signature)
-    names = numbered([part.model_name or sources[place].name for place, part in entries.items()])
+    pairs = zip(sources.values(), entries.values(), strict=True)
+    names = numbered([each.with_part(part.model_name or each.short_text) for each, part in pairs])
     models = []
     for (place, source), name in zip(sources.items(), names, strict=True):
         with plan.blamed(place):

@@ -51,6 +51,7 @@ def read(data: Any) -> Facts:
         random=is_random(counts) or bool({"rand", "randn"} & counts.keys()),
         selection=selection_of(counts),
         metadata={METHOD: method.name, METHODS: ", ".join(method.names)},
+        part=f"method {method.name}" if len(method.runnable) > 1 else None,
         made_for=method.backend,
     )
 

@@ -36,6 +36,8 @@ class LanguageFacts(Struct, kw_only=True):
     cache_type: str | None = None
     # None also where the positions are scaled, which converters may fold into it.
     rope_base: float | None = None
+    # What runs of a model that also has towers for images or audio.
+    part: str | None = None
 
 
 def usual_bits(tensors: Iterable[tuple[int, int]]) -> int | None:

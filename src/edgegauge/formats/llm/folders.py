@@ -1,16 +1,17 @@
 """Facts of the language models that are a folder. Each reader gets the file that names it."""
 
-import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from edgegauge.errors import InputError
-from edgegauge.formats.facts import DamagedModelError
 from edgegauge.formats.flat_table import FlatTable
 from edgegauge.formats.llm.facts import LanguageFacts, from_config, read_json, usual_bits
 from edgegauge.formats.mnn.reader import CONVOLUTION_QUANTIZED
 from edgegauge.formats.openvino_ir.layers import parse_xml, read_layers
+from edgegauge.formats.weight_files import read_safetensors_header, require_content
 from edgegauge.worker.runtimes._mnn_graph import NET_OPERATORS, OP_PARAMETERS, OP_TYPE
 from edgegauge.worker.runtimes._mnn_operators import operator_name
 
@@ -22,8 +23,8 @@ MNN_FILES = {
     "llm_model": "llm.mnn",
     "llm_weight": "llm.mnn.weight",
 }
+EMBEDDING = re.compile("embed|wte")
 MNN_OPTIONAL_FILES = {"embedding_file": "embeddings_bf16.bin", "ple_embed_file": ""}
-MAX_SAFETENSORS_HEADER = 100_000_000
 
 
 def read_checkpoint(path: Path) -> LanguageFacts:
@@ -34,18 +35,15 @@ def read_checkpoint(path: Path) -> LanguageFacts:
     shards = (
         sorted({*read_json(index)["weight_map"].values()}) if is_sharded else ["model.safetensors"]
     )
-    facts.parameters, facts.bits = 0, 32
-    for shard in shards:
-        with path.with_name(shard).open("rb") as file:
-            length = min(int.from_bytes(file.read(8), "little"), MAX_SAFETENSORS_HEADER)
-            tensors = json.loads(file.read(length))
-        tensors.pop("__metadata__", None)
-        end = 8 + length + max(tensor["data_offsets"][1] for tensor in tensors.values())
-        if end > path.with_name(shard).stat().st_size:
-            raise DamagedModelError(f"{shard} ends early")
-        if config.get("tie_word_embeddings"):
-            tensors.pop("lm_head.weight", None)
-        facts.parameters += sum(math.prod(tensor["shape"]) for tensor in tensors.values())
+    sizes = {
+        name: math.prod(tensor["shape"])
+        for shard in shards
+        for name, tensor in read_safetensors_header(path.with_name(shard)).items()
+    }
+    # A tied matrix may be stored under both its names, or under either.
+    if config.get("tie_word_embeddings") and any(map(EMBEDDING.search, sizes)):
+        sizes.pop("lm_head.weight", None)
+    facts.parameters, facts.bits = sum(sizes.values()), 32
     facts.companions = [*shards, index.name] if is_sharded else shards
     return facts
 
@@ -57,7 +55,8 @@ def read_genai(path: Path) -> LanguageFacts:
     decoder = model["decoder"]
     if "filename" not in decoder or "input_ids" not in decoder.get("inputs", {"input_ids": ""}):
         raise InputError(f"{path.parent} is a pipeline of several models. Name a text-only export.")
-    graph = onnx.load(inside_folder(path, decoder["filename"]), load_external_data=False).graph
+    with _blamed(inside_folder(path, decoder["filename"])) as file:
+        graph = onnx.load(file, load_external_data=False).graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
     tensors = []
     for node in graph.node:
@@ -69,14 +68,21 @@ def read_genai(path: Path) -> LanguageFacts:
             if table is not None and len(table.dims) > 1:
                 name = onnx.TensorProto.DataType.Name(table.data_type)
                 tensors.append((math.prod(table.dims), _bits_in(name)))
-    places = (e.value for t in graph.initializer for e in t.external_data if e.key == "location")
     folder = Path(decoder["filename"]).parent
+    ends: dict[str, int] = {}
+    for tensor in (tensor for tensor in graph.initializer if tensor.external_data):
+        where = {entry.key: entry.value for entry in tensor.external_data}
+        place = str(folder / where["location"])
+        end = int(where.get("offset", 0)) + int(where.get("length", 0))
+        ends[place] = max(end, ends.get(place, 0))
+    for place, end in ends.items():
+        require_content(inside_folder(path, place), end)
     cache = next((each for each in graph.input if each.name.startswith("past")), None)
     kinds = {onnx.TensorProto.FLOAT: "f32", onnx.TensorProto.FLOAT16: "f16"}
     heads = decoder.get("num_key_value_heads", 0) * decoder.get("head_size", 0)
     return LanguageFacts(
         format="genai",
-        companions=[decoder["filename"], *sorted({str(folder / place) for place in places})],
+        companions=[decoder["filename"], *sorted(ends)],
         parameters=sum(count for count, _ in tensors),
         bits=usual_bits(tensors),
         layers=decoder.get("num_hidden_layers"),
@@ -88,6 +94,7 @@ def read_genai(path: Path) -> LanguageFacts:
 
 
 def read_openvino(path: Path) -> LanguageFacts:
+    require_content(path)
     layers = read_layers(parse_xml(path.read_bytes())).values()
     if not any("input_ids" in each.outputs[0].names for each in layers if each.type == "Parameter"):
         raise InputError(f"{path} takes no input_ids, so it is no language model. Use `run`.")
@@ -99,8 +106,7 @@ def read_openvino(path: Path) -> LanguageFacts:
         for each in layers
         if each.type == "Const"
     }
-    if max(map(sum, stored), default=0) > weights.stat().st_size:
-        raise DamagedModelError(f"{weights.name} ends early")
+    require_content(weights, max(map(sum, stored), default=0))
     tensors = [
         (math.prod(size or 0 for size in port.shape), _bits_in(port.precision))
         for port in stored.values()
@@ -117,25 +123,15 @@ def read_mnn(path: Path) -> LanguageFacts:
     files = {key: config.get(key, name) for key, name in MNN_FILES.items()}
     config = read_json(inside_folder(path, files["llm_config"])) | config
     optional = (config.get(key, name) for key, name in MNN_OPTIONAL_FILES.items())
-    net, tensors = FlatTable.root(inside_folder(path, files["llm_model"]).read_bytes()), []
-    for operator in net.tables(NET_OPERATORS):
-        is_product = operator_name(operator.scalar(OP_TYPE, "int32")) == "Convolution"
-        if (
-            is_product
-            and (table := operator.table(OP_PARAMETERS))
-            and (sizes := table.table(COMMON))
-        ):
-            count = sizes.scalar(OUTPUT_COUNT, "int32") * sizes.scalar(INPUT_COUNT, "int32")
-            quantized = table.table(CONVOLUTION_QUANTIZED)
-            tensors.append(
-                (count, quantized.scalar(QUANTIZED_BITS, "int32") or 16 if quantized else 32)
-            )
-    weights_bytes = inside_folder(path, files["llm_weight"]).stat().st_size
+    with _blamed(inside_folder(path, files["llm_model"])) as file:
+        tensors = list(_mnn_products(file))
+    weights = inside_folder(path, files["llm_weight"])
     parameters = sum(count for count, _ in tensors)
+    # No weight has fewer than two bits.
+    require_content(weights, parameters // 4)
+    weights_bytes = weights.stat().st_size
     # Older exports do not state their bits.
     at_most = 2 ** math.floor(math.log2(max(1, 8 * weights_bytes / max(parameters, 1))))
-    if at_most < 2:
-        raise DamagedModelError(f"{files['llm_weight']} ends early")
     return LanguageFacts(
         format="mnn",
         companions=[
@@ -147,7 +143,33 @@ def read_mnn(path: Path) -> LanguageFacts:
         bits=min(usual_bits(tensors) or at_most, at_most),
         layers=config.get("layer_nums"),
         context=config.get("max_position_embeddings"),
+        part="language model" if config.get("is_visual") or config.get("is_audio") else None,
     )
+
+
+def _mnn_products(graph: Path) -> Iterator[tuple[int, int]]:
+    """Yield the number of weights and their bits for each matrix product."""
+    for operator in FlatTable.root(graph.read_bytes()).tables(NET_OPERATORS):
+        is_product = operator_name(operator.scalar(OP_TYPE, "int32")) == "Convolution"
+        if (
+            is_product
+            and (table := operator.table(OP_PARAMETERS))
+            and (sizes := table.table(COMMON))
+        ):
+            count = sizes.scalar(OUTPUT_COUNT, "int32") * sizes.scalar(INPUT_COUNT, "int32")
+            quantized = table.table(CONVOLUTION_QUANTIZED)
+            yield count, quantized.scalar(QUANTIZED_BITS, "int32") or 16 if quantized else 32
+
+
+@contextmanager
+def _blamed(file: Path) -> Iterator[Path]:
+    """Name this file, and not the settings that led to it, if it cannot be parsed."""
+    require_content(file)
+    try:
+        yield file
+    # Parsers have no closed list of ways to fail.
+    except Exception:
+        raise InputError(f"{file} is truncated or damaged. Download or export it again.") from None
 
 
 def inside_folder(path: Path, name: str) -> Path:

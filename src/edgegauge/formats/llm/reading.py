@@ -9,6 +9,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.facts import DamagedModelError
 from edgegauge.formats.llm import folders, gguf
 from edgegauge.formats.llm.facts import LanguageFacts
+from edgegauge.formats.weight_files import require_content
 
 READERS = {
     "gguf": gguf.read,
@@ -23,6 +24,8 @@ def read_facts(path: Path, model_format: str) -> LanguageFacts:
     try:
         facts = READERS[model_format](path)
         files = [path, *(folders.inside_folder(path, name) for name in facts.companions)]
+        for file in files:
+            require_content(file)
         sizes = {file: file.stat().st_size for file in files}
         facts.bytes = sum(size for file, size in sizes.items() if file.stem != "tokenizer")
         return msgspec.json.decode(msgspec.json.encode(facts), type=LanguageFacts)

@@ -10,6 +10,7 @@ EXPORTED = re.compile(
     ARCHIVE + rb"(data/(weights|constants|sample_inputs|aotinductor)/|models/|archive_format)"
 )
 SCRIPTED = re.compile(ARCHIVE + rb"(data/\d|data\.pkl|extra/|code/__torch__)")
+SUFFIXES = (".pt2", ".pt", ".pth", ".ptl", ".torchscript", ".ts", ".jit")
 
 PT2 = Format(
     "pt2",
@@ -18,6 +19,7 @@ PT2 = Format(
     lambda head: bool(EXPORTED.match(head)),
     imported_on_use(f"{__name__}.exported:read"),
     is_program=True,
+    other_suffixes=SUFFIXES,
 )
 TORCHSCRIPT = Format(
     "torchscript",
@@ -26,4 +28,5 @@ TORCHSCRIPT = Format(
     lambda head: bool(SCRIPTED.match(head)),
     imported_on_use(f"{__name__}.scripted:read"),
     is_program=True,
+    other_suffixes=SUFFIXES,
 )

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -15,7 +16,9 @@ from edgegauge.formats.facts import UNNAMED, Arithmetic, Cropping, Dimension, Fa
 from edgegauge.formats.graph import Graph, Node, is_random, selection_of
 from edgegauge.formats.origins import origin_of
 from edgegauge.formats.pytorch.archive import Archive
+from edgegauge.formats.pytorch.training import training_effect
 from edgegauge.formats.roles import with_roles
+from edgegauge.formats.training import RANDOM_EFFECTS
 from edgegauge.worker.pytorch.notes import NOTES
 
 DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 6: "float16", 7: "float32",
@@ -34,6 +37,7 @@ class Notes(msgspec.Struct):
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     cropping: Cropping | None = None
+    part: str | None = None
 
 
 def read(data: Any) -> Facts:
@@ -54,6 +58,7 @@ def read(data: Any) -> Facts:
     weights = _ports(signature["input_specs"], "parameter")
     counts = dict(Counter(map(_operator, nodes)))
     tensors = with_roles([_port(name, values[name], notes) for name in inputs], graph)
+    effects = sorted({*filter(None, map(_training_effect, _with_nested(nodes)))})
     # One tensor may be returned twice.
     names = notes.outputs or [
         n if outputs.count(n) == 1 else f"{n}_{i}" for i, n in enumerate(outputs)
@@ -69,7 +74,9 @@ def read(data: Any) -> Facts:
         arithmetic=_arithmetic(counts, {DTYPES.get(values[name]["dtype"]) for name in weights}),
         parameters=sum(math.prod(filter(None, graph.shapes[name])) for name in weights),
         stateful=_changes_buffers(signature, graph, nodes),
-        random=is_random(counts) or any(map(_draws_numbers, nodes)),
+        random=is_random(counts) or bool({*RANDOM} & {*counts} or RANDOM_EFFECTS & {*effects}),
+        part=notes.part,
+        training_effects=effects,
         selection=selection_of(counts),
         metadata={"producer": f"torch {program.get('torch_version', '')}".strip()},
         labels=notes.labels,
@@ -145,8 +152,18 @@ def _changes_buffers(signature: Any, graph: Graph, nodes: list[Any]) -> bool:
     return False
 
 
-def _draws_numbers(node: Any) -> bool:
-    """So does a model that was exported without `eval()`."""
-    given = _arguments(node)
-    is_training = given.get("train", {}).get("as_bool") and given.get("p", {}).get("as_float")
-    return _operator(node) in RANDOM or bool("dropout" in _operator(node) and is_training)
+def _with_nested(nodes: list[Any]) -> Iterator[Any]:
+    """Yield the nodes, and those inside branches and blocks such as `torch.no_grad()`."""
+    for node in nodes:
+        yield node
+        for argument in (each["arg"] for each in node["inputs"]):
+            if "as_graph" in argument:
+                yield from _with_nested(argument["as_graph"]["graph"]["nodes"])
+
+
+def _training_effect(node: Any) -> str | None:
+    given = {
+        name: None if "as_none" in value else value.get("as_bool", value.get("as_float", "other"))
+        for name, value in _arguments(node).items()
+    }
+    return training_effect(_operator(node), given)

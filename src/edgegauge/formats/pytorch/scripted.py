@@ -1,17 +1,22 @@
 """Facts of a TorchScript file: its `forward`, and the inputs that it was traced with."""
 
 import ast
+import contextlib
 import io
 import pickle
+import pickletools
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.graph import Graph, is_random, selection_of
 from edgegauge.formats.pytorch.archive import Archive
+from edgegauge.formats.pytorch.training import ARGUMENTS, training_effect
 from edgegauge.formats.roles import with_roles
+from edgegauge.formats.training import RANDOM_EFFECTS
 
 DTYPES = {"Float": "float32", "Half": "float16", "Double": "float64", "Long": "int64",
           "Int": "int32", "Short": "int16", "Char": "int8", "Byte": "uint8",
@@ -60,15 +65,51 @@ def read(data: Any) -> Facts:
             f"its forward returns {returned}, whose size only running tells. Return a tensor or a "
             "tuple of them, or save the model with torch.export.save."
         )
+    effects = sorted({effect for text in code.values() for effect in _training_effects(text)})
+    reads_mode = any("self.training" in text for text in code.values())
     return Facts(
         format="torchscript",
         inputs=inputs,
         outputs=[Tensor(f"output_{n}", "unknown", None) for n in range(returned.count("Tensor"))],
         operators=counts,
         arithmetic="int8" if "quantize_per_tensor" in counts else "fp32",
-        random=is_random(counts),
+        random=is_random(counts) or bool(RANDOM_EFFECTS & {*effects}),
+        training_effects=effects,
+        needs_eval=reads_mode and _has_training_module(archive.read("data.pkl")),
         selection=selection_of(counts),
     )
+
+
+def _training_effects(source: str) -> Iterator[str]:
+    """Yield what a trace has fixed: it writes the mode into each call as a constant."""
+    for line in source.splitlines():
+        if not any(name.rstrip("_") in ARGUMENTS for name in CALL.findall(line)):
+            continue
+        # Not every line of TorchScript is Python by itself.
+        with contextlib.suppress(SyntaxError):
+            for call in ast.walk(ast.parse(line.strip())):
+                if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+                    operator = call.func.attr.rstrip("_")
+                    named = dict(zip(ARGUMENTS.get(operator, ()), call.args, strict=False))
+                    given = {
+                        name: value.value if isinstance(value, ast.Constant) else "other"
+                        for name, value in named.items()
+                    }
+                    yield from filter(None, [training_effect(operator, given)])
+
+
+def _has_training_module(state: bytes) -> bool:
+    """Tell whether a module's `training` is True. The pickle is only listed, never loaded."""
+    memo: dict[object, object] = {}
+    last: object = None
+    for code, argument, _ in pickletools.genops(state):
+        if code.name == "NEWTRUE" and last == "training":
+            return True
+        if code.name.endswith("PUT"):
+            memo[argument] = last
+        else:
+            last = memo.get(argument) if code.name.endswith("GET") else argument
+    return False
 
 
 def _forward(source: str, name: str) -> ast.FunctionDef:

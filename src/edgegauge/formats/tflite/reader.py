@@ -100,6 +100,7 @@ def read(data: Any, signature: str | None = None) -> Facts:
         else sum(_multiply_accumulates(op, main) for op in main.operators),
         signatures=list(signatures),
         signature=chosen,
+        part=f"signature {chosen}" if chosen is not None and len(signatures) > 1 else None,
         stateful=any(t.table.IsVariable() for t in tensors) or bool({*STATEFUL} & {*operators}),
         random=is_random(operators),
         selection=selection_of(operators),

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from edgegauge.worker.llm.gguf_writer import write_gguf
 from edgegauge.worker.pytorch.export import cause_of
-from edgegauge.worker.pytorch.repository import allow_torchvision
+from edgegauge.worker.pytorch.loading import allow_torchvision
 
 # Fixed names, since llmexport chooses the kind of model by parts of its path.
 SOURCE, RESULT = "checkpoint", "out"

@@ -8,6 +8,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from edgegauge.worker.pytorch.weights import load_language_model
+
 ARCHITECTURES = {"llama": "llama", "mistral": "llama", "qwen2": "qwen2", "qwen3": "qwen3"}
 BLOCK = 32
 OWN_SCRIPT = "convert it with llama.cpp's convert_hf_to_gguf.py, and name that file"
@@ -15,7 +17,6 @@ OWN_SCRIPT = "convert it with llama.cpp's convert_hf_to_gguf.py, and name that f
 
 def write_gguf(folder: Path, destination: Path, bits: int) -> None:
     import gguf
-    from safetensors import safe_open
     from transformers import AutoConfig
 
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -28,19 +29,17 @@ def write_gguf(folder: Path, destination: Path, bits: int) -> None:
     names = gguf.get_tensor_name_map(
         gguf.MODEL_ARCH[architecture.upper()], config.num_hidden_layers
     )
-    for file in sorted(folder.glob("*.safetensors")):
-        with safe_open(file, "pt") as tensors:
-            for theirs in tensors.keys():  # noqa: SIM118
-                is_tied = theirs == "lm_head.weight" and config.tie_word_embeddings
-                if is_tied or theirs.endswith("inv_freq"):
-                    continue
-                if not (name := names.get_name(theirs, (".weight", ".bias"))):
-                    raise ValueError(f"the tensor {theirs} is not supported; {OWN_SCRIPT}")
-                values = tensors.get_tensor(theirs).float().numpy()
-                if architecture == "llama" and (".attn_q." in name or ".attn_k." in name):
-                    values = _interleave_halves(values, _head_size(config))
-                kind = gguf.GGMLQuantizationType[_type_of(name, values.shape, bits, config)]
-                writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
+    # The model's tensors, since a file may hold unused ones, or a tied one under either name.
+    parameters = dict(load_language_model(folder, dtype="auto").named_parameters())
+    is_tied = "lm_head.weight" not in parameters
+    for theirs, tensor in parameters.items():
+        if not (name := names.get_name(theirs, (".weight", ".bias"))):
+            raise ValueError(f"the tensor {theirs} is not supported; {OWN_SCRIPT}")
+        values = tensor.detach().float().numpy()
+        if architecture == "llama" and (".attn_q." in name or ".attn_k." in name):
+            values = _interleave_halves(values, _head_size(config))
+        kind = gguf.GGMLQuantizationType[_type_of(name, values.shape, bits, is_tied=is_tied)]
+        writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -83,11 +82,11 @@ def _interleave_halves(values: Any, head: int) -> Any:
     return halves.swapaxes(1, 2).reshape(values.shape)
 
 
-def _type_of(name: str, shape: tuple[int, ...], bits: int, config: Any) -> str:
+def _type_of(name: str, shape: tuple[int, ...], bits: int, *, is_tied: bool) -> str:
     if len(shape) < 2 or bits == 32:
         return "F32"
     if bits == 16 or shape[-1] % BLOCK:
         return "F16"
     # llama-quantize also gives the last product more bits.
-    is_head = name == ("token_embd.weight" if config.tie_word_embeddings else "output.weight")
+    is_head = name == ("token_embd.weight" if is_tied else "output.weight")
     return "Q8_0" if bits == 8 or is_head else "Q4_0"

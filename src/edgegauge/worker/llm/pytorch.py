@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import gc
-import os
+from pathlib import Path
 from typing import Any
 
 from edgegauge.worker.adapter import SWITCH, Backend, Option, Placement, Runtime, UnsupportedError
 from edgegauge.worker.llm.decoder import Decoder
-from edgegauge.worker.pytorch.repository import allow_torchvision
+from edgegauge.worker.pytorch.loading import allow_torchvision
+from edgegauge.worker.pytorch.weights import load_language_model
 from edgegauge.worker.tensors import Array
 
 ROUNDED_GROUP, ROUNDED_STEPS = 64, 7
@@ -27,24 +28,18 @@ class Transformers(Decoder):
 
     def load(self) -> None:
         import torch
-        from transformers import AutoConfig, AutoModelForCausalLM
+        from transformers import AutoConfig
 
         torch.set_grad_enabled(False)
         if self.job.threads:
             torch.set_num_threads(self.job.threads)
-        folder = os.path.dirname(self.job.model)
+        folder = Path(self.job.model).parent
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if factor := self.job.options.get("rope_factor"):
             if "rope_theta" not in (getattr(config, "rope_parameters", None) or ()):
                 raise UnsupportedError("the model has no single rope base")
             config.rope_parameters["rope_theta"] *= float(factor)
-        self._model = AutoModelForCausalLM.from_pretrained(
-            folder,
-            config=config,
-            dtype=torch.float32,
-            use_safetensors=True,
-            trust_remote_code=False,
-        ).eval()
+        self._model = load_language_model(folder, config=config, dtype=torch.float32)
 
     def prepare(self) -> None:
         self._cache = None

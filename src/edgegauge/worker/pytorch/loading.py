@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.metadata
+import importlib.util
 from typing import Any
 
 
@@ -13,6 +16,17 @@ def import_torch() -> Any:
     import torch.export.pt2_archive._package
 
     return torch
+
+
+@functools.cache
+def allow_torchvision() -> None:
+    """Beside a CPU build of torch, its usual wheel lacks operators that its import needs."""
+    torch = import_torch()
+    is_cpu_build = "+cpu" in torch.__version__ and importlib.util.find_spec("torchvision")
+    if is_cpu_build and "+cpu" not in importlib.metadata.version("torchvision"):
+        for name in ("nms", "qnms"):
+            schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
+            torch.library.define(f"torchvision::{name}", schema)
 
 
 def flat_module(path: str, *, for_export: bool = False) -> Any:
@@ -59,7 +73,12 @@ def flat_module(path: str, *, for_export: bool = False) -> Any:
             self.training = mode
             return self
 
-    return Flat().eval()
+    flat = Flat().eval()
+    # Nothing here trains, and a buffer that stores a layer's output must not ask for gradients.
+    for tensor in (*flat.parameters(), *flat.buffers()):
+        if tensor.is_leaf:
+            tensor.requires_grad_(False)
+    return flat
 
 
 def tensors_in(result: Any) -> tuple[Any, ...]:

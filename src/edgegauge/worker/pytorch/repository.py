@@ -6,17 +6,25 @@ Only the two libraries' own classes and safetensors weights are loaded, never th
 from __future__ import annotations
 
 import gc
-import importlib.metadata
-import importlib.util
+import inspect
 import json
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgegauge.worker.pytorch.export import cause_of
-from edgegauge.worker.pytorch.loading import import_torch
+from edgegauge.worker.pytorch.loading import allow_torchvision, import_torch
 from edgegauge.worker.pytorch.notes import NOTES
+from edgegauge.worker.pytorch.parts import name_part, tensors_run_by
+from edgegauge.worker.pytorch.weights import (
+    UNLOADED,
+    Loaded,
+    UnloadedError,
+    load_timm,
+    load_transformers,
+)
 
 DEFAULT_TOKENS, DEFAULT_AUDIO_SAMPLES = 128, 16000
 # An export takes a size of 1 for a fixed one.
@@ -28,11 +36,22 @@ CONVNEXT_STRETCHES = 384
 Notes = dict[str, Any]
 
 
-def from_timm(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any], Notes]:
+class Prepared(NamedTuple):
+    loaded: Loaded
+    # What is exported of it, and the example for that.
+    module: Any
+    inputs: dict[str, Any]
+    notes: Notes
+    # Gets the tensors that the export runs. None means the whole model.
+    name_part: Callable[[list[Any]], str | None] = lambda used: None
+
+
+def from_timm(folder: Path, config: dict[str, Any]) -> Prepared:
     import timm
 
     torch = import_torch()
-    model = timm.create_model(f"local-dir:{folder}", pretrained=True, exportable=True)
+    loaded = load_timm(folder)
+    model = loaded.model
     settings = timm.data.resolve_model_data_config(model)
     labels = config.get("label_names") or []
     if not labels and (subset := timm.data.infer_imagenet_subset(model)):
@@ -50,10 +69,11 @@ def from_timm(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any]
             "filter": settings["interpolation"],
         },
     }
-    return model, {"x": torch.zeros(EXAMPLE_BATCH, *settings["input_size"])}, notes
+    inputs = {"x": torch.zeros(EXAMPLE_BATCH, *settings["input_size"])}
+    return Prepared(loaded, model, inputs, notes)
 
 
-def from_transformers(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any], Notes]:
+def from_transformers(folder: Path, config: dict[str, Any]) -> Prepared:
     import transformers
 
     torch = import_torch()
@@ -63,20 +83,22 @@ def from_transformers(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[s
             f"transformers has no {name}, and a repository's own code is never run. Load it "
             "yourself, and pass it through edgegauge.from_torch"
         )
-    whole = getattr(transformers, name).from_pretrained(
-        folder, trust_remote_code=False, use_safetensors=True, dtype=torch.float32,
-        attn_implementation="eager",
-    )  # fmt: skip
-    # A decoder's loop is the application's, so the encoder is what runs once.
-    model = whole.get_encoder() if whole.config.is_encoder_decoder else whole
+    kind = getattr(transformers, name)
+    loaded = load_transformers(kind, folder, dtype=torch.float32, attn_implementation="eager")
+    whole = loaded.model
+    # A decoder's loop over tokens is the application's, so the encoder is what runs once.
+    takes_tokens = "decoder_input_ids" in inspect.signature(whole.forward).parameters
+    is_encoder = whole.config.is_encoder_decoder and takes_tokens
+    model = whole.get_encoder() if is_encoder else whole
     model.config.use_cache = False
     path = folder / "preprocessor_config.json"
     processor = json.loads(path.read_bytes()) if path.exists() else {}
     inputs, notes = _examples(whole.main_input_name, whole.config, processor)
     with torch.no_grad():
-        output = next(iter(model.eval()(**inputs).keys()))
+        outputs = list(model.eval()(**inputs).keys())
+    output = outputs[0]
     labels = [label for _, label in sorted((whole.config.id2label or {}).items())]
-    has_names = "Classification" in name and labels[:1] != ["LABEL_0"]
+    has_names = "Classification" in name and labels[:1] != ["LABEL_0"] and not is_encoder
 
     class FirstOutput(torch.nn.Module):  # type: ignore[misc,name-defined]
         def __init__(self) -> None:
@@ -95,7 +117,11 @@ def from_transformers(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[s
             given = locals()
             return self.model(**{name: given[name] for name in inputs})[output]
 
-    return FirstOutput(), inputs, notes | {"outputs": [output], "labels": labels * has_names}
+    def part(used: list[Any]) -> str | None:
+        return "encoder" if is_encoder else name_part(whole, used, outputs)
+
+    notes |= {"outputs": [output], "labels": labels if has_names else []}
+    return Prepared(loaded, FirstOutput(), inputs, notes, part)
 
 
 def _examples(main: str, config: Any, processor: dict[str, Any]) -> tuple[dict[str, Any], Notes]:
@@ -151,35 +177,30 @@ def _image_settings(config: Any, processor: dict[str, Any]) -> tuple[list[int], 
     return final, {**scaling, "cropping": cropping} if processor else {}
 
 
-def allow_torchvision() -> None:
-    """Beside a CPU build of torch, its usual wheel lacks operators that its import needs."""
-    torch = import_torch()
-    is_cpu_build = "+cpu" in torch.__version__ and importlib.util.find_spec("torchvision")
-    if is_cpu_build and "+cpu" not in importlib.metadata.version("torchvision"):
-        for name in ("nms", "qnms"):
-            schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
-            torch.library.define(f"torchvision::{name}", schema)
-
-
 def export(folder: Path, destination: str) -> None:
     torch = import_torch()
     allow_torchvision()
     config = json.loads((folder / "config.json").read_text("utf-8-sig"))
     load = from_timm if "architecture" in config else from_transformers
-    model, inputs, notes = load(folder, config)
+    loaded, model, inputs, notes, part = load(folder, config)
     axes = {name: {0: ("batch", 1), **notes.get("axes", {}).get(name, {})} for name in inputs}
     shapes = torch.export.ShapesCollection()
     for name, tensor in inputs.items():
         shapes[tensor] = dict.fromkeys(axes[name], torch.export.Dim.AUTO)
     with torch.no_grad():
         program = torch.export.export(model.eval(), (), inputs, dynamic_shapes=shapes, strict=False)
-    torch.export.save(program, destination, extra_files={NOTES: json.dumps(notes | {"axes": axes})})
+    used = tensors_run_by(program, model)
+    loaded.require(used)
+    notes |= {"axes": axes, "part": part(used)}
+    torch.export.save(program, destination, extra_files={NOTES: json.dumps(notes)})
 
 
 def main(folder: str, destination: str) -> None:
     gc.enable()
     try:
         export(Path(folder), destination)
+    except UnloadedError as error:
+        sys.exit(f"{UNLOADED}{error}")
     except Exception as error:
         traceback.print_exc()
         sys.exit(f"export failed: {cause_of(error)}")

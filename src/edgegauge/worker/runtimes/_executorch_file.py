@@ -67,7 +67,9 @@ class Method:
         self._data, self._program = data, Table(data, 0)
         plans = {plan.text(PLAN_NAME): plan for plan in self._program.tables(PROGRAM_PLANS)}
         self.names = list(plans)
-        self.name = "forward" if "forward" in plans else self.names[0]
+        # The others only return a constant, such as a context length.
+        self.runnable = [name for name, plan in plans.items() if plan.integers(PLAN_INPUTS)]
+        self.name = "forward" if "forward" in plans else (self.runnable or self.names)[0]
         plan = plans[self.name]
         # Segments follow the program, where its header says.
         has_header = data[8:10] == b"eh"
