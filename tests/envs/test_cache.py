@@ -2,12 +2,17 @@
 
 import os
 import shutil
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import models
 import pytest
-from support import cli, need_runtime, quick, verdicts
+from support import COMMAND, cli, need_runtime, need_tool, quick, verdicts
 
+import edgegauge
 from edgegauge import EdgegaugeError
+from edgegauge.envs import tools
 from edgegauge.envs.cache import cached
 
 
@@ -81,3 +86,70 @@ def test_pruning_removes_old_entries_and_nothing_else(cache):
     assert new.exists() and not old.exists()
     cli("cache", "--prune")
     assert sorted(path for path in cache.rglob("*") if path.is_file()) == strangers
+
+
+class Pruning:
+    """Starts `cache --prune` on the first call, and returns once that waits or has ended."""
+
+    process = None
+
+    def __call__(self, *ignored):
+        if not self.process:
+            # With a lock of its own on the host, as beside a job that measures on a device.
+            lock = os.environ["EDGEGAUGE_CACHE_DIR"] + "-lock"
+            self.process = subprocess.Popen(
+                [*COMMAND, "cache", "--prune"],
+                env=os.environ | {"EDGEGAUGE_LOCK_DIR": lock},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+            self.said = self.process.stdout.readline()
+
+    def assert_it_waited(self, cache):
+        assert self.said.startswith("waiting for the edgegauge commands that use the cache")
+        assert "removed" in self.process.communicate()[0] and self.process.returncode == 0
+        assert not [path for path in cache.rglob("*") if path.is_file()]
+
+
+def test_pruning_waits_for_a_command(cache, net):
+    prune = Pruning()
+    record = quick(net, "onnxruntime", progress=lambda text, done: "check" in text and prune())
+    assert verdicts(record) == [("ok", "ok")]
+    prune.assert_it_waited(cache)
+
+
+def test_pruning_waits_for_a_download(cache, net, tmp_path):
+    prune = Pruning()
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(net.stat().st_size))
+            self.send_header("ETag", '"1"')
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(net.read_bytes()[:100])
+            if self.path.endswith(".tflite"):
+                prune()
+            self.wfile.write(net.read_bytes()[100:])
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
+        done = cli("run", "hf://me/net/net.tflite", "-r", "litert", "--runs", 1, **hub)
+        server.shutdown()
+    assert done.returncode == 0, done.stderr
+    prune.assert_it_waited(cache)
+
+
+def test_pruning_waits_for_an_installation(cache, monkeypatch):
+    need_tool("pnnx")
+    prune = Pruning()
+    monkeypatch.setattr(tools, "_recover", prune)
+    monkeypatch.setattr(tools, "_replace", prune)
+    assert edgegauge.install("pnnx")
+    prune.assert_it_waited(cache)

@@ -14,14 +14,10 @@ RUNTIMES = declared.RUNTIMES.but(
 @takes(given=(RUNTIMES, declared.TARGET, declared.BUNDLE), delivery=(declared.JSON, declared.HTML))
 def doctor(given: Keywords, delivery: Keywords) -> None:
     """Try every runtime and backend, and say how to get the missing ones."""
-    from edgegauge.cli.output import check_delivery, check_destinations, deliver_document
+    from edgegauge.cli.output import deliver_document
     from edgegauge.cli.progress import progress_line
     from edgegauge.report.support import diagnosis_conclusion, write_diagnosis
 
-    check_delivery(delivery, [])
-    check_destinations({"--bundle": given.get("bundle")})
     with progress_line() as progress:
         found = edgegauge.doctor(**given, progress=progress)
-    deliver_document(
-        found, lambda page: write_diagnosis(page, found), diagnosis_conclusion(found), delivery
-    )
+    deliver_document(found, write_diagnosis, diagnosis_conclusion, delivery)

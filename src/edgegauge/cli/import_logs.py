@@ -10,9 +10,8 @@ from edgegauge.flags.commands import DELIVERY_FLAGS, IMPORT
 @takes(given=IMPORT, delivery=DELIVERY_FLAGS)
 def import_logs(given: Keywords, delivery: Keywords) -> None:
     """Turn the output of a maker's benchmark program into a record."""
-    from edgegauge.cli.output import check_delivery, deliver_record
+    from edgegauge.cli.output import deliver_record
 
-    check_delivery(delivery, given["logs"])
     record = edgegauge.import_logs(**given)
     deliver_record(record, delivery)
     raise typer.Exit(0 if any(row.status == "ok" for row in record.rows) else 1)

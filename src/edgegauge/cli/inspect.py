@@ -11,11 +11,8 @@ from edgegauge.flags.commands import SIZE_FLAGS
 )
 def inspect(given: Keywords, delivery: Keywords) -> None:
     """Show what is in a model, and which runtimes can run it."""
-    from edgegauge.cli.output import check_delivery, deliver_document
+    from edgegauge.cli.output import deliver_document
     from edgegauge.report.support import inspection_conclusion, write_inspection
 
-    check_delivery(delivery, [given["model"]])
     found = edgegauge.inspect(**given)
-    deliver_document(
-        found, lambda page: write_inspection(page, found), inspection_conclusion(found), delivery
-    )
+    deliver_document(found, write_inspection, inspection_conclusion, delivery)

@@ -38,10 +38,9 @@ def submit(
     delivery: Keywords,
 ) -> None:
     """Queue a model, and print the job's id."""
-    from edgegauge.cli.output import check_delivery, wants_files
+    from edgegauge.cli.output import wants_files
     from edgegauge.cli.progress import progress_line
 
-    check_delivery(delivery, [given["model"]])
     lab = edgegauge.Lab(url)
     with progress_line(quiet="quiet" in delivery) as progress:
         job = lab.submit(**given, challenge=challenge, progress=progress)

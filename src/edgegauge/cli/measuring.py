@@ -89,10 +89,9 @@ def measure(
     job: Callable[..., "edgegauge.Record"], given: Keywords, delivery: Keywords
 ) -> NoReturn:
     """Does the job, delivers its record, and exits with its status."""
-    from edgegauge.cli.output import check_delivery, deliver_record
+    from edgegauge.cli.output import deliver_record
     from edgegauge.cli.progress import progress_line
 
-    check_delivery(delivery, _paths_in(given))
     try:
         with progress_line(quiet="quiet" in delivery) as progress:
             record = job(**given, progress=progress, command=command_line())
@@ -130,10 +129,3 @@ def _run_suite(given: Keywords, suite: Keywords, delivery: Keywords) -> NoReturn
     plan = plan_suite(**given)
     deliver(lambda page: write_dry_run(page, plan), [])
     raise typer.Exit
-
-
-def _paths_in(given: Keywords) -> list[str]:
-    """Every text that may name an input, also after a NAME=."""
-    values = [v for each in given.values() for v in (each if type(each) is list else [each])]
-    texts = [value for value in values if isinstance(value, str)]
-    return [*texts, *(text.partition("=")[2] for text in texts)]

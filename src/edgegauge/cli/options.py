@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from edgegauge.files.guard import guarding
 from edgegauge.flags import declared
 from edgegauge.flags.flag import Flag, Topic
 
@@ -17,7 +18,10 @@ Command = Callable[..., None]
 
 
 def takes(**groups: Sequence[Flag]) -> Callable[[Command], Command]:
-    """Each named parameter stands for those flags, and gets their `Keywords`. Adds `--verbose`."""
+    """Each named parameter stands for those flags, and gets their `Keywords`. Adds `--verbose`.
+
+    The command runs under the guard, so that none of these flags can overwrite an input.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -25,7 +29,9 @@ def takes(**groups: Sequence[Flag]) -> Callable[[Command], Command]:
             if values.pop(declared.VERBOSE.keyword):
                 _log_to_stderr()
             given = {name: _take(flags, values) for name, flags in groups.items()}
-            command(**values, **given)
+            flags = [flag for group in groups.values() for flag in group]
+            with guarding(flags, {k: v for each in given.values() for k, v in each.items()}):
+                command(**values, **given)
 
         parameters = [
             each.replace(kind=each.KEYWORD_ONLY)

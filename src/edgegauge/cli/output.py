@@ -12,38 +12,17 @@ from rich.text import Text
 
 from edgegauge.cli.options import Keywords
 from edgegauge.errors import InputError
+from edgegauge.files.guard import STDOUT
 from edgegauge.record.files import to_json, write_atomically
-from edgegauge.record.schema import Document, Record
+from edgegauge.record.schema import Record
 from edgegauge.report.formats import FORMATS, write_records
+from edgegauge.report.sharing import AnyDocument, for_sending
 from edgegauge.report.terminal import lay_out, to_text
 from edgegauge.report.text import UNLIMITED, Page, safe
-
-STDOUT = "-"
 
 
 def warn(message: str) -> None:
     print(safe(message), file=sys.stderr)
-
-
-def check_destinations(destinations: dict[str, str | None], inputs: Sequence[str] = ()) -> None:
-    """Before the work, so that a mistyped path loses no measurement and no model."""
-    given = {flag: text for flag, text in destinations.items() if text is not None}
-    if len({os.path.realpath(text) for text in given.values()}) < len(given):
-        raise InputError(f"{' and '.join(given)} name the same destination. Give each its own.")
-    for flag, text in given.items():
-        path = Path(text)
-        if text == STDOUT:
-            continue
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(
-                f"{flag}: {text} cannot be written. Name a file in a folder that exists."
-            )
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"{flag}: {text} is not writable. Name another file.")
-        if path.exists() and any(os.path.exists(i) and path.samefile(i) for i in inputs):
-            raise InputError(
-                f"{flag}: {text} is also an input, and would be lost. Name another file."
-            )
 
 
 def deliver(
@@ -71,19 +50,15 @@ def wants_files(delivery: Keywords) -> bool:
     return any(isinstance(value, str) for value in delivery.values())
 
 
-def check_delivery(delivery: Keywords, inputs: Sequence[str]) -> None:
-    check_destinations({f"--{name}": delivery.get(name) for name in FORMATS}, inputs)
-
-
 def deliver_records(records: Sequence[Record], delivery: Keywords) -> None:
     files = [(delivery.get(name), partial(encode, records)) for name, encode in FORMATS.items()]
     deliver(lambda page: write_records(page, records), files)
 
 
 def deliver_document(
-    document: Document,
-    write_page: Callable[[Page], None],
-    answer: str,
+    document: AnyDocument,
+    write: Callable[[Page, AnyDocument], None],
+    conclusion: Callable[[AnyDocument], str],
     delivery: Keywords,
 ) -> None:
     """For one that is no record."""
@@ -91,11 +66,12 @@ def deliver_document(
     def as_html() -> bytes:
         from edgegauge.report.html import to_html
 
-        write_page(page := Page(UNLIMITED))
-        return to_html(page, answer, document.created).encode()
+        (shown,) = for_sending([document])
+        write(page := Page(UNLIMITED), shown)
+        return to_html(page, conclusion(shown), shown.created).encode()
 
     files = [(delivery.get("json"), lambda: to_json(document)), (delivery.get("html"), as_html)]
-    deliver(write_page, files)
+    deliver(lambda page: write(page, document), files)
 
 
 def deliver_record(record: Record, delivery: Keywords) -> None:

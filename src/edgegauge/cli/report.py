@@ -20,12 +20,11 @@ def report(
     delivery: Keywords,
 ) -> None:
     """Report on saved records, or list them."""
-    from edgegauge.cli.output import check_delivery, deliver, deliver_records, wants_files
+    from edgegauge.cli.output import deliver, deliver_records, wants_files
     from edgegauge.engine.saving import find_record, saved_records
     from edgegauge.report.listing import write_listing
 
     if records:
-        check_delivery(delivery, records)
         # A record has a list for each turn, and collecting among millions of them frees nothing.
         gc.disable()
         try:
@@ -43,9 +42,8 @@ def report(
 @takes(given=COMPARE, delivery=DELIVERY_FLAGS)
 def compare(given: Keywords, delivery: Keywords) -> None:
     """Compare two saved records, and fail on a regression."""
-    from edgegauge.cli.output import check_delivery, deliver_record
+    from edgegauge.cli.output import deliver_record
 
-    check_delivery(delivery, [given["old"], given["new"]])
     record = edgegauge.compare(**given, command=command_line())
     deliver_record(record, delivery)
     raise typer.Exit(0 if record.succeeded else 1)

@@ -64,8 +64,9 @@ def cache_usage() -> list[Usage]:
 
 def prune_cache(unused_seconds: float = 0) -> int:
     """Return the bytes removed. This waits until no command uses the cache or measures here."""
-    removed, limit = 0, time.time() - unused_seconds
+    removed = 0
     with owning_cache(), heavy_work():
+        limit = time.time() - unused_seconds
         for entry in (entry for kind in KINDS for entry in _entries(kind)):
             if entry.last_used <= limit:
                 try:

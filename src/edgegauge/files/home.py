@@ -28,10 +28,10 @@ class Home:
             given.append(pwd.getpwuid(os.getuid()).pw_dir)
         paths = [path for path in given if os.path.isabs(path)]
         names = {each.rstrip("/") for path in paths for each in (path, os.path.realpath(path))}
-        self._names = sorted(names - {""}, key=len, reverse=True)
-        self._pattern = _pattern_of(self._names)
-        # As shlex.quote writes them, e.g. with the apostrophe of o'brien.
-        self._in_shell = _pattern_of(name.replace("'", "'\"'\"'") for name in self._names)
+        # Also as shlex.quote writes them, e.g. with the apostrophe of o'brien.
+        names |= {name.replace("'", "'\"'\"'") for name in names}
+        choices = "|".join(map(re.escape, sorted(names - {""}, key=len, reverse=True)))
+        self._pattern = re.compile(f"{BEFORE}(?:{choices or '(?!)'}){AFTER}")
 
     def hide(self, text: str) -> str:
         """Write `~` for it. A command in backticks stays one that can be pasted."""
@@ -46,7 +46,7 @@ class Home:
     def hide_in_shell(self, command: str) -> str:
         """A shell expands `~` only at the start of a word, and nothing in single quotes."""
         # No command holds a NUL, so it can mark the places.
-        marked, done = self._pattern.sub("\0", self._in_shell.sub("\0", command)), ""
+        marked, done = self._pattern.sub("\0", command), ""
         if marked == command:
             return command
         for piece in SHELL_PIECE.findall(marked):
@@ -90,10 +90,6 @@ class Home:
             items = map(self._hidden, value)
             return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
         return value
-
-
-def _pattern_of(names: Iterable[str]) -> re.Pattern[str]:
-    return re.compile(f"{BEFORE}(?:{'|'.join(map(re.escape, names)) or '(?!)'}){AFTER}")
 
 
 def _holds_numbers(values: object) -> bool:

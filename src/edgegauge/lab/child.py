@@ -88,6 +88,7 @@ def _without_folders(text: str, inside: str) -> str:
 
 def _as_sent(record: "edgegauge.Record", inside: str) -> "edgegauge.Record":
     from edgegauge.record.files import from_json
+    from edgegauge.report.sharing import for_sending
 
     record.path = None
     if record.repeat and (at := [n for n, word in enumerate(record.repeat) if word in OWN_FLAGS]):
@@ -97,7 +98,7 @@ def _as_sent(record: "edgegauge.Record", inside: str) -> "edgegauge.Record":
     # A client finds its own name for each model by this one.
     for ours, theirs in zip(cleaned.models, record.models, strict=True):
         ours.source = theirs.source.removeprefix(inside)
-    return cleaned
+    return for_sending([cleaned])[0]
 
 
 def _job_for(kind: str) -> Callable[..., "edgegauge.Record"]:

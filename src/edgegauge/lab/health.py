@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from edgegauge.errors import InputError
+from edgegauge.files.home import Home
 from edgegauge.lab.database import Database, patiently
 from edgegauge.lab.isolation import Outcome, Task
 from edgegauge.lab.tables import devices
@@ -38,7 +39,7 @@ class Health:
 
     def check(self) -> bool:
         reason = self._what_is_wrong(self.read())
-        self._write(out_because=reason and safe(reason))
+        self._write(out_because=reason and safe(Home().hide(reason)))
         return not reason
 
     def _what_is_wrong(self, device: Any) -> str | None:

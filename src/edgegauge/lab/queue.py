@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from dbos import WorkflowSerializationFormat
 
+from edgegauge.files.home import Home
 from edgegauge.lab.database import PROTOCOL, Database
 from edgegauge.lab.files import hold, lock_user
 from edgegauge.lab.refusal import TOO_MANY, RefusalError
@@ -235,4 +236,4 @@ def _enqueue(database: Database, connection: sa.Connection, change: sa.Insert | 
 
 
 def _tidy(text: str) -> str | None:
-    return safe(text)[:MAX_MESSAGE] or None
+    return safe(Home().hide(text))[:MAX_MESSAGE] or None

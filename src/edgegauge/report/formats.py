@@ -13,6 +13,7 @@ from edgegauge.report.kinds import conclusion_of, write_any
 from edgegauge.report.markdown import to_markdown
 from edgegauge.report.overview import matrix_csv, write_overview
 from edgegauge.report.repeat import write_repeat
+from edgegauge.report.sharing import for_sending, hide_home_in_commands, home_of
 from edgegauge.report.spreadsheet import to_csv
 from edgegauge.report.standing import consistent
 from edgegauge.report.terminal import to_text
@@ -53,8 +54,9 @@ def write_records(page: Page, records: Sequence[Record]) -> None:
         page.conclude(conclusion_of(records))
 
 
-def _document(records: Sequence[Record]) -> Page:
-    page = Page(UNLIMITED)
+def _document(originals: Sequence[Record]) -> tuple[Page, list[Record]]:
+    """Return the page, and the records as it shows them."""
+    page, records = Page(UNLIMITED), for_sending(originals)
     write_records(page, records)
     page.heading("How to repeat it", is_major=True)
     for record in records:
@@ -67,11 +69,13 @@ def _document(records: Sequence[Record]) -> Page:
         for lead, texts in (("warning  ", record.warnings), ("error  ", record.errors)):
             for text in texts:
                 page.say(text, lead=lead, lead_style="yellow")
-    return page
+    hide_home_in_commands(page, home_of(originals))
+    return page, records
 
 
 def html_parts(records: Sequence[Record]) -> tuple[Page, str, str]:
     """The page, its answer, and the line under that."""
+    page, records = _document(records)
     machines = list(dict.fromkeys(describe_machine(m) for each in records for m in each.machines))
     where = (
         "; ".join(machines)
@@ -79,7 +83,7 @@ def html_parts(records: Sequence[Record]) -> tuple[Page, str, str]:
         else plural(len(machines), "machine")
     )
     when = max(record.created for record in records)[:16].replace("T", " ") + " UTC"
-    return _document(records), conclusion_of(records), " · ".join(filter(None, [where, when]))
+    return page, conclusion_of(records), " · ".join(filter(None, [where, when]))
 
 
 def _html(records: Sequence[Record]) -> bytes:
@@ -89,7 +93,7 @@ def _html(records: Sequence[Record]) -> bytes:
 
 
 def _markdown(records: Sequence[Record]) -> bytes:
-    return to_markdown(_document(records)).encode()
+    return to_markdown(_document(records)[0]).encode()
 
 
 def _text(records: Sequence[Record]) -> bytes:
@@ -101,10 +105,10 @@ def _text(records: Sequence[Record]) -> bytes:
 FORMATS: dict[str, Callable[[Sequence[Record]], bytes]] = {
     "text": _text,
     "json": lambda records: b"".join(map(to_json, records)),
-    "csv": to_csv,
-    "matrix": matrix_csv,
+    "csv": lambda records: to_csv(for_sending(records)),
+    "matrix": lambda records: matrix_csv(for_sending(records)),
     "markdown": _markdown,
     "html": _html,
-    "junit": to_junit,
-    "trace": lambda records: to_trace(records[-1]),
+    "junit": lambda records: to_junit(for_sending(records)),
+    "trace": lambda records: to_trace(*for_sending(records[-1:])),
 }

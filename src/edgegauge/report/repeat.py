@@ -7,15 +7,10 @@ from msgspec.structs import asdict
 
 from edgegauge.engine.repeat import ARRAY, repeat_command
 from edgegauge.flags import commands
-from edgegauge.flags.flag import Topic
 from edgegauge.record.schema import Comparison, Record, Tuning, Validation
 from edgegauge.report.text import Page
 
-WRITING_FLAGS = {
-    flag.spelling
-    for flag in (*commands.DELIVERY_FLAGS, *commands.RUN, *commands.EVALUATE, commands.TRACE)
-    if flag.topic is Topic.OUTPUT and flag.kind is not bool
-}
+WRITING_FLAGS = {flag.spelling for flag in commands.FILE_FLAGS if flag.writes}
 
 
 def write_repeat(page: Page, record: Record) -> None:

@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect
 import edgegauge
 from edgegauge import limits
 from edgegauge.errors import EdgegaugeError, InputError
+from edgegauge.files.home import Home
 from edgegauge.lab.accounts import identify
 from edgegauge.lab.database import OUTAGES
 from edgegauge.lab.deletion import keep_expiring
@@ -104,7 +105,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         status, text = error.status_code, error.detail
     elif isinstance(error, EdgegaugeError):
         status, text = error.status if isinstance(error, RefusalError) else UNAVAILABLE, str(error)
-    text = safe(text[:MAX_DETAIL])
+    text = safe(Home().hide(text)[:MAX_DETAIL])
     if request.url.path.startswith("/api/"):
         return JSONResponse(
             {"detail": text},
