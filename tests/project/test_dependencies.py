@@ -26,7 +26,6 @@ LINUX = {"sys_platform": "linux", "platform_machine": "x86_64", "python_version"
 # The files that may import an extra. The worker imports whichever runtime it was started for.
 USERS_OF_EXTRAS = {
     "lab/": "lab",
-    "commands/evaluate/detection.py": "detection",
     "commands/llm/text.py": "llm",
 }
 # It is given a PyTorch module, so its caller has PyTorch.
@@ -67,7 +66,7 @@ def test_every_import_of_the_controller_is_declared():
     assert undeclared == FROM_THE_CALLER
 
 
-@pytest.mark.parametrize("extra", [extras.DETECTION, extras.TOKENIZERS], ids=lambda e: e.name)
+@pytest.mark.parametrize("extra", [extras.TOKENIZERS], ids=lambda e: e.name)
 def test_a_missing_extra_is_named_with_its_install_command(extra, monkeypatch):
     assert EXTRAS[extra.name] == [extra.requirement]
     extra.require("this")

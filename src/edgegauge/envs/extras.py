@@ -20,5 +20,4 @@ class Extra(NamedTuple):
             )
 
 
-DETECTION = Extra("detection", "faster_coco_eval", "faster-coco-eval>=1.6")
 TOKENIZERS = Extra("llm", "tokenizers", "tokenizers>=0.21,<1")

@@ -15,6 +15,7 @@ from edgegauge.commands.evaluate.detection import DetectionMetrics
 from edgegauge.commands.evaluate.hints import hints_for
 from edgegauge.commands.evaluate.inference import InferencePass, inference_pass
 from edgegauge.commands.evaluate.metrics import Metrics
+from edgegauge.commands.evaluate.unusable import Scoreboard
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.job import ModelJob
@@ -69,15 +70,19 @@ class Scorer:
         # A challenge runs the file as it was sent.
         checked = check_candidates(job, reference, repair=False)
         requirements = list(requirements_of(self.rules, job, reference, checked))
-        scored = {}
+        scored: dict[CheckedCandidate, Scored] = {}
+        scoreboard = Scoreboard()
+
+        def score(each: CheckedCandidate) -> None:
+            with scoreboard.scoring(job.model, each, self.eval_data):
+                scored[each] = self._run_loop(job, reference, each)
+
         for each in (each for each in checked if each.passed):
-            try:
-                if not all(requirement.met for requirement in requirements):
-                    raise CandidateError("unsupported", "the model breaks the rules")
-                if found := job.session.attempt(partial(self._run_loop, job, reference, each)):
-                    scored[each] = found
-            except CandidateError as error:
-                each.error = error
+            if all(requirement.met for requirement in requirements):
+                job.session.attempt(partial(score, each))
+            else:
+                each.error = CandidateError("unsupported", "the model breaks the rules")
+        job.session.attempt(partial(scoreboard.require_any, checked))
         timings = Timings(
             {each: found.measurement for each, found in scored.items()},
             is_complete=not job.session.stopped_by,
@@ -151,7 +156,7 @@ class Scorer:
             correct=correct,
             total_ms=total_ms,
             mean_ms=total_ms / (len(watch.times) - 1),
-            within_budget=metrics.mean_precision(range(images))
+            within_budget=metrics.figure(range(images))
             if isinstance(metrics, DetectionMetrics)
             else (correct or 0) / images,
             on_classified=on_classified,

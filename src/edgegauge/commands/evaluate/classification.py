@@ -7,6 +7,7 @@ import numpy as np
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.inference import Predictions
 from edgegauge.commands.evaluate.metrics import Metrics
+from edgegauge.commands.evaluate.unusable import changing_shape
 from edgegauge.data.labelled.classes import NO_LABEL, Labelling
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult, Difference, Mistake
@@ -26,11 +27,18 @@ class ClassMetrics(Metrics):
         self.labels, self.predicted = np.full(count, NO_LABEL, np.int32), np.zeros(count, np.int32)
         self.ranks, self._margins = np.zeros(count, np.int32), np.zeros(count, np.float32)
         self.classes, self._labelling = 0, Labelling([], "", {})
+        self._width: int | None = None
         # Of a model with one output value: those so far, while all may be probabilities.
         self._probabilities: list[tuple[Array, Array]] | None = []
 
     def take(self, predictions: Predictions) -> None:
+        if not predictions.indices:
+            return
         scores, indices = class_scores(predictions.outputs), np.asarray(predictions.indices)
+        if self._width not in (None, scores.shape[1]):
+            name, stack = next(iter(predictions.outputs.items()))
+            raise changing_shape(name, stack.shape[1:])
+        self._width = scores.shape[1]
         if scores.shape[1] > 1:
             self._mark(scores, indices)
         elif self._probabilities is not None and not is_logit(scores):
@@ -137,7 +145,7 @@ def class_scores(outputs: Sample) -> Array:
             "--outputs."
         )
     ((name, stack),) = outputs.items()
-    if sum(size > 1 for size in stack.shape[1:]) > 1:
+    if sum(size > 1 for size in stack.shape[1:]) > 1 or not stack.size:
         raise InputError(
             f'output "{name}" has the shape {[*stack.shape[1:]]}, which is not one score for each '
             "class. Use a classifier with a batch of 1, or data with boxes or masks."

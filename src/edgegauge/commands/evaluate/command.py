@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-import msgspec
-
 from edgegauge import limits
 from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.commands.evaluate.detection import DetectionMetrics
@@ -60,7 +58,9 @@ def evaluate(
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
     (options, reading), timing = split_flags(flags), Timing(time)
     read = read_models(models, options, progress)
-    evaluator = Evaluator(prepare_datasets(data, read, None, **reading))
+    evaluator = Evaluator(
+        prepare_datasets(data, read, None, **reading), keeps_boxes=detections is not None
+    )
     config = RunConfig(read, request, timing, timeout)
     record = new_record(
         Evaluation, command, settings_of(options, time=time, timeout=timeout), repeat
@@ -80,6 +80,8 @@ def _measure(evaluator: Evaluator, jobs: Sequence[ModelJob]) -> list[ModelResult
     """All rows take turns, and each is compared with the first."""
     with jobs[0].exclusive():
         models = [_check_and_evaluate(evaluator, job) for job in jobs]
+        checked = [each for model in models for each in model.checked]
+        jobs[0].session.attempt(partial(evaluator.scoreboard.require_any, checked))
         results = build_results(models, time_together(models, _against_the_first))
     if not results[1:]:
         return [rank_rows(results[0])]
@@ -116,7 +118,8 @@ def _save_detections(
 
     def fill(draft: Path) -> None:
         for name, metrics in found.items():
-            (draft / name).write_bytes(msgspec.json.encode(metrics.detections()))
+            with (draft / name).open("wb") as file:
+                file.writelines(metrics.results_json())
 
     if found:
         with reporting_failure(record, folder):

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from edgegauge import limits
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import Labelling, label_classes
+from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.engine.model import ModelUnderTest
@@ -133,19 +134,9 @@ def prepare_datasets(
     images, labels = (
         Path(p).expanduser() if p else None for p in (flags.get("images"), flags.get("labels"))
     )
-    ranks = _output_ranks(models[0])
-    has_head = len(ranks) <= 2 and 2 in ranks
-    is_detector = (
-        task == "detect" if task else len(ranks) > 2 or (has_head and _takes_images(models[0]))
-    )
-    dataset = open_dataset(
-        Path(data).expanduser(),
-        images,
-        for_detector=is_detector,
-        is_dense=not task and any(rank is None or rank > 1 for rank in ranks),
-    )
-    if task and is_detector != bool(dataset.coco):
-        kind = "COCO annotations" if is_detector else "a label for each sample"
+    dataset = _open_for(models, Path(data).expanduser(), images, task)
+    if task and (task == "detect") != bool(dataset.coco):
+        kind = "COCO annotations" if task == "detect" else "a label for each sample"
         raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
     siblings, eval_sets = [tensor for each in models for tensor in each.fixed.tensors], {}
     for model in models:
@@ -167,6 +158,37 @@ def prepare_datasets(
             first = eval_data.first_samples()
         model.user_samples = model.user_samples or first
     return eval_sets
+
+
+def _open_for(
+    models: Sequence[ModelUnderTest], path: Path, images: Path | None, task: str | None
+) -> Dataset:
+    """Open the data for whichever model it suits, so that one odd file does not decide for all."""
+    kinds = [_kind_of(model, task) for model in models]
+    errors = {}
+    # Classifiers come last, since the folders of images and masks would pass for two classes.
+    for kind in sorted({*kinds}, key=lambda kind: (not kind.is_dense, kinds.index(kind))):
+        try:
+            return open_dataset(path, images, for_detector=kind.is_detector, is_dense=kind.is_dense)
+        except InputError as error:
+            errors[kind] = error
+    raise errors[kinds[0]]
+
+
+class _Kind(NamedTuple):
+    is_detector: bool
+    # Whether it may give more than one score for each class.
+    is_dense: bool
+
+
+def _kind_of(model: ModelUnderTest, task: str | None) -> _Kind:
+    if task:
+        return _Kind(is_detector=task == "detect", is_dense=False)
+    ranks = _output_ranks(model)
+    return _Kind(
+        is_detector=len(ranks) > 2 or (2 in ranks and _takes_images(model)),
+        is_dense=any(rank is None or rank > 1 for rank in ranks),
+    )
 
 
 def _output_ranks(model: ModelUnderTest) -> list[int | None]:

@@ -1,36 +1,43 @@
 """Marks a detector's answers by COCO's mean average precision."""
 
-import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
+import msgspec
 import numpy as np
 
+from edgegauge.check.spool import Spool
+from edgegauge.commands.evaluate.average_precision import AveragePrecision, Boxes, Truth, mean_of
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.inference import Predictions
 from edgegauge.commands.evaluate.metrics import Metrics
 from edgegauge.commands.evaluate.yolo import Head, decode, find_head
 from edgegauge.data.labelled.class_names import ClassNames
-from edgegauge.envs.extras import DETECTION
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult
 from edgegauge.worker.tensors import Array, Sample
 
 AT_50, AT_75 = 0, 5
 BY_ID = "category = class + 1"
+# The objects of this many images stay in memory, to try other label offsets on.
+OPENING_IMAGES = 64
+NO_CATEGORY = -1
 
 
 class DetectionMetrics(Metrics):
-    def __init__(self, eval_data: EvalDataset, *, obey_count: bool = True) -> None:
-        DETECTION.require("scoring a detector")
+    def __init__(
+        self, eval_data: EvalDataset, *, obey_count: bool = True, spool: Spool | None = None
+    ) -> None:
+        """With a `spool`, every box is kept there for `results_json`."""
         assert eval_data.feeder.dataset.coco
-        self._eval_data, self._coco, self._obey_count = (
-            eval_data,
-            eval_data.feeder.dataset.coco,
-            obey_count,
-        )
+        self._eval_data, self._coco = eval_data, eval_data.feeder.dataset.coco
+        self._obey_count, self._spool = obey_count, spool
+        self._truth = Truth(self._coco)
+        self._precision = AveragePrecision(self._truth)
+        self._scored: list[int] = []
         # By the image's place: a line for each object, of x, y, width, height, score and class.
-        self.found: dict[int, Array] = {}
+        self.opening: dict[int, Array] = {}
+        self._spooled: dict[int, Callable[[], Sample]] = {}
+        self._highest_class = 0.0
         self._head: Head | None = None
         names = eval_data.names
         if not any(0 in names.find(each["name"]) for each in self._coco["categories"]):
@@ -59,60 +66,76 @@ class DetectionMetrics(Metrics):
                 # As its makers do. A box may reach into the letterbox's bars.
                 boxes = boxes.clip(0, np.tile(view.size[::-1], 2))
             top, left, bottom, right = boxes.T
-            self.found[index] = np.column_stack(
-                [left, top, right - left, bottom - top, objects[:, 4:]]
+            self._add(
+                index, np.column_stack([left, top, right - left, bottom - top, objects[:, 4:]])
             )
 
-    def detections(
-        self, images: Sequence[int] | None = None, shift: int = 0
-    ) -> list[dict[str, Any]]:
-        """In COCO's format for results."""
-        known, results = {each["id"] for each in self._coco["categories"]}, []
-        for index in self.found if images is None else images:
-            for *box, score, number in self.found[index].tolist() if index in self.found else ():
-                number = round(number) - self._eval_data.offset - shift
-                category = self._by_name.get(number) if self._by_name else number + 1
-                if category in known:
-                    image = self._coco["images"][index]["id"]
-                    results.append(
-                        {"image_id": image, "category_id": category, "bbox": box, "score": score}
-                    )
-        return results
+    def results_json(self) -> Iterator[bytes]:
+        """Yield, piece by piece, a JSON file of the spooled boxes in COCO's format for results."""
+        yield b"["
+        separator = b""
+        for index, read in self._spooled.items():
+            image, boxes = self._truth.image_ids[index], self._boxes(read()["objects"])
+            results = [
+                {
+                    "image_id": image,
+                    "category_id": self._truth.categories[category]["id"],
+                    "bbox": sides,
+                    "score": score,
+                }
+                for sides, score, category in zip(*(each.tolist() for each in boxes), strict=True)
+            ]
+            if results:
+                yield separator + msgspec.json.encode(results)[1:-1]
+                separator = b","
+        yield b"]"
 
-    def mean_precision(self, images: Sequence[int], shift: int = 0) -> float:
-        """An image that was not reached has no detections."""
-        return _mean(self._precisions(images, shift))
+    def opening_figure(self, shift: int) -> float:
+        """Return the mAP on the first images, if the label offset were greater by `shift`."""
+        precision = AveragePrecision(self._truth)
+        for index, objects in self.opening.items():
+            precision.add(index, self._boxes(objects, shift))
+        return mean_of(precision.precisions([*self.opening]))
 
     def accuracy(self) -> Accuracy:
         self._warn_of_unnamed_classes()
-        precisions = self._precisions([*self.found])
-        result = Accuracy(samples=len(self.found), map=(whole := _mean(precisions)))
-        result.map50, result.map75 = _mean(precisions[AT_50]), _mean(precisions[AT_75])
+        precisions = self._precision.precisions(self._scored)
+        result = Accuracy(samples=len(self._scored), map=(whole := mean_of(precisions)))
+        result.map50, result.map75 = mean_of(precisions[AT_50]), mean_of(precisions[AT_75])
         result.map_low, result.map_high = self.interval(whole)
-        ids = {self._coco["images"][index]["id"] for index in self.found}
-        objects = [
-            a["category_id"]
-            for a in self._coco["annotations"]
-            if a["image_id"] in ids and not a["iscrowd"]
+        counts = self._truth.counts(self._scored).tolist()
+        result.classes = [
+            ClassResult(index=each["id"], name=each["name"], samples=count, accuracy=mean_of(own))
+            for each, count, own in zip(self._truth.categories, counts, precisions.T, strict=True)
+            if count
         ]
-        for n, category in enumerate(sorted(self._coco["categories"], key=lambda each: each["id"])):
-            if count := objects.count(category["id"]):
-                result.classes.append(
-                    ClassResult(
-                        index=category["id"],
-                        name=category["name"],
-                        samples=count,
-                        accuracy=_mean(precisions[..., n]),
-                    )
-                )
         return result
 
     @property
     def scored(self) -> list[int]:
-        return [*self.found]
+        return self._scored
 
     def figure(self, samples: Sequence[int]) -> float:
-        return self.mean_precision(samples)
+        """An image that was not reached has no detections."""
+        return mean_of(self._precision.precisions(samples))
+
+    def _add(self, index: int, objects: Array) -> None:
+        self._scored.append(index)
+        self._precision.add(index, self._boxes(objects))
+        self._highest_class = objects[:, 5].max(initial=self._highest_class)
+        if len(self.opening) < OPENING_IMAGES:
+            self.opening[index] = objects
+        if self._spool:
+            self._spooled[index] = self._spool.put({"objects": objects})
+
+    def _boxes(self, objects: Array, shift: int = 0) -> Boxes:
+        """Leave out the objects whose class is no category of the data."""
+        classes, which = np.unique(objects[:, 5], return_inverse=True)
+        numbers = (round(each) - self._eval_data.offset - shift for each in classes.tolist())
+        ids = (self._by_name.get(each) if self._by_name else each + 1 for each in numbers)
+        places = np.array([self._truth.places.get(each, NO_CATEGORY) for each in ids], int)[which]
+        is_known = places != NO_CATEGORY
+        return Boxes(objects[is_known, :4], objects[is_known, 4], places[is_known])
 
     def _find_head(self, outputs: Sample) -> Head:
         """A YOLO model's classes count through the categories, whatever ids those have."""
@@ -129,31 +152,12 @@ class DetectionMetrics(Metrics):
 
     def _warn_of_unnamed_classes(self) -> None:
         """A detector shows its number of classes only in what it finds. COCO has 80, or 90."""
-        names, offset = self._names, self._eval_data.offset
-        highest = max((each[:, 5].max() for each in self.found.values() if len(each)), default=0)
+        names, offset, highest = self._names, self._eval_data.offset, self._highest_class
         if names.names and highest - offset > max(names.names) - names.has_background:
             self._eval_data.warnings.append(
                 f"The model found objects of class {highest:.0f}, but {names.source} has only "
                 f"{len(names.names)} class names. Pass the model's own list with --labels."
             )
-
-    def _precisions(self, images: Sequence[int], shift: int = 0) -> Array:
-        """By overlap, recall and category; -1 for a category with no objects."""
-        from faster_coco_eval import COCO, COCOeval_faster
-
-        chosen = [self._coco["images"][index] for index in images]
-        ids, quiet = {image["id"] for image in chosen}, logging.getLogger(__name__).debug
-        objects = [dict(each) for each in self._coco["annotations"] if each["image_id"] in ids]
-        found = self.detections(images, shift)
-        for number, each in enumerate(found, 1):
-            each.update(id=number, area=each["bbox"][2] * each["bbox"][3], iscrowd=0)
-        truth, results = (
-            COCO({**self._coco, "images": chosen, "annotations": each}) for each in (objects, found)
-        )
-        judge = COCOeval_faster(truth, results, "bbox", print_function=quiet)
-        judge.evaluate()
-        judge.accumulate()
-        return np.asarray(judge.eval["precision"])[:, :, :, 0, -1]
 
     def _categories_by_name(self, names: ClassNames) -> dict[int, int]:
         """Empty unless the model's names are mostly the data's."""
@@ -181,8 +185,3 @@ def objects_in(outputs: Sample, *, obey_count: bool = True) -> Array:
         classes, scores = scores, classes
     objects: Array = np.column_stack([boxes.reshape(-1, 4)[:count], scores, classes])
     return objects.compress(np.isfinite(objects).all(1), 0)
-
-
-def _mean(precisions: Array) -> float:
-    known = precisions[precisions > -1]
-    return float(known.mean()) if known.size else 0.0

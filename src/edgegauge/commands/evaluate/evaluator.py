@@ -1,11 +1,13 @@
 """Gives rows their accuracy, and compares them on the same samples."""
 
+import contextlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from edgegauge.check.reference_data import ReferenceData
+from edgegauge.check.spool import Spool
 from edgegauge.commands.evaluate.classification import ClassMetrics
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.detection import DetectionMetrics
@@ -13,6 +15,7 @@ from edgegauge.commands.evaluate.hints import hints_for
 from edgegauge.commands.evaluate.inference import inference_pass
 from edgegauge.commands.evaluate.metrics import Metrics
 from edgegauge.commands.evaluate.segmentation import SegmentationMetrics
+from edgegauge.commands.evaluate.unusable import Scoreboard
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest
@@ -21,11 +24,6 @@ from edgegauge.record.accuracy import Accuracy
 from edgegauge.record.schema import Record, Row
 from edgegauge.runners.failure import CandidateError
 
-METRICS: dict[str, Callable[[EvalDataset], Metrics]] = {
-    "classify": ClassMetrics,
-    "detect": DetectionMetrics,
-    "segment": SegmentationMetrics,
-}
 MAX_NAMED = 3
 
 
@@ -37,8 +35,11 @@ class Evaluated(NamedTuple):
 class Evaluator:
     """One for a whole command."""
 
-    def __init__(self, eval_sets: Mapping[ModelUnderTest, EvalDataset]) -> None:
-        self.eval_sets = eval_sets
+    def __init__(
+        self, eval_sets: Mapping[ModelUnderTest, EvalDataset], *, keeps_boxes: bool = False
+    ) -> None:
+        self.eval_sets, self.scoreboard = eval_sets, Scoreboard()
+        self._spool = Spool() if keeps_boxes else None
         self.evaluated: dict[CheckedCandidate, Evaluated] = {}
         self._hinted: set[EvalDataset] = set()
 
@@ -49,25 +50,36 @@ class Evaluator:
         checked: CheckedCandidate,
         metrics: Metrics | None = None,
     ) -> None:
-        """A candidate that fails on the data gets that as its error, and no accuracy."""
+        """A candidate that fails on the data, or whose outputs cannot be scored, gets that as its
+        error, and no accuracy. `scoreboard.require_any` tells if that befell all of them."""
         eval_data, text = self.eval_sets[job.model], f"accuracy of {checked.label}"
-        metrics = metrics or METRICS[eval_data.feeder.dataset.task](eval_data)
         job.progress(text, 0)
-        try:
-            with inference_pass(job, reference, checked, eval_data) as inference:
-                started = time.monotonic()
-                for predictions in inference.whole(partial(job.progress, text), decode_ahead=True):
-                    metrics.take(predictions)
-                seconds = round(time.monotonic() - started, 3)
-                accuracy = metrics.accuracy()
-                accuracy.seconds = seconds
-                self.evaluated[checked] = Evaluated(accuracy, metrics)
-                if eval_data not in self._hinted and not checked.error:
-                    self._hinted.add(eval_data)
+        with (
+            self.scoreboard.scoring(job.model, checked, eval_data),
+            inference_pass(job, reference, checked, eval_data) as inference,
+        ):
+            metrics = metrics or self._new_metrics(eval_data)
+            started = time.monotonic()
+            for predictions in inference.whole(partial(job.progress, text), decode_ahead=True):
+                metrics.take(predictions)
+            seconds = round(time.monotonic() - started, 3)
+            accuracy = metrics.accuracy()
+            accuracy.seconds = seconds
+            self.evaluated[checked] = Evaluated(accuracy, metrics)
+            if eval_data not in self._hinted and not checked.error:
+                self._hinted.add(eval_data)
+                # Failing on inputs that are fed in another way costs only the hints.
+                with contextlib.suppress(CandidateError):
                     eval_data.use.hints = hints_for(inference, metrics)
-        except CandidateError as error:
-            if checked not in self.evaluated:
-                checked.error = checked.error or error
+
+    def _new_metrics(self, eval_data: EvalDataset) -> Metrics:
+        match eval_data.feeder.dataset.task:
+            case "detect":
+                return DetectionMetrics(eval_data, spool=self._spool)
+            case "segment":
+                return SegmentationMetrics(eval_data)
+            case _:
+                return ClassMetrics(eval_data)
 
     def add_to(
         self,

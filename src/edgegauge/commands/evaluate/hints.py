@@ -104,10 +104,9 @@ def _is_far_better(theirs: Array, ours: Array) -> bool:
 
 
 def _for_detector(inference: InferencePass, metrics: DetectionMetrics) -> Iterator[str]:
-    images = [*metrics.found][:TRIED_SAMPLES]
-    ours = metrics.mean_precision(images)
+    images, ours = metrics.opening, metrics.opening_figure(0)
     for shift in (1, -1):
-        if (theirs := metrics.mean_precision(images, shift)) > 2 * ours + 0.02:
+        if (theirs := metrics.opening_figure(shift)) > 2 * ours + 0.02:
             yield (
                 f"With `--label-offset {inference.eval_data.offset + shift}`, mAP on {len(images)} "
                 f"images is {theirs:.1%}, against {ours:.1%} as it is."

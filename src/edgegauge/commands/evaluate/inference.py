@@ -82,6 +82,8 @@ class InferencePass:
         stacks = setup.artifact.translate_stacks(batch.stacks)
         seconds = len(batch.indices) * self.probe.loaded.call_ns / 1e9
         for times, stored in self.probe.worker.infer_stacks(stacks, seconds, reset=self._reset):
+            if absent := [m.name for m in self._outputs.values() if m.name not in stored]:
+                raise CandidateError("wrong", f'it stopped giving the output "{absent[0]}"')
             real = real_outputs({m.name: stored[m.name] for m in self._outputs.values()}, setup)
             outputs = {
                 name: self._arranged(name, real[m.name]) for name, m in self._outputs.items()
@@ -124,8 +126,7 @@ def inference_pass(
         raise CandidateError("unsupported", "it has an output of text, and accuracy needs scores")
     setup = replace(setup, cores=tuple(cores) or setup.cores)
     shapes = reference.expectation.shapes[0] if reference.expectation else {}
-    pool, blamed = job.session.pool, job.model.blamed()
-    with probing(pool, setup, reference.samples[0], reference.steps) as probe, blamed:
+    with probing(job.session.pool, setup, reference.samples[0], reference.steps) as probe:
         yield InferencePass(probe, eval_data, outputs, shapes, reset=reference.steps is not None)
 
 

@@ -9,6 +9,7 @@ from edgegauge.commands.evaluate.classification import is_logit
 from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.commands.evaluate.inference import Predictions
 from edgegauge.commands.evaluate.metrics import Metrics
+from edgegauge.commands.evaluate.unusable import changing_shape
 from edgegauge.data.labelled.masks import read_mask
 from edgegauge.data.preprocessing import View
 from edgegauge.errors import InputError
@@ -18,6 +19,8 @@ from edgegauge.worker.tensors import Array, Sample
 IGNORED, GREY, SAMPLED_MASKS = 255, 128, 64
 # Where the output holds class numbers, it does not tell how many there are.
 MAX_CLASSES = 255
+# Infinite scores are cut to this, which float32 can still interpolate.
+MAX_SCORE = 1e30
 
 
 class SegmentationMetrics(Metrics):
@@ -26,12 +29,16 @@ class SegmentationMetrics(Metrics):
         # By the image's place, for each class: the pixels in the mask, in the answer and in both.
         self._counts: dict[int, Array] = {}
         self._classes, self._is_black_and_white = 0, False
+        self._plane_count = 0
 
     def take(self, predictions: Predictions) -> None:
         for n, (index, view) in enumerate(zip(predictions.indices, predictions.views, strict=True)):
             planes = self._planes({name: stack[n] for name, stack in predictions.outputs.items()})
             if not self._classes:
                 self._choose_reading(planes)
+            elif len(planes) != self._plane_count:
+                name, stack = next(iter(predictions.outputs.items()))
+                raise changing_shape(name, stack.shape[1:])
             try:
                 mask = read_mask(self._masks[index])
                 if mask.shape[::-1] != view.size:
@@ -76,7 +83,7 @@ class SegmentationMetrics(Metrics):
     def _planes(self, outputs: Sample) -> Array:
         """One for each class, or a single one."""
         values = np.squeeze(next(iter(outputs.values())))
-        if len(outputs) > 1 or values.ndim not in (2, 3):
+        if len(outputs) > 1 or values.ndim not in (2, 3) or not values.size:
             shapes = ", ".join(f"{name} {[*each.shape]}" for name, each in outputs.items())
             raise InputError(
                 f"its outputs, {shapes}, are not one map of classes. Name that with --outputs, "
@@ -100,6 +107,7 @@ class SegmentationMetrics(Metrics):
         for path in self._masks[:: max(1, len(self._masks) // SAMPLED_MASKS)]:
             with contextlib.suppress(InputError):
                 seen.update(np.unique(read_mask(path)).tolist())
+        self._plane_count = len(planes)
         holds_classes = len(planes) == 1 and _is_whole(planes)
         self._classes = MAX_CLASSES if holds_classes else max(2, len(planes))
         between = seen - {0, IGNORED}
@@ -151,11 +159,11 @@ def _classes_in(
     from PIL import Image
 
     def resized(plane: Array, method: Image.Resampling = Image.Resampling.BILINEAR) -> Array:
-        image = Image.fromarray(np.nan_to_num(plane).astype(np.float32))
+        image = Image.fromarray(np.nan_to_num(plane).clip(-MAX_SCORE, MAX_SCORE).astype(np.float32))
         return np.asarray(image.resize(size, method, box))
 
     if len(planes) == 1 and _is_whole(planes):
-        return resized(planes[0], Image.Resampling.NEAREST).astype(int)
+        return resized(planes[0], Image.Resampling.NEAREST).clip(0, MAX_CLASSES).astype(int)
     if len(planes) == 1:
         return (resized(planes[0]) > (0 if is_logit(planes) else 0.5)).astype(int)
     best, classes = resized(planes[0]), np.zeros(size[::-1], int)

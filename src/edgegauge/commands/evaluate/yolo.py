@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge.check.tasks.detection import iou
+from edgegauge.commands.evaluate.unusable import OutputValuesError, changing_shape
 from edgegauge.errors import InputError
 from edgegauge.worker.tensors import Array, Sample
 
@@ -74,7 +75,12 @@ def find_head(outputs: Sample, size: tuple[int, int], classes: int, counted_in: 
 
 def decode(head: Head, outputs: Sample) -> Array:
     """A line of top, left, bottom and right from 0 to 1, score and class for each object."""
-    table = outputs[head.output].reshape(outputs[head.output].shape[-2:])
+    values = outputs[head.output]
+    columns = LIST_COLUMNS if head.is_list else 4 + head.has_objectness + head.classes
+    is_table = values.ndim > 1 and math.prod(values.shape[:-2]) == 1
+    if not is_table or values.shape[-2 if head.is_transposed else -1] < columns:
+        raise changing_shape(head.output, values.shape)
+    table = values.reshape(values.shape[-2:])
     rows = table.T if head.is_transposed else table
     rows = rows[np.isfinite(rows).all(1)]
     boxes = rows[:, [1, 0, 3, 2]]
@@ -87,7 +93,7 @@ def decode(head: Head, outputs: Sample) -> Array:
         else (boxes[:, 2:] < -ROUNDING / 10).sum() <= 0.02 * len(rows)
     )
     if not is_decoded:
-        raise InputError(
+        raise OutputValuesError(
             f'output "{head.output}" does not hold boxes followed by scores from 0 to 1. Export '
             "the detector with its decoding, which turns offsets and logits into those."
         )

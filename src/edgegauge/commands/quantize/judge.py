@@ -31,7 +31,16 @@ class Judge:
         # Why no row can be shown to be within the limit.
         self.obstacle: str | None = "no float row could be scored"
 
+    def choose_baseline(self, floats: Sequence[CheckedCandidate]) -> None:
+        """Take the fastest float row that can be scored. Raises InputError if none can."""
+        for checked in sorted(floats, key=lambda each: each.call_seconds):
+            self.set_baseline(checked)
+            if checked.passed:
+                return
+        self.evaluator.scoreboard.require_any(floats)
+
     def set_baseline(self, checked: CheckedCandidate) -> None:
+        """A row that cannot be scored gets an error, and the baseline stays as it was."""
         if not self._data:
             self.obstacle = (
                 "generated inputs cannot show what a variant loses: pass --calibration or --data"

@@ -103,6 +103,8 @@ def _keeps_accuracy(
         if checked not in evaluator.evaluated and not checked.error:
             evaluator.evaluate(job, reference, checked)
         if checked not in evaluator.evaluated:
+            if tried is default:
+                evaluator.scoreboard.require_any([checked])
             if tried.measurement:
                 tried.measurement.failure = checked.error
             return f"{checked.candidate.text} failed on the data"
