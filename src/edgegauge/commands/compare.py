@@ -139,7 +139,7 @@ def _measure_change(
 
 def _typical(generation: Generation, by_mean: bool, by_input: bool) -> float | None:
     if generation.summary:
-        return generation.summary.mean_ns
+        return generation.summary.centre_ns
     calls = steady(generation.turns_ns)
     if not calls:
         return None

@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+# Values of `Variant.rejected` that leave open whether the variant would have won.
+OUT_OF_TIME, OUT_OF_TRIES = "too few timings to confirm", "not confirmed"
+
 
 class Variant(Struct, kw_only=True):
     """Of a quantised row."""
@@ -21,7 +24,10 @@ class Variant(Struct, kw_only=True):
 
 class Advice(Struct, kw_only=True):
     max_accuracy_drop: float
-    # The ids of the recommended row, null for "stay with float", and of the fastest float row.
+    # False if Ctrl-C or a failure of the target stopped the search. Null before version 0.2.
+    finished: bool | None = None
+    # The ids of the recommended row and of the fastest float row. No winner means "stay with
+    # float" only if the search was finished and left no variant unconfirmed.
     winner: str | None = None
     baseline: str | None = None
     # The winner's time over the baseline's, from fresh processes, with its 95% interval.

@@ -13,7 +13,7 @@ from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
-from edgegauge.record.quantization import Advice, Variant
+from edgegauge.record.quantization import OUT_OF_TIME, OUT_OF_TRIES, Advice, Variant
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.record.versus import Estimator as Estimator
 from edgegauge.record.versus import Verdict as Verdict
@@ -166,10 +166,16 @@ class Summary(Struct, kw_only=True):
     """All that a program which prints no time for each call said of one process."""
 
     calls: int | None
-    mean_ns: int
+    # Null where the program prints only a median.
+    mean_ns: int | None
     median_ns: int | None = None
     min_ns: int | None = None
     max_ns: int | None = None
+
+    @property
+    def centre_ns(self) -> int:
+        """The mean, or where there is none, the median."""
+        return self.mean_ns or self.median_ns or 0
 
 
 class ProgramUse(Struct, kw_only=True):
@@ -498,7 +504,21 @@ class Quantizing(Evaluation, kw_only=True, tag="quantize"):
     @property
     def succeeded(self) -> bool:
         """To stay with float is an answer too."""
-        return bool(self.advice.baseline) and not self.errors
+        return self.is_finished and bool(self.advice.baseline) and not self.errors
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the search ran to its end. One that did not recommends nothing."""
+        if self.advice.finished is not None:
+            return self.advice.finished
+        # Version 0.1 does not say. Its only errors after the search were files left unwritten.
+        return not self.interrupted and all("could not be written" in e for e in self.errors)
+
+    @property
+    def unconfirmed(self) -> list[Row]:
+        """The variants that could still win when the time or the tries for confirming ran out."""
+        open_ends = (OUT_OF_TIME, OUT_OF_TRIES)
+        return [row for row in self.rows if row.variant and row.variant.rejected in open_ends]
 
 
 class TokenRates(Record, kw_only=True, tag="llm"):

@@ -16,7 +16,8 @@ def to_junit(records: Sequence[Record]) -> bytes:
     root = Element("testsuites")
     for record in records:
         cases = list(_cases(record))
-        if not record.succeeded and all(outcome != "failure" for _, _, outcome, _ in cases):
+        has_failed = record.interrupted or not record.succeeded
+        if has_failed and all(outcome != "failure" for _, _, outcome, _ in cases):
             cases.append(
                 (
                     "edgegauge",

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from edgegauge.record.quantization import OUT_OF_TIME
 from edgegauge.record.schema import Quantizing, Row, Versus
 from edgegauge.report.accuracy import (
     accuracy_columns,
@@ -39,11 +40,15 @@ MUCH_SMALLER = 0.6
 
 def advice_conclusion(record: Quantizing) -> str:
     advice, rows = record.advice, {row.id: row for row in record.rows}
+    if not record.is_finished:
+        return "The search was stopped before its end, so nothing is recommended. Run it again."
     if not advice.baseline:
         return f"No float row has a time: {count_statuses(record.rows) or 'there is no row'}."
     baseline = rows[advice.baseline]
     if advice.winner:
         sentences = [*_for(record, rows[advice.winner], baseline)]
+    elif record.unconfirmed:
+        sentences = [_undecided(record.unconfirmed)]
     else:
         sentences = [*_against(record, baseline)]
     untried = {row.reason for row in record.rows}
@@ -79,6 +84,15 @@ def _for(record: Quantizing, winner: Row, baseline: Row) -> Iterator[str]:
     low = accuracy.versus.low if accuracy.versus else None
     if low is not None and -100 * low > advice.max_accuracy_drop:
         yield f"So few samples do not rule out a loss of {-100 * low:.1f} points."
+
+
+def _undecided(rows: Sequence[Row]) -> str:
+    best = min(rows, key=time_of)
+    assert best.variant
+    lead = f"Nothing is recommended: {label_of(best)} looked faster than float, but the search"
+    if best.variant.rejected == OUT_OF_TIME:
+        return f"{lead} ran out of time to confirm that. Allow more with --time."
+    return f"{lead} had used its tries on others. Try it alone, with -r and --recipe."
 
 
 def _against(record: Quantizing, baseline: Row) -> Iterator[str]:
@@ -126,7 +140,7 @@ def write_advice(page: Page, record: Quantizing) -> None:
                 text = f"{label_of(row)} keeps {plural(len(kept), 'operator')}: {listed(kept, 6)}"
                 page.say(text, lead="  float  ")
         write_remarks(page, rows, label_of, model.notes)
-    if advice.eval_command:
+    if advice.eval_command and record.is_finished:
         page.gap()
         page.say("To score the exported file:")
         page.code(shlex.join(advice.eval_command))
@@ -135,6 +149,8 @@ def write_advice(page: Page, record: Quantizing) -> None:
 
 def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
     def verdict(row: Row) -> str:
+        if not record.is_finished:
+            return "-"
         if row.id in (record.advice.winner, record.advice.baseline):
             return "recommended" if row.id == record.advice.winner else "best float"
         return (row.variant and row.variant.rejected) or "-"

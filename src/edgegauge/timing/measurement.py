@@ -73,7 +73,7 @@ class Measurement:
 
 def samples_of(generations: Sequence[Generation], took_turns: bool) -> Samples:
     return Samples(
-        {g.index: [[g.summary.mean_ns]] if g.summary else g.turns_ns for g in generations},
+        {g.index: [[g.summary.centre_ns]] if g.summary else g.turns_ns for g in generations},
         rounds={g.index: g.rounds for g in generations},
         inputs={g.index: g.inputs for g in generations},
         took_turns=took_turns,

@@ -352,7 +352,7 @@ def _keep(measurement: Measurement, generation: Generation) -> None:
     if len(measurement.generations) == 1:
         # Fixed from here on: turns of equal count weigh fast and slow periods alike.
         if generation.summary:
-            measurement.call_seconds = generation.summary.mean_ns / 1e9
+            measurement.call_seconds = generation.summary.centre_ns / 1e9
         else:
             measurement.call_seconds = time_per_call(generation.turns_ns, generation.inputs) / 1e9
 

@@ -11,6 +11,7 @@ from edgegauge.engine.job import ModelJob
 from edgegauge.engine.rows import build_result
 from edgegauge.engine.summary import compare_pair
 from edgegauge.engine.timing import time_candidates
+from edgegauge.record.quantization import OUT_OF_TIME, OUT_OF_TRIES
 from edgegauge.record.schema import Row, Versus
 
 # A smaller gain does not pay for another file to validate and ship.
@@ -51,13 +52,15 @@ def recommend(
         if not judge.confirm(best):
             drop = best.variant.confirming_drop
             best.variant.rejected = f"loses {drop:.1f} points on the confirming half"
-        elif (versus := _fresh_ratio(job, reference, best.checked, baseline)) is None:
-            best.variant.rejected = "its gain did not repeat"
-        else:
+            continue
+        versus = _fresh_ratio(job, reference, best.checked, baseline)
+        if versus and versus.verdict == "faster":
             winner = best, versus
             break
+        is_open = versus and versus.verdict == "unclear" and versus.ratio <= 1 / MIN_GAIN
+        best.variant.rejected = OUT_OF_TIME if is_open else "its gain did not repeat"
     for trial in ratios:
-        trial.variant.rejected = "not the fastest" if winner else "not confirmed"
+        trial.variant.rejected = "not the fastest" if winner else OUT_OF_TRIES
     return winner
 
 
@@ -71,8 +74,10 @@ def _fresh_ratio(
         budget=TimeBudget(job.timing),
         progress=lambda text, done: job.progress(f"confirming {checked.label}", done),
     )
+    if job.session.stopped_by:
+        raise job.session.stopped_by
     theirs, ours = build_result(job, reference, [baseline, checked], timings).rows.values()
     if not theirs.status == ours.status == "ok":
         return None
     compare_pair(ours, theirs)
-    return ours.versus if ours.versus and ours.versus.verdict == "faster" else None
+    return ours.versus

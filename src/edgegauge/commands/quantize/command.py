@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Unpack
 
 from edgegauge import limits
@@ -84,16 +85,25 @@ def quantize(
     config = RunConfig([read], request, Timing(time), timeout)
     results = run_on_targets(targets, config, each_model(work.measure), progress)
     measured = add_results(record, results)
-    if folder and work.winner:
+    record.advice.finished = not (record.interrupted or record.errors)
+    if not record.advice.finished:
+        _withdraw(record.advice)
+    elif folder and work.winner:
         path = export_winner(record, measured[0], work.winner, folder)
         if path and samples.scoring and data is not None:
             record.advice.eval_command = eval_command(
                 path, measured[0], work.winner, samples.scoring, given
             )
-    elif measured and work.baseline:
+    elif measured and work.baseline and not record.unconfirmed:
         best = {work.baseline: measured[0].rows[work.baseline]}
         write_files(record, [replace(measured[0], rows=best)], folder, None)
     return conclude(record, results)
+
+
+def _withdraw(advice: Advice) -> None:
+    """A stopped search proves nothing, not even that a recipe was unsuitable."""
+    advice.winner = advice.ratio = advice.low = advice.high = None
+    advice.obstacles = []
 
 
 def _recipes_named(names: Sequence[str]) -> list[Recipe]:
@@ -118,11 +128,17 @@ class _Work:
         judge = Judge(job, reference, self.samples.scoring, advice.max_accuracy_drop)
         search = Search(job, reference, self.samples, judge)
         if passed := [each for each in floats if each.passed]:
-            attempt(lambda: judge.set_baseline(min(passed, key=lambda each: each.call_seconds)))
+            attempt(lambda: judge.choose_baseline(passed))
             attempt(lambda: search.run(floats, self.recipes))
         variants = [trial.checked for trial in search.trials]
-        accurate = [trial.checked for trial in search.trials if judge.is_within_limit(trial)]
-        result, baseline = race(job, reference, floats, variants, accurate)
+        while True:
+            accurate = [trial.checked for trial in search.trials if judge.is_within_limit(trial)]
+            result, baseline = race(job, reference, floats, variants, accurate)
+            # The race may find another float row faster than the one that was scored first.
+            if baseline:
+                attempt(partial(judge.set_baseline, baseline))
+            if not baseline or baseline.passed:
+                break
         self.baseline = baseline
         self._describe(result, search.trials)
         if baseline:
@@ -150,8 +166,6 @@ class _Work:
     def _decide(
         self, result: ModelResult, judge: Judge, trials: Sequence[Trial], baseline: CheckedCandidate
     ) -> None:
-        # The race may have found another float row faster than the one that was scored first.
-        judge.set_baseline(baseline)
         for trial in (trial for trial in trials if trial.variant.drop is not None):
             judge.measure(trial)
         if found := recommend(result.job, result.reference, judge, trials, result.rows, baseline):
