@@ -137,8 +137,11 @@ def test_a_table_has_a_row_for_each_setting_and_guesses_no_backend(tmp_path, mar
     assert "ngl=99" in edgegauge.render(record) and "80.25" in edgegauge.render(record, "html")
 
 
-def test_two_runs_stay_apart_and_a_damaged_line_is_an_error(tmp_path):
+def test_two_runs_stay_apart_and_a_damaged_line_costs_only_its_test(tmp_path):
     assert len(imported(tmp_path, 2 * TABLE).rows) == 4
     for broken in ("9,75 ± 0,02", "0.00 ± 0.00", "9.75 | 0.02"):
-        with pytest.raises(InputError, match="cannot be read"):
-            imported(tmp_path, TABLE.replace("9.75 ± 0.02", broken))
+        record = imported(tmp_path, TABLE.replace("9.75 ± 0.02", broken))
+        cpu, other, damaged = record.rows
+        assert rates(cpu) == {"prefill 512": 214.5} and len(rates(other)) == 3
+        assert damaged.status == "failed" and broken in damaged.reason
+        assert "not understood" in edgegauge.render(record, "html")

@@ -25,7 +25,7 @@ from edgegauge.runners.program_worker import as_generation, as_profiled
 from edgegauge.runtimes.language import LLAMA_BENCH
 from edgegauge.runtimes.setup import spell
 
-TARGET = "imported"
+TARGET, UNKNOWN = "imported", "unknown"
 MICRO, LLAMA_CPP = "tflite-micro", LLAMA_BENCH.runtime.name
 NOT_CHECKED = "a log says nothing of whether the outputs were right"
 
@@ -43,11 +43,19 @@ def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = No
     repeat = repeat_command("import", IMPORT, {"logs": paths, "runtime": runtime})
     record = new_record(Import, None, repeat=repeat)
     models: dict[str, ModelRun] = {}
+    refusals = []
     for path in paths:
-        shown = os.fsencode(path).decode("utf-8", "replace")
-        for row in _rows(path, shown, runtime):
+        shown, text = os.fsencode(path).decode("utf-8", "replace"), plain_text(_read(path))
+        try:
+            rows = [*_rows(text, shown, runtime)]
+        except InputError as error:
+            refusals.append(error)
+            rows = [_unread_row(shown, str(error))]
+        for row in rows:
             record.rows.append(row)
             models.setdefault(row.model, ModelRun(name=row.model, source=shown))
+    if refusals and len(refusals) == len(paths):
+        raise refusals[0]
     record.models = list(models.values())
     for row, name in zip(record.rows, numbered([row.id for row in record.rows]), strict=True):
         row.id = name
@@ -55,26 +63,47 @@ def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = No
     return record
 
 
-def _rows(path: Path, shown: str, runtime: str | None) -> Iterator[Row]:
-    text = plain_text(_read(path))
-    if runtime == MICRO or (not runtime and generic_benchmark.SIGNATURE.search(text)):
-        yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
-        return
-    programs = [] if runtime == LLAMA_CPP else recognise(text, runtime)
-    if runtime == LLAMA_CPP or (not runtime and LLAMA_BENCH.signature.search(text)):
-        for row in llama_bench_rows(text, shown, TARGET):
-            row.check = Check(reason=NOT_CHECKED)
-            yield row
-    elif not programs:
+def _rows(text: str, shown: str, runtime: str | None) -> Iterator[Row]:
+    """Raises InputError if the text is nobody's output."""
+    is_firmware = runtime == MICRO or (not runtime and generic_benchmark.SIGNATURE.search(text))
+    is_llama = runtime == LLAMA_CPP or (not runtime and LLAMA_BENCH.signature.search(text))
+    programs = [] if runtime in (MICRO, LLAMA_CPP) else recognise(text, runtime)
+    if not (is_firmware or is_llama or programs):
         known = [*programs_of(), LLAMA_BENCH]
         names = ", ".join([*(program.name for program in known), generic_benchmark.NAME])
         raise InputError(
-            f"{path} is not recognised as the output of {names}. Save all that the program "
+            f"{shown} is not recognised as the output of {names}. Save all that the program "
             "prints, stderr included and as UTF-8, or say whose it is with --runtime."
         )
-    for program in programs:
-        for result in read_results(program, text):
-            yield _row(program, result, shown)
+    rows = [_row(each, found, shown) for each in programs for found in read_results(each, text)]
+    if is_firmware:
+        # Firmware may print a word that is another program's too, such as "Fatal:".
+        rows = [row for row in rows if row.status == "ok"]
+        yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
+    if is_llama:
+        try:
+            for row in llama_bench_rows(text, shown, TARGET):
+                row.check = Check(reason=NOT_CHECKED)
+                yield row
+        except InputError as error:
+            if not rows and not is_firmware:
+                raise
+            yield _unread_row(shown, str(error))
+    yield from rows
+
+
+def _unread_row(log: str, reason: str) -> Row:
+    model = log.rpartition("/")[2]
+    return Row(
+        id=f"{model}/{UNKNOWN}",
+        model=model,
+        target=TARGET,
+        runtime=UNKNOWN,
+        candidate=UNKNOWN,
+        imported_from=log,
+        status="failed",
+        reason=reason.rstrip("."),
+    )
 
 
 def _read(path: Path) -> str:

@@ -20,6 +20,7 @@ from edgegauge.programs.program import (
     find_number,
     shapes_of,
     split_after,
+    split_between,
 )
 from edgegauge.worker.adapter import Backend, Option
 from edgegauge.worker.runtimes import paddle_lite
@@ -27,12 +28,15 @@ from edgegauge.worker.tensors import Array, Sample
 
 POWER_MODES = {"big": 0, "little": 1, "all": 2, "unbound": 3}
 TUNING = ("none", "rapid", "normal", "exhaustive")
+START = "======= (?:Opt|Model|Perf) Info ======="
 END_OF_RUN = rf"^avg += +{NUMBER}\n(?:\s*Memory Usage.*\n.*\n.*\n)?"
 FAILURE = (
     r"^\[F [^\]]*\] (.+)|^F\d{4} [^\]]*\] (.+)"
     r"|^(Mode file\[.* not exist!|Must set --.*|Wrong target .*"
     r"|Open input image .* error\.|ERROR: unknown command line flag.*)"
 )
+# Without its input file it goes on, and prints times all the same.
+FATAL = f"^(?!Open input image)(?:{FAILURE})"
 OLD_LINE = re.compile(
     rf"^Threads=(\d+) Warmup=\d+ Repeats=(\d+)|^run benchmark (\w+)"
     rf"|^(?:-- )?(\S+) +(?:min = +({NUMBER}) +max = +({NUMBER}) +average|avg) = +({NUMBER})",
@@ -67,6 +71,7 @@ class BenchmarkBin(Program):
         rf"|^\S+ +min = +{NUMBER} +max = +{NUMBER} +average =",
         re.MULTILINE,
     )
+    result_line = r"\smin = .*\smax = .*\saverage =", OLD_LINE.pattern
     limits = "prints only the mean, least and greatest time"
 
     def input_files(self, sample: Sample) -> dict[str, bytes]:
@@ -114,10 +119,13 @@ class BenchmarkBin(Program):
         return [np.array(data.split(), np.float32) for data in contents]
 
     def parse(self, text: str) -> list[Result]:
-        if "Perf Info" not in text and (old := _parse_old(text)):
-            return old
+        old = _parse_old(text)
         first, *others = split_after(END_OF_RUN, text)
-        return [_parse_run(run) for run in (first, *filter(self.signature.search, others))]
+        pieces = (first, *filter(self.signature.search, others))
+        runs = [run for piece in pieces for run in split_between(FATAL, START, piece)]
+        if old:
+            runs = [run for run in runs if re.search(f"{START}|{FAILURE}", run, re.MULTILINE)]
+        return [*old, *map(_parse_run, runs)]
 
 
 def _lacks_flag(flag: str, call: Call) -> bool:

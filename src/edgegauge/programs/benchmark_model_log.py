@@ -146,12 +146,15 @@ def _read_times(result: Result, text: str) -> bool:
             0.01,
         )
     # The warm-up's line comes first.
-    if len(counts) >= 2 and result.mean is not None:
+    if len(counts) >= 2:
         line, stated, step = counts[-1], result.mean, result.resolution
         result.resolution = 0.001
         result.count, result.median = find_count("count=", line), microseconds("median=", line)
         result.min, result.max = microseconds("min=", line), microseconds("max=", line)
         result.mean = microseconds("avg=", line) or microseconds("curr=", line)
         result.first = result.first or microseconds("(?:first|curr)=", counts[0])
+        if stated is None:
+            result.notes.append("the log ends before its summary")
+            return True
         return math.isclose(result.mean or 0, stated, rel_tol=SAME_MEAN, abs_tol=step)
     return True

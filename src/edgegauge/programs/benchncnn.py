@@ -17,7 +17,10 @@ from edgegauge.worker.adapter import Option
 from edgegauge.worker.runtimes import ncnn
 
 POWER_MODES = {"all": 0, "little": 1, "big": 2}
-TIMES = re.compile(rf"^(\S.*?)\s+min = +({NUMBER})\s+max = +({NUMBER})\s+avg = +({NUMBER})$")
+# Forks add figures of their own, such as a median.
+FIGURES = rf"\smin = +({NUMBER})\s+max = +({NUMBER})\s+avg = +({NUMBER})(?:\s+\w+ = +\S+)*$"
+TIMES = re.compile(rf"^(\S.*?)\s*{FIGURES}")
+RESULT_LINE = r"\smin = .*\smax = (?!.*\saverage =)"
 DEVICE = re.compile(r"^\[(\d+) (.+?)\] +queueC=")
 PROBLEM = re.compile(
     r"failed|not exists|not ready|shape empty|tensors while model|too old|not support|error", re.I
@@ -41,9 +44,10 @@ class Benchncnn(Program):
     )
     signature = re.compile(
         r"^loop_count = \d|^input tensor shape empty"
-        rf"|\smin = +{NUMBER}\s+max = +{NUMBER}\s+avg = +{NUMBER}$",
+        rf"|{FIGURES}",
         re.MULTILINE,
     )
+    result_line = RESULT_LINE, TIMES.pattern
     has_help = pinnable = False
     chooses_cores = "benchncnn binds its own threads; use power_mode=little or big, not --cpus"
     ignores_weights = True
@@ -84,6 +88,9 @@ class Benchncnn(Program):
                 settings += "\n" + line
             elif times := TIMES.match(line):
                 results.append(_result(times, settings, devices, problem))
+                problem = None
+            elif re.search(RESULT_LINE, line):
+                # What went before was about this model, and not about the next.
                 problem = None
             elif PROBLEM.search(line) and not HARMLESS.search(line):
                 problem = problem or line

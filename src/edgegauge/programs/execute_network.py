@@ -19,6 +19,7 @@ from edgegauge.programs.program import (
     find,
     require_stored_shapes,
     split_before,
+    split_between,
 )
 from edgegauge.worker.adapter import SWITCH, Option
 from edgegauge.worker.profilers.armnn import read_trace
@@ -31,6 +32,12 @@ AS_DELEGATE = re.compile("EXTERNAL delegate|Initialized session in|Benchmarking 
 NO_BACKEND = re.compile("None of the preferred backends|No known backend specified")
 # After either, the delegate has no part of the model, and the program goes on all the same.
 NOT_DELEGATED = re.compile("executed entirely by TfLite|resulted in kTfLiteApplicationError")
+BANNER = "Info: ArmNN v"
+# A run with wrong arguments ends before its banner, so these are no part of the run before.
+BAD_START = (
+    "^Given file path |^Error: The program option |^Fatal: (Option '|Not built |Some required "
+    "|One or more input data file)"
+)
 SOURCE_POSITION = re.compile(r" +at function .*")
 
 
@@ -109,7 +116,12 @@ class ExecuteNetwork(Program):
         ]
 
     def parse(self, text: str) -> list[Result]:
-        runs = split_before("Info: ArmNN v", text)
+        runs = [
+            run
+            for piece in split_between("Inference time:", BAD_START, text)
+            for part in split_between("^Fatal: ", BANNER, piece)
+            for run in split_before(BANNER, part)
+        ]
         own = [run for run in runs if "Inference time:" in run or not AS_DELEGATE.search(run)]
         return [_parse_run(run) for run in own] or [Result().refuse("failed", NO_TIME)]
 

@@ -1,6 +1,6 @@
 """llama.cpp's llama-bench, as the worker of one phase at a time."""
 
-from edgegauge.programs.llama_bench_log import SIGNATURE, DamagedLogError, read_tests
+from edgegauge.programs.llama_bench_log import SIGNATURE, Unread, read_tests
 from edgegauge.programs.program import NO_TIME, Call, Invocation, Program, Result, UnfitError, find
 from edgegauge.worker.llm import llama_cpp
 
@@ -36,12 +36,10 @@ class LlamaBench(Program):
         return Invocation([str(word) for pair in flags.items() for word in pair])
 
     def parse(self, text: str) -> list[Result]:
-        try:
-            tests = read_tests(text)
-        except DamagedLogError as error:
-            return [Result().refuse("failed", str(error))]
         results = [
-            Result(
+            Result().refuse("failed", test.reason)
+            if isinstance(test, Unread)
+            else Result(
                 version=test.version,
                 backend=test.backend,
                 device=test.device,
@@ -49,6 +47,6 @@ class LlamaBench(Program):
                 times=[ns / 1e6 for ns in test.samples_ns],
                 resolution=1e-6,
             )
-            for test in tests
+            for test in read_tests(text)
         ]
         return results or [Result().refuse("failed", find(r"error: (.+)", text) or NO_TIME)]

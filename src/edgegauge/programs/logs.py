@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from edgegauge.programs import pasted_text
-from edgegauge.programs.program import Program, Result, split_after
+from edgegauge.programs.program import Program, Result, not_understood, split_after
 from edgegauge.programs.registry import PROGRAMS, programs_of
 
 CRASH = re.compile(
@@ -36,11 +36,25 @@ def read_results(program: Program, text: str) -> list[Result]:
     pieces = [piece for piece in pieces if program.signature.search(piece)] or [text]
     results = []
     for piece in pieces:
-        results += program.parse(piece)
+        results += _with_unread_lines(program, piece)
         crash = CRASH.search(piece)
         if crash and (results[-1].status == "ok" or results[-1].is_silent):
             results[-1] = results[-1].refuse("failed", f"the program crashed: {crash[0]}")
     return [_vetted(program, result) for result in results]
+
+
+def _with_unread_lines(program: Program, text: str) -> list[Result]:
+    """Parse the text, and add a failure for each result whose line cannot be read."""
+    results = program.parse(text)
+    if not program.result_line:
+        return results
+    loose, strict = program.result_line
+    unread = [
+        Result().refuse("failed", not_understood(line))
+        for line in text.splitlines()
+        if re.search(loose, line) and not re.search(strict, line)
+    ]
+    return [each for each in results if not (unread and each.is_silent)] + unread
 
 
 def _signed(text: str, programs: list[Program]) -> list[Program]:
@@ -53,7 +67,7 @@ def _vetted(program: Program, result: Result) -> Result:
     typical = sum(result.times) / len(result.times) if result.times else result.mean
     if result.status != "ok":
         return result
-    typical = (result.first or 0) if typical is None else typical
+    typical = (result.median or result.first or 0) if typical is None else typical
     if typical <= 0 or min([*result.times, result.first or 0, result.min or 0]) < 0:
         step = f"{result.resolution:g} ms"
         return result.refuse(

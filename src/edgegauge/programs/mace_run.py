@@ -16,6 +16,7 @@ from edgegauge.programs.program import (
     shapes_of,
     split_after,
     split_before,
+    split_between,
 )
 from edgegauge.worker.adapter import SWITCH, Backend, Option, Runtime
 from edgegauge.worker.tensors import Sample
@@ -26,11 +27,15 @@ HINTS = {"default": 0, "low": 1, "normal": 2, "high": 3}
 TIMES = re.compile(rf"^time +(?:{NUMBER} +)?({NUMBER}) +({NUMBER}) +({NUMBER})$", re.MULTILINE)
 # Of MACE's earlier benchmark_model: round, first, current, min, max, average.
 TABLE_ROW = r"(?:.*\n){1,5}?.*\| +(\d+)" + rf" \| +({NUMBER})" * 5
+START = r"\bmodel name:"
+# The earlier benchmark_model starts with its table of the warm-up, and a bad flag with its error.
+RESTART = rf"{START}|Warm Up$|unknown command line flag|please specify proper arguments"
 FAILURE = (
     r"^(?:ERROR: )?F \S+:\d+\]? (.+)|^(ERROR: unknown command line flag.*)"
     r"|(please specify proper arguments|inputs' names do not match.*)"
     r"|((?:Create engine|Warmup|Mace run model) runtime error.*)"
 )
+END = rf"{FAILURE}|{TIMES.pattern}|Run without statistics|input dir: *\S"
 
 
 def _accelerator(name: str, title: str, device: str) -> Backend:
@@ -128,7 +133,10 @@ class MaceRun(Program):
 
     def parse(self, text: str) -> list[Result]:
         return [
-            result for run in split_before(r"\bmodel name:", text) for result in _parse_run(run)
+            result
+            for piece in split_between(END, RESTART, text)
+            for run in split_before(START, piece)
+            for result in _parse_run(run)
         ]
 
 

@@ -29,7 +29,7 @@ from edgegauge.programs.program import (
 from edgegauge.worker.runtimes import mnn
 
 # The greatest time comes first.
-TIMES = rf"^\[ - \] (\S+) +max = +({NUMBER}) ?ms +min = +({NUMBER}) ?ms +avg = +({NUMBER}) ?ms"
+TIMES = rf"^\[ - \] (\S.*?) *max = +({NUMBER}) ?ms +min = +({NUMBER}) ?ms +avg = +({NUMBER}) ?ms"
 # Lines that the library prints, as it would print a fallback. The rest is the program's own.
 LIBRARY_LINE = r"^(\[-INFO-\]|.*Don't support type|The device supports?:|CPU Group:)"
 NO_LIBRARY_LINE = (
@@ -43,6 +43,7 @@ class MnnBenchmark(Program):
     runtime = ModuleBasic.runtime
     alternatives = (ModuleBasic(),)
     signature = re.compile(rf"Forward type: |{TIMES}", re.MULTILINE)
+    result_line = r"^\[ - \] ", TIMES
     has_help = pinnable = False
     chooses_cores = (
         "benchmark.out binds itself to the fastest cores; use ModuleBasic.out with --cpus"

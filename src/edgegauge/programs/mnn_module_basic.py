@@ -32,6 +32,7 @@ from edgegauge.worker.tensors import Array, Sample
 
 START = r"^Test (.+) from input info: "
 TIMES = rf"^Avg= ?({NUMBER}) ms, min= ?({NUMBER}) ms, max= ?({NUMBER}) ms"
+STRAY = "these times follow another run and have no start of their own. Import each run whole"
 BACKENDS = {number: name for name, number in mnn.FORWARD_TYPES.items()}
 # It reads every input as float32, which holds whole numbers up to here.
 EXACT_INTEGERS = 1 << 24
@@ -43,6 +44,7 @@ class ModuleBasic(Program):
         options=tuple(o for o in mnn.RUNTIME.options if o.name in ("precision", "tuning"))
     )
     signature = re.compile(f"{START}|{TIMES}", re.MULTILINE)
+    result_line = "^Avg= ", TIMES
     has_help = False
     names_backend = True
     logcat_tag = LOGCAT_TAG
@@ -92,7 +94,14 @@ class ModuleBasic(Program):
         ]
 
     def parse(self, text: str) -> list[Result]:
-        return [_parse_run(run) for run in split_before(START, text)]
+        results = []
+        for run in split_before(START, text):
+            first, *others = split_before(TIMES, run)
+            results.append(_parse_run(first))
+            for other in others:
+                is_stray = bool(results[0].model)
+                results.append(Result().refuse("failed", STRAY) if is_stray else _parse_run(other))
+        return results
 
 
 def _is_fit(name: str) -> bool:
@@ -107,10 +116,6 @@ def _parse_run(text: str) -> Result:
     found = re.findall(TIMES, text, re.MULTILINE)
     if (problem := find_problem(text, backend)) or not found:
         result = result.refuse("failed", problem or NO_TIME)
-    elif len(found) > 1:
-        return result.refuse(
-            "failed", "the times of several runs follow one start. Import each whole"
-        )
     else:
         result.backend = backend
         result.mean, result.min, result.max = map(float, found[0])

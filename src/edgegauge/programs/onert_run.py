@@ -12,6 +12,7 @@ from edgegauge.programs.program import (
     find,
     find_number,
     split_after,
+    split_between,
 )
 from edgegauge.worker.runtimes import onert
 from edgegauge.worker.tensors import Sample
@@ -20,6 +21,9 @@ FAILURE = (
     r"^(Cannot find: .*|Error during .*|E: .*|Input \d+ size does not match.*"
     r"|.*No loaded backends available.*)"
 )
+NAMED = r"^(Package|Model) Filename "
+START = rf"{NAMED}|^nnapi function |^(MODEL_LOAD|nnfw_prepare) +takes .* ms$"
+TIMED = r"^(EXECUTE|nnfw_run) +takes .* ms$"
 
 
 class OnertRun(Program):
@@ -49,7 +53,14 @@ class OnertRun(Program):
 
     def parse(self, text: str) -> list[Result]:
         first, *others = split_after(rf"^- GEOMEAN +: +{NUMBER} ms$", text)
-        return [_parse_run(run) for run in (first, *filter(self.signature.search, others))]
+        pieces = (first, *filter(self.signature.search, others))
+        # A run that failed, or one of the first releases, has no such last line.
+        return [
+            _parse_run(run)
+            for piece in pieces
+            for part in split_between(FAILURE, NAMED, piece)
+            for run in split_between(TIMED, START, part)
+        ]
 
 
 def _milliseconds(label: str, text: str) -> float | None:

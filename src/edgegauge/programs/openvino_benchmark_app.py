@@ -33,6 +33,7 @@ STAGES = (
 TYPES = {"float32": "f32", "float16": "f16", "float64": "f64", "bool": "boolean"}
 PRECISIONS = {"f32": "fp32", "float32": "fp32", "f16": "fp16", "float16": "fp16",
               "bf16": "bf16", "bfloat16": "bf16"}  # fmt: skip
+NO_LATENCY = "it printed no mean or median latency"
 MILLISECONDS = {"ms": 1.0, "us": 0.001}
 
 
@@ -105,10 +106,12 @@ def _parse_run(text: str) -> Result:
     )
     if problem := find(r"\[ ERROR \] (?!Exception from|Check ')(.+)", text) or _last_error(text):
         return result.refuse("failed", problem)
-    if result.mean is None:
-        # Releases before 2022 print one figure, which is the median.
-        old = "it printed only a median, as releases before 2022 do. Use a later one"
-        return result.refuse("failed", old if re.match(rf" *{NUMBER} ms", report) else NO_TIME)
+    # Releases before 2022 print one figure, which is the median.
+    result.median = result.median or _time("Latency", text)
+    if result.mean is None and result.median is None:
+        # With several devices it prints no latency, and some releases print any one percentile.
+        said = find(r"((?:Latency \(\d+ percentile\)|Throughput):.*)", text)
+        return result.refuse("failed", f"{NO_LATENCY}, only {said}" if said else NO_TIME)
     result.count, result.first = (
         find_count("Count:", text),
         find_number("First inference took", text),

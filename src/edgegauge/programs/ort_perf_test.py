@@ -93,6 +93,10 @@ def _parse_run(text: str) -> Result:
         or find_count(r"(?:^| )-x", command),
     )
     mean = find_number("Average inference time cost(?: total)?:", text)
+    total = find_number("Total inference time cost:", text)
+    count = find_count("Total inference requests:", text)
+    if mean is None and total is not None and count:
+        mean = 1000 * total / count
     if (problem := find(FAILURE, text)) or mean is None:
         return result.refuse("failed", problem or NO_TIME)
 
@@ -100,7 +104,7 @@ def _parse_run(text: str) -> Result:
         seconds = find_number(label, text)
         return None if seconds is None else round(1000 * seconds, 6)
 
-    result.mean, result.count = mean, find_count("Total inference requests:", text)
+    result.mean, result.count = mean, count
     result.load = milliseconds("Session creation time cost:")
     # It prints whole milliseconds, cut down.
     result.first = find_number("First inference time cost:", text) or None

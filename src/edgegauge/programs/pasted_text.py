@@ -27,6 +27,8 @@ LOGCAT = tuple(
     )
 )
 MAX_LINE = 2000
+# llama-bench puts a test, or all its samples, on one line of JSON.
+JSON_LINE, MAX_JSON_LINE = re.compile(r'\{"build_commit"|"samples_[nt]s":'), 50_000
 
 
 def plain_text(text: str, is_benchmark: Callable[[str], bool]) -> str:
@@ -48,7 +50,8 @@ def plain_text(text: str, is_benchmark: Callable[[str], bool]) -> str:
 
 def _plain_line(line: str) -> tuple[str | None, str]:
     """The process that logged it, where logcat says so, and the line."""
-    line = line[:MAX_LINE].replace("\N{NO-BREAK SPACE}", " ")
+    limit = MAX_JSON_LINE if JSON_LINE.search(line, 0, MAX_LINE) else MAX_LINE
+    line = line[:limit].replace("\N{NO-BREAK SPACE}", " ")
     line = MARGIN.sub("", line, count=1).rstrip(" \t`")
     for pattern in LOGCAT:
         if prefix := pattern.match(line):

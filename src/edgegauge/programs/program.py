@@ -18,6 +18,7 @@ from edgegauge.worker.tensors import Array, Sample
 # As printf and iostreams write a time. Anything larger is a damaged line, and matches nothing.
 NUMBER = r"-?\d{1,10}(?:\.\d+)?(?:e[-+]0\d)?(?![\d.]|e[-+]?\d)"
 NO_TIME = "no call was timed: the output ends before any time"
+MAX_QUOTED = 200
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ class Program(ABC):
     runtime: Runtime
     # Matches the output of this program and of no other, failures included.
     signature: re.Pattern[str]
+    # For a program that prints a result on one line: how such a line starts or looks, even if it
+    # is damaged, and what `parse` reads of them. Each other one becomes a failed row.
+    result_line: tuple[str, str] | None = None
     has_help = True
     # It makes up weights, so a file without any will do.
     ignores_weights = False
@@ -175,6 +179,12 @@ class Program(ABC):
         return [np.frombuffer(data, t.dtype) for data, t in zip(contents, tensors, strict=True)]
 
 
+def not_understood(line: str) -> str:
+    """Return the reason for a row whose line holds figures that cannot be read."""
+    words = " ".join(line.split())
+    return f"this is not understood: {words[:MAX_QUOTED]}{'...' if words[MAX_QUOTED:] else ''}"
+
+
 def find(pattern: str, text: str) -> str | None:
     """The group of the first match, with ^ and $ at each line."""
     match = re.search(pattern, text, re.MULTILINE)
@@ -203,6 +213,18 @@ def split_after(pattern: str, text: str) -> list[str]:
     ends = [0, *(match.end() for match in re.finditer(pattern, text, re.MULTILINE)), len(text)]
     pieces = [text[start:end] for start, end in itertools.pairwise(ends)]
     return pieces if pieces[-1].strip() or len(pieces) == 1 else pieces[:-1]
+
+
+def split_between(end: str, start: str, text: str) -> list[str]:
+    """Split before each first line that matches `start` after a line that matches `end`."""
+    pieces, has_ended = [list[str]()], False
+    for line in text.splitlines(keepends=True):
+        if has_ended and re.search(start, line):
+            pieces.append([])
+            has_ended = False
+        has_ended = has_ended or bool(re.search(end, line))
+        pieces[-1].append(line)
+    return ["".join(lines) for lines in pieces]
 
 
 def split_by_order(stages: Sequence[str], text: str) -> list[str]:

@@ -27,7 +27,8 @@ def write_import(page: Page, record: Record) -> None:
         logs.setdefault(f"{row.imported_from}: {program} {row.version or ''}", []).append(row)
     for heading, rows in logs.items():
         page.heading(heading, is_major=True)
-        page.table(imported_columns(rows) if rows[0].llm else _columns(rows))
+        with_rates = [row for row in rows if row.llm]
+        page.table(imported_columns(with_rates) if with_rates else _columns(rows))
         for row in rows:
             if row.profile:
                 write_profile(page, row.model, row.profile)

@@ -86,7 +86,7 @@ class ProgramWorker(Worker):
         )
         use = ProgramUse(name=name, sha256=self._executable.sha256, command=self.command)
         first = _nanoseconds(result.first)
-        call_ns = _nanoseconds(result.mean) or first or 1
+        call_ns = _nanoseconds(result.mean or result.median) or first or 1
         notes = [f"{name} {self._program.limits}"]
         return Loaded(None, None, first, call_ns, applied, self._allowed, notes, use)
 
@@ -115,7 +115,7 @@ class ProgramWorker(Worker):
         self._setup, self._cores = setup, cores
         call = replace(self._call(sample), calls=calls, warmup=warmup, checking=False)
         result = self._run(call, (calls + warmup) * call_seconds)
-        if result.mean is None and len(result.times) < calls:
+        if result.mean is None and result.median is None and len(result.times) < calls:
             raise CandidateError(
                 "failed",
                 f"{self._program.name} printed {len(result.times)} times for {calls} calls",
@@ -259,10 +259,10 @@ def as_generation(result: Result) -> Generation:
     )
     if result.times:
         generation.turns_ns = [[round(1e6 * time) for time in result.times]]
-    elif result.mean is not None:
+    elif result.mean is not None or result.median is not None:
         generation.summary = Summary(
             calls=result.count,
-            mean_ns=round(1e6 * result.mean),
+            mean_ns=_nanoseconds(result.mean),
             median_ns=_nanoseconds(result.median),
             min_ns=_nanoseconds(result.min),
             max_ns=_nanoseconds(result.max),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from edgegauge.errors import InputError
-from edgegauge.programs.llama_bench_log import DamagedLogError, Test, read_tests
+from edgegauge.programs.llama_bench_log import Test, Unread, read_tests
 from edgegauge.record.llm import LanguageResult, Phase
 from edgegauge.record.schema import Applied, Asked, Generation, ProgramUse, Row
 from edgegauge.runtimes.language import LLAMA_BENCH
@@ -14,12 +14,10 @@ UNPROVEN = "the table lists the build's backends ({}), and does not show which o
 
 
 def llama_bench_rows(text: str, log: str, target: str) -> Iterator[Row]:
-    try:
-        tests = read_tests(text)
-    except DamagedLogError as error:
-        raise InputError(f"{log}: {error}. Save llama-bench's output as it printed it.") from None
-    if not tests:
+    found = read_tests(text)
+    if not found:
         raise InputError(f"{log} holds no finished test. Save all that llama-bench prints.")
+    tests = [each for each in found if isinstance(each, Test)]
     runs: list[list[Test]] = []
     latest: dict[object, list[Test]] = {}
     for test in tests:
@@ -31,17 +29,38 @@ def llama_bench_rows(text: str, log: str, target: str) -> Iterator[Row]:
             runs.append([])
             latest[key] = runs[-1]
         latest[key].append(test)
-    first = tests[0].settings
+    first = tests[0].settings if tests else {}
     varying = {
         k for test in tests for k, value in test.settings.items() if first.get(k, value) != value
     }
     for run in runs:
         yield _row(run, varying - {"size"}, log, target)
+    yield from (_failed_row(each, log, target) for each in found if isinstance(each, Unread))
+
+
+def _failed_row(test: Unread, log: str, target: str) -> Row:
+    model, runtime = _file_name(test.model or log), LLAMA_BENCH.runtime.name
+    return Row(
+        id=f"{model}/{runtime}",
+        model=model,
+        target=target,
+        runtime=runtime,
+        version=test.version,
+        candidate=runtime,
+        imported_from=log,
+        program=ProgramUse(name=LLAMA_BENCH.name),
+        status="failed",
+        reason=test.reason,
+    )
+
+
+def _file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
 
 
 def _row(tests: Sequence[Test], varying: set[str], log: str, target: str) -> Row:
     test, runtime = tests[0], LLAMA_BENCH.runtime.name
-    settings, model = test.settings, test.model.replace("\\", "/").rpartition("/")[2]
+    settings, model = test.settings, _file_name(test.model)
     threads = settings.get("n_threads", settings.get("threads", ""))
     candidate = spell(runtime, None, {k: v for k, v in settings.items() if k in varying})
     result = LanguageResult(phases=[*map(_phase, tests)], cache_type=settings.get("type_k"))
