@@ -13,7 +13,7 @@ from edgegauge.check.output_check import OutputCheck
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.tensor_files import write_archive
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.model import numbered
+from edgegauge.engine.model import ModelUnderTest, numbered
 from edgegauge.engine.rows import ModelResult
 from edgegauge.envs.cache import key_of
 from edgegauge.files.home import Home
@@ -21,7 +21,7 @@ from edgegauge.files.manifest import Origin
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.formats.facts import Quantization
 from edgegauge.formats.registry import model_suffixes
-from edgegauge.record.schema import Check, Record
+from edgegauge.record.schema import Check, Record, SweepPoint
 from edgegauge.worker.tensors import Sample
 
 MAX_STEM = 100
@@ -58,11 +58,12 @@ def write_files(
     export: OutputFolder | None,
     outputs: OutputFolder | None,
 ) -> None:
-    for result, stem in zip(results, file_stems(results), strict=True):
-        if export:
+    stems = file_stems(results)
+    if export:
+        for result, stem in zip(results, stems, strict=True):
             export_models(record, result, export, stem, result.rows)
-        if outputs:
-            own = replace(outputs, path=outputs.path / stem) if results[1:] else outputs
+    if outputs:
+        for result, own in zip(results, _folders_for(outputs, stems), strict=True):
             save_outputs(record, result, own)
 
 
@@ -73,8 +74,8 @@ def reporting_failure(record: Record, folder: OutputFolder) -> Iterator[None]:
         yield
     except OSError as error:
         record.errors.append(
-            f"{folder.flag}: {folder.path} could not be written: {error.strerror}. What it held "
-            "is unchanged. Free some space, or name another folder."
+            f"{folder.flag}: {folder.path} could not be written: {error.strerror}. Nothing was "
+            "left half written. Free some space, or name another folder."
         )
     except KeyboardInterrupt:
         record.interrupted = True
@@ -154,15 +155,36 @@ def origin_of(result: ModelResult, folder: OutputFolder) -> Origin:
     return Origin(source.name, key_of(place), source.model.sha256)
 
 
+def require_room_for_outputs(
+    folder: OutputFolder, models: Sequence[ModelUnderTest], targets: Sequence[str]
+) -> None:
+    """Raise InputError, before the work, if saving would lose an input or a file of the user's."""
+    named = targets if targets[1:] else [""]
+    stems = _stems([(model.name, model.sweep, target) for target in named for model in models])
+    for own in _folders_for(folder, stems):
+        if own.path.is_dir():
+            own.require_room(INPUTS, EXPECTED)
+
+
 def file_stems(results: Sequence[ModelResult]) -> list[str]:
-    """One for each, safe as a file name."""
+    """Return one for each result, safe as a file name."""
+    name_targets = any(result.job.names_target for result in results)
+    runs = (result.run for result in results)
+    return _stems([(run.name, run.sweep, run.target if name_targets else "") for run in runs])
+
+
+def _stems(results: Sequence[tuple[str, SweepPoint | None, str | None]]) -> list[str]:
     suffix = re.compile(f"({'|'.join(map(re.escape, model_suffixes()))})$")
-    stems, name_targets = [], any(result.job.names_target for result in results)
-    for model in (result.run for result in results):
-        name, size = (model.sweep.model, model.sweep.label) if model.sweep else (model.name, "")
-        parts = [suffix.sub("", name), size, model.target if name_targets else ""]
-        stems.append(_plain("-".join(filter(None, parts))))
+    stems = []
+    for name, sweep, target in results:
+        model, size = (sweep.model, sweep.label) if sweep else (name, "")
+        stems.append(_plain("-".join(filter(None, [suffix.sub("", model), size, target]))))
     return [stem.replace(" #", "-") for stem in numbered(stems)]
+
+
+def _folders_for(folder: OutputFolder, stems: Sequence[str]) -> list[OutputFolder]:
+    """Several results each get a folder of their own."""
+    return [replace(folder, path=folder.path / stem) if stems[1:] else folder for stem in stems]
 
 
 def _plain(name: str) -> str:

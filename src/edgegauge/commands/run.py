@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from edgegauge import limits
-from edgegauge.commands.export import EXPECTED, INPUTS, write_files
+from edgegauge.commands.export import require_room_for_outputs, write_files
 from edgegauge.commands.gate import Gating
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.guarded import guarded
@@ -96,9 +96,8 @@ def run(
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
     exports = make_folder("--export", export)
     outputs = make_folder("--save-outputs", save_outputs)
-    # Several results each get a folder of their own within it.
-    if outputs and len(read) == len(targets) == 1:
-        outputs.require_room(INPUTS, EXPECTED)
+    if outputs:
+        require_room_for_outputs(outputs, read, [each.name for each in targets])
     settings = settings_of(
         read[0].options,
         time=time,

@@ -101,7 +101,7 @@ def note_model_folder(folder: PathText) -> None:
     for guard in _GUARDS.get():
         destinations = (Path(path).resolve() for _, path in guard.at_risk.values())
         inside += (path for path in destinations if path.is_relative_to(Path(folder).resolve()))
-        note_read(*(path for path in inside if path.is_file() and not _is_report(path)))
+        note_read(*(path for path in inside if path.is_file() and not is_report(path)))
 
 
 def read_among(paths: Iterable[Path]) -> Path | None:
@@ -112,6 +112,17 @@ def read_among(paths: Iterable[Path]) -> Path | None:
             if identity in wanted:
                 return wanted[identity]
     return None
+
+
+def is_report(path: Path) -> bool:
+    """Whether a file among a model's, or a JSON file among data, is a report and no input."""
+    if path.suffix.lower() in REPORT_SUFFIXES:
+        return True
+    try:
+        with path.open("rb") as file:
+            return bool(REPORT_START.match(file.read(SNIFFED_BYTES)))
+    except OSError:
+        return False
 
 
 def _note_argument(flag: Flag, value: object) -> None:
@@ -132,16 +143,6 @@ def _identity(path: PathText) -> Identity | None:
     except (OSError, ValueError):
         return None
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
-
-
-def _is_report(path: Path) -> bool:
-    if path.suffix.lower() in REPORT_SUFFIXES:
-        return True
-    try:
-        with path.open("rb") as file:
-            return bool(REPORT_START.match(file.read(SNIFFED_BYTES)))
-    except OSError:
-        return False
 
 
 def _require_distinct(files: Mapping[str, str], folders: Mapping[str, str]) -> None:

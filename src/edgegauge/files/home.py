@@ -14,6 +14,8 @@ Value = TypeVar("Value")
 # Not within a longer path, but also straight after an option (-L), a colour code or a written \n.
 BEFORE = r"(?:(?<![\w.~-])|(?<=\s-[A-Za-z])|(?<=[\[;\d]\dm)|(?<=\\[nt]))"
 AFTER = r"(?![\w@+-]|\.\w)"
+# The user's home there shows in the paths of pushed files.
+ON_A_BOARD = r"/(?:home|Users)/[\w.@-]+(?=/\.cache/edgegauge-device)"
 SHELL_PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^'"]+|['"]""")
 PYTHON_STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
 QUOTED_COMMAND = re.compile(r"(`[^`\n]*`)")
@@ -30,8 +32,8 @@ class Home:
         names = {each.rstrip("/") for path in paths for each in (path, os.path.realpath(path))}
         # Also as shlex.quote writes them, e.g. with the apostrophe of o'brien.
         names |= {name.replace("'", "'\"'\"'") for name in names}
-        choices = "|".join(map(re.escape, sorted(names - {""}, key=len, reverse=True)))
-        self._pattern = re.compile(f"{BEFORE}(?:{choices or '(?!)'}){AFTER}")
+        known = map(re.escape, sorted(names - {""}, key=len, reverse=True))
+        self._pattern = re.compile(f"{BEFORE}(?:{'|'.join([*known, ON_A_BOARD])}){AFTER}")
 
     def hide(self, text: str) -> str:
         """Write `~` for it. A command in backticks stays one that can be pasted."""

@@ -11,7 +11,7 @@ from edgegauge.data.labelled.label_list import SUFFIX, read_label_list
 from edgegauge.data.labelled.masks import read_masks
 from edgegauge.data.labelled.yolo import is_yolo_set, read_yolo
 from edgegauge.errors import InputError
-from edgegauge.files.guard import note_read
+from edgegauge.files.guard import is_report, note_read
 
 LISTS_FILES = re.compile(
     rf"""(?:{SUFFIX})["']?[ \t]*[,;| \t][ \t]*\S|[,;|\t][^\n]*(?:{SUFFIX})""".encode(),
@@ -93,7 +93,7 @@ def _index_in(folder: Path, for_detector: bool) -> Path | None:
     """The one file that holds its labels."""
     files = [path for path in visible(folder) if path.is_file()]
     if for_detector:
-        found = [p for p in files if p.suffix == ".json"] or sorted(
+        found = [p for p in files if p.suffix == ".json" and not is_report(p)] or sorted(
             folder.glob("annotations/instances*.json")
         )
     else:
