@@ -46,6 +46,8 @@ class Contract(msgspec.Struct):
     format: str
     source: str
     source_sha256: str
+    # What the file holds, where that is not the whole source, e.g. "encoder".
+    part: str | None
     route: tuple[str, ...]
     check: Check
     inputs: list[Port]
@@ -174,7 +176,8 @@ def file_stems(results: Sequence[ModelResult]) -> list[str]:
 
 
 def _stems(results: Sequence[tuple[str, SweepPoint | None, str | None]]) -> list[str]:
-    suffix = re.compile(f"({'|'.join(map(re.escape, model_suffixes()))})$")
+    # The name of a part follows the suffix, in brackets.
+    suffix = re.compile(rf"({'|'.join(map(re.escape, model_suffixes()))})(?=$| \()")
     stems = []
     for name, sweep, target in results:
         model, size = (sweep.model, sweep.label) if sweep else (name, "")
@@ -231,6 +234,7 @@ def _contract(
         facts.format,
         source_file,
         digest,
+        result.run.part,
         artifact.route,
         output_check.check,
         inputs,

@@ -172,6 +172,7 @@ def describe_source(source: Source, name: str) -> ModelRun:
         format=model.facts.format,
         untrained=source.untrained,
         signature=model.facts.signature,
+        part=model.facts.part,
         warnings=list(_warnings_on(source)),
     )
 

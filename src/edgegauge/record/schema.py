@@ -358,6 +358,8 @@ class ModelRun(Struct, kw_only=True):
     format: str | None = None
     untrained: bool = False
     signature: str | None = None
+    # What ran, where that is not the whole model, e.g. "encoder". `name` says it too.
+    part: str | None = None
     inputs: list[UsedInput] = []
     sweep: SweepPoint | None = None
     samples: int | None = None
@@ -373,7 +375,7 @@ class ModelRun(Struct, kw_only=True):
     states: list[DeviceState] = []
     data: DataUse | None = None
     requirements: list[Requirement] = []
-    # What casts doubt on all its times, e.g. a busy machine.
+    # What casts doubt on all its rows, e.g. a busy machine or an outdated download.
     warnings: list[str] = []
     notes: list[str] = []
 

@@ -80,9 +80,9 @@ def write_machines(page: Page, record: Record) -> None:
 
 def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     names_target = any(machine.target != LOCAL for machine in record.machines)
-    signature = (
-        f", signature {model.signature}" if model.signature not in (None, "serving_default") else ""
-    )
+    # The name has the signature where that is one of several.
+    is_news = model.signature not in (None, "serving_default") and not model.part
+    signature = f", signature {model.signature}" if is_news else ""
     page.heading(
         f"{model.name}{signature}" + (f" on {model.target}" if names_target else ""), is_major=True
     )

@@ -139,6 +139,7 @@ class Measuring:
             sha256=files.sha256 if files else None,
             bytes=files.bytes if files else None,
             format=source.outline.format,
+            part=source.outline.part,
             reference=reference.label if reference else None,
             schedule=timings.schedule,
             generations=max(len(row.generations) for row in rows) or None,
