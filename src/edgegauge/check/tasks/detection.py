@@ -101,10 +101,12 @@ class Detection(Task):
 
 
 def iou(box: Array, boxes: Array) -> Array:
+    """Return the overlap of each of `boxes` with `box`, which is one box or one for each."""
+
     def area(low: Array, high: Array) -> Array:
         return np.asarray((high - low).clip(0).prod(axis=-1))
 
-    shared = area(np.maximum(box[:2], boxes[:, :2]), np.minimum(box[2:], boxes[:, 2:]))
-    union = area(box[:2], box[2:]) + area(boxes[:, :2], boxes[:, 2:]) - shared
+    shared = area(np.maximum(box[..., :2], boxes[:, :2]), np.minimum(box[..., 2:], boxes[:, 2:]))
+    union = area(box[..., :2], box[..., 2:]) + area(boxes[:, :2], boxes[:, 2:]) - shared
     # A box without area still matches itself.
     return np.where((boxes == box).all(axis=1), 1.0, shared / np.maximum(union, 1e-30))
