@@ -9,6 +9,7 @@ from tflite_graphs import Net, assert_same, converted, kinds, open_session
 
 from edgegauge.convert.tflite_to_onnx.source import UnsupportedError
 from edgegauge.formats.onnx.reader import facts_of
+from edgegauge.formats.tflite.reader import read
 from edgegauge.sources.resolve import resolve
 
 STEP = {"strideH": 1, "strideW": 1}
@@ -58,7 +59,10 @@ def test_a_quantised_model_keeps_its_types_and_its_values(dtype):
     net, outputs = quantized_net(dtype)
     model = assert_same(net, outputs, steps=2, kernels="BUILTIN_REF")
     assert {"QuantizeLinear", "DequantizeLinear", "Conv"} <= set(kinds(model))
-    assert facts_of(model).arithmetic == dtype.removeprefix("u")
+    facts, source = facts_of(model), read(net.content(outputs))
+    assert facts.arithmetic == dtype.removeprefix("u")
+    scales = [[t.quantization for t in (*each.inputs, *each.outputs)] for each in (facts, source)]
+    assert scales[0] == scales[1] and None not in scales[0]
 
 
 @pytest.mark.parametrize("name", ["zoo:mobilenet_v2_0.35_96_int8", "zoo:mobilenet_v2_0.35_96"])

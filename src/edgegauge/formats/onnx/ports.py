@@ -1,11 +1,16 @@
 """A graph's inputs and outputs as tensors."""
 
+import math
 from typing import Any
 
 import onnx
 from msgspec.structs import replace
 
-from edgegauge.formats.facts import UNNAMED, Dimension, Tensor
+from edgegauge.formats.facts import UNNAMED, Dimension, Quantization, Tensor
+
+# These move integers without changing what a step is worth.
+MOVES = ("Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Split",
+         "Pad", "Concat", "Clip")  # fmt: skip
 
 
 def port(value: Any) -> Tensor:
@@ -22,6 +27,31 @@ def output_port(value: Any, graph: Any) -> Tensor:
         return replace(values, shape=(*rows, len(map_keys(name, graph)) or UNNAMED))
     element = _tensor(name, described)
     return element if element.shape is None else replace(element, shape=(*rows, *element.shape))
+
+
+def with_scale(tensor: Tensor, graph: Any, *, is_input: bool) -> Tensor:
+    """Add the scale with which the graph dequantises an integer input, or quantised an output."""
+    if tensor.dtype not in ("int8", "uint8", "int16", "uint16"):
+        return tensor
+    scalars = {
+        each.name: each
+        for each in graph.initializer
+        if math.prod(each.dims) == 1 and each.data_location != onnx.TensorProto.EXTERNAL
+    }
+    wanted = "DequantizeLinear" if is_input else "QuantizeLinear"
+    names, found = {tensor.name}, set[Quantization | None]()
+    for node in graph.node if is_input else reversed(graph.node):
+        moved = node.input if node.op_type == "Concat" else node.input[:1]
+        if names.isdisjoint(node.input if is_input else node.output):
+            continue
+        if node.op_type in MOVES:
+            names.update(node.output if is_input else moved)
+        elif node.op_type == wanted and all(name in scalars for name in node.input[1:]):
+            scale, *zero = (onnx.numpy_helper.to_array(scalars[n]).item() for n in node.input[1:])
+            found.add(Quantization(scale, sum(zero)) if 0 < scale < math.inf else None)
+        else:
+            found.add(None)
+    return replace(tensor, quantization=found.pop()) if len(found) == 1 else tensor
 
 
 def map_keys(output: str, graph: Any) -> list[int | str]:

@@ -30,7 +30,7 @@ from edgegauge.formats.graph import (
     plain_name,
     selection_of,
 )
-from edgegauge.formats.onnx.ports import dimension_of, map_keys, output_port, port, text
+from edgegauge.formats.onnx.ports import dimension_of, map_keys, output_port, port, text, with_scale
 from edgegauge.formats.origins import origin_of
 from edgegauge.formats.roles import with_roles
 from edgegauge.formats.shapes import default_shapes
@@ -86,6 +86,8 @@ def facts_of(model: Any) -> Facts:
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [port(value) for value in model.graph.input if value.name not in weights]
     outputs = [output_port(value, model.graph) for value in model.graph.output]
+    inputs = [with_scale(tensor, model.graph, is_input=True) for tensor in inputs]
+    outputs = [with_scale(tensor, model.graph, is_input=False) for tensor in outputs]
     operators = dict(Counter(node.op_type for node in nodes))
     known_domains = {*BUILT_IN_DOMAINS, *OPTIMISED_DOMAINS, *(f.domain for f in model.functions)}
     custom = {f"{n.domain}::{n.op_type}" for n in nodes if n.domain not in known_domains}
