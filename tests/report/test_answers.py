@@ -120,6 +120,25 @@ def test_a_slow_baseline_does_not_hide_the_runner_up():
     assert "1.20x as fast as the next, b. The baseline, slow, takes" in lead
 
 
+def test_no_row_is_called_the_next_while_an_unproven_one_comes_before_it():
+    record = record_of([planted({"a": 1, "b": 1.001, "c": 1.3, "d": 16})])
+    record.rows[2].versus.verdict = "unclear"
+    answer = headline(record)
+    assert "Its lead over c" in answer and "The next" not in answer
+
+
+def test_a_stored_time_that_lies_outside_its_calls_is_computed_again(test_data):
+    path = test_data / "cases" / "time_outside_its_calls" / "record.json"
+    rows = {
+        row["runtime"]: row for row in csv.DictReader(edgegauge.render(path, "csv").splitlines())
+    }
+    low, time, high = (float(rows["mnn"][f"{name}_ms"]) for name in ("low", "time", "high"))
+    assert time == pytest.approx(0.318, rel=0.03) and 0.25 < low < 0.318 < high < 0.4
+    text = edgegauge.render(path, "text")
+    assert "The next, onert" not in text and "computed again" in text
+    assert edgegauge.load_record(path).rows[3].latency_ms.time == pytest.approx(0.692, abs=0.001)
+
+
 def test_a_large_lead_without_proof_is_not_called_close():
     answer = headline(record_of([planted({"b": 6, "a": 1}, named=True, generations=1)]))
     assert answer.startswith("a runs") and "not proven" in answer and "close" not in answer

@@ -20,7 +20,7 @@ from edgegauge.runners.resident_worker import PacedCalls
 from edgegauge.stats import ratio
 from edgegauge.stats.intervals import ALPHA
 from edgegauge.stats.latency import Turns, steady, summarize
-from edgegauge.stats.paired import Samples, estimate
+from edgegauge.stats.paired import Estimate, Samples, estimate
 from edgegauge.stats.timeline import trace_course
 from edgegauge.timing.measurement import samples_of
 
@@ -83,7 +83,8 @@ def compare_rows(rows: Sequence[Row], alpha: float = ALPHA) -> Row | None:
     baseline = timed[ranking.baseline]
     for row, found in zip(timed, ranking.ratios, strict=True):
         row.versus = _versus(row, baseline, found)
-    _align_times([row for row in timed if row.versus or row is baseline])
+    pairs = zip(timed, ranking.estimates, strict=True)
+    _align_times([(row, found) for row, found in pairs if found])
     _compare_with_fastest(timed, baseline, alpha)
     return baseline
 
@@ -106,10 +107,11 @@ def _compare_with_fastest(rows: Sequence[Row], baseline: Row, alpha: float) -> N
 def compare_pairs(pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA) -> None:
     """Each row against its own baseline, whose time stays as it is."""
     estimates = [estimate(_timings(row), _timings(baseline)) for row, baseline in pairs]
-    for (row, baseline), found in zip(pairs, ratio.with_intervals(estimates, alpha), strict=True):
+    ratios = ratio.with_intervals(estimates, alpha)
+    for (row, baseline), each, found in zip(pairs, estimates, ratios, strict=True):
         row.versus = _versus(row, baseline, found)
-        if found and baseline.latency_ms.typical:
-            _set_time(row, found.ratio * baseline.latency_ms.typical)
+        if each:
+            _derive_time(row, baseline, each)
 
 
 def compare_pair(row: Row, baseline: Row) -> None:
@@ -127,29 +129,38 @@ def _versus(row: Row, baseline: Row, found: ratio.Ratio | None) -> Versus | None
     return found and Versus(baseline=baseline.id, estimator=estimator, **found._asdict())
 
 
-def _align_times(rows: Sequence[Row]) -> None:
-    """The fastest keeps its own time, and the others' follow from the ratios.
+def _align_times(rows: Sequence[tuple[Row, Estimate]]) -> None:
+    """Keep the fastest row's own time, and derive the others' from their ratios to it.
 
     Their own times come from other moments, and the machine's speed would show in them.
     """
-
-    def relative(row: Row) -> float:
-        return row.versus.ratio if row.versus else 1.0
-
-    fastest = min(rows, key=relative)
-    for row in rows:
-        if row is not fastest and fastest.latency_ms.typical:
-            _set_time(row, fastest.latency_ms.typical * relative(row) / relative(fastest))
+    fastest, theirs = min(rows, key=lambda pair: pair[1].log)
+    for row, ours in rows:
+        if row is not fastest:
+            _derive_time(row, fastest, ours.over(theirs))
 
 
-def _set_time(row: Row, ms: float) -> None:
-    latency, own = row.latency_ms, row.latency_ms.typical
-    if not own:
+def _derive_time(row: Row, anchor: Row, paired: Estimate) -> None:
+    """Give the row the anchor's time times their ratio, with an interval that has both errors.
+
+    The interval also holds that of the row's own calls, since interference can bias a ratio.
+    """
+    latency, base, own = row.latency_ms, anchor.latency_ms, row.latency_ms.typical
+    if not own or not base.typical:
         return
-    latency.time = ms
-    latency.low, latency.high = (end and end * ms / own for end in (latency.low, latency.high))
+    latency.time = ms = math.exp(paired.log) * base.typical
     latency.by_input = [each and each * ms / own for each in latency.by_input]
     row.with_copies_ms = row.with_copies_ms and row.with_copies_ms + ms - own
+    # A time is no comparison, so it does not share the table's 5%.
+    (alone,) = ratio.with_intervals([paired])
+    if not (alone and alone.high and base.low and base.high and latency.low and latency.high):
+        latency.low = latency.high = None
+        return
+    error = math.log(alone.high / alone.ratio)
+    below = math.hypot(math.log(base.typical / base.low), error)
+    above = math.hypot(math.log(base.high / base.typical), error)
+    latency.low = min(latency.low, ms * math.exp(-below))
+    latency.high = max(latency.high, ms * math.exp(above))
 
 
 def _latency(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()) -> Latency:

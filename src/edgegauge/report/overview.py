@@ -9,7 +9,7 @@ from typing import NamedTuple
 from edgegauge.record.schema import Comparison, Machine, ModelRun, Record, Row, Tuning
 from edgegauge.report.phrases import MARKS, label_of, mark_of, style_of
 from edgegauge.report.spreadsheet import as_csv
-from edgegauge.report.standing import Standing, is_timed, time_of
+from edgegauge.report.standing import Standing, consistent, is_timed, time_of
 from edgegauge.report.sweep import sweeps_of, write_sweeps
 from edgegauge.report.text import Column, Page, figure, plural
 
@@ -105,7 +105,7 @@ def matrix_of(records: Sequence[Record]) -> Matrix:
 
 
 def matrix_csv(records: Sequence[Record]) -> bytes:
-    runtimes, models, cells, _ = matrix_of(records)
+    runtimes, models, cells, _ = matrix_of([*map(consistent, records)])
 
     def time(cell: Cell | None) -> float | None:
         return time_of(cell.row) if cell and cell.row.status == "ok" else None

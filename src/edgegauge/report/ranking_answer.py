@@ -77,9 +77,11 @@ def _winner(best: Row, rivals: Sequence[Rival], baseline: Row) -> Iterator[str]:
     if unproven:
         leads = listed([f"{_label(each.row)} ({times(each.ratio)}x)" for each in unproven])
         yield f"Its lead over {leads} is not proven: the times were too noisy or too few."
-    if slower and tied:
+    following = next((each for each in rivals if not each.is_tied), None)
+    names_next = bool(tied and slower) and slower[0] is following
+    if names_next:
         yield f"The next, {_label(slower[0].row)}, takes {times(slower[0].ratio)}x as long."
-    for each in slower[1:] if is_clear or tied else slower:
+    for each in slower[1:] if is_clear or names_next else slower:
         if best.versus and each.row is baseline:
             yield f"The baseline, {_label(each.row)}, takes {times(each.ratio)}x as long."
 

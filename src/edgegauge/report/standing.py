@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from edgegauge.engine.upgrade import with_true_times
 from edgegauge.record.schema import Comparison, Record, Row, Tuning, Verdict, Versus
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -60,6 +61,7 @@ def count_statuses(rows: Sequence[Row]) -> str:
 
 def consistent(record: AnyRecord) -> AnyRecord:
     """Where an older record's ratio points against its times, neither proves anything."""
+    record = with_true_times(record)
     if isinstance(record, Comparison | Tuning):
         return record
     times = {row.id: time_of(row) for row in record.rows if is_timed(row)}

@@ -151,7 +151,10 @@ def _as_shown(row: Row, objective: Objective) -> Row:
         return replace(row, latency_ms=replace(latency, p90=ms))
     if objective == "median":
         factor = ms / (latency.typical or ms)
-        low, high, p90 = (t and t * factor for t in (latency.low, latency.high, latency.p90))
+        # The search's estimate has no error of its own, so the interval keeps what was measured.
+        low = latency.low and latency.low * min(factor, 1)
+        high = latency.high and latency.high * max(factor, 1)
+        p90 = latency.p90 and latency.p90 * factor
         return replace(row, latency_ms=replace(latency, time=ms, low=low, high=high, p90=p90))
     parts = row.load_ms, row.prepare_ms, row.first_ms
     factor = ms / (sum(part or 0 for part in parts) or ms)

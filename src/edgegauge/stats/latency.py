@@ -17,6 +17,9 @@ MIN_SAMPLES = {90: 64, 99: 662}
 MIN_INPUT_SPREAD, MIN_TURNS_AN_INPUT = 1.15, 2
 # The extremes of many medians lie several standard errors apart by chance.
 NOISE_FACTOR = 10
+# Two calls on one input that differ by more than this factor are not both undisturbed.
+DISTURBED_FACTOR = 1.5
+NORMAL_95 = 1.96
 
 Item = TypeVar("Item")
 # A generation is a list of turns; a turn is the times of its steady calls.
@@ -43,14 +46,21 @@ def steady(turns: Turns) -> list[int]:
     return [max(1, time) for turn in turns for time in turn]
 
 
+def median_call(calls: Sequence[float]) -> float:
+    """Return the median, but never the mean of a usual call and one that was interrupted."""
+    ordered = sorted(calls)
+    lower, upper = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
+    return lower if upper > DISTURBED_FACTOR * lower else (lower + upper) / 2
+
+
 def turn_logs(turns: Turns) -> list[float]:
-    return [math.log(statistics.median(steady([turn]))) for turn in turns]
+    return [math.log(median_call(steady([turn]))) for turn in turns]
 
 
 def time_per_call(turns: Turns, inputs: Sequence[int] = ()) -> float:
     """The median for each input, averaged over the inputs. Without `inputs` there is one."""
     by_input = _by_input(turns, inputs)
-    return statistics.fmean(statistics.median(steady(each)) for each in by_input.values())
+    return statistics.fmean(median_call(steady(each)) for each in by_input.values())
 
 
 def summarize(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()) -> Summary:
@@ -59,25 +69,27 @@ def summarize(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()
         known or [0] * len(turns) for turns, known in zip_longest(generations, inputs, fillvalue=())
     ]
     by_input = _by_input([*chain(*generations)], [*chain(*inputs)])
-    costs = {sample: float(np.median(steady(turns))) for sample, turns in by_input.items()}
+    costs = {sample: float(median_call(steady(turns))) for sample, turns in by_input.items()}
     time, varies = statistics.fmean(costs.values()), _depends_on_input(by_input, costs)
     pooled = np.concatenate([steady(turns) for turns in generations])
     # A generation that met only cheap inputs was no quicker for that.
-    levels = [
-        np.median(np.concatenate([
+    scaled = [
+        np.concatenate([
             np.array(steady([turn])) * (time / costs[sample] if varies else 1)
             for turn, sample in zip(turns, samples, strict=True)
-        ]))
+        ])
         for turns, samples in zip(generations, inputs, strict=True)
     ]  # fmt: skip
     low = high = None
     # Calls within one process share its luck, so only generations count as evidence.
-    if spread := mean_interval([math.log(level) for level in levels]):
-        # The pooled time and the mean of the generations' medians estimate the same time, and
-        # differ when the machine changes speed. The interval allows for either.
-        centres = (math.log(time), spread.centre)
+    if spread := mean_interval([math.log(np.median(calls)) for calls in scaled]):
+        # These three estimate the same time, and differ when the machine changes speed or delays
+        # most of one input's few calls. The interval allows for each.
+        centres = (math.log(time), spread.centre, math.log(np.median(np.concatenate(scaled))))
         low = math.exp(min(centres) - spread.half_width)
         high = math.exp(max(centres) + spread.half_width)
+        # Generations can agree while one input's median rests on a few delayed calls.
+        low = min(low, statistics.fmean(map(_least_median, by_input.values())))
     p90, p99 = (
         float(np.percentile(pooled, rank)) if len(pooled) >= fewest else None
         for rank, fewest in MIN_SAMPLES.items()
@@ -85,6 +97,12 @@ def summarize(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ()
     median, mean, least, most = (float(f(pooled)) for f in (np.median, np.mean, np.min, np.max))
     each = [costs.get(sample) for sample in range(max(costs) + 1)] if varies else []
     return Summary(time, median, low, high, mean, least, most, p90, p99, each)
+
+
+def _least_median(turns: Turns) -> int:
+    """Return the lower end of the median's 95% interval, by the ranks of the calls alone."""
+    calls = sorted(steady(turns))
+    return calls[max(0, round((len(calls) - NORMAL_95 * math.sqrt(len(calls))) / 2) - 1)]
 
 
 def _by_input(turns: Turns, inputs: Sequence[int]) -> dict[int, list[Sequence[int]]]:

@@ -10,13 +10,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean, median
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgegauge.stats.latency import Turns, steady
+from edgegauge.stats.latency import Turns, median_call, steady
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -62,7 +62,7 @@ class Samples:
 
     @cached_property
     def by_round(self) -> dict[tuple[int, int, int], float]:
-        return {(index, n, sample): median(calls) for index, n, sample, calls in self.turns()}
+        return {(index, n, sample): median_call(calls) for index, n, sample, calls in self.turns()}
 
     def by_process(self, centre: Callable[[list[int]], float]) -> dict[tuple[int, int, int], float]:
         pooled: dict[tuple[int, int, int], list[int]] = {}
@@ -112,7 +112,7 @@ def estimate(samples: Samples, baseline: Samples, only: int | None = None) -> Es
     if samples.took_turns and baseline.took_turns:
         ours, theirs = samples.by_round, baseline.by_round
     else:
-        centre = fmean if samples.means_only or baseline.means_only else median
+        centre = fmean if samples.means_only or baseline.means_only else median_call
         ours, theirs = samples.by_process(centre), baseline.by_process(centre)
     keys = [key for key in ours if key in theirs and only in (None, key[0])]
     if not keys:

@@ -39,6 +39,8 @@ class Ranking(NamedTuple):
     baseline: int
     # Each candidate over the baseline. None for the baseline, and where there are no pairs.
     ratios: list[Ratio | None]
+    # The estimates behind them, with EQUAL for the baseline.
+    estimates: list[Estimate | None]
 
 
 def compare(samples: Samples, baseline: Samples, alpha: float = ALPHA) -> Ratio | None:
@@ -88,7 +90,7 @@ def rank(
             if not (first_lost and second_lost)
         ]
         ratios = with_intervals(found, alpha, unseen)
-    return Ranking(baseline, ratios)
+    return Ranking(baseline, ratios, [EQUAL if n == baseline else e for n, e in enumerate(found)])
 
 
 def with_intervals(
