@@ -174,10 +174,11 @@ def _latency(generations: Sequence[Turns], inputs: Sequence[Sequence[int]] = ())
 
 def _from_summaries(summaries: Sequence[Summary]) -> Latency:
     counts = [summary.calls or 0 for summary in summaries]
-    means = [summary.mean_ns for summary in summaries]
+    means = [summary.mean_ns for summary in summaries if summary.mean_ns is not None]
+    weights = counts if all(counts) and len(counts) == len(means) else None
     medians = [summary.median_ns for summary in summaries if summary.median_ns]
     latency = Latency(
-        mean=statistics.fmean(means, counts if all(counts) else None) / NS_PER_MS,
+        mean=statistics.fmean(means, weights) / NS_PER_MS if means else None,
         median=_median_ms(medians),
         min=min((s.min_ns / NS_PER_MS for s in summaries if s.min_ns is not None), default=None),
         max=max((s.max_ns / NS_PER_MS for s in summaries if s.max_ns is not None), default=None),

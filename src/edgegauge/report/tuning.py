@@ -52,7 +52,7 @@ def _describe_winner(record: Tuning) -> str:
     if not winner:
         return (
             "It was stopped before there was a winner."
-            if record.interrupted
+            if record.interrupted or record.errors
             else "No configuration qualifies."
         )
     versus, objective = challenger and challenger.versus, OBJECTIVES[search.objective]
@@ -62,7 +62,8 @@ def _describe_winner(record: Tuning) -> str:
         nearest = ""
         if challenger and versus:
             nearest = f" The nearest, {label_of(challenger)}, came out {describe_ratio(versus)}."
-        return f"No option beats the default, {label_of(winner)}, by {objective}.{takes}{nearest}"
+        which = "No option that was tried" if search.untried else "No option"
+        return f"{which} beats the default, {label_of(winner)}, by {objective}.{takes}{nearest}"
     if not default or not versus:
         alone = "No default could be compared."
         return f"{label_of(winner)} is the fastest by {objective}.{takes} {alone}"
