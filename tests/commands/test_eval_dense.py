@@ -9,7 +9,8 @@ from PIL import Image
 
 import edgegauge
 from edgegauge import InputError
-from edgegauge.commands.evaluate.yolo import decode, find_head
+from edgegauge.check.tasks.detection import iou
+from edgegauge.commands.evaluate.yolo import _survivors, decode, find_head
 from edgegauge.data.images import ImageInput
 from edgegauge.data.labelled.yolo import read_yolo
 from edgegauge.data.preprocessing import Preprocessing
@@ -122,6 +123,19 @@ def test_a_list_of_corners_needs_no_suppression():
     rows[0, :2] = [16, 8, 48, 32, 0.9, 1], [16, 8, 48, 32, 0.8, 1]
     objects = decode(find_head({"y": rows}, (64, 64), 2, "names"), {"y": rows})
     assert objects.tolist() == [[0.125, 0.25, 0.5, 0.75, score, 1] for score in (0.9, 0.8)]
+
+
+@pytest.mark.parametrize(("classes", "spread"), [(1, 0.1), (3, 0.2), (80, 1)])
+def test_suppression_in_blocks_equals_that_of_one_box_after_another(classes, spread):
+    random = np.random.default_rng(0)
+    starts = random.uniform(0, spread, (1200, 2))
+    corners = np.hstack([starts, starts + random.uniform(0.1, 0.2, starts.shape)])
+    kinds, kept = random.integers(classes, size=len(corners)), []
+    for n, box in enumerate(corners):
+        rivals = [each for each in kept if kinds[each] == kinds[n]]
+        if not (iou(box, corners[rivals]) > 0.6).any():
+            kept.append(n)
+    assert _survivors(corners, kinds, 0.6) == kept[:300]
 
 
 def test_an_outline_a_repeat_and_a_turned_photograph(squares):

@@ -11,6 +11,8 @@ from edgegauge.errors import InputError
 from edgegauge.worker.tensors import Array, Sample
 
 MIN_SCORE, MAX_CANDIDATES, MAX_OBJECTS = 0.001, 30_000, 300
+# Comparing this many candidates in one step is far quicker than taking them one by one.
+SUPPRESSED_AT_ONCE = 384
 V5_IOU, V8_IOU = 0.6, 0.7
 STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 MASK_COEFFICIENTS, LIST_COLUMNS = 32, 6
@@ -111,9 +113,16 @@ def decode(head: Head, outputs: Sample) -> Array:
 
 def _survivors(corners: Array, classes: Array, max_iou: float) -> list[int]:
     """The best come first, and each suppresses those of its class that overlap it."""
-    is_open, kept = np.ones(len(corners), bool), list[int]()
-    while is_open.any() and len(kept) < MAX_OBJECTS:
-        kept.append(best := int(is_open.argmax()))
-        rivals = np.flatnonzero(is_open & (classes == classes[best]))
-        is_open[rivals[iou(corners[best], corners[rivals]) > max_iou]] = False
-    return kept
+    kept: list[int] = []
+    for start in range(0, len(corners), SUPPRESSED_AT_ONCE):
+        places = np.array([*kept, *range(start, min(start + SUPPRESSED_AT_ONCE, len(corners)))])
+        better, worse = np.nonzero(np.triu(classes[places, None] == classes[places], 1))
+        overlaps = iou(corners[places[better]], corners[places[worse]]) > max_iou
+        is_kept = [True] * len(places)
+        for winner, loser in zip(better[overlaps].tolist(), worse[overlaps].tolist(), strict=True):
+            if is_kept[winner]:
+                is_kept[loser] = False
+        kept = places[is_kept].tolist()
+        if len(kept) >= MAX_OBJECTS:
+            break
+    return kept[:MAX_OBJECTS]
