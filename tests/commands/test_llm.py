@@ -310,7 +310,7 @@ def test_unused_tensors_and_a_tie_under_the_other_name_are_sound(checkpoint, tmp
     assert (row.outcome, row.reason) == ("ok", None) and row.llm.kl < 1e-4
 
 
-def test_a_checkpoint_that_does_not_load_is_refused_with_any_reference(table, checkpoint, tmp_path):
+def test_a_checkpoint_that_does_not_load_is_refused_with_any_reference(checkpoint, tmp_path):
     def compiled(tensors):
         return {f"_orig_mod.{name}": values for name, values in tensors.items()}
 
@@ -331,7 +331,7 @@ def test_a_checkpoint_that_does_not_load_is_refused_with_any_reference(table, ch
         ("mnn", "llm.mnn.weight"),
     ],
 )
-def test_a_folders_broken_file_is_the_one_blamed(model_format, name, table, checkpoint, tmp_path):
+def test_a_folders_broken_file_is_the_one_blamed(model_format, name, checkpoint, tmp_path):
     path = shutil.copytree(converted(checkpoint, model_format), tmp_path / "m") / name
     cut = path.read_bytes()[:1000]
     for content, words in ((b"", "empty"), (b"version https://git-lfs", "a Git"), (cut, "trunc")):

@@ -31,9 +31,11 @@ from edgegauge.formats.graph import (
     selection_of,
 )
 from edgegauge.formats.onnx.ports import dimension_of, map_keys, output_port, port, text, with_scale
+from edgegauge.formats.onnx.training import training_effects
 from edgegauge.formats.origins import origin_of
 from edgegauge.formats.roles import with_roles
 from edgegauge.formats.shapes import default_shapes
+from edgegauge.formats.training import DROPOUT
 
 BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 # ONNX Runtime's optimiser writes these, for its own layouts of memory.
@@ -91,6 +93,7 @@ def facts_of(model: Any) -> Facts:
     operators = dict(Counter(node.op_type for node in nodes))
     known_domains = {*BUILT_IN_DOMAINS, *OPTIMISED_DOMAINS, *(f.domain for f in model.functions)}
     custom = {f"{n.domain}::{n.op_type}" for n in nodes if n.domain not in known_domains}
+    effects = training_effects(graphs)
     facts = Facts(
         format="onnx",
         inputs=inputs,
@@ -98,7 +101,8 @@ def facts_of(model: Any) -> Facts:
         operators=operators,
         arithmetic=_arithmetic(nodes, stored),
         parameters=sum(math.prod(t.dims) for t in stored if t.data_type != onnx.TensorProto.INT64),
-        random=is_random(operators),
+        random=is_random(operators) or DROPOUT in effects,
+        training_effects=effects,
         selection=selection_of(operators),
         special_operators=[SpecialOperator(name, "custom") for name in sorted(custom)],
         defects=_defects(model, weights),
