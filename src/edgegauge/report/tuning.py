@@ -62,8 +62,8 @@ def _describe_winner(record: Tuning) -> str:
         nearest = ""
         if challenger and versus:
             nearest = f" The nearest, {label_of(challenger)}, came out {describe_ratio(versus)}."
-        which = "No option that was tried" if search.untried else "No option"
-        return f"{which} beats the default, {label_of(winner)}, by {objective}.{takes}{nearest}"
+        by = f"by {objective}{', among those tried' if search.untried else ''}"
+        return f"No option beats the default, {label_of(winner)}, {by}.{takes}{nearest}"
     if not default or not versus:
         alone = "No default could be compared."
         return f"{label_of(winner)} is the fastest by {objective}.{takes} {alone}"
