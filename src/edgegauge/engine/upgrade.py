@@ -33,7 +33,9 @@ def with_true_times(record: AnyRecord) -> AnyRecord:
         else:
             rows += (_widened(row, own.latency_ms) for row, own in pairs)
     # Ranking again may have found another row fastest.
-    baselines = {(r.model, r.target): r.versus.baseline for r in rows if r.versus and is_ranking}
+    baselines: dict[tuple[str, str | None], str | None] = {
+        (row.model, row.target): row.versus.baseline for row in rows if row.versus and is_ranking
+    }
     models = [
         replace(model, baseline=baselines.get((model.name, model.target), model.baseline))
         for model in record.models
