@@ -66,7 +66,7 @@ def test_the_conformance_suite_passes_a_good_adapter_and_fails_a_bad_one(example
     assert failed.returncode == 1 and "FAIL gives right outputs" in failed.stdout
 
 
-@pytest.mark.parametrize("group", ["runtimes", "formats", "converters", "programs"])
+@pytest.mark.parametrize("group", ["runtimes", "formats", "converters", "programs", "targets"])
 @pytest.mark.parametrize(
     "source", ["import absent_module", "raise SystemExit(3)", "THING = RUNTIME = 1"]
 )
@@ -82,6 +82,41 @@ def test_asking_for_a_broken_runtime_gives_the_cause(net, tmp_path):
     finished = cli("run", net, "-r", "broken", **broken)
     assert finished.returncode == 2
     assert "absent_module" in finished.stderr.splitlines()[-1]
+
+
+BOX = """
+import os, sys
+from edgegauge.extending import RemoteTarget, TargetKind
+
+class Box(RemoteTarget):
+    def __init__(self, home):
+        self.name, self.folder, self.lock = f"box:{home}", f"{home}/edgegauge", home
+
+    def shell_command(self, line):
+        path = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
+        return ["env", "-i", f"PATH={path}", "sh", "-c", line]
+
+    def explain(self, said):
+        return said
+
+KIND = TargetKind("box", ("box:FOLDER",), Box)
+"""
+
+
+def test_a_package_adds_a_kind_of_target(net, tmp_path):
+    environment = announce(tmp_path, "targets", "box", BOX, ":KIND")
+    (home := tmp_path / "home").mkdir()
+    targets = ["local", f"box:{home}"]
+    arguments = [f"--target={each}" for each in targets]
+    record = json.loads(cli("run", net, "-r", "litert", *arguments, *BRIEFLY, **environment).stdout)
+    assert [(r["target"], r["check"]["verdict"]) for r in record["rows"]] == [
+        (each, "ok") for each in targets
+    ]
+    assert (home / "edgegauge").is_dir()
+    assert cli("clean", arguments[1], **environment).returncode == 0
+    assert not any(home.iterdir())
+    refusal = cli("run", net, "--target=box", **environment)
+    assert refusal.returncode == 2 and "ssh:[USER@]HOST or box:FOLDER." in refusal.stderr
 
 
 def test_replacing_a_built_in_is_announced(net, tmp_path):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from edgegauge.errors import InputError, TargetError
 from edgegauge.targets.remote import RemoteTarget, last_line
+from edgegauge.targets.target import TargetKind
 
 READY = "device"
 REMEDIES = {
@@ -69,6 +70,11 @@ def only_device() -> AdbTarget:
     if devices[1:]:
         raise InputError(f"--target adb: adb lists {_serials(devices)}. Name one, as adb:SERIAL.")
     return AdbTarget(devices[0].serial)
+
+
+KIND = TargetKind(
+    "adb", ("adb", "adb:SERIAL"), lambda serial: AdbTarget(serial) if serial else only_device()
+)
 
 
 def has_adb() -> bool:

@@ -1,27 +1,32 @@
 """From the text of `--target` to targets."""
 
 from collections.abc import Sequence
+from importlib.metadata import EntryPoint
 
 from edgegauge.errors import InputError
-from edgegauge.targets.adb import AdbTarget, only_device
+from edgegauge.plugins import Registry, load_as
 from edgegauge.targets.local import LocalTarget
-from edgegauge.targets.ssh import SshTarget
-from edgegauge.targets.target import Target
+from edgegauge.targets.target import Target, TargetKind
+
+BUILT_IN = {name: f"edgegauge.targets.{name}:KIND" for name in ("local", "adb", "ssh")}
+
+
+def _load(entry: EntryPoint) -> tuple[str, TargetKind]:
+    kind = load_as(TargetKind, entry)
+    return kind.name, kind
+
+
+TARGET_KINDS = Registry("target", BUILT_IN, _load)
 
 
 def choose_target(text: str) -> Target:
-    kind, _, address = text.partition(":")
-    if text == LocalTarget.name:
-        return LocalTarget()
-    if text == "adb":
-        return only_device()
-    if kind == "adb" and address and address.isprintable():
-        return AdbTarget(address)
-    if kind == "ssh":
-        return SshTarget(address)
-    raise InputError(
-        f'--target: there is no target "{text}". Write local, adb, adb:SERIAL or ssh:[USER@]HOST.'
-    )
+    name, _, address = text.partition(":")
+    if (kind := TARGET_KINDS.all.get(name)) and kind.accepts(text):
+        return kind.choose(address)
+    if failure := TARGET_KINDS.failures.get(name):
+        raise InputError(f"--target: {failure}")
+    *forms, last = (form for kind in TARGET_KINDS.all.values() for form in kind.forms)
+    raise InputError(f'--target: there is no target "{text}". Write {", ".join(forms)} or {last}.')
 
 
 def choose_targets(texts: str | Sequence[str]) -> list[Target]:

@@ -13,7 +13,7 @@ from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import warn_if_outdated
 from edgegauge.errors import InputError
 from edgegauge.targets.connection import Finished, connect
-from edgegauge.targets.target import Site, Target
+from edgegauge.targets.target import Site, Target, TargetKind
 
 BOOT = str(PACKAGE / "worker" / "boot.py")
 
@@ -33,6 +33,9 @@ class LocalTarget(Target):
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
         return Site(supervisor, folder, lock_folder(), host_platform(), sys.executable, BOOT)
+
+
+KIND = TargetKind("local", ("local",), lambda address: LocalTarget())
 
 
 def execute_here(

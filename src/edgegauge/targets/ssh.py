@@ -4,6 +4,7 @@ import re
 
 from edgegauge.errors import InputError
 from edgegauge.targets.remote import RemoteTarget, last_line
+from edgegauge.targets.target import TargetKind
 
 DESTINATION = re.compile(
     r"(?:\w[\w.@\\-]*@)?(?:\w[\w.-]*|[\da-fA-F:]*:[\da-fA-F]*:[\w:.%]*)", re.ASCII
@@ -36,3 +37,6 @@ class SshTarget(RemoteTarget):
         if "Permission denied" in said:
             return f"{cause}. No password can be typed here: use `ssh-copy-id` or `ssh-add`."
         return f"{cause}. Check that `ssh {self._destination} true` works."
+
+
+KIND = TargetKind("ssh", ("ssh:[USER@]HOST",), SshTarget)

@@ -1,6 +1,7 @@
 """The interface that every place to run things implements."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgegauge.envs.platforms import Platform
@@ -46,3 +47,20 @@ class Target(ABC):
     @abstractmethod
     def reach(self) -> Site:
         """Puts a supervisor there if need be. Raises TargetError."""
+
+
+@dataclass(frozen=True)
+class TargetKind:
+    """What `--target NAME` and `--target NAME:ADDRESS` stand for."""
+
+    name: str
+    # Each way to write it, for messages, e.g. "adb:SERIAL".
+    forms: tuple[str, ...]
+    # Gets the address, or "" for the name alone. It raises InputError for a bad address. The
+    # target's own name must choose it again, since records, suites and the lab keep only that.
+    choose: Callable[[str], Target]
+
+    def accepts(self, text: str) -> bool:
+        """Return whether the text has an address, or lacks one, as one of the forms does."""
+        has_address = bool(text.partition(":")[2]) and text.isprintable()
+        return any(has_address if ":" in form else text == form for form in self.forms)
