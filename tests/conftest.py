@@ -53,6 +53,20 @@ def _private_folders(tmp_path_factory):
     os.environ["EDGEGAUGE_LOCK_DIR"] = str(tmp_path_factory.mktemp("lock"))
 
 
+@pytest.fixture
+def clock_by_size(monkeypatch):
+    """The real calls are made, and each is said to take a time that grows with its file's size."""
+    from edgegauge.timing.turns import QueuedTurn
+
+    record = QueuedTurn.record
+
+    def with_made_up_times(turn, played):
+        size = turn.owner.measurement.setup.artifact.model.path.stat().st_size
+        record(turn, played._replace(times=[round(1000 * size**0.5)] * len(played.times)))
+
+    monkeypatch.setattr(QueuedTurn, "record", with_made_up_times)
+
+
 @pytest.fixture(scope="session")
 def test_data():
     folder = os.environ.get("EDGEGAUGE_TEST_DATA")

@@ -21,18 +21,14 @@ from edgegauge.record.schema import Versus
 from edgegauge.stats.separate import across_runs
 
 
-def test_two_models_take_turns_and_the_slower_fails(tmp_path):
-    old, new = (
-        models.chain_tflite(tmp_path / f"{n}.tflite", *["TANH"] * n, shape=(1, 20000))
-        for n in (1, 12)
-    )
-    done = cli("run", old, new, "--fail-if-slower", "3%", "--time", 1.5,
-               "--json", tmp_path / "r.json", "--junit", tmp_path / "r.xml")  # fmt: skip
-    first, second = edgegauge.load_record(tmp_path / "r.json").rows
-    assert done.returncode == 1 and "Regression: 12.tflite" in done.stdout
+def test_two_models_take_turns_and_the_slower_fails(tmp_path, clock_by_size):
+    old, new = (models.chain_tflite(tmp_path / f"{n}.tflite", *["TANH"] * n) for n in (1, 12))
+    record = edgegauge.run([old, new], fail_if_slower="3%", runs=6)
+    first, second = record.rows
+    assert not record.succeeded and "Regression: 12.tflite" in edgegauge.render(record)
     assert (second.versus.baseline, second.gate.verdict, first.gate) == (first.id, "fail", None)
     assert [g.index for g in first.generations] == [g.index for g in second.generations]
-    assert len(ElementTree.parse(tmp_path / "r.xml").findall(".//failure")) == 1
+    assert len(ElementTree.fromstring(edgegauge.render(record, "junit")).findall(".//failure")) == 1
     assert quick([new, old], fail_if_slower=0.03).succeeded
 
 

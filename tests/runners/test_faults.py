@@ -47,12 +47,18 @@ def start_timing(*arguments, paused):
         start_new_session=True,
     )
     assert any("timing" in line for line in controller.stderr)
+    return controller, wait_until_paused(controller, paused)
+
+
+def wait_until_paused(controller, count, besides=()):
+    """Its descendants, once that many are paused which are not among `besides`."""
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         try:
             family = psutil.Process(controller.pid).children(recursive=True)
-            if sum(process.status() == psutil.STATUS_STOPPED for process in family) >= paused:
-                return controller, family
+            new = (process for process in family if process not in besides)
+            if sum(process.status() == psutil.STATUS_STOPPED for process in new) >= count:
+                return family
         except psutil.NoSuchProcess:
             pass
         time.sleep(0.01)
@@ -87,14 +93,14 @@ def test_an_interruption_keeps_what_was_measured(number, net, tmp_path):
     result = tmp_path / "result.json"
     arguments = [net, net, "-r", "litert", "-r", "litert", "--time", 40, "--json", result]
     controller, first_generation = start_timing(*arguments, paused=2)
-    # The first generation is complete once its workers are gone and two more sets have followed.
-    time.sleep(4)
-    family = psutil.Process(controller.pid).children(recursive=True)
+    # The first generation is complete once two more sets of workers have followed it.
+    family = first_generation + wait_until_paused(controller, 2, first_generation)
+    family += wait_until_paused(controller, 2, family)
     os.killpg(controller.pid, number)
     table, errors = controller.communicate(timeout=30)
 
     assert controller.returncode == 130 and "Traceback" not in errors
-    assert survivors(first_generation + family) == []
+    assert survivors(family) == []
     record = json.loads(result.read_text())
     assert [row["status"] for row in record["rows"]] == ["interrupted"] * 4
     assert [bool(row["latency_ms"]["median"]) for row in record["rows"]] == [
