@@ -1,4 +1,7 @@
-"""What commit 1a54bda offered and stored keeps working. It wrote tests/fixtures/released."""
+"""What the releases offered and stored keeps working.
+
+Commit 1a54bda wrote tests/fixtures/released, and commit 5a13c47 the folder of its name in there.
+"""
 
 import json
 import shutil
@@ -13,6 +16,7 @@ import edgegauge
 from edgegauge.envs.cache import key_of
 
 STORED = FIXTURES / "released"
+RECORDS = sorted([*STORED.glob("format1/*.json"), *STORED.glob("5a13c47/*.json")])
 
 
 def test_every_name_argument_flag_route_and_column_is_still_there():
@@ -21,7 +25,7 @@ def test_every_name_argument_flag_route_and_column_is_still_there():
     assert sorted(released - set(interface.describe())) == []
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("format1/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", RECORDS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_record_opens_whole(path):
     def lost(old, new):
         if isinstance(old, dict):
@@ -33,6 +37,8 @@ def test_a_record_opens_whole(path):
     old, record = json.loads(path.read_text()), edgegauge.load_record(path)
     record.path = old["path"]
     assert not lost(old, json.loads(edgegauge.to_json(record)))
+    for form in ("text", "html"):
+        assert record.rows[0].runtime in edgegauge.render(record, form)
 
 
 @pytest.fixture
@@ -72,8 +78,9 @@ def test_a_journal_of_another_version_is_saved_and_its_work_done_again(stopped_s
 
 
 @pytest.mark.slow
-def test_a_lab_keeps_its_tokens_and_results_and_runs_its_waiting_job(tmp_path):
-    dump = (STORED / "lab.sql").read_text()
+@pytest.mark.parametrize("stored", ["lab.sql", "5a13c47/lab.sql"], ids=["0001", "0002"])
+def test_a_lab_keeps_its_tokens_and_results_and_runs_its_waiting_job(stored, tmp_path):
+    dump = (STORED / stored).read_text()
     sqlite3.connect(tmp_path / "lab.sqlite").executescript(dump)
     lab = RunningLab(tmp_path, str(tmp_path / "lab.sqlite"))
     try:
