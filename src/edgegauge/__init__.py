@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from edgegauge.commands.challenge.score import score
     from edgegauge.commands.challenge.validate import validate
     from edgegauge.commands.compare import compare
-    from edgegauge.commands.doctor import doctor
-    from edgegauge.commands.evaluate.command import evaluate
-    from edgegauge.commands.import_logs import import_logs
+    from edgegauge.commands.doctor.command import doctor
+    from edgegauge.commands.evaluate import evaluate
+    from edgegauge.commands.import_logs.command import import_logs
     from edgegauge.commands.inspect import inspect
     from edgegauge.commands.install import clean, install
     from edgegauge.commands.llm.command import llm
     from edgegauge.commands.micro.command import micro
-    from edgegauge.commands.profile.command import profile
+    from edgegauge.commands.profile import profile
     from edgegauge.commands.quantize.command import quantize
     from edgegauge.commands.run import run
     from edgegauge.commands.suite.command import run_suite
@@ -61,13 +61,13 @@ __all__ = [
 _HOMES = {
     "errors": ("EdgegaugeError", "InputError", "TargetError"),
     "engine.records": ("Interrupted",),
-    "commands.doctor": ("doctor",),
-    "commands.import_logs": ("import_logs",),
+    "commands.doctor.command": ("doctor",),
+    "commands.import_logs.command": ("import_logs",),
     "commands.inspect": ("inspect",),
     "commands.install": ("clean", "install"),
     "commands.micro.command": ("micro",),
-    "commands.profile.command": ("profile",),
-    "commands.evaluate.command": ("evaluate",),
+    "commands.profile": ("profile",),
+    "commands.evaluate": ("evaluate",),
     "commands.challenge.validate": ("validate",),
     "commands.challenge.score": ("score",),
     "commands.quantize.command": ("quantize",),

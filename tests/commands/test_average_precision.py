@@ -5,7 +5,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from edgegauge.commands.evaluate.average_precision import AveragePrecision, Boxes, Truth, mean_of
+from edgegauge.accuracy.average_precision import AveragePrecision, Boxes, Truth, mean_of
 
 IMAGES, CATEGORY_IDS = 24, (9, 2, 5, 40)
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 import edgegauge
 from edgegauge import InputError
+from edgegauge.accuracy.yolo import _survivors, decode, find_head
 from edgegauge.check.tasks.detection import iou
-from edgegauge.commands.evaluate.yolo import _survivors, decode, find_head
 from edgegauge.data.images import ImageInput
 from edgegauge.data.labelled.yolo import read_yolo
 from edgegauge.data.preprocessing import Preprocessing

@@ -16,7 +16,7 @@ import yaml
 from support import ROOT, cli, quick
 
 import edgegauge
-from edgegauge.commands.gate import judge_latency
+from edgegauge.engine.gate import judge_latency
 from edgegauge.record.schema import Versus
 from edgegauge.stats.separate import across_runs
 

@@ -9,7 +9,7 @@ import pytest
 from support import cli, need_runtime, need_tool, need_vulkan
 
 import edgegauge
-from edgegauge.commands.profile.operator_times import summarize_profile
+from edgegauge.profiling.operator_times import summarize_profile
 from edgegauge.runners.worker import Profiled, ProfiledCall
 from edgegauge.worker.profiler import Event
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from edgegauge.commands.profile.modules import module_of, total_by_module
-from edgegauge.commands.profile.operator_times import family_of
+from edgegauge.profiling.modules import module_of, total_by_module
+from edgegauge.profiling.operator_times import family_of
 from edgegauge.record.profile import OperatorTime
 from edgegauge.report.alignment import aligned
 

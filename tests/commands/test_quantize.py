@@ -1,4 +1,4 @@
-"""`quantize` with the makers' real tools. The gains are too large for a machine to hide."""
+"""`quantize` with the makers' real tools."""
 
 import json
 import math
@@ -56,7 +56,7 @@ def quantize(model, recipes=("static-int8",), **flags):
     return edgegauge.quantize(model, "onnxruntime", recipes=recipes, time=0.5, **flags)
 
 
-def test_the_winner_is_exported_rebuilt_and_scored_again(tmp_path):
+def test_the_winner_is_exported_rebuilt_and_scored_again(tmp_path, clock_by_size):
     model, data = perceptron(tmp_path / "m.onnx"), samples(tmp_path / "val.npz", 60)
     calibration = samples(tmp_path / "cal.npz", 12, seed=3)
     record = edgegauge.quantize(

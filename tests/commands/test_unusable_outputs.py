@@ -12,8 +12,8 @@ from PIL import Image
 from support import need_tool
 
 import edgegauge
-from edgegauge.commands.evaluate.evaluator import Evaluator
-from edgegauge.commands.evaluate.inference import InferencePass
+from edgegauge.accuracy.evaluator import Evaluator
+from edgegauge.accuracy.inference import InferencePass
 from edgegauge.commands.quantize.search import Search
 
 SIDE, IMAGES = 32, 8

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import edgegauge
-from edgegauge.commands.import_logs import _rows
+from edgegauge.commands.import_logs.command import _rows
 from edgegauge.programs.logs import plain_text
 
 

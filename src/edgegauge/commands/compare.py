@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import asdict, replace
 
 from edgegauge import limits
-from edgegauge.commands.evaluate.classification import compare_outcomes
-from edgegauge.commands.gate import judge_latency
-from edgegauge.commands.llm.rates import one_row_a_phase
+from edgegauge.accuracy.classification import compare_outcomes
+from edgegauge.engine.gate import judge_latency
 from edgegauge.engine.records import new_record
 from edgegauge.engine.repeat import absolute, given_to, repeat_command
 from edgegauge.engine.saving import RecordName, find_record, record_file
+from edgegauge.engine.token_rates import one_row_a_phase
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import COMPARE
 from edgegauge.flags.parsing import parse_percentage

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from edgegauge import limits
-from edgegauge.commands.export import require_room_for_outputs, write_files
-from edgegauge.commands.gate import Gating
-from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.export import require_room_for_outputs, write_files
+from edgegauge.engine.gate import Gating
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import (
     ModelFlags,
     PathText,
@@ -16,15 +14,13 @@ from edgegauge.engine.options import (
     make_folder,
     sweep_options,
 )
+from edgegauge.engine.ranking import rank_candidates
 from edgegauge.engine.reading import Models, read_sweep
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.reference.compute import compute_reference
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.rows import ModelResult, build_result, rank_rows
 from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
 from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
-from edgegauge.engine.timing import time_candidates, which_is_fastest
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import RUN
 from edgegauge.flags.parsing import parse_percentage
@@ -119,10 +115,3 @@ def run(
     results = run_on_targets(targets, config, measure, progress)
     write_files(record, add_results(record, results), exports, outputs)
     return conclude(record, results)
-
-
-def rank_candidates(job: ModelJob) -> ModelResult:
-    reference = compute_reference(job)
-    checked = check_candidates(job, reference, keep_workers=True)
-    timings = time_candidates(job, checked, which_is_fastest)
-    return rank_rows(build_result(job, reference, checked, timings))

@@ -122,7 +122,9 @@ def gather(
 def _gathered(
     runtime: Runtime, platform: Platform, source: Path, version: str | None = None
 ) -> Path:
-    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in library_files(source)]
+    files = [
+        (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in library_files(source)
+    ]
     key = key_of(runtime.name, platform, files, code_version("envs/libraries.py"))
     return cached("libraries", key, lambda into: gather(runtime, platform, source, into, version))
 

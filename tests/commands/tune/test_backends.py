@@ -7,9 +7,9 @@ import pytest
 from support import need_runtime, need_vulkan
 
 import edgegauge
-from edgegauge.commands.tune import backend_cache
-from edgegauge.commands.tune.backend_cache import BackendCache
-from edgegauge.commands.tune.backend_probe import availability_of, find_backends
+from edgegauge.engine import backend_cache
+from edgegauge.engine.backend_cache import BackendCache
+from edgegauge.engine.backend_probe import availability_of, find_backends
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.session import open_session
 from edgegauge.runners.failure import CandidateError

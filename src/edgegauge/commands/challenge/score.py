@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Unpack
 
 from edgegauge import limits
+from edgegauge.accuracy.dataset import DataFlags, prepare_datasets
+from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.commands.challenge.frontier import find_frontier
 from edgegauge.commands.challenge.rules import read_rules
 from edgegauge.commands.challenge.scoring import Scorer
-from edgegauge.commands.evaluate.dataset import DataFlags, prepare_datasets
-from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import ModelOptions, PathText, Timing
 from edgegauge.engine.reading import read_models

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from edgegauge.accuracy.classification import ClassMetrics
+from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.detection import DetectionMetrics
+from edgegauge.accuracy.hints import hints_for
+from edgegauge.accuracy.inference import InferencePass, inference_pass
+from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.unusable import Scoreboard
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules
-from edgegauge.commands.evaluate.classification import ClassMetrics
-from edgegauge.commands.evaluate.dataset import EvalDataset
-from edgegauge.commands.evaluate.detection import DetectionMetrics
-from edgegauge.commands.evaluate.hints import hints_for
-from edgegauge.commands.evaluate.inference import InferencePass, inference_pass
-from edgegauge.commands.evaluate.metrics import Metrics
-from edgegauge.commands.evaluate.unusable import Scoreboard
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.job import ModelJob

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.accuracy.classification import TOP, class_scores, is_logit, two_classes
+from edgegauge.accuracy.detection import objects_in
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules, read_rules
-from edgegauge.commands.evaluate.classification import TOP, class_scores, is_logit, two_classes
-from edgegauge.commands.evaluate.detection import objects_in
 from edgegauge.data.images import load_image
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import as_index

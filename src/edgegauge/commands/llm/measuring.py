@@ -8,12 +8,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from edgegauge.commands.llm import rates
 from edgegauge.commands.llm.checking import Checker
 from edgegauge.commands.llm.reference import Reference, compute_reference, passage_for
 from edgegauge.commands.llm.rows import build_rows, gate_baselines
 from edgegauge.commands.llm.selection import Entry
 from edgegauge.commands.llm.workload import Script
+from edgegauge.engine import token_rates
 from edgegauge.engine.budget import TimeBudget
 from edgegauge.engine.options import Timing
 from edgegauge.engine.timing import Timer, Timings
@@ -59,11 +59,11 @@ class Measuring:
         rows = build_rows(session, self.entries, self.labels, self.timing)
         timed = [(e, row) for e, row in zip(self.entries, rows, strict=True) if row.generations]
         if self.limit is not None and not session.stopped_by:
-            rates.gate(rows, gate_baselines(self.entries, rows), self.limit)
+            token_rates.gate(rows, gate_baselines(self.entries, rows), self.limit)
         else:
             models = [entry.model for entry, _ in timed if entry.model]
             files, bits = [m.files.sha256 for m in models], [m.facts.bits for m in models]
-            rates.rank_by_quality([row for _, row in timed], files, bits)
+            token_rates.rank_by_quality([row for _, row in timed], files, bits)
         return [self._describe(source, rows) for source in self.sources], rows
 
     def _compute_reference(self, source: LanguageSource) -> None:

@@ -10,7 +10,6 @@ from edgegauge import limits
 from edgegauge.commands.micro.arena import measure_arena
 from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
-from edgegauge.commands.profile.command import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options
@@ -25,6 +24,7 @@ from edgegauge.errors import InputError
 from edgegauge.flags.commands import MICRO
 from edgegauge.flags.parsing import parse_size
 from edgegauge.formats.tflite.micro_operators import METHODS, resolver_code, unsupported
+from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.programs.generic_benchmark import WRAPPERS
 from edgegauge.record.profile import Budget, FirmwareRun, Fit
 from edgegauge.record.schema import Micro

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from edgegauge.accuracy.inference import Predictions
+from edgegauge.accuracy.metrics import Metrics
 from edgegauge.check.padding import find_padding
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.evaluate.inference import Predictions
-from edgegauge.commands.evaluate.metrics import Metrics
 from edgegauge.formats.facts import Facts
 from edgegauge.record.accuracy import Accuracy
 from edgegauge.worker.tensors import Sample

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Unpack
 
 from edgegauge import limits
-from edgegauge.commands.evaluate.dataset import LabelledFlags, split_flags
-from edgegauge.commands.export import write_files
+from edgegauge.accuracy.dataset import LabelledFlags, split_flags
 from edgegauge.commands.quantize.advice import recommend
 from edgegauge.commands.quantize.export import eval_command, export_winner
 from edgegauge.commands.quantize.judge import Judge
@@ -19,6 +18,7 @@ from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.export import write_files
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import PathText, Timing, as_list, make_folder

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from edgegauge.commands.evaluate.dataset import DataFlags, EvalDataset
-from edgegauge.commands.export import export_models, file_stems
+from edgegauge.accuracy.dataset import DataFlags, EvalDataset
 from edgegauge.commands.quantize.variants import Trial
+from edgegauge.engine.export import export_models, file_stems
 from edgegauge.engine.repeat import repeat_command
 from edgegauge.engine.rows import ModelResult
 from edgegauge.files.output_folder import OutputFolder

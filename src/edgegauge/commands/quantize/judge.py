@@ -3,9 +3,9 @@
 import random
 from collections.abc import Sequence
 
+from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.evaluate.dataset import EvalDataset
-from edgegauge.commands.evaluate.evaluator import Evaluator
 from edgegauge.commands.quantize.agreement import AgreementMetrics, Expected
 from edgegauge.commands.quantize.variants import Trial
 from edgegauge.engine.checked import CheckedCandidate

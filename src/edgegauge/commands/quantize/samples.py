@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.commands.evaluate.dataset import (
+from edgegauge.accuracy.dataset import (
     CHECKED_SAMPLES,
     DataFlags,
     EvalDataset,

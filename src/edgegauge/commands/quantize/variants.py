@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from edgegauge.check.probe import probing
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.profile.operator_times import is_weighted
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.quantizers.recipe import Build, Recipe
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import CandidateChecker
 from edgegauge.engine.job import ModelJob
+from edgegauge.profiling.operator_times import is_weighted
 from edgegauge.record.quantization import Variant
 from edgegauge.runners.failure import CandidateError
 from edgegauge.worker.tensors import Sample

@@ -8,13 +8,13 @@ from typing import Any
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.commands.run import rank_candidates
 from edgegauge.commands.suite.builds import find_builds, rebuild_programs
 from edgegauge.commands.suite.journal import Journal, describe_request, merge, open_journal
 from edgegauge.commands.suite.plan import Part, SuitePlan
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.model import ModelUnderTest, numbered, require_distinct_sizes
 from edgegauge.engine.options import PathText
+from edgegauge.engine.ranking import rank_candidates
 from edgegauge.engine.records import Interrupted, add_results, new_record
 from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import RunConfig, TargetResult, each_model, run_on_targets

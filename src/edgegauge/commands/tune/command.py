@@ -5,13 +5,13 @@ from functools import partial
 from typing import Unpack
 
 from edgegauge import limits
+from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_flags
+from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
-from edgegauge.commands.evaluate.evaluator import Evaluator
-from edgegauge.commands.export import export_models, file_stems
 from edgegauge.commands.tune.space import parse_scopes
 from edgegauge.commands.tune.trials import Tried
 from edgegauge.commands.tune.tuner import TuneRequest, tune_model
+from edgegauge.engine.export import export_models, file_stems
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import (

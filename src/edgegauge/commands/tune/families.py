@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from edgegauge.commands.tune.backend_probe import find_backends
 from edgegauge.commands.tune.space import Family, Scope, families_of
 from edgegauge.convert.routes import ConversionRoutes
+from edgegauge.engine.backend_probe import find_backends
 from edgegauge.engine.job import ModelJob
 from edgegauge.record.tuning import Search
 from edgegauge.runtimes.setup import spell

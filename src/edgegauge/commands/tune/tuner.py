@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.tune.backend_cache import BackendCache
-from edgegauge.commands.tune.backend_probe import availability_of, may_be_absent
 from edgegauge.commands.tune.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
 from edgegauge.commands.tune.families import choose_families
 from edgegauge.commands.tune.objectives import objective_ratio
@@ -14,6 +12,8 @@ from edgegauge.commands.tune.search import MIN_ROUNDS, Config, Searcher
 from edgegauge.commands.tune.space import Family, Scope, own_settings
 from edgegauge.commands.tune.summary import Confirmed, summarize_search
 from edgegauge.commands.tune.trials import DEFAULT, TrialRunner, Tried, is_alike
+from edgegauge.engine.backend_cache import BackendCache
+from edgegauge.engine.backend_probe import availability_of, may_be_absent
 from edgegauge.engine.budget import SECONDS_PER_CANDIDATE, TimeBudget
 from edgegauge.engine.checking import check_candidates, prestart_workers, require_cross_check
 from edgegauge.engine.job import ModelJob

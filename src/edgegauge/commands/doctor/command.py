@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.commands.attached import attached_devices
-from edgegauge.commands.tune.backend_cache import BackendCache, locating_options
-from edgegauge.commands.tune.backend_probe import availability_of, may_be_absent, probe_model
+from edgegauge.commands.doctor.attached import attached_devices
 from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
+from edgegauge.engine.backend_cache import BackendCache, locating_options
+from edgegauge.engine.backend_probe import availability_of, may_be_absent, probe_model
 from edgegauge.engine.checking import CandidateChecker
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob

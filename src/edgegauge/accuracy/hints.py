@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgegauge.commands.evaluate.classification import UNSCORED, ClassMetrics
-from edgegauge.commands.evaluate.detection import DetectionMetrics
-from edgegauge.commands.evaluate.inference import InferencePass
-from edgegauge.commands.evaluate.metrics import Metrics
+from edgegauge.accuracy.classification import UNSCORED, ClassMetrics
+from edgegauge.accuracy.detection import DetectionMetrics
+from edgegauge.accuracy.inference import InferencePass
+from edgegauge.accuracy.metrics import Metrics
 from edgegauge.data.images import pixel_table
 from edgegauge.data.labelled.feeding import Feeder
 from edgegauge.data.preprocessing import PRESETS, spell_numbers

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgegauge.accuracy.unusable import OutputValuesError, changing_shape
 from edgegauge.check.tasks.detection import iou
-from edgegauge.commands.evaluate.unusable import OutputValuesError, changing_shape
 from edgegauge.errors import InputError
 from edgegauge.worker.tensors import Array, Sample
 

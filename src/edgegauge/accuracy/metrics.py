@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
-from edgegauge.commands.evaluate.inference import Predictions
+from edgegauge.accuracy.inference import Predictions
 from edgegauge.record.accuracy import Accuracy, Difference
 from edgegauge.stats.proportions import jackknife, paired_figures
 

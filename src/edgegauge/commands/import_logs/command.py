@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.commands.llm.imported import llama_bench_rows
-from edgegauge.commands.profile.operator_times import summarize_profile
+from edgegauge.commands.import_logs.llama_bench import llama_bench_rows
 from edgegauge.engine.model import numbered
 from edgegauge.engine.options import PathText
 from edgegauge.engine.records import new_record
@@ -15,6 +14,7 @@ from edgegauge.engine.saving import save_record
 from edgegauge.engine.summary import summarize_row
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import IMPORT
+from edgegauge.profiling.operator_times import summarize_profile
 from edgegauge.programs import generic_benchmark
 from edgegauge.programs.logs import plain_text, read_results, recognise
 from edgegauge.programs.program import Program, Result

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from edgegauge.commands.gate import judge_latency
+from edgegauge.engine.gate import judge_latency
 from edgegauge.engine.summary import compare_pairs, compare_rows, summarize_row
 from edgegauge.record.llm import Phase
 from edgegauge.record.schema import Gate, Generation, Latency, Record, Row

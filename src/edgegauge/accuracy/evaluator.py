@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from edgegauge.accuracy.classification import ClassMetrics
+from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.detection import DetectionMetrics
+from edgegauge.accuracy.hints import hints_for
+from edgegauge.accuracy.inference import inference_pass
+from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.segmentation import SegmentationMetrics
+from edgegauge.accuracy.unusable import Scoreboard
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.check.spool import Spool
-from edgegauge.commands.evaluate.classification import ClassMetrics
-from edgegauge.commands.evaluate.dataset import EvalDataset
-from edgegauge.commands.evaluate.detection import DetectionMetrics
-from edgegauge.commands.evaluate.hints import hints_for
-from edgegauge.commands.evaluate.inference import inference_pass
-from edgegauge.commands.evaluate.metrics import Metrics
-from edgegauge.commands.evaluate.segmentation import SegmentationMetrics
-from edgegauge.commands.evaluate.unusable import Scoreboard
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.model import ModelUnderTest

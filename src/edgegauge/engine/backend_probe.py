@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.tune.backend_cache import Availability, BackendCache, locating_options
+from edgegauge.engine.backend_cache import Availability, BackendCache, locating_options
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import CandidateChecker
 from edgegauge.engine.job import ModelJob

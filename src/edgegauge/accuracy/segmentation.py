@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgegauge.commands.evaluate.classification import is_logit
-from edgegauge.commands.evaluate.dataset import EvalDataset
-from edgegauge.commands.evaluate.inference import Predictions
-from edgegauge.commands.evaluate.metrics import Metrics
-from edgegauge.commands.evaluate.unusable import changing_shape
+from edgegauge.accuracy.classification import is_logit
+from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.inference import Predictions
+from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.unusable import changing_shape
 from edgegauge.data.labelled.masks import read_mask
 from edgegauge.data.preprocessing import View
 from edgegauge.errors import InputError

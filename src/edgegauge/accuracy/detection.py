@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 import numpy as np
 
+from edgegauge.accuracy.average_precision import AveragePrecision, Boxes, Truth, mean_of
+from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.inference import Predictions
+from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.yolo import Head, decode, find_head
 from edgegauge.check.spool import Spool
-from edgegauge.commands.evaluate.average_precision import AveragePrecision, Boxes, Truth, mean_of
-from edgegauge.commands.evaluate.dataset import EvalDataset
-from edgegauge.commands.evaluate.inference import Predictions
-from edgegauge.commands.evaluate.metrics import Metrics
-from edgegauge.commands.evaluate.yolo import Head, decode, find_head
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from edgegauge.commands.evaluate.dataset import EvalDataset
+from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.model import ModelUnderTest
 from edgegauge.errors import InputError

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, pairwise
 
-from edgegauge.commands.profile.modules import module_of, total_by_module
 from edgegauge.formats.graph import Operator
+from edgegauge.profiling.modules import module_of, total_by_module
 from edgegauge.record.profile import OperatorTime, Partition, Profile, TypeTime
 from edgegauge.runners.worker import Profiled
 from edgegauge.worker.profiler import Event

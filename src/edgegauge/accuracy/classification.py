@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgegauge.commands.evaluate.dataset import EvalDataset
-from edgegauge.commands.evaluate.inference import Predictions
-from edgegauge.commands.evaluate.metrics import Metrics
-from edgegauge.commands.evaluate.unusable import changing_shape
+from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.inference import Predictions
+from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.unusable import changing_shape
 from edgegauge.data.labelled.classes import NO_LABEL, Labelling
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult, Difference, Mistake

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
+from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.check.matching import Match
 from edgegauge.check.probe import Probe, probing, real_outputs
 from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.evaluate.dataset import EvalDataset
 from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.preprocessing import View
 from edgegauge.engine.checked import CheckedCandidate

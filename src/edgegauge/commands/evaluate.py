@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Unpack
 
 from edgegauge import limits
-from edgegauge.commands.evaluate.dataset import LabelledFlags, prepare_datasets, split_flags
-from edgegauge.commands.evaluate.detection import DetectionMetrics
-from edgegauge.commands.evaluate.evaluator import Evaluator
-from edgegauge.commands.export import origin_of, reporting_failure
+from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_flags
+from edgegauge.accuracy.detection import DetectionMetrics
+from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.engine.budget import alpha_of
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
+from edgegauge.engine.export import origin_of, reporting_failure
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
 from edgegauge.engine.options import PathText, Timing, make_folder

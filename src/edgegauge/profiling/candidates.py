@@ -1,32 +1,18 @@
-"""`profile`: where does the time go, and where does a wrong output begin?"""
+"""Profiles each candidate beside a twin that runs without the profiler."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple, Unpack
+from typing import NamedTuple
 
-from edgegauge import limits
-from edgegauge.commands.profile.diverge import DivergenceFinder
-from edgegauge.commands.profile.operator_times import summarize_profile
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.checking import check_candidates
-from edgegauge.engine.guarded import guarded
 from edgegauge.engine.job import ModelJob
-from edgegauge.engine.options import ModelFlags, Timing, model_options
-from edgegauge.engine.reading import Models, read_models
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.reference.compute import compute_reference
-from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult, build_result, rank_rows
-from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
-from edgegauge.engine.selection import parse_request
-from edgegauge.engine.session import Progress
 from edgegauge.engine.timing import Timings, time_candidates
-from edgegauge.flags.commands import PROFILE
+from edgegauge.profiling.diverge import DivergenceFinder
+from edgegauge.profiling.operator_times import summarize_profile
 from edgegauge.record.profile import Overhead, Profile
-from edgegauge.record.schema import Profiling
 from edgegauge.runners.worker import Profiled, Worker
-from edgegauge.runtimes.candidates import Threads
 from edgegauge.sources.graph import operators_of
 from edgegauge.stats import ratio
 
@@ -34,38 +20,6 @@ from edgegauge.stats import ratio
 MAX_TIMED_CALLS = 48
 # For each generation.
 PROFILED_SECONDS, MIN_PROFILED, MAX_PROFILED = 0.05, 2, 20
-
-
-@guarded
-def profile(
-    models: Models,
-    runtimes: str | Sequence[str] = (),
-    *,
-    target: str | Sequence[str] = "local",
-    threads: Threads = 1,
-    cpus: str | None = None,
-    time: float | None = None,
-    diverge: bool = False,
-    timeout: float = limits.CALL_SECONDS,
-    progress: Progress | None = None,
-    command: Sequence[str] | None = None,
-    **model: Unpack[ModelFlags],
-) -> Profiling:
-    """Times each operator, by default on the model's own runtime. Otherwise it is like `run`.
-
-    With `diverge`, each `wrong` row also gets the first operator that leaves the reference.
-    """
-    repeat = repeat_command("profile", PROFILE, given_to(profile, locals()))
-    targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
-    options, timing = model_options(**model), Timing(time, max_runs=MAX_TIMED_CALLS)
-    config = RunConfig(read_models(models, options, progress), request, timing, timeout)
-    record = new_record(
-        Profiling, command, settings_of(options, time=time, timeout=timeout), repeat
-    )
-    measure = each_model(partial(profile_candidates, diverge=diverge))
-    results = run_on_targets(targets, config, measure, progress)
-    add_results(record, results)
-    return conclude(record, results)
 
 
 def profile_candidates(job: ModelJob, *, diverge: bool = False) -> ModelResult:

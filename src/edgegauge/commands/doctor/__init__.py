@@ -1,0 +1,1 @@
+"""`doctor`: what really works on a target."""

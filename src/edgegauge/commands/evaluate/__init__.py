@@ -1,1 +1,0 @@
-"""`eval`: accuracy on labelled data."""

@@ -1,0 +1,1 @@
+"""`import`: records from the logs of the makers' programs."""

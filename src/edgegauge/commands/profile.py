@@ -1,0 +1,51 @@
+"""`profile`: where does the time go, and where does a wrong output begin?"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Unpack
+
+from edgegauge import limits
+from edgegauge.engine.guarded import guarded
+from edgegauge.engine.options import ModelFlags, Timing, model_options
+from edgegauge.engine.reading import Models, read_models
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
+from edgegauge.engine.repeat import given_to, repeat_command
+from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
+from edgegauge.engine.selection import parse_request
+from edgegauge.engine.session import Progress
+from edgegauge.flags.commands import PROFILE
+from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
+from edgegauge.record.schema import Profiling
+from edgegauge.runtimes.candidates import Threads
+
+
+@guarded
+def profile(
+    models: Models,
+    runtimes: str | Sequence[str] = (),
+    *,
+    target: str | Sequence[str] = "local",
+    threads: Threads = 1,
+    cpus: str | None = None,
+    time: float | None = None,
+    diverge: bool = False,
+    timeout: float = limits.CALL_SECONDS,
+    progress: Progress | None = None,
+    command: Sequence[str] | None = None,
+    **model: Unpack[ModelFlags],
+) -> Profiling:
+    """Times each operator, by default on the model's own runtime. Otherwise it is like `run`.
+
+    With `diverge`, each `wrong` row also gets the first operator that leaves the reference.
+    """
+    repeat = repeat_command("profile", PROFILE, given_to(profile, locals()))
+    targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
+    options, timing = model_options(**model), Timing(time, max_runs=MAX_TIMED_CALLS)
+    config = RunConfig(read_models(models, options, progress), request, timing, timeout)
+    record = new_record(
+        Profiling, command, settings_of(options, time=time, timeout=timeout), repeat
+    )
+    measure = each_model(partial(profile_candidates, diverge=diverge))
+    results = run_on_targets(targets, config, measure, progress)
+    add_results(record, results)
+    return conclude(record, results)

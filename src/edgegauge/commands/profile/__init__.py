@@ -1,1 +1,0 @@
-"""`profile`: time by operator, and the first wrong one."""

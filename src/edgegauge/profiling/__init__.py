@@ -1,0 +1,1 @@
+"""Time by operator, and the first operator whose output goes wrong."""
