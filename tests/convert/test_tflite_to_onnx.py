@@ -216,7 +216,10 @@ def test_an_unknown_operator_is_named_with_the_next_route(unusual, tmp_path, mon
     monkeypatch.setenv("EDGEGAUGE_ENVS_DIR", str(tmp_path / "none"))
     row = only_row(unusual, "onnxruntime")
     assert row.status == "unsupported"
-    assert "the operator MATRIX_DIAG" in row.reason and "edgegauge install tf2onnx" in row.reason
+    assert row.reason == (
+        "tflite-to-onnx does not support the operator MATRIX_DIAG. "
+        "For another route, run `edgegauge install tf2onnx`"
+    )
 
 
 def test_tf2onnx_is_tried_after_an_unknown_operator(unusual):

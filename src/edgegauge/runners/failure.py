@@ -75,7 +75,7 @@ def from_reply(reply: Frame, doing: str, facts: Facts | None) -> CandidateError:
 def from_conversion(error: ConversionError, facts: Facts) -> CandidateError:
     if special := special_operator(facts, error.log):
         return CandidateError("unsupported", special, error.log)
-    reason = with_cause(str(error), error.log)
+    reason = with_cause(str(error), error.log, already=str(error))
     status: Status = "unsupported" if MISSING_OPERATOR.search(reason) else "failed"
     return CandidateError(status, reason, error.log)
 

@@ -9,6 +9,7 @@ from typing import Any
 from edgegauge.envs.cache import cached, key_of
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
+from edgegauge.record.files import write_atomically
 from edgegauge.worker.pytorch.export import cause_of
 
 
@@ -40,10 +41,10 @@ def from_torch(
     finally:
         for each, mode in modes.items():
             each.training = mode
-    if path is not None:
-        torch.export.save(program, os.fspath(path))
-        return Path(path)
     with tempfile.TemporaryDirectory() as scratch:
         torch.export.save(program, saved := Path(scratch, f"{type(module).__name__}.pt2"))
+        if path is not None:
+            write_atomically(Path(path), saved.read_bytes())
+            return Path(path)
         key = key_of(sha256_of(saved))
         return cached("converted", key, lambda into: shutil.move(saved, into)) / saved.name

@@ -8,19 +8,26 @@ import json
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.convert.step import Converter, Task
+from edgegauge.convert.step import ConversionError, Converter, Task
 from edgegauge.targets.connection import Finished
 from edgegauge.targets.local import execute_module
+
+# The child exits with this after printing what it does not support.
+UNSUPPORTED_STATUS = 3
 
 
 def _convert(task: Task) -> Finished:
     inputs = [(task.shapes[tensor.name], tensor.layout) for tensor in task.facts.inputs]
-    return execute_module(
+    finished = execute_module(
         f"{__name__}.main",
         [task.source, task.destination, json.dumps(inputs)],
         limits.CONVERT_SECONDS,
         task.source.parent,
     )
+    if finished.status == UNSUPPORTED_STATUS:
+        reason = finished.stderr.strip().splitlines()[-1]
+        raise ConversionError(f"tflite-to-onnx {reason}", reason)
+    return finished
 
 
 TFLITE_TO_ONNX = Converter(

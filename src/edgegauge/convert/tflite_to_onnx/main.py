@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from edgegauge.convert.tflite_to_onnx import UNSUPPORTED_STATUS
 from edgegauge.convert.tflite_to_onnx.source import UnsupportedError, read_subgraphs
 from edgegauge.convert.tflite_to_onnx.translate import Input, translate
 from edgegauge.convert.tflite_to_onnx.writing import write
@@ -22,7 +23,8 @@ def main(source: str, destination: str, request: str) -> None:
     try:
         convert(Path(source), Path(destination), inputs)
     except UnsupportedError as error:
-        sys.exit(f"it does not support {error}")
+        print("does not support", *str(error).split(), file=sys.stderr)
+        sys.exit(UNSUPPORTED_STATUS)
 
 
 if __name__ == "__main__":
