@@ -11,9 +11,9 @@ from edgegauge.check.expected import ExpectedOutputs, quantization_steps
 from edgegauge.check.noise import Noise
 from edgegauge.check.padding import find_padding
 from edgegauge.check.parts import Part, find_parts
+from edgegauge.check.rules import CandidateOutputs
 from edgegauge.check.tasks.task import Task
 from edgegauge.check.tolerance import TOLERANCES
-from edgegauge.check.verdict import CandidateOutputs
 from edgegauge.formats.facts import Facts, Origin, Quantization, Tensor
 from edgegauge.formats.onnx import reader as onnx
 from edgegauge.record.check import Agreement

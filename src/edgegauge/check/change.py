@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from edgegauge.check.compare import compare_outputs
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.matching import MismatchError, arranged, match_outputs
+from edgegauge.check.rules import CandidateOutputs, as_check
 from edgegauge.check.tasks.task import Task
-from edgegauge.check.verdict import CandidateOutputs, as_check
 from edgegauge.record.check import OutputChange
 from edgegauge.worker.tensors import Sample
 

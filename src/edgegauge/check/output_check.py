@@ -15,9 +15,9 @@ from edgegauge.check.noise import Noise
 from edgegauge.check.parts import find_parts
 from edgegauge.check.probe import Probe, comparable
 from edgegauge.check.reference_data import ReferenceData
+from edgegauge.check.rules import CandidateOutputs, as_check
 from edgegauge.check.spool import LazySamples, mapped
 from edgegauge.check.tolerance import loosest
-from edgegauge.check.verdict import CandidateOutputs, as_check
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.graph import plain_name
 from edgegauge.record.check import Check, OutputChange
