@@ -18,10 +18,10 @@ from pathlib import Path
 import edgegauge
 from edgegauge.check.input_selection import plain_choice
 from edgegauge.data.generate import distinct_spreads
-from edgegauge.engine.conversions import ConversionCache
-from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import ModelOptions
 from edgegauge.engine.session import open_session
+from edgegauge.engine.tensors.conversions import ConversionCache
+from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.runners.pool import Turn
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.runtimes.setup import make_setup
@@ -45,9 +45,7 @@ def paired_medians(model: str, candidate: str, target: str) -> str:
     )
     (asked,), core, logs = parse_candidates([candidate], [1]), CORES[-1:], []
     with contextlib.ExitStack() as stack:
-        sessions = [
-            stack.enter_context(open_session(choose_target(t), 60)) for t in (target, "local")
-        ]
+        sessions = [stack.enter_context(open_session(choose_target(t))) for t in (target, "local")]
         for generation in range(GENERATIONS):
             workers, medians = [], defaultdict(list)
             for session in sessions:

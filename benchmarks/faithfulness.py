@@ -17,7 +17,7 @@ from collections.abc import Sequence
 import edgegauge
 from edgegauge.runners import pool as pool
 from edgegauge.stats.intervals import mean_interval
-from edgegauge.timing.measurement import Measurement
+from edgegauge.timing.measurement import Calls, Measurement
 
 BARE_SECONDS, MIN_BARE_CALLS = 0.03, 6
 SIX = ["litert", "onnxruntime", "openvino", "mnn", "ncnn", "tflite-micro"]
@@ -31,7 +31,7 @@ def summary(logs: Sequence[float]) -> str:
 
 def lead_in(turn: pool.Turn) -> int:
     setup, call_seconds = turn.worker.setup, turn.expected_seconds / turn.calls
-    return min(turn.calls - 1, Measurement(setup, [], print, call_seconds).lead_in_calls)
+    return min(turn.calls - 1, Measurement(setup, Calls([], call_seconds)).lead_in_calls)
 
 
 def against_bare_loops(model: str, runtimes: list[str], threads: int, generations: int) -> None:

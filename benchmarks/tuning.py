@@ -19,10 +19,11 @@ import time
 from collections.abc import Mapping, Sequence
 
 import edgegauge
-from edgegauge.commands.tune.budget import MIN_DEFAULT_SECONDS, RACING_UNTIL
-from edgegauge.commands.tune.search import Config, Look, Searcher
-from edgegauge.commands.tune.trials import DEFAULT
+from edgegauge.commands.tune.screening import DEFAULT
+from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.record.schema import Row, Tuning
+from edgegauge.search.budget import MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.search.race import Screening
 
 REPLAYS, WITHIN, FRACTION_OF_TIME = 200, 1.02, 0.18
 LIVE_WITHIN, PAIRED_SECONDS = 1.03, 15
@@ -38,6 +39,8 @@ def best_relative(record: Tuning) -> float:
 
 
 class Replay:
+    has_tries_left = True
+
     def __init__(self, record: Tuning, seed: int) -> None:
         self.trials = {config_of(row): row.trial for row in record.rows}
         self.random, self.seconds = random.Random(seed), 0.0
@@ -49,13 +52,17 @@ class Replay:
         )
         self.usual_check = statistics.median(t.check_seconds for t in self.trials.values())
 
-    def look(self, config: Config) -> Look:
+    def screen(self, config: Config) -> Screening:
         trial = self.trials.get(config)
         self.seconds += trial.check_seconds if trial else self.usual_check
         if trial and trial.relative:
-            return Look("ok", math.log(trial.relative) + self.random.choice(self.glance_errors))
+            return Screening(
+                "ok", math.log(trial.relative) + self.random.choice(self.glance_errors)
+            )
         return (
-            Look("barred", math.log(trial.glance_ms)) if trial and trial.glance_ms else Look("void")
+            Screening("rejected", math.log(trial.glance_ms))
+            if trial and trial.glance_ms
+            else Screening("void")
         )
 
     def factors(self, family: str) -> Mapping[str, Sequence[str]]:
@@ -79,14 +86,14 @@ def replay(record: Tuning, seed: int, budget: float) -> tuple[float, float]:
     """The winner's time over the exhaustive winner's, and the seconds taken."""
     runner, rows = Replay(record, seed), {row.id: row for row in record.rows}
     searcher, default = Searcher(runner, budget), rows[record.search.default]
-    searcher.look(config_of(default))
+    searcher.screen(config_of(default))
     bases = [
         r for r in record.rows if not r.trial.changes and not r.trial.family.startswith(DEFAULT)
     ]
     place = default.runtime, default.applied.backend
     home = next((r.trial.family for r in bases if (r.runtime, r.applied.backend) == place), None)
     searcher.explore([row.trial.family for row in bases], home)
-    winner = searcher.challenger(home)
+    winner = searcher.challenger()
     return runner.trials[winner].relative / best_relative(record), runner.seconds + (
         1 - RACING_UNTIL
     ) * budget

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from edgegauge.engine.summary import compare_rows, summarize_row
+from edgegauge.engine.comparison import compare_groups
+from edgegauge.engine.summary import summarize_row
 from edgegauge.record.schema import (
     Applied,
     Check,
@@ -55,7 +56,9 @@ def record_of(groups, *, batch=1, cpu="Some CPU", created="2026-01-01T00:00:00Z"
         settings=Settings(seed=0, timeout=60),
     )
     for rows in groups:
-        baseline = compare_rows(rows)
+        baseline = compare_groups(
+            [[row for row in rows if row.generations]], named=any(row.named for row in rows)
+        )
         inputs = [UsedInput(name="x", dtype="float32", shape=[batch, 3])]
         record.models.append(
             ModelRun(

@@ -107,7 +107,7 @@ def verdicts(record):
 
 @functools.cache
 def installed_runtimes():
-    with open_session(LocalTarget(), 60) as session:
+    with open_session(LocalTarget()) as session:
         return {runtime.name for runtime in session.installed}
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edgegauge.commands.import_logs.command import import_logs
     from edgegauge.commands.inspect import inspect
     from edgegauge.commands.install import clean, install
-    from edgegauge.commands.llm.command import llm
+    from edgegauge.commands.llm import llm
     from edgegauge.commands.micro.command import micro
     from edgegauge.commands.profile import profile
     from edgegauge.commands.quantize.command import quantize
@@ -71,7 +71,7 @@ _HOMES = {
     "commands.challenge.validate": ("validate",),
     "commands.challenge.score": ("score",),
     "commands.quantize.command": ("quantize",),
-    "commands.llm.command": ("llm",),
+    "commands.llm": ("llm",),
     "commands.compare": ("compare",),
     "report.formats": ("render",),
     "commands.suite.command": ("run_suite",),

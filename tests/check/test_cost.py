@@ -4,6 +4,7 @@ import errno
 import subprocess
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import models
 import numpy as np
@@ -16,14 +17,14 @@ from edgegauge.check.compare import compare_outputs
 from edgegauge.check.effort import CallCost, effort_for
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.probe import Probe
-from edgegauge.engine.checking import CandidateChecker
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.options import ModelOptions, Timing
-from edgegauge.engine.reading import read_models
-from edgegauge.engine.reference import store as reference_cache
-from edgegauge.engine.reference.compute import require_reference
+from edgegauge.engine.options import ModelOptions
 from edgegauge.engine.session import open_session, silent
+from edgegauge.engine.tensors.checking import CandidateChecker
+from edgegauge.engine.tensors.reading import read_models
+from edgegauge.engine.tensors.reference import store as reference_cache
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.errors import EdgegaugeError
+from edgegauge.flags.timing import Timing
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.targets.local import LocalTarget
 
@@ -67,9 +68,10 @@ def wide(path, channels, side=512):
 
 def reference_of(model, options=None, seconds=None, progress=silent, like=None):
     (read,) = read_models(model, options or ModelOptions(), None)
-    with open_session(LocalTarget(), 60) as session:
-        job = ModelJob(session, read, timing=Timing(seconds), report=progress)
-        return require_reference(job, like)
+    with open_session(LocalTarget(), Timing(time=seconds), progress) as session:
+        workload = TensorWorkload(session, read)
+        workload.compute_reference(like and SimpleNamespace(reference=like))
+        return workload.reference
 
 
 def same_values(ours, theirs):

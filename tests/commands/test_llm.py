@@ -18,11 +18,13 @@ from tracing import traced
 
 import edgegauge
 from edgegauge import InputError
-from edgegauge.commands.llm.text import BUILT_IN
 from edgegauge.convert.checkpoint import convert_checkpoint
+from edgegauge.engine.tokens.text import BUILT_IN
 from edgegauge.envs.tools import LLAMA_CPP, LLM
 from edgegauge.record.files import from_json
 from edgegauge.sources.language_model import find_language_model
+from edgegauge.stats.latency import median_call
+from edgegauge.timing.turns import QueuedTurn
 
 # They share their conversions, each of which imports PyTorch.
 pytestmark = pytest.mark.xdist_group("llm")
@@ -83,7 +85,7 @@ def test_rates_are_the_tokens_over_the_raw_times(table):
         assert labels == ["prefill 16", "decode 6 after 16", "prefill 200", "decode 6 after 200"]
         for phase in (phase for phase in row.llm.phases if not phase.versus):
             times = np.array([[g.turns_ns[n][0] for n in phase.inputs] for g in row.generations])
-            ns = np.median(times) if phase.name == "prefill" else np.median(times, 0).sum()
+            ns = sum(map(median_call, [times.ravel()] if phase.name == "prefill" else times.T))
             assert phase.tokens_per_s == pytest.approx(1e9 * phase.tokens / ns)
             assert phase.low <= phase.tokens_per_s <= phase.high
         first, second = row.llm.phases[:2]
@@ -266,6 +268,77 @@ def test_over_ssh(table, checkpoint, board):
     (row,) = quick(checkpoint, candidate, weights=8, target=board.target).rows
     assert (row.target, row.outcome) == (board.target, "ok")
     assert row.llm.kl == pytest.approx(table.rows[2].llm.kl) and row.llm.decode_tokens_per_s
+
+
+def test_until_ends_on_precision_or_says_how_far_it_got(table, checkpoint, monkeypatch):
+    record_turn, names = QueuedTurn.record, ["onnxruntime-genai", "mnn"]
+
+    def with_steady_times(turn, played):
+        ns = 10**6 * (1 + names.index(turn.owner.measurement.setup.runtime.name))
+        record_turn(turn, played._replace(times=[ns] * len(played.times)))
+
+    flags = {"weights": 8, "runs": None}
+    short = quick(checkpoint, names, until="0.001%", time=1, **flags)
+    assert "--until 0.001% was not reached" in short.models[0].notes[0]
+    monkeypatch.setattr(QueuedTurn, "record", with_steady_times)
+    record = quick(checkpoint, names, until="2%", **flags)
+    assert record.models[0].generations < 12 and not record.models[0].notes
+    for phase in record.rows[1].llm.phases:
+        assert 2 / 1.02 <= phase.versus.low <= phase.versus.high <= 2 * 1.02
+
+
+def test_a_suite_mixes_kinds_of_model_on_two_targets(table, checkpoint, board, tmp_path):
+    (tmp_path / "suite.toml").write_text(
+        f'''targets = ["local", "{board.target}"]
+        runtimes = ["litert", "mnn", "onnxruntime-genai"]
+        runs = 2
+        [[models]]
+        path = "zoo:mobilenet_v1_0.25_96"
+        runtimes = ["litert"]
+        [[models]]
+        path = "{checkpoint}"
+        name = "tiny"
+        runtimes = ["mnn,python={sys.executable}"]
+        weights = 8
+        prompt = 12
+        generate = 4
+        '''
+    )
+    record = edgegauge.run_suite(tmp_path / "suite.toml")
+    rated = [row for row in record.rows if row.llm]
+    assert [(row.target, row.outcome) for row in rated] == [("local", "ok"), (board.target, "ok")]
+    assert rated[0].llm.kl == pytest.approx(rated[1].llm.kl) and rated[1].llm.decode_tokens_per_s
+    for form in ("text", "markdown", "html"):
+        page = " ".join(edgegauge.render(record, form).split())
+        assert "tiny on local" in page and "decode tokens/s" in page and "mobilenet" in page
+    again = edgegauge.run_suite(tmp_path / "suite.toml", resume=True)
+    assert again.rows == record.rows
+
+
+def test_each_target_gets_its_own_table(table, checkpoint, board):
+    record = quick(
+        checkpoint, f"mnn,python={sys.executable}", weights=8, target=["local", board.target]
+    )
+    assert [row.outcome for row in record.rows] == ["ok", "ok"]
+    assert not any(phase.versus for row in record.rows for phase in row.llm.phases)
+    assert edgegauge.render(record).count("decode tokens/s") == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [("prompt = 8\nmean = 1", "takes no mean"), ('prompt = 8\nruntimes = "ncnn"', "no runtime of")],
+)
+def test_a_suite_refuses_what_a_language_model_cannot_use(keys, cause, checkpoint, tmp_path):
+    (tmp_path / "suite.toml").write_text(f'[[models]]\npath = "{checkpoint}"\n{keys}')
+    with pytest.raises(InputError, match=cause):
+        edgegauge.run_suite(tmp_path / "suite.toml")
+
+
+def test_doctor_starts_the_runtimes_of_language_models(checkpoint):
+    diagnosis = edgegauge.doctor(["llama.cpp", "genai"])
+    found = [(row.runtime, row.status, bool(row.version)) for row in diagnosis.language_runtimes]
+    assert found == [("llama.cpp", "untried", True), ("onnxruntime-genai", "untried", True)]
+    assert not diagnosis.rows and "language models" in cli("doctor", "-r", "llama.cpp").stdout
 
 
 def test_a_phone_takes_only_llama_bench(table, checkpoint, phone, test_data, tmp_path):

@@ -8,7 +8,7 @@ from checkpoints import write_checkpoint
 
 import edgegauge
 from edgegauge import InputError
-from edgegauge.commands.llm.text import read_text
+from edgegauge.engine.tokens.text import read_text
 
 TABLE = """\
 ggml_cuda_init: found 1 CUDA devices:

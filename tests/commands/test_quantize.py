@@ -13,10 +13,11 @@ from support import COMMAND, cli, need_runtime, need_tool
 from tracing import traced
 
 import edgegauge
-from edgegauge.commands.quantize import command, judge
+from edgegauge.commands.quantize import command
 from edgegauge.commands.quantize.sensitivity import MAX_TRIES, sensitive_operators
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.envs.tools import QUANTIZERS
+from edgegauge.search.accuracy_limit import AccuracyLimit
 
 WIDTH, CLASSES = 1536, 10
 PROTOTYPES = np.random.default_rng(0).normal(size=(CLASSES, WIDTH)).astype("f")
@@ -67,6 +68,9 @@ def test_the_winner_is_exported_rebuilt_and_scored_again(tmp_path, clock_by_size
     assert (record.advice.baseline, record.advice.winner) == (plain.id, winner.id)
     assert winner.file_bytes < 0.3 * plain.file_bytes and winner.variant.confirming_drop == 0
     assert winner.variant.integer_kernels == winner.variant.kernels == 3
+    # The headline and the table give one figure, that of the confirmation.
+    assert winner.versus.ratio == record.advice.ratio == pytest.approx(0.5, abs=0.02)
+    assert min(g.index for g in winner.generations) > min(g.index for g in plain.generations)
     assert edgegauge.render(record).startswith("Use static-int8 on onnxruntime")
     assert edgegauge.load_record(record.path).advice == record.advice
     assert cli("report", record.path, "--html", tmp_path / "r.html").returncode == 0
@@ -111,11 +115,13 @@ def test_samples_that_calibrate_never_score_even_as_copies(tmp_path):
     assert record.rows[1].accuracy.agreement > 0.9 and record.rows[1].accuracy.top1 is None
 
 
-def test_a_winner_that_fails_on_the_other_half_is_not_recommended(tmp_path, monkeypatch):
+def test_a_winner_that_fails_on_the_other_half_is_not_recommended(
+    tmp_path, monkeypatch, clock_by_size
+):
     def drop(self, trial, chosen):
         return 9.0 if chosen == self.confirming else 0.0
 
-    monkeypatch.setattr(judge.Judge, "_drop", drop)
+    monkeypatch.setattr(AccuracyLimit, "drop", drop)
     record = quantize(perceptron(tmp_path / "m.onnx"), data=samples(tmp_path / "val.npz", 40))
     assert record.rows[1].variant.rejected == "loses 9.0 points on the confirming half"
     assert edgegauge.render(record).startswith("Stay with float") and record.succeeded

@@ -9,9 +9,8 @@ import pytest
 from support import need_tool
 
 import edgegauge
-from edgegauge.commands.quantize import advice
 from edgegauge.errors import TargetError
-from edgegauge.record.schema import Versus
+from edgegauge.timing.turns import QueuedTurn
 
 WIDTH, CLASSES = 1024, 4
 VERDICTS = (
@@ -76,11 +75,11 @@ def assert_no_advice(record):
 @pytest.mark.parametrize(
     ("stage", "cause"),
     [
-        *((stage, KeyboardInterrupt()) for stage in ("accuracy", "making", "timing", "confirming")),
+        *((stage, KeyboardInterrupt()) for stage in ("accuracy", "making", "racing", "confirming")),
         ("confirming", LOST),
     ],
 )
-def test_a_stopped_quantize_recommends_nothing(stage, cause, job, tmp_path):
+def test_a_stopped_quantize_recommends_nothing(stage, cause, job, tmp_path, clock_by_size):
     record = quantize(job, progress=stopping_at(stage, cause), export=tmp_path / "out")
     assert_no_advice(record)
     assert not record.succeeded and "<failure" in edgegauge.render(record, "junit")
@@ -95,8 +94,14 @@ def test_a_stopped_quantize_recommends_nothing(stage, cause, job, tmp_path):
 
 
 def test_a_gain_that_the_time_did_not_suffice_to_confirm_is_left_open(job, tmp_path, monkeypatch):
-    unclear = Versus(baseline="", ratio=0.4, low=0.1, high=1.6, verdict="unclear")
-    monkeypatch.setattr(advice, "_fresh_ratio", lambda *arguments: unclear)
+    record_turn = QueuedTurn.record
+
+    def with_scattered_processes(turn, played):
+        is_int8 = turn.owner.measurement.setup.artifact.model.facts.arithmetic != "fp32"
+        ns = (100, 900, 400)[turn.owner.result.index % 3] if is_int8 else 1000
+        record_turn(turn, played._replace(times=[100 * ns] * len(played.times)))
+
+    monkeypatch.setattr(QueuedTurn, "record", with_scattered_processes)
     record = quantize(job, export=tmp_path / "out")
     said = " ".join(edgegauge.render(record).split())
     assert said.startswith("Nothing is recommended") and "Allow more with --time" in said

@@ -14,7 +14,7 @@ from support import need_tool
 import edgegauge
 from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.accuracy.inference import InferencePass
-from edgegauge.commands.quantize.search import Search
+from edgegauge.commands.quantize.screening import Screener
 
 SIDE, IMAGES = 32, 8
 IMAGE = f"float[1,3,{SIDE},{SIDE}] x"
@@ -167,7 +167,7 @@ def test_quantize_takes_another_float_row_as_its_baseline(files, monkeypatch):
 def test_an_int8_head_with_scores_past_one_costs_its_row(test_data, monkeypatch):
     need_tool("quantizers")
     # The search for layers to keep in float, which comes next, would take a minute.
-    monkeypatch.setattr(Search, "_mix", lambda self, full: True)
+    monkeypatch.setattr(Screener, "_mix", lambda self, full: True)
     case = test_data / "cases" / "int8_yolo_aborts_quantize"
     record = edgegauge.quantize(
         case / "det.onnx",

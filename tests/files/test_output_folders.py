@@ -15,7 +15,7 @@ from support import need_program, need_runtime, need_tool, quick
 
 import edgegauge
 from edgegauge import InputError
-from edgegauge.commands.quantize import command
+from edgegauge.commands.quantize.search import VariantSearch
 from edgegauge.files import swapping
 from edgegauge.files.manifest import MANIFEST, Origin
 from edgegauge.files.output_folder import OutputFolder
@@ -75,10 +75,6 @@ def test_an_export_that_is_read_or_was_edited_is_kept(net):
 def test_old_labels_do_not_reach_the_eval_command(pictures, monkeypatch):
     need_tool("quantizers")
 
-    def first_variant(job, reference, judge, trials, rows, baseline):
-        """No test asserts a speed, so the variant wins whatever its time."""
-        return trials[0], rows[trials[0].checked].versus
-
     def quantize(names):
         models.classifier_onnx("m.onnx")
         if names:
@@ -95,7 +91,8 @@ def test_old_labels_do_not_reach_the_eval_command(pictures, monkeypatch):
             "ship"
         )
 
-    monkeypatch.setattr(command, "recommend", first_variant)
+    # No test asserts a speed, so the variant wins whatever its time.
+    monkeypatch.setattr(VariantSearch, "winner", property(lambda self: self._screener.variants[0]))
     assert quantize("abcdefghij") == (True, True)
     assert quantize(None) == (False, False)
 

@@ -26,7 +26,7 @@ LINUX = {"sys_platform": "linux", "platform_machine": "x86_64", "python_version"
 # The files that may import an extra. The worker imports whichever runtime it was started for.
 USERS_OF_EXTRAS = {
     "lab/": "lab",
-    "commands/llm/text.py": "llm",
+    "engine/tokens/text.py": "llm",
 }
 # It is given a PyTorch module, so its caller has PyTorch.
 FROM_THE_CALLER = {("sources/live_module.py", "torch")}

@@ -7,17 +7,19 @@ import numpy as np
 import pytest
 from scipy.special import stdtrit
 
-from edgegauge.engine import timing as timing_step
-from edgegauge.engine.budget import TimeBudget, alpha_of
-from edgegauge.engine.options import Timing
-from edgegauge.engine.summary import compare_pairs, compare_rows, summarize_row
+from edgegauge.engine.budget import budget_for, choose_policy
+from edgegauge.engine.comparison import compare_groups, compare_pairs
+from edgegauge.engine.series import series_for
+from edgegauge.engine.summary import summarize_row
+from edgegauge.engine.tokens.script import Prompts
+from edgegauge.flags.timing import Timing
+from edgegauge.record.llm import LanguageResult
 from edgegauge.record.schema import Generation, Row
 from edgegauge.stats.paired import MAX_GROUPS, Estimate
 from edgegauge.stats.ratio import with_intervals
 from edgegauge.stats.settling import drift
-from edgegauge.timing.measurement import Measurement
+from edgegauge.timing.measurement import Calls, Measurement
 from edgegauge.timing.stopping import WhichIsFastest
-from edgegauge.timing.thermal import ThermalMonitor
 
 TRIALS = 600
 FLAT = [1.0] * 5
@@ -61,7 +63,7 @@ def as_rows(measured, named):
 def table(random, sides, generations=6, rounds=10, slope=0.0, named=True):
     measured = [generation(random, sides, n, rounds, slope) for n in range(generations)]
     rows = as_rows(zip(*map(list, measured), strict=True), named)
-    compare_rows(rows)
+    compare_groups([rows], named=named)
     return rows
 
 
@@ -137,7 +139,7 @@ def test_generations_that_agree_by_luck_give_no_verdict_on_scattered_calls():
         return [Generation(index=index, **shared) for index in range(4)]
 
     rows = as_rows([generations([1] * 5), generations([0.88, 0.95, 1.02, 1.09, 1.16])], named=True)
-    compare_rows(rows)
+    compare_groups([rows], named=True)
     versus = rows[1].versus
     assert versus.ratio == pytest.approx(1.02, abs=0.005) and versus.low < 1
 
@@ -181,7 +183,7 @@ def test_clear_losers_do_not_widen_the_interval_between_close_rivals():
     losers = [side(scaled(FLAT, factor)) for factor in (2, 4, 4, 9)]
     rows = table(np.random.default_rng(0), rivals + losers, generations=4, named=False)
     alone = as_rows([row.generations for row in rows[:2]], False)
-    compare_rows(alone)
+    compare_groups([alone], named=alone[0].named)
     assert rows[1].versus.high == pytest.approx(alone[1].versus.high)
 
 
@@ -206,53 +208,74 @@ def test_inputs_in_order_of_cost_are_no_drift():
     assert drift(*zip(*((g.turns_ns, g.inputs) for g in row.generations), strict=True)) is None
 
 
-class SimulatedScheduler:
-    """A generation a second."""
+def follow_policy(timing, measurements, named, play):
+    """The real policy, on a simulated machine where a generation takes a second."""
+    played, budget = [], budget_for(timing, measurements, 0, None)
+    question = WhichIsFastest([measurements], named)
+    policy, done = choose_policy(timing, budget, 0, measurements, question, played.__len__), 0
+    while done < 1:
+        live = [each for each in measurements if not each.is_dropped]
+        for each, result in zip(live, play(live, len(played)), strict=True):
+            each.generations.append(result)
+        played.append(None)
+        done = policy.end_generation(0)
+    return policy
 
-    def __init__(self, pool, measurements, plan, clock, **callbacks):
-        self.random, self.measurements = pool, measurements
-        self.seconds, self.completed = plan.seconds, 0
 
-    @property
-    def elapsed(self):
-        return self.completed
-
-    def generations(self):
-        while self.completed < self.seconds:
-            live = [each for each in self.measurements if not each.is_dropped]
-            made = generation(self.random, [each.setup.side for each in live], self.completed, 5)
-            for each, result in zip(live, made, strict=True):
-                each.generations.append(result)
-            self.completed += 1
-            yield min(1, self.completed / self.seconds)
+def resident(each, **calls):
+    setup = SimpleNamespace(side=each, runtime=SimpleNamespace(is_resident=True))
+    return Measurement(setup, Calls([], 0.01, **calls))
 
 
 @pytest.fixture
-def adaptive(monkeypatch):
-    """The real timer and its stopping rules, on a simulated machine."""
-    monkeypatch.setattr(timing_step, "Scheduler", SimulatedScheduler)
+def adaptive():
     random = np.random.default_rng(3)
 
+    def play(live, index):
+        return generation(random, [each.setup.side for each in live], index, 5)
+
     def run(sides, timing, named=True):
-        device = SimpleNamespace(
-            topology=SimpleNamespace(fastest=[]),
-            available_bytes=None,
-            machine=SimpleNamespace(cores=2),
-        )
-        thermal = ThermalMonitor(lambda: None, print, SimpleNamespace())
-        runtime, backend = SimpleNamespace(is_resident=True), SimpleNamespace(exclusive=False)
-        backend.device = "cpu"
-        setups = [SimpleNamespace(side=each, runtime=runtime, backend=backend) for each in sides]
-        measurements = [Measurement(setup, [], print, 0.01) for setup in setups]
-        session = SimpleNamespace(pool=random, device=device, thermal=thermal)
-        timer = timing_step.Timer(session, TimeBudget(timing), 0, lambda *said: None)
-        timer.question = WhichIsFastest(measurements, named)
-        timer.time_all(dict.fromkeys(measurements, ""), 0)
+        measurements = [resident(each) for each in sides]
+        policy = follow_policy(timing, measurements, named, play)
         rows = as_rows([each.generations for each in measurements], named)
-        compare_rows(rows, alpha_of(timing))
-        return rows, timer.timings
+        compare_groups([rows], policy.alpha, named=named)
+        return rows, policy.shortfall()
 
     return run
+
+
+@pytest.mark.parametrize("timing", [Timing(time=6), Timing(until=0.05)], ids=["time", "until"])
+def test_a_ranking_keeps_the_false_alarm_rate_over_all_its_phases(timing):
+    random, prompts, alarms = np.random.default_rng(4), Prompts([128, 512], 8), 0
+    phases = prompts.script().phases
+
+    def play(live, index):
+        # Each phase has a bias of its own in each process, and so its own chance of an alarm.
+        for _ in live:
+            logs = np.concatenate(
+                [random.normal(random.normal(0, 0.03), 0.01, len(p.inputs)) for p in phases]
+            )
+            turns = [[round(1e7 * math.exp(log))] for log in logs]
+            order = list(range(len(turns)))
+            yield Generation(
+                index=index,
+                load_ns=1,
+                prepare_ns=1,
+                first_ns=1,
+                turns_ns=turns,
+                rounds=order,
+                inputs=order,
+            )
+
+    for _ in range(200):
+        pair = [resident(None, series=[*map(series_for, phases)]) for _ in range(2)]
+        policy, rows = follow_policy(timing, pair, True, play), as_rows([[], []], True)
+        for row, each in zip(rows, pair, strict=True):
+            row.llm = LanguageResult(phases=prompts.script().phases)
+            summarize_row(row, each.generations)
+        compare_groups([rows], policy.alpha, named=True)
+        alarms += any(each.versus.verdict in ("faster", "slower") for each in rows[1].llm.phases)
+    assert alarms <= 0.05 * 200
 
 
 @pytest.mark.parametrize("timing", [Timing(), Timing(until=0.03)], ids=["extension", "until"])
@@ -264,11 +287,11 @@ def test_stopping_on_the_evidence_keeps_the_coverage_and_the_false_alarm_rate(ad
 
 
 def test_until_stops_when_the_interval_is_tight_or_says_that_it_is_not(adaptive):
-    (_, row), model = adaptive([side()] * 2, Timing(until=0.01))
+    (_, row), shortfall = adaptive([side()] * 2, Timing(until=0.01))
     assert row.versus.high / row.versus.ratio <= 1.01 and len(row.generations) < 60
-    assert not model.notes
-    (_, row), model = adaptive([side()] * 2, Timing(20, until=0.0001))
-    assert len(row.generations) == 20 and "--until 0.01% was not reached" in model.notes[0]
+    assert not shortfall
+    (_, row), shortfall = adaptive([side()] * 2, Timing(time=20, until=0.0001))
+    assert len(row.generations) == 20 and "--until 0.01% was not reached" in shortfall
 
 
 def test_only_an_undecided_run_without_a_budget_goes_on(adaptive):
@@ -277,12 +300,12 @@ def test_only_an_undecided_run_without_a_budget_goes_on(adaptive):
         sides = [side(scaled(FLAT, each), bias=bias, spikes=0) for each in (1, factor)]
         return len(adaptive(sides, timing)[0][0].generations)
 
-    assert generations(1, Timing()) > generations(2, Timing()) == generations(1, Timing(4.8))
+    assert generations(1, Timing()) > generations(2, Timing()) == generations(1, Timing(time=4.8))
 
 
 def test_a_clear_loser_leaves_early_and_keeps_a_true_ratio(adaptive):
     sides = [side(scaled(FLAT, factor)) for factor in (8, 1, 3, 1.5, 5)]
-    rows, _ = adaptive(sides, Timing(20))
+    rows, _ = adaptive(sides, Timing(time=20))
     assert [len(row.generations) < 6 for row in rows] == [False, False, True, False, True]
     assert rows[4].versus.low < 5 / 8 < rows[4].versus.high
     for row in rows[1:]:
@@ -295,6 +318,6 @@ def test_disturbed_generations_do_not_spoil_the_calm_ones():
     for _ in range(100):
         measured = [generation(random, [disturbed if n % 2 else calm] * 2, n, 10) for n in range(8)]
         rows = as_rows(zip(*map(list, measured), strict=True), named=True)
-        compare_rows(rows)
+        compare_groups([rows], named=True)
         errors.append(math.log(rows[1].versus.ratio))
     assert np.sqrt(np.mean(np.square(errors))) < 0.008

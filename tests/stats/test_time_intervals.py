@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from edgegauge.engine.summary import compare_pairs, compare_rows, summarize_row
+from edgegauge.engine.comparison import compare_groups, compare_pairs
+from edgegauge.engine.summary import summarize_row
 from edgegauge.record.schema import Generation, Row
 
 TRIALS, INPUTS = 300, 5
@@ -118,7 +119,7 @@ def test_the_interval_of_every_row_covers_its_true_time(scene, how):
     for _ in range(TRIALS):
         rows = measure(random, candidates, machine, named=how == "gated")
         if how == "ranked":
-            compare_rows(rows)
+            compare_groups([rows])
         else:
             compare_pairs([(row, rows[0]) for row in rows[1:]])
         for number, (row, candidate) in enumerate(zip(rows, candidates, strict=True)):
@@ -132,7 +133,7 @@ def test_a_quiet_machine_keeps_its_intervals_narrow():
     candidates, random = [Candidate(10), Candidate(15)], np.random.default_rng(2)
     tables = [measure(random, candidates, Machine(12, 10, 0.01), False) for _ in range(30)]
     for rows in tables:
-        compare_rows(rows)
+        compare_groups([rows])
     assert np.median([rows[1].latency_ms.high / rows[1].latency_ms.time for rows in tables]) < 1.02
 
 
@@ -140,5 +141,5 @@ def test_one_delayed_call_in_a_turn_of_two_does_not_move_the_time():
     candidates, random = [Candidate(0.22, 5), Candidate(0.32, 2, 0.25)], np.random.default_rng(3)
     tables = [measure(random, candidates, Machine(3, 10, 0.01), False) for _ in range(100)]
     for rows in tables:
-        compare_rows(rows)
+        compare_groups([rows])
     assert np.quantile([rows[1].latency_ms.time for rows in tables], 0.9) < 1.05 * 0.32

@@ -63,7 +63,7 @@ def test_install_sets_up_the_python_worker_on_a_board(board, net):
     assert (row.check.verdict, row.worker, row.version) == ("ok", "python", version)
     assert edgegauge.install("onnxruntime", target="ssh:fresh") == version
 
-    with open_session(choose_target("ssh:fresh"), 60) as session:
+    with open_session(choose_target("ssh:fresh")) as session:
         marker = f"{session.connection.site.packages}/onnxruntime/complete"
         assert session.connection.execute(["rm", marker], 60).status == 0
     with pytest.warns(VersionsWarning, match="`edgegauge install onnxruntime --target ssh:fresh`"):

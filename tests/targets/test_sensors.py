@@ -6,6 +6,7 @@ from fnmatch import fnmatch
 import pytest
 
 import edgegauge
+from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import Battery, Clock, DeviceState
 from edgegauge.stats.timeline import trace_course
 from edgegauge.targets import dumpsys, raspberry_pi
@@ -13,7 +14,7 @@ from edgegauge.targets.adb import parse_devices
 from edgegauge.targets.readings import BOARD, parse_readings
 from edgegauge.targets.sensors import THERMAL, Sensors
 from edgegauge.targets.topology import CPUS, read_topology, spell_cores
-from edgegauge.timing.thermal import Cooling, ThermalMonitor
+from edgegauge.timing.thermal import ThermalMonitor
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,7 @@ def test_a_limit_that_falls_with_the_screen_is_not_heat():
         )
 
     states = iter([state("awake", 2_800_000), state("dozing", 1_500_000), state("dozing", 900_000)])
-    monitor = ThermalMonitor(lambda: next(states), lambda seconds: None, Cooling())
+    monitor = ThermalMonitor(lambda: next(states), lambda seconds: None, Timing())
     assert [bool(monitor.observe().throttling) for _ in range(3)] == [False, False, True]
     assert monitor.screens == ["awake", "dozing"]
 
@@ -174,9 +175,7 @@ def test_states_that_adb_lists(test_data):
 
 
 def watching(states, **cooling):
-    return ThermalMonitor(
-        iter(states).__next__, lambda seconds: None, Cooling(**cooling), lambda: 0
-    )
+    return ThermalMonitor(iter(states).__next__, lambda seconds: None, Timing(**cooling), lambda: 0)
 
 
 def test_a_clock_limit_counts_as_throttling_only_once_it_has_fallen():
@@ -196,7 +195,7 @@ def test_before_a_sustained_run_it_cools_to_where_it_began():
 
 
 def test_after_one_wait_in_vain_it_waits_no_more():
-    thermal = watching((DeviceState(celsius=70) for _ in range(99)), celsius=50, max_seconds=10)
+    thermal = watching((DeviceState(celsius=70) for _ in range(99)), cool_to=50, cool_wait=10)
     thermal.observe(), thermal.cool(print), thermal.cool(print)
     assert thermal.cooling_seconds == 10 and "above 50" in thermal.gave_up_on
 

@@ -10,7 +10,9 @@ from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.pool import KeptWorker, Played
 from edgegauge.runtimes.setup import Setup
 from edgegauge.stats.latency import steady
-from edgegauge.timing.measurement import Measurement
+from edgegauge.timing.measurement import Calls, Measurement
+from edgegauge.timing.policies import ByCount, ByTime
+from edgegauge.timing.rounds import RoundPlanner
 from edgegauge.timing.scheduler import Plan, Scheduler
 from edgegauge.worker.adapter import Backend
 
@@ -88,7 +90,7 @@ def measurement(
         cores=(),
         uses_one_core=device == "cpu",
     )
-    return Measurement(setup, [{}] * len(weights), recheck, cost(0))
+    return Measurement(setup, Calls([{}] * len(weights), cost(0), recheck))
 
 
 def after_the_check(measurements, calls=4):
@@ -96,18 +98,28 @@ def after_the_check(measurements, calls=4):
     pool = FakePool()
     for each in measurements:
         worker = pool.acquire(None)
-        each.kept = KeptWorker(worker, worker.load(each.setup, []), START_SECONDS)
+        each.kept = KeptWorker(worker, each.setup, worker.load(each.setup, []), START_SECONDS)
         worker.cpu_times_ns = worker.time_calls(0, calls, 0)
     return pool
 
 
-def measure(measurements, pool=None, **plan):
+def generations(measurements, pool, seconds=3, runs=None, **options):
+    def clock():
+        return pool.now
+
+    def taken(*keys):
+        return {key: options.pop(key) for key in keys if key in options}
+
+    limits, callbacks = taken("fewest_generations", "max_runs"), taken("report", "busy_seconds")
+    policy = ByCount(runs) if runs else ByTime(seconds, measurements, clock, **limits)
+    planner = RoundPlanner(len(measurements[0].calls.samples))
+    scheduler = Scheduler(pool, policy, planner, Plan(**options), clock, **callbacks)
+    return scheduler.generations(measurements)
+
+
+def measure(measurements, pool=None, **options):
     pool = pool or FakePool()
-    list(
-        Scheduler(
-            pool, measurements, Plan(**{"seconds": 3, **plan}), lambda: pool.now
-        ).generations()
-    )
+    list(generations(measurements, pool, **options))
     assert not pool.resident
     return pool
 
@@ -272,24 +284,20 @@ def test_ctrl_c_keeps_the_finished_turns_of_a_generation():
     pool, pair = FakePool(), [measurement(name, lambda _: 2) for name in "ab"]
     pool.interrupt_at = 6
     with pytest.raises(KeyboardInterrupt):
-        list(Scheduler(pool, pair, Plan(seconds=600), lambda: pool.now).generations())
+        measure(pair, pool, seconds=600)
     assert sorted(len(g.turns_ns) for each in pair for g in each.generations) == [2, 3]
 
 
 def test_a_long_generation_reports_progress_on_the_way():
     pool, said = FakePool(), []
     slow = measurement("a", lambda _: 2)
-    scheduler = Scheduler(pool, [slow], Plan(seconds=100), lambda: pool.now, report=said.append)
-    next(scheduler.generations())
+    next(generations([slow], pool, seconds=100, report=said.append))
     assert len(said) >= 3 and said == sorted(said) and 0 < said[0] < said[-1] < 1
 
 
 def test_other_programs_load_is_what_the_workers_did_not_use():
     pool, only = FakePool(), measurement("a")
-    scheduler = Scheduler(
-        pool, [only], Plan(seconds=1), lambda: pool.now, busy_seconds=lambda: 1.75 * pool.now
-    )
-    list(scheduler.generations())
+    measure([only], pool, seconds=1, busy_seconds=lambda: 1.75 * pool.now)
     assert {generation.other_load for generation in only.generations} == {0.75}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from edgegauge.accuracy.agreement import AgreementMetrics, Expected
 from edgegauge.accuracy.classification import ClassMetrics
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.accuracy.detection import DetectionMetrics
@@ -14,12 +15,11 @@ from edgegauge.accuracy.inference import inference_pass
 from edgegauge.accuracy.metrics import Metrics
 from edgegauge.accuracy.segmentation import SegmentationMetrics
 from edgegauge.accuracy.unusable import Scoreboard
-from edgegauge.check.reference_data import ReferenceData
+from edgegauge.check.output_check import OutputCheck
 from edgegauge.check.spool import Spool
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.model import ModelUnderTest
-from edgegauge.engine.rows import ModelResult
+from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.record.accuracy import Accuracy
 from edgegauge.record.schema import Record, Row
 from edgegauge.runners.failure import CandidateError
@@ -40,39 +40,38 @@ class Evaluator:
     ) -> None:
         self.eval_sets, self.scoreboard = eval_sets, Scoreboard()
         self._spool = Spool() if keeps_boxes else None
-        self.evaluated: dict[CheckedCandidate, Evaluated] = {}
+        self._evaluated: dict[OutputCheck | None, Evaluated] = {}
         self._hinted: set[EvalDataset] = set()
+        self._float_outputs: Expected = {}
 
-    def evaluate(
-        self,
-        job: ModelJob,
-        reference: ReferenceData,
-        checked: CheckedCandidate,
-        metrics: Metrics | None = None,
-    ) -> None:
-        """A candidate that fails on the data, or whose outputs cannot be scored, gets that as its
-        error, and no accuracy. `scoreboard.require_any` tells if that befell all of them."""
-        eval_data, text = self.eval_sets[job.model], f"accuracy of {checked.label}"
-        job.progress(text, 0)
+    def result_of(self, checked: CheckedCandidate) -> Evaluated | None:
+        return self._evaluated.get(checked.output_check)
+
+    def evaluate(self, workload: TensorWorkload, checked: CheckedCandidate) -> None:
+        """Score a candidate that gave outputs. If that fails, `scoreboard` has the error."""
+        eval_data, text = self.eval_sets[workload.model], f"accuracy of {checked.label}"
+        workload.progress(text, 0)
         with (
-            self.scoreboard.scoring(job.model, checked, eval_data),
-            inference_pass(job, reference, checked, eval_data) as inference,
+            self.scoreboard.scoring(workload.model, checked, eval_data),
+            inference_pass(workload, checked, eval_data) as inference,
         ):
-            metrics = metrics or self._new_metrics(eval_data)
+            metrics = self._new_metrics(workload, eval_data)
             started = time.monotonic()
-            for predictions in inference.whole(partial(job.progress, text), decode_ahead=True):
+            for predictions in inference.whole(partial(workload.progress, text), decode_ahead=True):
                 metrics.take(predictions)
             seconds = round(time.monotonic() - started, 3)
             accuracy = metrics.accuracy()
             accuracy.seconds = seconds
-            self.evaluated[checked] = Evaluated(accuracy, metrics)
+            self._evaluated[checked.output_check] = Evaluated(accuracy, metrics)
             if eval_data not in self._hinted and not checked.error:
                 self._hinted.add(eval_data)
                 # Failing on inputs that are fed in another way costs only the hints.
                 with contextlib.suppress(CandidateError):
                     eval_data.use.hints = hints_for(inference, metrics)
 
-    def _new_metrics(self, eval_data: EvalDataset) -> Metrics:
+    def _new_metrics(self, workload: TensorWorkload, eval_data: EvalDataset) -> Metrics:
+        if eval_data.use.task == "agree":
+            return AgreementMetrics(workload.reference, workload.model.facts, self._float_outputs)
         match eval_data.feeder.dataset.task:
             case "detect":
                 return DetectionMetrics(eval_data, spool=self._spool)
@@ -84,25 +83,25 @@ class Evaluator:
     def add_to(
         self,
         record: Record,
-        results: Sequence[ModelResult],
+        results: Sequence[TensorResult],
         baseline: CheckedCandidate | None = None,
     ) -> None:
-        """Without a `baseline`, it is the first that was evaluated on each target."""
-        rows = {checked: row for result in results for checked, row in result.rows.items()}
+        """Give the rows their accuracy. Without a `baseline`, it is each target's first scored."""
+        rows = {c.output_check: row for result in results for c, row in result.rows.items()}
+        first_key = baseline.output_check if baseline else None
         by_target: dict[str, list[tuple[Row, Metrics]]] = {}
-        for checked, (accuracy, metrics) in sorted(
-            self.evaluated.items(), key=lambda pair: pair[0] is not baseline
-        ):
-            rows[checked].accuracy = accuracy
-            by_target.setdefault(rows[checked].target, []).append((rows[checked], metrics))
+        for key in sorted(self._evaluated, key=lambda key: key is not first_key):
+            if row := rows.get(key):
+                row.accuracy, metrics = self._evaluated[key]
+                by_target.setdefault(row.target, []).append((row, metrics))
         for (first, theirs), *others in by_target.values():
             for row, ours in others:
                 assert row.accuracy
                 row.accuracy.versus = ours.against(theirs, first.id, len(others))
         for result in results:
-            eval_data = self.eval_sets[result.job.model]
+            eval_data = self.eval_sets[result.workload.model]
             use = result.run.data = eval_data.describe()
-            if not result.job.model.supplied:
+            if not result.workload.model.supplied:
                 for used in result.run.inputs:
                     used.values = "from the data set"
             names = ", ".join(each.sample for each in use.unreadable[:MAX_NAMED])
@@ -112,7 +111,7 @@ class Evaluator:
                     f"{len(use.unreadable)} of {use.samples} samples are left out, since they "
                     f"cannot be used: {names}{more}."
                 )
-                record.warnings += [warning] * (warning not in record.warnings)
+                record.warnings += [] if warning in record.warnings else [warning]
             record.warnings += [
                 w for w in dict.fromkeys(eval_data.warnings) if w not in record.warnings
             ]

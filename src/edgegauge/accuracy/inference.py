@@ -9,11 +9,10 @@ from typing import NamedTuple
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.check.matching import Match
 from edgegauge.check.probe import Probe, probing, real_outputs
-from edgegauge.check.reference_data import ReferenceData
 from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.preprocessing import View
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.job import ModelJob
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.formats.shapes import Shape
 from edgegauge.runners.failure import CandidateError
 from edgegauge.worker.tensors import Array, Sample
@@ -104,29 +103,26 @@ class InferencePass:
 
 @contextlib.contextmanager
 def inference_pass(
-    job: ModelJob,
-    reference: ReferenceData,
+    workload: TensorWorkload,
     checked: CheckedCandidate,
     eval_data: EvalDataset,
     cores: Sequence[int] = (),
 ) -> Iterator[InferencePass]:
-    """With a fresh worker, for a candidate that gave outputs. Raises CandidateError."""
-    setup, output_check = checked.setup, checked.output_check
+    """Start a fresh worker for a candidate that gave outputs. Raises CandidateError."""
+    setup, output_check, reference = checked.setup, checked.output_check, workload.reference
     assert setup and output_check
-    matches, counted = output_check.matches, job.model.counted_outputs
+    matches, counted = output_check.matches, workload.model.counted_outputs
     own = [setup.artifact.output_names.get(name) for name in counted]
     outputs = {
         name: m for name, m in matches.items() if name in counted or m.name in own
     } or matches
     if not outputs:
-        raise CandidateError(
-            "unsupported", f"its outputs cannot be had: {output_check.check.reason}"
-        )
+        raise CandidateError("unsupported", f"its outputs cannot be had: {checked.check.reason}")
     if any(values.dtype == "O" for name, values in output_check.stored_outputs.items()):
         raise CandidateError("unsupported", "it has an output of text, and accuracy needs scores")
     setup = replace(setup, cores=tuple(cores) or setup.cores)
     shapes = reference.expectation.shapes[0] if reference.expectation else {}
-    with probing(job.session.pool, setup, reference.samples[0], reference.steps) as probe:
+    with probing(workload.session.pool, setup, reference.samples[0], reference.steps) as probe:
         yield InferencePass(probe, eval_data, outputs, shapes, reset=reference.steps is not None)
 
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.check.output_check import OutputCheck
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.model import ModelUnderTest
+from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.runners.failure import CandidateError
 
@@ -23,57 +24,60 @@ def changing_shape(name: str, shape: Sequence[int]) -> OutputValuesError:
 
 
 class Scoreboard:
-    """Knows which candidates were scored, and so whether a fault is a row's or the request's."""
+    """Knows which outputs were scored, and so whether a fault is a row's or the request's."""
 
     def __init__(self) -> None:
-        self._scored: dict[CheckedCandidate, ModelUnderTest] = {}
+        # With the candidate's label.
+        self._scored: dict[OutputCheck | None, tuple[ModelUnderTest, str]] = {}
+        self._failed: dict[OutputCheck | None, CandidateError] = {}
         # Those that passed the check, and then gave outputs that cannot be scored.
-        self._refused: dict[CheckedCandidate, tuple[ModelUnderTest, InputError]] = {}
+        self._refused: dict[OutputCheck | None, tuple[ModelUnderTest, InputError]] = {}
 
     @contextlib.contextmanager
     def scoring(
         self, model: ModelUnderTest, checked: CheckedCandidate, eval_data: EvalDataset
     ) -> Iterator[None]:
-        """Record a failure in this block as the candidate's error, in place of raising it."""
-        labelling, warnings = eval_data.use.labelling, len(eval_data.warnings)
+        """Keep a failure in this block for `review`, in place of raising it."""
+        key, labelling, warnings = (
+            checked.output_check,
+            eval_data.use.labelling,
+            len(eval_data.warnings),
+        )
         try:
             yield
-            self._scored[checked] = model
+            self._scored[key] = model, checked.label
         except CandidateError as error:
-            checked.error = checked.error or error
+            self._failed[key] = error
         except InputError as error:
             if not checked.error:
-                self._refused[checked] = model, error
-                is_wrong = isinstance(error, OutputValuesError)
-                reason = str(error).rstrip(".")
-                _fail(checked, CandidateError("wrong" if is_wrong else "unsupported", reason))
-        if checked.error and (labelling or checked not in self._scored):
+                self._refused[key] = model, error
+        if key not in self._scored or (checked.error and labelling):
             # What a faulty row gave says nothing about the model or its labels.
             eval_data.use.labelling = labelling
             del eval_data.warnings[warnings:]
-        self._blame_candidates(model)
+
+    def review(self, checked: CheckedCandidate) -> CheckedCandidate:
+        """Return the candidate with the error that scoring it brought to light, if any."""
+        if failure := self._failed.get(checked.output_check):
+            return checked.failed(failure)
+        if checked.output_check not in self._refused:
+            return checked
+        model, error = self._refused[checked.output_check]
+        # Once a row of the model is scored, the file is sound, and advice to change it is not.
+        if sound := next((label for its, label in [*self._scored.values()] if its is model), None):
+            cause = re.split(r"\. (?=[A-Z])", str(error))[0].rstrip(".")
+            reason = f"{cause}, though the outputs of {sound} can be scored"
+            return checked.failed(CandidateError("wrong", reason))
+        is_wrong = isinstance(error, OutputValuesError)
+        return checked.failed(
+            CandidateError("wrong" if is_wrong else "unsupported", str(error).rstrip("."))
+        )
 
     def require_any(self, among: Iterable[CheckedCandidate]) -> None:
         """Raise InputError if none of these was scored because the model and data do not fit."""
-        candidates = [*among]
-        refused = [self._refused[each] for each in candidates if each in self._refused]
-        if refused and not any(each in self._scored for each in candidates):
+        keys = [each.output_check for each in among]
+        refused = [self._refused[key] for key in keys if key in self._refused]
+        if refused and not any(key in self._scored for key in keys):
             model, error = refused[0]
             with model.blamed():
                 raise error
-
-    def _blame_candidates(self, model: ModelUnderTest) -> None:
-        """Once a row of the model is scored, the file is sound, and advice to change it is not."""
-        sound = next((each for each, its in [*self._scored.items()] if its is model), None)
-        for checked, (its, error) in [*self._refused.items()]:
-            if sound and its is model:
-                cause = re.split(r"\. (?=[A-Z])", str(error))[0].rstrip(".")
-                reason = f"{cause}, though the outputs of {sound.label} can be scored"
-                _fail(checked, CandidateError("wrong", reason))
-
-
-def _fail(checked: CheckedCandidate, error: CandidateError) -> None:
-    checked.error = error
-    if error.status == "wrong" and checked.output_check:
-        check = checked.output_check.check
-        check.verdict, check.reason = "wrong", error.reason

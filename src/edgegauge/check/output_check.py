@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import structs
 
 from edgegauge.check.change import output_change
 from edgegauge.check.compare import OutputDiff, compare_outputs
@@ -18,10 +19,10 @@ from edgegauge.check.reference_data import ReferenceData
 from edgegauge.check.rules import CandidateOutputs, as_check
 from edgegauge.check.spool import LazySamples, mapped
 from edgegauge.check.tolerance import loosest
+from edgegauge.check.verdict import Evidence, NotRepeatedError
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.graph import plain_name
 from edgegauge.record.check import Check, OutputChange
-from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.setup import Setup
 from edgegauge.worker.tensors import Sample
@@ -31,26 +32,52 @@ from edgegauge.worker.tensors import Sample
 MAX_NOISE_GROWTH = 10
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """What a candidate gave for the reference's samples, as its runtime stores it."""
+
+    setup: Setup
+    stored: Sequence[Sample]
+    # For each sample, the number of values in each output.
+    sizes: Sequence[Mapping[str, int]]
+    # Of the float operators, whatever the file's weights are.
+    precision: str
+    # Why the worker gives no outputs, if it does not.
+    why_none: str | None
+    # For a model with state: its first call when it was loaded, and again after a reset.
+    around_reset: tuple[Sample, Sample] | None
+
+
+def collect_outputs(reference: ReferenceData, probe: Probe) -> Outputs:
+    worker, setup, sizes = probe.worker, probe.setup, []
+    blind = worker.why_no_outputs
+
+    def run(sample: Sample) -> Sample:
+        outputs = {} if blind else probe.stored_outputs(sample)
+        sizes.append({name: values.size for name, values in outputs.items()})
+        return outputs
+
+    # Loading made one call from the initial state.
+    fresh = worker.last_outputs() if reference.steps and not blind else None
+    stored = reference.spool.put_all(map(run, reference.samples))
+    around_reset = None
+    if fresh:
+        # After several steps on one sample, a state that was never cleared has faded.
+        worker.set_samples([setup.artifact.translate(reference.samples[0])])
+        around_reset = fresh, worker.infer(0, 1, reset=True)
+    precision = probe.loaded.applied.precision or _assumed_precision(setup)
+    return Outputs(setup, stored, sizes, precision, blind, around_reset)
+
+
 class OutputCheck:
-    def __init__(self, reference: ReferenceData, probe: Probe) -> None:
-        self._reference, self._setup = reference, probe.setup
-        blind = probe.worker.why_no_outputs
-        # For each sample, the number of values in each output.
-        self.sizes: list[dict[str, int]] = []
+    """A candidate's outputs, compared with the reference's. It never changes once it is made."""
 
-        def run(sample: Sample) -> Sample:
-            outputs = {} if blind else probe.stored_outputs(sample)
-            self.sizes.append({name: values.size for name, values in outputs.items()})
-            return outputs
-
-        # Loading made one call from the initial state.
-        fresh = probe.worker.last_outputs() if reference.steps and not blind else None
-        self._stored = reference.spool.put_all(map(run, reference.samples))
+    def __init__(self, reference: ReferenceData, given: Outputs) -> None:
+        self._reference, self._setup, self._stored = reference, given.setup, given.stored
+        self.sizes, self._precision, blind = given.sizes, given.precision, given.why_none
         real = mapped(lambda stored: comparable(stored, self._setup), self._stored)
         facts = self._setup.artifact.model.facts
         source = reference.facts or facts
-        # Of the float operators, whatever the file's weights are.
-        self._precision = probe.loaded.applied.precision or _assumed_precision(self._setup)
         self.arithmetic = loosest(
             source.arithmetic,
             facts.arithmetic,
@@ -66,13 +93,14 @@ class OutputCheck:
         self._steps = quantization_steps(facts)
         self.matches: dict[str, Match] = {}
         self.outputs = real
+        # Whether it failed against a rough noise floor, and might pass against the full one.
+        self.needs_full_noise = False
         if self._expectation:
-            self.check = self._first_check(self._expectation, real)
+            comparison = self._compare(self._expectation, real)
         else:
             self.matches = {name: Match(name, ()) for name in self._stored[0]}
-            self.check = Check(reason=blind or reference.unchecked_reason)
-        if fresh and self._is_repeatable and self.check.verdict != "wrong":
-            self._check_reset(fresh, probe)
+            comparison = Check(reason=blind or reference.unchecked_reason)
+        self.evidence = Evidence(comparison, self._mismatch_after_reset(given))
 
     @property
     def stored_outputs(self) -> Sample:
@@ -95,7 +123,7 @@ class OutputCheck:
         return runner is not None and runner.is_repeated_by(self._setup)
 
     def recheck(self, worker: Worker, sample: int) -> None:
-        """Raises CandidateError unless the worker's last call repeats the checked outputs."""
+        """Raise NotRepeatedError unless the worker's last call repeats the checked outputs."""
         if not self._is_repeatable:
             return
         steps = self._reference.steps
@@ -108,15 +136,13 @@ class OutputCheck:
         repeated = LazySamples(len(own.outputs), lambda _: latest)
         diff = compare_outputs(own, repeated, self._repeat_precision, self._steps, only=[sample])
         if diff.problem:
-            self.check = as_check(diff, "after the timed calls, ")
-            self.check.reference = "its own earlier outputs"
-            raise CandidateError("wrong", self.check.reason or "")
+            raise NotRepeatedError(_mismatch(diff, "after the timed calls, "))
 
     def change_from(self, baseline: "OutputCheck") -> OutputChange:
-        """The two must have had the same inputs."""
+        """Compare the outputs with those of another candidate that had the same inputs."""
         if not (self._is_repeatable and baseline._is_repeatable):
             blind = self if not self._is_repeatable else baseline
-            return OutputChange(changed=None, reason=blind.check.reason)
+            return OutputChange(changed=None, reason=blind.evidence.comparison.reason)
         ours, theirs = (each._reference.facts for each in (self, baseline))
         return output_change(
             baseline._own_outputs,
@@ -134,18 +160,15 @@ class OutputCheck:
         facts = self._setup.artifact.model.facts
         return "fp32" if self._setup.uses_one_core else loosest(facts.arithmetic, self._precision)
 
-    def _check_reset(self, fresh: Sample, probe: Probe) -> None:
-        """After several steps on one sample, a state that was never cleared has faded."""
-        probe.worker.set_samples([self._setup.artifact.translate(self._reference.samples[0])])
-        again = probe.worker.infer(0, 1, reset=True)
-        first, second = (comparable(each, self._setup) for each in (fresh, again))
+    def _mismatch_after_reset(self, given: Outputs) -> Check | None:
+        if not (given.around_reset and self._is_repeatable):
+            return None
+        first, second = (comparable(each, self._setup) for each in given.around_reset)
         steps = quantization_steps(self._setup.artifact.model.facts)
         diff = compare_outputs(
             ExpectedOutputs([first], steps=steps), [second], self._repeat_precision
         )
-        if diff.problem:
-            self.check = as_check(diff, "after its state is reset, ")
-            self.check.reference = "its own earlier outputs"
+        return _mismatch(diff, "after its state is reset, ") if diff.problem else None
 
     @cached_property
     def _own_outputs(self) -> ExpectedOutputs:
@@ -156,7 +179,7 @@ class OutputCheck:
         parts = find_parts(facts, self.outputs)
         return ExpectedOutputs(self.outputs, {}, facts.selection, None, parts, steps=self._steps)
 
-    def _first_check(self, expectation: ExpectedOutputs, real: Sequence[Sample]) -> Check:
+    def _compare(self, expectation: ExpectedOutputs, real: Sequence[Sample]) -> Check:
         reference, artifact = self._reference, self._setup.artifact
         known = {
             name: artifact.output_names[ours]
@@ -171,9 +194,12 @@ class OutputCheck:
             return Check(verdict="wrong", reference=reference.label, reason=reason)
         self._steps = {n: self._steps.get(match.name, 0.0) for n, match in self.matches.items()}
         self.outputs = arranged(self.matches, real, expectation.shapes)
-        self._expectation, diff = self._compare(expectation)
+        diff = compare_outputs(expectation, self.outputs, self.arithmetic, self._steps)
+        self.needs_full_noise = bool(reference.rough_noise) and self._may_be_noise(
+            expectation, diff
+        )
         check = CandidateOutputs(
-            self._expectation,
+            expectation,
             self.outputs,
             self.arithmetic,
             self._steps,
@@ -183,25 +209,20 @@ class OutputCheck:
             supplied=reference.runner is None,
             foreign=reference.foreign,
         ).verdict(diff)
-        check.reference = reference.label
-        return check
+        return structs.replace(check, reference=reference.label)
 
-    def _compare(self, expectation: ExpectedOutputs) -> tuple[ExpectedOutputs, OutputDiff]:
-        """A rough noise floor is too low, so nothing fails on it that the full one might pass."""
-
-        def against(expected: ExpectedOutputs) -> OutputDiff:
-            return compare_outputs(expected, self.outputs, self.arithmetic, self._steps)
-
-        diff, with_full_noise = against(expectation), self._reference.with_full_noise
+    def _may_be_noise(self, expectation: ExpectedOutputs, diff: OutputDiff) -> bool:
         # The noise also decides which entries of a list may be missing.
-        is_misfit = diff.error is None and expectation.selection != "ranking"
-        if not with_full_noise or not diff.problem or is_misfit:
-            return expectation, diff
+        if not diff.problem or (diff.error is None and expectation.selection != "ranking"):
+            return False
+        if self.arithmetic != "fp32":
+            return True
         generous = replace(expectation, noise=_grown(expectation.noise))
-        if self.arithmetic == "fp32" and against(generous).problem:
-            return expectation, diff
-        full = with_full_noise()
-        return full, against(full)
+        return not compare_outputs(generous, self.outputs, self.arithmetic, self._steps).problem
+
+
+def _mismatch(diff: OutputDiff, when: str) -> Check:
+    return structs.replace(as_check(diff, when), reference="its own earlier outputs")
 
 
 def _approximated(setup: Setup, facts: Facts) -> list[str]:
@@ -222,7 +243,7 @@ def _grown(noise: Mapping[str, Noise]) -> dict[str, Noise]:
 
 
 def _assumed_precision(setup: Setup) -> str:
-    """Where it is not reported. An accelerator that was not told otherwise may use a low one."""
+    """Assume a low precision on an accelerator that reports none, unless one was asked for."""
     asked = setup.options.get("precision", "fp32" if setup.backend.device == "cpu" else "auto")
     return "fp16" if asked == "auto" else asked
 

@@ -1,6 +1,6 @@
 """What every candidate of one model is held to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from edgegauge.check.expected import ExpectedOutputs
@@ -8,15 +8,23 @@ from edgegauge.check.reference_runners import ReferenceRunner
 from edgegauge.check.spool import Spool
 from edgegauge.check.tasks.task import Task
 from edgegauge.data.branches import Branch
-from edgegauge.formats.facts import Facts
+from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.runners.failure import CandidateError
+from edgegauge.runtimes.setup import Setup
 from edgegauge.worker.tensors import Sample
 
 
-@dataclass
-class ReferenceData:
-    """What every candidate of one model is held to."""
+@dataclass(frozen=True)
+class RoughNoise:
+    """The noise was measured with few calls. This is what it takes to measure it fully."""
 
+    setup: Setup
+    tensors: Sequence[Tensor]
+    cache_key: str
+
+
+@dataclass(frozen=True)
+class ReferenceData:
     samples: list[Sample]
     # Calls for each sample after a reset; None for a model without state.
     steps: int | None = None
@@ -43,8 +51,7 @@ class ReferenceData:
     values: list[str] = field(default_factory=list)
     # Of one call on the host's quickest runtime, where one ran the model.
     call_seconds: float | None = None
-    # Set where the noise was measured with few calls: the expectation with all of them made.
-    with_full_noise: Callable[[], ExpectedOutputs] | None = None
+    rough_noise: RoughNoise | None = None
     # Holds the outputs of the reference and of every candidate.
     spool: Spool = field(default_factory=Spool)
     # The last samples take these, and are only checked.

@@ -13,11 +13,20 @@ from edgegauge.engine.gate import judge_latency
 from edgegauge.engine.records import new_record
 from edgegauge.engine.repeat import absolute, given_to, repeat_command
 from edgegauge.engine.saving import RecordName, find_record, record_file
-from edgegauge.engine.token_rates import one_row_a_phase
+from edgegauge.engine.series import series_of
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import COMPARE
 from edgegauge.flags.parsing import parse_percentage
-from edgegauge.record.schema import Change, Comparison, Gate, Generation, Record, Row, Versus
+from edgegauge.record.schema import (
+    Change,
+    Comparison,
+    Gate,
+    Generation,
+    Latency,
+    Record,
+    Row,
+    Versus,
+)
 from edgegauge.stats.latency import steady, time_per_call
 from edgegauge.stats.separate import across_runs
 
@@ -58,7 +67,7 @@ def compare(
     )
     # Once, since `latest` moves on.
     old, new = (each if isinstance(each, Record) else record_file(each) for each in (old, new))
-    before, after = (one_row_a_phase(find_record(each)) for each in (old, new))
+    before, after = (_one_row_a_phase(find_record(each)) for each in (old, new))
     record = new_record(Comparison, command)
     record.old, record.new = (
         each.path or each.created if isinstance(each, Record) else each for each in (old, new)
@@ -87,6 +96,28 @@ def compare(
     couples = [(earlier, after.rows[place]) for place, earlier in pairs.items()]
     record.differences = list(dict.fromkeys(_differences(before, after, couples)))
     return record
+
+
+def _one_row_a_phase(record: Record) -> Record:
+    """Return the record with each phase of a language model as a row, so that each is judged."""
+
+    def expanded(row: Row) -> Iterator[Row]:
+        for series in series_of(row, whole=True):
+            if not (row.llm and (phase := series.phase)):
+                yield row
+                continue
+            yield replace(
+                row,
+                id=f"{row.id}, {phase.label}",
+                candidate=f"{row.candidate} {row.llm.weights} {phase.label}",
+                llm=None,
+                latency_ms=Latency(
+                    time=phase.tokens_per_s and 1000 * phase.tokens / phase.tokens_per_s
+                ),
+                generations=series.generations,
+            )
+
+    return replace(record, rows=[each for row in record.rows for each in expanded(row)])
 
 
 def _pairs(before: Record, after: Record) -> dict[int, Row]:

@@ -1,6 +1,6 @@
 """`eval`: how good is a model on labelled data, and how fast?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -9,29 +9,26 @@ from edgegauge import limits
 from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.accuracy.detection import DetectionMetrics
 from edgegauge.accuracy.evaluator import Evaluator
-from edgegauge.engine.budget import alpha_of
-from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.checking import check_candidates
-from edgegauge.engine.export import origin_of, reporting_failure
+from edgegauge.engine.comparison import compare_pairs
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.options import PathText, Timing, make_folder
-from edgegauge.engine.reading import Models, read_models
+from edgegauge.engine.options import PathText, make_folder
+from edgegauge.engine.ranking import rank_rows
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.reference.compute import compute_reference
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.rows import ModelResult, rank_rows
-from edgegauge.engine.runner import RunConfig, run_on_targets
-from edgegauge.engine.selection import parse_request
+from edgegauge.engine.rows import build_results
+from edgegauge.engine.runner import all_models, run_on_targets
 from edgegauge.engine.session import Progress
-from edgegauge.engine.summary import compare_pairs
-from edgegauge.engine.together import CheckedModel, build_results, time_together
+from edgegauge.engine.tensors.export import origin_of, reporting_failure
+from edgegauge.engine.tensors.reading import Models, read_models
+from edgegauge.engine.tensors.selection import parse_request
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
+from edgegauge.engine.timing import CheckedModel, time_candidates
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags.commands import EVALUATE
+from edgegauge.flags.timing import read_timing
 from edgegauge.record.schema import Evaluation
 from edgegauge.runtimes.candidates import Threads
-from edgegauge.timing.measurement import Measurement
-from edgegauge.timing.stopping import Question, WhichIsFastest
+from edgegauge.timing.stopping import WhichIsFastest
 
 
 @guarded
@@ -54,21 +51,20 @@ def evaluate(
 
     `detections` is a folder for a detector's results in COCO's format. Otherwise it is like `run`.
     """
-    repeat = repeat_command("eval", EVALUATE, given_to(evaluate, locals()))
+    given = given_to(evaluate, locals())
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
-    (options, reading), timing = split_flags(flags), Timing(time)
+    (options, reading), timing = split_flags(flags), read_timing(given)
     read = read_models(models, options, progress)
     evaluator = Evaluator(
         prepare_datasets(data, read, None, **reading), keeps_boxes=detections is not None
     )
-    config = RunConfig(read, request, timing, timeout)
-    record = new_record(
-        Evaluation, command, settings_of(options, time=time, timeout=timeout), repeat
-    )
+    repeat = repeat_command("eval", EVALUATE, given)
+    record = new_record(Evaluation, command, settings_of(timing, options), repeat)
     folder = make_folder("--detections", detections)
     if folder:
         folder.require_room("row[0-9].json", "row[0-9][0-9].json")
-    results = run_on_targets(targets, config, partial(_measure, evaluator), progress)
+    measure = all_models(partial(_measure, evaluator))
+    results = run_on_targets(targets, timing, tensor_workloads(read, request), measure, progress)
     measured = add_results(record, results)
     evaluator.add_to(record, measured)
     if folder:
@@ -76,44 +72,43 @@ def evaluate(
     return conclude(record, results)
 
 
-def _measure(evaluator: Evaluator, jobs: Sequence[ModelJob]) -> list[ModelResult]:
-    """All rows take turns, and each is compared with the first."""
-    with jobs[0].exclusive():
-        models = [_check_and_evaluate(evaluator, job) for job in jobs]
-        checked = [each for model in models for each in model.checked]
-        jobs[0].session.attempt(partial(evaluator.scoreboard.require_any, checked))
-        results = build_results(models, time_together(models, _against_the_first))
+def _measure(evaluator: Evaluator, workloads: Sequence[TensorWorkload]) -> list[TensorResult]:
+    """Let all rows take turns, and compare each with the first."""
+    models = [_check_and_evaluate(evaluator, each) for each in workloads]
+    checked = [each for model in models for each in model.checked]
+    workloads[0].session.attempt(partial(evaluator.scoreboard.require_any, checked))
+    timings = time_candidates(models, lambda timed: WhichIsFastest([[*timed.values()]], True))
+    results = build_results(models, timings)
     if not results[1:]:
-        return [rank_rows(results[0])]
+        rank_rows(results, timings.alpha)
+        return results
     timed = [row for result in results for row in result.rows.values() if row.generations]
-    compare_pairs([(row, timed[0]) for row in timed[1:]], alpha_of(jobs[0].timing))
+    compare_pairs([(row, timed[0]) for row in timed[1:]], timings.alpha)
     for result in results if timed else ():
         result.run.baseline = timed[0].id
     return results
 
 
-def _check_and_evaluate(evaluator: Evaluator, job: ModelJob) -> CheckedModel:
-    reference = compute_reference(job)
-    checked = check_candidates(job, reference)
+def _check_and_evaluate(
+    evaluator: Evaluator, workload: TensorWorkload
+) -> CheckedModel[TensorWorkload]:
+    workload.compute_reference()
+    checked = workload.check_candidates()
     # A `wrong` row gets no time, but its accuracy says how much the error matters.
-    with job.outside_budget():
+    with workload.outside_budget():
         for each in (each for each in checked if each.output_check):
-            job.session.attempt(partial(evaluator.evaluate, job, reference, each))
-    return CheckedModel(job, reference, checked, job.seconds)
-
-
-def _against_the_first(measurements: Mapping[CheckedCandidate, Measurement]) -> Question:
-    return WhichIsFastest([*measurements.values()], True)
+            workload.session.attempt(partial(evaluator.evaluate, workload, each))
+    return CheckedModel(workload, [*map(evaluator.scoreboard.review, checked)], workload.seconds)
 
 
 def _save_detections(
-    record: Evaluation, results: Sequence[ModelResult], evaluator: Evaluator, folder: OutputFolder
+    record: Evaluation, results: Sequence[TensorResult], evaluator: Evaluator, folder: OutputFolder
 ) -> None:
     rows = enumerate((checked for result in results for checked in result.rows), 1)
     found = {
         f"row{number}.json": each.metrics
         for number, checked in rows
-        if (each := evaluator.evaluated.get(checked)) and isinstance(each.metrics, DetectionMetrics)
+        if (each := evaluator.result_of(checked)) and isinstance(each.metrics, DetectionMetrics)
     }
 
     def fill(draft: Path) -> None:

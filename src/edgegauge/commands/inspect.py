@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 
 import edgegauge
-from edgegauge import limits
 from edgegauge.check.input_selection import Choice
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.data.generate import SPREADS
-from edgegauge.engine.checking import CandidateChecker
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.model import ModelUnderTest, describe_source
 from edgegauge.engine.options import ModelOptions, PathText, model_options
 from edgegauge.engine.session import TargetSession, now, open_session
 from edgegauge.engine.sweep import Dims, Shapes
+from edgegauge.engine.tensors.checking import CandidateChecker
+from edgegauge.engine.tensors.conversions import ConversionCache
+from edgegauge.engine.tensors.model import ModelUnderTest, describe_source
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Facts
 from edgegauge.record.schema import Inspection, Support
@@ -40,7 +39,7 @@ def inspect(
     """
     options = model_options(shapes=shapes, dims=dims, signature=signature)
     place, source = choose_target(target), resolve(model, signature)
-    with open_session(place, limits.CALL_SECONDS) as session:
+    with open_session(place) as session:
         rows = list(_supports(session, source, options))
     return Inspection(
         edgegauge=edgegauge.__version__,
@@ -96,7 +95,7 @@ class _Trial:
     def __init__(self, session: TargetSession, model: ModelUnderTest) -> None:
         self._model = model
         reference = ReferenceData(Choice(SPREADS[1], (0,)).samples(model.fixed.tensors, seed=0))
-        self._checker = CandidateChecker(ModelJob(session, model), reference)
+        self._checker = CandidateChecker(session, ConversionCache(model), reference)
 
     def describe(self, support: Support, runtime: KnownRuntime) -> None:
         checked = self._checker.check(Candidate(runtime))

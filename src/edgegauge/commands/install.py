@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from edgegauge import limits
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import PathText
 from edgegauge.engine.session import Progress, claimed, open_session
@@ -114,7 +113,7 @@ def _install_wheels(
         raise InputError(
             f"{declared.title} has no wheels. On {place.name}, use `{declared.install}`."
         )
-    with open_session(place, limits.CALL_SECONDS, report) as session:
+    with open_session(place, progress=report) as session:
         connection, device = session.connection, session.device
         is_there = declared.module in device.installed
         if is_there and not force and not has_outdated_wheels(connection, declared):

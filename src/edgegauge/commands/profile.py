@@ -6,14 +6,16 @@ from typing import Unpack
 
 from edgegauge import limits
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelFlags, Timing, model_options
-from edgegauge.engine.reading import Models, read_models
+from edgegauge.engine.options import ModelFlags, model_options
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
-from edgegauge.engine.selection import parse_request
+from edgegauge.engine.runner import each_model, run_on_targets
 from edgegauge.engine.session import Progress
+from edgegauge.engine.tensors.reading import Models, read_models
+from edgegauge.engine.tensors.selection import parse_request
+from edgegauge.engine.tensors.workload import tensor_workloads
 from edgegauge.flags.commands import PROFILE
+from edgegauge.flags.timing import read_timing
 from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.record.schema import Profiling
 from edgegauge.runtimes.candidates import Threads
@@ -38,14 +40,13 @@ def profile(
 
     With `diverge`, each `wrong` row also gets the first operator that leaves the reference.
     """
-    repeat = repeat_command("profile", PROFILE, given_to(profile, locals()))
+    given = given_to(profile, locals())
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
-    options, timing = model_options(**model), Timing(time, max_runs=MAX_TIMED_CALLS)
-    config = RunConfig(read_models(models, options, progress), request, timing, timeout)
-    record = new_record(
-        Profiling, command, settings_of(options, time=time, timeout=timeout), repeat
-    )
+    options, timing = model_options(**model), read_timing(given, max_runs=MAX_TIMED_CALLS)
+    workloads = tensor_workloads(read_models(models, options, progress), request)
+    repeat = repeat_command("profile", PROFILE, given)
+    record = new_record(Profiling, command, settings_of(timing, options), repeat)
     measure = each_model(partial(profile_candidates, diverge=diverge))
-    results = run_on_targets(targets, config, measure, progress)
+    results = run_on_targets(targets, timing, workloads, measure, progress)
     add_results(record, results)
     return conclude(record, results)

@@ -1,32 +1,30 @@
 """`run`: which candidate is fastest, and is its output right?"""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
-from edgegauge import limits
-from edgegauge.engine.export import require_room_for_outputs, write_files
 from edgegauge.engine.gate import Gating
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import (
-    ModelFlags,
-    PathText,
-    Timing,
-    make_folder,
-    sweep_options,
-)
+from edgegauge.engine.options import ModelFlags, PathText, make_folder, sweep_options
 from edgegauge.engine.ranking import rank_candidates
-from edgegauge.engine.reading import Models, read_sweep
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
-from edgegauge.engine.selection import parse_request
+from edgegauge.engine.runner import Measure, each_model, run_on_targets
 from edgegauge.engine.session import Progress
+from edgegauge.engine.tensors.export import require_room_for_outputs, write_files
+from edgegauge.engine.tensors.reading import Models, read_sweep
+from edgegauge.engine.tensors.selection import parse_request
+from edgegauge.engine.tensors.workload import TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import RUN
 from edgegauge.flags.parsing import parse_percentage
+from edgegauge.flags.timing import TimingFlags, read_timing
 from edgegauge.record.schema import Record
 from edgegauge.runtimes.candidates import Threads
-from edgegauge.timing.thermal import Cooling
+
+
+class RunFlags(TimingFlags, ModelFlags):
+    pass
 
 
 @guarded
@@ -37,25 +35,13 @@ def run(
     target: str | Sequence[str] = "local",
     threads: Threads = 1,
     cpus: str | None = None,
-    time: float | None = None,
-    until: float | str | None = None,
-    runs: int | None = None,
-    max_runs: int | None = None,
-    warmup: int | None = None,
-    one_at_a_time: bool = False,
-    rate: float | None = None,
-    sustain: float | None = None,
-    cool_to: float | None = None,
-    cool_wait: float = limits.COOLING_SECONDS,
-    lock_clocks: float | None = None,
     fail_if_slower: float | str | None = None,
     fail_if_changed: bool = False,
-    timeout: float = limits.CALL_SECONDS,
     export: PathText | None = None,
     save_outputs: PathText | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
-    **model: Unpack[ModelFlags],
+    **flags: Unpack[RunFlags],
 ) -> Record:
     """Checks and times each model on each runtime, saves the record, and returns it.
 
@@ -73,45 +59,20 @@ def run(
     limit = parse_percentage("--fail-if-slower", fail_if_slower)
     is_gated = limit is not None or fail_if_changed
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=is_gated)
-    timing = Timing(
-        time,
-        runs,
-        warmup,
-        one_at_a_time,
-        max_runs,
-        rate,
-        sustain,
-        parse_percentage("--until", until),
-    )
-    read = read_sweep(models, sweep_options(**model), progress)
-    config = RunConfig(read, request, timing, timeout, Cooling(cool_to, cool_wait), lock_clocks)
-    if (
-        fail_if_changed
-        and len({each.sweep.model if each.sweep else each.name for each in read}) < 2
-    ):
+    timing, known = read_timing(flags), TimingFlags.__optional_keys__
+    others: dict[str, Any] = {key: value for key, value in flags.items() if key not in known}
+    read = read_sweep(models, sweep_options(**others), progress)
+    if fail_if_changed and len({m.sweep.model if m.sweep else m.name for m in read}) < 2:
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
     exports = make_folder("--export", export)
     outputs = make_folder("--save-outputs", save_outputs)
     if outputs:
         require_room_for_outputs(outputs, read, [each.name for each in targets])
-    settings = settings_of(
-        read[0].options,
-        time=time,
-        until=timing.until,
-        runs=runs,
-        max_runs=max_runs,
-        warmup=warmup,
-        rate=rate,
-        sustain=sustain,
-        cool_to=cool_to,
-        cool_wait=cool_wait,
-        lock_clocks=lock_clocks,
-        timeout=timeout,
-        fail_if_slower=limit,
-        fail_if_changed=fail_if_changed or None,
-    )
-    record = new_record(Record, command, settings, repeat)
-    measure = Gating(limit, fail_if_changed).measure if is_gated else each_model(rank_candidates)
-    results = run_on_targets(targets, config, measure, progress)
+    gates = {"fail_if_slower": limit, "fail_if_changed": fail_if_changed or None}
+    record = new_record(Record, command, settings_of(timing, read[0].options, **gates), repeat)
+    measure: Measure[TensorWorkload] = each_model(rank_candidates)
+    if is_gated:
+        measure = Gating(limit, fail_if_changed).measure
+    results = run_on_targets(targets, timing, tensor_workloads(read, request), measure, progress)
     write_files(record, add_results(record, results), exports, outputs)
     return conclude(record, results)

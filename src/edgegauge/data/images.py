@@ -17,6 +17,10 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 LETTERBOX_GREY = 114
 
 
+class DamagedImageError(InputError):
+    """The file is no image that can be read."""
+
+
 class ImageInput:
     """Its InputErrors have a text that follows a file's name."""
 
@@ -45,7 +49,8 @@ class ImageInput:
         # Pillow's decoders have no closed list of errors.
         except Exception as error:
             cause = str(error).replace(f" {str(path)!r}", "")
-            raise InputError(f"cannot be decoded as an image ({cause}). Save it again.") from None
+            reason = f"cannot be decoded as an image ({cause}). Save it again."
+            raise DamagedImageError(reason) from None
 
     def resized(self, stack: Array) -> Array:
         """From images of any one size, with their channels last or absent."""

@@ -1,34 +1,72 @@
-"""How much time the timing gets, and which chance of a false verdict."""
+"""How much time the timing gets, and which policy spends it."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-from edgegauge.engine.options import Timing
-from edgegauge.stats.intervals import ALPHA
-from edgegauge.timing.stopping import EXTENSION_ALPHA, UNTIL_ALPHA
+from edgegauge.flags.timing import Timing
+from edgegauge.timing.measurement import Measurement
+from edgegauge.timing.policies import ByCount, ByPrecision, ByTime, Policy
+from edgegauge.timing.stopping import Question
 
-SECONDS_PER_CANDIDATE, USUAL_SECONDS = 2.4, 14.4
-# For `--until`. The spread of fewer generations is too often small by luck.
-UNTIL_CAP_SECONDS, UNTIL_MIN_GENERATIONS = 300.0, 8
+SECONDS_PER_CANDIDATE, USUAL_SECONDS, UNTIL_CAP_SECONDS = 2.4, 14.4, 300.0
+# Without `--time`, a slow model gets time for this many rounds, up to a limit.
+USUAL_ROUNDS, MAX_USUAL_SECONDS = 30, 30.0
+# Four generations give an interval worth having, and three one that can decide anything.
+MIN_GENERATIONS, MIN_GENERATIONS_WITH_TIME = 4, 3
+# However long the check took, timing gets this much of the budget.
+MIN_TIMING_FRACTION = 0.5
+# A default budget grows by this fraction if the answer is still open at its end.
+EXTENSION = 1 / 6
 
 
-def usual_budget(candidates: int) -> float:
-    """Beyond six candidates each further one adds less, or the default would grow tiresome."""
-    usual = SECONDS_PER_CANDIDATE * candidates
+def usual_budget(timing: Timing, rows: int, seconds_per_row: float | None = None) -> float:
+    if timing.time or timing.until:
+        return timing.time or UNTIL_CAP_SECONDS
+    if seconds_per_row:
+        return rows * seconds_per_row
+    # Beyond six rows each further one adds less, or the default would grow tiresome.
+    usual = SECONDS_PER_CANDIDATE * rows
     return min(usual, max(USUAL_SECONDS, usual / 2))
 
 
-def alpha_of(timing: Timing) -> float:
-    """The chance of a false verdict that one table may take."""
-    return UNTIL_ALPHA if timing.until else EXTENSION_ALPHA if may_extend(timing) else ALPHA
+def budget_for(
+    timing: Timing, measurements: Sequence[Measurement], spent: float, seconds_per_row: float | None
+) -> float:
+    """Return the seconds for the check, which took `spent`, and the timing together."""
+    usual = usual_budget(timing, len(measurements), seconds_per_row)
+    if timing.time:
+        return usual
+    a_round = len(measurements) * min(each.call_seconds for each in measurements)
+    return max(usual, round(min(spent + USUAL_ROUNDS * a_round, MAX_USUAL_SECONDS), 1))
 
 
-def may_extend(timing: Timing) -> bool:
-    return not (timing.seconds or timing.runs or timing.max_runs or timing.until)
-
-
-class TimeBudget(NamedTuple):
-    timing: Timing
-    # What the check took of it.
-    spent: float = 0.0
-    # In place of the usual default.
-    seconds_per_candidate: float | None = None
+def choose_policy(
+    timing: Timing,
+    budget: float,
+    spent: float,
+    measurements: Sequence[Measurement],
+    question: Question | None,
+    clock: Callable[[], float],
+) -> Policy:
+    if timing.runs:
+        return ByCount(timing.runs)
+    seconds = max(budget - spent, MIN_TIMING_FRACTION * budget)
+    fewest = MIN_GENERATIONS_WITH_TIME if timing.time else MIN_GENERATIONS
+    if timing.until:
+        return ByPrecision(
+            timing.until,
+            seconds,
+            measurements,
+            clock,
+            fewest_generations=fewest,
+            max_runs=timing.max_runs,
+            question=question,
+        )
+    return ByTime(
+        seconds,
+        measurements,
+        clock,
+        fewest_generations=fewest,
+        max_runs=timing.max_runs,
+        question=question,
+        extension=0 if timing.time or timing.max_runs else EXTENSION * budget,
+    )

@@ -5,15 +5,14 @@ import statistics
 from collections.abc import Iterator
 
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.model import ModelUnderTest
-from edgegauge.engine.options import Timing
+from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import Machine, Row
 from edgegauge.stats.settling import drift
 from edgegauge.targets import raspberry_pi
 from edgegauge.targets.device_info import DeviceInfo
 from edgegauge.targets.topology import spell_cores
 from edgegauge.timing.measurement import Measurement
-from edgegauge.timing.thermal import Cooling, ThermalMonitor
+from edgegauge.timing.thermal import ThermalMonitor
 
 SOFTWARE_GPU = re.compile("llvmpipe|lavapipe|swiftshader|software", re.IGNORECASE)
 # Room for the clock's coarseness and a runtime's housekeeping thread.
@@ -22,9 +21,7 @@ SPARE_BUSY_CORES = 0.5
 LOW_BATTERY = 25
 
 
-def warnings_on_device(
-    device: DeviceInfo, thermal: ThermalMonitor, cooling: Cooling
-) -> Iterator[str]:
+def warnings_on_device(device: DeviceInfo, thermal: ThermalMonitor) -> Iterator[str]:
     machine = device.machine
     if device.sensors.firmware.is_unreadable:
         yield f"{machine.target} {raspberry_pi.UNREADABLE}"
@@ -41,26 +38,11 @@ def warnings_on_device(
             f"{machine.target} has {battery.percent}% of its battery left, and may be saving "
             "power by running slower. Charge it first."
         )
-    if thermal.gave_up_on and cooling.max_seconds:
+    if thermal.gave_up_on and thermal.max_wait:
         yield (
-            f"{machine.target} did not cool within {cooling.max_seconds:g} s "
+            f"{machine.target} did not cool within {thermal.max_wait:g} s "
             f"({thermal.gave_up_on}), and was measured as it was. Raise --cool-wait."
         )
-
-
-def notes_on_model(model: ModelUnderTest) -> Iterator[str]:
-    if model.source.untrained:
-        yield "This model is untrained: its times are real, and its outputs mean nothing."
-    if model.gets_generated_weights:
-        suffix = model.source.model.format.weights_suffix
-        yield f"There is no {suffix} file beside the graph, so it runs with generated weights."
-    if "CIRCULAR_BUFFER" in model.facts.operators:
-        yield "This model streams, so a call here is all the invocations that give one result."
-    for defect in model.facts.defects:
-        yield f'Export defect: {defect.description}. Rows marked "repaired" use a repaired copy.'
-    if len(model.facts.signatures) > 1 and not model.options.signature:
-        names = ", ".join(model.facts.signatures)
-        yield f"The model has the signatures {names}. Choose with --signature."
 
 
 def notes_on_row(
@@ -73,7 +55,7 @@ def notes_on_row(
         if earlier.error:
             what = " > ".join(earlier.route) if earlier.route != checked.route else ""
             what = what or (earlier.setup.backend.name if earlier.setup else "")
-            yield f"{what} was tried first: {earlier.error.reason}"
+            yield f"{what} was tried first: {earlier.reason}"
     yield from checked.loaded.notes
     yield from measurement.notes
     if setup.backend.caveat:
@@ -110,10 +92,11 @@ def _notes_on_sampling(row: Row, measurement: Measurement) -> Iterator[str]:
         count = len(row.generations)
         yield f"far behind, so timed in only {count} generation{'s' if count > 1 else ''}"
     met = {sample for generation in row.generations for sample in generation.inputs}
-    if met and len(met) < len(measurement.samples) and len(row.generations) > 1:
+    inputs = len(measurement.calls.samples)
+    if met and len(met) < inputs and len(row.generations) > 1:
         yield (
-            f"only {len(met)} of the {len(measurement.samples)} inputs were timed; if the cost "
-            "depends on the input, measure for longer"
+            f"only {len(met)} of the {inputs} inputs were timed; if the cost depends on the input, "
+            "measure for longer"
         )
 
 
@@ -124,7 +107,7 @@ def _notes_on_threads(row: Row, cores: int) -> Iterator[str]:
     if applied.threads and applied.threads != asked:
         yield f"it uses {applied.threads} threads, not the {asked} asked for"
     elif asked > cores:
-        yield f"{asked} threads share {cores} core{'s' * (cores > 1)}"
+        yield f"{asked} threads share {cores} core{'s' if cores > 1 else ''}"
     busy = statistics.median(generation.busy_cores or 0 for generation in row.generations)
     if busy > asked + SPARE_BUSY_CORES:
         yield f"it kept {busy:.1f} cores busy, with threads={asked}"

@@ -104,7 +104,7 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
 
 
 def sweep_options(**flags: Unpack[ModelFlags]) -> list[tuple[Point, ModelOptions]]:
-    """The options at each size of a sweep. Without a sweep there is one point."""
+    """Return the options at each size of a sweep. Without a sweep there is one point."""
     points = sweep_points(flags.pop("shapes", None), flags.pop("dims", None))
     options = model_options(**flags)
     return [(point, replace(options, shapes=point.shapes, dims=point.dims)) for point in points]
@@ -114,42 +114,8 @@ def as_list(value: str | Sequence[str]) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
 
 
-@dataclass(frozen=True)
-class Timing:
-    # For each model. None: in proportion to the number of candidates.
-    seconds: float | None = None
-    runs: int | None = None
-    warmup: int | None = None
-    one_at_a_time: bool = False
-    max_runs: int | None = None
-    # Calls a second, and seconds for each candidate.
-    rate: float | None = None
-    sustain: float | None = None
-    # Measure until the ratios that matter are within this fraction. `seconds` is then the cap.
-    until: float | None = None
-
-    def __post_init__(self) -> None:
-        declared.TIME.check(self.seconds)
-        declared.RUNS.check(self.runs)
-        declared.WARMUP.check(self.warmup)
-        declared.MAX_RUNS.check(self.max_runs)
-        declared.RATE.check(self.rate)
-        declared.SUSTAIN.check(self.sustain)
-        if self.until is not None and not 0 < self.until < 1:
-            raise InputError(
-                f"--until cannot be {100 * self.until:g}%. Give a percentage above 0 and below "
-                "100, e.g. 1%."
-            )
-        if self.until is not None and self.runs is not None:
-            raise InputError("--until and --runs both say when to stop. Give one of them.")
-        if self.max_runs is not None and self.runs is not None:
-            raise InputError("--runs fixes the count, and --max-runs limits --time. Give one.")
-        if self.seconds is not None and self.runs is not None:
-            raise InputError("--time and --runs both say how long to measure. Give one of them.")
-
-
 def make_folder(flag: str, path: PathText | None) -> OutputFolder | None:
-    """Now, so that a wrong path does not come to light after minutes of measuring."""
+    """Make an output folder now, so that a wrong path does not cost minutes of measuring."""
     if path is None:
         return None
     folder = Path(path).expanduser()

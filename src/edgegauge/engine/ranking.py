@@ -1,14 +1,31 @@
-"""The three steps in order: the reference, the check and the timing."""
+"""The three steps in order, to find the fastest candidate: reference, check and timing."""
 
-from edgegauge.engine.checking import check_candidates
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.reference.compute import compute_reference
-from edgegauge.engine.rows import ModelResult, build_result, rank_rows
-from edgegauge.engine.timing import time_candidates, which_is_fastest
+from collections.abc import Sequence
+
+from edgegauge.engine.comparison import compare_groups
+from edgegauge.engine.rows import ModelResult, build_results
+from edgegauge.engine.timing import check_models, time_candidates
+from edgegauge.engine.workload import AnyWorkload
 
 
-def rank_candidates(job: ModelJob) -> ModelResult:
-    reference = compute_reference(job)
-    checked = check_candidates(job, reference, keep_workers=True)
-    timings = time_candidates(job, checked, which_is_fastest)
-    return rank_rows(build_result(job, reference, checked, timings))
+def rank_candidates(workload: AnyWorkload) -> ModelResult[AnyWorkload]:
+    return rank_together([workload])[0]
+
+
+def rank_together(workloads: Sequence[AnyWorkload]) -> list[ModelResult[AnyWorkload]]:
+    """Rank the rows of several models in one table."""
+    models = check_models(workloads)
+    timings = time_candidates(models, workloads[0].which_is_fastest)
+    results = build_results(models, timings)
+    rank_rows(results, timings.alpha)
+    return results
+
+
+def rank_rows(results: Sequence[ModelResult[AnyWorkload]], alpha: float) -> None:
+    """Add each row's ratio to its baseline."""
+    rows = {each: row for result in results for each, row in result.rows.items() if row.generations}
+    groups = [[rows[each] for each in group] for group in results[0].workload.groups([*rows])]
+    named = any(each.is_named for result in results for each in result.rows)
+    baseline = compare_groups(groups, alpha, named=named)
+    for result in results:
+        result.run.baseline = baseline.id if baseline else None

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from msgspec.structs import asdict
+
 import edgegauge
 from edgegauge.engine.options import ModelOptions
 from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.runner import TargetResult
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import now
+from edgegauge.engine.workload import AnyWorkload
 from edgegauge.errors import InputError
+from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import Record, Settings
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -39,12 +43,16 @@ def new_record(
     )
 
 
-def settings_of(options: ModelOptions, **others: Any) -> Settings:
-    return Settings(seed=options.seed, tolerance=options.tolerance, task=options.task, **others)
+def settings_of(timing: Timing, options: ModelOptions | None = None, /, **others: Any) -> Settings:
+    if options:
+        others |= {"seed": options.seed, "tolerance": options.tolerance, "task": options.task}
+    return Settings(**asdict(timing), **others)
 
 
-def add_results(record: Record, results: Sequence[TargetResult]) -> list[ModelResult]:
-    """Returns the models' results, in the record's order."""
+def add_results(
+    record: Record, results: Sequence[TargetResult[AnyWorkload]]
+) -> list[ModelResult[AnyWorkload]]:
+    """Add the targets' rows to the record, and return the models' results in that order."""
     for result in results:
         rows = [row for each in result.models for row in each.rows.values()]
         record.machines += [result.machine] if result.machine else []
@@ -59,8 +67,8 @@ def add_results(record: Record, results: Sequence[TargetResult]) -> list[ModelRe
     return [each for result in results for each in result.models]
 
 
-def conclude(record: AnyRecord, results: Sequence[TargetResult]) -> AnyRecord:
-    """Saves whatever was measured. Then raises Interrupted, or an error that left no result."""
+def conclude(record: AnyRecord, results: Sequence[TargetResult[AnyWorkload]]) -> AnyRecord:
+    """Save whatever was measured. Then raise Interrupted, or an error that left no result."""
     has_results = any(row.status != "interrupted" or row.generations for row in record.rows)
     if record.interrupted or has_results:
         save_record(record)

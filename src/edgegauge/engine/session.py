@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from edgegauge.envs.libraries import Library, find_libraries
 from edgegauge.envs.platforms import Platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.errors import EdgegaugeError
+from edgegauge.flags.timing import Timing
 from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
@@ -22,12 +24,13 @@ from edgegauge.targets.connection import Connection, connect
 from edgegauge.targets.device_info import read_device_info
 from edgegauge.targets.local import LocalTarget
 from edgegauge.targets.target import Target
-from edgegauge.timing.thermal import Cooling, ThermalMonitor
+from edgegauge.timing.thermal import ThermalMonitor
 from edgegauge.worker.adapter import Backend
 
 # What is going on, and how far along it is where that is known.
 Progress = Callable[[str, float | None], None]
 Result = TypeVar("Result")
+DEFAULT_TIMING = Timing()
 
 
 def silent(text: str, done: float | None) -> None:
@@ -36,23 +39,28 @@ def silent(text: str, done: float | None) -> None:
 
 class TargetSession:
     def __init__(
-        self, connection: Connection, timeout: float, cooling: Cooling | None = None
+        self, connection: Connection, timing: Timing = DEFAULT_TIMING, progress: Progress = silent
     ) -> None:
         runtimes = (*known_runtimes().values(), *LANGUAGE_RUNTIMES.all.values())
         declarations = [runtime.declared for runtime in runtimes]
         packages = {each.module: each.package for each in declarations if each.module}
         paths = [each.system_python[1] for each in declarations if each.system_python]
-        self.connection, self.timeout = connection, timeout
+        self.connection, self.timing, self.progress = connection, timing, progress
+        # A command's targets share it. It is held while converting, computing a reference or
+        # timing on the host, which disturb each other.
+        self.host_lock = threading.RLock()
+        # Whether the rows' ids end in the target's name.
+        self.names_target = False
         self.device = read_device_info(connection, packages, paths)
         self.thermal = ThermalMonitor(
-            lambda: self.device.sensors.read(connection), connection.rest, cooling or Cooling()
+            lambda: self.device.sensors.read(connection), connection.rest, timing
         )
-        self.pool = WorkerPool(connection, self.device.machine.cores, timeout)
+        self.pool = WorkerPool(connection, self.device.machine.cores, timing.timeout)
         self._libraries: dict[tuple[str, str | None], list[Library]] = {}
         self.stopped_by: KeyboardInterrupt | EdgegaugeError | None = None
 
     def attempt(self, step: Callable[[], Result]) -> Result | None:
-        """None once Ctrl-C or an error has stopped the session, in this step or an earlier one.
+        """Run a step. Return None if Ctrl-C or an error stopped it or an earlier one.
 
         So a command runs on to its end and returns what it has. `open_session` raises the cause.
         """
@@ -69,7 +77,7 @@ class TargetSession:
         return [runtime for runtime in known_runtimes().values() if self.locate(runtime)]
 
     def locate(self, runtime: KnownRuntime, backend: Backend | None = None) -> KnownRuntime | None:
-        """The runtime together with the interpreter or library that has it, if there is one."""
+        """Return the runtime with the interpreter or library that has it, if there is one."""
         if runtime.executable:
             return runtime
         if runtime.worker != "native" and (found := self._in_python(runtime)):
@@ -77,7 +85,7 @@ class TargetSession:
         return None if runtime.worker == "python" else self._as_library(runtime, backend)
 
     def version(self, runtime: KnownRuntime) -> str | None:
-        """Of its package. A worker reports that of the library that it really loaded."""
+        """Return its package's version. A worker reports that of the library that it loaded."""
         located = self.locate(runtime)
         if located and located.library:
             return located.library.version
@@ -88,7 +96,7 @@ class TargetSession:
         return self.device.topology.select(cpus, self.connection.target.name) if cpus else ()
 
     def remedy(self, runtime: KnownRuntime) -> str:
-        """For one that cannot be located."""
+        """Return what to type to get a runtime that cannot be located."""
         site, target = self.connection.site, self.connection.target
         if target.is_remote or runtime.worker == "native":
             return device_remedy(runtime, target.name, site.platform, bool(site.python))
@@ -141,11 +149,11 @@ def device_remedy(
 
 @contextlib.contextmanager
 def open_session(
-    target: Target, timeout: float, progress: Progress | None = None, cooling: Cooling | None = None
+    target: Target, timing: Timing = DEFAULT_TIMING, progress: Progress | None = None
 ) -> Iterator[TargetSession]:
-    """Waits until no other job has the device."""
+    """Wait until no other job has the device."""
     with claimed(target, progress) as connection:
-        yield (session := TargetSession(connection, timeout, cooling))
+        yield (session := TargetSession(connection, timing, progress or silent))
         if session.stopped_by:
             raise session.stopped_by
 
@@ -162,12 +170,12 @@ def claimed(target: Target, progress: Progress | None) -> Iterator[Connection]:
 
 @contextlib.contextmanager
 def host_session(beside: TargetSession) -> Iterator[TargetSession]:
-    """For the reference. It waits only for a job that measures on this machine."""
+    """Open a session on this machine for the reference, once no job measures here."""
     if not beside.connection.target.is_remote:
         yield beside
         return
     with heavy_work(), connect(LocalTarget()) as connection:
-        yield TargetSession(connection, beside.timeout)
+        yield TargetSession(connection, beside.timing)
 
 
 def now() -> str:

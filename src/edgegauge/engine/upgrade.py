@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from edgegauge.engine.budget import alpha_of
-from edgegauge.engine.options import Timing
-from edgegauge.engine.summary import compare_rows, summarize_row
+from edgegauge.engine.comparison import compare_groups
+from edgegauge.engine.summary import summarize_row
 from edgegauge.record.schema import Comparison, Latency, Record, Row
+from edgegauge.timing.policies import ByPrecision
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
@@ -29,7 +29,7 @@ def with_true_times(record: AnyRecord) -> AnyRecord:
     for _, group in groupby(record.rows, lambda row: (row.model, row.target)):
         pairs = [(row, _from_samples(row)) for row in group]
         if is_ranking and any(_contradicts(row.latency_ms, own.latency_ms) for row, own in pairs):
-            rows += _ranked_again(record, pairs)
+            rows += _ranked_again(pairs)
         else:
             rows += (_widened(row, own.latency_ms) for row, own in pairs)
     # Ranking again may have found another row fastest.
@@ -64,12 +64,11 @@ def _widened(row: Row, own: Latency) -> Row:
     return replace(row, latency_ms=replace(stored, low=low, high=high))
 
 
-def _ranked_again(record: Record, pairs: list[tuple[Row, Row]]) -> list[Row]:
-    rows, asked = [own for _, own in pairs], record.settings
-    timing = Timing()
-    if asked:
-        timing = Timing(asked.time, until=asked.until, runs=asked.runs, max_runs=asked.max_runs)
-    compare_rows(rows, alpha_of(timing))
+def _ranked_again(pairs: list[tuple[Row, Row]]) -> list[Row]:
+    rows = [own for _, own in pairs]
+    # The strictest of the levels that the run may have had.
+    timed, named = [row for row in rows if row.generations], any(row.named for row in rows)
+    compare_groups([timed], ByPrecision.alpha, named=named)
     for stored, row in pairs:
         if _contradicts(stored.latency_ms, row.latency_ms):
             row.notes = [*row.notes, RECOMPUTED]

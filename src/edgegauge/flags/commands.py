@@ -1,6 +1,7 @@
 """Which flags each measuring command takes. They are the keywords of its Python function."""
 
 from edgegauge.flags import declared as f
+from edgegauge.flags import timing
 from edgegauge.flags.flag import Flag, Topic
 from edgegauge.flags.llm import LLM as LLM
 
@@ -27,8 +28,7 @@ RULES_RUNTIME = f.RUNTIMES.but(default="the runtime that the rules name")
 
 RUN = (
     *(f.MODELS, f.RUNTIMES, f.TARGETS, f.THREADS, f.CPUS),
-    *(f.TIME, f.UNTIL, f.RUNS, f.MAX_RUNS, f.WARMUP, f.ONE_AT_A_TIME, f.TIMEOUT),
-    *(f.RATE, f.SUSTAIN, f.COOL_TO, f.COOL_WAIT, f.LOCK_CLOCKS),
+    *timing.FLAGS,
     *(f.FAIL_IF_SLOWER, f.FAIL_IF_CHANGED, *MODEL_FLAGS, f.EXPORT),
     Flag("--save-outputs", str, "DIR", "Save the inputs and every row's outputs.", Topic.OUTPUT),
 )
@@ -37,14 +37,14 @@ TUNE = (
     f.RUNTIMES.but(help="Search only this runtime. What it sets stays fixed."),
     f.TARGET,
     f.THREADS.but(help="The thread counts to try.", default="up to the number of cores"),
-    f.TIME.but(help="The time budget.", default="30 to 300, by the model's latency"),
+    timing.TIME.but(help="The time budget.", default="30 to 300, by the model's latency"),
     f.DATA.but(required=False),
     f.EXPORT.but(help="Save the winner's file, if it was converted."),
-    *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, f.MAX_MEMORY, f.MAX_ACCURACY_DROP, f.TIMEOUT),
+    *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, f.MAX_MEMORY, f.MAX_ACCURACY_DROP, timing.TIMEOUT),
     *(*DATA_FLAGS, *MODEL_FLAGS),
 )
 EVALUATE = (
-    *(f.MODELS, OWN_RUNTIME, f.TARGETS, f.THREADS, f.CPUS, f.TIME, f.TIMEOUT),
+    *(f.MODELS, OWN_RUNTIME, f.TARGETS, f.THREADS, f.CPUS, timing.TIME, timing.TIMEOUT),
     *(f.DATA, *DATA_FLAGS, *MODEL_FLAGS),
     Flag("--detections", str, "DIR", "Save a detector's results in COCO's format.", Topic.OUTPUT),
 )
@@ -67,23 +67,22 @@ RECIPES = Flag(
     default="all",
 )
 QUANTIZE = (
-    *(f.MODEL, f.RUNTIMES, RECIPES, f.TARGET, f.THREADS, f.CPUS, f.TIME, f.TIMEOUT),
+    *(f.MODEL, f.RUNTIMES, RECIPES, f.TARGET, f.THREADS, f.CPUS, timing.TIME, timing.TIMEOUT),
     *(CALIBRATION, f.DATA.but(required=False), *DATA_FLAGS),
     f.MAX_ACCURACY_DROP.but(
-        help="The percentage points of accuracy, or without --data of agreement, that may be lost.",
-        default="1",
+        help="The percentage points of accuracy, or without --data of agreement, that may be lost."
     ),
     *(flag for flag in MODEL_FLAGS if flag not in (f.INPUTS, f.EXPECT, f.REFERENCE)),
     f.EXPORT.but(help="Save the recommended file, with a script that rebuilds it."),
 )
 VALIDATE = (
-    *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, f.TIMEOUT),
+    *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, timing.TIMEOUT),
     Flag("--image", str, "FILE", "An image to try the model on.", Topic.DATA),
     Flag("--label", str, "CLASS", "That image's class: a name, or the model's index.", Topic.DATA),
     f.LABELS,
 )
 SCORE = (
-    *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, f.CPUS, f.TIMEOUT, f.DATA, *DATA_FLAGS),
+    *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, f.CPUS, timing.TIMEOUT, f.DATA, *DATA_FLAGS),
     Flag(
         "--baseline",
         str,
@@ -93,7 +92,16 @@ SCORE = (
     ),
 )
 PROFILE = (
-    *(f.MODELS, OWN_RUNTIME, f.TARGETS, f.THREADS, f.CPUS, f.TIME, f.TIMEOUT, *MODEL_FLAGS),
+    *(
+        f.MODELS,
+        OWN_RUNTIME,
+        f.TARGETS,
+        f.THREADS,
+        f.CPUS,
+        timing.TIME,
+        timing.TIMEOUT,
+        *MODEL_FLAGS,
+    ),
     Flag(
         "--diverge",
         bool,
@@ -137,7 +145,7 @@ MICRO = (
         Topic.CANDIDATES,
         default="mps2-an386",
     ),
-    *(f.TIME, f.TIMEOUT, *MODEL_FLAGS),
+    *(timing.TIME, timing.TIMEOUT, *MODEL_FLAGS),
 )
 A_RECORD = "A record's file or name, `latest`, or `latest~1` for the one before."
 COMPARE = (
@@ -155,7 +163,7 @@ COMPARE = (
         "--fail-if-larger", str, "PERCENT", "Fail if memory use rose by more than this.", Topic.GOAL
     ),
 )
-SUITE = (Flag("suite", str, "FILE", "A suite."), f.TARGETS, f.TIME, f.UNTIL, f.RUNS)
+SUITE = (Flag("suite", str, "FILE", "A suite."), f.TARGETS, timing.TIME, timing.UNTIL, timing.RUNS)
 IMPORT = (
     Flag("logs", str, "LOG...", "A program's output, or logcat's.", required=True, repeats=True),
     Flag(

@@ -2,13 +2,12 @@
 
 from edgegauge import limits
 from edgegauge.flags.flag import Flag, Topic
-from edgegauge.flags.parsing import parse_dims, parse_duration, parse_floats, parse_shapes
+from edgegauge.flags.parsing import parse_dims, parse_floats, parse_shapes
 
 A_MODEL = (
     "A model file (.tflite, .onnx, .pt2, .pte and others), zoo:NAME or hf://OWNER/REPO[/FILE]."
 )
 A_TARGET = "The device: local, adb[:SERIAL] or ssh:[USER@]HOST."
-SECONDS = (0.001, limits.BUDGET_SECONDS)
 SIZES = (0, limits.TENSOR_BYTES)
 
 MODEL = Flag("model", str, "MODEL", A_MODEL, required=True)
@@ -41,108 +40,6 @@ CPUS = Flag(
     "CORES",
     "Pin to these cores: big, little, prime, a range (4-7) or a mask (0xf0).",
     Topic.CANDIDATES,
-)
-
-TIME = Flag(
-    "--time",
-    float,
-    "SECONDS",
-    "The time budget for each model.",
-    Topic.TIMING,
-    default="2.4 for each candidate",
-    bounds=SECONDS,
-)
-UNTIL = Flag(
-    "--until",
-    str,
-    "PERCENT",
-    "Measure until the deciding ratios are this precise (e.g. 1%), or until --time is spent.",
-    Topic.TIMING,
-)
-RUNS = Flag(
-    "--runs",
-    int,
-    "N",
-    "Time exactly this many calls, in place of --time.",
-    Topic.TIMING,
-    bounds=(1, limits.RUNS),
-)
-MAX_RUNS = Flag(
-    "--max-runs",
-    int,
-    "N",
-    "Stop after this many calls, even if time is left.",
-    Topic.TIMING,
-    bounds=(1, limits.RUNS),
-)
-WARMUP = Flag(
-    "--warmup",
-    int,
-    "N",
-    "Warm-up calls in each process.",
-    Topic.TIMING,
-    default="until the latency is steady",
-    bounds=(0, limits.RUNS),
-)
-ONE_AT_A_TIME = Flag(
-    "--one-at-a-time",
-    bool,
-    None,
-    "Keep only one candidate loaded. Needs less memory, but is less precise.",
-    Topic.TIMING,
-)
-TIMEOUT = Flag(
-    "--timeout",
-    float,
-    "SECONDS",
-    "Give up on a candidate if one call takes longer than this.",
-    Topic.TIMING,
-    default=f"{limits.CALL_SECONDS:g}",
-    bounds=SECONDS,
-)
-
-RATE = Flag(
-    "--rate",
-    float,
-    "N",
-    "Also make N calls a second, and count the missed deadlines.",
-    Topic.DEVICE,
-    bounds=(0.01, limits.CALLS_A_SECOND),
-)
-SUSTAIN = Flag(
-    "--sustain",
-    str,
-    "DURATION",
-    "Run each candidate continuously for this long (e.g. 10m) to show throttling.",
-    Topic.DEVICE,
-    bounds=(1, limits.BUDGET_SECONDS),
-    parse=parse_duration,
-)
-COOL_TO = Flag(
-    "--cool-to",
-    float,
-    "CELSIUS",
-    "Before each generation, wait until the device is this cool.",
-    Topic.DEVICE,
-    bounds=(1, 150),
-)
-COOL_WAIT = Flag(
-    "--cool-wait",
-    str,
-    "DURATION",
-    "The longest wait for the device to cool. 0 never waits.",
-    Topic.DEVICE,
-    default=f"{limits.COOLING_SECONDS:g}s",
-    bounds=(0, limits.BUDGET_SECONDS),
-    parse=parse_duration,
-)
-LOCK_CLOCKS = Flag(
-    "--lock-clocks",
-    float,
-    "PERCENT",
-    "Fix the CPU frequency at this percentage of its maximum. Needs root.",
-    Topic.DEVICE,
-    bounds=(1, 100),
 )
 
 FAIL_IF_SLOWER = Flag(
@@ -181,6 +78,7 @@ MAX_ACCURACY_DROP = Flag(
     "POINTS",
     "Exclude configurations that lose more percentage points of accuracy on --data.",
     Topic.GOAL,
+    default="1",
     bounds=(0, 100),
 )
 EXHAUSTIVE = Flag(

@@ -2,6 +2,7 @@
 
 from edgegauge import limits
 from edgegauge.flags import declared as f
+from edgegauge.flags import timing
 from edgegauge.flags.flag import Flag, Topic
 from edgegauge.flags.parsing import parse_counts
 
@@ -50,6 +51,11 @@ TOLERANCE = Flag(
     default="by the model and the weights' bits",
     bounds=(0, 1000),
 )
+TIMING_HELP = {
+    "time": timing.TIME.but(default="15 for each row"),
+    "runs": timing.RUNS.but(help="Time each phase exactly this often, in place of --time."),
+    "timeout": timing.TIMEOUT.but(default=f"{limits.PREFILL_SECONDS:g}"),
+}
 LLM = (
     f.MODELS.but(
         help="A .gguf file, a folder for ONNX Runtime GenAI, OpenVINO or MNN, or a checkpoint as "
@@ -59,12 +65,13 @@ LLM = (
         help="A candidate: llama.cpp, onnxruntime-genai, openvino, mnn or pytorch.",
         default="each that reads the model",
     ),
-    *(WEIGHTS, f.TARGET, f.THREADS.but(default="the cores, up to 4"), f.CPUS),
+    *(WEIGHTS, f.TARGETS, f.THREADS.but(default="the cores, up to 4"), f.CPUS),
     *(PROMPT, GENERATE, TEXT, TOLERANCE),
     f.REFERENCE.but(help="Check against this checkpoint or file.", default="the checkpoint"),
-    f.TIME.but(help="The time budget.", default="15 for each row"),
-    f.RUNS.but(help="Time each phase exactly this often, in place of --time."),
-    *(f.ONE_AT_A_TIME, f.TIMEOUT.but(default=f"{limits.PREFILL_SECONDS:g}")),
-    *(f.SUSTAIN, f.COOL_TO, f.COOL_WAIT, f.LOCK_CLOCKS),
+    *(
+        TIMING_HELP.get(flag.keyword, flag)
+        for flag in timing.FLAGS
+        if flag.keyword in timing.COMMON
+    ),
     f.FAIL_IF_SLOWER.but(help="Fail if any phase takes this much longer than the first model's."),
 )

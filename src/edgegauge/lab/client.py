@@ -12,10 +12,10 @@ import msgspec
 
 from edgegauge import limits
 from edgegauge.engine.options import PathText
-from edgegauge.engine.reading import Models
 from edgegauge.engine.repeat import repeat_command
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import Progress, silent
+from edgegauge.engine.tensors.reading import Models
 from edgegauge.envs.cache_lock import using_cache
 from edgegauge.errors import EdgegaugeError, InputError, TargetError
 from edgegauge.flags.commands import BY_NAME, LAB_FLAGS

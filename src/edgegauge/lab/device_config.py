@@ -34,7 +34,7 @@ def configure_device(text: str, database: str) -> DeviceConfig:
     given, _, target_text = text.partition("=") if re.match("[^:=]+=", text) else ("", "", text)
     target = choose_target(target_text)
     with connect(target) as connection:
-        machine = TargetSession(connection, limits.CALL_SECONDS).device.machine
+        machine = TargetSession(connection).device.machine
     maker_name = (machine.device or machine.cpu or machine.architecture).lower()
     own = re.sub(r"(?:\((?:r|tm)\)|\W)+", "-", maker_name).strip("-")
     return DeviceConfig(

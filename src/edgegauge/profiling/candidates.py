@@ -4,11 +4,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.checking import check_candidates
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.reference.compute import compute_reference
-from edgegauge.engine.rows import ModelResult, build_result, rank_rows
-from edgegauge.engine.timing import Timings, time_candidates
+from edgegauge.engine.ranking import rank_rows
+from edgegauge.engine.rows import build_result
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
+from edgegauge.engine.timing import CheckedModel, Timings, time_candidates
 from edgegauge.profiling.diverge import DivergenceFinder
 from edgegauge.profiling.operator_times import summarize_profile
 from edgegauge.record.profile import Overhead, Profile
@@ -22,20 +21,22 @@ MAX_TIMED_CALLS = 48
 PROFILED_SECONDS, MIN_PROFILED, MAX_PROFILED = 0.05, 2, 20
 
 
-def profile_candidates(job: ModelJob, *, diverge: bool = False) -> ModelResult:
-    """Each candidate has a twin with its profiler on. They take turns, which gives the overhead."""
-    reference = compute_reference(job)
-    checked = check_candidates(job, reference)
+def profile_candidates(workload: TensorWorkload, *, diverge: bool = False) -> TensorResult:
+    """Let each candidate take turns with a twin whose profiler is on, which gives the overhead."""
+    workload.compute_reference()
+    checked = workload.check_candidates()
     twins = {each: twin for each in checked if (twin := _profiled_twin(each))}
-    timings = time_candidates(job, [*checked, *(twin.checked for twin in twins.values())])
-    result = rank_rows(build_result(job, reference, checked, timings))
+    everyone = [*checked, *(twin.checked for twin in twins.values())]
+    timings = time_candidates([CheckedModel(workload, everyone, workload.seconds)])
+    result = build_result(workload, checked, timings)
+    rank_rows([result], timings.alpha)
     for each, row in result.rows.items():
         if row.generations:
             row.profile = _profile(each, twins.get(each), timings)
         elif diverge and row.status == "wrong":
-            job.progress(f"tracing {each.candidate.text}")
-            with job.references.host_lock:
-                row.divergence = job.session.attempt(DivergenceFinder(job, reference, each).find)
+            workload.progress(f"tracing {each.candidate.text}")
+            with workload.session.host_lock:
+                row.divergence = workload.session.attempt(DivergenceFinder(workload, each).find)
     return result
 
 
@@ -46,16 +47,20 @@ class Twin(NamedTuple):
 
 
 def _profiled_twin(plain: CheckedCandidate) -> Twin | None:
-    if not (plain.passed and plain.setup and plain.setup.runtime.can_profile):
+    if not (plain.passed and plain.calls and plain.setup and plain.setup.runtime.can_profile):
         return None
+    recheck = plain.calls.recheck
     wanted = round(PROFILED_SECONDS / max(plain.call_seconds, 1e-9))
     calls, profiles = max(MIN_PROFILED, min(wanted, MAX_PROFILED)), list[Profiled]()
 
     def add_profile(worker: Worker, sample: int) -> None:
+        recheck(worker, sample)
         profiles.append(worker.profile(sample, calls))
 
     setup = replace(plain.setup, profiling=True)
-    return Twin(replace(plain, setup=setup, after_turns=add_profile), profiles)
+    return Twin(
+        replace(plain, setup=setup, calls=replace(plain.calls, recheck=add_profile)), profiles
+    )
 
 
 def _profile(checked: CheckedCandidate, twin: Twin | None, timings: Timings) -> Profile:

@@ -16,13 +16,12 @@ from edgegauge.check.expected import ExpectedOutputs, quantization_steps
 from edgegauge.check.matching import match_outputs
 from edgegauge.check.parts import Part
 from edgegauge.check.probe import probing
-from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.artifact import Artifact, advance, expose
 from edgegauge.convert.binding import pair_by_name
 from edgegauge.convert.step import ConversionError
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.job import ModelJob
 from edgegauge.engine.session import host_session
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.graph import Operator
 from edgegauge.record.profile import Divergence, LayerError
@@ -42,9 +41,9 @@ class UntraceableError(Exception):
 
 
 class DivergenceFinder:
-    def __init__(self, job: ModelJob, reference: ReferenceData, checked: CheckedCandidate) -> None:
-        self._session, self._model, self._conversions = job.session, job.model, job.conversions
-        self._reference, self._checked = reference, checked
+    def __init__(self, workload: TensorWorkload, checked: CheckedCandidate) -> None:
+        self._session, self._model, self._checked = workload.session, workload.model, checked
+        self._conversions, self._reference = workload.conversions, workload.reference
 
     def find(self) -> Divergence:
         try:

@@ -20,7 +20,7 @@ class Agreement(Struct, kw_only=True):
     summary: str
 
 
-class Check(Struct, kw_only=True):
+class Check(Struct, frozen=True, kw_only=True):
     """The worst part's error, as a fraction of that part's own scale."""
 
     # "inexact": past the tolerance, with the same answer in the task's terms. Such a row is timed.

@@ -1,9 +1,8 @@
 """The parts of a record that `quantize` adds. Drops are in percentage points."""
 
-from msgspec import Struct
+from typing import Literal
 
-# Values of `Variant.rejected` that leave open whether the variant would have won.
-OUT_OF_TIME, OUT_OF_TRIES = "too few timings to confirm", "not confirmed"
+from msgspec import Struct
 
 
 class Variant(Struct, kw_only=True):
@@ -20,6 +19,9 @@ class Variant(Struct, kw_only=True):
     confirming_drop: float | None = None
     # Why it is not the recommendation.
     rejected: str | None = None
+    # What was lacking to tell whether it would have won: a proof of its accuracy, or time or
+    # tries to confirm it.
+    open_because: Literal["accuracy", "time", "tries"] | None = None
 
 
 class Advice(Struct, kw_only=True):

@@ -7,13 +7,14 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from edgegauge.flags.timing import Timing
 from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
-from edgegauge.record.quantization import OUT_OF_TIME, OUT_OF_TRIES, Advice, Variant
+from edgegauge.record.quantization import Advice, Variant
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.record.versus import Estimator as Estimator
 from edgegauge.record.versus import Verdict as Verdict
@@ -364,6 +365,8 @@ class ModelRun(Struct, kw_only=True):
     sweep: SweepPoint | None = None
     samples: int | None = None
     reference: str | None = None
+    # For a language model: where the text came from that prompts and checks it.
+    text: str | None = None
     # The id of the row that the others are compared with.
     baseline: str | None = None
     schedule: Literal["interleaved", "one-at-a-time"] | None = None
@@ -380,19 +383,8 @@ class ModelRun(Struct, kw_only=True):
     notes: list[str] = []
 
 
-class Settings(Struct, kw_only=True):
-    seed: int
-    time: float | None = None
-    until: float | None = None
-    runs: int | None = None
-    max_runs: int | None = None
-    warmup: int | None = None
-    rate: float | None = None
-    sustain: float | None = None
-    cool_to: float | None = None
-    cool_wait: float | None = None
-    lock_clocks: float | None = None
-    timeout: float
+class Settings(Timing, frozen=True, kw_only=True):
+    seed: int = 0
     tolerance: float | None = None
     task: str | None = None
     fail_if_slower: float | None = None
@@ -519,8 +511,11 @@ class Quantizing(Evaluation, kw_only=True, tag="quantize"):
     @property
     def unconfirmed(self) -> list[Row]:
         """The variants that could still win when the time or the tries for confirming ran out."""
-        open_ends = (OUT_OF_TIME, OUT_OF_TRIES)
-        return [row for row in self.rows if row.variant and row.variant.rejected in open_ends]
+        return [
+            row
+            for row in self.rows
+            if row.variant and row.variant.open_because in ("time", "tries")
+        ]
 
 
 class TokenRates(Record, kw_only=True, tag="llm"):
@@ -603,6 +598,8 @@ class Diagnosis(Document, kw_only=True, tag="doctor"):
     """The result of `doctor`."""
 
     rows: list[Support]
+    # For `llm`. They are only started, since there is no small model to try them on.
+    language_runtimes: list[Support] = []
     converters: list[Support]
     # What `install` made and does not hold the tested versions. A remedy renews it.
     untested_versions: list[Support] = []

@@ -24,7 +24,9 @@ class Trial(Struct, kw_only=True):
     relative: float | None = None
     # The winner's objective times `relative`, which is the time that reports show.
     objective_ms: float | None = None
+    # The quick timing after its check, and that timing's calls.
     glance_ms: float | None = None
+    glance_calls_ns: list[int] = []
     # Spent on its check, and on a round.
     check_seconds: float = 0
     round_seconds: float | None = None
@@ -63,6 +65,8 @@ class Search(Struct, kw_only=True):
     untried: list[str] = []
     # Whether time ran out before the race could tell its leaders apart.
     race_cut_short: bool = False
+    # Whether it gave up, since too many leaders lost too much accuracy on the confirming samples.
+    out_of_tries: bool = False
     effects: list[Effect] = []
     # Applies the winner's settings: Python, or for a maker's program its command line.
     snippet: str | None = None

@@ -28,7 +28,7 @@ from edgegauge.report.operators import write_profiles
 from edgegauge.report.overview import matrix_of
 from edgegauge.report.phrases import describe_time, label_of
 from edgegauge.report.quantization import advice_conclusion, write_advice
-from edgegauge.report.ranking import write_record
+from edgegauge.report.ranking import without_language_models, write_machines, write_record
 from edgegauge.report.ranking_answer import across_models, ranking_conclusion
 from edgegauge.report.standing import Standing, consistent, count_statuses, time_of
 from edgegauge.report.sweep import sweep_conclusion
@@ -48,6 +48,7 @@ def write_any(page: Page, record: Record) -> None:
             write_tuning(page, record)
         case TokenRates():
             write_rates(page, record)
+            write_machines(page, record)
         case Quantizing():
             write_advice(page, record)
         case Evaluation():
@@ -59,6 +60,7 @@ def write_any(page: Page, record: Record) -> None:
         case _ if record.is_gated:
             write_gated(page, record)
         case _:
+            write_rates(page, record)
             write_record(page, record)
 
 
@@ -94,6 +96,9 @@ def _answer(record: Record) -> str:
             return f"The logs hold {results}, unchecked.{rest}"
         case _ if record.is_gated or isinstance(record, Comparison):
             return gate_conclusion(record)
+    if any(row.llm for row in record.rows):
+        others = without_language_models(record)
+        return " ".join([rates_conclusion(record), *([_answer(others)] if others.rows else [])])
     if sentence := sweep_conclusion(record):
         return sentence
     if record.models[1:]:

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from edgegauge.record.llm import LanguageResult, Phase
-from edgegauge.record.schema import Latency, Row, TokenRates
+from edgegauge.record.schema import Latency, Record, Row, TokenRates
 from edgegauge.report.conditions import describe_states, write_sustained
 from edgegauge.report.drawing import Axis, Chart, Point, Tick
 from edgegauge.report.gates import gate_column, gate_conclusion
@@ -18,7 +18,7 @@ from edgegauge.report.phrases import (
     style_of,
     times,
 )
-from edgegauge.report.ranking import write_common_heading, write_machines, write_remarks
+from edgegauge.report.ranking import LOCAL, write_common_heading, write_remarks
 from edgegauge.report.standing import Standing, count_statuses
 from edgegauge.report.text import Column, Page, figure, filled, listed, plural
 
@@ -28,9 +28,37 @@ LEAST_KL = 1e-5
 MAX_GROUPS_NAMED = 3
 
 
-def rates_conclusion(record: TokenRates) -> str:
+def language_tables(record: Record) -> list[Record]:
+    """Return a record for each set of language rows that were timed together.
+
+    `llm` times all its models together on each target, and a suite each by itself.
+    """
+    tables: dict[object, Record] = {}
+    for model, rows in record.by_model():
+        if isinstance(record, TokenRates) or any(row.llm for row in rows):
+            key = model.target, None if isinstance(record, TokenRates) else model.name
+            table = tables.setdefault(key, replace(record, models=[], rows=[]))
+            table.models.append(model)
+            table.rows += rows
+    return [*tables.values()]
+
+
+def rates_conclusion(record: Record) -> str:
     if record.is_gated:
         return gate_conclusion(record)
+    tables = language_tables(record) or [record]
+    if isinstance(record, TokenRates) and not tables[1:]:
+        return _table_answer(tables[0])
+    return " ".join(f"{_title_of(record, each)}: {_table_answer(each)}" for each in tables)
+
+
+def _title_of(record: Record, table: Record) -> str:
+    names = listed([model.name for model in table.models])
+    is_local = all(machine.target == LOCAL for machine in record.machines)
+    return names if is_local else f"{names} on {table.models[0].target}"
+
+
+def _table_answer(record: Record) -> str:
     labels, groups = _labels(record.rows), _groups(record.rows)
     untimed = [row for row in record.rows if not _has_rates(row)]
     if not groups:
@@ -75,8 +103,13 @@ def _group_answer(rows: Sequence[Row], labels: dict[str, str]) -> str:
     return f"{quality}, with a prompt of {prompt}, {clause(1)}, and {clause(0)}."
 
 
-def write_rates(page: Page, record: TokenRates) -> None:
-    write_common_heading(page, record)
+def write_rates(page: Page, record: Record) -> None:
+    for table in language_tables(record):
+        write_common_heading(page, table, _title_of(record, table))
+        _write_table(page, table)
+
+
+def _write_table(page: Page, record: Record) -> None:
     labels, groups = _labels(record.rows), _groups(record.rows)
     timed = record.rows if record.is_gated else [row for group in groups for row in group]
     timed = [row for row in timed if _has_rates(row)]
@@ -102,7 +135,6 @@ def write_rates(page: Page, record: TokenRates) -> None:
     _write_method(page, record, timed)
     notes = [*dict.fromkeys(note for model in record.models for note in model.notes)]
     write_remarks(page, timed, lambda row: labels[row.id], notes)
-    write_machines(page, record)
 
 
 def imported_columns(rows: Sequence[Row]) -> list[Column]:
@@ -140,7 +172,7 @@ def _overview(rows: Sequence[Row], labels: dict[str, str], is_gated: bool) -> li
     )
 
 
-def _phase_columns(rows: Sequence[Row], place: int, record: TokenRates) -> Iterator[Column]:
+def _phase_columns(rows: Sequence[Row], place: int, record: Record) -> Iterator[Column]:
     phases = [_of(row).phases[place] for row in rows]
     baselines = {phase.versus.baseline for phase in phases if phase.versus}
 
@@ -200,19 +232,20 @@ def _settings(rows: Sequence[Row], labels: dict[str, str]) -> list[Column]:
     )
 
 
-def _write_method(page: Page, record: TokenRates, timed: Sequence[Row]) -> None:
+def _write_method(page: Page, record: Record, timed: Sequence[Row]) -> None:
     page.gap()
+    text = record.text if isinstance(record, TokenRates) else record.models[0].text
     checks = {
-        f"{each.scored_tokens} tokens of {record.text} against {row.check.reference}, whose "
+        f"{each.scored_tokens} tokens of {text} against {row.check.reference}, whose "
         f"perplexity is {figure(each.reference_perplexity)}": None
         for row in record.rows
         if (each := _of(row)).reference_perplexity
     }
-    for text in checks:
-        page.say(text, lead="  check  ")
+    for check in checks:
+        page.say(check, lead="  check  ")
     if len({_of(row).group for row in timed}) > 1:
         page.say("only rows of like quality are ranked against each other", lead="  group  ")
-    for model in record.models[:1]:
+    for model in record.models[-1:]:
         if model.generations:
             spent = f" in {model.seconds:.1f} s" if model.seconds else ""
             text = f"{plural(model.generations, 'generation')}{spent}, {model.schedule}"

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from edgegauge.record.quantization import OUT_OF_TIME
 from edgegauge.record.schema import Quantizing, Row, Versus
 from edgegauge.report.accuracy import (
     accuracy_columns,
@@ -90,7 +89,7 @@ def _undecided(rows: Sequence[Row]) -> str:
     best = min(rows, key=time_of)
     assert best.variant
     lead = f"Nothing is recommended: {label_of(best)} looked faster than float, but the search"
-    if best.variant.rejected == OUT_OF_TIME:
+    if best.variant.open_because == "time":
         return f"{lead} ran out of time to confirm that. Allow more with --time."
     return f"{lead} had used its tries on others. Try it alone, with -r and --recipe."
 
@@ -102,7 +101,7 @@ def _against(record: Quantizing, baseline: Row) -> Iterator[str]:
     )
     yield f"{lead}: {label_of(baseline)}, at {describe_time(time_of(baseline))}."
     made = [row for row in record.rows if row.variant and is_timed(row)]
-    if unproven := [r for r in made if r.variant and r.variant.rejected == "accuracy unproven"]:
+    if unproven := [r for r in made if r.variant and r.variant.open_because == "accuracy"]:
         best = min(unproven, key=time_of)
         yield f"{label_of(best)} is {describe_versus(best, '')}, with its accuracy unproven."
     elif made:

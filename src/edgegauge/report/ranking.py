@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from edgegauge.formats.facts import describe_tensor
 from edgegauge.record.schema import ModelRun, Record, Row
 from edgegauge.report import charts
@@ -40,7 +42,7 @@ Section = Callable[[Page, Sequence[Row]], None]
 
 def write_record(page: Page, record: Record, more: Section = lambda *given: None) -> None:
     """`more` writes what another command adds for each model, in place of the detailed times."""
-    for model, rows in record.by_model():
+    for model, rows in without_language_models(record).by_model():
         standing, is_run = Standing(rows), type(record) is Record
         timed, labels = standing.timed, short_labels(standing.timed)
         write_heading(page, record, model)
@@ -61,6 +63,12 @@ def write_record(page: Page, record: Record, more: Section = lambda *given: None
         more(page, rows)
         write_remarks(page, timed, label_of, model.notes)
     write_machines(page, record)
+
+
+def without_language_models(record: Record) -> Record:
+    """Return the part of a suite's record that has times, and not token rates."""
+    models = [model for model, rows in record.by_model() if not any(row.llm for row in rows)]
+    return replace(record, models=models, rows=[row for row in record.rows if not row.llm])
 
 
 def write_machines(page: Page, record: Record) -> None:
@@ -90,9 +98,10 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
         page.say(warning, lead="  warning  ", lead_style="yellow")
 
 
-def write_common_heading(page: Page, record: Record) -> None:
-    """For models that share one table."""
-    page.heading(listed([*dict.fromkeys(model.name for model in record.models)]), is_major=True)
+def write_common_heading(page: Page, record: Record, title: str | None = None) -> None:
+    """Write the heading of models that share one table."""
+    names = listed([*dict.fromkeys(model.name for model in record.models)])
+    page.heading(title or names, is_major=True)
     for warning in dict.fromkeys(text for model in record.models for text in model.warnings):
         page.say(warning, lead="  warning  ", lead_style="yellow")
 

@@ -87,11 +87,11 @@ def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
         page.gap()
         page.say(f"{runtime} {next((row.version for row in rows if row.version), '')}", "bold")
         _write_supports(page, [(f"  {row.backend or runtime}", row) for row in rows])
-    page.gap()
-    page.say("converters", "bold")
-    _write_supports(
-        page, [(f"  {row.runtime} {row.version or ''}", row) for row in diagnosis.converters]
-    )
+    sections = {"language models": diagnosis.language_runtimes, "converters": diagnosis.converters}
+    for heading, rows in ((heading, rows) for heading, rows in sections.items() if rows):
+        page.gap()
+        page.say(heading, "bold")
+        _write_supports(page, [(f"  {row.runtime} {row.version or ''}", row) for row in rows])
     if diagnosis.untested_versions:
         page.gap()
         page.say("not at the tested versions", "bold")

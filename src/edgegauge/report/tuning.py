@@ -39,6 +39,11 @@ def _describe_shortage(search: Search) -> str | None:
         names = "; ".join(untried[:MAX_UNTRIED_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
         count = plural(len(untried), "configuration")
         return f"Time ran out with {count} untried ({names}). Allow more with --time."
+    if search.out_of_tries:
+        return (
+            "Several faster ones lost too much accuracy on the samples that did not choose them, "
+            "so no more were tried. Pass more data, or narrow the search with -r."
+        )
     if search.race_cut_short:
         return "Time ran out before the closest rivals were told apart. Allow more with --time."
     return None
@@ -62,7 +67,8 @@ def _describe_winner(record: Tuning) -> str:
         nearest = ""
         if challenger and versus:
             nearest = f" The nearest, {label_of(challenger)}, came out {describe_ratio(versus)}."
-        by = f"by {objective}{', among those tried' if search.untried else ''}"
+        is_partial = search.untried or search.out_of_tries
+        by = f"by {objective}, among those tried" if is_partial else f"by {objective}"
         return f"No option beats the default, {label_of(winner)}, {by}.{takes}{nearest}"
     if not default or not versus:
         alone = "No default could be compared."

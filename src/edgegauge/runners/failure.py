@@ -52,9 +52,18 @@ class CandidateError(Exception):
         self.stage = stage
 
 
+class ModelDeclinedError(CandidateError):
+    """The backend exists, and leaves the whole model to another."""
+
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__("fallback", reason, log)
+
+
 def from_reply(reply: Frame, doing: str, facts: Facts | None) -> CandidateError:
     kind, message = reply["error"], reply["reason"]
     log, stage = reply.get("log") or "", reply.get("stage") or ""
+    if kind == "declined":
+        return ModelDeclinedError(message, log)
     if kind == "fallback":
         return CandidateError("fallback", message, log)
     if kind == "unsupported":

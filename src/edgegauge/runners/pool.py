@@ -17,6 +17,7 @@ from edgegauge.runners.renewal import warn_if_due
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runners.worker import Loaded, Worker
 from edgegauge.runtimes.registry import KnownRuntime
+from edgegauge.runtimes.setup import Setup
 from edgegauge.targets.connection import Connection
 from edgegauge.worker.protocol import Frame
 
@@ -44,6 +45,7 @@ class KeptWorker(NamedTuple):
     """One that passed the check, and waits paused to be timed in the first generation."""
 
     worker: ResidentWorker
+    setup: Setup
     loaded: Loaded
     # What loading it took, and will take again in every later generation.
     seconds: float
@@ -61,11 +63,11 @@ class WorkerPool:
         self._numbers = itertools.count(1)
         self._spares: dict[KnownRuntime, list[ResidentWorker]] = defaultdict(list)
         self._executables: dict[KnownRuntime, Executable] = {}
-        self._kept: set[ResidentWorker] = set()
+        self._kept: dict[Worker, KeptWorker] = {}
         self._ever_started: set[KnownRuntime] = set()
 
     def prestart(self, runtimes: Sequence[KnownRuntime], *, ahead: bool = False) -> None:
-        """Has one spare worker ready for each entry. With `ahead`, more if cores would idle."""
+        """Have one spare worker ready for each entry. With `ahead`, more if cores would idle."""
         wanted = Counter(runtime for runtime in runtimes if runtime.is_resident)
         missing = [r for r, count in wanted.items() for _ in range(count - len(self._spares[r]))]
         if ahead and missing:
@@ -106,16 +108,18 @@ class WorkerPool:
         if worker not in self._kept:
             self.stop([worker])
 
-    def keep(self, worker: ResidentWorker, max_bytes: float) -> bool:
-        """Lets a borrowed worker live on, unless all such would then hold more memory than that."""
-        if sum(each.resident_bytes for each in {*self._kept, worker}) <= max_bytes:
-            self._kept.add(worker)
-        return worker in self._kept
+    def keep(self, kept: KeptWorker, max_bytes: float) -> None:
+        """Let a borrowed worker live on, unless all such would then hold more memory than that."""
+        if sum(each.resident_bytes for each in (*self._kept, kept.worker)) <= max_bytes:
+            self._kept[kept.worker] = kept
+
+    def kept_for(self, setup: Setup) -> KeptWorker | None:
+        return next((each for each in self._kept.values() if each.setup is setup), None)
 
     def play(
         self, turns: Sequence[Turn], cores: Sequence[int]
     ) -> tuple[list[Played], dict[ResidentWorker, CandidateError]]:
-        """One result a turn. A worker that fails has empty ones from then on."""
+        """Return one result a turn. A worker that fails has empty ones from then on."""
         deadlines = [turn.worker.deadline(turn.expected_seconds) for turn in turns]
         frame = Frame(command="play").put_list(
             "turn",
@@ -141,13 +145,15 @@ class WorkerPool:
 
     def stop(self, workers: Iterable[ResidentWorker]) -> None:
         workers = list(workers)
-        self._kept.difference_update(workers)
+        self._kept = {worker: kept for worker, kept in self._kept.items() if worker not in workers}
         self._connection.request(
             Frame(command="stop").put_list("worker", (w.name for w in workers))
         )
 
     def stop_spares(self) -> None:
-        self.stop(itertools.chain(self._kept, *self._spares.values()))
+        self.stop(
+            itertools.chain((each.worker for each in self._kept.values()), *self._spares.values())
+        )
         self._spares.clear()
 
     def _start(self, runtime: KnownRuntime) -> tuple[ResidentWorker, Frame]:

@@ -15,7 +15,7 @@ from edgegauge.programs.logs import plain_text, read_results
 from edgegauge.programs.program import Call, Invocation, Result, UnfitError
 from edgegauge.record.schema import Applied, Generation, ProgramUse, Summary
 from edgegauge.runners.executable import HELP_SECONDS, Executable
-from edgegauge.runners.failure import CandidateError, with_cause
+from edgegauge.runners.failure import CandidateError, ModelDeclinedError, with_cause
 from edgegauge.runners.worker import (
     SLOW_ADVICE,
     Loaded,
@@ -69,7 +69,7 @@ class ProgramWorker(Worker):
             reason = f"nothing that {name} printed shows that {setup.backend.name} ran"
             raise CandidateError("fallback", reason)
         if result.moved_layers >= sum(facts.operators.values()) > 0:
-            raise CandidateError("fallback", f"{setup.backend.name} takes none of the layers")
+            raise ModelDeclinedError(f"{setup.backend.name} takes none of the layers")
         applied = Applied(
             backend=result.backend or setup.backend.name,
             device=result.device,

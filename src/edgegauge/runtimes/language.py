@@ -1,11 +1,12 @@
 """The runtimes of language models, and the text of `-r` for them."""
 
+import re
 from dataclasses import replace
 
 from edgegauge.errors import InputError
 from edgegauge.plugins import Registry
 from edgegauge.programs.llama_bench import LlamaBench
-from edgegauge.runtimes.registry import KnownRuntime, load_adapter
+from edgegauge.runtimes.registry import KnownRuntime, known_runtimes, load_adapter
 from edgegauge.runtimes.worker_choice import find_executable, find_program
 
 # In the order of rows.
@@ -24,13 +25,26 @@ LANGUAGE_RUNTIMES = Registry("llm_runtime", BUILT_IN, load_adapter)
 LLAMA_BENCH = LlamaBench()
 
 
+def find_language_runtime(text: str) -> KnownRuntime | None:
+    """Return the runtime of language models that a text for `-r` starts with."""
+    name = _name_in(text)
+    return LANGUAGE_RUNTIMES.all.get(NICKNAMES.get(name, name))
+
+
+def is_only_for_tokens(text: str) -> bool:
+    """Whether a text for `-r` names a runtime that `run` does not have, e.g. llama.cpp."""
+    return bool(find_language_runtime(text)) and _name_in(text) not in known_runtimes()
+
+
+def _name_in(text: str) -> str:
+    return re.split("[:,]", text)[0].strip().lower().replace("_", "-")
+
+
 def choose_language_runtime(
     name: str, options: dict[str, str], text: str, remote: bool
 ) -> KnownRuntime:
-    """Takes `python` and `program` out of `options`."""
-    spelling = name.lower().replace("_", "-")
-    runtime = LANGUAGE_RUNTIMES.all.get(NICKNAMES.get(spelling, spelling))
-    if not runtime:
+    """Return the runtime of that name, and take `python` and `program` out of `options`."""
+    if not (runtime := find_language_runtime(name)):
         known = ", ".join(LANGUAGE_RUNTIMES.all)
         raise InputError(f'-r: "{name}" is no runtime of language models. Choose from {known}.')
     python, program = options.pop("python", None), options.pop("program", None)

@@ -67,6 +67,12 @@ class LanguageSource:
         return self.outline.format == "checkpoint"
 
 
+def is_ready_language_model(path: str) -> bool:
+    """Whether its name or its folder shows a model that only `llm` can run."""
+    marks = ("genai_config.json", "llm_config.json")
+    return path.lower().endswith(".gguf") or any(Path(path, mark).is_file() for mark in marks)
+
+
 def find_language_model(source: str | os.PathLike[str]) -> LanguageSource:
     text = os.fspath(source)
     shown = os.fsencode(text).decode("utf-8", "replace")

@@ -11,6 +11,7 @@ from edgegauge.runners.resident_worker import PacedCalls, ResidentWorker
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.setup import Setup
 from edgegauge.stats.paired import Samples
+from edgegauge.timing.series import Series, samples_of
 from edgegauge.worker.tensors import Sample
 
 # Short, so that paired turns see the same machine. But a pool of threads needs time to wake up,
@@ -24,13 +25,30 @@ NO_LEAD_IN_FROM_SECONDS = {"core": 0.002, "cpu": 0.025, "gpu": 0.3, "npu": 0.3}
 MAX_CALLS_A_TURN = 128
 
 
+@dataclass(frozen=True)
+class Calls:
+    """What a candidate is timed on."""
+
+    # In the names, types and layouts of the file that runs.
+    samples: Sequence[Sample]
+    # A first estimate of one call.
+    seconds: float
+    # Gets a worker that was timed, and its last sample's index. Raises CandidateError if the
+    # outputs have gone wrong, and may return the worker's peak memory.
+    recheck: Callable[[Worker, int], int | None] = lambda worker, sample: None
+    series: Sequence[Series] = (Series(),)
+    # What `--sustain` repeats, if not the samples, and the units of work in one call of it.
+    sustained: Sequence[Sample] = ()
+    sustained_units: int = 1
+
+
 @dataclass(eq=False)
 class Measurement:
     setup: Setup
-    samples: Sequence[Sample]
-    # Raises CandidateError if the worker's outputs have gone wrong. Gets the last sample's index.
-    recheck: Callable[[Worker, int], None]
-    call_seconds: float
+    calls: Calls
+    # The best estimate of one call so far.
+    call_seconds: float = field(init=False)
+    memory_bytes: int | None = None
     generations: list[Generation] = field(default_factory=list)
     paced: list[PacedCalls] = field(default_factory=list)
     paced_throttling: str | None = None
@@ -46,20 +64,20 @@ class Measurement:
     # It has clearly lost, and gets no more generations.
     is_dropped: bool = False
     max_generations: int | None = None
-    # The name of each sample's phase, where each builds on the one before. A turn is then one call,
-    # and everyone plays whole passes over the samples.
-    phases: Sequence[str] = ()
     # Until its first generation takes it.
     kept: KeptWorker | None = None
+
+    def __post_init__(self) -> None:
+        self.call_seconds = self.calls.seconds
 
     @property
     def steady_calls(self) -> int:
         calls = round(TURN_SECONDS[self._processor] / max(self.call_seconds, 1e-9))
-        return 1 if self.phases else max(1, min(calls, MAX_CALLS_A_TURN))
+        return max(1, min(calls, MAX_CALLS_A_TURN))
 
     @property
     def lead_in_calls(self) -> int:
-        if self.phases or self.call_seconds >= NO_LEAD_IN_FROM_SECONDS[self._processor]:
+        if self.call_seconds >= NO_LEAD_IN_FROM_SECONDS[self._processor]:
             return 0
         return max(1, min(round(LEAD_IN_SECONDS / max(self.call_seconds, 1e-9)), MAX_LEAD_IN))
 
@@ -67,30 +85,28 @@ class Measurement:
     def _processor(self) -> str:
         return "core" if self.setup.uses_one_core else self.setup.backend.device
 
-    def timings(self) -> Samples:
-        return samples_of(self.generations, self.setup.runtime.is_resident)
+    def recheck(self, worker: Worker, sample: int) -> None:
+        if peak := self.calls.recheck(worker, sample):
+            self.memory_bytes = max(peak, self.memory_bytes or 0)
 
-
-def samples_of(generations: Sequence[Generation], took_turns: bool) -> Samples:
-    return Samples(
-        {g.index: [[g.summary.centre_ns]] if g.summary else g.turns_ns for g in generations},
-        rounds={g.index: g.rounds for g in generations},
-        inputs={g.index: g.inputs for g in generations},
-        took_turns=took_turns,
-        means_only=any(generation.summary for generation in generations),
-    )
+    def timings(self, series: int = 0, *, whole: bool = False) -> Samples:
+        generations = self.calls.series[series].select(self.generations, whole=whole)
+        return samples_of(generations, self.setup.runtime.is_resident)
 
 
 def run_alone(
-    pool: WorkerPool, measurement: Measurement, work: Callable[[ResidentWorker], None]
+    pool: WorkerPool,
+    measurement: Measurement,
+    samples: Sequence[Sample],
+    work: Callable[[ResidentWorker], None],
 ) -> None:
-    """With a fresh worker that has the device to itself. A failure is kept in the measurement.
+    """Give `work` a fresh worker that has the device to itself, and keep any failure.
 
     It is not pinned unless the user asked: an app's threads go where the system puts them.
     """
     worker = pool.acquire(measurement.setup.runtime)
     try:
-        worker.set_samples(measurement.samples)
+        worker.set_samples(samples)
         worker.load(measurement.setup, measurement.setup.cores)
         worker.time_calls(0, max(1, measurement.lead_in_calls), measurement.call_seconds)
         work(worker)

@@ -25,7 +25,7 @@ def pace(
     seconds: float,
     seed: int,
 ) -> Iterator[float]:
-    """Adds to each candidate's `paced`, and yields the fraction done before each worker."""
+    """Add to each candidate's `paced`, and yield the fraction done before each worker."""
     shuffled = random.Random(seed)
     order = [
         each for _ in range(ROUNDS) for each in shuffled.sample(measurements, len(measurements))
@@ -35,7 +35,8 @@ def pace(
             continue
         yield index / len(order)
         before = thermal.latest
-        run_alone(pool, measurement, partial(_play, measurement, rate, seconds / len(order)))
+        play = partial(_play, measurement, rate, seconds / len(order))
+        run_alone(pool, measurement, measurement.calls.samples, play)
         causes = (state.throttling for state in (thermal.observe(), before) if state)
         measurement.paced_throttling = next(filter(None, causes), measurement.paced_throttling)
 
@@ -45,5 +46,5 @@ def _play(measurement: Measurement, rate: float, seconds: float, worker: Residen
     frames = min(max(MIN_CALLS, math.ceil(rate * seconds)), MAX_FRAMES)
     worker.time_paced(math.ceil(rate * LEAD_IN_SECONDS), rate, measurement.call_seconds)
     calls = worker.time_paced(frames, rate, measurement.call_seconds)
-    measurement.recheck(worker, calls.last_frame % len(measurement.samples))
+    measurement.recheck(worker, calls.last_frame % len(measurement.calls.samples))
     measurement.paced.append(calls)

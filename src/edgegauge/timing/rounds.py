@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.stats.latency import evenly
 from edgegauge.timing.measurement import MAX_CALLS_A_TURN, Measurement
+from edgegauge.timing.warm_up import warm_up
 
 # Candidates this close in speed make equally many calls a turn.
 CLOSE_IN_SPEED = 1.5
@@ -15,6 +17,9 @@ CLOSE_IN_SPEED = 1.5
 MAX_TIME_OVER_QUICKEST = 2.5
 # One that sits out rounds still meets every input within this many generations.
 MAX_GENERATIONS_A_PASS = 3
+# With `--runs`, a generation's calls are spread over this many rounds.
+FIXED_ROUNDS = 16
+QUICK_CALL_SECONDS = 0.002
 
 
 class Round(NamedTuple):
@@ -29,20 +34,12 @@ class TurnLength(NamedTuple):
     steady: int
 
 
-def turn_lengths(measurements: Sequence[Measurement]) -> dict[Measurement, TurnLength]:
-    """Between close rivals a longer turn is a small advantage, so they share the quickest's."""
-    lengths, leader = {}, None
-    for measurement in sorted(
-        measurements, key=lambda each: (-each.steady_calls, each.call_seconds)
-    ):
-        if (
-            leader is None
-            or leader.steady_calls > CLOSE_IN_SPEED * measurement.steady_calls + 0.5
-            or measurement.call_seconds > MAX_TIME_OVER_QUICKEST * leader.call_seconds
-        ):
-            leader = measurement
-        lengths[measurement] = TurnLength(leader.lead_in_calls, leader.steady_calls)
-    return lengths
+class ProgramTurn(NamedTuple):
+    """One process of a maker's program."""
+
+    sample: int
+    calls: int
+    warmup: int
 
 
 def split(total: int, parts: int) -> list[int]:
@@ -50,26 +47,58 @@ def split(total: int, parts: int) -> list[int]:
 
 
 class RoundPlanner:
-    """Goes through the inputs in order, and carries on in the next generation where it stopped."""
+    """For samples that do not depend on each other. Each generation goes on with the next input."""
+
+    times_copies = True
 
     def __init__(self, inputs: int) -> None:
         self.inputs, self.next_input = inputs, 0
 
-    def fixed(self, live: Sequence[Measurement], calls: int, max_rounds: int) -> list[Round]:
-        """Exactly that many calls for each."""
-        count = self._whole_passes(min(calls, max_rounds))
-        return [Round(self._take_input(), each, {*live}) for each in split(calls, count)]
+    def turn_lengths(self, measurements: Sequence[Measurement]) -> dict[Measurement, TurnLength]:
+        """Give close rivals the quickest one's length, since a longer turn is an advantage."""
+        lengths, leader = {}, None
+        for measurement in sorted(
+            measurements, key=lambda each: (-each.steady_calls, each.call_seconds)
+        ):
+            if (
+                leader is None
+                or leader.steady_calls > CLOSE_IN_SPEED * measurement.steady_calls + 0.5
+                or measurement.call_seconds > MAX_TIME_OVER_QUICKEST * leader.call_seconds
+            ):
+                leader = measurement
+            lengths[measurement] = TurnLength(leader.lead_in_calls, leader.steady_calls)
+        return lengths
 
-    def passes(self, live: Sequence[Measurement], count: int) -> list[Round]:
-        """For phases: everyone plays every input, in order."""
-        self.inputs = len(live[0].samples)
-        return [Round(sample, 1, {*live}) for _ in range(count) for sample in range(self.inputs)]
+    def has_calls_to_spare(self, live: Sequence[Measurement]) -> bool:
+        """Whether more processes would add more precision than more calls in each."""
+        return min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
+
+    def warm_up(
+        self,
+        measurement: Measurement,
+        worker: ResidentWorker,
+        first_ns: int,
+        max_seconds: float,
+        is_fresh: bool,
+    ) -> list[int]:
+        return warm_up(measurement, worker, first_ns, max_seconds, is_fresh=is_fresh)
+
+    def program_turns(
+        self, measurement: Measurement, index: int, calls: int, warmup: int, *, exact: bool
+    ) -> list[ProgramTurn]:
+        """Return the processes that a program gets in the generation of that index."""
+        return [ProgramTurn(index % self.inputs, calls, warmup)]
+
+    def fixed(self, live: Sequence[Measurement], calls: int) -> list[Round]:
+        """Return rounds that give each candidate exactly that many calls."""
+        count = self._whole_passes(min(calls, max(FIXED_ROUNDS, self.inputs)))
+        return [Round(self._take_input(), each, {*live}) for each in split(calls, count)]
 
     def timed(
         self, live: Sequence[Measurement], seconds: float, max_calls: int, *, exact: bool = False
     ) -> list[Round]:
-        """Rounds that take about that long. With `exact`, `max_calls` is the user's own limit."""
-        lengths = turn_lengths(live)
+        """Return rounds of about that length in all. With `exact`, `max_calls` is the user's."""
+        lengths = self.turn_lengths(live)
         costs = {each: sum(lengths[each]) * max(each.call_seconds, 1e-9) for each in live}
         quickest = min(live, key=costs.__getitem__)
         longest = MAX_TIME_OVER_QUICKEST * costs[quickest]
@@ -102,7 +131,7 @@ class RoundPlanner:
 
 
 def _share_of(rounds: list[Round], count: int, played: Mapping[int, int]) -> list[Round]:
-    """That many of them: on the inputs that it has met least, and spread over the generation."""
+    """Choose that many rounds, spread over the generation, on the inputs played least."""
     if count >= len(rounds):
         return rounds
     by_input: dict[int, list[Round]] = {}

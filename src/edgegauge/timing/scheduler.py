@@ -1,6 +1,6 @@
 """Times candidates in generations of fresh workers that take short turns in shuffled order.
 
-It spends a budget, and never looks at a verdict. docs/method.md gives the reasons.
+A policy says how long, and a planner in which order. docs/method.md gives the reasons.
 """
 
 import math
@@ -14,42 +14,22 @@ from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.stats.latency import time_per_call
 from edgegauge.timing.measurement import Measurement
-from edgegauge.timing.rounds import Round, RoundPlanner, split
+from edgegauge.timing.policies import Policy
+from edgegauge.timing.rounds import Round, RoundPlanner
 from edgegauge.timing.turns import LoadedWorker, TurnPlayer, queue_turns
-from edgegauge.timing.warm_up import warm_up
 
-# These bound the record for models that take a microsecond. A long run gets shorter generations.
-MAX_CALLS_A_GENERATION, MAX_CALLS_A_RUN = 4096, 500_000
-# Turns get this many times the time that starting the workers took. Each process has a bias of its
-# own, so where calls are plentiful, more generations help more than longer ones.
-TURN_TIME_FOR_QUICK_CALLS, TURN_TIME_FOR_SLOW_CALLS = 0.6, 2.5
-QUICK_CALL_SECONDS = 0.002
-# Even past the budget: with less, the starts would be paid for next to no evidence.
-MIN_TURN_TIME = 0.25
-# Generations are shortened until this many fit, while their turns get this many times the starts'
-# time. A table of more than two needs the degrees of freedom more than it needs the calls.
-WANTED_FOR_A_PAIR, WANTED_FOR_A_TABLE = (6, 1.25), (12, 0.3)
 REPORT_SECONDS = 1.0
 # The kernel counts in ticks of 10 ms, so shorter turns say nothing of other programs' load.
 MIN_LOAD_SECONDS = 0.02
 # Of the budget: for a first generation's warm-up, and for one call that only times the copies.
 MAX_WARMUP_FRACTION, MAX_COPY_FRACTION = 0.08, 0.02
 COPY_CALLS, GENERATIONS_WITH_COPIES = 5, 3
-# Programs share the budget as if there were this many, which leaves room for their starts.
-PROGRAM_GENERATIONS, MIN_PROGRAM_CALLS = 16, 3
-# For `--runs`.
-FIXED_GENERATIONS, FIXED_ROUNDS = 6, 16
 
 
 @dataclass(frozen=True)
 class Plan:
-    seconds: float
-    fewest_generations: int = 2
-    # Fixed counts: steady calls in all, and warm-up calls for each worker.
-    runs: int | None = None
+    # Warm-up calls for each worker. None: until its latency is steady.
     warmup: int | None = None
-    # The most steady calls of any candidate, if time does not run out first.
-    max_runs: int | None = None
     together: bool = True
     seed: int = 0
     # One-thread workers that were given no cores share one of these for a generation, and the
@@ -61,7 +41,8 @@ class Scheduler:
     def __init__(
         self,
         pool: WorkerPool,
-        measurements: Sequence[Measurement],
+        policy: Policy,
+        planner: RoundPlanner,
         plan: Plan,
         clock: Callable[[], float] = time.monotonic,
         *,
@@ -70,44 +51,25 @@ class Scheduler:
     ) -> None:
         """`report` gets the fraction done during a long generation. `busy_seconds` reads the
         processor time that all the target's programs have used."""
-        self._pool, self._measurements, self._plan, self._clock = pool, measurements, plan, clock
-        self._report, self._busy_seconds = report, busy_seconds
+        self._pool, self._policy, self._planner, self._plan = pool, policy, planner, plan
+        self._clock, self._report, self._busy_seconds = clock, report, busy_seconds
         self._random = random.Random(plan.seed)
-        self._planner = RoundPlanner(min((len(each.samples) for each in measurements), default=1))
-        self._started = self._reported = clock()
-        # It may be raised when `generations` has ended, to go on with another call of it.
-        self.seconds = plan.seconds
-        self.completed = 0
+        self._reported = clock()
         # What the last generation took after its turns, and for programs.
         self._closing_seconds = 0.0
         # The quickest start of a generation so far. One slow load says little of those to come.
         self._opening_seconds = math.inf
-        self._is_last = False
         # How much of this generation's turns has been played.
         self._played = 0.0
         self._last_order: list[Measurement] = []
 
-    @property
-    def elapsed(self) -> float:
-        return self._clock() - self._started
-
-    def generations(self) -> Iterator[float]:
-        """Measures, yielding the fraction done after each generation."""
-        plan = self._plan
-        while live := [c for c in self._measurements if not c.failure and not c.is_dropped]:
+    def generations(self, measurements: Sequence[Measurement]) -> Iterator[float]:
+        """Measure until the policy ends it, and yield the fraction done after each generation."""
+        done = 0.0
+        while done < 1 and (live := [c for c in measurements if not (c.failure or c.is_dropped)]):
             started = self._reported = self._clock()
-            self.one_generation(live, self.completed)
-            self.completed += 1
-            if plan.runs:
-                fraction = self.completed / min(FIXED_GENERATIONS, plan.runs)
-            else:
-                is_late = self.elapsed + (self._clock() - started) / 2 > self.seconds
-                fraction = 1 if is_late or self._is_last else self.elapsed / self.seconds
-                fraction = min(fraction, self.completed / plan.fewest_generations)
-                fraction = 1 if self._allowance() == 0 else fraction
-            yield fraction
-            if fraction >= 1:
-                return
+            self.one_generation(live, self._policy.completed)
+            yield (done := self._policy.end_generation(self._clock() - started))
 
     def one_generation(self, live: list[Measurement], index: int) -> None:
         """The resident workers take turns, and each program runs by itself, in shuffled order.
@@ -123,17 +85,17 @@ class Scheduler:
         for measurement in live:
             if measurement not in residents:
                 started = self._clock()
-                if measurement.phases:
-                    self._run_phases(measurement, index)
-                else:
-                    self._run_program(measurement, index, len(live))
+                self._run_program(measurement, index, len(live))
                 self._closing_seconds += self._clock() - started
             elif measurement is residents[0]:
                 (self._together if self._plan.together else self._apart)(residents, index, closing)
 
     def _loading_order(self, live: list[Measurement]) -> list[Measurement]:
-        """Shuffled, and then reversed. Whoever loads first gets other memory pages, and a few
-        shuffles alone could give one side that place nearly every time."""
+        """Shuffle the order, and reverse it in the next generation.
+
+        Whoever loads first gets other memory pages, and a few shuffles alone could give one side
+        that place nearly every time.
+        """
         order = [measurement for measurement in reversed(self._last_order) if measurement in live]
         if len(order) == len(live):
             self._last_order = []
@@ -144,47 +106,31 @@ class Scheduler:
         return self._last_order
 
     def _run_program(self, measurement: Measurement, index: int, rivals: int) -> None:
-        plan, sample = self._plan, index % self._planner.inputs
-        affordable = round(plan.seconds / PROGRAM_GENERATIONS / rivals / measurement.call_seconds)
-        calls = max(MIN_PROGRAM_CALLS, min(affordable, MAX_CALLS_A_GENERATION))
-        calls = self._fixed_calls(index) or min(calls, self._allowance() or calls)
-        warmup = (
-            max(1, measurement.lead_in_calls, calls // 4) if plan.warmup is None else plan.warmup
+        setup, warmup = measurement.setup, self._plan.warmup
+        calls = self._policy.program_calls(measurement, rivals)
+        if warmup is None:
+            warmup = max(1, measurement.lead_in_calls, calls // 4)
+        turns = self._planner.program_turns(
+            measurement, index, calls, warmup, exact=self._policy.is_exact
         )
-        worker = self._pool.acquire_program(measurement.setup.runtime)
+        worker, parts = self._pool.acquire_program(setup.runtime), []
         try:
-            worker.set_samples(measurement.samples)
-            cores = measurement.setup.cores_in(index, self._plan.cores)
-            generation, measurement.notes = worker.take_turn(
-                measurement.setup, cores, sample, calls, warmup, measurement.call_seconds
-            )
-            generation.index, measurement.command = index, worker.command
-            generation.rounds, generation.inputs = [0], [sample]
-            measurement.recheck(worker, sample)
-        except CandidateError as error:
-            measurement.failure = error
-        else:
-            _keep(measurement, generation)
-
-    def _run_phases(self, measurement: Measurement, index: int) -> None:
-        """A program gets a process for each sample."""
-        generation = Generation(index=index, load_ns=None, prepare_ns=None, first_ns=None)
-        generation.inputs = [*range(len(measurement.samples))] * (self._fixed_calls(index) or 1)
-        generation.rounds = [*range(len(generation.inputs))]
-        worker = self._pool.acquire_program(measurement.setup.runtime)
-        worker.set_samples(measurement.samples)
-        cores = measurement.setup.cores_in(index, self._plan.cores)
-        try:
-            for sample in generation.inputs:
+            worker.set_samples(measurement.calls.samples)
+            for turn in turns:
                 part, measurement.notes = worker.take_turn(
-                    measurement.setup, cores, sample, 1, 0, measurement.call_seconds
+                    setup, setup.cores_in(index, self._plan.cores), *turn, measurement.call_seconds
                 )
-                generation.turns_ns += part.turns_ns
-                generation.cores, measurement.command = part.cores, worker.command
+                parts.append(part)
+            measurement.command = worker.command
+            measurement.recheck(worker, turns[-1].sample)
         except CandidateError as error:
             measurement.failure = error
-        else:
-            _keep(measurement, generation)
+            return
+        generation = parts[0]
+        generation.index, generation.rounds = index, [*range(len(turns))]
+        generation.inputs = [turn.sample for turn in turns]
+        generation.turns_ns = [times for part in parts for times in part.turns_ns]
+        _keep(measurement, generation)
 
     def _together(self, live: list[Measurement], index: int, closing: float) -> None:
         # The plan is for generations that all have to load.
@@ -196,7 +142,8 @@ class Scheduler:
         if workers:
             playing = [loaded.measurement for loaded in workers]
             opening = self._opening_seconds = min(self._opening_seconds, self._clock() - started)
-            self._play(workers, self._rounds(playing, index, opening, opening + closing))
+            rounds = self._policy.rounds(self._planner, playing, opening, opening + closing)
+            self._play(workers, rounds)
 
     def _apart(self, live: list[Measurement], index: int, closing: float) -> None:
         rounds = None
@@ -209,20 +156,23 @@ class Scheduler:
             if loaded := self._load(measurement, index, len(live)):
                 # One plan for all, so that their turns still pair up.
                 opening = self._clock() - started
-                rounds = rounds or self._rounds(live, index, opening, len(live) * opening + closing)
+                overhead = len(live) * opening + closing
+                rounds = rounds or self._policy.rounds(self._planner, live, opening, overhead)
                 self._play([loaded], rounds, live)
 
     def _load(self, measurement: Measurement, index: int, rivals: int) -> LoadedWorker | None:
-        """Loads and warms one worker while all the others are paused."""
+        """Load and warm one worker while all the others are paused."""
         plan, kept, measurement.kept = self._plan, measurement.kept, None
         worker = kept.worker if kept else self._pool.acquire(measurement.setup.runtime)
         try:
-            worker.set_samples(measurement.samples)
+            worker.set_samples(measurement.calls.samples)
             cores = measurement.setup.cores_in(index, self._plan.cores)
             loaded = kept.loaded if kept else worker.load(measurement.setup, cores)
             if plan.warmup is None:
-                seconds = math.inf if plan.runs else MAX_WARMUP_FRACTION * plan.seconds / rivals
-                warmup_ns = warm_up(measurement, worker, loaded.call_ns, seconds, is_fresh=not kept)
+                seconds = MAX_WARMUP_FRACTION * self._policy.seconds / rivals
+                warmup_ns = self._planner.warm_up(
+                    measurement, worker, loaded.call_ns, seconds, is_fresh=not kept
+                )
             else:
                 warmup_ns = worker.time_calls(0, plan.warmup, measurement.call_seconds)
         except CandidateError as error:
@@ -239,46 +189,6 @@ class Scheduler:
         )
         self._report_progress()
         return LoadedWorker(measurement, worker, result)
-
-    def _fixed_calls(self, index: int) -> int | None:
-        runs = self._plan.runs
-        return runs and split(runs, min(FIXED_GENERATIONS, runs))[index]
-
-    def _allowance(self) -> int | None:
-        """The calls that `--max-runs` leaves this generation: no one may use them all up."""
-        if (most := self._plan.max_runs) is None:
-            return None
-        used = max(sum(map(_calls_in, each.generations)) for each in self._measurements)
-        return max(0, min(math.ceil(most / FIXED_GENERATIONS), most - used))
-
-    def _rounds(
-        self, live: list[Measurement], index: int, opening: float, overhead: float
-    ) -> list[Round]:
-        """`opening` has just been spent, and is part of a generation's `overhead`."""
-        if calls := self._fixed_calls(index):
-            if live[0].phases:
-                return self._planner.passes(live, calls)
-            return self._planner.fixed(live, calls, max(FIXED_ROUNDS, self._planner.inputs))
-        # A language model's processes differ more than its calls do, so it needs many as well.
-        is_quick = live[0].phases or min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
-        factor = TURN_TIME_FOR_QUICK_CALLS if is_quick else TURN_TIME_FOR_SLOW_CALLS
-        left, overhead = self.seconds - self.elapsed + opening, max(overhead, 1e-3)
-        wanted, least = WANTED_FOR_A_TABLE if live[2:] else WANTED_FOR_A_PAIR
-        count = max(
-            round(left / overhead / (1 + factor)),
-            min(wanted - self.completed, math.floor(left / overhead / (1 + least))),
-            self._plan.fewest_generations - self.completed,
-            1,
-        )
-        self._is_last = count == 1
-        seconds = max(left / count - overhead, MIN_TURN_TIME * overhead)
-        if live[0].phases:
-            a_pass = sum(len(each.samples) * each.call_seconds for each in live)
-            return self._planner.passes(live, max(1, round(seconds / a_pass)))
-        if allowance := self._allowance():
-            return self._planner.timed(live, seconds, allowance, exact=True)
-        most = min(MAX_CALLS_A_GENERATION, round(MAX_CALLS_A_RUN * overhead / self.seconds))
-        return self._planner.timed(live, seconds, most)
 
     def _play(
         self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Measurement] = ()
@@ -303,11 +213,11 @@ class Scheduler:
     def _take_turns(
         self, workers: list[LoadedWorker], rounds: list[Round], rivals: Sequence[Measurement]
     ) -> None:
-        is_fixed = bool(self._plan.runs)
-        queue = queue_turns(workers, rounds, rivals, self._random, exact=is_fixed)
+        is_exact, lengths = self._policy.is_exact, self._planner.turn_lengths(rivals)
+        queue = queue_turns(workers, rounds, lengths, self._random, exact=is_exact)
         busy, started = self._busy_seconds(), self._clock()
         player = TurnPlayer(self._pool, self._clock, self._note_played)
-        player.play(queue, self._planner.inputs, may_cut=not is_fixed)
+        player.play(queue, self._planner.inputs, may_cut=not is_exact)
         seconds = self._clock() - started
         busy_after = self._busy_seconds() if seconds >= MIN_LOAD_SECONDS else None
         if busy is None or busy_after is None:
@@ -318,13 +228,17 @@ class Scheduler:
             each.result.other_load = round(max(0, busy_after - busy - ours) / seconds, 2)
 
     def _finish(self, loaded: LoadedWorker) -> None:
-        measurement, plan, sample = loaded.measurement, self._plan, loaded.result.inputs[-1]
+        measurement, sample = loaded.measurement, loaded.result.inputs[-1]
         # Each costs a whole call, so a slow model times them once, and a very slow one never.
         wanted = GENERATIONS_WITH_COPIES if measurement.steady_calls > 1 else 1
-        is_affordable = plan.runs or measurement.call_seconds < MAX_COPY_FRACTION * plan.seconds
+        is_affordable = measurement.call_seconds < MAX_COPY_FRACTION * self._policy.seconds
         try:
             measurement.recheck(loaded.worker, sample)
-            if len(measurement.generations) < wanted and is_affordable and not measurement.phases:
+            if (
+                len(measurement.generations) < wanted
+                and is_affordable
+                and self._planner.times_copies
+            ):
                 calls = min(COPY_CALLS, measurement.steady_calls)
                 loaded.result.copies_ns = loaded.worker.time_copies(
                     sample, calls, measurement.call_seconds
@@ -337,12 +251,9 @@ class Scheduler:
         self._report_progress()
 
     def _report_progress(self) -> None:
-        plan = self._plan
         if self._clock() - self._reported >= REPORT_SECONDS:
             self._reported = self._clock()
-            count = min(FIXED_GENERATIONS, plan.runs) if plan.runs else plan.fewest_generations
-            by_clock = 1 if plan.runs else self.elapsed / self.seconds
-            self._report(min(by_clock, (self.completed + 0.1 + 0.9 * self._played) / count, 0.99))
+            self._report(min(self._policy.progress(0.1 + 0.9 * self._played), 0.99))
 
 
 def _keep(measurement: Measurement, generation: Generation) -> None:
@@ -355,8 +266,3 @@ def _keep(measurement: Measurement, generation: Generation) -> None:
             measurement.call_seconds = generation.summary.centre_ns / 1e9
         else:
             measurement.call_seconds = time_per_call(generation.turns_ns, generation.inputs) / 1e9
-
-
-def _calls_in(generation: Generation) -> int:
-    summarized = generation.summary and generation.summary.calls
-    return summarized or sum(map(len, generation.turns_ns))

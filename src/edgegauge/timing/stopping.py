@@ -1,20 +1,15 @@
 """What the evidence so far says about going on: who has lost, and whether the answer is there."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from edgegauge.stats import ratio
 from edgegauge.stats.latency import summarize
-from edgegauge.stats.paired import estimate
+from edgegauge.stats.paired import Samples, estimate
 from edgegauge.timing.measurement import Measurement
 
-# A run that may be extended has two chances of a false verdict, so each gets this in place of 5%.
-# It is Pocock's level (1977), rounded down, for a first look at six sevenths of the data.
-EXTENSION_ALPHA = 0.035
-# A run that stops on narrow intervals favours those that are narrow by luck.
-UNTIL_ALPHA = 0.02
 # One that surely takes more than this many times the fastest's time gets no more generations.
 LOST_BEYOND = 2.0
 MIN_GENERATIONS_TO_DROP = 3
@@ -36,15 +31,31 @@ class Question(Protocol):
 
 @dataclass(frozen=True)
 class WhichIsFastest:
-    measurements: Sequence[Measurement]
+    # Candidates are ranked within their group.
+    groups: Sequence[Sequence[Measurement]]
     # Whether the user chose them, which makes the first the baseline and every ratio matter.
     named: bool
 
     def evidence(self, alpha: float) -> Evidence:
-        timed = [each for each in self.measurements if each.generations and not each.failure]
-        if len(timed) < 2:
-            return Evidence(False, max(map(_own_margin, timed), default=0))
-        samples = [each.timings() for each in timed]
+        timed = [[c for c in group if c.generations and not c.failure] for group in self.groups]
+        contests = [group for group in timed if group[1:]]
+        if not contests:
+            alone = [each for group in timed for each in group if not each.is_dropped]
+            margins = (_own_margin(each) for series in _by_series(alone) for each in series)
+            return Evidence(False, max(margins, default=0))
+        rankings = [(group, series) for group in contests for series in _by_series(group)]
+        found = [self._rank(group, series, alpha / len(rankings)) for group, series in rankings]
+        lost = [loser for each in found for loser in each.losers]
+        return Evidence(
+            any(each.is_undecided for each in found),
+            max(each.margin for each in found),
+            [loser for loser in lost if lost.count(loser) == len(loser.calls.series)],
+            self.named,
+        )
+
+    def _rank(
+        self, timed: Sequence[Measurement], samples: Sequence[Samples], alpha: float
+    ) -> Evidence:
         fastest = ratio.rank(samples, None, alpha)
         shown = ratio.rank(samples, 0, alpha) if self.named else fastest
         behind = sorted((each, n) for n, each in enumerate(fastest.ratios) if each)
@@ -64,8 +75,7 @@ class WhichIsFastest:
             if each and not timed[n].is_dropped and (self.named or n not in lost)
         ]
         is_undecided = any(each.verdict == "unclear" for each, _ in behind)
-        losers = [timed[n] for n in lost]
-        return Evidence(is_undecided, max(margins, default=0), losers, self.named)
+        return Evidence(is_undecided, max(margins, default=0), [timed[n] for n in lost])
 
 
 @dataclass(frozen=True)
@@ -75,17 +85,20 @@ class IsAnySlower:
     limit: float
 
     def evidence(self, alpha: float) -> Evidence:
-        estimates = [
-            estimate(ours.timings(), theirs.timings())
-            for ours, theirs in self.pairs
-            if not ours.failure and not theirs.failure
-        ]
+        sound = (pair for pair in self.pairs if not any(each.failure for each in pair))
+        estimates = [estimate(ours, theirs) for pair in sound for ours, theirs in _by_series(pair)]
         found = [each for each in ratio.with_intervals(estimates, alpha) if each]
         is_undecided = any((r.low or 0) <= 1 + self.limit < (r.high or math.inf) for r in found)
         return Evidence(is_undecided, max((each.margin for each in found), default=0))
 
 
-def _own_margin(measurement: Measurement) -> float:
-    samples = measurement.timings()
+def _by_series(measurements: Sequence[Measurement]) -> Iterator[list[Samples]]:
+    """Yield the candidates' samples side by side, for one series after the other."""
+    whole = not all(each.setup.runtime.is_resident for each in measurements)
+    for series in range(min((len(each.calls.series) for each in measurements), default=0)):
+        yield [each.timings(series, whole=whole) for each in measurements]
+
+
+def _own_margin(samples: Samples) -> float:
     found = summarize([*samples.generations.values()], [*samples.inputs.values()])
     return found.high / found.time - 1 if found.high else math.inf

@@ -26,17 +26,19 @@ def sustain(
     report: Callable[[float], None],
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
-    """Adds to the candidate's `windows`, and reports the fraction done after each."""
+    """Add to the candidate's `windows`, and report the fraction done after each."""
     length = min(max(seconds / WINDOWS, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
+    samples = measurement.calls.sustained or measurement.calls.samples
+    units = measurement.calls.sustained_units
 
     def work(worker: ResidentWorker) -> None:
-        call_seconds, started, elapsed = measurement.call_seconds, clock(), 0.0
+        call_seconds, started, elapsed = units * measurement.call_seconds, clock(), 0.0
         while elapsed < seconds:
-            missed, sample = None, len(measurement.windows) % len(measurement.samples)
+            missed, sample = None, len(measurement.windows) % len(samples)
             if rate:
                 paced = worker.time_paced(math.ceil(rate * length), rate, call_seconds)
                 times, missed = paced.calls_ns, paced.missed
-                sample = paced.last_frame % len(measurement.samples)
+                sample = paced.last_frame % len(samples)
             else:
                 calls = min(math.ceil(length / max(call_seconds, 1e-9)), MAX_CALLS_A_WINDOW)
                 times = worker.time_calls(sample, calls, call_seconds)
@@ -44,8 +46,8 @@ def sustain(
             window = Window(
                 seconds=round(elapsed, 2),
                 calls=len(times),
-                median_ms=statistics.median(times) / NS_PER_MS,
-                max_ms=max(times) / NS_PER_MS,
+                median_ms=statistics.median(times) / NS_PER_MS / units,
+                max_ms=max(times) / NS_PER_MS / units,
                 missed=missed,
                 state=thermal.observe(),
             )
@@ -53,4 +55,4 @@ def sustain(
             report(min(1, elapsed / seconds))
         measurement.recheck(worker, sample)
 
-    run_alone(pool, measurement, work)
+    run_alone(pool, measurement, samples, work)

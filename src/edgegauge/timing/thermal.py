@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from edgegauge import limits
+from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import DeviceState
 
 SECONDS_BETWEEN_READINGS = 2.0
@@ -13,22 +12,17 @@ AS_COOL_AS_AT_FIRST = 3.0
 COUNTED = "the processor counted throttling events"
 
 
-@dataclass(frozen=True)
-class Cooling:
-    # Wait until the processor is no hotter than this, and not only until throttling ends.
-    celsius: float | None = None
-    max_seconds: float = limits.COOLING_SECONDS
-
-
 class ThermalMonitor:
     def __init__(
         self,
         read: Callable[[], DeviceState | None],
         rest: Callable[[float], None],
-        cooling: Cooling,
+        timing: Timing,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._read, self._rest, self._cooling, self._clock = read, rest, cooling, clock
+        self._read, self._rest, self._clock = read, rest, clock
+        self._cool_to = timing.cool_to
+        self.max_wait = timing.cool_wait or 0
         self._started = clock()
         self._highest_limits: dict[int, int] = {}
         self._events: int | None = None
@@ -58,14 +52,14 @@ class ThermalMonitor:
         return state
 
     def cool(self, announce: Callable[[str], None], *, fully: bool = False) -> DeviceState | None:
-        """From the latest reading on. `fully` is until it is as cool as when the job began."""
+        """Wait while the device is too hot. With `fully`, until it is as cool as at the start."""
         state, waited = self.latest, 0.0
         while state and not self.gave_up_on and (cause := self._why_too_hot(state, fully)):
-            if waited >= self._cooling.max_seconds:
+            if waited >= self.max_wait:
                 self.gave_up_on = cause
                 break
             announce(f"waiting for the device to cool: {cause}")
-            seconds = min(SECONDS_BETWEEN_READINGS, self._cooling.max_seconds - waited)
+            seconds = min(SECONDS_BETWEEN_READINGS, self.max_wait - waited)
             self._rest(seconds)
             waited += seconds
             self.cooling_seconds += seconds
@@ -74,12 +68,12 @@ class ThermalMonitor:
         return state
 
     def accept_limits(self) -> None:
-        """After the clocks have been locked, which is no throttling."""
+        """Take the present clock limits as normal: locked clocks are no throttling."""
         self._highest_limits.clear()
         self.observe()
 
     def _why_too_hot(self, state: DeviceState, fully: bool) -> str | None:
-        limit = self._cooling.celsius
+        limit = self._cool_to
         if limit is None and fully and self.first and self.first.celsius:
             limit = self.first.celsius + AS_COOL_AS_AT_FIRST
         if limit is not None and state.celsius and state.celsius > limit:
@@ -88,7 +82,7 @@ class ThermalMonitor:
         return None if state.throttling == COUNTED else state.throttling
 
     def _fallen_limit(self, state: DeviceState) -> str | None:
-        """Against the highest seen, since makers and users also set limits that never lift."""
+        """Name a clock limit that is below the highest seen. Some limits never lift."""
         cause = None
         for core, khz in ((c.cores[0], c.limit_khz) for c in state.clocks if c.limit_khz):
             highest = self._highest_limits[core] = max(khz, self._highest_limits.get(core, 0))

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from edgegauge.record.schema import Generation
 from edgegauge.runners.pool import Played, Turn, WorkerPool
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.timing.measurement import Measurement
-from edgegauge.timing.rounds import Round, turn_lengths
+from edgegauge.timing.rounds import Round, TurnLength
 
 # Turns are sent in batches of about this length. Between them progress shows, and Ctrl-C loses
 # only the batch under way.
@@ -49,13 +49,13 @@ class QueuedTurn(NamedTuple):
 def queue_turns(
     workers: Sequence[LoadedWorker],
     rounds: Sequence[Round],
-    rivals: Sequence[Measurement],
+    lengths: Mapping[Measurement, TurnLength],
     shuffler: random.Random,
     *,
     exact: bool,
 ) -> list[QueuedTurn]:
-    """Each round in an order of its own. With `exact`, a turn has just its round's calls."""
-    lengths, queue = turn_lengths(rivals), []
+    """List the turns, each round shuffled. With `exact`, a turn has just its round's calls."""
+    queue = []
     for number, each in enumerate(rounds):
         playing = [owner for owner in workers if owner.measurement in each.players]
         for owner in shuffler.sample(playing, len(playing)):
@@ -73,7 +73,7 @@ class TurnPlayer(NamedTuple):
     after_batch: Callable[[float], None]
 
     def play(self, queue: Sequence[QueuedTurn], inputs: int, *, may_cut: bool) -> None:
-        """A worker's failure is kept in its measurement. A cut leaves whole passes over the inputs.
+        """Play the turns, and keep failures in their measurements. A cut leaves whole passes.
 
         The first pass goes by itself: until then, only the first input's cost may be known.
         """

@@ -17,11 +17,7 @@ def warm_up(
     *,
     is_fresh: bool = True,
 ) -> list[int]:
-    """The times of the calls after the first. `max_seconds` limits those of a slow model."""
-    if phases := measurement.phases:
-        # The first call has warmed the first phase.
-        firsts = [phases.index(name) for name in dict.fromkeys(phases)][1:]
-        return [ns for n in firsts for ns in worker.time_calls(n, 1, measurement.call_seconds)]
+    """Return the times of the calls after the first. `max_seconds` limits a slow model's."""
     if measurement.steady_calls == 1 and measurement.warmup_calls is not None:
         # Single calls are too noisy, and too costly, to find the level again in every worker.
         calls = measurement.warmup_calls

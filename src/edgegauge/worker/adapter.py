@@ -19,6 +19,7 @@ __all__ = [
     "Adapter",
     "Approximation",
     "Backend",
+    "DeclinedError",
     "FallbackError",
     "Job",
     "Option",
@@ -38,6 +39,10 @@ class UnsupportedError(Exception):
 
 class FallbackError(Exception):
     """None of the model would run on the backend that was asked for."""
+
+
+class DeclinedError(FallbackError):
+    """The backend exists, and takes none of this model's operators."""
 
 
 class Option(NamedTuple):

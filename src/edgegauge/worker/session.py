@@ -11,6 +11,7 @@ import numpy as np
 from edgegauge.worker import cpu, loop, memory
 from edgegauge.worker.adapter import (
     Adapter,
+    DeclinedError,
     FallbackError,
     Job,
     UnsupportedError,
@@ -47,6 +48,8 @@ class Session:
         self._stage = "run"
         try:
             return handlers[request["op"]](request)
+        except DeclinedError as error:
+            return Frame(error="declined", reason=str(error))
         except FallbackError as error:
             return Frame(error="fallback", reason=str(error))
         except UnsupportedError as error:

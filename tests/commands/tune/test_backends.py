@@ -9,9 +9,9 @@ from support import need_runtime, need_vulkan
 import edgegauge
 from edgegauge.engine import backend_cache
 from edgegauge.engine.backend_cache import BackendCache
-from edgegauge.engine.backend_probe import availability_of, find_backends
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.session import open_session
+from edgegauge.engine.tensors.backend_probe import availability_of, find_backends
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.targets.local import LocalTarget
@@ -26,14 +26,14 @@ def _empty_backend_cache(tmp_path, monkeypatch):
 def find(*texts, refresh=False):
     """What was found, and whether that took a probe."""
     said = []
-    with open_session(LocalTarget(), 60) as session:
+    with open_session(LocalTarget()) as session:
         candidates = parse_candidates(texts, [1])
         found = find_backends(session, candidates, lambda *each: said.append(each), refresh=refresh)
     return found, bool(said)
 
 
 def plant(text, availability):
-    with open_session(LocalTarget(), 60) as session:
+    with open_session(LocalTarget()) as session:
         BackendCache(session).put(*parse_candidates([text], [1]), availability)
 
 
@@ -85,8 +85,10 @@ def test_the_build_answers_for_the_providers_that_it_lacks():
 )
 def test_only_a_refusal_by_the_machine_means_absent(device, error, expected):
     setup = SimpleNamespace(backend=Backend("any", "", device))
-    assert availability_of(CheckedCandidate(None, setup=setup, error=error)) == expected
-    assert availability_of(CheckedCandidate(None, error=error)) == "unknown", "a conversion failed"
+    assert availability_of(CheckedCandidate(None, "m", setup=setup, failure=error)) == expected
+    assert availability_of(CheckedCandidate(None, "m", failure=error)) == "unknown", (
+        "a conversion failed"
+    )
 
 
 def test_an_absent_backend_gets_no_try_unless_it_is_named(net):

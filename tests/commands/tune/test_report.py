@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 import edgegauge
-from edgegauge.commands.tune.search import Config, Look, Searcher
+from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.commands.tune.summary import Confirmed, summarize_search
 from edgegauge.record.schema import Applied, Asked, Latency, ModelRun, Row, Tuning, Versus
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.report.tuning import tuning_conclusion
+from edgegauge.search.race import Screening
 from edgegauge.stats.ratio import Ratio
 
 DEFAULT, BASE, TWO = Config("default a"), Config("a"), Config("a", (("threads", "2"),))
@@ -18,6 +19,7 @@ OTHER = Config("b")
 # The race saw a gain of 2.5, and the confirmation one of 2. BASE is the default by another name.
 RACED_MS = {DEFAULT: 25.0, BASE: 27.0, TWO: 10.0, OTHER: 30.0}
 CONFIRMED_MS, GAIN = {DEFAULT: 33.0, TWO: 16.0}, Ratio(0.5, 0.48, 0.52, "faster")
+CONFIRMED = Confirmed(TWO, DEFAULT, GAIN)
 
 
 def entry_of(config):
@@ -37,10 +39,16 @@ def entry_of(config):
         latency_ms=Latency(median=ms, p90=ms),
         trial=Trial(stage="confirmed" if config in CONFIRMED_MS else "raced", family=config.family),
     )
-    return SimpleNamespace(row=row, checked=SimpleNamespace(loaded=True))
+    checked = SimpleNamespace(
+        candidate=row.asked,
+        loaded=SimpleNamespace(applied=row.applied),
+        setup=SimpleNamespace(runtime=SimpleNamespace(name=row.runtime, kind="python")),
+        route=(),
+    )
+    return SimpleNamespace(row=row, checked=checked)
 
 
-def planted(objective="median", fp16_ms=None):
+def planted(objective="median", fp16_ms=None, confirmed=CONFIRMED):
     entries = {config: entry_of(config) for config in (TWO, DEFAULT, BASE, OTHER)}
     raced = dict(RACED_MS)
     if fp16_ms:
@@ -48,13 +56,13 @@ def planted(objective="median", fp16_ms=None):
         entries[config], raced[config] = entry_of(BASE), fp16_ms
         entries[config].row.id, entries[config].row.applied.precision = "m/a,fp16", "fp16"
     searcher = Searcher(None, 30)
-    searcher.looks = {config: Look("ok") for config in entries}
+    searcher.screenings = {config: Screening("ok") for config in entries}
     searcher.race.rounds = [{config: math.log(ms) for config, ms in raced.items()}] * 6
     winner, default = entries[TWO].row, entries[DEFAULT].row
     winner.versus = Versus(baseline=default.id, **GAIN._asdict())
     search = Search(objective=objective, winner=winner.id, challenger=winner.id, default=default.id)
-    confirmed = Confirmed(entries[TWO], entries[DEFAULT], GAIN)
-    summarize_search(search, searcher, SimpleNamespace(tried_configs=entries), confirmed)
+    rows = {config: entry.row for config, entry in entries.items()}
+    summarize_search(search, searcher, SimpleNamespace(tried=entries), rows, confirmed)
     return Tuning(
         edgegauge="0",
         created="2020-01-01T00:00:00+00:00",
@@ -79,10 +87,13 @@ def test_the_estimate_of_a_single_change_follows_from_its_effect():
 
 
 def test_an_effect_the_other_way_round_is_the_inverse():
-    one, two = entry_of(BASE), entry_of(TWO)
-    confirmed = Confirmed(two, entry_of(DEFAULT), GAIN)
-    assert confirmed.ratio_of(one, two) == (2, 1 / 0.52, 1 / 0.48, "slower")
-    assert confirmed.ratio_of(entry_of(OTHER), two) is None
+    (effect,) = planted(confirmed=Confirmed(DEFAULT, TWO, GAIN)).search.effects
+    assert (effect.ratio, effect.low, effect.high, effect.verdict) == (
+        2,
+        1 / 0.52,
+        1 / 0.48,
+        "slower",
+    )
 
 
 @pytest.mark.parametrize("kind", ["text", "markdown", "html"])

@@ -4,9 +4,10 @@ import math
 import random
 import statistics
 
-from edgegauge.commands.tune.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
 from edgegauge.commands.tune.priorities import stages
-from edgegauge.commands.tune.search import Config, Look, Searcher
+from edgegauge.commands.tune.search import Config, Searcher
+from edgegauge.search.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.search.race import Screening
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
 
@@ -16,15 +17,17 @@ SPREAD, CONFIRMING_GENERATIONS = 0.03, 8
 
 
 class Simulated:
+    has_tries_left = True
+
     def __init__(self, seed, truth=lambda config: 0.0, barred=(), unqualified=(), cost=1):
         self.random, self.truth, self.seconds = random.Random(seed), truth, 0.0
         self.barred, self.unqualified, self.raced = barred, unqualified, []
         self.look_seconds, self.round_seconds = 0.2 * cost, 0.15 * cost
 
-    def look(self, config):
+    def screen(self, config):
         self.seconds += self.look_seconds
         glance = self.truth(config) + abs(self.random.gauss(0, 0.1))
-        return Look("barred" if {*config.changes} & {*self.barred} else "ok", glance)
+        return Screening("rejected" if {*config.changes} & {*self.barred} else "ok", glance)
 
     def factors(self, family):
         return FACTORS
@@ -42,7 +45,7 @@ class Simulated:
 def search(runner, seconds=30, **options):
     searcher = Searcher(runner, seconds, **options)
     searcher.explore(FAMILIES, "a")
-    return searcher, searcher.challenger("a")
+    return searcher, searcher.challenger()
 
 
 def confirmed(runner, winner):
@@ -118,7 +121,7 @@ LATE_WINNER = Config("d", (("threads", "4"), ("precision", "fp16")))
 
 def test_every_backend_gets_its_major_settings_before_any_gets_a_minor_one():
     for seed in range(20):
-        looks = list(search(Simulated(seed, late_winner))[0].looks)
+        looks = list(search(Simulated(seed, late_winner))[0].screenings)
         minor = next(n for n, c in enumerate(looks) if ("winograd", "off") in c.changes)
         assert LATE_WINNER in looks[:minor]
         assert all(Config(name, (("precision", "fp16"),)) in looks[:minor] for name in FAMILIES)
@@ -128,15 +131,15 @@ def test_a_short_budget_finds_the_major_gain_and_lists_what_it_left_out():
     for seed in range(20):
         searcher, winner = search(Simulated(seed, late_winner, cost=7))
         assert winner == LATE_WINNER
-        assert searcher.untried and not {*searcher.untried} & {*searcher.looks}
+        assert searcher.untried and not {*searcher.untried} & {*searcher.screenings}
         assert all(searcher.not_tried[c.family] == "the time ran out" for c in searcher.untried)
 
 
 def test_the_race_makes_up_for_spoiled_glances_at_threads():
     class Disturbed(Simulated):
-        def look(self, config):
-            look = super().look(config)
-            return Look("ok", look.log_time + 1.3 * (("threads", "2") in config.changes))
+        def screen(self, config):
+            look = super().screen(config)
+            return Screening("ok", look.log_time + 1.3 * (("threads", "2") in config.changes))
 
         def factors(self, family):
             return {"threads": ["2"], "precision": ["fp16"]}
@@ -171,7 +174,7 @@ def test_dear_rounds_extend_a_default_budget_but_not_a_given_one():
         searcher = Searcher(runner, seconds)
         searcher.on_budget = announced.append
         searcher.explore(["a"], "a")
-        searcher.challenger("a")
+        searcher.challenger()
         assert searcher.race_cut_short == bool(seconds)
         if seconds:
             assert not announced and searcher.seconds == seconds

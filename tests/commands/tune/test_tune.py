@@ -11,15 +11,13 @@ from support import cli, need_runtime, need_test_tool, need_tool, need_vulkan
 
 import edgegauge
 from edgegauge.check.probe import probing
-from edgegauge.commands.tune.budget import MIN_DEFAULT_SECONDS
-from edgegauge.engine.checking import check_candidates
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import ModelOptions
-from edgegauge.engine.reference.compute import compute_reference
 from edgegauge.engine.session import open_session
+from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.runtimes.snippets.compose import snippet_for
+from edgegauge.search.budget import MIN_DEFAULT_SECONDS
 from edgegauge.sources.resolve import resolve
 from edgegauge.targets.local import LocalTarget
 
@@ -100,10 +98,11 @@ def test_a_snippet_gives_the_outputs_of_its_row(text, net, tmp_path):
         need_vulkan()
     model = tmp_path / 'it\'s "a" {model}.tflite'
     model.write_bytes(net.read_bytes())
-    with open_session(LocalTarget(), 60) as session:
-        job = ModelJob(session, ModelUnderTest(resolve(model), "net", ModelOptions()), [candidate])
-        reference = compute_reference(job)
-        setup, sample = check_candidates(job, reference)[0].setup, reference.samples[0]
+    with open_session(LocalTarget()) as session:
+        read = ModelUnderTest(resolve(model), "net", ModelOptions())
+        workload = TensorWorkload(session, read, [candidate])
+        workload.compute_reference()
+        setup, sample = workload.check_candidates()[0].setup, workload.reference.samples[0]
         with probing(session.pool, setup, sample, None) as probe:
             (expected,) = probe.stored_outputs(sample).values()
     snippet = snippet_for(setup, str(setup.artifact.model.path))

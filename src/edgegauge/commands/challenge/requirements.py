@@ -2,30 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 
-from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.challenge.rules import Rules, Size, TensorRule
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.job import ModelJob
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.formats.facts import Tensor
 from edgegauge.record.accuracy import Requirement
 
 
 def requirements_of(
-    rules: Rules, job: ModelJob, reference: ReferenceData, checked: Sequence[CheckedCandidate]
+    rules: Rules, workload: TensorWorkload, checked: Sequence[CheckedCandidate]
 ) -> Iterator[Requirement]:
-    if job.session.stopped_by or (reference.error and reference.error.status != "failed"):
+    if workload.session.stopped_by or (
+        workload.reference.error and workload.reference.error.status != "failed"
+    ):
         return
-    size, facts = job.model.source.model.bytes, job.model.facts
+    size, facts = workload.model.source.model.bytes, workload.model.facts
     if rules.formats:
         allowed = " or ".join(rules.formats)
         yield Requirement("format", allowed, facts.format, facts.format in rules.formats)
     if most := rules.max_bytes:
         yield Requirement("size", f"at most {most} bytes", f"{size} bytes", size <= most)
-    yield from _tensors("input", rules.inputs, job.model.fixed.tensors, allows_more=False)
+    yield from _tensors("input", rules.inputs, workload.model.fixed.tensors, allows_more=False)
     outputs = _outputs(facts.outputs, checked)
     yield from _tensors("output", rules.outputs, outputs, allows_more=rules.more_outputs)
     for each in checked:
-        found = f"{each.error.status}: {each.error.reason}" if each.error else "it runs"
+        found = f"{each.error.status}: {each.reason}" if each.error else "it runs"
         yield Requirement(f"trial on {each.candidate.text}", "it runs", found, each.passed)
 
 

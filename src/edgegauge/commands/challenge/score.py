@@ -11,16 +11,18 @@ from edgegauge.commands.challenge.frontier import find_frontier
 from edgegauge.commands.challenge.rules import read_rules
 from edgegauge.commands.challenge.scoring import Scorer
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelOptions, PathText, Timing
-from edgegauge.engine.reading import read_models
-from edgegauge.engine.records import add_results, conclude, new_record
+from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
-from edgegauge.engine.selection import parse_request
+from edgegauge.engine.runner import each_model, run_on_targets
 from edgegauge.engine.session import Progress
+from edgegauge.engine.tensors.reading import read_models
+from edgegauge.engine.tensors.selection import parse_request
+from edgegauge.engine.tensors.workload import tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import SCORE
-from edgegauge.record.schema import Scoring, Settings
+from edgegauge.flags.timing import read_timing
+from edgegauge.record.schema import Scoring
 
 
 @guarded
@@ -42,7 +44,8 @@ def score(
 
     `baseline` is a table of latencies and accuracies to fit the frontier to.
     """
-    repeat = repeat_command("score", SCORE, given_to(score, locals()))
+    given = given_to(score, locals())
+    timing, repeat = read_timing(given), repeat_command("score", SCORE, given)
     ruling = read_rules(rules)
     ruling.require_budget()
     frontier = find_frontier(ruling, None if baseline is None else Path(baseline))
@@ -57,10 +60,9 @@ def score(
         del read.counted_outputs[1:]
     reading["label_offset"] = reading.get("label_offset") or ruling.label_offset
     eval_sets = prepare_datasets(data, [read], task=ruling.task, **reading)
-    record = new_record(Scoring, command, Settings(seed=0, timeout=timeout), repeat)
+    record = new_record(Scoring, command, settings_of(timing), repeat)
     record.rules = ruling.name
-    config = RunConfig([read], request, Timing(), timeout)
     measure = each_model(Scorer(ruling, eval_sets[read], frontier).measure)
-    results = run_on_targets(targets, config, measure, progress)
+    results = run_on_targets(targets, timing, tensor_workloads([read], request), measure, progress)
     Evaluator(eval_sets).add_to(record, add_results(record, results))
     return conclude(record, results)

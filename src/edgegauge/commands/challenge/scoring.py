@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -13,14 +13,11 @@ from edgegauge.accuracy.hints import hints_for
 from edgegauge.accuracy.inference import InferencePass, inference_pass
 from edgegauge.accuracy.metrics import Metrics
 from edgegauge.accuracy.unusable import Scoreboard
-from edgegauge.check.reference_data import ReferenceData
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.checking import check_candidates
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.reference.compute import compute_reference
-from edgegauge.engine.rows import ModelResult, build_result
+from edgegauge.engine.rows import build_result
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.engine.timing import Timings
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, Frontier, Score
@@ -65,52 +62,47 @@ class Scorer:
     eval_data: EvalDataset
     frontier: Frontier | None
 
-    def measure(self, job: ModelJob) -> ModelResult:
-        reference = compute_reference(job)
+    def measure(self, workload: TensorWorkload) -> TensorResult:
+        workload.compute_reference()
         # A challenge runs the file as it was sent.
-        checked = check_candidates(job, reference, repair=False)
-        requirements = list(requirements_of(self.rules, job, reference, checked))
+        checked, attempt = workload.check_candidates(repair=False), workload.session.attempt
+        requirements = list(requirements_of(self.rules, workload, checked))
+        if not all(requirement.met for requirement in requirements):
+            refusal = CandidateError("unsupported", "the model breaks the rules")
+            checked = [each.failed(refusal) if each.passed else each for each in checked]
         scored: dict[CheckedCandidate, Scored] = {}
         scoreboard = Scoreboard()
 
         def score(each: CheckedCandidate) -> None:
-            with scoreboard.scoring(job.model, each, self.eval_data):
-                scored[each] = self._run_loop(job, reference, each)
+            with scoreboard.scoring(workload.model, each, self.eval_data):
+                scored[each] = self._run_loop(workload, each)
 
         for each in (each for each in checked if each.passed):
-            if all(requirement.met for requirement in requirements):
-                job.session.attempt(partial(score, each))
-            else:
-                each.error = CandidateError("unsupported", "the model breaks the rules")
-        job.session.attempt(partial(scoreboard.require_any, checked))
+            attempt(partial(score, each))
+        attempt(partial(scoreboard.require_any, checked))
         timings = Timings(
             {each: found.measurement for each, found in scored.items()},
-            is_complete=not job.session.stopped_by,
+            is_complete=not workload.session.stopped_by,
             states=[state for found in scored.values() for state in found.states],
         )
-        result = build_result(job, reference, checked, timings)
+        result = build_result(workload, map(scoreboard.review, checked), timings)
         result.run.requirements = requirements
         for each, found in scored.items():
             row = result.rows[each]
-            row.accuracy, row.score, row.applied.cores = (
-                found.accuracy,
-                found.score,
-                [*row.generations[0].cores],
-            )
+            row.accuracy, row.score = found.accuracy, found.score
+            row.applied.cores = [*row.generations[0].cores]
         return result
 
-    def _run_loop(
-        self, job: ModelJob, reference: ReferenceData, checked: CheckedCandidate
-    ) -> Scored:
-        eval_data, setup, thermal = self.eval_data, checked.setup, job.session.thermal
+    def _run_loop(self, workload: TensorWorkload, checked: CheckedCandidate) -> Scored:
+        eval_data, setup, thermal = self.eval_data, checked.setup, workload.session.thermal
         assert setup and self.rules.ms_per_image
         if not setup.runtime.is_resident:
             raise CandidateError(
                 "unsupported", "a maker's program cannot time one image after another"
             )
         thermal.observe()
-        before = thermal.cool(job.progress)
-        core = (setup.cores or job.session.device.topology.fastest)[-1:]
+        before = thermal.cool(workload.progress)
+        core = (setup.cores or workload.session.device.topology.fastest)[-1:]
         metrics: Metrics = (
             DetectionMetrics(eval_data, obey_count=self.rules.obey_count)
             if eval_data.feeder.dataset.coco
@@ -118,13 +110,13 @@ class Scorer:
         )
         # The budget is that of the list. An unreadable image is the organiser's to replace.
         watch = Stopwatch(1e6 * self.rules.ms_per_image * eval_data.use.samples)
-        with inference_pass(job, reference, checked, eval_data, core) as inference:
+        with inference_pass(workload, checked, eval_data, core) as inference:
             loaded = inference.probe.loaded
             if not core or [*loaded.cores] != [*core]:
                 raise CandidateError(
                     "failed", "it could not be pinned to one core, as the rules demand"
                 )
-            _go_through(job, inference, metrics, watch)
+            _go_through(workload, inference, metrics, watch)
             accuracy = metrics.accuracy()
             eval_data.use.hints = hints_for(inference, metrics)
         if len(watch.times) < 2:
@@ -142,7 +134,8 @@ class Scorer:
             turns_ns=[watch.times[1:]],
             throttling=next(filter(None, (state.throttling for state in states)), None),
         )
-        measurement = replace(checked.new_measurement(), generations=[generation])
+        measurement = checked.new_measurement(workload.session)
+        measurement.generations.append(generation)
         return Scored(measurement, accuracy, self._score(metrics, accuracy, watch), states)
 
     def _score(self, metrics: Metrics, accuracy: Accuracy, watch: Stopwatch) -> Score:
@@ -178,9 +171,9 @@ class Scorer:
 
 
 def _go_through(
-    job: ModelJob, inference: InferencePass, metrics: Metrics, watch: Stopwatch
+    workload: TensorWorkload, inference: InferencePass, metrics: Metrics, watch: Stopwatch
 ) -> None:
-    for predictions in inference.whole(partial(job.progress, "scoring"), decode_ahead=False):
+    for predictions in inference.whole(partial(workload.progress, "scoring"), decode_ahead=False):
         assert predictions.times_ns is not None
         metrics.take(predictions.first(watch.admit(predictions.times_ns.tolist())))
         if watch.is_out:

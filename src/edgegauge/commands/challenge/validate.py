@@ -11,26 +11,25 @@ from edgegauge.accuracy.classification import TOP, class_scores, is_logit, two_c
 from edgegauge.accuracy.detection import objects_in
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules, read_rules
-from edgegauge.data.images import load_image
+from edgegauge.data.images import DamagedImageError, load_image
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import as_index
-from edgegauge.engine.checking import check_candidates
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.model import ModelUnderTest
-from edgegauge.engine.options import ModelOptions, PathText, Timing
-from edgegauge.engine.reading import read_models
-from edgegauge.engine.records import add_results, conclude, new_record
-from edgegauge.engine.reference.compute import compute_reference
+from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.rows import ModelResult, build_result
-from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
-from edgegauge.engine.selection import parse_request
+from edgegauge.engine.rows import build_result
+from edgegauge.engine.runner import each_model, run_on_targets
 from edgegauge.engine.session import Progress
+from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.reading import read_models
+from edgegauge.engine.tensors.selection import parse_request
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import VALIDATE
+from edgegauge.flags.timing import read_timing
 from edgegauge.record.accuracy import Requirement
-from edgegauge.record.schema import Settings, Validation
+from edgegauge.record.schema import Validation
 from edgegauge.worker.tensors import Sample
 
 
@@ -52,7 +51,8 @@ def validate(
 
     With `image` and `label`, that class must be among the five best. `labels` names the classes.
     """
-    repeat = repeat_command("validate", VALIDATE, given_to(validate, locals()))
+    given = given_to(validate, locals())
+    timing, repeat = read_timing(given), repeat_command("validate", VALIDATE, given)
     if (image is None) != (label is None):
         raise InputError("--image and --label go together. Give both.")
     ruling = read_rules(rules)
@@ -63,11 +63,10 @@ def validate(
     expected = (
         None if image is None else ExpectedClass(read, ruling, Path(image), str(label), labels)
     )
-    record = new_record(Validation, command, Settings(seed=0, timeout=timeout), repeat)
+    record = new_record(Validation, command, settings_of(timing), repeat)
     record.rules = ruling.name
-    config = RunConfig([read], request, Timing(), timeout)
     measure = each_model(partial(_try_model, ruling, expected))
-    results = run_on_targets(targets, config, measure, progress)
+    results = run_on_targets(targets, timing, tensor_workloads([read], request), measure, progress)
     add_results(record, results)
     return conclude(record, results)
 
@@ -98,9 +97,9 @@ class ExpectedClass:
             model.user_samples = [
                 {tensors[0].name: load_image(image, tensors[0], rules.image_preprocessing())}
             ]
-        except InputError as error:
-            if "cannot be decoded" in str(error):
-                raise InputError(f"--image: {image} {error}") from None
+        except DamagedImageError as error:
+            raise InputError(f"--image: {image} {error}") from None
+        except InputError:
             self._flaw = "the model takes no such image"
 
     def _use(self, names: ClassNames) -> None:
@@ -141,13 +140,15 @@ class ExpectedClass:
         return f"{number} ({self._names[number]})" if number in self._names else str(number)
 
 
-def _try_model(rules: Rules, expected: ExpectedClass | None, job: ModelJob) -> ModelResult:
-    reference = compute_reference(job)
+def _try_model(
+    rules: Rules, expected: ExpectedClass | None, workload: TensorWorkload
+) -> TensorResult:
+    workload.compute_reference()
     # A challenge runs the file as it was sent.
-    checked = check_candidates(job, reference, repair=False)
-    result = build_result(job, reference, checked)
-    result.run.requirements = list(requirements_of(rules, job, reference, checked))
-    for used in result.run.inputs if job.model.user_samples else ():
+    checked = workload.check_candidates(repair=False)
+    result = build_result(workload, checked)
+    result.run.requirements = list(requirements_of(rules, workload, checked))
+    for used in result.run.inputs if workload.model.user_samples else ():
         used.values = "from --image"
     for each, row in result.rows.items():
         if each.output_check and each.passed:

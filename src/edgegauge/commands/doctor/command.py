@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import edgegauge
-from edgegauge import limits
 from edgegauge.commands.doctor.attached import attached_devices
+from edgegauge.commands.doctor.language import try_language_runtime
 from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
 from edgegauge.engine.backend_cache import BackendCache, locating_options
-from edgegauge.engine.backend_probe import availability_of, may_be_absent, probe_model
-from edgegauge.engine.checking import CandidateChecker
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.job import ModelJob
 from edgegauge.engine.notes import SOFTWARE_GPU
 from edgegauge.engine.options import PathText
-from edgegauge.engine.reference.compute import require_reference
 from edgegauge.engine.session import Progress, TargetSession, now, open_session
+from edgegauge.engine.tensors.backend_probe import availability_of, may_be_absent, probe_model
+from edgegauge.engine.tensors.checking import CandidateChecker
+from edgegauge.engine.tensors.workload import TensorWorkload
+from edgegauge.engine.tokens.workload import LanguageRequest
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
 from edgegauge.envs.marker import read_marker
 from edgegauge.envs.tools import TOOLS
@@ -25,6 +25,7 @@ from edgegauge.record.schema import Diagnosis, Support
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.renewal import renewal_command
 from edgegauge.runtimes.candidates import Candidate, parse_candidates
+from edgegauge.runtimes.language import LANGUAGE_RUNTIMES, is_only_for_tokens
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
 from edgegauge.targets.bundle import recording
 from edgegauge.targets.choice import choose_target
@@ -50,19 +51,21 @@ def doctor(
     for the raw readings and logs, which is written even if the device cannot be reached.
     """
     place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
-    named = parse_candidates(texts, [1], remote=place.is_remote)
+    for_tokens = [text for text in texts if is_only_for_tokens(text)]
+    named = parse_candidates([t for t in texts if t not in for_tokens], [1], remote=place.is_remote)
+    named_for_tokens = LanguageRequest(for_tokens, None, None, place.is_remote).named()
     rows: list[Support] = []
     untested = list(_untested_tools())
     with (
         recording(bundle, place) as recorder,
-        open_session(place, limits.CALL_SECONDS, progress) as session,
+        open_session(place, progress=progress) as session,
         # The diagnosis lists them.
         warnings.catch_warnings(action="ignore", category=VersionsWarning),
     ):
         if recorder:
             recorder.read_device(session.connection, session.device)
             recorder.bundle.rows = rows
-        for candidate in named or map(Candidate, known_runtimes().values()):
+        for candidate in named if texts else map(Candidate, known_runtimes().values()):
             runtime = candidate.runtime
             if progress:
                 progress(f"trying {runtime.name}", None)
@@ -71,6 +74,10 @@ def doctor(
                 untested += _untested_runtime(session, located)
             elif (remedy := session.remedy(runtime)) or named:
                 rows.append(Support(runtime=runtime.name, status="missing", remedy=remedy))
+        language = (
+            [each.runtime for each in named_for_tokens] if texts else LANGUAGE_RUNTIMES.all.values()
+        )
+        language_rows = [try_language_runtime(session, each) for each in language]
     converters = [
         Support(runtime=step.name, version=version, status="ok", detail=step.purpose)
         if (version := step.version())
@@ -89,9 +96,10 @@ def doctor(
         created=now(),
         machines=[session.device.machine],
         rows=rows,
+        language_runtimes=language_rows,
         converters=converters,
         untested_versions=untested,
-        devices=[] if named or place.is_remote else list(attached_devices()),
+        devices=[] if texts or place.is_remote else list(attached_devices()),
         folders={name: str(path) for name, path in folders.items()},
     )
 
@@ -124,8 +132,8 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
     if runtime.declared.own_family_only and not runtime.program:
         yield _try_import(session, runtime)
         return
-    job = ModelJob(session, model)
-    checker = CandidateChecker(job, require_reference(job))
+    workload = TensorWorkload(session, model)
+    checker = CandidateChecker(session, workload.conversions, workload.find_reference())
     backends = asked.backends if asked.backend else runtime.declared.backends
     session.pool.prestart([found for each in backends if (found := session.locate(runtime, each))])
     for backend in backends:
@@ -143,7 +151,7 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
         elif checked.error:
             support.status, support.detail, support.remedy = (
                 "unusable",
-                checked.error.reason,
+                checked.reason,
                 backend.remedy,
             )
         else:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgegauge import limits
 from edgegauge.commands.import_logs.llama_bench import llama_bench_rows
-from edgegauge.engine.model import numbered
+from edgegauge.engine.names import numbered
 from edgegauge.engine.options import PathText
 from edgegauge.engine.records import new_record
 from edgegauge.engine.repeat import repeat_command

@@ -11,18 +11,18 @@ from edgegauge.commands.micro.arena import measure_arena
 from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.options import ModelFlags, PathText, Timing, model_options
-from edgegauge.engine.reading import read_models
+from edgegauge.engine.options import ModelFlags, PathText, model_options
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.rows import ModelResult
-from edgegauge.engine.runner import RunConfig, each_model, run_on_targets
-from edgegauge.engine.selection import parse_request
+from edgegauge.engine.runner import each_model, run_on_targets
 from edgegauge.engine.session import Progress
+from edgegauge.engine.tensors.reading import read_models
+from edgegauge.engine.tensors.selection import parse_request
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import MICRO
 from edgegauge.flags.parsing import parse_size
+from edgegauge.flags.timing import read_timing
 from edgegauge.formats.tflite.micro_operators import METHODS, resolver_code, unsupported
 from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.programs.generic_benchmark import WRAPPERS
@@ -55,23 +55,24 @@ def micro(
 
     Sizes are bytes, or texts such as "256K". Otherwise it is like `run`.
     """
-    repeat = repeat_command("micro", MICRO, given_to(micro, locals()))
+    given = given_to(micro, locals())
     sizes: dict[Memory, int | str | None] = {"ram": ram, "flash": flash, "arena": arena}
     gates = {n: size for n in sizes if (size := parse_size(f"--{n}", sizes[n])) is not None}
     if npu is not None:
         require_vela(npu)
     image = None if firmware is None else Firmware(Path(firmware), board)
     targets, request = parse_request("local", "tflite-micro", 1, None)
-    options, timing = model_options(**flags), Timing(time, max_runs=MAX_TIMED_CALLS)
+    options, timing = model_options(**flags), read_timing(given, max_runs=MAX_TIMED_CALLS)
     (read,) = read_models(model, options, progress)
     if read.facts.format != "tflite":
         raise InputError(
             f"{read.name} is in {read.facts.format}'s format, and TFLite Micro takes "
             ".tflite. `edgegauge run MODEL -r litert --export DIR` converts it."
         )
-    record = new_record(Micro, command, settings_of(options, time=time, timeout=timeout), repeat)
-    config = RunConfig([read], request, timing, timeout)
-    results = run_on_targets(targets, config, each_model(profile_candidates), progress)
+    repeat = repeat_command("micro", MICRO, given)
+    record = new_record(Micro, command, settings_of(timing, options), repeat)
+    workloads = tensor_workloads([read], request)
+    results = run_on_targets(targets, timing, workloads, each_model(profile_candidates), progress)
     for result in add_results(record, results):
         if not record.interrupted:
             Fitter(record, gates, npu, image).add_fit(result)
@@ -85,30 +86,30 @@ class Fitter:
     npu: str | None
     firmware: Firmware | None
 
-    def add_fit(self, result: ModelResult) -> None:
-        job, (checked, row) = result.job, next(iter(result.rows.items()))
-        model, setup = job.model.source.model, checked.setup
+    def add_fit(self, result: TensorResult) -> None:
+        workload, (checked, row) = result.workload, next(iter(result.rows.items()))
+        model, setup = workload.model.source.model, checked.setup
         operators = model.facts.operators
         fit = row.fit = Fit(model_bytes=model.bytes, resolver=resolver_code(operators))
         if checked.output_check and setup:
-            with self._step(job, "searching for the smallest arena"):
-                sample = setup.artifact.translate(result.reference.samples[0])
-                measure_arena(fit, setup.artifact.model, sample, job.model.options.seed)
+            with self._step(workload, "searching for the smallest arena"):
+                sample = setup.artifact.translate(workload.reference.samples[0])
+                measure_arena(fit, setup.artifact.model, sample, workload.model.options.seed)
         else:
             fit.unsupported_operators = unsupported(operators)
         if self.npu:
-            with self._step(job, f"compiling for {self.npu}"):
+            with self._step(workload, f"compiling for {self.npu}"):
                 fit.npu = estimate_npu(model, self.npu)
         if self.firmware:
-            with self._step(job, "running the firmware"):
-                found = self.firmware.run(TIMEOUTS_ON_QEMU * job.session.timeout)
+            with self._step(workload, "running the firmware"):
+                found = self.firmware.run(TIMEOUTS_ON_QEMU * workload.timing.timeout)
                 _require_same_model(found, operators)
                 fit.firmware = found
         fit.budgets = [self._budget(fit, memory, limit) for memory, limit in self.gates.items()]
 
     @contextlib.contextmanager
-    def _step(self, job: ModelJob, doing: str) -> Iterator[None]:
-        job.progress(doing)
+    def _step(self, workload: TensorWorkload, doing: str) -> Iterator[None]:
+        workload.progress(doing)
         try:
             yield
         except CandidateError as error:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from edgegauge.accuracy.dataset import DataFlags, EvalDataset
-from edgegauge.commands.quantize.variants import Trial
-from edgegauge.engine.export import export_models, file_stems
+from edgegauge.commands.quantize.variants import Quantized
 from edgegauge.engine.repeat import repeat_command
-from edgegauge.engine.rows import ModelResult
+from edgegauge.engine.tensors.export import export_models, file_stems
+from edgegauge.engine.tensors.workload import TensorResult
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags.commands import EVALUATE
 from edgegauge.record.schema import Record
@@ -18,30 +18,30 @@ LABELS = "labels.txt"
 
 
 def export_winner(
-    record: Record, result: ModelResult, winner: Trial, folder: OutputFolder
+    record: Record, result: TensorResult, winner: Quantized, folder: OutputFolder
 ) -> Path | None:
     """Return the exported file, or None if it could not be written."""
 
     def add_sources(path: Path) -> None:
         source = winner.float_file.model.copy_to(path.parent, "float")
         winner.build.write(path.parent, source.name, path.name)
-        if labels := result.job.model.facts.labels:
+        if labels := result.workload.model.facts.labels:
             path.with_name(LABELS).write_text("".join(f"{name}\n" for name in labels), "utf-8")
 
-    stem = f"{file_stems([result])[0]}-{winner.checked.recipe}"
+    stem = f"{file_stems([result])[0]}-{winner.checked.variant}"
     export_models(record, result, folder, stem, [winner.checked], add_sources)
     exported = result.rows[winner.checked].exported
     return Path(exported) if exported else None
 
 
 def eval_command(
-    path: Path, result: ModelResult, winner: Trial, data: EvalDataset, given: Mapping[str, Any]
+    path: Path, result: TensorResult, winner: Quantized, data: EvalDataset, given: Mapping[str, Any]
 ) -> list[str]:
-    """With all that the source model knew and the quantised file does not."""
+    """Return the command, with all that the source model knew and the quantised file does not."""
     assert winner.checked.setup
     flags = {key: value for key, value in given.items() if key in KEPT_FLAGS}
     flags |= {"models": [path], "runtimes": [winner.checked.candidate.text]}
-    if not flags.get("labels") and result.job.model.facts.labels:
+    if not flags.get("labels") and result.workload.model.facts.labels:
         flags["labels"] = path.with_name(LABELS)
     flags["shapes"] = {
         each.target.name: each.shape

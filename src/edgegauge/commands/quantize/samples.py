@@ -20,8 +20,8 @@ from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.supplied import Supplied
-from edgegauge.engine.model import ModelUnderTest
 from edgegauge.engine.options import PathText
+from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import DataUse
 from edgegauge.worker.tensors import Sample

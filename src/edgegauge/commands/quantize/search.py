@@ -1,102 +1,189 @@
-"""Makes and scores the variants of each float row, and a mixed one where full int8 fails."""
+"""The search of `quantize`: from the fastest float row to one confirmed variant, or none."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 
-from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.quantize.judge import Judge
 from edgegauge.commands.quantize.samples import Samples
-from edgegauge.commands.quantize.sensitivity import sensitive_operators
-from edgegauge.commands.quantize.variants import Trial, VariantMaker, refused
+from edgegauge.commands.quantize.screening import Screener
+from edgegauge.commands.quantize.variants import Quantized, file_bytes
 from edgegauge.convert.quantizers.recipe import Recipe
-from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.job import ModelJob
-from edgegauge.envs.tools import QUANTIZERS
-from edgegauge.formats.graph import plain_name
-from edgegauge.sources.graph import operators_of
+from edgegauge.engine.comparison import compare_pairs
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
+from edgegauge.record.quantization import Advice
+from edgegauge.record.schema import Row
+from edgegauge.search.accuracy_limit import AccuracyLimit
+from edgegauge.search.budget import PLANNED_ROUNDS
+from edgegauge.search.race import MIN_ROUNDS, RaceSearch, Screening
+from edgegauge.search.trials import Confirmation, Trials, Tried
 
-FULL_INT8, MIXED = "static-int8", "mixed-int8"
-# The search calibrates dozens of times.
-SEARCH_SAMPLES = 16
-NOT_COMPUTING = ("constant", "const", "shape", "shapeof", "parameter", "result", "dequantize")
+# A smaller gain does not pay for another file to validate and ship.
+MIN_GAIN = 1.1
+# Of variants this close in time, the smaller file wins.
+TIED = 1.05
+# The part of the budget that may go into finding the fastest float row.
+FLOATS_UNTIL = 0.25
 
 
-class Search:
+class VariantSearch(RaceSearch[Tried]):
     def __init__(
-        self, job: ModelJob, reference: ReferenceData, samples: Samples, judge: Judge
+        self,
+        workload: TensorWorkload,
+        samples: Samples,
+        limit: AccuracyLimit,
+        recipes: Sequence[Recipe],
     ) -> None:
-        self._job, self._samples, self._judge = job, samples, judge
-        self._maker = VariantMaker(job, reference)
-        self.trials: list[Trial] = []
-        # Why recipes were not tried, each once.
-        self.obstacles: dict[str, None] = {}
+        self.trials = Trials(workload, limit)
+        super().__init__(self.trials, workload.timing.time)
+        self.trials.fraction, self.on_budget = lambda: self.fraction, self.trials.announce_budget
+        self._workload, self._limit, self._recipes = workload, limit, recipes
+        workload.compute_reference()
+        started, checked = workload.seconds, workload.check_candidates()
+        self._floats = [
+            Tried(each, (workload.seconds - started) / len(checked)) for each in checked
+        ]
+        self._screener = Screener(workload, samples, limit)
+        self.baseline: Tried | None = None
+        self._contenders: list[Tried] = []
+        self._challenger: Tried | None = None
+        self._confirmation = Confirmation(None, None)
 
-    def run(self, floats: Sequence[CheckedCandidate], recipes: Sequence[Recipe]) -> None:
-        pairs = [*_pairs(floats, recipes)]
-        for done, (source, recipe) in enumerate(pairs):
-            self._job.progress(f"making {source.candidate.text} {recipe.name}", done / len(pairs))
-            if obstacle := self._obstacle(recipe):
-                self.obstacles[obstacle] = None
-                self.trials.append(refused(source, recipe, obstacle))
-            else:
-                self._add(self._maker.make(source, recipe, self._samples.calibration))
-        full = [t for t in self.trials if t.checked.recipe == FULL_INT8 and t.checked.output_check]
-        if full and not self._judge.obstacle and not any(map(self._judge.is_within_limit, full)):
-            # In the user's own file, the layers have the names that they know.
-            full.sort(key=lambda trial: (trial.float_file.converted, trial.checked.call_seconds))
-            any(map(self._mix, full))
+    @property
+    def winner(self) -> Quantized | None:
+        winner = self._confirmation.winner
+        return winner if isinstance(winner, Quantized) and self._confirmation.gain else None
 
-    def _obstacle(self, recipe: Recipe) -> str | None:
-        arithmetic = self._job.model.facts.arithmetic
-        if arithmetic not in ("fp32", "fp16"):
-            return f"the model is quantised already ({arithmetic}): name its float source"
-        if recipe.quantizer.version() is None:
-            return f"it needs the makers' quantisers: run `{QUANTIZERS.install_command}`"
-        return self._samples.problem if recipe.calibrates else None
-
-    def _add(self, trial: Trial) -> None:
-        self.trials.append(trial)
-        if trial.checked.error and trial.checked.error.status == "wrong":
-            self._judge.measure(trial)
-            self._judge.review(trial)
-        self._maker.verify(trial)
-        if trial.checked.passed:
-            self._judge.measure(trial)
-
-    def _mix(self, full: Trial) -> bool:
-        """False if its tool does not know the operators by the file's names."""
-        source, recipe, calibration = full.source, full.build.recipe, self._samples.calibration
-        graph = operators_of(full.float_file.model, full.float_file.shapes)
-        names = [op.name for op in graph if plain_name(op.type) not in NOT_COMPUTING]
-        few = calibration[:: -(-len(calibration) // SEARCH_SAMPLES)]
-
-        def error_of(quantised: Sequence[str]) -> float:
-            self._job.progress(f"looking for sensitive layers: {len(quantised)} of {len(names)}")
-            chosen = set(quantised)
-            others = [name for name in names if name not in chosen]
-            check = self._maker.make(source, recipe, few, others).checked.output_check
-            # A file that does not run, or gives NaN, has no error to measure.
-            return check.check.error if check and check.check.error is not None else 1.0
-
-        if not names or error_of([]) > error_of(names) / 2:
-            return False
-        for kept in sensitive_operators(names, error_of):
-            trial = self._maker.make(source, recipe, calibration, kept)
-            trial.checked.recipe, trial.variant.kept_float = MIXED, kept
-            self._add(trial)
-            if self._judge.is_within_limit(trial):
+    def run(self) -> None:
+        self._race_floats()
+        if not self._choose_baseline():
+            return
+        self._screener.run([each.checked for each in self._floats], self._recipes)
+        everyone = self._enter([*self._floats, *self._screener.variants])
+        self.plan_budget(self.trials.seconds, PLANNED_ROUNDS * self.round_seconds(everyone))
+        # The table shows every row against the baseline, so they all play the first rounds.
+        for number in range(PLANNED_ROUNDS):
+            if not (baseline := self._choose_baseline()):
+                return
+            sound = [each for each in everyone if each.is_sound]
+            if number and not self.has_time_for(sound):
                 break
-        return True
+            self.play_round([baseline, *(each for each in sound if each is not baseline)])
+        if baseline := self._choose_baseline():
+            self._decide(baseline)
 
+    def result(self, advice: Advice) -> TensorResult:
+        """Return the rows, and fill in the advice."""
+        variants, limit, baseline = self._screener.variants, self._limit, self.baseline
+        result = self.trials.result([*self._floats, *variants], self.seconds)
+        is_float = self._workload.model.facts.arithmetic in ("fp32", "fp16")
+        rows = {each: result.rows[each.checked] for each in (*self._floats, *variants)}
+        for each, row in rows.items():
+            row.recipe = each.checked.variant or ("float" if is_float else None)
+            row.file_bytes = file_bytes(each) or None
+        if baseline and rows[baseline].generations:
+            advice.baseline = result.run.baseline = rows[baseline].id
+            timed = [each for each, row in rows.items() if row.generations and each is not baseline]
+            # The confirmation is one comparison, which was fixed before it was measured.
+            for is_confirmed in (False, True):
+                compare_pairs(
+                    [(rows[e], rows[baseline]) for e in timed if e.is_confirmed == is_confirmed]
+                )
+        for each in variants:
+            self._describe(each, rows[each])
+        if self.winner and (gain := rows[self.winner].versus):
+            advice.winner = rows[self.winner].id
+            advice.ratio, advice.low, advice.high = gain.ratio, gain.low, gain.high
+        advice.choosing_samples, advice.confirming_samples = (
+            len(limit.choosing),
+            len(limit.confirming),
+        )
+        advice.obstacles = [*self._screener.obstacles, *filter(None, [limit.obstacle])]
+        if baseline and not variants:
+            advice.obstacles = ["no recipe suits these runtimes and this file"]
+        return result
 
-def _pairs(
-    floats: Sequence[CheckedCandidate], recipes: Sequence[Recipe]
-) -> Iterator[tuple[CheckedCandidate, Recipe]]:
-    # A repaired file follows its original, and takes its place.
-    for source in {each.candidate.text: each for each in floats if each.passed}.values():
-        assert source.setup
-        facts = source.setup.artifact.model.facts
-        for recipe in recipes:
-            tool = recipe.quantizer
-            is_its = tool.runtime == source.candidate.runtime.name and facts.format in tool.accepts
-            if is_its and recipe.suits(facts):
-                yield source, recipe
+    def _enter(self, tried: Sequence[Tried]) -> list[Tried]:
+        for each in tried:
+            self.screenings[each], self.screening_seconds[each] = (
+                Screening("ok"),
+                each.check_seconds,
+            )
+        return [each for each in tried if each.is_sound]
+
+    def _race_floats(self) -> None:
+        alive = self._enter(self._floats)
+        for number in range(MIN_ROUNDS):
+            if len(alive) < 2 or (number and not self.has_time_for(alive, until=FLOATS_UNTIL)):
+                return
+            alive = self.race.survivors([*self.play_round(alive)])
+
+    def _choose_baseline(self) -> Tried | None:
+        """Return the fastest float row that can be scored. It changes only if it fails."""
+        if not (self.baseline and self.baseline.is_sound):
+            scores = self.race.scores()
+            sound = sorted(
+                (f for f in self._floats if f.is_sound), key=lambda f: scores.get(f, math.inf)
+            )
+            chosen = self._limit.set_baseline(self._workload, [each.checked for each in sound])
+            self.baseline = next((each for each in sound if each.checked is chosen), None)
+            for each in sound:
+                each.checked = self._limit.review(each.checked)
+        return self.baseline
+
+    def _decide(self, baseline: Tried) -> None:
+        scores = self.race.scores()
+        slowest = scores.get(baseline, -math.inf) - math.log(MIN_GAIN)
+        self._contenders = [
+            v for v in self._screener.variants if v.is_sound and scores.get(v, math.inf) <= slowest
+        ]
+        self._challenger = self.challenger(
+            v for v in self._contenders if self._limit.is_met(v.checked)
+        )
+        if not self._challenger or not (raced := baseline.measurement):
+            return
+        seconds = self.confirmation_seconds([self._challenger, baseline])
+        self._confirmation = self.trials.confirm(self._challenger, baseline, seconds)
+        # The other rows pair up with the baseline's generations in the race, so it keeps them.
+        if (
+            baseline.measurement
+            and self._challenger.measurement
+            and baseline.measurement is not raced
+        ):
+            for generation in (
+                *baseline.measurement.generations,
+                *self._challenger.measurement.generations,
+            ):
+                generation.index += self.trials.generations
+            baseline.measurement.generations[:0] = raced.generations
+
+    def _leader(self, alive: Sequence[Tried], field: Sequence[Tried]) -> Tried:
+        scores = self.race.scores()
+        tied = (
+            each
+            for each in field
+            if each.is_sound and scores[each] <= scores[alive[0]] + math.log(TIED)
+        )
+        return min(tied, key=lambda each: (file_bytes(each), scores[each]), default=alive[0])
+
+    def _describe(self, made: Quantized, row: Row) -> None:
+        limit, checked, variant, versus = self._limit, made.checked, made.variant, row.versus
+        row.variant = variant
+        variant.drop = limit.drop(checked, [*limit.choosing, *limit.confirming])
+        variant.choosing_drop = limit.drop(checked, limit.choosing)
+        variant.confirming_drop = limit.confirming_drop(checked)
+        if row.status != "ok" or not versus or made is self.winner:
+            return
+        if excess := limit.excess(checked):
+            variant.rejected = excess
+        elif made not in self._contenders:
+            is_slower = versus.verdict == "slower" or versus.ratio > MIN_GAIN
+            variant.rejected = "slower" if is_slower else "little or no gain"
+        elif not limit.is_met(checked):
+            variant.rejected, variant.open_because = "accuracy unproven", "accuracy"
+        elif made is not self._challenger and self._challenger:
+            variant.rejected = "not the fastest"
+        elif made is not self._challenger:
+            variant.rejected, variant.open_because = "not confirmed", "tries"
+        elif versus.verdict == "unclear" and versus.ratio <= 1 / MIN_GAIN:
+            variant.rejected, variant.open_because = "too few timings to confirm", "time"
+        else:
+            variant.rejected = "its gain did not repeat"

@@ -5,27 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from edgegauge.check.probe import probing
-from edgegauge.check.reference_data import ReferenceData
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.quantizers.recipe import Build, Recipe
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.checking import CandidateChecker
-from edgegauge.engine.job import ModelJob
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.profiling.operator_times import is_weighted
 from edgegauge.record.quantization import Variant
 from edgegauge.runners.failure import CandidateError
+from edgegauge.search.trials import Tried
 from edgegauge.worker.tensors import Sample
 
 # A file that keeps this much of its size has had no weight quantised.
 UNCHANGED_SIZE = 0.97
+MIXED = "mixed-int8"
 
 
-@dataclass(eq=False)
-class Trial:
+@dataclass(eq=False, kw_only=True)
+class Quantized(Tried):
     # The float row whose file it was made from.
     source: CheckedCandidate
     build: Build
-    checked: CheckedCandidate
     variant: Variant = field(default_factory=Variant)
 
     @property
@@ -33,23 +32,18 @@ class Trial:
         assert self.source.setup
         return self.source.setup.artifact
 
-    @property
-    def bytes(self) -> int:
-        return self.checked.setup.artifact.model.bytes if self.checked.setup else 0
 
-
-def refused(source: CheckedCandidate, recipe: Recipe, reason: str) -> Trial:
-    error = CandidateError("unsupported", reason)
-    checked = CheckedCandidate(
-        replace(source.candidate, named=False), error=error, recipe=recipe.name
-    )
-    return Trial(source, Build(recipe), checked)
+def file_bytes(tried: Tried) -> int:
+    return tried.checked.setup.artifact.model.bytes if tried.checked.setup else 0
 
 
 class VariantMaker:
-    def __init__(self, job: ModelJob, reference: ReferenceData) -> None:
-        self._job, self._reference = job, reference
-        self._checker = CandidateChecker(job, reference)
+    def __init__(self, workload: TensorWorkload) -> None:
+        self._workload, self._checker = workload, workload.checker()
+
+    def refuse(self, source: CheckedCandidate, recipe: Recipe, reason: str) -> Quantized:
+        checked = self._blank(source, recipe.name).failed(CandidateError("unsupported", reason))
+        return Quantized(checked, source=source, build=Build(recipe))
 
     def make(
         self,
@@ -57,50 +51,55 @@ class VariantMaker:
         recipe: Recipe,
         calibration: Sequence[Sample],
         keep_float: Sequence[str] = (),
-    ) -> Trial:
+    ) -> Quantized:
         assert source.setup
-        original, candidate = source.setup.artifact, replace(source.candidate, named=False)
+        original, started = source.setup.artifact, self._workload.seconds
         samples = [*map(original.translate, calibration)] if recipe.calibrates else []
         build = Build(recipe, samples, keep_float)
+        blank = self._blank(source, MIXED if keep_float else recipe.name)
         try:
             rounding = "fp16" if recipe.name == "fp16" else "requantized"
-            artifact = self._job.conversions.quantized(original, build.step(), rounding)
+            artifact = self._workload.conversions.quantized(original, build.step(), rounding)
         except CandidateError as error:
-            checked = CheckedCandidate(candidate, error=error, recipe=recipe.name)
-            return Trial(source, build, checked)
-        for backend in candidate.backends:
-            checked = self._checker.check_file(candidate, backend, artifact)
+            return Quantized(blank.failed(error), source=source, build=build)
+        for backend in blank.candidate.backends:
+            checked = self._checker.check_file(blank, backend, artifact)
             if not checked.error or checked.error.status != "fallback":
                 break
-        checked.recipe = recipe.name
-        return Trial(source, build, checked)
+        seconds, variant = self._workload.seconds - started, Variant(kept_float=[*keep_float])
+        return Quantized(checked, seconds, source=source, build=build, variant=variant)
 
-    def verify(self, trial: Trial) -> None:
-        """Quantisers leave models as they were, and runtimes compute in float, without a word."""
-        checked, recipe, variant = trial.checked, trial.build.recipe, trial.variant
+    def verify(self, made: Quantized) -> None:
+        """Fail a variant that was left as it was, or computes in float. The tools do not say so."""
+        checked, recipe, variant = made.checked, made.build.recipe, made.variant
         if not checked.passed or not checked.setup:
             return
         if recipe.is_integer:
             is_unchanged = checked.setup.artifact.model.facts.arithmetic in ("fp32", "fp16")
         else:
-            is_unchanged = trial.bytes > UNCHANGED_SIZE * trial.float_file.model.bytes
+            is_unchanged = file_bytes(made) > UNCHANGED_SIZE * made.float_file.model.bytes
         if is_unchanged:
             reason = f"{recipe.quantizer.package} found no weights that it quantises"
-            checked.error = CandidateError("unsupported", reason)
+            made.checked = checked.failed(CandidateError("unsupported", reason))
         elif recipe.is_integer and (kernels := self._kernels(checked)):
             pattern = re.compile(recipe.quantizer.integer_kernels)
             variant.kernels = len(kernels)
             variant.integer_kernels = sum(bool(pattern.search(kernel)) for kernel in kernels)
             if not variant.integer_kernels:
                 reason = "it computes every convolution and matrix product in float"
-                checked.error = CandidateError("fallback", reason)
+                made.checked = checked.failed(CandidateError("fallback", reason))
+
+    def _blank(self, source: CheckedCandidate, name: str) -> CheckedCandidate:
+        return CheckedCandidate(
+            replace(source.candidate, named=False), source.model_name, variant=name
+        )
 
     def _kernels(self, checked: CheckedCandidate) -> list[str]:
-        """Empty where the runtime does not tell."""
-        setup, reference = checked.setup, self._reference
+        """Return its weighted kernels, or nothing where the runtime does not tell."""
+        setup, reference = checked.setup, self._workload.reference
         if not setup or not setup.runtime.can_profile:
             return []
-        pool, profiled = self._job.session.pool, replace(setup, profiling=True)
+        pool, profiled = self._workload.session.pool, replace(setup, profiling=True)
         try:
             with probing(pool, profiled, reference.samples[0], reference.steps) as probe:
                 calls = probe.worker.profile(0, 1).calls

@@ -3,7 +3,8 @@
 import os
 
 from edgegauge.commands.suite.plan import SuitePlan
-from edgegauge.engine.budget import UNTIL_CAP_SECONDS, usual_budget
+from edgegauge.engine.budget import usual_budget
+from edgegauge.engine.tokens.workload import SECONDS_PER_ROW
 from edgegauge.report.conditions import duration
 from edgegauge.report.text import Page, plural
 
@@ -15,7 +16,7 @@ def write_dry_run(page: Page, plan: SuitePlan) -> None:
     timing, seconds, count = plan.timing, 0.0, 0
     for part in plan.parts:
         rows = sum(line.rows for line in part.lines) or USUAL_CANDIDATES * len(plan.threads)
-        timed = timing.seconds or (UNTIL_CAP_SECONDS if timing.until else usual_budget(rows))
+        timed = usual_budget(timing, rows, None if part.language is None else SECONDS_PER_ROW)
         budget = timed * (2 if timing.rate else 1) + rows * (timing.sustain or 0)
         seconds, count = seconds + budget, count + rows * len(plan.targets)
         page.heading(f"{part.name or os.path.basename(part.source)}: {duration(budget)}")
@@ -25,7 +26,7 @@ def write_dry_run(page: Page, plan: SuitePlan) -> None:
             page.say("every installed runtime that suits it", lead="  ")
         for key, path in part.options.files.items():
             page.say(f"{key} takes {path}", lead="  file  ")
-    about = "" if all(part.lines for part in plan.parts) else "about "
+    about = "" if all(part.lines and part.language is None for part in plan.parts) else "about "
     threads = ", ".join(str(each or "auto") for each in plan.threads)
     caveat = "; with `runs`, the models' speed decides" if timing.runs else ""
     caveat = "; `until` may end it sooner" if timing.until else caveat

@@ -4,7 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from edgegauge.flags.timing import Timing
+
 FORMAT = 1
+LANGUAGE_KEYS = ("weights", "prompt", "generate", "text")
+# With those, all that a language model's entry can have.
+COMMON_KEYS = ("path", "name", "runtimes", "reference", "tolerance")
 
 Texts = str | list[str]
 Value = str | int | float | bool
@@ -41,28 +46,24 @@ class ModelEntry(Struct, kw_only=True):
     crop: float | None = None
     resize: str | None = None
     filter: str | None = None
+    # Any of these makes it a language model.
+    weights: int | list[int] | None = None
+    prompt: int | list[int] | None = None
+    generate: int | None = None
+    text: str | None = None
 
 
-class Suite(Struct, kw_only=True):
+class Suite(Timing, Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     models: Annotated[list[str | ModelEntry], Meta(min_length=1)]
     runtimes: Texts = []
     options: dict[str, Value | list[Value]] = {}
     programs: dict[str, Program] = {}
     targets: Texts = "local"
-    threads: Threads = 1
+    threads: Threads | None = None
     cpus: str | None = None
-    time: float | None = None
-    until: float | str | None = None
-    runs: int | None = None
-    max_runs: int | None = None
-    warmup: int | None = None
-    one_at_a_time: bool = False
-    rate: float | None = None
-    sustain: float | None = None
-    cool_to: float | None = None
-    cool_wait: float | None = None
-    lock_clocks: float | None = None
-    timeout: float | None = None
+    until: float | str | None = None  # type: ignore[assignment]
+    # Its default depends on the kind of model.
+    timeout: float | None = None  # type: ignore[assignment]
     tolerance: float | None = None
     seed: int = 0

@@ -10,23 +10,25 @@ from typing import Any
 
 import msgspec
 
-from edgegauge.commands.suite.layout import FORMAT, ModelEntry, Suite
+from edgegauge.commands.suite.layout import COMMON_KEYS, FORMAT, LANGUAGE_KEYS, ModelEntry, Suite
 from edgegauge.data.toml_file import Place, TomlFile
 from edgegauge.engine.options import (
     ModelOptions,
-    Timing,
     as_list,
     sweep_options,
 )
-from edgegauge.engine.sweep import Point
+from edgegauge.engine.sweep import Point, single_point
+from edgegauge.engine.tokens.reading import LanguageFlags
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import RUN
-from edgegauge.flags.parsing import parse_percentage
+from edgegauge.flags.timing import COMMON, TimingFlags, read_timing
 from edgegauge.runtimes.candidates import parse_candidates, parse_threads, split_options
+from edgegauge.runtimes.language import find_language_runtime, is_only_for_tokens
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime
 from edgegauge.runtimes.setup import spell
 from edgegauge.runtimes.worker_choice import ON_TARGET
 from edgegauge.sources import hub, zoo
+from edgegauge.sources.language_model import is_ready_language_model
 
 WORKER_KEYS = ("program", "python", "libraries", "worker")
 MAX_CANDIDATES = 1000
@@ -54,6 +56,8 @@ class Part:
     lines: Sequence[Line]
     # Everything on this machine that it reads.
     files: Sequence[str]
+    # For a language model, in place of `options`.
+    language: LanguageFlags | None = None
 
     @property
     def name(self) -> str:
@@ -71,21 +75,12 @@ class SuitePlan:
         self.targets = list(dict.fromkeys(as_list(suite.targets))) or ["local"]
         self.is_remote = any(name != "local" for name in self.targets)
         with self.blamed(("threads",)):
-            self.threads = parse_threads(suite.threads)
+            self.threads = parse_threads(1 if suite.threads is None else suite.threads)
         for flag in RUN:
             with self.blamed((flag.keyword,)):
                 flag.check(getattr(suite, flag.keyword, None), called=flag.keyword)
         with self.blamed(()):
-            self.timing = Timing(
-                suite.time,
-                suite.runs,
-                suite.warmup,
-                suite.one_at_a_time,
-                suite.max_runs,
-                suite.rate,
-                suite.sustain,
-                parse_percentage("until", suite.until),
-            )
+            self.timing = read_timing(msgspec.structs.asdict(suite))
         for name in suite.programs:
             with self.blamed(("programs", name)):
                 find_runtime(name, "programs")
@@ -121,9 +116,13 @@ class SuitePlan:
         listed, where = (
             (self.suite.runtimes, ()) if entry.runtimes is None else (entry.runtimes, place)
         )
+        is_prompted = any(getattr(entry, key) is not None for key in LANGUAGE_KEYS)
+        if is_prompted or is_ready_language_model(self.resolve(entry.path)):
+            return [self._language_part(place, entry, as_list(listed), where)]
         lines = [
             line
             for n, text in enumerate(as_list(listed))
+            if where or not is_only_for_tokens(text)
             for line in self._lines((*where, "runtimes", n), text)
         ]
         inputs, expect = self._tensor_files(entry.inputs), self._tensor_files(entry.expect)
@@ -170,6 +169,57 @@ class SuitePlan:
             Part(place, source, entry.name, point, replace(options, files=own), lines, here)
             for point, options in points
         ]
+
+    def _language_part(
+        self, place: Place, entry: ModelEntry, runtimes: Sequence[str], where: Place
+    ) -> Part:
+        """`where` is the place of `runtimes`. Of those at the top, it takes its own kind."""
+        blank = ModelEntry(path=entry.path)
+        for key in (
+            key for key in entry.__struct_fields__ if key not in (*LANGUAGE_KEYS, *COMMON_KEYS)
+        ):
+            if getattr(entry, key) != getattr(blank, key):
+                raise self.file.error((*place, key), f"a language model takes no {key}. Remove it.")
+        for key in sorted(TimingFlags.__optional_keys__ - COMMON):
+            if getattr(self.suite, key) is not None:
+                raise self.file.error(
+                    (key,),
+                    f"{key} does not apply to the language model {entry.path}. Give that model "
+                    "its own suite.",
+                )
+        lines = []
+        for n, text in enumerate(runtimes):
+            if runtime := find_language_runtime(text):
+                head, _, tail = text.partition(",")
+                options = {key: value for pair, key, value in split_options(tail) if pair}
+                files = self._resolve_options(runtime, options)
+                text = spell(runtime.name, head.partition(":")[2].strip(), options)
+                lines.append(Line(text, (*where, "runtimes", n), files, len(self.threads)))
+            elif where:
+                lines.append(Line(text, (*where, "runtimes", n), (), 0))
+        source, text_file, reference = (
+            p and self.resolve(p) for p in (entry.path, entry.text, entry.reference)
+        )
+        flags = LanguageFlags(
+            weights=entry.weights,
+            prompt=entry.prompt,
+            generate=entry.generate,
+            text=text_file,
+            reference=reference,
+            tolerance=entry.tolerance,
+        )
+        read = (source, text_file, reference, *(file for line in lines for file in line.files))
+        here = [file for file in read if file and os.path.isabs(file)]
+        return Part(
+            place,
+            source or "",
+            entry.name,
+            single_point(None, None),
+            ModelOptions(),
+            lines,
+            here,
+            flags,
+        )
 
     def _tensor_files(self, given: str | list[str] | dict[str, str] | None) -> Any:
         if isinstance(given, dict):

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 from edgegauge.commands.tune.space import Family, Scope, families_of
 from edgegauge.convert.routes import ConversionRoutes
-from edgegauge.engine.backend_probe import find_backends
-from edgegauge.engine.job import ModelJob
+from edgegauge.engine.tensors.backend_probe import find_backends
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.record.tuning import Search
 from edgegauge.runtimes.setup import spell
 
 
 def choose_families(
-    job: ModelJob, scopes: Sequence[Scope], search: Search
+    workload: TensorWorkload, scopes: Sequence[Scope], search: Search
 ) -> tuple[list[Family], list[Family]]:
-    """Those to search, and those to turn to if none of them runs.
+    """Return the backends to search, and those to turn to if none of them runs.
 
     Absent and emulated backends are in neither, and are listed in `search`.
     """
-    session, facts = job.session, job.model.facts
+    session, facts = workload.session, workload.model.facts
     families: list[tuple[Family, bool]] = []
     to_find = []
     for scope in scopes:
@@ -31,7 +31,7 @@ def choose_families(
         elif not is_named:
             to_find += [family.base for family in found]
         families += [(family, is_named) for family in found]
-    states = find_backends(session, to_find, job.progress, refresh=search.exhaustive)
+    states = find_backends(session, to_find, workload.progress, refresh=search.exhaustive)
     known = {base.text: state for base, state in zip(to_find, states, strict=True)}
     usual, last_resort = [], []
     for family, is_named in families:

@@ -1,37 +1,30 @@
 """One model's search on one target, from the default to the confirmed winner."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from edgegauge.check.reference_data import ReferenceData
-from edgegauge.commands.tune.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
 from edgegauge.commands.tune.families import choose_families
-from edgegauge.commands.tune.objectives import objective_ratio
-from edgegauge.commands.tune.search import MIN_ROUNDS, Config, Searcher
+from edgegauge.commands.tune.screening import DEFAULT, Screener, is_alike
+from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.commands.tune.space import Family, Scope, own_settings
 from edgegauge.commands.tune.summary import Confirmed, summarize_search
-from edgegauge.commands.tune.trials import DEFAULT, TrialRunner, Tried, is_alike
 from edgegauge.engine.backend_cache import BackendCache
-from edgegauge.engine.backend_probe import availability_of, may_be_absent
-from edgegauge.engine.budget import SECONDS_PER_CANDIDATE, TimeBudget
-from edgegauge.engine.checking import check_candidates, prestart_workers, require_cross_check
-from edgegauge.engine.job import ModelJob
-from edgegauge.engine.options import Timing
-from edgegauge.engine.reference.compute import compute_reference
-from edgegauge.engine.rows import ModelResult, build_result, complete_rows
-from edgegauge.engine.summary import compare_pair
-from edgegauge.engine.timing import Timings, time_candidates
+from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
+from edgegauge.engine.comparison import compare_pairs
+from edgegauge.engine.rows import build_result
+from edgegauge.engine.summary import summarize_quick_calls
+from edgegauge.engine.tensors.backend_probe import availability_of, may_be_absent
+from edgegauge.engine.tensors.checking import with_cross_check
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
+from edgegauge.errors import InputError
 from edgegauge.record.schema import Row, Versus
-from edgegauge.record.tuning import Search
+from edgegauge.record.tuning import Search, Trial
 from edgegauge.runtimes.registry import owner_of
-from edgegauge.stats import ratio
-
-# Unless so many rounds of the pair take longer.
-MAX_CONFIRMATION, CONFIRMING_ROUNDS = 10.0, 6
-
-# Gets the default and a leader. Returns why that may not win, if it may not.
-Constraint = Callable[[ModelJob, ReferenceData, Tried | None, Tried], str | None]
+from edgegauge.search.accuracy_limit import AccuracyLimit
+from edgegauge.search.budget import RACING_UNTIL
+from edgegauge.search.race import MIN_ROUNDS
+from edgegauge.search.trials import Confirmation, Trials
 
 
 @dataclass(frozen=True)
@@ -40,97 +33,92 @@ class TuneRequest:
     scopes: Sequence[Scope]
     threads: Sequence[int | None] | None
     cpus: str | None
-    constraint: Constraint | None
+    limit: AccuracyLimit | None
 
 
-def tune_model(request: TuneRequest, search: Search, job: ModelJob) -> ModelResult:
-    """What the search found besides the rows goes into `search`."""
-    reference = compute_reference(job)
-    if not reference.samples:
-        return build_result(job, reference, check_candidates(job, reference))
-    tuner = Tuner(job, reference, search, request)
-    job.session.attempt(tuner.run)
+def tune_model(request: TuneRequest, search: Search, workload: TensorWorkload) -> TensorResult:
+    """Return the rows, and put what else the search found into `search`."""
+    workload.compute_reference()
+    if not workload.reference.samples:
+        return build_result(workload, workload.check_candidates())
+    tuner = Tuner(workload, search, request)
+    workload.session.attempt(tuner.run)
     return tuner.result()
 
 
 class Tuner:
-    def __init__(
-        self, job: ModelJob, reference: ReferenceData, search: Search, request: TuneRequest
-    ) -> None:
-        self._job, self._reference, self._search, self._request = job, reference, search, request
-        self._runner = runner = TrialRunner(job, reference, search)
-        self._searcher = searcher = Searcher(
-            runner, job.timing.seconds, exhaustive=search.exhaustive
+    def __init__(self, workload: TensorWorkload, search: Search, request: TuneRequest) -> None:
+        self._workload, self._search, self._request = workload, search, request
+        self._trials = trials = Trials(workload, request.limit, search.objective)
+        self._screener = Screener(workload, trials, search)
+        self._tried = self._screener.tried
+        self._searcher = Searcher(
+            self._screener, workload.timing.time, exhaustive=search.exhaustive
         )
-        runner.fraction, searcher.on_budget = lambda: searcher.fraction, self._announce_budget
-        if constraint := request.constraint:
-            runner.gate = lambda tried: constraint(job, reference, self._default, tried)
-        self._default: Tried | None = None
-        self._challenger: Tried | None = None
-        self._winner: Tried | None = None
-        self._gain: ratio.Ratio | None = None
-        self._timings, self._notes = Timings(), list[str]()
+        trials.fraction, self._searcher.on_budget = (
+            lambda: self._searcher.fraction,
+            trials.announce_budget,
+        )
+        self._default: Config | None = None
+        self._challenger: Config | None = None
+        self._confirmation = Confirmation(None, None)
+        self._notes: list[str] = []
 
     def run(self) -> None:
-        job, searcher, runner = self._job, self._searcher, self._runner
-        scopes = self._request.scopes or [Scope(c, self._request.threads) for c in job.candidates]
-        prestart_workers(job)
-        with job.outside_budget():
-            usual, last_resort = choose_families(job, scopes, self._search)
+        workload, searcher, request = self._workload, self._searcher, self._request
+        scopes = request.scopes or [Scope(c, request.threads) for c in workload.candidates]
+        workload.checker().prestart(workload.candidates)
+        with workload.outside_budget():
+            usual, last_resort = choose_families(workload, scopes, self._search)
         self._default = self._find_default(scopes)
-        families = self._look_at_families(usual, last_resort)
-        bases = ((name, runner.tried_configs.get(Config(name))) for name in families)
-        home = next((name for name, tried in bases if tried and self._is_home(tried)), None)
-        searcher.explore(families, home)
-        require_cross_check(
-            self._reference, (tried.checked for tried in runner.tried_configs.values())
+        self._set_accuracy_baseline()
+        families = self._screen_families(usual, last_resort)
+        self._set_accuracy_baseline()
+        searcher.explore(families, next(filter(self._is_default_family, families), None))
+        checked = with_cross_check(
+            workload.reference, [each.checked for each in self._tried.values()]
         )
-        if self._search.exhaustive and not job.timing.seconds:
-            entrants = [config for config, look in searcher.looks.items() if look.state == "ok"]
+        for tried, found in zip(self._tried.values(), checked, strict=True):
+            tried.checked = found
+        if self._search.exhaustive and not workload.timing.time:
+            entrants = [
+                config for config, each in searcher.screenings.items() if each.state == "ok"
+            ]
             race = max(
                 SECONDS_PER_CANDIDATE * len(entrants), MIN_ROUNDS * searcher.round_seconds(entrants)
             )
-            searcher.seconds = (runner.seconds + race) / RACING_UNTIL
-        if leader := searcher.challenger(home):
-            self._challenger = runner.tried_configs[leader]
-            pair = (c for c, e in runner.tried_configs.items() if c == leader or e is self._default)
-            enough = max(MAX_CONFIRMATION, CONFIRMING_ROUNDS * searcher.round_seconds(pair))
-            seconds = min(enough, (1 - RACING_UNTIL) * searcher.seconds)
-            self._confirm(self._challenger, seconds, runner.pinnable_cores())
+            searcher.seconds = (workload.seconds + race) / RACING_UNTIL
+        leader = searcher.challenger()
+        self._search.out_of_tries = not leader and not self._trials.has_tries_left
+        if self._default and not self._tried[self._default].is_sound:
+            self._default = None
+        if leader := self._default if self._search.out_of_tries else leader:
+            self._confirm(leader)
 
-    def result(self) -> ModelResult:
-        """Also of a search that was stopped. The winner's row is the first."""
-        job, tried_configs = self._job, self._runner.tried_configs.values()
-        timings = replace(
-            self._timings,
-            measurements={e.checked: e.measurement for e in tried_configs if e.measurement},
-            is_complete=not job.session.stopped_by,
-            seconds=round(job.seconds, 3),
-            budget_seconds=self._searcher.seconds,
-            # The confirmation's budget is not the user's.
-            notes=[
-                *self._notes,
-                *(note for note in self._timings.notes if "the budget" not in note),
-            ],
+    def result(self) -> TensorResult:
+        """Return the rows, the winner's first. A search that was stopped has them too."""
+        search, (winner, gain) = self._search, self._confirmation
+        result = self._trials.result(self._tried.values(), self._searcher.seconds)
+        result.run.notes += self._notes
+        rows = {config: result.rows[tried.checked] for config, tried in self._tried.items()}
+        for config, row in rows.items():
+            self._describe(config, row)
+        default, challenger = (rows[c] if c else None for c in (self._default, self._challenger))
+        search.default, search.challenger = (
+            row.id if row else None for row in (default, challenger)
         )
-        result = complete_rows(
-            job, self._reference, {e.checked: e.row for e in tried_configs}, timings
-        )
-        search, default, challenger = self._search, self._default, self._challenger
-        search.winner, search.default, search.challenger = (
-            tried.row.id if tried else None for tried in (self._winner, default, challenger)
-        )
+        search.winner = result.rows[winner.checked].id if winner else None
         result.run.baseline = search.default
-        result.run.generations = len(self._winner.row.generations) if self._winner else None
+        result.run.generations = len(result.rows[winner.checked].generations) if winner else None
         confirmed = None
-        if self._gain and default and challenger:
+        if gain and default and challenger and self._default and self._challenger:
             if search.objective == "median":
                 # The same ratio, and times that agree with it.
-                compare_pair(challenger.row, default.row)
+                compare_pairs([(challenger, default)])
             else:
-                challenger.row.versus = Versus(baseline=default.row.id, **self._gain._asdict())
-            confirmed = Confirmed(challenger, default, self._gain)
-        summarize_search(search, self._searcher, self._runner, confirmed)
+                challenger.versus = Versus(baseline=default.id, **gain._asdict())
+            confirmed = Confirmed(self._challenger, self._default, gain)
+        summarize_search(search, self._searcher, self._screener, rows, confirmed)
 
         def place(row: Row) -> tuple[bool, float, bool]:
             relative = (row.trial and row.trial.relative) or math.inf
@@ -139,113 +127,116 @@ class Tuner:
 
         return replace(result, rows=dict(sorted(result.rows.items(), key=lambda p: place(p[1]))))
 
-    def _announce_budget(self, seconds: float) -> None:
-        limits = f"{MIN_DEFAULT_SECONDS:g} to {MAX_DEFAULT_SECONDS:g} s"
-        self._runner.progress(f"the budget is {seconds:.0f} s ({limits} without --time)")
-
-    def _find_default(self, scopes: Sequence[Scope]) -> Tried | None:
-        """The model's own runtime; or where that cannot run it rightly, the first that can."""
-        searcher, runner = self._searcher, self._runner
-        owner, given = owner_of(self._job.model.facts.format), [scope.candidate for scope in scopes]
-        asked = [(c.runtime, c.options) for c in given if owner and c.runtime.name == owner.name]
-        asked = (
-            asked or [(owner, {})] if owner and (asked or self._job.session.locate(owner)) else []
+    def _describe(self, config: Config, row: Row) -> None:
+        tried, limit = self._tried[config], self._request.limit
+        trial = row.trial = Trial(
+            stage="raced" if tried.round_seconds is not None else "glanced",
+            reason=tried.reason,
+            family=config.family,
+            changes=dict(config.changes),
+            glance_ms=self._screener.quick_ms(config),
+            glance_calls_ns=self._screener.quick_calls_ns.get(config, []),
+            check_seconds=tried.check_seconds,
+            round_seconds=tried.round_seconds,
         )
-        for number, (runtime, options) in enumerate(
-            [*asked[:1], *((c.runtime, c.options) for c in given)]
-        ):
+        if tried.is_rejected or not tried.is_sound:
+            trial.stage = "rejected"
+        elif tried.is_confirmed:
+            trial.stage = "confirmed"
+        if limit and (excess := limit.excess(tried.checked)):
+            trial.reason = f"it {excess} of the data, past --max-accuracy-drop"
+        if tried.is_sound and not row.generations and trial.glance_calls_ns:
+            assert tried.checked.loaded
+            summarize_quick_calls(row, tried.checked.loaded, trial.glance_calls_ns)
+            row.memory_bytes = tried.checked.memory_bytes
+            if not self._workload.session.stopped_by:
+                row.status, row.reason = "ok", None
+
+    def _find_default(self, scopes: Sequence[Scope]) -> Config | None:
+        """Screen the model's own runtime or, if that gives no result, the first that does."""
+        owner = owner_of(self._workload.model.facts.format)
+        given = [(scope.candidate.runtime, scope.candidate.options) for scope in scopes]
+        own = [
+            (runtime, options) for runtime, options in given if owner and runtime.name == owner.name
+        ]
+        if owner and not own and self._workload.session.locate(owner):
+            own = [(owner, {})]
+        for number, (runtime, options) in enumerate([*own[:1], *given]):
             base = own_settings(runtime, options, self._request.cpus)
             config = Config(DEFAULT + base.text)
-            runner.families[config.family] = Family(base, {})
-            searcher.look(config)
-            if runner.tried_configs[config].measurement:
-                if owner and (number or not asked):
+            self._screener.families[config.family] = Family(base, {})
+            self._searcher.screen(config)
+            if self._tried[config].is_sound:
+                if owner and (number or not own):
                     note = f"The model's own runtime gave no result, so {base.text} is the default."
                     self._notes.append(note)
-                return runner.tried_configs[config]
+                return config
         return None
 
-    def _look_at_families(
-        self,
-        usual: Sequence[Family],
-        last_resort: Sequence[Family],
-    ) -> list[str]:
-        searcher, runner, scopes = self._searcher, self._runner, self._request.scopes
+    def _set_accuracy_baseline(self) -> None:
+        """Score the default, or without one the first backend that works. Raises InputError."""
+        limit, sound = self._request.limit, [each for each in self._tried.values() if each.is_sound]
+        if not limit or limit.baseline or not sound:
+            return
+        limit.set_baseline(self._workload, [each.checked for each in sound])
+        if limit.obstacle:
+            use = limit.evaluator.eval_sets[self._workload.model].use
+            said = [limit.review(sound[0].checked).reason, *use.hints]
+            raise InputError(
+                " ".join(
+                    [
+                        f"--max-accuracy-drop cannot be held, since {limit.obstacle}.",
+                        *filter(None, said),
+                    ]
+                )
+            )
+
+    def _screen_families(self, usual: Sequence[Family], last_resort: Sequence[Family]) -> list[str]:
+        searcher, known, scopes = self._searcher, self._screener.families, self._request.scopes
         names: list[str] = []
-        cache = BackendCache(self._job.session)
+        cache = BackendCache(self._workload.session)
         named = {(s.candidate.runtime, s.candidate.backend) for s in scopes}
         for families in (usual, last_resort):
             for family in families:
-                name = replace(family.base, threads=1).text
-                if name in runner.families:
+                base = family.base
+                if (name := replace(base, threads=1).text) in known:
                     continue
-                # Each `-r` gets a look, however late.
-                runtime, config = family.base.runtime, Config(name)
-                earlier = (runner.families[each].base for each in names)
-                is_first = all(
-                    (each.runtime, each.options) != (runtime, family.base.options)
-                    for each in earlier
-                )
+                earlier = [(known[each].base.runtime, known[each].base.options) for each in names]
                 names.append(name)
-                runner.families[name] = family
-                if (runtime, family.base.backend) in named or (scopes and is_first):
-                    searcher.look(config)
+                known[name] = family
+                # Each `-r` is screened, however late.
+                is_first = (base.runtime, base.options) not in earlier
+                if (base.runtime, base.backend) in named or (scopes and is_first):
+                    searcher.screen(Config(name))
                 else:
-                    searcher.look_at_backend(name)
+                    searcher.screen_backend(name)
                 # Any model that loads proves that the backend exists.
-                tried = runner.tried_configs.get(config)
-                if tried and tried.checked.loaded and may_be_absent(family.base):
-                    cache.put(family.base, availability_of(tried.checked))
-            bases = (runner.tried_configs.get(Config(name)) for name in names)
-            if searcher.untried or any(tried and tried.measurement for tried in bases):
+                tried = self._tried.get(Config(name))
+                if tried and tried.checked.loaded and may_be_absent(base):
+                    cache.put(base, availability_of(tried.checked))
+            bases = (self._tried.get(Config(name)) for name in names)
+            if searcher.untried or any(tried and tried.is_sound for tried in bases):
                 break
         return names
 
-    def _is_home(self, tried: Tried) -> bool:
-        ours, theirs = tried.row, self._default and self._default.row
-        return bool(
-            theirs
-            and (ours.runtime, ours.applied.backend) == (theirs.runtime, theirs.applied.backend)
-        )
+    def _is_default_family(self, family: str) -> bool:
+        tried = (self._tried.get(config) for config in (Config(family), self._default) if config)
+        ran_on = [
+            (each.checked.candidate.runtime.name, each.checked.loaded.applied.backend)
+            for each in tried
+            if each and each.checked.loaded
+        ]
+        return len(ran_on) == 2 and ran_on[0] == ran_on[1]
 
-    def _confirm(self, challenger: Tried, seconds: float, cores: list[int]) -> None:
-        """In fresh processes, so that the luck that won the race is no part of the gain."""
-
-        def report(text: str, done: float | None) -> None:
-            self._job.progress(
-                f"confirming: {text}", RACING_UNTIL + (1 - RACING_UNTIL) * (done or 0)
-            )
-
-        default = self._default
-        if default and not default.is_sound:
-            default = self._default = None
-        is_barred = bool(default and default.row.trial and default.row.trial.stage == "rejected")
-        if default and not is_barred and is_alike(challenger, default):
-            challenger = self._challenger = default
-        pair = [challenger, *([default] if default and default is not challenger else [])]
-        for tried in pair:
-            assert tried.measurement and tried.row.trial
-            tried.checked.call_seconds = tried.measurement.call_seconds
-            if tried.row.trial.stage != "rejected":
-                tried.row.trial.stage = "confirmed"
-        # Pinning one side alone would be a gain that the user's program does not get.
-        pins = all(tried.checked.setup and tried.checked.setup.uses_one_core for tried in pair)
-        self._timings = time_candidates(
-            self._job,
-            [tried.checked for tried in pair],
-            budget=TimeBudget(Timing(seconds)),
-            cores=cores if pins else [],
-            progress=report,
-        )
-        timed = [*self._timings.measurements.values()]
-        for tried, measurement in zip(pair, timed, strict=True):
-            tried.measurement = measurement
-        if not self._timings.is_complete:
-            return
-        sound = [tried for tried in pair if tried.is_sound]
-        sound = [tried for tried in sound if tried is not default or not is_barred]
-        if len(timed) == 2 and not any(each.failure for each in timed):
-            ours, theirs = timed
-            self._gain = objective_ratio(self._search.objective, ours, theirs)
-        has_gained = self._gain and self._gain.verdict == "faster"
-        self._winner = sound[0 if has_gained else -1] if sound else None
+    def _confirm(self, leader: Config) -> None:
+        default = self._tried[self._default] if self._default else None
+        if (
+            self._default
+            and default
+            and not default.is_rejected
+            and is_alike(self._tried[leader].checked, default.checked)
+        ):
+            leader = self._default
+        self._challenger = leader
+        seconds = self._searcher.confirmation_seconds({leader, self._default or leader})
+        self._confirmation = self._trials.confirm(self._tried[leader], default, seconds)

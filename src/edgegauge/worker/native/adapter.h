@@ -6,7 +6,7 @@
 #include "events.h"
 #include "tensor.h"
 
-typedef enum { FAILED, UNSUPPORTED, FALLBACK } Failure;
+typedef enum { FAILED, UNSUPPORTED, FALLBACK, DECLINED } Failure;
 
 typedef struct {
     const Frame *request;

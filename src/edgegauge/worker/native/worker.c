@@ -20,7 +20,7 @@ static void send_reply(Frame *reply) {
 }
 
 _Noreturn void fail(Failure kind, const char *text, ...) {
-    static const char *const KINDS[] = {"failed", "unsupported", "fallback"};
+    static const char *const KINDS[] = {"failed", "unsupported", "fallback", "declined"};
     va_list values;
     va_start(values, text);
     Frame reply = {0};

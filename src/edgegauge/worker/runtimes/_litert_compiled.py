@@ -16,6 +16,7 @@ import numpy as np
 
 from edgegauge.worker.adapter import (
     Adapter,
+    DeclinedError,
     FallbackError,
     Job,
     Placement,
@@ -139,7 +140,7 @@ class LiteRtCompiledModel(Adapter):
             return Placement(self.job.backend, "fp32", self.job.threads or 1)
         if not delegated:
             name, rest = ("the GPU", "CPU") if self._on_gpu else ("XNNPACK", "builtin kernels")
-            raise FallbackError(
+            raise DeclinedError(
                 f"{name} takes none of the {total} operators, "
                 f"so the model would have run on the {rest}"
             )

@@ -14,6 +14,7 @@ from edgegauge.worker.adapter import (
     SWITCH,
     Adapter,
     Backend,
+    DeclinedError,
     FallbackError,
     Option,
     Placement,
@@ -95,7 +96,7 @@ class ArmNn(Adapter):
         delegated = sum(backend == first for _, backend in layers)
         elsewhere = sorted({f"{kind} on {backend}" for kind, backend in layers if backend != first})
         if layers and not delegated:
-            raise FallbackError(f"{first} takes none of the layers: {', '.join(elsewhere)}")
+            raise DeclinedError(f"{first} takes none of the layers: {', '.join(elsewhere)}")
         half = self.job.options["precision"] == "fp16" and not self._lacks_fp16
         return Placement(
             first,

@@ -11,6 +11,7 @@ from edgegauge.worker.adapter import (
     SWITCH,
     Adapter,
     Backend,
+    DeclinedError,
     FallbackError,
     Job,
     Native,
@@ -85,7 +86,7 @@ class LiteRtInterpreter(Adapter):
         delegated, total = _count_delegated(self._native)
         if not delegated:
             name = "XNNPACK" if backend == "xnnpack" else "the delegate"
-            raise FallbackError(
+            raise DeclinedError(
                 f"{name} takes none of the {total} operators, "
                 "so the model would have run on the builtin kernels"
             )

@@ -17,6 +17,7 @@ from edgegauge.worker.adapter import (
     SWITCH,
     Adapter,
     Backend,
+    DeclinedError,
     FallbackError,
     Native,
     NativeApi,
@@ -118,7 +119,7 @@ class OnnxRuntime(Adapter):
         on_cuda = counts[CUDA_PROVIDER] if backend == "tensorrt" else 0
         delegated = total - counts[CPU_PROVIDER] - on_cuda
         if not delegated:
-            raise FallbackError(
+            raise DeclinedError(
                 f"the {backend} provider takes none of the {total} nodes, "
                 f"so the model would have run on the {'CUDA' if on_cuda else 'CPU'} provider"
             )

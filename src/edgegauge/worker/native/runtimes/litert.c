@@ -263,7 +263,7 @@ static void report_placement(Frame *reply) {
     size_t total = 0, delegated = count_delegated(&total);
     if (on_gpu || equal(job->backend, "xnnpack")) {
         if (!delegated)
-            fail(FALLBACK,
+            fail(DECLINED,
                  "%s takes none of the %zu operators, so the model would have run on the %s",
                  on_gpu ? "the GPU" : "XNNPACK", total, on_gpu ? "CPU" : "builtin kernels");
         frame_put(reply, "delegated", "%zu", delegated);

@@ -187,7 +187,7 @@ static void report_placement(Frame *reply) {
         if (!names_provider("cpu", provider)) delegated += count;
     }
     if (!delegated)
-        fail(FALLBACK,
+        fail(DECLINED,
              "the %s provider takes none of the %zu nodes, so the model would have run on "
              "the CPU provider",
              job->backend, total);

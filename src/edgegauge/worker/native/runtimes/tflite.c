@@ -362,7 +362,7 @@ static void report_placement(Frame *reply) {
         frame_put(reply, "delegated", "%d", delegated);
         frame_put(reply, "total", "%d", total);
     } else {
-        fail(FALLBACK,
+        fail(DECLINED,
              "the %s delegate takes none of the %d operators, so the model would have "
              "run on the builtin kernels",
              job->backend, total);

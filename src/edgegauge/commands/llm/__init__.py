@@ -1,1 +1,0 @@
-"""`llm`: token rates of language models, and the quality that they cost."""

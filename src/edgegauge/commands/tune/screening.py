@@ -1,0 +1,145 @@
+"""Screens one configuration on a real target: checks it, and times it for a moment."""
+
+import math
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from edgegauge import limits
+from edgegauge.check.probe import Probe
+from edgegauge.commands.tune.priorities import Factors
+from edgegauge.commands.tune.search import Config
+from edgegauge.commands.tune.space import Family
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.tensors.workload import TensorWorkload
+from edgegauge.record.tuning import Search
+from edgegauge.runners.resident_worker import ResidentWorker
+from edgegauge.search.race import Screening
+from edgegauge.search.trials import Trials, Tried
+from edgegauge.timing.measurement import MAX_CALLS_A_TURN
+
+# The start of the name of a family that is a runtime with its own settings.
+DEFAULT = "default "
+# Twice over, since the first lets clocks rise and tells how long a call takes.
+QUICK_SECONDS = {"cpu": 0.012, "gpu": 0.15, "npu": 0.15}
+SPREADING_SECONDS = 0.3
+# Longer calls are made one by one, within these limits, and the quickest counts.
+MAX_LONG_CALLS, LONG_CALLS_SECONDS = 4, 0.25
+
+
+class Screener:
+    def __init__(self, workload: TensorWorkload, trials: Trials, search: Search) -> None:
+        self._workload, self._session = workload, workload.session
+        self._trials, self._search, self._checker = trials, search, workload.checker()
+        self._checker.after_check = self._time_quickly
+        self._latest_ns: list[int] = []
+        # Of the backend being screened, with nothing changed.
+        self._usual_ns = math.inf
+        self.families: dict[str, Family] = {}
+        self.tried: dict[Config, Tried] = {}
+        self.quick_calls_ns: dict[Config, list[int]] = {}
+
+    @property
+    def seconds(self) -> float:
+        return self._trials.seconds
+
+    @property
+    def has_tries_left(self) -> bool:
+        return self._trials.has_tries_left
+
+    def round(self, keys: Sequence[Config]) -> Mapping[Config, float]:
+        logs = self._trials.round([self.tried[key] for key in keys])
+        return {key: logs[self.tried[key]] for key in keys if self.tried[key] in logs}
+
+    def qualifies(self, key: Config) -> bool:
+        return self._trials.qualifies(self.tried[key])
+
+    def factors(self, family: str) -> Factors:
+        return self.families[family].factors
+
+    def quick_ms(self, config: Config) -> float | None:
+        times = self.quick_calls_ns.get(config)
+        return _typical_ns(times) / 1e6 if times and self._search.objective != "cold" else None
+
+    def screen(self, config: Config) -> Screening:
+        started, candidate = self.seconds, self.families[config.family].candidate(config.changes)
+        cores = self._session.select_cores(candidate.cpus)
+        if config.changes and cores and (candidate.threads or 1) > len(cores):
+            return Screening("void")
+        self._trials.progress(f"checking {candidate.text}")
+        defects = self._workload.model.facts.defects
+        # The default is the file as it is, if that loads at all.
+        repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
+        if located := self._session.locate(candidate.runtime, candidate.backends[0]):
+            self._session.pool.prestart([located], ahead=bool(config.changes))
+        self._usual_ns, self._latest_ns = (
+            1e6 * (self.quick_ms(Config(config.family)) or math.inf),
+            [],
+        )
+        checked = self._checker.check(candidate, repaired=repaired)
+        if config.changes and self._has_no_effect(config, checked):
+            return Screening("void")
+        if checked.calls and self._latest_ns:
+            self.quick_calls_ns[config] = self._latest_ns
+            seconds = statistics.median(self._latest_ns) / 1e9
+            checked = replace(checked, calls=replace(checked.calls, seconds=seconds))
+        tried = self.tried[config] = Tried(checked, round(self.seconds - started, 3))
+        log_time = math.log(ms) if (ms := self.quick_ms(config)) else None
+        if not checked.passed:
+            return Screening("rejected" if checked.output_check else "void", log_time)
+        limit, used = self._search.max_memory_bytes, checked.memory_bytes
+        if limit and (used is None or used > limit):
+            size = limits.describe_bytes(used) if used else "unknown"
+            tried.is_rejected, tried.reason = True, f"its memory is {size}, against --max-memory"
+        return Screening("rejected" if tried.is_rejected else "ok", log_time)
+
+    def _time_quickly(self, probe: Probe) -> None:
+        worker, setup = probe.worker, probe.setup
+        if not isinstance(worker, ResidentWorker):
+            return
+        seconds, times = QUICK_SECONDS[setup.backend.device], [probe.loaded.call_ns]
+        long_calls: list[int] = []
+        for burst in range(MAX_LONG_CALLS):
+            call_seconds = max(min(times), 1) / 1e9
+            calls = max(1, min(round(seconds / call_seconds), 4 * MAX_CALLS_A_TURN))
+            times = worker.time_calls(0, calls, call_seconds)
+            if calls == 1:
+                # The check has warmed it up, so none of these is thrown away.
+                times = long_calls = long_calls + times
+            if (calls > 1 and burst) or sum(long_calls) + min(times) > 1e9 * LONG_CALLS_SECONDS:
+                break
+        # New threads may spin on one core until the kernel spreads them, at fifty times the cost.
+        until = time.monotonic() + (SPREADING_SECONDS if (setup.threads or 1) > 1 else 0)
+        while _typical_ns(times) > 2 * self._usual_ns and time.monotonic() < until:
+            times = worker.time_calls(0, calls, call_seconds)
+        self._latest_ns = times
+
+    def _has_no_effect(self, config: Config, checked: CheckedCandidate) -> bool:
+        """Whether the runtime read back that it ignores the changes."""
+        twins = (other.checked for key, other in self.tried.items() if key.family == config.family)
+        applied = checked.loaded.applied.options if checked.loaded else {}
+        is_ignored = any(applied.get(name, value) != value for name, value in config.changes)
+        if not is_ignored and not any(is_alike(checked, twin) for twin in twins):
+            return False
+        if len(config.changes) == 1:
+            listed = self._search.no_effect.setdefault(config.family, [])
+            listed.append("=".join(config.changes[0]))
+        return True
+
+
+def _typical_ns(times: Sequence[int]) -> int:
+    """Return the lower quartile, since interference only adds time."""
+    return max(1, sorted(times)[(len(times) - 1) // 4])
+
+
+def is_alike(first: CheckedCandidate, second: CheckedCandidate) -> bool:
+    """Whether both ran the same file in the same way, as far as can be told."""
+    if not (first.loaded and second.loaded and first.setup and second.setup):
+        return first is second
+    ours, theirs = first.setup.runtime, second.setup.runtime
+    same_threads = (
+        first.loaded.applied.threads or first.candidate.threads == second.candidate.threads
+    )
+    same_file = (ours.name, ours.kind, first.route) == (theirs.name, theirs.kind, second.route)
+    return bool(same_file and same_threads and first.loaded.applied == second.loaded.applied)

@@ -1,0 +1,1 @@
+"""The workload of a model that takes tensors: its inputs, its reference and its check."""

@@ -1,0 +1,271 @@
+"""The second step: for each candidate, a route and a backend that give the right outputs."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from edgegauge.check.output_check import OutputCheck, collect_outputs
+from edgegauge.check.probe import Probe, probing
+from edgegauge.check.reference_data import ReferenceData
+from edgegauge.check.spool import mapped
+from edgegauge.convert.artifact import Artifact
+from edgegauge.convert.routes import ConversionRoutes, Route
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.session import Progress, TargetSession, silent
+from edgegauge.engine.tensors.conversions import ConversionCache
+from edgegauge.engine.tensors.full_noise import with_full_noise
+from edgegauge.errors import DeviceFullError
+from edgegauge.formats.facts import Facts
+from edgegauge.runners.failure import CandidateError, special_operator
+from edgegauge.runners.pool import KeptWorker
+from edgegauge.runners.resident_worker import ResidentWorker
+from edgegauge.runtimes.candidates import Candidate
+from edgegauge.runtimes.registry import KnownRuntime
+from edgegauge.runtimes.setup import Setup, make_setup
+from edgegauge.timing.measurement import Calls
+from edgegauge.worker.adapter import Backend
+
+NO_WEIGHTS = (
+    "the file holds a graph without its weights, as MNN's benchmark models do, and MNN computes "
+    "nothing for it. Convert the model from its source, or use -r mnn,program=PATH/benchmark.out"
+)
+MAX_PRESTARTED = 8
+# Of the free memory. Converters and the other candidates' checks need the rest.
+MAX_KEPT_MEMORY = 0.25
+
+
+def with_cross_check(
+    reference: ReferenceData, checked: Sequence[CheckedCandidate]
+) -> list[CheckedCandidate]:
+    """Mark the rows unchecked if only the reference's own kernels agree with the reference."""
+    agreeing = {
+        each: (each.output_check, each.evidence)
+        for each in checked
+        if each.output_check and each.evidence and each.check.verdict in ("ok", "inexact")
+    }
+    if reference.confirmed or not all(each.repeats_reference for each, _ in agreeing.values()):
+        return list(checked)
+    return [
+        replace(each, evidence=replace(agreeing[each][1], is_cross_checked=False))
+        if each in agreeing
+        else each
+        for each in checked
+    ]
+
+
+def deserves_repair(checked: CheckedCandidate, facts: Facts) -> bool:
+    declared, setup = checked.candidate.runtime.declared, checked.setup
+    if not facts.defects or facts.format not in declared.formats:
+        return False
+    if not setup or setup.artifact.foreign:
+        return False
+    if checked.error:
+        return checked.error.status != "fallback"
+    return declared.formats[0] == facts.format and bool(declared.references)
+
+
+class CandidateChecker:
+    def __init__(
+        self, session: TargetSession, conversions: ConversionCache, reference: ReferenceData
+    ) -> None:
+        self._session, self._conversions, self._reference = session, conversions, reference
+        self._model = conversions.model
+        self.progress: Progress = silent
+        self.keeps_workers = False
+        # Gets each worker that has been checked, before it is stopped.
+        self.after_check: Callable[[Probe], None] = lambda probe: None
+
+    def prestart(self, candidates: Sequence[Candidate]) -> None:
+        """Start their workers side by side, which is quicker than one by one."""
+        located = (
+            self._session.locate(candidate.runtime, candidate.backends[0])
+            for candidate in candidates
+            if ConversionRoutes(self._model.facts, candidate.runtime.declared.formats).usable
+        )
+        self._session.pool.prestart([runtime for runtime in located if runtime][:MAX_PRESTARTED])
+
+    def check(self, candidate: Candidate, *, repaired: bool = False) -> CheckedCandidate:
+        """Return the try that worked, or else the failure that says most."""
+        blank = CheckedCandidate(candidate, self._model.name, repaired)
+
+        def refused(reason: str) -> CheckedCandidate:
+            return blank.failed(CandidateError("unsupported", reason))
+
+        self.progress(f"checking {candidate.text}", None)
+        runtime = self._session.locate(candidate.runtime)
+        if runtime is None:
+            return refused(self._why_absent(candidate.runtime))
+        if self._lacks_weights(runtime):
+            return refused(NO_WEIGHTS)
+        own = {b: self._model.own_file(runtime.name, b.name) for b in candidate.backends}
+        is_blind = runtime.program and runtime.program.ignores_weights
+        if not is_blind and any(model and not model.facts.has_weights for model in own.values()):
+            return refused("the file given for it has no weights, so it is not this model")
+        architecture = self._session.device.machine.architecture
+        backends = [
+            b for b in candidate.backends if architecture in (b.architectures or architecture)
+        ]
+        if not backends:
+            return refused(
+                f"its {candidate.backends[0].name} backend does not run on {architecture}"
+            )
+        options = [
+            (b, ConversionRoutes((own[b] or self._model).facts, runtime.formats(b)))
+            for b in backends
+        ]
+        failed: list[CheckedCandidate] = []
+        for backend, routes in options:
+            for route in routes.usable:
+                attempt = self._attempt(blank, backend, route)
+                if not attempt.error:
+                    return replace(attempt, passed_over=failed)
+                failed.append(attempt)
+                # The backend is missing, and another file would not bring it back.
+                if attempt.error.status == "fallback":
+                    break
+            # A wrong answer from the default backend is a finding, and must not be papered over.
+            if any(attempt.output_check for attempt in failed):
+                break
+        if not failed:
+            return refused(options[0][1].why_none())
+        worst = max(failed, key=_informativeness)
+        if (
+            (command := options[0][1].install_command)
+            and worst.error
+            and worst.error.status != "fallback"
+        ):
+            return replace(worst, advice=(*worst.advice, f"For another route, run `{command}`"))
+        return worst
+
+    def _why_absent(self, runtime: KnownRuntime) -> str:
+        title, target = runtime.declared.title, self._session.connection.target
+        remedy = self._session.remedy(runtime)
+        there = f" on {target.name}" if target.is_remote else ""
+        if not remedy:
+            return f"{title} runs only in Python, and there is none{there}"
+        if remedy.startswith("-r"):
+            return f"{title} runs{there} only through its maker's program: add `{remedy}`"
+        return f"{title} is not installed{there}: run `{remedy}`"
+
+    def _lacks_weights(self, runtime: KnownRuntime) -> bool:
+        needs_none = runtime.program and runtime.program.ignores_weights
+        return not (
+            self._model.facts.has_weights or self._model.gets_generated_weights or needs_none
+        )
+
+    def _attempt(self, blank: CheckedCandidate, backend: Backend, route: Route) -> CheckedCandidate:
+        try:
+            if own := self._model.own_file(blank.candidate.runtime.name, backend.name):
+                artifact = self._conversions.own(own, route)
+            elif route or blank.repaired:
+                artifact = self._conversions.repaired(route)
+            else:
+                artifact = self._conversions.original()
+        except CandidateError as error:
+            return replace(blank, route=tuple(step.label for step in route), failure=error)
+        return self.check_file(replace(blank, steps=route), backend, artifact)
+
+    def check_file(
+        self, blank: CheckedCandidate, backend: Backend, artifact: Artifact
+    ) -> CheckedCandidate:
+        session, reference, candidate = self._session, self._reference, blank.candidate
+        runtime, cores = (
+            session.locate(candidate.runtime, backend),
+            session.select_cores(candidate.cpus),
+        )
+        assert runtime
+        setup = make_setup(
+            runtime, backend.name, artifact, candidate.options, candidate.threads, cores
+        )
+        checked = replace(blank, route=artifact.route, setup=setup)
+        # An accelerator may admit one process, and its memory is not counted.
+        is_shared = backend.device == "cpu" and not backend.exclusive
+        keeps = self.keeps_workers and is_shared and runtime.is_resident
+        pinned = setup.cores_in(0, session.device.topology.fastest) if keeps else []
+        first, announce = reference.samples[0], self._announcer(candidate)
+        try:
+            started = time.monotonic()
+            with probing(session.pool, setup, first, reference.steps, announce, pinned) as probe:
+                worker, seconds = probe.worker, time.monotonic() - started
+                probe.loaded.applied.cores = list(probe.loaded.cores) if candidate.cpus else []
+                checked = replace(
+                    checked,
+                    version=worker.version,
+                    loaded=probe.loaded,
+                    memory_bytes=worker.memory_bytes,
+                    resident_bytes=worker.resident_bytes,
+                )
+                checked = self._with_outputs(checked, probe)
+                self.after_check(probe)
+                if keeps and checked.passed and worker.resident_bytes:
+                    assert isinstance(worker, ResidentWorker)
+                    room = MAX_KEPT_MEMORY * (session.device.available_bytes or 0)
+                    session.pool.keep(KeptWorker(worker, setup, probe.loaded, seconds), room)
+        except CandidateError as error:
+            return replace(checked, failure=self._blame_model(error, artifact))
+        except DeviceFullError as error:
+            return replace(checked, failure=CandidateError("failed", str(error)))
+        return replace(checked, advice=self._likely_causes(setup)) if checked.error else checked
+
+    def _with_outputs(self, checked: CheckedCandidate, probe: Probe) -> CheckedCandidate:
+        outputs = collect_outputs(self._reference, probe)
+        output_check = OutputCheck(self._reference, outputs)
+        if output_check.needs_full_noise:
+            output_check = OutputCheck(self._reference_with_full_noise, outputs)
+        samples = mapped(probe.setup.artifact.translate, self._reference.timed_samples)
+        calls = Calls(samples, probe.loaded.call_ns / 1e9, output_check.recheck)
+        return replace(
+            checked, output_check=output_check, evidence=output_check.evidence, calls=calls
+        )
+
+    @cached_property
+    def _reference_with_full_noise(self) -> ReferenceData:
+        return with_full_noise(self._reference, self._model, self._session, self.progress)
+
+    def _announcer(self, candidate: Candidate) -> Callable[[], None]:
+        """Return what reports the progress before each call of one attempt."""
+        calls, total = itertools.count(), len(self._reference.samples)
+        # With state, the call that loading makes serves no sample.
+        total += self._reference.steps is not None
+
+        def announce() -> None:
+            self.progress(f"checking {candidate.text}", min(1.0, next(calls) / total))
+
+        return announce
+
+    def _likely_causes(self, setup: Setup) -> tuple[str, ...]:
+        features = self._session.device.machine.features
+        advice = setup.runtime.declared.overflow_advice
+        overflows = "avx2" in features and not any("vnni" in name for name in features)
+        if advice and overflows and setup.artifact.model.facts.arithmetic == "int8":
+            cause = "Its int8 kernels can overflow on this x86 processor, which lacks VNNI"
+            return (f"{cause}; {advice}",)
+        return ()
+
+    def _blame_model(self, error: CandidateError, artifact: Artifact) -> CandidateError:
+        # Converters pass an operator that they do not know on, under another name.
+        if (
+            artifact.converted
+            and error.status == "failed"
+            and (special := special_operator(self._model.facts, error.log))
+        ):
+            return CandidateError("unsupported", special, error.log)
+        blocking = [defect for defect in artifact.model.facts.defects if defect.blocks_loading]
+        if blocking and error.stage == "load":
+            return CandidateError(
+                "unsupported", f"refuses the file: {blocking[0].description}", error.log
+            )
+        return error
+
+
+def _informativeness(attempt: CheckedCandidate) -> tuple[bool, ...]:
+    """Running and being wrong says more than not loading, and that more than not converting."""
+    status = attempt.error and attempt.error.status
+    return (
+        status != "fallback",
+        bool(attempt.output_check),
+        bool(attempt.setup),
+        status == "unsupported",
+    )

@@ -1,0 +1,236 @@
+"""One of the user's models with its shapes fixed and its input files read. Nothing has run yet."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from edgegauge.convert.artifact import inherit_scales
+from edgegauge.convert.binding import axis_orders, pair_by_name
+from edgegauge.data.preprocessing import Preprocessing
+from edgegauge.data.supplied import Supplied, holds_data_sets
+from edgegauge.engine.names import numbered
+from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.errors import InputError
+from edgegauge.formats.facts import Facts, Role, Tensor
+from edgegauge.formats.shapes import FixedInputs, Shape, default_shape, find_tensor, fix_shapes
+from edgegauge.record.schema import ModelRun, SweepPoint, UsedInput
+from edgegauge.sources.model import Model
+from edgegauge.sources.resolve import Source, resolve
+from edgegauge.worker.tensors import Sample
+
+
+class ModelUnderTest:
+    def __init__(
+        self, source: Source, name: str, options: ModelOptions, sweep: SweepPoint | None = None
+    ) -> None:
+        self.source, self.name, self.options, self.sweep = source, name, options, sweep
+        self.facts = source.model.facts
+        self._has_image_flags = options.preprocessing != Preprocessing()
+        self.reference = None if options.reference is None else resolve(options.reference)
+        # The reference and the user's own conversions.
+        self._other_sources = [self.reference] if self.reference else []
+        if self.reference:
+            inherit_scales(self.facts, self.reference_facts)
+            inherit_scales(self.reference_facts, self.facts)
+        preprocessing = options.preprocessing.completed_by(self.reference_facts.cropping)
+        self.options = dataclasses.replace(options, preprocessing=preprocessing)
+        self.supplied: Supplied | None = None
+        self.expected: Supplied | None = None
+        self.user_samples: list[Sample] = []
+        with self.blamed():
+            self.fixed = self._read_inputs()
+            self._read_expected()
+            self.counted_outputs = self._counted_outputs()
+            self._own_files = {key: self._read_own(path) for key, path in options.files.items()}
+
+    def own_file(self, runtime: str, backend: str) -> Model | None:
+        return self._own_files.get(f"{runtime}:{backend}") or self._own_files.get(runtime)
+
+    def _read_own(self, path: PathText) -> Model:
+        self._other_sources.append(source := resolve(path))
+        model = source.model
+        inherit_scales(model.facts, self.facts)
+        model.facts.inputs = _completed_from(model.facts.inputs, self.fixed.tensors)
+        return model
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Puts the model's name in front of an InputError."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+    @property
+    def reference_facts(self) -> Facts:
+        """The model whose outputs are the expected ones."""
+        return self.reference.model.facts if self.reference else self.facts
+
+    @property
+    def gets_generated_weights(self) -> bool:
+        return not self.facts.has_weights and bool(self.source.model.format.generate_weights)
+
+    @property
+    def generated_inputs(self) -> list[Tensor]:
+        given = self.supplied.names if self.supplied else ()
+        return [tensor for tensor in self.fixed.tensors if tensor.name not in given]
+
+    def describe(self) -> ModelRun:
+        entry = describe_source(self.source, self.name)
+        entry.sweep = self.sweep
+        others = (text for each in self._other_sources for text in _warnings_on(each))
+        entry.warnings = list(dict.fromkeys([*entry.warnings, *others]))
+        entry.inputs = [
+            UsedInput(
+                name=t.name,
+                dtype=t.dtype,
+                shape=[*self.fixed.shapes[t.name]],
+                quantization=t.quantization,
+            )
+            for t in self.fixed.tensors
+        ]
+        entry.notes += (
+            note for files in (self.supplied, self.expected) if files for note in files.notes
+        )
+        return entry
+
+    def _read_inputs(self) -> FixedInputs:
+        options, inputs, given = self.options, self.facts.inputs, self.options.inputs
+        if not inputs:
+            raise InputError(
+                "the model has no inputs, so it is a constant. Export it with its inputs."
+            )
+        if self.reference:
+            inputs = _completed_from(inputs, self.reference.model.facts.inputs)
+        if given is None and options.expect is not None and holds_data_sets(options.expect):
+            given = options.expect
+        shapes: dict[str, Sequence[int]] = {}
+        if given is not None:
+            self.supplied = Supplied(given, inputs, "input")
+            # Flags win. A file may hold a stack of samples, or a bare count of values.
+            shapes |= _without_conflicts(self.supplied.implied_shapes(), inputs, options.dims)
+        shapes |= {find_tensor(inputs, n, "--shape").name: s for n, s in options.shapes.items()}
+        fixed = fix_shapes(inputs, shapes, options.dims)
+        if self.supplied:
+            self.user_samples = self.supplied.samples(fixed.tensors, options.preprocessing)
+        has_images = options.has_data or (self.supplied and self.supplied.has_images)
+        if self._has_image_flags and not has_images:
+            raise InputError(
+                "--preset, --mean, --std, --bgr and --crop apply to images. Pass one with --input."
+            )
+        return fixed
+
+    def _read_expected(self) -> None:
+        if self.options.expect is None:
+            return
+        given = self.supplied.names if self.supplied else []
+        if missing := [tensor.name for tensor in self.facts.inputs if tensor.name not in given]:
+            raise InputError(
+                f'--expect needs the inputs of those outputs. Add --input for "{missing[0]}".'
+            )
+        self.expected = Supplied(self.options.expect, self.facts.outputs, "output")
+
+    def _counted_outputs(self) -> list[str]:
+        """Named as in `reference_facts`."""
+        outputs = self.reference_facts.outputs
+        theirs = {ours: t.name for ours, t in pair_by_name(self.facts.outputs, outputs).items()}
+        known = {t.name for t in outputs}
+        chosen = [
+            find_tensor(
+                outputs, name if name in known else theirs.get(name, name), "--outputs"
+            ).name
+            for name in self.options.outputs
+        ]
+        available = self.expected.names if self.expected else [tensor.name for tensor in outputs]
+        if lacking := [name for name in chosen if name not in available]:
+            raise InputError(f'--outputs: --expect has no values for "{lacking[0]}". Add them.')
+        return list(dict.fromkeys(chosen or available))
+
+
+def require_distinct_sizes(models: Sequence[ModelUnderTest]) -> None:
+    """A sweep whose sizes another flag overrides would chart one size under several names."""
+    seen: dict[tuple[str, tuple[Shape, ...]], SweepPoint] = {}
+    for model in models:
+        if point := model.sweep:
+            earlier = seen.setdefault((point.model, (*model.fixed.shapes.values(),)), point)
+            if earlier is not point:
+                raise InputError(
+                    f"{point.model}: {earlier.label} and {point.label} give the same input shapes. "
+                    "Leave out the --shape or --input that fixes the swept size."
+                )
+
+
+def describe_source(source: Source, name: str) -> ModelRun:
+    model = source.model
+    return ModelRun(
+        name=name,
+        source=source.text,
+        sha256=model.sha256,
+        bytes=model.bytes,
+        format=model.facts.format,
+        untrained=source.untrained,
+        signature=model.facts.signature,
+        part=model.facts.part,
+        warnings=list(_warnings_on(source)),
+    )
+
+
+def _warnings_on(source: Source) -> Iterator[str]:
+    """Yield why this may not be the model that the user means to ship."""
+    yield from source.warnings
+    facts = source.model.facts
+    if facts.training_effects:
+        yield (
+            f"{source.name} was exported in training mode: {', and '.join(facts.training_effects)}"
+            ". Its times and outputs are not those of inference, and a converter that computes "
+            "the inference result fails the check. Call model.eval(), and export it again."
+        )
+    elif facts.needs_eval:
+        yield (
+            f"{source.name} was saved in training mode, and is measured after eval(). Call "
+            "model.eval() before saving it, or wherever it is loaded."
+        )
+
+
+def distinct_names(sources: Sequence[Source]) -> list[str]:
+    shorts = [source.name for source in sources]
+    return numbered([s.name if shorts.count(s.name) == 1 else s.with_part(s.text) for s in sources])
+
+
+def _without_conflicts(
+    implied: Mapping[str, Shape], inputs: Sequence[Tensor], dims: Mapping[str, int]
+) -> Mapping[str, Shape]:
+    try:
+        fix_shapes(inputs, implied, dims)
+    except InputError:
+        if dims:
+            return {}
+    return implied
+
+
+def _completed_from(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> list[Tensor]:
+    """A conversion loses what its source knew of an input: its shape, its role, its scaling."""
+    pairs = pair_by_name(inputs, originals)
+    if not pairs and len(inputs) == len(originals):
+        pairs = {ours.name: theirs for ours, theirs in zip(inputs, originals, strict=True)}
+    completed = []
+    for tensor in inputs:
+        if (original := pairs.get(tensor.name)) and original.shape is not None:
+            if tensor.shape is None:
+                tensor = replace(tensor, shape=_without_batch(original))
+            if tensor.role == Role("values") and original.role and not original.layout:
+                tensor = replace(tensor, role=original.role, sets_size=original.sets_size)
+            if not tensor.mean:
+                tensor = replace(tensor, mean=original.mean, std=original.std)
+        completed.append(tensor)
+    return completed
+
+
+def _without_batch(original: Tensor) -> Shape:
+    """A file that leaves out whole shapes (e.g. ncnn's) has no batch axis, and channels first."""
+    shape = default_shape(original)
+    if original.layout == "NHWC":
+        shape = tuple(shape[axis] for axis in axis_orders(4, "first")[0])
+    return shape[1:] if len(shape) > 1 and shape[0] == 1 else shape

@@ -1,0 +1,1 @@
+"""Candidates in, one confirmed choice out: what `tune` and `quantize` share."""

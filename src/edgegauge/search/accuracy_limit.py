@@ -1,0 +1,117 @@
+"""`--max-accuracy-drop`: one half of the samples chooses, and the other half confirms."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.evaluator import Evaluator
+from edgegauge.check.output_check import OutputCheck
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.workload import TensorWorkload
+
+DEFAULT_POINTS = 1.0
+MIN_SCORED = 20
+# A baseline that scores less than this, or than twice the limit, has too little to lose.
+MIN_POINTS = 5
+# Each further try makes the confirming samples choose a little too.
+MAX_TRIES = 3
+NO_DATA = "generated inputs cannot show what a variant loses: pass --calibration or --data"
+
+
+class AccuracyLimit:
+    def __init__(
+        self, model: ModelUnderTest, data: EvalDataset | None, points: float, baseline_name: str
+    ) -> None:
+        self._model, self._data, self.points, self._name = model, data, points, baseline_name
+        self.evaluator = Evaluator({model: data} if data else {})
+        self.baseline: CheckedCandidate | None = None
+        self.choosing: list[int] = []
+        self.confirming: list[int] = []
+        # Why no candidate can be shown to be within the limit.
+        self.obstacle: str | None = f"the {baseline_name} could not be scored" if data else NO_DATA
+        self._confirming_drops: dict[OutputCheck | None, float] = {}
+        self._attempted: set[OutputCheck | None] = set()
+
+    def set_baseline(
+        self, workload: TensorWorkload, candidates: Sequence[CheckedCandidate]
+    ) -> CheckedCandidate | None:
+        """Take the first that can be scored. Raises InputError if the data do not fit the model."""
+        if not self._data:
+            return next(iter(candidates), None)
+        for checked in candidates:
+            self.score(workload, checked)
+            if (found := self.evaluator.result_of(checked)) and self.review(checked).passed:
+                break
+        else:
+            self.evaluator.scoreboard.require_any(candidates)
+            return None
+        scored, points = found.metrics.scored, 100 * (found.accuracy.headline[0] or 0)
+        shuffled = random.Random(workload.seed).sample(scored, len(scored))
+        self.choosing, self.confirming = sorted(shuffled[::2]), sorted(shuffled[1::2])
+        self.baseline, self.obstacle = checked, None
+        if len(scored) < MIN_SCORED:
+            self.obstacle = f"{len(scored)} samples are left to score on, and it takes {MIN_SCORED}"
+        elif self._data.use.hints:
+            self.obstacle = f"the {self._name} is probably fed wrongly: see the hint"
+        elif points < min(50, max(MIN_POINTS, 2 * self.points)):
+            self.obstacle = (
+                f"the {self._name} scores only {points:.1f}% on these samples, so a loss would not "
+                "show: check the samples and their preprocessing"
+            )
+        return checked
+
+    def score(self, workload: TensorWorkload, checked: CheckedCandidate) -> None:
+        if self._data and checked.output_check and checked.output_check not in self._attempted:
+            self._attempted.add(checked.output_check)
+            with workload.outside_budget():
+                self.evaluator.evaluate(workload, checked)
+
+    def review(self, checked: CheckedCandidate) -> CheckedCandidate:
+        """Return the candidate with what scoring it added to the evidence on its outputs."""
+        checked = self.evaluator.scoreboard.review(checked)
+        is_all_scored = not self._model.counted_outputs[1:]
+        if not (checked.error and checked.evidence and is_all_scored and self.is_met(checked)):
+            return checked
+        return replace(
+            checked, evidence=replace(checked.evidence, accurate_samples=len(self.choosing))
+        )
+
+    def drop(self, checked: CheckedCandidate, samples: Sequence[int]) -> float | None:
+        """Return the percentage points that it loses against the baseline on those samples."""
+        ours = self.evaluator.result_of(checked)
+        theirs = self.baseline and self.evaluator.result_of(self.baseline)
+        if not (ours and theirs and samples):
+            return None
+        # Rounded, so that one sample in a hundred is exactly one point.
+        return round(100 * (theirs.metrics.figure(samples) - ours.metrics.figure(samples)), 9)
+
+    def confirming_drop(self, checked: CheckedCandidate) -> float | None:
+        return self._confirming_drops.get(checked.output_check)
+
+    def is_met(self, checked: CheckedCandidate) -> bool:
+        drop = self.drop(checked, self.choosing)
+        return not self.obstacle and drop is not None and drop <= self.points
+
+    def confirm(self, checked: CheckedCandidate) -> bool:
+        drop = self.drop(checked, self.confirming)
+        if drop is not None:
+            self._confirming_drops[checked.output_check] = drop
+        return drop is not None and drop <= self.points
+
+    @property
+    def has_tries_left(self) -> bool:
+        # Settings that change no answer (e.g. threads) give the same drop, and are no new try.
+        return len({*self._confirming_drops.values()}) < MAX_TRIES
+
+    def excess(self, checked: CheckedCandidate) -> str | None:
+        """Say what it loses, if that was seen to be past the limit."""
+        drops = {
+            "choosing": self.drop(checked, self.choosing),
+            "confirming": self.confirming_drop(checked),
+        }
+        for half, drop in drops.items():
+            if not self.obstacle and drop is not None and drop > self.points:
+                return f"loses {drop:.1f} points on the {half} half"
+        return None

@@ -1,0 +1,192 @@
+"""Runs a search's rounds and its confirmation on a real target."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
+from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.machine_load import warnings_on_load
+from edgegauge.engine.rows import build_result
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
+from edgegauge.engine.timing import USABLE_MEMORY, Timer, Timings
+from edgegauge.flags.timing import Timing
+from edgegauge.record.tuning import Objective
+from edgegauge.search.accuracy_limit import AccuracyLimit
+from edgegauge.search.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.search.objectives import LACKS, has_figure, objective_logs, objective_ratio
+from edgegauge.stats.ratio import Ratio
+from edgegauge.timing.measurement import Measurement
+from edgegauge.timing.policies import ByTime
+from edgegauge.timing.scheduler import Plan, Scheduler
+
+MAX_RESIDENT = 10
+# A generation takes at most half of its plan. Where loading is slow, this leaves time for calls.
+PLAN_PER_CHECK = 2.5
+
+
+@dataclass(eq=False)
+class Tried:
+    """A candidate's way through a search."""
+
+    checked: CheckedCandidate
+    check_seconds: float = 0.0
+    measurement: Measurement | None = None
+    # What it took of a round, once it has played one.
+    round_seconds: float | None = None
+    is_confirmed: bool = False
+    # A limit keeps it from winning.
+    is_rejected: bool = False
+    reason: str | None = None
+
+    @property
+    def is_sound(self) -> bool:
+        return self.checked.passed and not (self.measurement and self.measurement.failure)
+
+
+class Confirmation(NamedTuple):
+    winner: Tried | None
+    # The challenger's objective over the default's.
+    gain: Ratio | None
+
+
+class Trials:
+    def __init__(
+        self, workload: TensorWorkload, limit: AccuracyLimit | None, objective: Objective = "median"
+    ) -> None:
+        self._workload, self._session = workload, workload.session
+        self._limit, self._objective = limit, objective
+        self._random = random.Random(workload.seed)
+        self._timings = Timings(schedule="interleaved")
+        # The generations played so far. Each batch of a round is one.
+        self.generations = 0
+        # How much of the whole search is done.
+        self.fraction: Callable[[], float] = lambda: 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self._workload.seconds
+
+    @property
+    def has_tries_left(self) -> bool:
+        return not self._limit or self._limit.has_tries_left
+
+    def progress(self, text: str) -> None:
+        self._workload.progress(text, self.fraction())
+
+    def announce_budget(self, seconds: float) -> None:
+        limits = f"{MIN_DEFAULT_SECONDS:g} to {MAX_DEFAULT_SECONDS:g} s"
+        self.progress(f"the budget is {seconds:.0f} s ({limits} without --time)")
+
+    def round(self, keys: Sequence[Tried]) -> Mapping[Tried, float]:
+        """Time them in batches of a few, which all have the first as their anchor."""
+        self._session.thermal.observe()
+        self._session.thermal.cool(self.progress)
+        started, (anchor, *others) = self.seconds, keys
+        self._random.shuffle(others)
+        count = math.ceil(len(others) / (self._most_resident(keys) - 1)) or 1
+        logs: dict[Tried, float] = {}
+        for batch in (others[number::count] for number in range(count)):
+            self.progress(f"racing: {len(keys)} left")
+            logs |= self._batch([anchor, *batch])
+            if anchor not in logs:
+                return self.round(others) if others else {}
+        for tried in logs:
+            tried.round_seconds = round((self.seconds - started) / len(keys), 3)
+        return logs
+
+    def qualifies(self, key: Tried) -> bool:
+        if limit := self._limit:
+            limit.score(self._workload, key.checked)
+            key.checked = limit.review(key.checked)
+            is_accurate = key.is_sound and limit.is_met(key.checked) and limit.confirm(key.checked)
+            key.is_rejected |= not is_accurate
+        return key.is_sound and not key.is_rejected
+
+    def confirm(self, challenger: Tried, default: Tried | None, seconds: float) -> Confirmation:
+        """Time the pair in fresh processes, so that the luck that won the race is no part of the
+        gain. Their measurements become those of the confirmation."""
+
+        def report(text: str, done: float | None) -> None:
+            done = RACING_UNTIL + (1 - RACING_UNTIL) * (done or 0)
+            self._workload.progress(f"confirming: {text}", done)
+
+        pair = [challenger, *([default] if default and default is not challenger else [])]
+        for tried in pair:
+            assert tried.checked.calls
+            calls = replace(tried.checked.calls, seconds=self._measurement(tried).call_seconds)
+            tried.checked, tried.is_confirmed = replace(tried.checked, calls=calls), True
+        # Pinning one side alone would be a gain that the user's program does not get.
+        pins = all(tried.checked.setup and tried.checked.setup.uses_one_core for tried in pair)
+        timer = Timer(self._workload, Timing(time=seconds), report, self._cores() if pins else [])
+        self._timings = timer.time([tried.checked for tried in pair])
+        for tried in pair:
+            tried.measurement = self._timings.measurements.get(tried.checked, tried.measurement)
+        if not self._timings.is_complete:
+            return Confirmation(None, None)
+        gain = None
+        if pair[1:] and all(tried.is_sound for tried in pair):
+            gain = objective_ratio(self._objective, *map(self._measurement, pair))
+        able = [tried for tried in pair if tried.is_sound and not tried.is_rejected]
+        has_gained = gain and gain.verdict == "faster"
+        return Confirmation(able[0 if has_gained else -1] if able else None, gain)
+
+    def result(self, everyone: Iterable[Tried], budget: float) -> TensorResult:
+        """Return their rows, with times and no ratios. A search that was stopped has them too."""
+        everyone, timings = list(everyone), self._timings
+        measured = {each.checked: each.measurement for each in everyone if each.measurement}
+        names = {measurement: checked.label for checked, measurement in measured.items()}
+        raced = [*warnings_on_load(names, self._session.device.machine.cores)]
+        timings = replace(
+            timings,
+            measurements=measured,
+            is_complete=not self._session.stopped_by,
+            seconds=round(self.seconds, 3),
+            budget_seconds=budget,
+            warnings=timings.warnings if timings.measurements else raced,
+        )
+        return build_result(self._workload, [each.checked for each in everyone], timings)
+
+    def _batch(self, batch: Sequence[Tried]) -> dict[Tried, float]:
+        objective, index, self.generations = self._objective, self.generations, self.generations + 1
+        field = {tried: self._measurement(tried) for tried in batch}
+        live = [measurement for measurement in field.values() if not measurement.failure]
+        seconds = sum(
+            max(SECONDS_PER_CANDIDATE, PLAN_PER_CHECK * each.check_seconds) for each in batch
+        )
+        together = sum(each.setup.backend.exclusive for each in live) < 2
+        plan = Plan(together=together, seed=self._random.getrandbits(32), cores=self._cores())
+        planner = self._workload.planner([*field.values()])
+        policy = ByTime(seconds, live, time.monotonic)
+        Scheduler(self._session.pool, policy, planner, plan).one_generation(live, index)
+        logs, state = {}, self._session.thermal.latest
+        for tried, measurement in field.items():
+            if measurement.failure:
+                continue
+            for generation in (each for each in measurement.generations if each.index == index):
+                generation.throttling = state.throttling if state else None
+            if not has_figure(objective, measurement.generations):
+                tried.is_rejected, tried.reason = (
+                    True,
+                    f"its program does not print {LACKS[objective]}",
+                )
+            elif found := objective_logs(objective, measurement, field[batch[0]], index):
+                logs[tried] = found[0]
+        return logs
+
+    def _measurement(self, tried: Tried) -> Measurement:
+        tried.measurement = tried.measurement or tried.checked.new_measurement(self._session)
+        return tried.measurement
+
+    def _cores(self) -> list[int]:
+        """Return the cores to pin to. Where kinds of core differ, choosing them is a setting."""
+        topology = self._session.device.topology
+        return [] if topology.kinds[1:] else topology.fastest
+
+    def _most_resident(self, keys: Sequence[Tried]) -> int:
+        largest = max(tried.checked.resident_bytes for tried in keys)
+        room = USABLE_MEMORY * (self._session.device.available_bytes or math.inf)
+        return max(2, int(min(MAX_RESIDENT, room / max(largest, 1))))
