@@ -97,6 +97,75 @@ def test_each_reader_keeps_the_times_beside_a_damaged_or_missing_line(lines, exp
     assert means(imported(*lines)) == expected
 
 
+MACE = "model name: m\ncapability(CPU) init warmup run_avg\n"
+PADDLE = "backend: arm\n======= Perf Info =======\ninit = 1.250\nfirst = 9.250\nmin = 1.250\nmax = 90.250\n"
+TFLITE = f"STARTING!\nGraph: [m]\n{COUNT(900)}\n"
+ORT = "Session creation time cost: 0.1 s\n"
+# What comes before a line, and the line, whose mean is 48.25 ms.
+WHOLE_LINES = [
+    (MACE, "time 1131.915 1.233 26.942 48.250"),
+    ("mace_run.cc:1] model name: m\n", "time 1.233 26.942 48.250"),
+    ("loop_count = 4\n", "net  min =  1.25  max = 90.25  avg = 48.25"),
+    ("Forward type: CPU\n", "[ - ] net  max = 90.250 ms  min = 1.250 ms  avg = 48.250 ms"),
+    ("PaddleLite Benchmark\n", "net  min = 1.250  max = 90.250  average = 48.250"),
+    ("PaddleLite Benchmark\n", "-- net  avg = 48.2500 ms"),
+    (PADDLE, "avg = 48.250"),
+    (TFLITE, "count=50 first=70000 curr=50000 min=1250 max=90250 avg=48250 std=1"),
+    (ORT, "Average inference time cost: 48.25 ms"),
+]
+
+
+@pytest.mark.parametrize(("before", "line"), WHOLE_LINES)
+def test_a_line_that_is_cut_off_anywhere_gives_its_true_time_or_none(before, line, imported):
+    assert means(imported(before + line)) == [48.25]
+    for end, ending in itertools.product(range(1, len(line)), ("", "\n")):
+        assert means(imported(before + line[:end] + ending)) in ([48.25], ["failed"]), line[:end]
+
+
+@pytest.mark.parametrize(
+    ("before", "line", "shortest"),
+    [
+        (WHOLE_LINES[2][0], WHOLE_LINES[2][1], "net  m"),
+        (WHOLE_LINES[3][0], WHOLE_LINES[3][1], "[ - ] net"),
+        (WHOLE_LINES[4][0], WHOLE_LINES[4][1], "net  min ="),
+    ],
+)
+def test_a_cut_line_among_others_is_a_failed_row_of_its_model(before, line, shortest, imported):
+    for end in range(len(shortest), len(line)):
+        rows = imported(before + line.replace("net", "sound"), line[:end]).rows
+        assert [(row.model, row.status) for row in rows] == [("sound", "ok"), ("net", "failed")]
+        assert " ".join(line[:end].split()) in rows[1].reason
+
+
+def test_one_programs_whole_line_is_not_anothers_damaged_one(imported):
+    record = imported(*(line for _, line in WHOLE_LINES[2:5]))
+    assert means(record) == [48.25] * 3
+
+
+def test_a_last_number_that_nothing_shows_to_be_whole_gets_a_note(imported):
+    summary = "Inference timings in us: Init: 9, First inference: 950, Inference (avg): 900"
+    (alone,) = imported(summary).rows
+    (confirmed,) = imported(TFLITE + COUNT(900), summary).rows
+    assert alone.latency_ms.mean == confirmed.latency_ms.mean == 0.9
+    assert "check that it is whole" in alone.notes[0] and not confirmed.notes
+
+
+@pytest.mark.parametrize(
+    ("log", "reason"),
+    [
+        ("loop_count = 4\na min = 1.00 max = 3.00 avg = 7.00", "mean, 7 ms, is above its greatest"),
+        ("loop_count = 4\na min = 2.00 max = 3.00 avg = 1.00", "2 ms, is above its mean, 1 ms"),
+        ("[ - ] a.mnn max = 1.000 ms min = 3.000 ms avg = 2.000 ms", "is above its greatest"),
+        (TFLITE + COUNT(2000), "mean, 2 ms, is above its greatest time, 0.9 ms"),
+        (f"{ORT}Average inference time cost: 2 ms\nMax Latency: 0.003 s\nP50 Latency: 0.009 s",
+         "median, 9 ms, is above"),
+    ],
+)  # fmt: skip
+def test_an_impossible_summary_is_no_time(log, reason, imported):
+    (row,) = imported(log).rows
+    assert (row.status, row.latency_ms.typical) == ("failed", None) and reason in row.reason
+
+
 def llama_test(**fields):
     known = {"build_commit": "abc", "model_filename": "m.gguf", "n_prompt": 0, "n_gen": 10}
     return known | {"avg_ns": 10**9, "avg_ts": 10.0} | fields

@@ -18,6 +18,8 @@ from edgegauge.programs.program import (
     find,
     find_count,
     find_number,
+    is_cut_off,
+    not_understood,
     shapes_of,
     split_after,
     split_between,
@@ -39,7 +41,8 @@ FAILURE = (
 FATAL = f"^(?!Open input image)(?:{FAILURE})"
 OLD_LINE = re.compile(
     rf"^Threads=(\d+) Warmup=\d+ Repeats=(\d+)|^run benchmark (\w+)"
-    rf"|^(?:-- )?(\S+) +(?:min = +({NUMBER}) +max = +({NUMBER}) +average|avg) = +({NUMBER})",
+    rf"|^(?:-- )?(\S+) +(?:min = +({NUMBER}) +max = +({NUMBER}) +average|avg(?=.* ms))"
+    rf" = +({NUMBER})",
     re.MULTILINE,
 )
 
@@ -71,7 +74,7 @@ class BenchmarkBin(Program):
         rf"|^\S+ +min = +{NUMBER} +max = +{NUMBER} +average =",
         re.MULTILINE,
     )
-    result_line = r"\smin = .*\smax = .*\saverage =", OLD_LINE.pattern
+    result_line = r"^(?:-- )?(?P<model>\S+) +(?:min =(?!.* avg)|avg =)", OLD_LINE.pattern
     limits = "prints only the mean, least and greatest time"
 
     def input_files(self, sample: Sample) -> dict[str, bytes]:
@@ -150,6 +153,9 @@ def _parse_run(text: str) -> Result:
     )
     if result.mean is None:
         return result.refuse("failed", NO_TIME)
+    last = re.search(rf"^max *= *({NUMBER})\n(avg *= *({NUMBER}))$", times, re.MULTILINE)
+    if last and is_cut_off(last[3], last[1]):
+        return result.refuse("failed", not_understood(last[2]))
     result.count = find_count("^repeats:", text)
     on_cpu = backend in ("arm", "x86")
     result.backend = backend
@@ -175,6 +181,8 @@ def _parse_old(text: str) -> list[Result]:
             threads, count = int(line[1]), int(line[2])
         elif line[3]:
             build = line[3]
+        elif line[6] and is_cut_off(line[7], line[6]):
+            results.append(Result(model=line[4]).refuse("failed", not_understood(line[0])))
         else:
             # 2.6 and 2.8 print the two the wrong way round.
             least, most = sorted(map(float, line.group(5, 6))) if line[5] else (None, None)

@@ -19,7 +19,10 @@ FAILURE = (
 )
 CAUSE = r"^ERROR: (?!Following op|Next op)(.+)"
 # Lines that the profiler and the summary of several runs print have words before the count.
-COUNT_LINE = re.compile(r"^(?:\w+: )?count=\d.*", re.MULTILINE)
+# Only a line that reaches past its mean: in one that is cut off earlier, `curr` would pass for it.
+COUNT_LINE = re.compile(
+    r"^(?:\w+: )?count=(?:[01]\b.*|\d.*(?: avg=\S+ |\(all same\)).*)", re.MULTILINE
+)
 
 # What a run prints, in order, and how often at most. Only the binary prints STARTING!, and only
 # once for all of --perf_options_list, so a run starts wherever this order starts again.
@@ -119,21 +122,21 @@ def _read_run(text: str) -> Result:
 def _read_times(result: Result, text: str) -> bool:
     """Returns whether the figures agree with one another."""
 
-    def microseconds(label: str, where: str = text) -> float | None:
-        found = find_number(label, where)
+    def microseconds(label: str, where: str, followed_by: str = "") -> float | None:
+        found = find_number(label, where, followed_by)
         return None if found is None else found / 1000
 
     counts, summary = COUNT_LINE.findall(text), find(r"nference timings in us:(.*)", text)
     if summary:
         result.load, result.first = (
-            microseconds("Init:", summary),
-            microseconds("First inference:", summary),
+            microseconds("Init:", summary, ","),
+            microseconds("First inference:", summary, ","),
         )
         result.mean = microseconds(r"(?:no stats|Inference|Inference \(avg\)):", summary)
     else:
-        result.load = find_number("Model initialization:", text)
+        result.load = find_number("Model initialization:", text, " ms")
         result.first, result.mean, result.min, result.max = (
-            find_number(re.escape(label), text)
+            find_number(re.escape(label), text, " ms")
             for label in (
                 "Warmup (first):",
                 "Inference (avg):",
@@ -149,7 +152,7 @@ def _read_times(result: Result, text: str) -> bool:
     if len(counts) >= 2:
         line, stated, step = counts[-1], result.mean, result.resolution
         result.resolution = 0.001
-        result.count, result.median = find_count("count=", line), microseconds("median=", line)
+        result.count, result.median = find_count("count=", line), microseconds("median=", line, " ")
         result.min, result.max = microseconds("min=", line), microseconds("max=", line)
         result.mean = microseconds("avg=", line) or microseconds("curr=", line)
         result.first = result.first or microseconds("(?:first|curr)=", counts[0])

@@ -12,6 +12,8 @@ from edgegauge.programs.program import (
     UnfitError,
     find,
     find_count,
+    is_cut_off,
+    not_understood,
 )
 from edgegauge.worker.adapter import Option
 from edgegauge.worker.runtimes import ncnn
@@ -20,7 +22,9 @@ POWER_MODES = {"all": 0, "little": 1, "big": 2}
 # Forks add figures of their own, such as a median.
 FIGURES = rf"\smin = +({NUMBER})\s+max = +({NUMBER})\s+avg = +({NUMBER})(?:\s+\w+ = +\S+)*$"
 TIMES = re.compile(rf"^(\S.*?)\s*{FIGURES}")
-RESULT_LINE = r"\smin = .*\smax = (?!.*\saverage =)"
+# It may be cut off anywhere after the name. MNN prints the greatest time first, and Paddle-Lite
+# prints "average".
+RESULT_LINE = r"^(?P<model>[^=\n]*?[^\s=])(?: +min =(?!.* ave)|  +m(?:in?)?$)"
 DEVICE = re.compile(r"^\[(\d+) (.+?)\] +queueC=")
 PROBLEM = re.compile(
     r"failed|not exists|not ready|shape empty|tensors while model|too old|not support|error", re.I
@@ -113,6 +117,8 @@ def _result(
     # It goes on to print times of 0.00, and exits with 0.
     if problem:
         return result.refuse("unsupported" if "not exists" in problem else "failed", problem)
+    if is_cut_off(times[4], times[3]):
+        return result.refuse("failed", not_understood(times[0]))
     if backend == "vulkan":
         if (device := devices.get(int(gpu or 0))) is None:
             return result.refuse(

@@ -128,7 +128,7 @@ class ExecuteNetwork(Program):
 
 def _total(stages: str, text: str) -> float | None:
     """A delegate prints its stages once for each part of the model that it takes."""
-    times = re.findall(rf"(?:{stages}) time: ({NUMBER})", text)
+    times = re.findall(rf"(?:{stages}) time: ({NUMBER}) ms", text)
     return round(sum(map(float, times)), 2) if times else None
 
 

@@ -85,7 +85,7 @@ def _parse_run(text: str) -> Result:
         model=find(r"Model file (.+) is loaded", text),
         threads_asked=find_count("Resetting threadpool with num threads =", text),
     )
-    result.load = find_number("Model loaded in", text)
+    result.load = find_number("Model loaded in", text, " ms")
     total = re.search(TOTAL, text)
     times = [float(time) for time in re.findall(rf"Iteration \d+ of \d+: ({NUMBER}) ms", text)]
     # A call that fails aborts it, so the total proves that all went well.

@@ -14,6 +14,9 @@ CRASH = re.compile(
 )
 # The printed times must resolve this fraction of a call.
 COARSE = 0.02
+# A sum of float32 times may leave a mean this fraction outside the least and the greatest.
+ROUNDING = 1e-3
+MAY_BE_CUT = "the log ends with a number that this time comes from, so check that it is whole"
 
 
 def plain_text(text: str) -> str:
@@ -31,7 +34,7 @@ def recognise(text: str, runtime: str | None = None) -> list[Program]:
 
 
 def read_results(program: Program, text: str) -> list[Result]:
-    """With what holds for every program: a crash voids its run, and 0 is no time."""
+    """With what holds for every program: a crash voids its run, and a time must be possible."""
     pieces = split_after(CRASH.pattern, text)
     pieces = [piece for piece in pieces if program.signature.search(piece)] or [text]
     results = []
@@ -46,13 +49,18 @@ def read_results(program: Program, text: str) -> list[Result]:
 def _with_unread_lines(program: Program, text: str) -> list[Result]:
     """Parse the text, and add a failure for each result whose line cannot be read."""
     results = program.parse(text)
+    if text.rstrip()[-1:].isdigit():
+        # If one more digit would change the time, nothing in the log shows that it is whole.
+        for ours, longer in zip(results, program.parse(f"{text.rstrip()}0\n"), strict=False):
+            if ours.mean and longer.mean and ours.mean != longer.mean:
+                ours.notes.append(MAY_BE_CUT)
     if not program.result_line:
         return results
     loose, strict = program.result_line
     unread = [
-        Result().refuse("failed", not_understood(line))
+        Result(model=found.groupdict().get("model")).refuse("failed", not_understood(line))
         for line in text.splitlines()
-        if re.search(loose, line) and not re.search(strict, line)
+        if (found := re.search(loose, line)) and not re.search(strict, line)
     ]
     return [each for each in results if not (unread and each.is_silent)] + unread
 
@@ -73,7 +81,19 @@ def _vetted(program: Program, result: Result) -> Result:
         return result.refuse(
             "failed", f"{program.name} printed a time of 0: nothing ran, or it took under {step}"
         )
+    if contradiction := _contradiction(result):
+        return result.refuse("failed", f"{contradiction}: the log is damaged, or mixes two runs")
     if result.resolution > COARSE * typical:
         note = f"{program.name} prints steps of {result.resolution:g} ms, coarse for this model"
         return replace(result, notes=[*result.notes, note])
     return result
+
+
+def _contradiction(result: Result) -> str | None:
+    """Say which two figures cannot both be true of the same calls."""
+    least, greatest = ("least time", result.min), ("greatest time", result.max)
+    for centre in (("mean", result.mean), ("median", result.median)):
+        for (lower, low), (upper, high) in ((least, greatest), (least, centre), (centre, greatest)):
+            if low and high is not None and low > high * (1 + ROUNDING) + result.resolution:
+                return f"its {lower}, {low:g} ms, is above its {upper}, {high:g} ms"
+    return None

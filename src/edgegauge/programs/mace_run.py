@@ -13,6 +13,8 @@ from edgegauge.programs.program import (
     UnfitError,
     find,
     find_count,
+    is_cut_off,
+    not_understood,
     shapes_of,
     split_after,
     split_before,
@@ -24,9 +26,9 @@ from edgegauge.worker.tensors import Sample
 AFFINITIES = {"none": 0, "big": 1, "little": 2}
 HINTS = {"default": 0, "low": 1, "normal": 2, "high": 3}
 # The first figure, which older versions lack, times a built-in test and not the model.
-TIMES = re.compile(rf"^time +(?:{NUMBER} +)?({NUMBER}) +({NUMBER}) +({NUMBER})$", re.MULTILINE)
+TIMES = re.compile(rf"^time +({NUMBER} +)?({NUMBER}) +({NUMBER}) +({NUMBER})$", re.MULTILINE)
 # Of MACE's earlier benchmark_model: round, first, current, min, max, average.
-TABLE_ROW = r"(?:.*\n){1,5}?.*\| +(\d+)" + rf" \| +({NUMBER})" * 5
+TABLE_ROW = r"(?:.*\n){1,5}?.*\| +(\d+)" + rf" \| +({NUMBER})" * 5 + r" \|"
 START = r"\bmodel name:"
 # The earlier benchmark_model starts with its table of the warm-up, and a bad flag with its error.
 RESTART = rf"{START}|Warm Up$|unknown command line flag|please specify proper arguments"
@@ -164,7 +166,10 @@ def _parse_round(text: str, whole: str) -> Result:
     if failure := re.search(FAILURE, text, re.MULTILINE):
         return result.refuse("failed", failure[failure.lastindex or 0])
     if times := TIMES.search(text):
-        result.load, result.first, result.mean = map(float, times.groups())
+        lacks_column = "capability(CPU)" in text and not times[1]
+        if lacks_column or is_cut_off(times[4], times[3]):
+            return result.refuse("failed", not_understood(times[0]))
+        result.load, result.first, result.mean = map(float, times.groups()[1:])
         if result.mean < 0:
             return result.refuse("failed", "no call was timed (--round=0)")
         if "Summary of Ops' Stat" in whole:

@@ -43,7 +43,7 @@ class MnnBenchmark(Program):
     runtime = ModuleBasic.runtime
     alternatives = (ModuleBasic(),)
     signature = re.compile(rf"Forward type: |{TIMES}", re.MULTILINE)
-    result_line = r"^\[ - \] ", TIMES
+    result_line = r"^\[ - \] (?P<model>.+?\.mnn|\S+)", TIMES
     has_help = pinnable = False
     chooses_cores = (
         "benchmark.out binds itself to the fastest cores; use ModuleBasic.out with --cpus"

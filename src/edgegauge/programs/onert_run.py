@@ -80,7 +80,7 @@ def _parse_run(text: str) -> Result:
     if result.mean is None:
         return result.refuse("failed", NO_TIME)
     result.min, result.max = _milliseconds("- MIN +:", text), _milliseconds("- MAX +:", text)
-    result.first = find_number(r"\bwarmup 1 takes", text)
+    result.first = find_number(r"\bwarmup 1 takes", text, " ms")
     result.times = [float(time) for time in re.findall(rf"\brun \d+ takes ({NUMBER}) ms", text)]
     if "ANeuralNetworksExecution" in text:
         result.backend_asked = result.backend = "nnapi"

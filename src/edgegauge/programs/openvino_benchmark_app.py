@@ -114,10 +114,10 @@ def _parse_run(text: str) -> Result:
         return result.refuse("failed", f"{NO_LATENCY}, only {said}" if said else NO_TIME)
     result.count, result.first = (
         find_count("Count:", text),
-        find_number("First inference took", text),
+        find_number("First inference took", text, " ms"),
     )
-    result.load = find_number("Read (?:model|network) took", text)
-    result.prepare = find_number("(?:Compile model|Load network) took", text)
+    result.load = find_number("Read (?:model|network) took", text, " ms")
+    result.prepare = find_number("(?:Compile model|Load network) took", text, " ms")
     result.resolution = 0.00001 if re.search(r"\d us$", report, re.MULTILINE) else 0.01
     devices = find(r"(?:Execution Devices|EXECUTION_DEVICES): *(.+)", text) or ""
     result.backend = "+".join(re.findall(r"[A-Z]+(?:\.[1-9]\d*)?", devices)).lower() or None

@@ -92,8 +92,8 @@ def _parse_run(text: str) -> Result:
         threads_asked=find_count("Setting intra_op_num_threads to", text)
         or find_count(r"(?:^| )-x", command),
     )
-    mean = find_number("Average inference time cost(?: total)?:", text)
-    total = find_number("Total inference time cost:", text)
+    mean = find_number("Average inference time cost(?: total)?:", text, " ms")
+    total = find_number("Total inference time cost:", text, " s")
     count = find_count("Total inference requests:", text)
     if mean is None and total is not None and count:
         mean = 1000 * total / count
@@ -101,16 +101,16 @@ def _parse_run(text: str) -> Result:
         return result.refuse("failed", problem or NO_TIME)
 
     def milliseconds(label: str) -> float | None:
-        seconds = find_number(label, text)
+        seconds = find_number(label, text, " s")
         return None if seconds is None else round(1000 * seconds, 6)
 
     result.mean, result.count = mean, count
     result.load = milliseconds("Session creation time cost:")
     # It prints whole milliseconds, cut down.
-    result.first = find_number("First inference time cost:", text) or None
+    result.first = find_number("First inference time cost:", text, " ms") or None
     result.min, result.max = milliseconds("Min Latency:"), milliseconds("Max Latency:")
     result.median = milliseconds("P50 Latency:")
-    result.memory_bytes = find_count("Peak working set size:", text)
+    result.memory_bytes = int(find(r"Peak working set size: (\d{1,15}) bytes", text) or 0) or None
     result.resolution = 0.0
     if (find_count(r"(?:^| )-c", command) or 1) > 1:
         result.notes.append("several calls ran at once, so this is not the latency of one alone")

@@ -124,7 +124,8 @@ class Program(ABC):
     # Matches the output of this program and of no other, failures included.
     signature: re.Pattern[str]
     # For a program that prints a result on one line: how such a line starts or looks, even if it
-    # is damaged, and what `parse` reads of them. Each other one becomes a failed row.
+    # is damaged, and what `parse` reads of them. Each other one becomes a failed row, which is
+    # named by the first pattern's group `model`, if it has one.
     result_line: tuple[str, str] | None = None
     has_help = True
     # It makes up weights, so a file without any will do.
@@ -185,14 +186,20 @@ def not_understood(line: str) -> str:
     return f"this is not understood: {words[:MAX_QUOTED]}{'...' if words[MAX_QUOTED:] else ''}"
 
 
+def is_cut_off(last: str, neighbour: str) -> bool:
+    """Whether a line's last number has fewer decimals than one that is printed in the same way."""
+    return len(last.partition(".")[2]) < len(neighbour.partition(".")[2])
+
+
 def find(pattern: str, text: str) -> str | None:
     """The group of the first match, with ^ and $ at each line."""
     match = re.search(pattern, text, re.MULTILINE)
     return match[1].strip() if match else None
 
 
-def find_number(label: str, text: str) -> float | None:
-    found = find(rf"(?:{label})\s*({NUMBER})", text)
+def find_number(label: str, text: str, followed_by: str = "") -> float | None:
+    """`followed_by`, e.g. the unit, shows that the line was not cut off within the number."""
+    found = find(rf"(?:{label})\s*({NUMBER})(?={followed_by})", text)
     return None if found is None else float(found)
 
 
