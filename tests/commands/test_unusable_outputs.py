@@ -12,6 +12,8 @@ from PIL import Image
 from support import need_tool
 
 import edgegauge
+from edgegauge.accuracy.classification import class_scores
+from edgegauge.accuracy.detection import objects_in
 from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.accuracy.inference import InferencePass
 from edgegauge.commands.quantize.search import Search
@@ -124,6 +126,41 @@ def test_whatever_a_candidate_gives_costs_only_its_row(kind, files, monkeypatch)
             found = metrics.accuracy()
             assert 0 <= found.headline[0] <= 1, name
             assert msgspec.json.decode(msgspec.json.encode(found), type=type(found)) == found, name
+
+
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])
+@pytest.mark.parametrize("kind", GRAPHS)
+def test_one_value_that_is_no_number_leaves_its_row_no_score(kind, value, word, files, monkeypatch):
+    def fault(y):
+        spoiled = y.copy()
+        spoiled.flat[-1] = value
+        return spoiled
+
+    plant(monkeypatch, fault)
+    record = edgegauge.evaluate(files[kind][0], RUNTIMES, data=files[kind][1], time=0.01)
+    bad, sound = record.rows
+    assert (bad.status, bad.accuracy) == ("wrong", None) and f"holds {word}" in bad.reason
+    assert sound.accuracy.headline[0] == pytest.approx(1) and not record.models[0].data.hints
+
+
+def test_a_model_that_gives_nan_on_the_data_is_named_and_gets_no_hint(files, tmp_path):
+    model, data = files["classifier"]
+    # The absent colours have a mean of 0.
+    graph = f"({IMAGE}) => (float[1,3] y) {{ {COLOURS} y = Div(means, means) }}"
+    broken = models.write_onnx(tmp_path / "broken.onnx", graph)
+    record = edgegauge.evaluate([broken, model], data=data, time=0.01)
+    assert [row.status for row in record.rows] == ["wrong", "ok"] and not record.rows[0].accuracy
+    page = " ".join(edgegauge.render(record).split())
+    assert "wrong broken.onnx on onnxruntime: " in page and "--label-offset" not in page
+
+
+def test_the_logarithm_of_zero_is_a_score_and_memory_past_the_count_is_no_object():
+    scores = np.array([[-np.inf, 0]])
+    assert class_scores({"y": scores}).tolist() == scores.tolist()
+    lists = {"boxes": [0, 0, 1, 1, *[np.nan] * 4], "classes": [2, 0], "scores": [0.5, 0], "n": [1]}
+    outputs = {name: np.array(values, "f") for name, values in lists.items()}
+    for obey_count in (True, False):
+        assert objects_in(outputs, obey_count=obey_count).tolist() == [[0, 0, 1, 1, 0.5, 2]]
 
 
 @pytest.mark.parametrize(

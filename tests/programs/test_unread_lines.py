@@ -98,7 +98,7 @@ def test_each_reader_keeps_the_times_beside_a_damaged_or_missing_line(lines, exp
 
 
 MACE = "model name: m\ncapability(CPU) init warmup run_avg\n"
-PADDLE = "backend: arm\n======= Perf Info =======\ninit = 1.250\nfirst = 9.250\nmin = 1.250\nmax = 90.250\n"
+PADDLE = "backend: arm\n======= Perf Info =======\nmin = 1.250\nmax = 90.250\n"
 TFLITE = f"STARTING!\nGraph: [m]\n{COUNT(900)}\n"
 ORT = "Session creation time cost: 0.1 s\n"
 # What comes before a line, and the line, whose mean is 48.25 ms.

@@ -7,6 +7,7 @@ import numpy as np
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.unusable import changing_shape
 from edgegauge.data.labelled.classes import NO_LABEL, Labelling
 from edgegauge.errors import InputError
@@ -59,12 +60,12 @@ class ClassMetrics(Metrics):
             dict.fromkeys(indices[~has_label].tolist(), "has no label.")
         )
         scores, indices = scores[has_label], indices[has_label]
-        labels, is_void = self.labels[indices][:, None], np.isnan(scores).any(1)
+        labels = self.labels[indices][:, None]
         own = np.take_along_axis(scores, labels, 1)
         # Of equal scores the first wins, as with argmax. Quantised outputs often tie.
         ahead = (scores > own) | ((scores == own) & (np.arange(self.classes) < labels))
-        self.ranks[indices] = np.where(is_void, max(self.classes, TOP + 1), 1 + ahead.sum(1))
-        self.predicted[indices] = np.where(is_void, NO_LABEL, scores.argmax(1))
+        self.ranks[indices] = 1 + ahead.sum(1)
+        self.predicted[indices] = scores.argmax(1)
         with np.errstate(all="ignore"):
             self._margins[indices] = np.nan_to_num((scores.max(1) - own[:, 0]).astype(np.float32))
 
@@ -125,7 +126,7 @@ class ClassMetrics(Metrics):
         return bytes(np.frombuffer(b"-10", np.uint8)[self.ranks.clip(0, 2)]).decode()
 
     def _name(self, index: int) -> str:
-        return "NaN" if index == NO_LABEL else self._labelling.names.get(index) or str(index)
+        return self._labelling.names.get(index) or str(index)
 
 
 def compare_outcomes(ours: str, theirs: str, baseline: str, comparisons: int) -> Difference | None:
@@ -150,6 +151,7 @@ def class_scores(outputs: Sample) -> Array:
             f'output "{name}" has the shape {[*stack.shape[1:]]}, which is not one score for each '
             "class. Use a classifier with a batch of 1, or data with boxes or masks."
         )
+    require_numbers(f'output "{name}"', stack, are_scores=True)
     return stack.reshape(len(stack), -1)
 
 

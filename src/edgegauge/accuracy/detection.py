@@ -9,6 +9,7 @@ from edgegauge.accuracy.average_precision import AveragePrecision, Boxes, Truth,
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.yolo import Head, decode, find_head
 from edgegauge.check.spool import Spool
 from edgegauge.data.labelled.class_names import ClassNames
@@ -179,9 +180,14 @@ def objects_in(outputs: Sample, *, obey_count: bool = True) -> Array:
             f"its outputs, {shapes}, are not boxes, classes and scores. Export the detector with "
             "its post-processing, as TFLite_Detection_PostProcess gives it."
         )
-    count = int(np.nan_to_num(counts[-1][0]).clip(0, len(boxes))) if counts and obey_count else None
-    classes, scores = (values[:count] for values in lists[:2])
+    counted = len(lists[0])
+    if counts:
+        require_numbers("its count of objects", counts[-1])
+        counted = int(counts[-1][0].clip(0, counted))
+    classes, scores = (values[: counted if obey_count else None] for values in lists[:2])
     if (classes != np.rint(classes)).sum() > (scores != np.rint(scores)).sum():
         classes, scores = scores, classes
-    objects: Array = np.column_stack([boxes.reshape(-1, 4)[:count], scores, classes])
+    objects: Array = np.column_stack([boxes.reshape(-1, 4)[: len(scores)], scores, classes])
+    # What lies past the count is memory that the model did not write.
+    require_numbers("its list of objects", objects[:counted])
     return objects.compress(np.isfinite(objects).all(1), 0)

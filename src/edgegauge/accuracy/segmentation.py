@@ -9,6 +9,7 @@ from edgegauge.accuracy.classification import is_logit
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.unusable import changing_shape
 from edgegauge.data.labelled.masks import read_mask
 from edgegauge.data.preprocessing import View
@@ -89,6 +90,7 @@ class SegmentationMetrics(Metrics):
                 f"its outputs, {shapes}, are not one map of classes. Name that with --outputs, "
                 "and use a batch of 1."
             )
+        require_numbers(f'output "{next(iter(outputs))}"', values, are_scores=True)
         if values.ndim == 2:
             return values[None]
         # The map has the input's proportions.
@@ -159,7 +161,7 @@ def _classes_in(
     from PIL import Image
 
     def resized(plane: Array, method: Image.Resampling = Image.Resampling.BILINEAR) -> Array:
-        image = Image.fromarray(np.nan_to_num(plane).clip(-MAX_SCORE, MAX_SCORE).astype(np.float32))
+        image = Image.fromarray(plane.clip(-MAX_SCORE, MAX_SCORE).astype(np.float32))
         return np.asarray(image.resize(size, method, box))
 
     if len(planes) == 1 and _is_whole(planes):

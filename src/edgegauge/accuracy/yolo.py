@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.unusable import OutputValuesError, changing_shape
 from edgegauge.check.tasks.detection import iou
 from edgegauge.errors import InputError
@@ -84,7 +85,7 @@ def decode(head: Head, outputs: Sample) -> Array:
         raise changing_shape(head.output, values.shape)
     table = values.reshape(values.shape[-2:])
     rows = table.T if head.is_transposed else table
-    rows = rows[np.isfinite(rows).all(1)]
+    require_numbers(f'output "{head.output}"', rows)
     boxes = rows[:, [1, 0, 3, 2]]
     if np.abs(boxes[:, :2]).max(initial=0) > MAX_FRACTION:
         boxes = boxes / np.tile(head.size, 2)

@@ -11,6 +11,7 @@ from edgegauge.report.phrases import (
     describe_ratio,
     describe_time,
     describe_versus,
+    full_label,
     full_labels,
     label_of,
     output_column,
@@ -127,7 +128,11 @@ def write_evaluation(page: Page, record: Evaluation) -> None:
     for model, rows in record.by_model():
         if row := next((row for row in rows if row.accuracy), None):
             _write_details(page, row)
-        write_remarks(page, rows, label_of, model.notes)
+        if record.models[1:]:
+            notes = [f"{model.name}: {note}" for note in model.notes]
+            write_remarks(page, rows, partial(full_label, among=record.rows), notes)
+        else:
+            write_remarks(page, rows, label_of, model.notes)
     write_machines(page, record)
 
 

@@ -38,13 +38,14 @@ def short_labels(rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def full_label(row: Row, among: Sequence[Row]) -> str:
+    """Return a label with the model's name, and the target's where the rows' targets differ."""
+    has_targets = any(each.target != row.target for each in among)
+    return f"{row.model} on {short_labels([row])[0]}" + (f" at {row.target}" if has_targets else "")
+
+
 def full_labels(rows: Sequence[Row]) -> list[str]:
-    """With the model's name, and the target's where they differ."""
-    has_targets = len({row.target for row in rows}) > 1
-    return [
-        f"{row.model} on {label}" + (f" at {row.target}" if has_targets else "")
-        for row, label in zip(rows, short_labels(rows), strict=True)
-    ]
+    return [full_label(row, rows) for row in rows]
 
 
 def describe_time(ms: float | None) -> str:
