@@ -85,6 +85,7 @@ def test_a_stopped_quantize_recommends_nothing(stage, cause, job, tmp_path):
     assert_no_advice(record)
     assert not record.succeeded and "<failure" in edgegauge.render(record, "junit")
     assert not [*tmp_path.glob("out/*")]
+    assert not (record.interrupted and (tmp_path / "out").exists())
     # As version 0.1 stored it.
     stored = msgspec.to_builtins(record)
     assert stored["advice"].pop("finished") is False

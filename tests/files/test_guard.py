@@ -263,6 +263,8 @@ def test_the_cases_leave_out_no_command_and_no_flag():
 @pytest.mark.parametrize(("name", "flag"), [each for each in WRITERS if WRITING[each[1]] == "file"])
 def test_no_file_is_written_over_an_input(name, flag, world, monkeypatch):
     monkeypatch.setattr("edgegauge.engine.session.TargetSession.__init__", None)
+    # Every input must be known as one, also where its content would protect it.
+    monkeypatch.setattr("edgegauge.files.guard._require_replaceable", lambda flag, path: None)
     before = contents()
     for line, patterns in CASES[name].items():
         for pattern in patterns.split():
@@ -297,13 +299,57 @@ def test_no_folder_is_written_over_an_input(name, flag, world):
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 def test_a_link_hides_no_input(link, world):
-    link(world / "models/net.onnx.data", "report.json")
-    with pytest.raises(InputError, match=r"report.json is also an input \(as .*net.onnx.data\)"):
-        invoke("run", "models/net.onnx --json report.json")
+    link(world / "checkpoint/config.json", "report.json")
+    with pytest.raises(InputError, match=r"report.json is also an input \(as .*config.json\)"):
+        invoke("run", "checkpoint --json report.json")
     link(world / "phone.log", "val/pic 00.png.new")
     os.replace("val/pic 00.png.new", "val/pic 00.png")
     with pytest.raises(InputError, match="also an input"):
         invoke("eval", "net.tflite --data val --csv phone.log")
+
+
+@pytest.mark.parametrize(("name", "flag"), [each for each in WRITERS if WRITING[each[1]] == "file"])
+def test_no_file_is_written_over_a_model_that_is_not_read(name, flag, world):
+    os.mkdir("other")
+    originals = ["detector.onnx", "models/net.onnx.data", *Path().glob("ncnn/*/net.param")]
+    others = [shutil.copy(each, "other") for each in originals]
+    write("other/ir.xml", '<?xml version="1.0"?>\n<net name="ir" version="11"><layers>')
+    before = contents()
+    line = next(iter(CASES[name]), f"{'cup' if 'board' in name else ''} {LAB}")
+    for path in (*others, "other/ir.xml"):
+        with pytest.raises(InputError, match=f"^{flag}: {path} holds a model or other data"):
+            invoke(name, line, flag, path)
+    assert contents() == before
+
+
+def test_a_report_replaces_nothing_that_a_folder_flag_writes(world):
+    export = f"{WORKING['run']} --export ship"
+    assert invoke("run", export) == 0
+    before = contents()
+    for path in ("ship/net-onnx/contract.json", "ship/.edgegauge.json"):
+        with pytest.raises(InputError, match=f"^--json: {path} "):
+            invoke("run", export, "--json", path)
+    with pytest.raises(InputError, match=r"--detections and --json both write val/row1\.json"):
+        invoke("eval", WORKING["eval"], "--detections", "val", "--json", "val/row1.json")
+    assert contents() == before
+
+    # The name is free now, and the next export would need it.
+    os.remove("ship/net-onnx/contract.json")
+    assert invoke("run", export, "--json", "ship/net-onnx/contract.json") == 0
+    (row,) = edgegauge.load_record("ship/net-onnx/contract.json").rows
+    assert row.exported == "ship/net-onnx-2/net.onnx"
+    assert json.loads(Path("ship/net-onnx-2/contract.json").read_text())["file"] == "net.onnx"
+
+
+def test_a_command_that_fails_removes_only_the_empty_folders_that_it_made(world, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("edgegauge.engine.session.TargetSession.__init__", interrupt)
+    os.mkdir("mine")
+    with pytest.raises(KeyboardInterrupt):
+        quick("net.tflite", "litert", export="mine/new/deeper", save_outputs="mine")
+    assert os.listdir("mine") == []
 
 
 def test_python_is_guarded_too(world):
@@ -325,7 +371,7 @@ def test_python_is_guarded_too(world):
 def test_a_suite_builds_nothing_before_it_is_refused(world):
     write("suite.toml", SUITE.replace("[[", 'programs.litert.build = "touch built"\n[[', 1))
     with pytest.raises(InputError, match="also an input"):
-        invoke("run", "suite.toml --rebuild --json net.tflite")
+        invoke("run", "suite.toml --rebuild --json tools/benchmark")
     assert not os.path.exists("built")
 
 

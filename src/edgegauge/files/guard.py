@@ -1,10 +1,11 @@
-"""Keeps a command from overwriting a file that it reads.
+"""Keeps a command from overwriting a file that it reads, a model, or an export.
 
 A command runs inside `guarding`, which learns its destinations from the declared flags. Whatever
 finds an input calls `note_read`. Every command finds its inputs before it starts to work, so a
 conflict costs no measurement. Files are compared by identity, so links do not hide one.
 """
 
+import codecs
 import contextlib
 import os
 import re
@@ -16,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from edgegauge.errors import InputError
+from edgegauge.files.manifest import MANIFEST, read_manifest
 from edgegauge.flags.flag import Flag
+from edgegauge.formats.registry import FORMATS
 
 PathText = str | os.PathLike[str]
 # A device and an inode.
@@ -30,7 +33,9 @@ REPORT_START = re.compile(
     rb'\{"kind":"\w+","format":\d+,"edgegauge":|\{"traceEvents":'
     rb'|<\?xml[^>]*>\s*<testsuites>\s*<testsuite [^>]*name="edgegauge '
 )
-SNIFFED_BYTES = 512
+SNIFFED_BYTES = 4096
+# Every report is text, and has none of these.
+BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 
 class _ConflictError(BaseException):
@@ -41,6 +46,8 @@ class _ConflictError(BaseException):
 class _Guard:
     # The existing files that would be replaced, each with its flag and its path as typed.
     at_risk: dict[Identity, tuple[str, str]]
+    # The flag of each file that it will write, by the file's real path.
+    files: dict[Path, str]
     writes_folders: bool
     # Kept only for a command that writes folders, whose files have no names yet.
     read: list[PathText] = field(default_factory=list)
@@ -59,18 +66,22 @@ def guarding(flags: Sequence[Flag], given: Mapping[str, Any]) -> Iterator[None]:
     files = {flag.spelling: os.fspath(value) for flag, value in used if flag.writes == "file"}
     folders = {flag.spelling: os.fspath(value) for flag, value in used if flag.writes == "folder"}
     _require_distinct(files, folders)
-    at_risk = {}
+    guard = _Guard({}, {}, bool(folders))
     for spelling, path in files.items():
         if path != STDOUT:
             _require_writable(spelling, path)
+            guard.files[Path(os.path.realpath(path))] = spelling
             if identity := _identity(path):
-                at_risk[identity] = (spelling, path)
-    token = _GUARDS.set((*_GUARDS.get(), _Guard(at_risk, bool(folders))))
+                guard.at_risk[identity] = (spelling, path)
+    token = _GUARDS.set((*_GUARDS.get(), guard))
     try:
         for flag, value in used:
             if flag.names_a_file and not flag.writes:
                 _note_argument(flag, value)
-        yield
+        for spelling, path in guard.at_risk.values():
+            _require_replaceable(spelling, path)
+        with _removing_unused(folders.values()):
+            yield
     except _ConflictError as conflict:
         raise InputError(str(conflict)) from None
     finally:
@@ -114,15 +125,31 @@ def read_among(paths: Iterable[Path]) -> Path | None:
     return None
 
 
+def reports_in(folder: Path) -> dict[Path, str]:
+    """Return the flag of each report that the running command will write below this folder, by
+    the report's path from there."""
+    real = Path(os.path.realpath(folder))
+    return {
+        path.relative_to(real): flag
+        for guard in _GUARDS.get()
+        for path, flag in guard.files.items()
+        if path.is_relative_to(real)
+    }
+
+
 def is_report(path: Path) -> bool:
     """Whether a file among a model's, or a JSON file among data, is a report and no input."""
     if path.suffix.lower() in REPORT_SUFFIXES:
         return True
+    return bool(REPORT_START.match(_head(path)))
+
+
+def _head(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return bool(REPORT_START.match(file.read(SNIFFED_BYTES)))
+            return file.read(SNIFFED_BYTES)
     except OSError:
-        return False
+        return b""
 
 
 def _note_argument(flag: Flag, value: object) -> None:
@@ -157,5 +184,38 @@ def _require_writable(flag: str, text: str) -> None:
     path = Path(text)
     if os.path.isdir(path) or not os.path.isdir(path.parent):
         raise InputError(f"{flag}: {text} cannot be written. Name a file in a folder that exists.")
+    if path.name == MANIFEST:
+        raise InputError(f"{flag}: {text} is an output folder's list of files. Name another file.")
     if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
         raise InputError(f"{flag}: {text} is not writable. Name another file.")
+
+
+def _require_replaceable(flag: str, text: str) -> None:
+    """Raise InputError for an existing file that a report's name can only hit by mistake."""
+    path = Path(os.path.realpath(text))
+    head = _head(path).removeprefix(codecs.BOM_UTF8)
+    if BINARY.search(head) or any(f.is_text and f.recognises(head) for f in FORMATS.all.values()):
+        raise InputError(
+            f"{flag}: {text} holds a model or other data, and would be lost. Name another file."
+        )
+    for folder in path.parents:
+        for entry in read_manifest(folder):
+            if any(folder / entry.name / file == path for file in entry.files):
+                raise InputError(
+                    f"{flag}: {text} was written by {entry.flag}, and would be lost. Name "
+                    "another file."
+                )
+
+
+@contextlib.contextmanager
+def _removing_unused(folders: Iterable[str]) -> Iterator[None]:
+    """If the command is stopped or fails, remove the folders that it made and left empty."""
+    paths = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in folders]
+    new = {each for path in paths for each in (path, *path.parents) if not os.path.lexists(each)}
+    try:
+        yield
+    except BaseException:
+        for folder in sorted(new, reverse=True):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+        raise

@@ -22,6 +22,12 @@ class Origin(msgspec.Struct, frozen=True):
         """A model stays the same one when it is moved, or trained again in its place."""
         return self.place == other.place or self.sha256 == other.sha256
 
+    def as_other_than(self, other: "Origin") -> str:
+        """Describe this model to a user who is working on the other."""
+        if self.name == other.name:
+            return f"another model that is also named {self.name}, but lies elsewhere and differs"
+        return f"another model, {self.name}"
+
 
 class Entry(msgspec.Struct, frozen=True):
     """A file or a folder directly in the output folder."""

@@ -19,7 +19,7 @@ from pathlib import Path
 import msgspec
 
 from edgegauge.errors import InputError
-from edgegauge.files.guard import read_among
+from edgegauge.files.guard import read_among, reports_in
 from edgegauge.files.manifest import MANIFEST, Entry, Origin, checksum, files_in, read_manifest
 from edgegauge.files.swapping import swap
 
@@ -46,6 +46,12 @@ class OutputFolder:
         try:
             entries = read_manifest(self.path)
             ours = {entry.name for entry in entries if entry.flag == self.flag}
+            for report, flag in reports_in(self.path).items():
+                if any(fnmatchcase(str(report), each) for each in patterns):
+                    raise InputError(
+                        f"{self.flag} and {flag} both write {self.path / report}. Give the "
+                        "report another name."
+                    )
             for name in sorted(os.listdir(self.path)):
                 is_needed = name in ours or any(fnmatchcase(name, each) for each in patterns)
                 if is_needed and (obstacle := self._obstacle(name, entries)):
@@ -70,7 +76,7 @@ class OutputFolder:
                     if e.name == name and not e.origin.is_same_model(origin)
                 ]
                 if others:
-                    return f"{self.path / name} was made from another model, {others[0].name}"
+                    return f"{self.path / name} was made from {others[0].as_other_than(origin)}"
                 return self._obstacle(name, entries)
 
             new = self._choose_names(draft, origin, obstacle, keep, written)
@@ -97,8 +103,8 @@ class OutputFolder:
             outdated = {entry.name for entry in earlier}
             if others := [e.origin for e in earlier if not e.origin.is_same_model(origin)]:
                 written.warnings.append(
-                    f"{self.flag}: {self.path} held the files of another model, "
-                    f"{others[0].name}, which were replaced."
+                    f"{self.flag}: {self.path} held the files of "
+                    f"{others[0].as_other_than(origin)}, which were replaced."
                 )
             elif gone := outdated - {entry.name for entry in new}:
                 written.warnings.append(
@@ -171,7 +177,10 @@ class OutputFolder:
         return None
 
     def _collision(self, name: str, files: Collection[str]) -> str | None:
-        """Say which file that the user has added to an entry has the name of a new one."""
+        """Say which report, or which file that the user added, has the name of a new file."""
+        for report, flag in reports_in(self.path / name).items():
+            if str(report) in (".", *files):
+                return f"{flag} writes {self.path / name / report}"
         for file in self._added_files(name, read_manifest(self.path)):
             if file in files or "." in files or file == ".":
                 return f"{self.path / name / file} was not written by {self.flag}"
