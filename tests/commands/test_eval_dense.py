@@ -86,6 +86,20 @@ def test_boxes_come_back_through_the_letterbox_once_each(head, unit, squares, tm
     assert clear == [(n, 1 + n % 2, 32 * (n % 4), 32 * (n // 4), 32, 32) for n in range(8)]
 
 
+def test_saved_detections_and_remarks_name_their_model(squares, tmp_path):
+    pair = [yolo(tmp_path / "a.onnx"), yolo(tmp_path / "b.onnx", "v5")]
+    record = edgegauge.evaluate(pair, data=squares, time=0.01, detections=tmp_path / "out")
+    assert (tmp_path / "out/row-names.csv").read_text().splitlines() == [
+        "file,model,candidate,target",
+        f"row1.json,a.onnx,{record.rows[0].candidate},local",
+        f"row2.json,b.onnx,{record.rows[1].candidate},local",
+    ]
+    assert record.rows[1].accuracy.detections == str(tmp_path / "out/row2.json")
+    record.models[0].notes = ["a note"]
+    page = " ".join(edgegauge.render(record).split())
+    assert f"b.onnx on onnxruntime: {tmp_path}/out/row2.json" in page and "a.onnx: a note" in page
+
+
 def test_map_on_a_yolo_set_equals_pycocotools(squares, tmp_path):
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval

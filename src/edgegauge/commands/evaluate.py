@@ -26,12 +26,17 @@ from edgegauge.engine.selection import parse_request
 from edgegauge.engine.session import Progress
 from edgegauge.engine.summary import compare_pairs
 from edgegauge.engine.together import CheckedModel, build_results, time_together
+from edgegauge.files.home import Home
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags.commands import EVALUATE
 from edgegauge.record.schema import Evaluation
+from edgegauge.report.spreadsheet import as_csv
 from edgegauge.runtimes.candidates import Threads
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.stopping import Question, WhichIsFastest
+
+# COCO's format for results is a bare list, with no place for a model's name.
+ROW_NAMES = "row-names.csv"
 
 
 @guarded
@@ -67,7 +72,7 @@ def evaluate(
     )
     folder = make_folder("--detections", detections)
     if folder:
-        folder.require_room("row[0-9].json", "row[0-9][0-9].json")
+        folder.require_room("row[0-9].json", "row[0-9][0-9].json", ROW_NAMES)
     results = run_on_targets(targets, config, partial(_measure, evaluator), progress)
     measured = add_results(record, results)
     evaluator.add_to(record, measured)
@@ -109,18 +114,25 @@ def _against_the_first(measurements: Mapping[CheckedCandidate, Measurement]) -> 
 def _save_detections(
     record: Evaluation, results: Sequence[ModelResult], evaluator: Evaluator, folder: OutputFolder
 ) -> None:
-    rows = enumerate((checked for result in results for checked in result.rows), 1)
+    rows = enumerate((pair for result in results for pair in result.rows.items()), 1)
     found = {
-        f"row{number}.json": each.metrics
-        for number, checked in rows
+        f"row{number}.json": (row, each.metrics)
+        for number, (checked, row) in rows
         if (each := evaluator.evaluated.get(checked)) and isinstance(each.metrics, DetectionMetrics)
     }
 
     def fill(draft: Path) -> None:
-        for name, metrics in found.items():
+        for name, (_, metrics) in found.items():
             with (draft / name).open("wb") as file:
                 file.writelines(metrics.results_json())
+        lines = [[name, row.model, row.candidate, row.target] for name, (row, _) in found.items()]
+        names = as_csv(["file", "model", "candidate", "target"], Home().hide_all(lines))
+        (draft / ROW_NAMES).write_bytes(names)
 
     if found:
         with reporting_failure(record, folder):
-            record.warnings += folder.replace_all(fill, origin_of(results[0], folder)).warnings
+            written = folder.replace_all(fill, origin_of(results[0], folder))
+            record.warnings += written.warnings
+            for name, (row, _) in found.items():
+                assert row.accuracy
+                row.accuracy.detections = str(written.paths[name])

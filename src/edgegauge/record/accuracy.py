@@ -92,6 +92,8 @@ class Accuracy(Struct, kw_only=True):
     outcomes: str | None = None
     # The whole pass over the data, decoding included.
     seconds: float | None = None
+    # With `--detections`: the file that holds this row's results.
+    detections: str | None = None
 
     @property
     def headline(self) -> tuple[float | None, float | None, float | None]:

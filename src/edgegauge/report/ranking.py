@@ -231,6 +231,8 @@ def write_remarks(
             said.insert(0, (kind, change.reason or ""))
         if row.exported:
             said.append(("exported", row.exported))
+        if row.accuracy and row.accuracy.detections:
+            said.append(("detections", row.accuracy.detections))
         for remark in said:
             remarks.setdefault(remark, []).append(label(row))
     if remarks or notes:
