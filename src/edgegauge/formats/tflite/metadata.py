@@ -1,6 +1,5 @@
 """The descriptions, normalisation and label files that a .tflite file may carry."""
 
-import io
 import json
 import zipfile
 from typing import Any
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from edgegauge.formats import ultralytics
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.flat_table import FlatTable
+from edgegauge.formats.mapped_zip import open_zip
 
 # Field numbers of the TFLite metadata schema.
 MODEL_TEXTS = {"name": 0, "description": 1, "version": 2, "author": 4, "license": 5}
@@ -41,30 +41,10 @@ def _add_normalization(facts: Facts, described: list[FlatTable]) -> None:
                 facts.inputs[index] = replace(facts.inputs[index], mean=(*mean,), std=(*std,))
 
 
-class _MappedFile(io.RawIOBase):
-    """zipfile needs `seekable`, which an mmap lacks before Python 3.13."""
-
-    def __init__(self, data: Any) -> None:
-        self._data, self._position = data, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, offset + (0, self._position, len(self._data))[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        chunk = self._data[self._position : self._position + len(buffer)]
-        buffer[: len(chunk)] = chunk
-        self._position += len(chunk)
-        return len(chunk)
-
-
 def _add_packed_files(facts: Facts, data: Any) -> None:
     """Associated files are a zip archive appended to the model."""
     try:
-        with zipfile.ZipFile(_MappedFile(data)) as archive:
+        with open_zip(data) as archive:
             facts.packed_files = archive.namelist()
             for entry in archive.infolist():
                 if "label" in entry.filename.lower() and entry.file_size <= LABEL_FILE_BYTES:
