@@ -4,8 +4,11 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from edgegauge import limits
 from edgegauge.commands.import_logs.llama_bench import llama_bench_rows
+from edgegauge.commands.import_logs.rows import new_row
 from edgegauge.engine.model import numbered
 from edgegauge.engine.options import PathText
 from edgegauge.engine.records import new_record
@@ -20,14 +23,12 @@ from edgegauge.programs.logs import plain_text, read_results, recognise
 from edgegauge.programs.program import Program, Result
 from edgegauge.programs.registry import PROGRAMS, programs_of
 from edgegauge.record.profile import Fit
-from edgegauge.record.schema import Applied, Asked, Check, Import, ModelRun, ProgramUse, Row
+from edgegauge.record.schema import Applied, Asked, Import, ModelRun, Row
 from edgegauge.runners.program_worker import as_generation, as_profiled
 from edgegauge.runtimes.language import LLAMA_BENCH
 from edgegauge.runtimes.setup import spell
 
-TARGET, UNKNOWN = "imported", "unknown"
 MICRO, LLAMA_CPP = "tflite-micro", LLAMA_BENCH.runtime.name
-NOT_CHECKED = "a log says nothing of whether the outputs were right"
 
 
 def import_logs(logs: PathText | Sequence[PathText], *, runtime: str | None = None) -> Import:
@@ -82,9 +83,7 @@ def _rows(text: str, shown: str, runtime: str | None) -> Iterator[Row]:
         yield from (_firmware_row(run, shown) for run in generic_benchmark.split_runs(text))
     if is_llama:
         try:
-            for row in llama_bench_rows(text, shown, TARGET):
-                row.check = Check(reason=NOT_CHECKED)
-                yield row
+            yield from llama_bench_rows(text, shown)
         except InputError as error:
             if not rows and not is_firmware:
                 raise
@@ -93,17 +92,7 @@ def _rows(text: str, shown: str, runtime: str | None) -> Iterator[Row]:
 
 
 def _unread_row(log: str, reason: str) -> Row:
-    model = log.rpartition("/")[2]
-    return Row(
-        id=f"{model}/{UNKNOWN}",
-        model=model,
-        target=TARGET,
-        runtime=UNKNOWN,
-        candidate=UNKNOWN,
-        imported_from=log,
-        status="failed",
-        reason=reason.rstrip("."),
-    )
+    return replace(new_row(log, None, "unknown", None), reason=reason.rstrip("."))
 
 
 def _read(path: Path) -> str:
@@ -125,20 +114,13 @@ def _row(program: Program, result: Result, log: str) -> Row:
         result = result.refuse(
             "fallback", f"{result.unproven}. `edgegauge run` with program= can tell"
         )
-    model = (result.model or log).rstrip("/").rpartition("/")[2]
     threads = result.threads_asked
     candidate = spell(
         program.runtime.name, result.backend_asked, {"threads": threads} if threads else {}
     )
-    row = Row(
-        id=f"{model}/{candidate}",
-        model=model,
-        target=TARGET,
-        runtime=program.runtime.name,
+    row = replace(
+        new_row(log, result.model, program.runtime.name, program.name, candidate),
         version=result.version,
-        candidate=candidate,
-        imported_from=log,
-        program=ProgramUse(name=program.name),
         asked=Asked(backend=result.backend_asked, threads=threads or None),
         applied=Applied(
             backend=result.backend,
@@ -150,7 +132,6 @@ def _row(program: Program, result: Result, log: str) -> Row:
         status=result.status,
         reason=result.reason,
         notes=result.notes,
-        check=Check(reason=NOT_CHECKED),
         memory_bytes=result.memory_bytes,
     )
     if result.status == "ok":
@@ -162,20 +143,8 @@ def _row(program: Program, result: Result, log: str) -> Row:
 
 
 def _firmware_row(text: str, log: str) -> Row:
-    model = log.rpartition("/")[2]
-    row = Row(
-        id=f"{model}/{MICRO}",
-        model=model,
-        target=TARGET,
-        runtime=MICRO,
-        candidate=MICRO,
-        imported_from=log,
-        program=ProgramUse(name=generic_benchmark.NAME),
-        check=Check(reason=NOT_CHECKED),
-        status="ok",
-    )
+    row = new_row(log, None, MICRO, generic_benchmark.NAME)
     try:
-        row.fit = Fit(firmware=generic_benchmark.read_run(text))
+        return replace(row, status="ok", fit=Fit(firmware=generic_benchmark.read_run(text)))
     except generic_benchmark.UnfinishedError as error:
-        row.status, row.reason = "failed", str(error)
-    return row
+        return replace(row, reason=str(error))

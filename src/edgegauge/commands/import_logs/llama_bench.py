@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
+from edgegauge.commands.import_logs.rows import new_row
 from edgegauge.errors import InputError
 from edgegauge.programs.llama_bench_log import Test, Unread, read_tests
 from edgegauge.record.llm import LanguageResult, Phase
-from edgegauge.record.schema import Applied, Asked, Generation, ProgramUse, Row
+from edgegauge.record.schema import Applied, Asked, Generation, Row
 from edgegauge.runtimes.language import LLAMA_BENCH
 from edgegauge.runtimes.setup import spell
 
@@ -13,7 +16,7 @@ FROM_RATES = "its table gives a mean of rates, which is a little above tokens ov
 UNPROVEN = "the table lists the build's backends ({}), and does not show which of them ran"
 
 
-def llama_bench_rows(text: str, log: str, target: str) -> Iterator[Row]:
+def llama_bench_rows(text: str, log: str) -> Iterator[Row]:
     found = read_tests(text)
     if not found:
         raise InputError(f"{log} holds no finished test. Save all that llama-bench prints.")
@@ -34,33 +37,15 @@ def llama_bench_rows(text: str, log: str, target: str) -> Iterator[Row]:
         k for test in tests for k, value in test.settings.items() if first.get(k, value) != value
     }
     for run in runs:
-        yield _row(run, varying - {"size"}, log, target)
-    yield from (_failed_row(each, log, target) for each in found if isinstance(each, Unread))
+        yield _row(run, varying - {"size"}, log)
+    for unread in (each for each in found if isinstance(each, Unread)):
+        row = new_row(log, unread.model, LLAMA_BENCH.runtime.name, LLAMA_BENCH.name)
+        yield replace(row, version=unread.version, reason=unread.reason)
 
 
-def _failed_row(test: Unread, log: str, target: str) -> Row:
-    model, runtime = _file_name(test.model or log), LLAMA_BENCH.runtime.name
-    return Row(
-        id=f"{model}/{runtime}",
-        model=model,
-        target=target,
-        runtime=runtime,
-        version=test.version,
-        candidate=runtime,
-        imported_from=log,
-        program=ProgramUse(name=LLAMA_BENCH.name),
-        status="failed",
-        reason=test.reason,
-    )
-
-
-def _file_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
-
-
-def _row(tests: Sequence[Test], varying: set[str], log: str, target: str) -> Row:
+def _row(tests: Sequence[Test], varying: set[str], log: str) -> Row:
     test, runtime = tests[0], LLAMA_BENCH.runtime.name
-    settings, model = test.settings, _file_name(test.model)
+    settings = test.settings
     threads = settings.get("n_threads", settings.get("threads", ""))
     candidate = spell(runtime, None, {k: v for k, v in settings.items() if k in varying})
     result = LanguageResult(phases=[*map(_phase, tests)], cache_type=settings.get("type_k"))
@@ -75,15 +60,9 @@ def _row(tests: Sequence[Test], varying: set[str], log: str, target: str) -> Row
     result.copy_first_rates()
     notes = [FROM_RATES] if test.is_from_rate else []
     notes += [] if test.backend else [UNPROVEN.format(settings.get("backend", "none"))]
-    return Row(
-        id=f"{model}/{candidate}",
-        model=model,
-        target=target,
-        runtime=runtime,
+    return replace(
+        new_row(log, test.model, runtime, LLAMA_BENCH.name, candidate),
         version=test.version,
-        candidate=candidate,
-        imported_from=log,
-        program=ProgramUse(name=LLAMA_BENCH.name),
         asked=Asked(threads=int(threads) if threads.isdecimal() else None, options=settings),
         applied=Applied(backend=test.backend, device=test.device),
         status="ok",
