@@ -88,6 +88,7 @@ class ModelUnderTest:
                 dtype=t.dtype,
                 shape=[*self.fixed.shapes[t.name]],
                 quantization=t.quantization,
+                generated=not any(t.name in sample for sample in self.user_samples[:1]),
             )
             for t in self.fixed.tensors
         ]

@@ -24,7 +24,7 @@ class Variant(Struct, kw_only=True):
 
 class Advice(Struct, kw_only=True):
     max_accuracy_drop: float
-    # False if Ctrl-C or a failure of the target stopped the search. Null before version 0.2.
+    # False if Ctrl-C or a failure of the target stopped the search.
     finished: bool | None = None
     # The ids of the recommended row and of the fastest float row. No winner means "stay with
     # float" only if the search was finished and left no variant unconfirmed.

@@ -332,6 +332,8 @@ class UsedInput(Struct, kw_only=True):
     quantization: Quantization | None = None
     # Where its values came from.
     values: str = ""
+    # Whether edgegauge made them up.
+    generated: bool | None = None
 
 
 class SweepPoint(Struct, kw_only=True):
@@ -511,10 +513,7 @@ class Quantizing(Evaluation, kw_only=True, tag="quantize"):
     @property
     def is_finished(self) -> bool:
         """Whether the search ran to its end. One that did not recommends nothing."""
-        if self.advice.finished is not None:
-            return self.advice.finished
-        # Version 0.1 does not say. Its only errors after the search were files left unwritten.
-        return not self.interrupted and all("could not be written" in e for e in self.errors)
+        return bool(self.advice.finished)
 
     @property
     def unconfirmed(self) -> list[Row]:
@@ -573,6 +572,8 @@ class Support(Struct, kw_only=True):
     # "untried": it needs a conversion or a shape, and only `run` will tell.
     status: Literal["ok", "untried", "missing", "unusable"]
     detail: str = ""
+    # It is unusable because the model would run on another backend.
+    falls_back: bool = False
     remedy: str = ""
     # A backend's options: each name, and the values that it takes with the default first.
     options: dict[str, list[str]] = {}

@@ -146,6 +146,7 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
                 checked.error.reason,
                 backend.remedy,
             )
+            support.falls_back = checked.error.status == "fallback"
         else:
             device = checked.loaded.applied.device if checked.loaded else None
             emulated = ", emulated on the CPU" if SOFTWARE_GPU.search(device or "") else ""
