@@ -53,6 +53,7 @@ def record_of(groups, *, batch=1, cpu="Some CPU", created="2026-01-01T00:00:00Z"
         created=created,
         machines=[machine(cpu)],
         settings=Settings(seed=0, timeout=60),
+        repeat=["edgegauge", "run", *(rows[0].model for rows in groups)],
     )
     for rows in groups:
         baseline = compare_rows(rows)

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
+from msgspec.structs import replace
 
 import edgegauge
+from edgegauge.engine.saving import read_record
 from edgegauge.engine.session import open_session
 from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import TOOLS
@@ -26,6 +28,11 @@ DEVELOPMENT_LIST = VersionList(ROOT / "versions" / "development.txt")
 # Of a phone, a desktop, and A4 within its margins.
 SCREENS = [(390, "screen"), (1280, "screen"), (718, "print")]
 COMMAND = [sys.executable, "-m", "edgegauge"]
+
+
+def reloaded(record, **changes):
+    """The record with these fields changed, as it comes back from a file."""
+    return read_record(edgegauge.to_json(replace(record, **changes)), "a record")
 
 
 def repeat_of(record):

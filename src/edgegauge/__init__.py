@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from edgegauge.commands.suite.command import run_suite
     from edgegauge.commands.tune.command import tune
     from edgegauge.engine.records import Interrupted
+    from edgegauge.engine.saving import load_record
     from edgegauge.errors import EdgegaugeError, InputError, TargetError
     from edgegauge.lab.client import Lab
-    from edgegauge.record.files import load_record, to_json
+    from edgegauge.record.files import to_json
     from edgegauge.record.schema import Record, Row
     from edgegauge.report.formats import render
     from edgegauge.sources.live_module import from_torch
@@ -79,7 +80,8 @@ _HOMES = {
     "commands.run": ("run",),
     "commands.tune.command": ("tune",),
     "sources.live_module": ("from_torch",),
-    "record.files": ("load_record", "to_json"),
+    "engine.saving": ("load_record",),
+    "record.files": ("to_json",),
     "record.schema": ("Record", "Row"),
 }
 

@@ -10,12 +10,15 @@ import pytest
 from bs4 import BeautifulSoup
 from generated_records import planted, random_rows, record_of
 from markdown_it import MarkdownIt
-from support import FIXTURES
+from support import FIXTURES, quick, reloaded
 
 import edgegauge
 from edgegauge.record.profile import Divergence, LayerError
-from edgegauge.record.schema import Gate, Profiling, Versus
+from edgegauge.record.schema import Gate, Profiling, Support, Versus
 from edgegauge.report.phrases import describe_interval, describe_ratio
+from edgegauge.report.support import _write_supports
+from edgegauge.report.terminal import to_text
+from edgegauge.report.text import Page
 
 
 def html(records):
@@ -136,7 +139,8 @@ def test_a_stored_time_that_lies_outside_its_calls_is_computed_again(test_data):
     assert time == pytest.approx(0.318, rel=0.03) and 0.25 < low < 0.318 < high < 0.4
     text = edgegauge.render(path, "text")
     assert "The next, onert" not in text and "computed again" in text
-    assert edgegauge.load_record(path).rows[3].latency_ms.time == pytest.approx(0.692, abs=0.001)
+    record = edgegauge.load_record(path)
+    assert record.rows[3].latency_ms.time == time and reloaded(record) == record
 
 
 def test_a_large_lead_without_proof_is_not_called_close():
@@ -149,7 +153,7 @@ def test_an_older_ratio_that_points_against_the_times_claims_nothing():
     record.rows[1].versus = Versus(
         baseline=record.rows[0].id, ratio=0.8, low=0.7, high=0.9, verdict="faster"
     )
-    _, answer, table = views(record)
+    _, answer, table = views(reloaded(record, edgegauge="0.1.0"))
     assert answer.startswith("a runs") and table[1][3] == "1.50x as slow, unclear"
 
 
@@ -204,6 +208,16 @@ def test_tune_leads_with_its_objective():
     assert f"Its cold start is {cells(page.table)[0][1]} ms" in page.h1.text
 
 
+@pytest.mark.parametrize(("winner", "expected"), [(0, [1, 0.8]), (1, [1.25, 1])])
+def test_an_older_search_shows_the_confirmed_ratio_and_not_the_races(winner, expected):
+    record = edgegauge.load_record(FIXTURES / "released/format1/tune.json")
+    default, challenger = record.rows[:2]
+    record.search.challenger, record.search.winner = challenger.id, record.rows[winner].id
+    challenger.trial.stage = "confirmed"
+    challenger.versus = Versus(baseline=default.id, ratio=0.8, low=0.7, high=0.9, verdict="faster")
+    assert [row.trial.relative for row in reloaded(record).rows[:2]] == expected
+
+
 def test_eval_gives_latency_with_accuracy():
     page, answer, table = views(edgegauge.load_record(FIXTURES / "released/format1/eval.json"))
     assert table[0][[each.text for each in page.select("th")].index("time")] in answer
@@ -212,3 +226,19 @@ def test_eval_gives_latency_with_accuracy():
 def test_compare_says_why_a_row_has_no_time():
     old, new = (record_of([planted({"a": 1, "b": b})]) for b in (2, "unsupported"))
     assert "the cause for b" in edgegauge.render(edgegauge.compare(old, new))
+
+
+def test_the_same_run_on_given_inputs_gets_a_line_of_its_own(net, tmp_path):
+    np.save(tmp_path / "generated.npy", np.ones((1, 24, 24, 3), "f"))
+    records = [quick(net, "litert"), quick(net, "litert", inputs=tmp_path / "generated.npy")]
+    assert [each.models[0].inputs[0].generated for each in records] == [True, False]
+    _, made_up, given = edgegauge.render(records, "matrix").splitlines()
+    assert "generated inputs" in made_up and "inputs generated.npy" in given
+
+
+@pytest.mark.parametrize("falls_back", [True, False])
+def test_doctor_gives_the_remedy_in_place_of_a_fallback(falls_back):
+    gpu = Support(runtime="rt", backend="gpu", status="unusable", detail="why", remedy="how")
+    gpu.falls_back = falls_back
+    _write_supports(page := Page(None), [("gpu", gpu)])
+    assert to_text(page).rstrip().endswith("  how" if falls_back else "  why; how")

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from rigs.lab import RULES
-from support import FIXTURES, cli, measured, need_runtime, quick, repeat_of
+from support import FIXTURES, cli, measured, need_runtime, quick, reloaded, repeat_of
 
 import edgegauge
 
@@ -153,11 +153,8 @@ def test_compare_keeps_its_records_when_latest_moves_on(net, tmp_path, monkeypat
 
 def test_an_older_record_gives_what_it_holds():
     record = edgegauge.load_record(FIXTURES / "released/format1/eval.json")
-    record.command = ["edgegauge", "eval", "m", "--html", "r.html", "--json=r.json", "--data", "d"]
-    assert repeat_of(record) == ["edgegauge", "eval", "m", "--data", "d"]
-    record.command = None
-    words = repeat_of(record)
-    assert (
-        words[words.index("--data") + 1].endswith(record.models[0].data.source)
-        and "--shape" in words
-    )
+    command = ["edgegauge", "eval", "m", "--html", "r.html", "--json=r.json", "--data", "d"]
+    older = reloaded(record, command=command, repeat=None)
+    assert repeat_of(older) == ["edgegauge", "eval", "m", "--data", "d"]
+    page = edgegauge.render(reloaded(record, command=None, repeat=None), "markdown")
+    assert "does not hold its arguments" in page and "edgegauge eval" not in page

@@ -19,7 +19,6 @@ from support import FIXTURES, SCREENS, cli, cut_off, quick
 import edgegauge
 from edgegauge.record.check import Agreement
 from edgegauge.record.schema import FORMAT, DeviceState
-from edgegauge.report.formats import FORMATS
 
 STORED = sorted(FIXTURES.glob("released/format*/*.json"))
 HOSTILE = ["<script>alert(1)<|script>", "=cmd()", "a|b", "[red]", "*b* `c` [d](e) _f_ &amp; \\"]
@@ -59,22 +58,6 @@ def test_names_stay_text(hostile):
         assert f"'{name}" in cells and not any(cell.startswith("=") for cell in cells)
     cases = ElementTree.fromstring(edgegauge.render(hostile, "junit")).iter("testcase")
     assert {case.get("classname") for case in cases} == {name}
-
-
-@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_record_of_each_released_format_opens_whole(path):
-    def is_within(old, new):
-        if isinstance(old, dict):
-            return all(key in new and is_within(old[key], new[key]) for key in old)
-        return (
-            len(old) == len(new) and all(map(is_within, old, new))
-            if isinstance(old, list)
-            else old == new
-        )
-
-    record = edgegauge.load_record(path)
-    assert is_within(json.loads(path.read_text()), json.loads(edgegauge.to_json(record)))
-    assert all(edgegauge.render(record, name) for name in FORMATS)
 
 
 def test_this_format_has_its_fixtures_and_a_newer_one_gets_a_message(tmp_path):

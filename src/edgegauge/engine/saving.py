@@ -4,9 +4,11 @@ import os
 import re
 from pathlib import Path
 
+from edgegauge.engine.upgrade import upgrade
 from edgegauge.envs.folders import records_folder
 from edgegauge.errors import InputError
-from edgegauge.record.files import load_record, save_new
+from edgegauge.files.guard import note_read
+from edgegauge.record.files import from_json, save_new
 from edgegauge.record.schema import Record
 
 RecordName = Record | str | os.PathLike[str]
@@ -22,6 +24,22 @@ def save_record(record: Record) -> None:
             f"the record could not be saved in {records_folder()}: {error.strerror}. "
             "Set EDGEGAUGE_DATA_DIR to a writable folder."
         )
+
+
+def load_record(path: str | os.PathLike[str]) -> Record:
+    """Read a record that a measuring command or `import` saved, in this or an earlier version."""
+    note_read(path)
+    try:
+        return read_record(Path(path).read_text("utf-8-sig"), str(path))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Pass a file that --json wrote.") from None
+
+
+def read_record(content: str | bytes, name: str) -> Record:
+    """Decode a stored record and bring it up to date. `name` is for error messages."""
+    return upgrade(from_json(content, name))
 
 
 def saved_records() -> list[Path]:

@@ -1,28 +1,85 @@
-"""Corrects the times of a record of 0.1.0 from its samples. The stored file is not changed.
+"""Brings a stored record up to date as it is loaded. The file is not changed.
 
-That version moved a row's time by its ratio, and kept the width of the row's own interval.
+No other code knows what older versions stored. Each step leaves an up-to-date record as it is.
 """
 
+import re
 from itertools import groupby
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from edgegauge.engine.budget import alpha_of
 from edgegauge.engine.options import Timing
 from edgegauge.engine.summary import compare_rows, summarize_row
-from edgegauge.record.schema import Comparison, Latency, Record, Row
+from edgegauge.flags.commands import FILE_FLAGS
+from edgegauge.record.schema import Comparison, Latency, Quantizing, Record, Row, Tuning
+from edgegauge.record.versus import Versus
 
-AnyRecord = TypeVar("AnyRecord", bound=Record)
-
-VERSION = "0.1.0"
+FIRST_VERSION = "0.1.0"
 RECOMPUTED = "its stored time contradicts its calls, so the table was computed again from them"
+# The first version said only in these words that it made up an input, or could not write a file.
+GENERATED = re.compile("(a )?generated|the constant|the size|$")
+UNWRITTEN = "could not be written"
+# An interval went through a logarithm, so its end may miss the time itself by this factor.
+ROUNDING = 1 + 1e-9
 
 
-def with_true_times(record: AnyRecord) -> AnyRecord:
-    """Return the record with intervals that hold each row's own calls."""
-    if record.edgegauge != VERSION or isinstance(record, Comparison):
-        return record
+def upgrade(record: Record) -> Record:
+    """Fill in the fields that the record's version lacked, and correct its false figures."""
+    if record.repeat is None and record.command:
+        record.repeat = _without_outputs(record.command)
+    for used in (used for model in record.models for used in model.inputs):
+        if used.generated is None:
+            used.generated = bool(GENERATED.match(used.values))
+    if isinstance(record, Quantizing) and record.advice.finished is None:
+        # The only errors after a finished search were files left unwritten.
+        is_whole = all(UNWRITTEN in error for error in record.errors)
+        record.advice.finished = is_whole and not record.interrupted
+    if record.edgegauge == FIRST_VERSION and not isinstance(record, Comparison):
+        _correct_times(record)
+        if isinstance(record, Tuning):
+            _use_confirmed_ratio(record)
+        else:
+            _withdraw_contrary_ratios(record.rows)
+    return record
+
+
+def _without_outputs(command: list[str]) -> list[str]:
+    writing = {flag.spelling for flag in FILE_FLAGS if flag.writes}
+    return [
+        word
+        for before, word in zip(["", *command], command, strict=False)
+        if before not in writing and word.partition("=")[0] not in writing
+    ]
+
+
+def _use_confirmed_ratio(record: Tuning) -> None:
+    """A confirmed trial without `objective_ms` holds the race's estimate as its `relative`."""
+    search, rows = record.search, {row.id: row for row in record.rows}
+    versus = rows[search.challenger].versus if search.challenger in rows else None
+    over_default = {search.challenger: versus and versus.ratio, search.default: 1.0}
+    for row in record.rows:
+        if row.trial and row.trial.stage == "confirmed" and not row.trial.objective_ms:
+            ours, winners = over_default.get(row.id), over_default.get(search.winner)
+            known = ours / winners if ours and winners and search.winner else None
+            row.trial.relative = 1.0 if row.id == search.winner else known
+
+
+def _withdraw_contrary_ratios(rows: list[Row]) -> None:
+    """Where a ratio points against the two times, neither proves anything."""
+    times = {row.id: row.latency_ms.typical for row in rows if row.status in ("ok", "interrupted")}
+    for row in rows:
+        if (versus := row.versus) and versus.verdict != "same":
+            ours, theirs = times.get(row.id), times.get(versus.baseline)
+            if ours and theirs and (ours < theirs) != (versus.ratio < 1):
+                baseline, ratio = versus.baseline, ours / theirs
+                row.versus = Versus(
+                    baseline=baseline, ratio=ratio, low=None, high=None, verdict="unclear"
+                )
+
+
+def _correct_times(record: Record) -> None:
+    """The first version moved a time by its ratio, and kept the width of the row's own interval."""
     # Other kinds of record have verdicts that rest on the stored ratios.
     is_ranking = type(record) is Record and not record.is_gated
     rows: list[Row] = []
@@ -36,11 +93,9 @@ def with_true_times(record: AnyRecord) -> AnyRecord:
     baselines: dict[tuple[str, str | None], str | None] = {
         (row.model, row.target): row.versus.baseline for row in rows if row.versus and is_ranking
     }
-    models = [
-        replace(model, baseline=baselines.get((model.name, model.target), model.baseline))
-        for model in record.models
-    ]
-    return replace(record, rows=rows, models=models)
+    record.rows = rows
+    for model in record.models:
+        model.baseline = baselines.get((model.name, model.target), model.baseline)
 
 
 def _from_samples(row: Row) -> Row:
@@ -53,7 +108,7 @@ def _from_samples(row: Row) -> Row:
 def _contradicts(stored: Latency, own: Latency) -> bool:
     if not (stored.low and stored.high and own.typical):
         return False
-    return not stored.low <= own.typical <= stored.high
+    return not stored.low / ROUNDING <= own.typical <= stored.high * ROUNDING
 
 
 def _widened(row: Row, own: Latency) -> Row:

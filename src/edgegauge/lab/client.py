@@ -14,14 +14,13 @@ from edgegauge import limits
 from edgegauge.engine.options import PathText
 from edgegauge.engine.reading import Models
 from edgegauge.engine.repeat import repeat_command
-from edgegauge.engine.saving import save_record
+from edgegauge.engine.saving import read_record, save_record
 from edgegauge.engine.session import Progress, silent
 from edgegauge.envs.cache_lock import using_cache
 from edgegauge.errors import EdgegaugeError, InputError, TargetError
 from edgegauge.flags.commands import BY_NAME, LAB_FLAGS
 from edgegauge.lab.refusal import RefusalError
 from edgegauge.lab.uploads import UploadBundle
-from edgegauge.record.files import from_json
 from edgegauge.record.schema import Record
 
 # A submission is answered once it has been validated.
@@ -105,7 +104,7 @@ class Lab:
                 found = self.status(job)
                 if found["state"] == "done":
                     content = self._ask("GET", f"jobs/{_step(job)}/record").content
-                    record = from_json(content, f"job {job}")
+                    record = read_record(content, f"job {job}")
                     record.repeat = record.repeat and [*record.repeat, "--lab", self.url]
                     return record
             except TargetError as error:

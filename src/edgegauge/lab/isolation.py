@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from edgegauge import limits
+from edgegauge.engine.saving import load_record
 from edgegauge.envs.folders import cache_folder, environments_folder
 from edgegauge.errors import EdgegaugeError
 from edgegauge.lab import child
 from edgegauge.lab.database import Database, patiently
 from edgegauge.lab.files import lay_out
-from edgegauge.record.files import load_record
 from edgegauge.record.schema import Record
 
 SECRETS = re.compile("^PG|^DBOS|^EDGEGAUGE_LAB|DATABASE|TOKEN|SECRET|PASSWORD|CREDENTIAL|API_KEY")

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from edgegauge.errors import InputError
-from edgegauge.files.guard import note_read
 from edgegauge.record.schema import (
     FORMAT,
     Comparison,
@@ -93,18 +92,8 @@ def save_new(record: Record, folder: Path) -> None:
     write_atomically(path, to_json(record))
 
 
-def load_record(path: str | os.PathLike[str]) -> Record:
-    """Reads a record that a measuring command or `import` saved."""
-    note_read(path)
-    try:
-        return from_json(Path(path).read_text("utf-8-sig"), str(path))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Pass a file that --json wrote.") from None
-
-
 def from_json(content: str | bytes, path: str) -> Record:
+    """Decode a record as it was stored. `engine.saving.read_record` also brings it up to date."""
     try:
         number = msgspec.json.decode(content, type=_Versioned).format
         if number > FORMAT:

@@ -109,7 +109,7 @@ def effects(found: Sequence[Effect]) -> Chart:
     axis, strips = Axis([0.7, 1.4, *(each.ratio for each in found)], log=True), []
     for each in found:
         label = f"{each.family}, {each.option}={each.value}"
-        strip = Strip(label, describe_ratio(each).partition(" [")[0], dot=axis.place(each.ratio))
+        strip = Strip(label, describe_ratio(each, with_interval=False), dot=axis.place(each.ratio))
         if each.low and each.high:
             strip.whisker = axis.place(each.low), axis.place(each.high)
         strips.append(strip)

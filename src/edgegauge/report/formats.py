@@ -15,7 +15,6 @@ from edgegauge.report.overview import matrix_csv, write_overview
 from edgegauge.report.repeat import write_repeat
 from edgegauge.report.sharing import for_sending, hide_home_in_commands, home_of
 from edgegauge.report.spreadsheet import to_csv
-from edgegauge.report.standing import consistent
 from edgegauge.report.terminal import to_text
 from edgegauge.report.text import UNLIMITED, Page, plural
 from edgegauge.report.trace import to_trace
@@ -37,7 +36,6 @@ def render(records: RecordName | Sequence[RecordName], format: str = "text") -> 
 def write_records(page: Page, records: Sequence[Record]) -> None:
     """Every format opens with the answer. A terminal shows only its last lines, so it ends with the
     overview, and with the answer again if there are several parts."""
-    records = [consistent(record) for record in records]
     page.conclude(conclusion_of(records))
     is_terminal = page.wraps and not page.is_document
     if not is_terminal:

@@ -30,7 +30,7 @@ from edgegauge.report.phrases import describe_time, label_of
 from edgegauge.report.quantization import advice_conclusion, write_advice
 from edgegauge.report.ranking import write_record
 from edgegauge.report.ranking_answer import across_models, ranking_conclusion
-from edgegauge.report.standing import Standing, consistent, count_statuses, time_of
+from edgegauge.report.standing import Standing, count_statuses, time_of
 from edgegauge.report.sweep import sweep_conclusion
 from edgegauge.report.text import Page, listed, plural
 from edgegauge.report.tuning import tuning_conclusion, write_tuning
@@ -64,7 +64,6 @@ def write_any(page: Page, record: Record) -> None:
 
 def conclusion_of(records: Sequence[Record]) -> str:
     """The answer, with which every format opens."""
-    records = [consistent(record) for record in records]
     if records[1:]:
         return _across_records(records)
     (record,) = records

@@ -1,6 +1,5 @@
 """The matrix: a line for each runtime and machine, and a column for each model and size."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from itertools import zip_longest
@@ -9,14 +8,13 @@ from typing import NamedTuple
 from edgegauge.record.schema import Comparison, Machine, ModelRun, Record, Row, Tuning
 from edgegauge.report.phrases import MARKS, label_of, mark_of, style_of
 from edgegauge.report.spreadsheet import as_csv
-from edgegauge.report.standing import Standing, consistent, is_timed, time_of
+from edgegauge.report.standing import Standing, is_timed, time_of
 from edgegauge.report.sweep import sweeps_of, write_sweeps
 from edgegauge.report.text import Column, Page, figure, plural
 
 # A matrix that is mostly empty becomes a list, or its size would be the square of the rows'.
 MAX_CELLS_A_ROW = 8
 NOT_RUN = "not run"
-GENERATED = re.compile("(a )?generated|the constant|the size")
 
 
 class Measured(NamedTuple):
@@ -47,8 +45,8 @@ class Matrix(NamedTuple):
 
 
 def _inputs(each: Measured) -> str:
-    origins = (used.values for used in (each.model.inputs if each.model else ()))
-    given = dict.fromkeys(text for text in origins if not GENERATED.match(text))
+    inputs = each.model.inputs if each.model else ()
+    given = dict.fromkeys(used.values for used in inputs if not used.generated)
     return f"inputs {'; '.join(given)}" if any(given) else "generated inputs"
 
 
@@ -105,7 +103,7 @@ def matrix_of(records: Sequence[Record]) -> Matrix:
 
 
 def matrix_csv(records: Sequence[Record]) -> bytes:
-    runtimes, models, cells, _ = matrix_of([*map(consistent, records)])
+    runtimes, models, cells, _ = matrix_of(records)
 
     def time(cell: Cell | None) -> float | None:
         return time_of(cell.row) if cell and cell.row.status == "ok" else None

@@ -139,14 +139,14 @@ def describe_versus(row: Row, of_baseline: str) -> str:
     return describe_ratio(row.versus) if row.versus else of_baseline
 
 
-def describe_ratio(versus: Versus | Effect) -> str:
+def describe_ratio(versus: Versus | Effect, *, with_interval: bool = True) -> str:
     """A gain has the same figure whatever its verdict: the slower time over the faster."""
     is_gain = versus.ratio < 1
     words: str = versus.verdict
     if versus.verdict in ("same", "unclear"):
         words = f"as {'fast' if is_gain else 'slow'}, {versus.verdict}"
     text = f"{times(1 / versus.ratio if is_gain else versus.ratio)}x {words}"
-    if versus.low is None or versus.high is None or versus.high > 100 * versus.low:
+    if not (with_interval and versus.low and versus.high) or versus.high > 100 * versus.low:
         return text
     low, high = (1 / versus.high, 1 / versus.low) if is_gain else (versus.low, versus.high)
     return f"{text} [{times(low)}, {times(high)}]"

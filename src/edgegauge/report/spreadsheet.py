@@ -9,7 +9,6 @@ from typing import cast
 
 from msgspec.structs import asdict, replace
 
-from edgegauge.engine.upgrade import with_true_times
 from edgegauge.record.schema import Latency, Micro, Profiling, Record, Row
 from edgegauge.report.operators import describe_shapes
 from edgegauge.report.text import safe
@@ -133,7 +132,6 @@ LLM_COLUMNS = (
 
 
 def to_csv(records: Sequence[Record]) -> bytes:
-    records = [*map(with_true_times, records)]
     rows = [(record, row) for record in records for row in record.rows]
     if any(row.llm for _, row in rows):
         more = [*(f"llm_{name}" for name in LLM_COLUMNS), *(f"phase_{n}" for n in PHASE_COLUMNS)]

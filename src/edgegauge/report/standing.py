@@ -2,14 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from edgegauge.engine.upgrade import with_true_times
-from edgegauge.record.schema import Comparison, Record, Row, Tuning, Verdict, Versus
-
-AnyRecord = TypeVar("AnyRecord", bound=Record)
+from edgegauge.record.schema import Row
+from edgegauge.record.versus import Verdict
 
 # Up to this ratio, a lead that is not proven is "too close to tell apart".
 MAX_CLOSE = 1.05
@@ -57,28 +53,6 @@ def time_of(row: Row) -> float:
 def count_statuses(rows: Sequence[Row]) -> str:
     counts = Counter(row.status for row in rows)
     return ", ".join(f"{count} {status}" for status, count in counts.most_common())
-
-
-def consistent(record: AnyRecord) -> AnyRecord:
-    """Where an older record's ratio points against its times, neither proves anything."""
-    record = with_true_times(record)
-    if isinstance(record, Comparison | Tuning):
-        return record
-    times = {row.id: time_of(row) for row in record.rows if is_timed(row)}
-
-    def reconciled(row: Row) -> Row:
-        versus = row.versus
-        if not versus or not is_timed(row) or versus.baseline not in times:
-            return row
-        ratio = time_of(row) / times[versus.baseline]
-        if (ratio < 1) == (versus.ratio < 1) or versus.verdict == "same":
-            return row
-        unproven = Versus(
-            baseline=versus.baseline, ratio=ratio, low=None, high=None, verdict="unclear"
-        )
-        return replace(row, versus=unproven)
-
-    return replace(record, rows=list(map(reconciled, record.rows)))
 
 
 def _rival(row: Row, best: Row) -> Rival:

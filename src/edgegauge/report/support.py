@@ -123,7 +123,7 @@ def _write_supports(page: Page, named: Sequence[tuple[str, Support]]) -> None:
             text = f"{row.detail}. Options: {options}" if options else row.detail
         else:
             # That a missing backend would have fallen back says less than how to get it.
-            explains = not (row.remedy and "would have run on" in row.detail)
+            explains = not (row.remedy and row.falls_back)
             text = "; ".join(filter(None, [row.detail if explains else "", row.remedy]))
         page.say(
             text, lead=f"{name:<{width}}  {row.status:<8}  ", lead_style=STATUS_STYLES[row.status]

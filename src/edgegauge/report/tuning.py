@@ -221,7 +221,7 @@ def _figures(heading: str, rows: Sequence[Row], search: Search) -> list[Column]:
     """The objective comes first."""
 
     def times(name: str, values: Sequence[float | None]) -> Column:
-        marks = ("~" if row.trial and row.trial.stage != "confirmed" else "" for row in rows)
+        marks = map(_mark, rows)
         cells = [f"{mark}{figure(v)}" if v else "-" for mark, v in zip(marks, values, strict=True)]
         return Column(f"{name} ms", cells, numeric=True)
 
@@ -254,7 +254,6 @@ def _memory(rows: Sequence[Row]) -> Column:
 
 
 def _relative(rows: Sequence[Row]) -> Column:
-    """Only a row that was measured again has more than the search's estimate."""
     cells = [
         f"{_mark(row)}{row.trial.relative:.2f}x" if row.trial and row.trial.relative else "-"
         for row in rows
@@ -263,6 +262,5 @@ def _relative(rows: Sequence[Row]) -> Column:
 
 
 def _mark(row: Row) -> str:
-    """An older record's `relative` is the race's estimate even for a confirmed row."""
-    trial = row.trial
-    return "" if trial and trial.stage == "confirmed" and trial.objective_ms else "~"
+    """Only a row that was measured again has more than the search's estimate."""
+    return "~" if row.trial and row.trial.stage != "confirmed" else ""

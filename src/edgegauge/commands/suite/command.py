@@ -9,7 +9,7 @@ from typing import Any
 import edgegauge
 from edgegauge import limits
 from edgegauge.commands.suite.builds import find_builds, rebuild_programs
-from edgegauge.commands.suite.journal import Journal, describe_request, merge, open_journal
+from edgegauge.commands.suite.journal import Journal, merge, open_journal
 from edgegauge.commands.suite.plan import Part, SuitePlan
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.model import ModelUnderTest, numbered, require_distinct_sizes
@@ -104,7 +104,7 @@ class _Runner:
                 for file in part.files
                 if file != part.source
             ]
-            asked = describe_request(
+            asked = (
                 part.options,
                 [line.text for line in part.lines],
                 plan.threads,

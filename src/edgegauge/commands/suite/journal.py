@@ -8,16 +8,14 @@ from pathlib import Path
 
 import filelock
 
-from edgegauge.engine.saving import save_record
+from edgegauge.engine.saving import load_record, save_record
 from edgegauge.envs.cache import key_of
 from edgegauge.envs.folders import records_folder
 from edgegauge.errors import InputError
-from edgegauge.record.files import load_record, new_path, to_json, write_atomically
+from edgegauge.record.files import new_path, to_json, write_atomically
 from edgegauge.record.schema import Record
 
 HEAD = "head"
-# Fields of the options, timing and settings that older journals do not have in their keys.
-LATER_FIELDS = ("until", "task", "fail_if_changed")
 
 
 class Journal:
@@ -63,14 +61,6 @@ class Journal:
             record.warnings.append(
                 f"an unfinished run of this suite was saved as {head.path}{hint}."
             )
-
-
-def describe_request(*parts: object) -> str:
-    """For a key. A later field counts only where it is set, so that older journals still resume."""
-    text = repr(parts)
-    for name in LATER_FIELDS:
-        text = text.replace(f", {name}=None", "")
-    return text
 
 
 def merge(record: Record, pieces: Sequence[Record]) -> None:

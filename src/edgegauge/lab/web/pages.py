@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
+from edgegauge.engine.saving import read_record
 from edgegauge.lab import views
 from edgegauge.lab.accounts import identify
 from edgegauge.lab.refusal import RefusalError
 from edgegauge.lab.web import api
 from edgegauge.lab.web.access import COOKIE, TheSubmissions, Visitor, require_own_site
 from edgegauge.lab.web.rendering import SEE_OTHER, page
-from edgegauge.record.files import from_json
 from edgegauge.report.drawing import scatter
 from edgegauge.report.formats import html_parts
 from edgegauge.report.html import report_values
@@ -86,7 +86,7 @@ def report(submissions: TheSubmissions, caller: Visitor, request: Request, job: 
     found = views.find_job(submissions.database, caller, job)
     if found.state != "done":
         return page("job", caller, job=found)
-    record = from_json(views.find_record(submissions.database, caller, job), job)
+    record = read_record(views.find_record(submissions.database, caller, job), job)
     record.repeat = record.repeat and [*record.repeat, "--lab", str(request.base_url).rstrip("/")]
     return page(
         "result", caller, job=found, layout="lab.html", **report_values(*html_parts([record]))
