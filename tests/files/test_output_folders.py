@@ -47,9 +47,7 @@ def test_another_model_of_the_same_name_gets_its_own_folder():
     before = shown("ship")
     for _ in range(2):
         path, warning = export(second)
-        assert (
-            path == "ship/m-onnx-2/m.onnx" and "another model that is also named m.onnx" in warning
-        )
+        assert path == "ship/m-onnx-2/m.onnx" and "also named m.tflite" in warning
     assert before.items() < shown("ship").items()
     assert export(first) == ("ship/m-onnx/m.onnx", "")
     assert sorted(os.listdir("ship")) == [MANIFEST, "m-onnx", "m-onnx-2"]
