@@ -38,13 +38,14 @@ def short_labels(rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def full_label(row: Row, among: Sequence[Row]) -> str:
+    """Return a label with the model's name, and the target's where the rows' targets differ."""
+    has_targets = any(each.target != row.target for each in among)
+    return f"{row.model} on {short_labels([row])[0]}" + (f" at {row.target}" if has_targets else "")
+
+
 def full_labels(rows: Sequence[Row]) -> list[str]:
-    """With the model's name, and the target's where they differ."""
-    has_targets = len({row.target for row in rows}) > 1
-    return [
-        f"{row.model} on {label}" + (f" at {row.target}" if has_targets else "")
-        for row, label in zip(rows, short_labels(rows), strict=True)
-    ]
+    return [full_label(row, rows) for row in rows]
 
 
 def describe_time(ms: float | None) -> str:
@@ -138,14 +139,14 @@ def describe_versus(row: Row, of_baseline: str) -> str:
     return describe_ratio(row.versus) if row.versus else of_baseline
 
 
-def describe_ratio(versus: Versus | Effect) -> str:
+def describe_ratio(versus: Versus | Effect, *, with_interval: bool = True) -> str:
     """A gain has the same figure whatever its verdict: the slower time over the faster."""
     is_gain = versus.ratio < 1
     words: str = versus.verdict
     if versus.verdict in ("same", "unclear"):
         words = f"as {'fast' if is_gain else 'slow'}, {versus.verdict}"
     text = f"{times(1 / versus.ratio if is_gain else versus.ratio)}x {words}"
-    if versus.low is None or versus.high is None or versus.high > 100 * versus.low:
+    if not (with_interval and versus.low and versus.high) or versus.high > 100 * versus.low:
         return text
     low, high = (1 / versus.high, 1 / versus.low) if is_gain else (versus.low, versus.high)
     return f"{text} [{times(low)}, {times(high)}]"

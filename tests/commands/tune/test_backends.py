@@ -12,7 +12,7 @@ from edgegauge.engine.backend_cache import BackendCache
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.session import open_session
 from edgegauge.engine.tensors.backend_probe import availability_of, find_backends
-from edgegauge.runners.failure import CandidateError
+from edgegauge.runners.failure import CandidateError, ModelDeclinedError
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.targets.local import LocalTarget
 from edgegauge.worker.adapter import Backend
@@ -79,7 +79,7 @@ def test_the_build_answers_for_the_providers_that_it_lacks():
         ("gpu", CandidateError("fallback", "finds no Vulkan device"), "absent"),
         ("gpu", CandidateError("failed", "loading failed: no adapter", stage="load"), "absent"),
         ("npu", CandidateError("failed", "loading failed: not int8", stage="load"), "unknown"),
-        ("npu", CandidateError("fallback", "NNAPI takes none of the 1 operators"), "unknown"),
+        ("npu", ModelDeclinedError("NNAPI takes none of the 1 operators"), "unknown"),
         ("gpu", CandidateError("failed", "the worker hung: no answer while loading"), "unknown"),
     ],
 )

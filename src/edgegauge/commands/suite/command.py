@@ -88,6 +88,7 @@ class _Runner:
         with plan.blamed(("targets",)):
             self._targets = choose_targets(plan.targets)
         self._jobs, self._keys = read_jobs(plan, progress), []
+        is_alone = len(self._targets) == 1
         for part, job in zip(plan.parts, self._jobs, strict=True):
             # What is resumed must be the same work, on the same files.
             stamps = [
@@ -95,22 +96,12 @@ class _Runner:
                 for file in part.files
                 if file != part.source
             ]
-            lines = [line.text for line in part.lines]
-            asked = repr(
-                (
-                    part.options,
-                    part.language,
-                    lines,
-                    plan.suite.threads,
-                    plan.suite.cpus,
-                    _settings(plan),
-                    self._builds,
-                )
+            lines, suite = [line.text for line in part.lines], plan.suite
+            asked = part.options, part.language, lines, suite.threads, suite.cpus, _settings(plan)
+            key = key_of(edgegauge.__version__, job.name, job.sha256, stamps, asked, self._builds)
+            self._keys.append(
+                {each.name: key_of(key, each.name, is_alone) for each in self._targets}
             )
-            key = key_of(
-                edgegauge.__version__, job.name, job.sha256, stamps, asked, len(self._targets) > 1
-            )
-            self._keys.append({each.name: key_of(key, each.name) for each in self._targets})
         self._pieces: dict[str, Record] = {}
 
     def run(self, journal: Journal) -> None:
