@@ -11,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import models
+import msgspec
 import pytest
 import yaml
 from support import ROOT, cli, quick
@@ -73,12 +74,9 @@ def test_compare_covers_latency_load_memory_and_correctness(before, tmp_path):
     for ours, theirs in zip(slower.generations, heavier.generations, strict=True):
         ours.turns_ns, theirs.load_ns = [[2000]], 3000
     heavier.memory_bytes += 2**30
-    broken.status, broken.generations, after.machines[0].cpu, after.settings.seed = (
-        "wrong",
-        [],
-        "other",
-        7,
-    )
+    broken.status, broken.generations = "wrong", []
+    after.machines[0].cpu = "other"
+    after.settings = msgspec.structs.replace(after.settings, seed=7)
     for name, record in (("old.json", before), ("new.json", after)):
         (tmp_path / name).write_bytes(edgegauge.to_json(record))
     done = cli("compare", "old.json", "new.json", "--markdown", "-", cwd=tmp_path)

@@ -51,22 +51,7 @@ def choose_policy(
         return ByCount(timing.runs)
     seconds = max(budget - spent, MIN_TIMING_FRACTION * budget)
     fewest = MIN_GENERATIONS_WITH_TIME if timing.time else MIN_GENERATIONS
+    common = seconds, measurements, clock, fewest, timing.max_runs, question
     if timing.until:
-        return ByPrecision(
-            timing.until,
-            seconds,
-            measurements,
-            clock,
-            fewest_generations=fewest,
-            max_runs=timing.max_runs,
-            question=question,
-        )
-    return ByTime(
-        seconds,
-        measurements,
-        clock,
-        fewest_generations=fewest,
-        max_runs=timing.max_runs,
-        question=question,
-        extension=0 if timing.time or timing.max_runs else EXTENSION * budget,
-    )
+        return ByPrecision(*common, margin=timing.until)
+    return ByTime(*common, extension=0 if timing.time or timing.max_runs else EXTENSION * budget)

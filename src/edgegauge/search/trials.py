@@ -169,10 +169,8 @@ class Trials:
             for generation in (each for each in measurement.generations if each.index == index):
                 generation.throttling = state.throttling if state else None
             if not has_figure(objective, measurement.generations):
-                tried.is_rejected, tried.reason = (
-                    True,
-                    f"its program does not print {LACKS[objective]}",
-                )
+                tried.is_rejected = True
+                tried.reason = f"its program does not print {LACKS[objective]}"
             elif found := objective_logs(objective, measurement, field[batch[0]], index):
                 logs[tried] = found[0]
         return logs

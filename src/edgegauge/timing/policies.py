@@ -6,6 +6,7 @@ A policy sizes each generation, and says after it how much of the work is done.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from edgegauge.record.schema import Generation
 from edgegauge.stats.intervals import ALPHA
@@ -21,7 +22,7 @@ class Policy(ABC):
     # The chance of a false verdict that one table may take.
     alpha = ALPHA
     # The time that it may spend.
-    seconds = math.inf
+    seconds: float
     # Whether the turns make exactly the planned calls, however long they take.
     is_exact = False
     activity = "timing"
@@ -54,6 +55,7 @@ class ByCount(Policy):
     is_exact = True
 
     def __init__(self, runs: int) -> None:
+        self.seconds = math.inf
         self._calls = split(runs, min(COUNTED_GENERATIONS, runs))
 
     def rounds(
@@ -72,6 +74,7 @@ class ByCount(Policy):
         return self.progress(0)
 
 
+@dataclass(eq=False)
 class ByTime(Policy):
     # These bound the record for models that take a microsecond.
     MAX_CALLS_A_GENERATION, MAX_CALLS_A_RUN = 4096, 500_000
@@ -93,24 +96,18 @@ class ByTime(Policy):
     # It is extended if it is undecided, or if an interval is wider than this.
     MAX_USUAL_MARGIN = 0.05
 
-    def __init__(
-        self,
-        seconds: float,
-        measurements: Sequence[Measurement],
-        clock: Callable[[], float],
-        *,
-        fewest_generations: int = 2,
-        max_runs: int | None = None,
-        question: Question | None = None,
-        extension: float = 0,
-    ) -> None:
-        """`extension` is added to `seconds`, once, if the question is still open by then."""
-        self.seconds, self._extension = seconds, extension
-        self._measurements, self._question = measurements, question
-        self._fewest, self._max_runs = fewest_generations, max_runs
-        self._clock, self._started = clock, clock()
-        self._is_last, self._next_look = False, 2.0
-        if question and extension:
+    seconds: float
+    measurements: Sequence[Measurement]
+    clock: Callable[[], float]
+    fewest_generations: int = 2
+    max_runs: int | None = None
+    question: Question | None = None
+    # Added to `seconds`, once, if the question is still open by then.
+    extension: float = 0
+
+    def __post_init__(self) -> None:
+        self._started, self._is_last, self._next_look = self.clock(), False, 2.0
+        if self.question and self.extension:
             self.alpha = self.EXTENSION_ALPHA
 
     def rounds(
@@ -123,7 +120,7 @@ class ByTime(Policy):
         count = max(
             round(left / overhead / (1 + factor)),
             min(wanted - self.completed, math.floor(left / overhead / (1 + least))),
-            self._fewest - self.completed,
+            self.fewest_generations - self.completed,
             1,
         )
         self._is_last = count == 1
@@ -140,54 +137,59 @@ class ByTime(Policy):
         return min(calls, self._allowance() or calls)
 
     def progress(self, played: float) -> float:
-        return min(self._elapsed / self.seconds, (self.completed + played) / self._fewest)
+        return min(
+            self._elapsed / self.seconds, (self.completed + played) / self.fewest_generations
+        )
 
     def end_generation(self, seconds: float) -> float:
         self.completed += 1
         is_late = self._is_last or self._elapsed + seconds / 2 > self.seconds
-        done = min(1 if is_late else self._elapsed / self.seconds, self.completed / self._fewest)
+        done = min(
+            1 if is_late else self._elapsed / self.seconds, self.completed / self.fewest_generations
+        )
         if done >= 1 or self._allowance() == 0:
             return self.progress(0) if self._extend() else 1
-        if self._question and self.completed >= self._next_look:
+        if self.question and self.completed >= self._next_look:
             self._next_look = self.completed * self.GROWTH_BETWEEN_LOOKS
-            return max(done, self._look(self._question))
+            return max(done, self._look(self.question))
         return done
 
     @property
     def _elapsed(self) -> float:
-        return self._clock() - self._started
+        return self.clock() - self._started
 
     def _allowance(self) -> int | None:
         """Return the calls that `--max-runs` leaves this generation, which may not use them all."""
-        if (most := self._max_runs) is None:
+        if (most := self.max_runs) is None:
             return None
-        used = max(sum(map(_calls_in, each.generations)) for each in self._measurements)
+        used = max(sum(map(_calls_in, each.generations)) for each in self.measurements)
         return max(0, min(math.ceil(most / COUNTED_GENERATIONS), most - used))
 
     def _look(self, question: Question) -> float:
         """Act on the evidence so far, and return the fraction done that it alone shows."""
-        if self._measurements[2:]:
+        if self.measurements[2:]:
             self._drop_losers(question.evidence(self.alpha))
         return 0
 
     def _drop_losers(self, evidence: Evidence) -> None:
-        for loser in () if self._max_runs else evidence.losers:
+        for loser in () if self.max_runs else evidence.losers:
             loser.is_dropped = True
 
     def _extend(self) -> bool:
-        extra, self._extension = self._extension, 0
+        extra, self.extension = self.extension, 0
         # A slow model's generation would be no brief addition.
-        if not self._question or self._elapsed / self.completed >= 2 * extra:
+        if not self.question or self._elapsed / self.completed >= 2 * extra:
             return False
-        evidence = self._question.evidence(self.alpha)
+        evidence = self.question.evidence(self.alpha)
         # A lone candidate's time follows the machine's speed, which a moment more does not fix.
-        is_loose = len(self._measurements) > 1 and evidence.margin > self.MAX_USUAL_MARGIN
+        is_loose = len(self.measurements) > 1 and evidence.margin > self.MAX_USUAL_MARGIN
         if not (evidence.is_undecided or is_loose):
             return False
         self.seconds, self.activity = self._elapsed + extra, "timing a little longer"
         return True
 
 
+@dataclass(eq=False, kw_only=True)
 class ByPrecision(ByTime):
     """Ends early when the intervals that matter are narrow enough. `seconds` is its limit."""
 
@@ -196,35 +198,17 @@ class ByPrecision(ByTime):
     # The spread of fewer generations is too often small by luck.
     MIN_GENERATIONS = 8
 
-    def __init__(
-        self,
-        margin: float,
-        seconds: float,
-        measurements: Sequence[Measurement],
-        clock: Callable[[], float],
-        *,
-        fewest_generations: int,
-        max_runs: int | None,
-        question: Question | None,
-    ) -> None:
-        super().__init__(
-            seconds,
-            measurements,
-            clock,
-            fewest_generations=fewest_generations,
-            max_runs=max_runs,
-            question=question,
-        )
-        self._margin, self._was_narrow = margin, False
+    margin: float
+    _was_narrow = False
 
     def shortfall(self) -> str | None:
-        margin = self._question.evidence(self.alpha).margin if self._question else 0
-        if margin <= self._margin:
+        margin = self.question.evidence(self.alpha).margin if self.question else 0
+        if margin <= self.margin:
             return None
         reached = f"±{margin:.1%}" if margin < 1 else "no useful interval"
         return (
-            f"--until {100 * self._margin:g}% was not reached within the limit: it got to "
-            f"{reached}. Allow more with {'--max-runs or ' if self._max_runs else ''}--time."
+            f"--until {100 * self.margin:g}% was not reached within the limit: it got to "
+            f"{reached}. Allow more with {'--max-runs or ' if self.max_runs else ''}--time."
         )
 
     def _look(self, question: Question) -> float:
@@ -233,11 +217,11 @@ class ByPrecision(ByTime):
         if not evidence.losers_matter:
             self._drop_losers(evidence)
         # Twice running, so that one lucky look does not end it.
-        is_narrow = evidence.margin <= self._margin and count >= self.MIN_GENERATIONS - 1
+        is_narrow = evidence.margin <= self.margin and count >= self.MIN_GENERATIONS - 1
         if is_narrow and self._was_narrow:
             return 1
         self._was_narrow = is_narrow
-        needed = count * max(evidence.margin / self._margin, 1) ** 2
+        needed = count * max(evidence.margin / self.margin, 1) ** 2
         return count / max(self.GROWTH_BETWEEN_LOOKS * needed, self.MIN_GENERATIONS)
 
 

@@ -92,10 +92,8 @@ class VariantSearch(RaceSearch[Tried]):
         if self.winner and (gain := rows[self.winner].versus):
             advice.winner = rows[self.winner].id
             advice.ratio, advice.low, advice.high = gain.ratio, gain.low, gain.high
-        advice.choosing_samples, advice.confirming_samples = (
-            len(limit.choosing),
-            len(limit.confirming),
-        )
+        advice.choosing_samples = len(limit.choosing)
+        advice.confirming_samples = len(limit.confirming)
         advice.obstacles = [*self._screener.obstacles, *filter(None, [limit.obstacle])]
         if baseline and not variants:
             advice.obstacles = ["no recipe suits these runtimes and this file"]
@@ -103,10 +101,8 @@ class VariantSearch(RaceSearch[Tried]):
 
     def _enter(self, tried: Sequence[Tried]) -> list[Tried]:
         for each in tried:
-            self.screenings[each], self.screening_seconds[each] = (
-                Screening("ok"),
-                each.check_seconds,
-            )
+            self.screenings[each] = Screening("ok")
+            self.screening_seconds[each] = each.check_seconds
         return [each for each in tried if each.is_sound]
 
     def _race_floats(self) -> None:

@@ -88,7 +88,7 @@ class _Runner:
         with plan.blamed(("targets",)):
             self._targets = choose_targets(plan.targets)
         self._jobs, self._keys = read_jobs(plan, progress), []
-        is_alone = len(self._targets) == 1
+        self._names_targets = len(self._targets) > 1
         for part, job in zip(plan.parts, self._jobs, strict=True):
             # What is resumed must be the same work, on the same files.
             stamps = [
@@ -99,9 +99,8 @@ class _Runner:
             lines, suite = [line.text for line in part.lines], plan.suite
             asked = part.options, part.language, lines, suite.threads, suite.cpus, _settings(plan)
             key = key_of(edgegauge.__version__, job.name, job.sha256, stamps, asked, self._builds)
-            self._keys.append(
-                {each.name: key_of(key, each.name, is_alone) for each in self._targets}
-            )
+            names = [each.name for each in self._targets]
+            self._keys.append({name: key_of(key, name, self._names_targets) for name in names})
         self._pieces: dict[str, Record] = {}
 
     def run(self, journal: Journal) -> None:
@@ -110,18 +109,16 @@ class _Runner:
                 self._pieces[key] = piece
         for job, keys in zip(self._jobs, self._keys, strict=True):
             left = [target for target in self._targets if keys[target.name] not in self._pieces]
-            results = (
-                run_on_targets(
-                    left,
-                    job.timing,
-                    job.workloads(),
-                    each_model(rank_candidates),
-                    self._progress,
-                    name_targets=len(self._targets) > 1,
-                    when_done=partial(self._keep, keys, journal),
-                )
-                if left
-                else []
+            if not left:
+                continue
+            results = run_on_targets(
+                left,
+                job.timing,
+                job.workloads(),
+                each_model(rank_candidates),
+                self._progress,
+                name_targets=self._names_targets,
+                when_done=partial(self._keep, keys, journal),
             )
             for result in results:
                 if keys[result.target.name] not in self._pieces:

@@ -73,10 +73,8 @@ class Screener:
         repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
         if located := self._session.locate(candidate.runtime, candidate.backends[0]):
             self._session.pool.prestart([located], ahead=bool(config.changes))
-        self._usual_ns, self._latest_ns = (
-            1e6 * (self.quick_ms(Config(config.family)) or math.inf),
-            [],
-        )
+        self._usual_ns = 1e6 * (self.quick_ms(Config(config.family)) or math.inf)
+        self._latest_ns = []
         checked = self._checker.check(candidate, repaired=repaired)
         if config.changes and self._has_no_effect(config, checked):
             return Screening("void")

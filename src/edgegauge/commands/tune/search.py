@@ -163,10 +163,8 @@ class Searcher(RaceSearch[Config]):
 
     def _gain(self, family: str, change: Change) -> float | None:
         """Return a change's log effect, or None if it is untried or cannot be part of a winner."""
-        base, found = (
-            self.screenings[Config(family)],
-            self.screenings.get(Config(family, (change,))),
-        )
+        base = self.screenings[Config(family)]
+        found = self.screenings.get(Config(family, (change,)))
         # Where the base is rejected too, another change may be the cure for both.
         if found is None or found.state not in ("ok", base.state):
             return None

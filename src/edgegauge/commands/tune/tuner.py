@@ -55,10 +55,8 @@ class Tuner:
         self._searcher = Searcher(
             self._screener, workload.timing.time, exhaustive=search.exhaustive
         )
-        trials.fraction, self._searcher.on_budget = (
-            lambda: self._searcher.fraction,
-            trials.announce_budget,
-        )
+        trials.fraction = lambda: self._searcher.fraction
+        self._searcher.on_budget = trials.announce_budget
         self._default: Config | None = None
         self._challenger: Config | None = None
         self._confirmation = Confirmation(None, None)

@@ -171,10 +171,8 @@ class CandidateChecker:
         self, blank: CheckedCandidate, backend: Backend, artifact: Artifact
     ) -> CheckedCandidate:
         session, reference, candidate = self._session, self._reference, blank.candidate
-        runtime, cores = (
-            session.locate(candidate.runtime, backend),
-            session.select_cores(candidate.cpus),
-        )
+        runtime = session.locate(candidate.runtime, backend)
+        cores = session.select_cores(candidate.cpus)
         assert runtime
         setup = make_setup(
             runtime, backend.name, artifact, candidate.options, candidate.threads, cores

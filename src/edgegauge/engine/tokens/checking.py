@@ -56,11 +56,9 @@ class LanguageChecker:
         self, workload: Workload, model: LanguageModelUnderTest, reference: Reference | None
     ) -> None:
         self._workload, self._session, self._reference = workload, workload.session, reference
-        self._source, self._options, self._prompts = (
-            model.source,
-            model.options,
-            model.options.prompts,
-        )
+        self._source = model.source
+        self._options = model.options
+        self._prompts = model.options.prompts
         # Of a model with no reference, by its hash.
         self._ids: dict[str, Array] = {}
 

@@ -72,10 +72,8 @@ def score(blocks: Iterator[tuple[int, Array]], ids: Array, references: Mapping[s
             skipped = max(0, len(ids) - 1 - len(rows))
             if end > skipped:
                 steps = rows[max(0, first - skipped) : end - skipped]
-                theirs, found = (
-                    log_softmax(steps * np.float32(-1 / STEPS_PER_NAT)),
-                    ours[-len(steps) :],
-                )
+                theirs = log_softmax(steps * np.float32(-1 / STEPS_PER_NAT))
+                found = ours[-len(steps) :]
                 columns[f"kl_{name}"].append(divergence(theirs, found))
                 # By value, since the stored steps can tie.
                 chosen = theirs[places[: len(steps)], found.argmax(-1)]
