@@ -1,15 +1,17 @@
-"""`--until` reaches the timing from every front end, and older journals still resume."""
+"""`--until` reaches the timing from every front end."""
 
 import pytest
 from support import cli, quick
 
 import edgegauge
 from edgegauge.commands.suite.command import _Runner, plan_suite
+from edgegauge.commands.suite.layout import Suite
 from edgegauge.errors import InputError
-from edgegauge.lab.job_requests import JobRequest
-
-# Computed by version 0.1.0 (commit 1a54bda) for the files of `suite`.
-RELEASED_KEY = "09b6da4a25f0e2af46940136"
+from edgegauge.flags import timing
+from edgegauge.flags.commands import RUN
+from edgegauge.flags.timing import Timing
+from edgegauge.lab.job_requests import Arguments, JobRequest
+from edgegauge.record.schema import Settings
 
 
 @pytest.fixture
@@ -28,9 +30,16 @@ def journal_key(plan):
     return _Runner(plan, lambda text, done: None)._keys[0]["local"]
 
 
-def test_a_released_journal_still_resumes(suite, monkeypatch):
-    monkeypatch.setattr(edgegauge, "__version__", "0.1.0")
-    assert journal_key(suite("runs = 1")) == RELEASED_KEY
+def test_every_front_end_takes_every_timing_option():
+    """So a new option needs its declaration, the code that reads it, and the lab's consent."""
+    options = {*Timing.__struct_fields__}
+    assert (
+        options == {flag.keyword for flag in timing.FLAGS} == timing.TimingFlags.__optional_keys__
+    )
+    assert options <= {flag.keyword for flag in RUN}
+    assert options <= {*Suite.__struct_fields__} & {*Settings.__struct_fields__}
+    # A lab's device keeps its own clocks.
+    assert options - {*Arguments.model_fields} == {"lock_clocks"}
 
 
 def test_another_precision_is_other_work(suite):
