@@ -121,11 +121,9 @@ def prepare_datasets(
     **flags: Unpack[DataFlags],
 ) -> dict[ModelUnderTest, EvalDataset]:
     """Models that have no inputs of the user's get the data's first samples."""
-    limit, raw_type, offset = (
-        flags.get("limit"),
-        flags.get("raw_type"),
-        flags.get("label_offset", 0),
-    )
+    limit = flags.get("limit")
+    raw_type = flags.get("raw_type")
+    offset = flags.get("label_offset", 0)
     declared.LABEL_ORDER.check(flags.get("label_order"))
     declared.LIMIT.check(limit)
     declared.LABEL_OFFSET.check(offset)

@@ -59,10 +59,8 @@ def hints_for(inference: InferencePass, metrics: Metrics) -> list[str]:
 def _other_preprocessing(
     inference: InferencePass, right: Array, is_scored: Array
 ) -> Iterator[tuple[Array, str]]:
-    count, neighbours = (
-        min(TRIED_SAMPLES, len(is_scored)),
-        dict(_neighbours(inference.eval_data.feeder)),
-    )
+    count = min(TRIED_SAMPLES, len(is_scored))
+    neighbours = dict(_neighbours(inference.eval_data.feeder))
     affordable = max(2, int(1e9 * TRYING_SECONDS / count / max(1, inference.probe.loaded.call_ns)))
     for flags, feeder in list(neighbours.items())[:affordable]:
         metrics = ClassMetrics(inference.eval_data)

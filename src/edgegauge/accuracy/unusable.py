@@ -38,11 +38,9 @@ class Scoreboard:
         self, model: ModelUnderTest, checked: CheckedCandidate, eval_data: EvalDataset
     ) -> Iterator[None]:
         """Keep a failure in this block for `review`, in place of raising it."""
-        key, labelling, warnings = (
-            checked.output_check,
-            eval_data.use.labelling,
-            len(eval_data.warnings),
-        )
+        key = checked.output_check
+        labelling = eval_data.use.labelling
+        warnings = len(eval_data.warnings)
         try:
             yield
             self._scored[key] = model, checked.label

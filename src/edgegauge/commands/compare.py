@@ -61,10 +61,8 @@ def compare(
     """
     given = given_to(compare, locals())
     latency = parse_percentage("--fail-if-slower", fail_if_slower) or 0
-    load, memory = (
-        parse_percentage("--fail-if-load-slower", fail_if_load_slower),
-        parse_percentage("--fail-if-larger", fail_if_larger),
-    )
+    load = parse_percentage("--fail-if-load-slower", fail_if_load_slower)
+    memory = parse_percentage("--fail-if-larger", fail_if_larger)
     # Once, since `latest` moves on.
     old, new = (each if isinstance(each, Record) else record_file(each) for each in (old, new))
     before, after = (_one_row_a_phase(find_record(each)) for each in (old, new))

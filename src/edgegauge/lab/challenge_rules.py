@@ -30,10 +30,8 @@ def describe_rules(database: Database, challenge: str) -> dict[str, str]:
     needed = {name: d for name, d in task.files.items() if name.startswith(("rules/", "baseline/"))}
     with tempfile.TemporaryDirectory() as name:
         lay_out(database, needed, folder := Path(name))
-        rules, baseline = (
-            read_rules(folder / task.arguments["rules"]),
-            task.arguments.get("baseline"),
-        )
+        rules = read_rules(folder / task.arguments["rules"])
+        baseline = task.arguments.get("baseline")
         frontier = find_frontier(rules, baseline and folder / baseline)
     offset = task.arguments.get("label_offset") or rules.label_offset
     return dict(_lines(rules, frontier, offset))

@@ -118,11 +118,9 @@ def conceal(record: Record) -> str:
             model.data.source, model.data.labelling = "the challenge's data", ""
             model.data.unreadable, model.data.hints = [], []
     for row in record.rows:
-        row.reason, row.log, row.check = (
-            row.reason and HIDDEN,
-            None,
-            Check(verdict=row.check.verdict),
-        )
+        row.reason = row.reason and HIDDEN
+        row.log = None
+        row.check = Check(verdict=row.check.verdict)
         if row.accuracy:
             row.accuracy.classes, row.accuracy.mistakes, row.accuracy.outcomes = [], [], None
         for generation in row.generations:

@@ -13,13 +13,11 @@ from typing import Any
 import edgegauge
 from edgegauge.errors import EdgegaugeError, InputError
 
-TASK, RECORD, FAILURE, PROGRESS, FILES = (
-    "task.json",
-    "record.json",
-    "failure.json",
-    "progress",
-    "files",
-)
+TASK = "task.json"
+RECORD = "record.json"
+FAILURE = "failure.json"
+PROGRESS = "progress"
+FILES = "files"
 UPLOAD_FOLDERS = r"(?:model|inputs|expect)\d*|reference|data|labels|rules|baseline"
 # The lab chose these, and not the job's sender.
 OWN_FLAGS = ("--target", "--images")

@@ -27,10 +27,8 @@ class Database:
     def __init__(self, address: str | None) -> None:
         """`address` is a URL, or SQLite's file. Without one, it is a file in the data folder."""
         url = _as_url(address)
-        self.url, self.shown = (
-            url.render_as_string(hide_password=False),
-            url.set(query={}).render_as_string(),
-        )
+        self.url = url.render_as_string(hide_password=False)
+        self.shown = url.set(query={}).render_as_string()
         self.is_sqlite = url.get_backend_name() == "sqlite"
         waiting = {"timeout": BUSY_SECONDS} if self.is_sqlite else {"connect_timeout": 10}
         self.engine = sa.create_engine(

@@ -28,11 +28,9 @@ BEAT_SECONDS, POLL_SECONDS, RECHECK_SECONDS = 1.0, 0.15, 60.0
 
 class Device:
     def __init__(self, config: DeviceConfig) -> None:
-        self._config, self._database, self._session = (
-            config,
-            Database(config.database),
-            secrets.token_hex(8),
-        )
+        self._config = config
+        self._database = Database(config.database)
+        self._session = secrets.token_hex(8)
         self._health = Health(self._database, config.name, config.drift, self.perform)
         # Held for a job or a control, so that there is only ever one.
         self._in_use = threading.Lock()

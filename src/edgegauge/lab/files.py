@@ -148,10 +148,8 @@ def sizes_of(database: Database, owner: str, digests: Iterable[str]) -> dict[str
 def lay_out(database: Database, files: Mapping[str, str], folder: Path) -> None:
     """Each under its name, which has been checked to stay inside the folder."""
     for name, digest in files.items():
-        kept, path = (
-            cached("lab", digest, partial(_fetch, database, digest)) / "content",
-            folder / name,
-        )
+        kept = cached("lab", digest, partial(_fetch, database, digest)) / "content"
+        path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         try:

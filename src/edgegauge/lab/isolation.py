@@ -75,10 +75,8 @@ class Isolation:
         (folder / child.TASK).write_text(
             json.dumps({"kind": task.kind, "arguments": task.arguments, **terms})
         )
-        command, deadline = (
-            [sys.executable, "-P", "-m", child.__name__],
-            time.monotonic() + self.seconds,
-        )
+        command = [sys.executable, "-P", "-m", child.__name__]
+        deadline = time.monotonic() + self.seconds
         with (
             (folder / "log").open("wb") as log,
             subprocess.Popen(

@@ -83,10 +83,8 @@ class DivergenceFinder:
             method=ALL_AT_ONCE, layers=layers, unmatched=len(self._operators) - len(layers)
         )
         if not any(layer.problem for layer in layers) and self._ours.model.format.expose:
-            found.method, found.layers = (
-                BY_CUTTING,
-                self._bisect([layer.tensor for layer in layers]),
-            )
+            found.method = BY_CUTTING
+            found.layers = self._bisect([layer.tensor for layer in layers])
         found.first = next((layer for layer in found.layers if layer.problem), None)
         if not found.first:
             found.reason = "no single tensor leaves the reference, on the input that was worst"
@@ -115,10 +113,8 @@ class DivergenceFinder:
         with probing(self._session.pool, setup, sample, reference.steps) as probe:
             (actual,) = probe.outputs([sample])
         exposed = expose(self._theirs, [theirs[name] for name in names], cut=cut)
-        setup, tensors = (
-            replace(reference.runner.setup, artifact=exposed),
-            self._model.fixed.tensors,
-        )
+        setup = replace(reference.runner.setup, artifact=exposed)
+        tensors = self._model.fixed.tensors
         with (
             host_session(self._session) as host,
             probing(host.pool, setup, sample, reference.steps) as probe,

@@ -126,10 +126,8 @@ def _tflite_flags(call: Call) -> dict[str, object]:
             f"{name.replace(':', '::')}:{call.input_folder}/{n}.bin"
             for n, name in enumerate(call.inputs)
         )
-        flags["input_layer"], flags["input_layer_shape"] = (
-            ",".join(call.inputs),
-            shapes_of(call.inputs),
-        )
+        flags["input_layer"] = ",".join(call.inputs)
+        flags["input_layer_shape"] = shapes_of(call.inputs)
         flags["input_layer_value_files"] = ",".join(files)
     return flags
 

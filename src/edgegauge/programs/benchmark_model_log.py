@@ -128,10 +128,8 @@ def _read_times(result: Result, text: str) -> bool:
 
     counts, summary = COUNT_LINE.findall(text), find(r"nference timings in us:(.*)", text)
     if summary:
-        result.load, result.first = (
-            microseconds("Init:", summary, ","),
-            microseconds("First inference:", summary, ","),
-        )
+        result.load = microseconds("Init:", summary, ",")
+        result.first = microseconds("First inference:", summary, ",")
         result.mean = microseconds(r"(?:no stats|Inference|Inference \(avg\)):", summary)
     else:
         result.load = find_number("Model initialization:", text, " ms")
@@ -144,10 +142,8 @@ def _read_times(result: Result, text: str) -> bool:
                 "Inference (max):",
             )
         )
-        result.count, result.resolution = (
-            find_count(rf"Inference \(avg\): +{NUMBER} ms \(", text),
-            0.01,
-        )
+        result.count = find_count(rf"Inference \(avg\): +{NUMBER} ms \(", text)
+        result.resolution = 0.01
     # The warm-up's line comes first.
     if len(counts) >= 2:
         line, stated, step = counts[-1], result.mean, result.resolution

@@ -125,10 +125,8 @@ def _result(
                 "fallback", "it lists no Vulkan device, so the model ran on the CPU"
             )
         result.device = device
-    result.backend, result.count, result.notes = (
-        backend,
-        find_count("loop_count =", settings),
-        [ZERO_WEIGHTS],
-    )
+    result.backend = backend
+    result.count = find_count("loop_count =", settings)
+    result.notes = [ZERO_WEIGHTS]
     result.min, result.max, result.mean = map(float, times.groups()[1:])
     return result

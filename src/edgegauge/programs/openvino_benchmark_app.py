@@ -112,10 +112,8 @@ def _parse_run(text: str) -> Result:
         # With several devices it prints no latency, and some releases print any one percentile.
         said = find(r"((?:Latency \(\d+ percentile\)|Throughput):.*)", text)
         return result.refuse("failed", f"{NO_LATENCY}, only {said}" if said else NO_TIME)
-    result.count, result.first = (
-        find_count("Count:", text),
-        find_number("First inference took", text, " ms"),
-    )
+    result.count = find_count("Count:", text)
+    result.first = find_number("First inference took", text, " ms")
     result.load = find_number("Read (?:model|network) took", text, " ms")
     result.prepare = find_number("(?:Compile model|Load network) took", text, " ms")
     result.resolution = 0.00001 if re.search(r"\d us$", report, re.MULTILINE) else 0.01

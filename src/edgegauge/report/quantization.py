@@ -95,10 +95,8 @@ def _undecided(rows: Sequence[Row]) -> str:
 
 
 def _against(record: Quantizing, baseline: Row) -> Iterator[str]:
-    advice, lead = (
-        record.advice,
-        "Stay with float" if baseline.recipe else "Keep the model as it is",
-    )
+    advice = record.advice
+    lead = "Stay with float" if baseline.recipe else "Keep the model as it is"
     yield f"{lead}: {label_of(baseline)}, at {describe_time(time_of(baseline))}."
     made = [row for row in record.rows if row.variant and is_timed(row)]
     if unproven := [r for r in made if r.variant and r.variant.open_because == "accuracy"]:

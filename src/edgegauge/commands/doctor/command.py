@@ -149,11 +149,9 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
         if runtime.program and not ConversionRoutes(model.facts, runtime.formats(backend)).usable:
             support.status, support.detail = "untried", _describe_untried(session, runtime)
         elif checked.error:
-            support.status, support.detail, support.remedy = (
-                "unusable",
-                checked.reason,
-                backend.remedy,
-            )
+            support.status = "unusable"
+            support.detail = checked.reason
+            support.remedy = backend.remedy
             support.falls_back = checked.error.status == "fallback"
         else:
             device = checked.loaded.applied.device if checked.loaded else None
