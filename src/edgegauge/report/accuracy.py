@@ -51,12 +51,10 @@ def name_of(accuracy: Accuracy) -> str:
 
 
 def describe_difference(found: Difference) -> str:
-    span = (
-        ""
-        if found.low is None or found.high is None
-        else f" [{100 * found.low:+.2f}, {100 * found.high:+.2f}]"
-    )
-    return f"{100 * found.difference:+.2f} {found.verdict}{span}"
+    text = f"{100 * found.difference:+.2f} {found.verdict}"
+    if found.low is None or found.high is None:
+        return text
+    return f"{text} [{100 * found.low:+.2f}, {100 * found.high:+.2f}]"
 
 
 def describe_metric(metric: str, value: float | None) -> str:
@@ -110,9 +108,8 @@ def rules_conclusion(record: Validation) -> str:
             f"{name} scores {describe_metric(score.metric, score.value)} under {record.rules}: "
             f"{METRICS[score.metric]}."
         )
-    return f"{name} passes {record.rules}" + (
-        ", and could not be scored." if isinstance(record, Scoring) else "."
-    )
+    unscored = ", and could not be scored" if isinstance(record, Scoring) else ""
+    return f"{name} passes {record.rules}{unscored}."
 
 
 def write_evaluation(page: Page, record: Evaluation) -> None:
@@ -141,16 +138,10 @@ def write_validation(page: Page, record: Validation) -> None:
         write_heading(page, record, model)
         page.gap()
         for each in model.requirements if not any(row.score for row in rows) else ():
-            found = (
-                each.found
-                if each.met and each.found == each.expected
-                else f"expected {each.expected}, found {each.found}"
-            )
-            page.say(
-                f"{each.rule}: {found}",
-                lead="ok      " if each.met else "BROKEN  ",
-                lead_style="green" if each.met else "red",
-            )
+            is_exact = each.met and each.found == each.expected
+            found = each.found if is_exact else f"expected {each.expected}, found {each.found}"
+            lead, style = ("ok      ", "green") if each.met else ("BROKEN  ", "red")
+            page.say(f"{each.rule}: {found}", lead=lead, lead_style=style)
         for row in rows:
             if row.score:
                 _write_score(page, row, row.score)
@@ -215,28 +206,16 @@ def _write_details(page: Page, row: Row) -> None:
     counted, measure = ("samples", "right") if row.accuracy.map is None else ("objects", "AP")
     if row.accuracy.miou is not None:
         counted, measure = "pixels", "IoU"
-    is_cut = len(classes) > MAX_CLASSES
-    classes = (
-        sorted(classes, key=lambda each: (each.accuracy, -each.samples))[:MAX_LISTED]
-        if is_cut
-        else classes
-    )
-    page.heading(
-        f"{row.model} on {label_of(row)}: {'the weakest classes' if is_cut else 'each class'}"
-    )
+    shown = "each class"
+    if len(classes) > MAX_CLASSES:
+        shown = "the weakest classes"
+        classes = sorted(classes, key=lambda each: (each.accuracy, -each.samples))[:MAX_LISTED]
+    page.heading(f"{row.model} on {label_of(row)}: {shown}")
     page.table(
         [
             Column("class", [each.name for each in classes]),
-            Column(
-                counted,
-                [str(each.samples) for each in classes],
-                numeric=True,
-            ),
-            Column(
-                measure,
-                [f"{each.accuracy:.1%}" for each in classes],
-                numeric=True,
-            ),
+            Column(counted, [str(each.samples) for each in classes], numeric=True),
+            Column(measure, [f"{each.accuracy:.1%}" for each in classes], numeric=True),
         ]
     )
     if mistakes:
@@ -278,6 +257,6 @@ def _write_score(page: Page, row: Row, score: Score) -> None:
 def _share(value: float | None, low: float | None = None, high: float | None = None) -> str:
     if value is None:
         return "-"
-    return f"{value:.2%}" + (
-        "" if low is None or high is None else f" [{100 * low:.1f}, {100 * high:.1f}]"
-    )
+    if low is None or high is None:
+        return f"{value:.2%}"
+    return f"{value:.2%} [{100 * low:.1f}, {100 * high:.1f}]"

@@ -163,6 +163,8 @@ def _distributions(calls: Sequence[tuple[str, Array]]) -> Chart | None:
 
 
 def _timelines(calls: Sequence[tuple[str, Array]]) -> Chart | None:
+    if not calls:
+        return None
     strips = []
     for label, ms in calls:
         width = -(-len(ms) // MAX_POINTS)
@@ -175,11 +177,7 @@ def _timelines(calls: Sequence[tuple[str, Array]]) -> Chart | None:
     caption = (
         "Calls in the order made, each row from zero. Steps that rows share are the machine's."
     )
-    return (
-        Chart("Over time", caption, strips, [Tick(0, "first"), Tick(100, "last")])
-        if strips
-        else None
-    )
+    return Chart("Over time", caption, strips, [Tick(0, "first"), Tick(100, "last")])
 
 
 def _batch(model: ModelRun) -> Chart | None:

@@ -25,10 +25,9 @@ from edgegauge.report.ranking import (
     write_remarks,
     write_setup,
 )
-from edgegauge.report.text import Column, Page, figure, filled, plural
+from edgegauge.report.text import Column, Page, figure, filled, first_clauses, plural
 
 STYLES = {"pass": "green", "fail": "red", "unclear": "yellow"}
-MAX_NAMED = 3
 
 
 def gate_conclusion(record: Record) -> str:
@@ -38,8 +37,7 @@ def gate_conclusion(record: Record) -> str:
         for label, row in zip(full_labels(record.rows), record.rows, strict=True)
         if row.output_change and row.output_change.changed
     ]
-    more = f"; and {len(changed) - MAX_NAMED} more" if changed[MAX_NAMED:] else ""
-    listed = f" The outputs changed: {'; '.join(changed[:MAX_NAMED])}{more}." if changed else ""
+    listed = f" The outputs changed: {first_clauses(changed)}." if changed else ""
     is_said = record.settings and record.settings.fail_if_changed and not record.passes_gates
     return _decision(record) + ("" if is_said else listed)
 
@@ -60,8 +58,7 @@ def _decision(record: Record) -> str:
         return "It was stopped before the gate could decide."
     for verdict, opening in (("fail", "Regression:"), ("unclear", "No regression is proven, but")):
         if found := [f"{name} {gate.reason}" for name, _, gate in gated if gate.verdict == verdict]:
-            more = f"; and {len(found) - MAX_NAMED} more" if found[MAX_NAMED:] else ""
-            return f"{opening} {'; '.join(found[:MAX_NAMED])}{more}."
+            return f"{opening} {first_clauses(found)}."
     limit, count = gated[0][2].limit, plural(len(gated), "comparison")
     if limit is None:
         return f"No output changed in {count}."
@@ -119,40 +116,29 @@ def write_comparison(page: Page, record: Comparison) -> None:
     rows = record.rows
     added = Change(version=None, outcome="absent", typical_ms=None, memory_bytes=None)
     changes = [row.change or added for row in rows]
+    outcomes = [
+        " to ".join(dict.fromkeys([c.outcome, row.outcome]))
+        for row, c in zip(rows, changes, strict=True)
+    ]
     sizes = [
         f"{figure(c.memory_bytes / 2**20, 2)} to {figure(row.memory_bytes / 2**20, 2)}"
         if c.memory_bytes and row.memory_bytes
         else "-"
         for row, c in zip(rows, changes, strict=True)
     ]
-    page.table(
-        filled(
-            [
-                Column("row", full_labels(rows)),
-                gate_column(rows),
-                Column("old", [describe_time(each.typical_ms) for each in changes], numeric=True),
-                Column(
-                    "new", [describe_time(row.latency_ms.typical) for row in rows], numeric=True
-                ),
-                Column("latency", [describe_versus(row, "-") for row in rows]),
-                Column(
-                    "load", [describe_ratio(each.load) if each.load else "-" for each in changes]
-                ),
-                Column("memory MiB", sizes, numeric=True),
-                Column(
-                    "output",
-                    [
-                        " to ".join(dict.fromkeys([c.outcome, row.outcome]))
-                        for row, c in zip(rows, changes, strict=True)
-                    ],
-                ),
-                Column(
-                    "accuracy, points",
-                    [describe_difference(c.accuracy) if c.accuracy else "-" for c in changes],
-                ),
-            ]
-        )
-    )
+    accuracies = [describe_difference(c.accuracy) if c.accuracy else "-" for c in changes]
+    columns = [
+        Column("row", full_labels(rows)),
+        gate_column(rows),
+        Column("old", [describe_time(each.typical_ms) for each in changes], numeric=True),
+        Column("new", [describe_time(row.latency_ms.typical) for row in rows], numeric=True),
+        Column("latency", [describe_versus(row, "-") for row in rows]),
+        Column("load", [describe_ratio(each.load) if each.load else "-" for each in changes]),
+        Column("memory MiB", sizes, numeric=True),
+        Column("output", outcomes),
+        Column("accuracy, points", accuracies),
+    ]
+    page.table(filled(columns))
     write_remarks(page, [row for row in rows if row.status != "ok"], _with_model)
     page.gap()
     for lead, texts in (

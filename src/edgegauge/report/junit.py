@@ -18,24 +18,15 @@ def to_junit(records: Sequence[Record]) -> bytes:
         cases = list(_cases(record))
         has_failed = record.interrupted or not record.succeeded
         if has_failed and all(outcome != "failure" for _, _, outcome, _ in cases):
-            cases.append(
-                (
-                    "edgegauge",
-                    "result",
-                    "failure",
-                    " ".join(record.errors) or conclusion_of([record]),
-                )
-            )
+            reason = " ".join(record.errors) or conclusion_of([record])
+            cases.append(("edgegauge", "result", "failure", reason))
         outcomes = [outcome for _, _, outcome, _ in cases]
-        counts = {
-            "tests": len(cases),
-            "failures": outcomes.count("failure"),
-            "skipped": outcomes.count("skipped"),
-        }
         suite = SubElement(
             root,
             "testsuite",
-            {k: str(n) for k, n in counts.items()},
+            tests=str(len(cases)),
+            failures=str(outcomes.count("failure")),
+            skipped=str(outcomes.count("skipped")),
             name=f"edgegauge {record.kind}",
         )
         for group, name, outcome, text in cases:
@@ -51,18 +42,11 @@ def to_junit(records: Sequence[Record]) -> bytes:
 def _cases(record: Record) -> Iterator[Case]:
     for model in record.models:
         for each in model.requirements:
-            yield (
-                model.name,
-                each.rule,
-                "" if each.met else "failure",
-                f"expected {each.expected}, found {each.found}",
-            )
+            text = f"expected {each.expected}, found {each.found}"
+            yield model.name, each.rule, "" if each.met else "failure", text
     for row in record.rows:
-        yield (
-            row.model,
-            f"{label_of(row)} on {row.target}",
-            *_outcome(row, row.named and not isinstance(record, Comparison)),
-        )
+        outcome, text = _outcome(row, must_run=row.named and not isinstance(record, Comparison))
+        yield row.model, f"{label_of(row)} on {row.target}", outcome, text
 
 
 def _outcome(row: Row, must_run: bool) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from edgegauge.report.text import Column, Page
+from edgegauge.report.text import Column, Page, first_few
 
 MAX_MODELS_NAMED = 2
 
@@ -52,6 +52,4 @@ def _outline(path: Path) -> _Outline:
 
 
 def _some(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - MAX_MODELS_NAMED} more" if distinct[MAX_MODELS_NAMED:] else ""
-    return ", ".join(distinct[:MAX_MODELS_NAMED]) + more
+    return first_few(list(dict.fromkeys(names)), MAX_MODELS_NAMED)

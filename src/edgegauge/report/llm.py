@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from edgegauge.record.llm import LanguageResult, Phase
 from edgegauge.record.schema import Latency, Record, Row, TokenRates
-from edgegauge.report.conditions import describe_states, write_sustained
+from edgegauge.report.conditions import write_sustained
 from edgegauge.report.drawing import Axis, Chart, Point, Tick
 from edgegauge.report.gates import gate_column, gate_conclusion
 from edgegauge.report.phrases import (
@@ -18,7 +18,7 @@ from edgegauge.report.phrases import (
     style_of,
     times,
 )
-from edgegauge.report.ranking import LOCAL, write_common_heading, write_remarks
+from edgegauge.report.ranking import LOCAL, write_common_heading, write_remarks, write_timing
 from edgegauge.report.standing import Standing, count_statuses
 from edgegauge.report.text import Column, Page, figure, filled, listed, plural
 
@@ -96,9 +96,8 @@ def _group_answer(rows: Sequence[Row], labels: dict[str, str]) -> str:
     kls = [kl for row in rows if (kl := _of(row).kl) is not None]
     quality = "With its output unchecked"
     if kls and any(row.check.verdict == "ok" for row in rows):
-        quality = (
-            f"At a KL divergence of {' to '.join(dict.fromkeys(map(_kl, (min(kls), max(kls)))))}"
-        )
+        ends = dict.fromkeys([_kl(min(kls)), _kl(max(kls))])
+        quality = f"At a KL divergence of {' to '.join(ends)}"
     prompt = _of(rows[0]).phases[0].tokens
     return f"{quality}, with a prompt of {prompt}, {clause(1)}, and {clause(0)}."
 
@@ -153,19 +152,15 @@ def imported_columns(rows: Sequence[Row]) -> list[Column]:
 
 def _overview(rows: Sequence[Row], labels: dict[str, str], is_gated: bool) -> list[Column]:
     outcomes = [row.outcome for row in rows]
-    name = Column("row", [labels[row.id] for row in rows])
-    rates = [
-        _numbers(rows, "prefill tokens/s", lambda each: figure(each.prefill_tokens_per_s)),
-        _numbers(rows, "decode tokens/s", lambda each: figure(each.decode_tokens_per_s)),
-        _numbers(rows, "KL", lambda each: _kl(each.kl)),
-        _numbers(rows, "bits/weight", lambda each: figure(each.bits_per_weight)),
-    ]
     flags = ["no " + "/".join(m) if (m := _of(r).missing_instruction_sets) else "" for r in rows]
     return filled(
         [
-            name,
+            Column("row", [labels[row.id] for row in rows]),
             *([gate_column(rows)] if is_gated else _group_column(rows)),
-            *rates,
+            _numbers(rows, "prefill tokens/s", lambda each: figure(each.prefill_tokens_per_s)),
+            _numbers(rows, "decode tokens/s", lambda each: figure(each.decode_tokens_per_s)),
+            _numbers(rows, "KL", lambda each: _kl(each.kl)),
+            _numbers(rows, "bits/weight", lambda each: figure(each.bits_per_weight)),
             Column("output", outcomes, styles=[*map(style_of, outcomes)]),
             Column("build", flags, styles=["yellow"] * len(rows)),
         ]
@@ -246,12 +241,7 @@ def _write_method(page: Page, record: Record, timed: Sequence[Row]) -> None:
     if len({_of(row).group for row in timed}) > 1:
         page.say("only rows of like quality are ranked against each other", lead="  group  ")
     for model in record.models[-1:]:
-        if model.generations:
-            spent = f" in {model.seconds:.1f} s" if model.seconds else ""
-            text = f"{plural(model.generations, 'generation')}{spent}, {model.schedule}"
-            page.say(text, lead="  timed  ")
-        if states := describe_states(model):
-            page.say(states, lead="  state  ")
+        write_timing(page, model)
 
 
 def _charts(rows: Sequence[Row], labels: dict[str, str]) -> list[Chart | None]:

@@ -88,10 +88,9 @@ def _write_partitions(page: Page, profile: Profile) -> None:
         f"#{part.first}{(f'-{part.last}' if part.last > part.first else '')} on {part.backend}"
         for part in profile.partitions
     ]
-    listed = ", ".join(parts[:MAX_PARTITIONS_LISTED]) + (
-        ", ..." if parts[MAX_PARTITIONS_LISTED:] else ""
-    )
-    page.say(f"{plural(len(parts), 'partition')}: {listed}", lead="  split     ")
+    listed = ", ".join(parts[:MAX_PARTITIONS_LISTED])
+    more = ", ..." if parts[MAX_PARTITIONS_LISTED:] else ""
+    page.say(f"{plural(len(parts), 'partition')}: {listed}{more}", lead="  split     ")
 
 
 def _operator_columns(operators: Sequence[OperatorTime]) -> list[Column]:
@@ -122,16 +121,10 @@ def _write_side_by_side(page: Page, labels: Sequence[str], profiles: Sequence[Pr
             columns.append(Column(label, [op.type if op else "" for op in side]))
             times = [_microseconds(op.ms) if op else "" for op in side]
             columns.append(Column("time us", times, numeric=True))
-        either = [first or second for first, second in pairs]
+        either = [op for first, second in pairs if (op := first or second)]
         columns += [
-            Column(
-                "MACs",
-                [_count(op.multiply_accumulates if op else None) for op in either],
-                numeric=True,
-            ),
-            Column(
-                "output", [describe_shapes(op.output_shapes[:1] if op else []) for op in either]
-            ),
+            Column("MACs", [_count(op.multiply_accumulates) for op in either], numeric=True),
+            Column("output", [describe_shapes(op.output_shapes[:1]) for op in either]),
             Column("name", [_name(first) or _name(second) for first, second in pairs]),
         ]
         page.table(filled(columns))

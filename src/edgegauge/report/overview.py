@@ -6,11 +6,11 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from edgegauge.record.schema import Comparison, Machine, ModelRun, Record, Row, Tuning
-from edgegauge.report.phrases import MARKS, label_of, mark_of, style_of
+from edgegauge.report.phrases import MARKS, describe_time, label_of, mark_of, style_of
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.report.standing import Standing, is_timed, time_of
 from edgegauge.report.sweep import sweeps_of, write_sweeps
-from edgegauge.report.text import Column, Page, figure, plural
+from edgegauge.report.text import Column, Page, plural
 
 # A matrix that is mostly empty becomes a list, or its size would be the square of the rows'.
 MAX_CELLS_A_ROW = 8
@@ -142,11 +142,9 @@ def _write_matrix(page: Page, records: Sequence[Record]) -> None:
 
     page.heading("Overview", is_major=True)
     if len(runtimes) * len(models) > MAX_CELLS_A_ROW * len(cells):
-        sides = [
-            Column(name, [key[n] for key in cells])
-            for n, name in enumerate(("Runtime(version)", "model"))
-        ]
-        page.table([*sides, column("time", [*cells.values()])])
+        runtime_names = Column("Runtime(version)", [runtime for runtime, _ in cells])
+        model_names = Column("model", [model for _, model in cells])
+        page.table([runtime_names, model_names, column("time", [*cells.values()])])
     else:
         columns = (
             column(model, [cells.get((name, model)) for name in runtimes]) for model in models
@@ -166,13 +164,9 @@ def _write_matrix(page: Page, records: Sequence[Record]) -> None:
 def _text(row: Row | None) -> str:
     if not row:
         return NOT_RUN
-    return (
-        f"{figure(time_of(row))} ms{mark_of(row)}"
-        if is_timed(row)
-        else row.status
-        if row.status != "ok"
-        else "not timed"
-    )
+    if is_timed(row):
+        return describe_time(time_of(row)) + mark_of(row)
+    return "not timed" if row.status == "ok" else row.status
 
 
 def _measured(record: Record) -> list[Measured]:

@@ -30,18 +30,20 @@ def label_of(row: Row) -> str:
     return FOLDERS.sub("=.../", row.id.removeprefix(f"{row.model}/").removesuffix(f"@{row.target}"))
 
 
-def short_labels(rows: Sequence[Row]) -> list[str]:
+def short_label(row: Row) -> str:
     """A library's path would crowd out the figures. The remarks give such labels in full."""
-    return [
-        label if len(label) <= MAX_LABEL else f"{label[:20]}...{label[-21:]}"
-        for label in map(label_of, rows)
-    ]
+    label = label_of(row)
+    return label if len(label) <= MAX_LABEL else f"{label[:20]}...{label[-21:]}"
+
+
+def short_labels(rows: Sequence[Row]) -> list[str]:
+    return [short_label(row) for row in rows]
 
 
 def full_label(row: Row, among: Sequence[Row]) -> str:
     """Return a label with the model's name, and the target's where the rows' targets differ."""
     has_targets = any(each.target != row.target for each in among)
-    return f"{row.model} on {short_labels([row])[0]}" + (f" at {row.target}" if has_targets else "")
+    return f"{row.model} on {short_label(row)}" + (f" at {row.target}" if has_targets else "")
 
 
 def full_labels(rows: Sequence[Row]) -> list[str]:

@@ -53,12 +53,8 @@ def advice_conclusion(record: Quantizing) -> str:
     untried = {row.reason for row in record.rows}
     for obstacle in advice.obstacles:
         names = [*dict.fromkeys(r.recipe or "" for r in record.rows if r.reason == obstacle)]
-        lead = (
-            f"Not tried: {listed(names)}, since"
-            if obstacle in untried
-            else "Nothing is proven, since"
-        )
-        sentences.append(f"{lead} {obstacle}.")
+        lead = f"Not tried: {listed(names)}" if obstacle in untried else "Nothing is proven"
+        sentences.append(f"{lead}, since {obstacle}.")
     return " ".join(sentences)
 
 
@@ -181,20 +177,16 @@ def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
 
 
 def _charts(rows: Sequence[Row]) -> list[Chart | None]:
-    scored = [
-        (
-            f"{label_of(row)}, {_size(row)}",
-            row,
-            (row.accuracy.headline[0] or 0, *row.accuracy.headline[1:]),
-        )
-        for row in rows
-        if row.accuracy and is_timed(row)
-    ]
-    if not scored:
+    by_time, by_size = [], []
+    for row in rows:
+        if row.accuracy and is_timed(row):
+            label = f"{label_of(row)}, {_size(row)}"
+            share, low, high = row.accuracy.headline
+            by_time.append((label, time_of(row), share or 0, low, high))
+            by_size.append((label, (row.file_bytes or 0) / MB, share or 0, low, high))
+    if not by_time:
         return []
     caption = "Up and to the left is better. The bars are 95% intervals."
-    by_time = [(label, time_of(row), *figures) for label, row, figures in scored]
-    by_size = [(label, (row.file_bytes or 0) / MB, *figures) for label, row, figures in scored]
     return [
         scatter("Accuracy against latency", caption, by_time),
         scatter("Accuracy against size", caption, by_size, "file size", "MB"),

@@ -22,11 +22,12 @@ from edgegauge.report.phrases import (
     describe_versus,
     label_of,
     output_column,
+    short_label,
     short_labels,
 )
 from edgegauge.report.ranking_answer import ranking_conclusion
 from edgegauge.report.standing import Standing, is_timed, time_of
-from edgegauge.report.text import GAP, Column, Page, figure, listed, plural, span
+from edgegauge.report.text import GAP, Column, Page, figure, first_few, listed, plural, span
 
 STATUS_STYLES = {
     **dict.fromkeys(("wrong", "failed"), "red"),
@@ -79,11 +80,8 @@ def write_machines(page: Page, record: Record) -> None:
             for row in record.rows
             if row.version and row.applied.backend and row.target == machine.target
         )
-        page.say(
-            f"{describe_machine(machine)}{'; ' if versions else ''}{', '.join(versions)}",
-            "dim",
-            f"{machine.target}: ",
-        )
+        software = f"; {', '.join(versions)}" if versions else ""
+        page.say(describe_machine(machine) + software, "dim", f"{machine.target}: ")
 
 
 def write_heading(page: Page, record: Record, model: ModelRun) -> None:
@@ -113,20 +111,21 @@ def write_setup(page: Page, model: ModelRun, *, named: bool = False) -> None:
         page.say(model.name, lead="  model  ")
     groups: dict[str, list[str]] = {}
     for used in model.inputs:
-        what = describe_tensor(used.dtype, tuple(used.shape)) + (
-            f", {used.values}" if used.values else ""
-        )
+        tensor = describe_tensor(used.dtype, tuple(used.shape))
+        what = f"{tensor}, {used.values}" if used.values else tensor
         groups.setdefault(what, []).append(used.name)
     for what, names in groups.items():
-        more = f" and {len(names) - MAX_INPUTS_LISTED} more" if names[MAX_INPUTS_LISTED:] else ""
-        page.say(f"{', '.join(names[:MAX_INPUTS_LISTED])}{more}: {what}", lead="  input  ")
+        page.say(f"{first_few(names, MAX_INPUTS_LISTED)}: {what}", lead="  input  ")
     if model.reference and model.samples:
         page.say(f"{plural(model.samples, 'sample')} against {model.reference}", lead="  check  ")
+    write_timing(page, model)
+
+
+def write_timing(page: Page, model: ModelRun) -> None:
     if model.generations:
         spent = f" in {model.seconds:.1f} s" if model.seconds else ""
-        page.say(
-            f"{plural(model.generations, 'generation')}{spent}, {model.schedule}", lead="  timed  "
-        )
+        text = f"{plural(model.generations, 'generation')}{spent}, {model.schedule}"
+        page.say(text, lead="  timed  ")
     if states := describe_states(model):
         page.say(states, lead="  state  ")
 
@@ -149,7 +148,7 @@ def _write_ranking(page: Page, model: ModelRun, standing: Standing) -> None:
         is_fastest = baseline is standing.best and not any(row.named for row in rows)
         own = "fastest" if is_fastest else "baseline"
         verdicts = [describe_versus(row, own if row is baseline else "-") for row in rows]
-        columns.insert(3, Column(f"against {short_labels([baseline])[0]}", verdicts))
+        columns.insert(3, Column(f"against {short_label(baseline)}", verdicts))
     # The ranking stays in one piece; what does not fit moves down.
     if span(columns) > page.width >= span(columns[:-1]):
         page.table(columns[:-1])
@@ -164,6 +163,11 @@ def time_column(rows: Sequence[Row]) -> Column:
         return ("mean " if is_mean else "") + describe_time(time_of(row))
 
     return Column("time", [cell(row) if is_timed(row) else "-" for row in rows], numeric=True)
+
+
+def memory_column(rows: Sequence[Row]) -> Column:
+    sizes = [figure(row.memory_bytes and row.memory_bytes / 2**20, 2) for row in rows]
+    return Column("memory MiB", sizes, numeric=True)
 
 
 def _routes(rows: Sequence[Row]) -> list[Column]:
@@ -183,7 +187,6 @@ def _details(rows: Sequence[Row]) -> list[Column]:
     def times(heading: str, read: Callable[[Row], float | None]) -> Column:
         return Column(f"{heading} ms", [figure(read(row)) for row in rows], numeric=True)
 
-    memory = [figure(row.memory_bytes and row.memory_bytes / 2**20, 2) for row in rows]
     steady = [
         times("mean", lambda row: row.latency_ms.mean),
         times("min", lambda row: row.latency_ms.min),
@@ -199,7 +202,7 @@ def _details(rows: Sequence[Row]) -> list[Column]:
         times("load", lambda row: row.load_ms),
         times("prepare", lambda row: row.prepare_ms),
         times("first", lambda row: row.first_ms),
-        Column("memory MiB", memory, numeric=True),
+        memory_column(rows),
     ]
 
 
@@ -249,11 +252,7 @@ def write_remarks(
     width = max(len(kind) for kind, _ in [*remarks, ("note", "")])
     for (kind, text), labels in remarks.items():
         lead = kind.ljust(width) + GAP
-        more = f" and {len(labels) - MAX_ROWS_NAMED} more" if labels[MAX_ROWS_NAMED:] else ""
-        page.say(
-            f"{', '.join(labels[:MAX_ROWS_NAMED])}{more}: {text}",
-            lead=lead,
-            lead_style=STATUS_STYLES.get(kind, "dim"),
-        )
+        named = first_few(labels, MAX_ROWS_NAMED)
+        page.say(f"{named}: {text}", lead=lead, lead_style=STATUS_STYLES.get(kind, "dim"))
     for note in notes:
         page.say(note, lead="note".ljust(width) + GAP, lead_style="dim")

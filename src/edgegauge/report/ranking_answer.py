@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from edgegauge.record.schema import Row
-from edgegauge.report.phrases import describe_doubt, describe_time, percent, short_labels, times
+from edgegauge.report.phrases import describe_doubt, describe_time, percent, short_label, times
 from edgegauge.report.standing import Rival, Standing, count_statuses, is_timed, time_of
 from edgegauge.report.text import listed, plural
 
@@ -24,7 +24,7 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
 def across_models(groups: Sequence[Sequence[Row]], what: str, *, with_proof: bool = True) -> str:
     """`what` is the plural for the groups, e.g. "models". Only paired times prove a lead."""
     standings = [Standing(rows) for rows in groups]
-    wins = Counter(_label(each.best) for each in standings if each.best)
+    wins = Counter(short_label(each.best) for each in standings if each.best)
     rows = [row for each in groups for row in each]
     if not wins:
         return (
@@ -47,49 +47,49 @@ def describe_untimed(rows: Sequence[Row]) -> Iterator[str]:
     if not (untimed := [row for row in rows if not is_timed(row)]):
         return
     if rows[0].named and not is_timed(rows[0]):
-        yield f"The baseline, {_label(rows[0])}, has no time: {rows[0].status}."
+        yield f"The baseline, {short_label(rows[0])}, has no time: {rows[0].status}."
         if not untimed[1:]:
             return
     labels: dict[str, list[str]] = {}
     for row in untimed:
-        labels.setdefault(row.status, []).append(_label(row))
+        labels.setdefault(row.status, []).append(short_label(row))
     groups = "; ".join(f"{listed(names)} ({status})" for status, names in labels.items())
     yield f"{_have_no_time(untimed, rows, 'candidate')}: {groups}."
 
 
 def _winner(best: Row, rivals: Sequence[Rival], baseline: Row) -> Iterator[str]:
-    runs = (
-        f"{_label(best)} runs {best.model} in {describe_time(time_of(best))}{describe_doubt(best)}"
-    )
+    time = describe_time(time_of(best))
+    runs = f"{short_label(best)} runs {best.model} in {time}{describe_doubt(best)}"
     tied = [each for each in rivals if each.is_tied]
     unproven = [each for each in rivals if each.verdict != "slower" and not each.is_tied]
     slower = [each for each in rivals if each.verdict == "slower"]
     is_clear = bool(rivals) and rivals[0].verdict == "slower" and not tied
     if is_clear:
-        yield f"{runs}, {times(slower[0].ratio)}x as fast as the next, {_label(slower[0].row)}."
+        second = slower[0]
+        yield f"{runs}, {times(second.ratio)}x as fast as the next, {short_label(second.row)}."
     elif tied:
         gap = percent(max(each.ratio for each in tied) - 1)
         how = "a tie" if all(each.verdict == "same" for each in tied) else "too close to tell apart"
         behind = f"are within {gap}" if tied[1:] else f"is {gap} behind"
-        yield f"{runs}, and {_labels(tied)} {behind}: {how}."
+        yield f"{runs}, and {listed([short_label(each.row) for each in tied])} {behind}: {how}."
     else:
         yield f"{runs}."
     if unproven:
-        leads = listed([f"{_label(each.row)} ({times(each.ratio)}x)" for each in unproven])
+        leads = listed([f"{short_label(each.row)} ({times(each.ratio)}x)" for each in unproven])
         yield f"Its lead over {leads} is not proven: the times were too noisy or too few."
     following = next((each for each in rivals if not each.is_tied), None)
     names_next = bool(tied and slower) and slower[0] is following
     if names_next:
-        yield f"The next, {_label(slower[0].row)}, takes {times(slower[0].ratio)}x as long."
+        yield f"The next, {short_label(slower[0].row)}, takes {times(slower[0].ratio)}x as long."
     for each in slower[1:] if is_clear or names_next else slower:
         if best.versus and each.row is baseline:
-            yield f"The baseline, {_label(each.row)}, takes {times(each.ratio)}x as long."
+            yield f"The baseline, {short_label(each.row)}, takes {times(each.ratio)}x as long."
 
 
 def _nothing_timed(rows: Sequence[Row]) -> str:
     statuses, model = {row.status for row in rows}, rows[0].model
     if "wrong" in statuses:
-        wrong = listed([_label(row) for row in rows if row.status == "wrong"])
+        wrong = listed([short_label(row) for row in rows if row.status == "wrong"])
         others = [row for row in rows if row.status != "wrong"]
         rest = f" The others did not run: {count_statuses(others)}." if others else ""
         return f"{wrong} ran {model} with wrong output, so there is no time.{rest}"
@@ -100,11 +100,3 @@ def _nothing_timed(rows: Sequence[Row]) -> str:
 
 def _have_no_time(untimed: Sequence[Row], rows: Sequence[Row], noun: str) -> str:
     return f"{len(untimed)} of {plural(len(rows), noun)} {'have' if untimed[1:] else 'has'} no time"
-
-
-def _label(row: Row) -> str:
-    return short_labels([row])[0]
-
-
-def _labels(rivals: Sequence[Rival]) -> str:
-    return listed([_label(each.row) for each in rivals])

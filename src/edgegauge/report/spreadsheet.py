@@ -3,9 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
 from itertools import chain
-from typing import cast
 
 from msgspec.structs import asdict, replace
 
@@ -32,9 +30,12 @@ CHANGES = {True: "true", False: "false", None: None}
 
 
 def _part(*names: str) -> Callable[[Row], object]:
-    return lambda row: reduce(
-        lambda found, name: getattr(found, name, None), names, cast(object, row)
-    )
+    def read(found: object) -> object:
+        for name in names:
+            found = getattr(found, name, None)
+        return found
+
+    return read
 
 
 COLUMNS: dict[str, Callable[[Row], object]] = {

@@ -133,12 +133,10 @@ def _write_supports(page: Page, named: Sequence[tuple[str, Support]]) -> None:
 def _size(facts: Facts) -> str:
     if not facts.has_weights:
         stored = "no weights in the file"
+    elif facts.parameters is None:
+        stored = "parameters not counted"
     else:
-        stored = (
-            "parameters not counted"
-            if facts.parameters is None
-            else f"{count(facts.parameters)} parameters"
-        )
+        stored = f"{count(facts.parameters)} parameters"
     if facts.multiply_accumulates is None:
         return f"{stored}; the file lacks the shapes to count multiply-accumulates"
     is_dynamic = any(isinstance(size, str) for t in facts.inputs for size in t.shape or ())

@@ -6,7 +6,7 @@ from functools import partial
 
 from edgegauge.record.schema import Record, Row, SweepPoint
 from edgegauge.report.drawing import Chart, Reading, line_chart
-from edgegauge.report.phrases import MARKS, describe_time, label_of, mark_of, short_labels
+from edgegauge.report.phrases import MARKS, describe_time, label_of, mark_of, short_label
 from edgegauge.report.standing import Standing, count_statuses, is_timed, time_of
 from edgegauge.report.text import Column, Page, listed
 
@@ -59,23 +59,15 @@ def sweep_conclusion(record: Record) -> str | None:
     return " ".join(sentences) or None
 
 
-def _time(row: Row) -> float | None:
-    return time_of(row) if is_timed(row) else None
-
-
 def _is_marked(row: Row) -> bool:
-    return bool(_time(row)) and row.check.verdict != "ok"
-
-
-def _ranked(rows: Sequence[Row]) -> list[Row]:
-    return Standing(rows).timed
+    return is_timed(row) and row.check.verdict != "ok"
 
 
 def _conclusion(sweep: Sweep) -> str:
-    timed = [(point, row) for point, rows in sweep.points for row in _ranked(rows)]
+    timed = [(point, row) for point, rows in sweep.points for row in Standing(rows).timed]
     if len({label_of(row) for _, row in timed}) == 1 and len(timed) == len(sweep.points):
         ends = timed[:1] + timed[1:][-1:]
-        times = (f"in {describe_time(_time(row))} at {point.label}" for point, row in ends)
+        times = (f"in {describe_time(time_of(row))} at {point.label}" for point, row in ends)
         name = _name(max((row for _, row in timed), key=_is_marked))
         return f"{name} runs {sweep.title} {', and '.join(times)}."
     outcomes: dict[str, list[SweepPoint]] = {}
@@ -102,7 +94,7 @@ def _outcome(rows: Sequence[Row]) -> str:
 
 
 def _name(row: Row) -> str:
-    (label,) = short_labels([row])
+    label = short_label(row)
     return f"{label} ({row.check.verdict})" if _is_marked(row) else label
 
 
@@ -121,8 +113,8 @@ def _sizes(points: Sequence[SweepPoint], total: int) -> str:
 def _candidates(sweep: Sweep) -> dict[str, str]:
     """Each one's short label by its full one, in the order of the largest size's ranking."""
     largest_first = sorted(sweep.points, key=lambda each: -each[0].size)
-    rows = [row for _, each in largest_first for row in (*_ranked(each), *each)]
-    return dict(zip(map(label_of, rows), short_labels(rows), strict=True))
+    rows = [row for _, each in largest_first for row in (*Standing(each).timed, *each)]
+    return {label_of(row): short_label(row) for row in rows}
 
 
 def _table(sweep: Sweep) -> list[Column]:
@@ -140,8 +132,7 @@ def _table(sweep: Sweep) -> list[Column]:
 def _cell(row: Row | None) -> str:
     if row and row.status != "ok":
         return row.status
-    text = describe_time(_time(row) if row else None)
-    return text + mark_of(row) if row and _is_marked(row) else text
+    return describe_time(time_of(row)) + mark_of(row) if row and is_timed(row) else "-"
 
 
 def _charts(sweep: Sweep) -> list[Chart | None]:
@@ -150,7 +141,7 @@ def _charts(sweep: Sweep) -> list[Chart | None]:
     lines: dict[str, dict[str, list[Reading]]] = {label: {} for label in candidates}
     for point, rows in sweep.points:
         other_sizes = point.label.rpartition(", ")[0]
-        for row in _ranked(rows):
+        for row in Standing(rows).timed:
             latency = row.latency_ms
             reading = Reading(point.size, latency.typical or 0, latency.low, latency.high)
             lines[label_of(row)].setdefault(other_sizes, []).append(reading)

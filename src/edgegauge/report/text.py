@@ -52,6 +52,17 @@ def listed(words: Sequence[str], most: int = 3) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else "".join(words)
 
 
+def first_few(words: Sequence[str], most: int) -> str:
+    """Join the first words and count the rest, e.g. "a, b and 3 more"."""
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+def first_clauses(clauses: Sequence[str], most: int = 3) -> str:
+    """Like `first_few`, for texts that have commas of their own."""
+    rest = f"; and {len(clauses) - most} more" if clauses[most:] else ""
+    return "; ".join(clauses[:most]) + rest
+
+
 @dataclass(frozen=True)
 class Column:
     heading: str

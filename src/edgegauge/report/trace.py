@@ -9,9 +9,10 @@ def to_trace(record: Record) -> bytes:
     """One typical call for each row: its operators end to end, on a track for each backend."""
     events: list[dict[str, object]] = []
     for process, row in enumerate(record.rows, 1):
-        operators = row.profile.operators if row.profile else []
+        if not (operators := row.profile and row.profile.operators):
+            continue
         runners = {name: n for n, name in enumerate(dict.fromkeys(o.backend for o in operators), 1)}
-        titles = [("process_name", 0, row.id)] * bool(operators)
+        titles = [("process_name", 0, row.id)]
         titles += (("thread_name", runner, name) for name, runner in runners.items())
         events += (
             {"ph": "M", "name": kind, "pid": process, "tid": runner, "args": {"name": name}}

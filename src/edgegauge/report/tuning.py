@@ -18,15 +18,15 @@ from edgegauge.report.phrases import (
     short_labels,
 )
 from edgegauge.report.ranking import (
+    memory_column,
     write_common_heading,
     write_machines,
     write_remarks,
     write_setup,
 )
-from edgegauge.report.text import Column, Page, figure, filled, plural
+from edgegauge.report.text import Column, Page, figure, filled, first_clauses, plural
 
 OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start"}
-MAX_UNTRIED_NAMED = 3
 
 
 def tuning_conclusion(record: Tuning) -> str:
@@ -35,8 +35,7 @@ def tuning_conclusion(record: Tuning) -> str:
 
 def _describe_shortage(search: Search) -> str | None:
     if untried := search.untried:
-        rest = len(untried) - MAX_UNTRIED_NAMED
-        names = "; ".join(untried[:MAX_UNTRIED_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
+        names = first_clauses(untried)
         count = plural(len(untried), "configuration")
         return f"Time ran out with {count} untried ({names}). Allow more with --time."
     if search.out_of_tries:
@@ -55,11 +54,9 @@ def _describe_winner(record: Tuning) -> str:
         rows.get(name or "") for name in (search.winner, search.default, search.challenger)
     )
     if not winner:
-        return (
-            "It was stopped before there was a winner."
-            if record.interrupted or record.errors
-            else "No configuration qualifies."
-        )
+        if record.interrupted or record.errors:
+            return "It was stopped before there was a winner."
+        return "No configuration qualifies."
     versus, objective = challenger and challenger.versus, OBJECTIVES[search.objective]
     ms = _objective_of(_as_shown(winner, search.objective), search.objective)
     takes = f" Its {objective} is {describe_time(ms)}." if ms else ""
@@ -98,26 +95,19 @@ def write_tuning(page: Page, record: Tuning) -> None:
             page.say(_list_backends(search.absent), lead="  absent ")
         write_data(page, model)
     # Rows are in order of merit, so each backend is shown by its best.
-    best: dict[tuple[str, str | None], Row] = {}
+    by_backend: dict[tuple[str, str | None], Row] = {}
     for row in rows:
-        best.setdefault((row.runtime, row.asked.backend or row.applied.backend), row)
+        by_backend.setdefault((row.runtime, row.asked.backend or row.applied.backend), row)
+    best = list(by_backend.values())
     page.heading("Backends, each at its best")
-    page.table([*_figures("configuration", [*best.values()], search), _relative([*best.values()])])
-    page.draw(lambda: [charts.cold_start([*best.values()], short_labels([*best.values()]))])
+    page.table([*_figures("configuration", best, search), _relative(best)])
+    page.draw(lambda: [charts.cold_start(best, short_labels(best))])
     if search.effects:
         _write_effects(page, search.effects)
     if front := [row for row in rows if row.id in search.front]:
         page.heading("The trade-off: configurations that no other beats in time, error and memory")
-        page.table(
-            filled(
-                [
-                    Column("configuration", short_labels(front)),
-                    _relative(front),
-                    output_column(front),
-                    _memory(front),
-                ]
-            )
-        )
+        names = Column("configuration", short_labels(front))
+        page.table(filled([names, _relative(front), output_column(front), memory_column(front)]))
     _write_leftovers(page, record)
     if page.is_document and len(rows) > len(best):
         page.heading("Every configuration that was tried")
@@ -247,16 +237,11 @@ def _figures(heading: str, rows: Sequence[Row], search: Search) -> list[Column]:
             times(leading, [_objective_of(row, search.objective) for row in rows]),
             output_column(rows),
             *(times(name, values) for name, values in figures.items()),
-            _memory(rows),
+            memory_column(rows),
             Column("accuracy", [describe_accuracy(row.accuracy) for row in rows]),
             Column("ran on", [describe_placement(row) for row in rows]),
         ]
     )
-
-
-def _memory(rows: Sequence[Row]) -> Column:
-    sizes = [figure(row.memory_bytes and row.memory_bytes / 2**20, 2) for row in rows]
-    return Column("memory MiB", sizes, numeric=True)
 
 
 def _relative(rows: Sequence[Row]) -> Column:
