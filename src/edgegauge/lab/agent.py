@@ -29,12 +29,9 @@ def offering(
     with contextlib.ExitStack() as stack:
         lab_folder().mkdir(parents=True, exist_ok=True)
         for config in configs:
+            lock = lab_folder() / f"{key_of(config.database, config.name)}.lock"
             try:
-                stack.enter_context(
-                    filelock.FileLock(
-                        lab_folder() / f"{key_of(config.database, config.name)}.lock", timeout=0
-                    )
-                )
+                stack.enter_context(filelock.FileLock(lock, timeout=0))
             except filelock.Timeout:
                 raise InputError(
                     f"{config.target} is already offered from this host. Stop that agent first."

@@ -34,24 +34,23 @@ def describe_rules(database: Database, challenge: str) -> dict[str, str]:
         baseline = task.arguments.get("baseline")
         frontier = find_frontier(rules, baseline and folder / baseline)
     offset = task.arguments.get("label_offset") or rules.label_offset
-    return dict(_lines(rules, frontier, offset))
+    return _in_words(rules, frontier, offset)
 
 
-def _lines(rules: Rules, frontier: Frontier | None, label_offset: int) -> Iterator[tuple[str, str]]:
+def _in_words(rules: Rules, frontier: Frontier | None, label_offset: int) -> dict[str, str]:
     is_detector = rules.task == "detect"
-    yield "task", "object detection" if is_detector else "classification"
-    yield "format", " or ".join(rules.formats) or "any that edgegauge reads"
-    if rules.max_bytes:
-        yield (
-            "size",
-            f"at most {limits.describe_bytes(rules.max_bytes)} ({rules.max_bytes:,} bytes)",
-        )
-    yield from _tensors("input", rules.inputs)
-    yield from _tensors("output", rules.outputs)
+    said = {
+        "task": "object detection" if is_detector else "classification",
+        "format": " or ".join(rules.formats) or "any that edgegauge reads",
+    }
+    if most := rules.max_bytes:
+        said["size"] = f"at most {limits.describe_bytes(most)} ({most:,} bytes)"
+    said.update(_tensors("input", rules.inputs))
+    said.update(_tensors("output", rules.outputs))
     if rules.outputs:
-        yield "further outputs", "allowed" if rules.more_outputs else "not allowed"
+        said["further outputs"] = "allowed" if rules.more_outputs else "not allowed"
     if label_offset:
-        yield "classes", f"the model's class is the data's label {label_offset:+}"
+        said["classes"] = f"the model's class is the data's label {label_offset:+}"
     image = rules.preprocessing
     steps = [
         f"cropped to the central {image.crop:g}" if image.crop else "",
@@ -61,24 +60,20 @@ def _lines(rules: Rules, frontier: Frontier | None, label_offset: int) -> Iterat
         f"divided by {list(image.std)}" if image.std else "",
         "given as pixels to an integer input" if image.as_stored else "",
     ]
-    yield "images", ", ".join(filter(None, steps))
-    yield (
-        "runtime",
-        f"{rules.runtime or 'the one that the format belongs to'}, on one thread and one core",
-    )
-    yield (
-        "budget",
-        (
-            f"{rules.ms_per_image:g} ms of inference for each image, summed over all. "
-            "The first image's time is left out."
-        ),
+    said["images"] = ", ".join(filter(None, steps))
+    runtime = rules.runtime or "the one that the format belongs to"
+    said["runtime"] = f"{runtime}, on one thread and one core"
+    said["budget"] = (
+        f"{rules.ms_per_image:g} ms of inference for each image, summed over all. "
+        "The first image's time is left out."
     )
     accuracy = "COCO's mAP" if is_detector else "Top-1 accuracy"
-    yield "score", SCORES[rules.metric].format(accuracy=accuracy, frontier=frontier)
+    said["score"] = SCORES[rules.metric].format(accuracy=accuracy, frontier=frontier)
     if rules.metric == "frontier" and rules.frontier.fastest_ms:
-        yield "fastest", f"a model under {rules.frontier.fastest_ms:g} ms counts as that fast"
+        said["fastest"] = f"a model under {rules.frontier.fastest_ms:g} ms counts as that fast"
     if rules.metric == "frontier" and rules.frontier.slowest_ms:
-        yield "slowest", f"a model over {rules.frontier.slowest_ms:g} ms gets no score"
+        said["slowest"] = f"a model over {rules.frontier.slowest_ms:g} ms gets no score"
+    return said
 
 
 def _tensors(side: str, rules: Sequence[TensorRule]) -> Iterator[tuple[str, str]]:

@@ -54,17 +54,15 @@ def add_challenge(
                 files[file_name] = store(database, file, holder=f"challenge {name}")
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    terms = {
-        "name": name,
-        "device_class": require_name("a class", device_class),
-        "daily_quota": quota,
-        "metric": ruling.metric,
-    }
-    database.change(
-        challenges.insert().values(
-            **terms, arguments=json.dumps(arguments), files=json.dumps(files)
-        )
+    challenge = challenges.insert().values(
+        name=name,
+        device_class=require_name("a class", device_class),
+        daily_quota=quota,
+        metric=ruling.metric,
+        arguments=json.dumps(arguments),
+        files=json.dumps(files),
     )
+    database.change(challenge)
     return len(files)
 
 
@@ -83,10 +81,8 @@ def scoring_task(database: Database, challenge: str, model: str, files: Mapping[
         sa.select(challenges.c.arguments, challenges.c.files).filter_by(name=challenge)
     )
     own = {ENTRY + name: digest for name, digest in files.items()}
-    arguments = {
-        **json.loads(found.arguments),
-        "models": [ENTRY + model if model in files else model],
-    }
+    arguments = json.loads(found.arguments)
+    arguments["models"] = [ENTRY + model if model in files else model]
     return Task("score", arguments, json.loads(found.files) | own)
 
 
@@ -97,11 +93,8 @@ def validating_task(scoring: Task) -> Task:
     files = {
         name: digest for name, digest in scoring.files.items() if name.startswith((ENTRY, "rules/"))
     }
-    return Task(
-        "validate",
-        {"models": given["models"], "rules": given["rules"], "runtimes": runtime or ()},
-        files,
-    )
+    arguments = {"models": given["models"], "rules": given["rules"], "runtimes": runtime or ()}
+    return Task("validate", arguments, files)
 
 
 def conceal(record: Record) -> str:

@@ -21,6 +21,8 @@ FILES = "files"
 UPLOAD_FOLDERS = r"(?:model|inputs|expect)\d*|reference|data|labels|rules|baseline"
 # The lab chose these, and not the job's sender.
 OWN_FLAGS = ("--target", "--images")
+# The function of the Python API for each kind of job.
+JOBS = {"run": "run", "tune": "tune", "eval": "evaluate", "score": "score", "validate": "validate"}
 PATHS = ("reference", "data", "images", "labels", "rules", "baseline")
 
 
@@ -37,17 +39,14 @@ def main() -> None:
     CONFINED_TO.set(home / FILES)
     REFUSES_PROGRAMS.set(True)
     inside = f"{home / FILES}/"
+
+    def progress(text: str, done: float | None) -> None:
+        (home / PROGRESS).write_text(_without_folders(text, inside))
+
     try:
         job = _job_for(task["kind"])
         model, arguments = _unpack(task["arguments"], inside)
-        record = job(
-            model,
-            **arguments,
-            target=task["target"],
-            progress=lambda text, done: (home / PROGRESS).write_text(
-                _without_folders(text, inside)
-            ),
-        )
+        record = job(model, **arguments, target=task["target"], progress=progress)
         (home / RECORD).write_bytes(edgegauge.to_json(_as_sent(record, inside)))
     except EdgegaugeError as error:
         failure = {
@@ -69,7 +68,7 @@ def limit_sizes(most_bytes: int) -> None:
 
 
 def end_with_parent() -> None:
-    """Whose end, however it comes, closes this process's stdin."""
+    """Exit when the parent exits. However that happens, it closes this process's stdin."""
     while os.read(0, 1024):
         pass
     os._exit(1)
@@ -100,18 +99,10 @@ def _as_sent(record: "edgegauge.Record", inside: str) -> "edgegauge.Record":
 
 
 def _job_for(kind: str) -> Callable[..., "edgegauge.Record"]:
-    match kind:
-        case "run":
-            return edgegauge.run
-        case "tune":
-            return edgegauge.tune
-        case "eval":
-            return edgegauge.evaluate
-        case "score":
-            return edgegauge.score
-        case "validate":
-            return edgegauge.validate
-    raise InputError(f'this agent knows no job of the kind "{kind}". Upgrade its edgegauge.')
+    if kind not in JOBS:
+        raise InputError(f'this agent knows no job of the kind "{kind}". Upgrade its edgegauge.')
+    job: Callable[..., edgegauge.Record] = getattr(edgegauge, JOBS[kind])
+    return job
 
 
 def _unpack(arguments: dict[str, Any], inside: str) -> tuple[object, dict[str, Any]]:

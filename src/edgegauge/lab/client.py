@@ -202,14 +202,9 @@ class Lab:
                 self._ask("POST", "files", f"{path}: ", content=file)
         progress("submitting", None)
         job_request = {"kind": kind, "arguments": packed, "files": digests, **where}
-        return dict(
-            self._ask(
-                "POST",
-                "jobs",
-                content=msgspec.json.encode(job_request),
-                headers={"content-type": "application/json"},
-            ).json()
-        )
+        content = msgspec.json.encode(job_request)
+        headers = {"content-type": "application/json"}
+        return dict(self._ask("POST", "jobs", content=content, headers=headers).json())
 
     def _ask(self, method: str, route: str, subject: str = "", **body: Any) -> httpx.Response:
         try:
@@ -220,11 +215,8 @@ class Lab:
             ) from None
         is_lab = reply.headers.get("content-type", "").startswith("application/json")
         if not is_lab or reply.is_server_error:
-            said = (
-                reply.json().get("detail")
-                if is_lab
-                else f"it answered {reply.status_code}, and not as a lab does."
-            )
+            foreign = f"it answered {reply.status_code}, and not as a lab does."
+            said = reply.json().get("detail") if is_lab else foreign
             raise TargetError(f"the lab at {self.url} cannot be used: {said}")
         if not reply.is_success:
             raise RefusalError(reply.status_code, f"{subject}{reply.json().get('detail')}")

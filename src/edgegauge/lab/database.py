@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
@@ -13,6 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from edgegauge.envs.folders import lab_folder
 from edgegauge.errors import EdgegaugeError, InputError
 
+Given = ParamSpec("Given")
 Result = TypeVar("Result")
 
 APPLICATION = "edgegauge"
@@ -94,22 +95,23 @@ class Database:
         return (sqlite.insert if self.is_sqlite else postgresql.insert)(table)
 
 
-def patiently(action: Callable[[], Result]) -> Result:
-    """Through an outage of any length. The action must be safe to repeat."""
+def retry_until_connected(
+    action: Callable[Given, Result], *args: Given.args, **kwargs: Given.kwargs
+) -> Result:
+    """Call `action`, through an outage of any length. The action must be safe to repeat."""
     while True:
         try:
-            return action()
+            return action(*args, **kwargs)
         except OUTAGES:
             time.sleep(RETRY_SECONDS)
 
 
 def _as_url(address: str | None) -> sa.URL:
     try:
-        url = (
-            sa.make_url(address)
-            if address and "://" in address
-            else sa.URL.create("sqlite", database=address)
-        )
+        if address and "://" in address:
+            url = sa.make_url(address)
+        else:
+            url = sa.URL.create("sqlite", database=address)
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     if url.get_backend_name() in ("postgres", "postgresql"):

@@ -44,12 +44,8 @@ def delete_job(database: Database, job: str, owner: str) -> None:
             "private_message": None,
             "submission_key": None,
         }
-        ending = (
-            jobs.update().values(deleted=time.time(), **emptied)
-            if found.challenge
-            else jobs.delete()
-        )
-        connection.execute(ending.filter_by(id=job))
+        kept = jobs.update().values(deleted=time.time(), **emptied)
+        connection.execute((kept if found.challenge else jobs.delete()).filter_by(id=job))
     tickets = [queue.workflow_id(job, ticket) for ticket in range(1, found.ticket + 1)]
     for each in database.queue.list_workflows(
         workflow_ids=tickets, status="SUCCESS", load_input=False, load_output=False

@@ -16,7 +16,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 from edgegauge.lab import queue
 from edgegauge.lab.challenges import HIDDEN, conceal, scoring_task
 from edgegauge.lab.child import end_with_parent
-from edgegauge.lab.database import APPLICATION, OUTAGES, PROTOCOL, Database, patiently
+from edgegauge.lab.database import APPLICATION, OUTAGES, PROTOCOL, Database, retry_until_connected
 from edgegauge.lab.device_config import DeviceConfig, register
 from edgegauge.lab.health import Health
 from edgegauge.lab.isolation import Isolation, Outcome, Task, Watcher
@@ -37,13 +37,12 @@ class Device:
 
     def perform(self, task: Task, watch: Watcher = lambda text: True) -> Outcome:
         config = self._config
-        return Isolation(config.target, config.job_seconds, config.job_memory_bytes).perform(
-            self._database, task, watch
-        )
+        isolation = Isolation(config.target, config.job_seconds, config.job_memory_bytes)
+        return isolation.perform(self._database, task, watch)
 
     def serve(self) -> NoReturn:
         # A new session for each process, so DBOS never takes up an earlier one's job by itself.
-        patiently(lambda: register(self._database, self._config, self._session))
+        retry_until_connected(register, self._database, self._config, self._session)
         threading.Thread(target=self._beat, daemon=True).start()
         while not self._health.check():
             self._await_recheck()
@@ -56,7 +55,7 @@ class Device:
 
     def _beat(self) -> NoReturn:
         beat = devices.update().filter_by(session=self._session).values(beats=devices.c.beats + 1)
-        while patiently(lambda: self._database.change(beat)):
+        while retry_until_connected(self._database.change, beat):
             time.sleep(BEAT_SECONDS)
         # It was given up for dead, and its job has gone to another.
         self._leave()
@@ -104,10 +103,12 @@ class Device:
 
     def _attempt(self, job: str, ticket: int) -> None:
         database = self._database
-        found = patiently(lambda: queue.claim(database, job, ticket, self._config.name))
+        found = retry_until_connected(queue.claim, database, job, ticket, self._config.name)
         if not found:
             return
-        outcome = self.perform(patiently(lambda: self._task_of(found)), self._watcher(job, ticket))
+        outcome = self.perform(
+            retry_until_connected(self._task_of, found), self._watcher(job, ticket)
+        )
         record, text, private = outcome.record, outcome.text, ""
         if found.challenge:
             # Any message may quote the data.
@@ -118,20 +119,12 @@ class Device:
             chosen = [*record.repeat, "--device-class", found.device_class]
             record.repeat = entry if found.challenge else chosen
         if outcome.fault != "device":
-            patiently(
-                lambda: queue.finish(
-                    database,
-                    job,
-                    ticket,
-                    record,
-                    conclusion_of([record]) if record else text,
-                    private,
-                )
-            )
+            message = conclusion_of([record]) if record else text
+            retry_until_connected(queue.finish, database, job, ticket, record, message, private)
             self._health.note_job(None)
             return
         cause = f"{self._config.name} failed" + ("." if found.challenge else f": {text}")
-        patiently(lambda: queue.retry(database, job, ticket, cause, private))
+        retry_until_connected(queue.retry, database, job, ticket, cause, private)
         if not self._health.note_job(outcome.text):
             self._leave()
 

@@ -134,13 +134,8 @@ def sizes_of(database: Database, owner: str, digests: Iterable[str]) -> dict[str
     wanted, found = list(set(digests)), dict[str, int]()
     for start in range(0, len(wanted), HASHES_A_QUERY):
         is_wanted = uploads.c.sha256.in_(wanted[start : start + HASHES_A_QUERY])
-        found.update(
-            database.rows(
-                sa.select(uploads.c.sha256, uploads.c.bytes).where(
-                    uploads.c.owner == owner, is_wanted
-                )
-            )
-        )
+        sizes = sa.select(uploads.c.sha256, uploads.c.bytes)
+        found.update(database.rows(sizes.where(uploads.c.owner == owner, is_wanted)))
     return found
 
 

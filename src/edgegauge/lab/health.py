@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from edgegauge.errors import InputError
 from edgegauge.files.home import Home
-from edgegauge.lab.database import Database, patiently
+from edgegauge.lab.database import Database, retry_until_connected
 from edgegauge.lab.isolation import Outcome, Task
 from edgegauge.lab.tables import devices
 from edgegauge.report.text import safe
@@ -28,9 +28,8 @@ class Health:
         self._database, self._device, self._drift, self._perform = database, device, drift, perform
 
     def read(self) -> Any:
-        return patiently(
-            lambda: self._database.row(sa.select(devices).filter_by(name=self._device))
-        )
+        query = sa.select(devices).filter_by(name=self._device)
+        return retry_until_connected(self._database.row, query)
 
     def note_job(self, fault: str | None) -> bool:
         """Whether the device may go on. `fault` is what it did wrong, if anything."""
@@ -65,17 +64,13 @@ class Health:
         return reason
 
     def _write(self, **values: object) -> None:
-        patiently(
-            lambda: self._database.change(
-                devices.update().filter_by(name=self._device).values(values)
-            )
-        )
+        update = devices.update().filter_by(name=self._device).values(values)
+        retry_until_connected(self._database.change, update)
 
 
 def restore(database: Database, device: str) -> None:
     """Forgets its failures, and takes its next control as the usual speed."""
-    if not database.change(
-        devices.update().filter_by(name=device).values(failures=0, usual_control_ms=None)
-    ):
+    reset = devices.update().filter_by(name=device).values(failures=0, usual_control_ms=None)
+    if not database.change(reset):
         known = ", ".join(row.name for row in database.rows(sa.select(devices.c.name)))
         raise InputError(f'there is no device "{device}". Choose from {known or "none yet"}.')

@@ -19,7 +19,7 @@ from edgegauge.engine.saving import load_record
 from edgegauge.envs.folders import cache_folder, environments_folder
 from edgegauge.errors import EdgegaugeError
 from edgegauge.lab import child
-from edgegauge.lab.database import Database, patiently
+from edgegauge.lab.database import Database, retry_until_connected
 from edgegauge.lab.files import lay_out
 from edgegauge.record.schema import Record
 
@@ -56,25 +56,24 @@ class Isolation:
         self, database: Database, task: Task, watch: Watcher = lambda text: True
     ) -> Outcome:
         try:
-            (cache_folder() / "jobs").mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(
-                dir=cache_folder() / "jobs", ignore_cleanup_errors=True
-            ) as name:
+            jobs = cache_folder() / "jobs"
+            jobs.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=jobs, ignore_cleanup_errors=True) as name:
                 folder = Path(name).resolve()
-                patiently(lambda: lay_out(database, task.files, folder / child.FILES))
+                retry_until_connected(lay_out, database, task.files, folder / child.FILES)
                 return self._run(folder, task, watch)
         except (OSError, EdgegaugeError) as error:
             return Outcome(fault="device", text=f"its host could not run it: {error}")
 
     def _run(self, folder: Path, task: Task, watch: Watcher) -> Outcome:
         terms = {
+            "kind": task.kind,
+            "arguments": task.arguments,
             "target": self.target,
             "memory_bytes": self.memory_bytes,
             "niceness": LOWEST_PRIORITY * self.is_aside,
         }
-        (folder / child.TASK).write_text(
-            json.dumps({"kind": task.kind, "arguments": task.arguments, **terms})
-        )
+        (folder / child.TASK).write_text(json.dumps(terms))
         command = [sys.executable, "-P", "-m", child.__name__]
         deadline = time.monotonic() + self.seconds
         with (
@@ -102,10 +101,8 @@ class Isolation:
                 if process.returncode is None:
                     os.killpg(process.pid, signal.SIGKILL)
         if process.returncode:
-            last = (
-                "".join(_read(folder / "log").strip().splitlines()[-1:])[:200]
-                or f"status {process.returncode}"
-            )
+            last_line = "".join(_read(folder / "log").strip().splitlines()[-1:])
+            last = last_line[:200] or f"status {process.returncode}"
             most = limits.describe_bytes(self.memory_bytes)
             return Outcome(fault="job", text=f"it crashed ({last}). A process may use {most}.")
         if failure := json.loads(_read(folder / child.FAILURE) or "{}"):

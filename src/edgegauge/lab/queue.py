@@ -51,9 +51,8 @@ def require_room(connection: sa.Connection, owner: str, challenge: Any) -> None:
             "renews at midnight, UTC.",
         )
     waiting = sa.select(jobs.c.owner).filter_by(state="queued").subquery()
-    if (
-        connection.scalar(sa.select(sa.func.count().filter(waiting.c.owner == owner))) or 0
-    ) >= MAX_WAITING:
+    own = sa.select(sa.func.count().filter(waiting.c.owner == owner))
+    if (connection.scalar(own) or 0) >= MAX_WAITING:
         raise RefusalError(TOO_MANY, f"you have {MAX_WAITING} jobs waiting. Let some finish first.")
 
 
@@ -180,27 +179,17 @@ def retry(database: Database, job: str, ticket: int, cause: str, private: str = 
                 state="failed", finished=time.time(), is_charged=False, message=giving_up
             )
         )
-        _enqueue(
-            database,
-            connection,
-            held.values(
-                state="queued",
-                ticket=ticket + 1,
-                device=None,
-                message=_tidy(f"again, since {cause}"),
-            ),
-        )
+        message = _tidy(f"again, since {cause}")
+        again = held.values(state="queued", ticket=ticket + 1, device=None, message=message)
+        _enqueue(database, connection, again)
 
 
 def cancel(database: Database, job: str) -> bool:
     """One that never started costs no quota. A running one is stopped by its device."""
     refund = jobs.c.is_charged & (jobs.c.tries > 0)
     ending = jobs.update().where(jobs.c.id == job, jobs.c.state.in_(OPEN))
-    return bool(
-        database.change(
-            ending.values(state="cancelled", finished=time.time(), is_charged=refund, message=None)
-        )
-    )
+    ending = ending.values(state="cancelled", finished=time.time(), is_charged=refund, message=None)
+    return bool(database.change(ending))
 
 
 def _outcome_of(record: Record) -> str:

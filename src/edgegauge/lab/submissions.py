@@ -95,14 +95,11 @@ class Submissions:
             raise EdgegaugeError(f"the lab could not validate it: {outcome.text}")
         flaws = outcome.text
         if outcome.record:
-            broken = [
-                each
+            flaws = "; ".join(
+                f"{each.rule}: expected {each.expected}, found {each.found}"
                 for model in outcome.record.models
                 for each in model.requirements
                 if not each.met
-            ]
-            flaws = "; ".join(
-                f"{each.rule}: expected {each.expected}, found {each.found}" for each in broken
             )
         if not (outcome.record and outcome.record.succeeded):
             raise RefusalError(

@@ -78,11 +78,10 @@ class UploadBundle:
             raise InputError("a lab takes files, not arrays. Save them with numpy.save.")
         path = Path(given).expanduser()
         name = f"{folder}/{path.resolve().name if path.is_dir() else path.name}"
-        self.paths |= (
-            {f"{name}/{each}": path / each for each in walk(path)}
-            if path.is_dir()
-            else {name: path}
-        )
+        if path.is_dir():
+            self.paths |= {f"{name}/{each}": path / each for each in walk(path)}
+        else:
+            self.paths[name] = path
         return name
 
     def add_model(self, folder: str, given: PathText) -> str:
@@ -94,10 +93,9 @@ class UploadBundle:
         is_alone = not model.companions and Path(os.fspath(given)).is_file()
         keeps_name = is_alone and source.short_text.isprintable()
         name = f"{folder}/{source.short_text if keeps_name else model.path.name}"
-        self.paths |= {
-            name: model.path,
-            **{f"{folder}/{os.path.normpath(c)}": model.path.parent / c for c in model.companions},
-        }
+        self.paths[name] = model.path
+        for companion in model.companions:
+            self.paths[f"{folder}/{os.path.normpath(companion)}"] = model.path.parent / companion
         self.sources[name] = source.text
         self.warnings += source.warnings
         self._has_several_outputs |= len(model.facts.outputs) > 2

@@ -87,10 +87,7 @@ def list_jobs(
 ) -> list[Job]:
     """The newest first, and with `before` those under that number."""
     query = _jobs_of(caller).where(*[] if before is None else [jobs.c.number < before])
-    texts = [
-        jobs.c[name]
-        for name in ("id", "title", "owner", "kind", "challenge", "device_class", "device")
-    ]
+    texts = jobs.c["id", "title", "owner", "kind", "challenge", "device_class", "device"]
     for word in safe(search).split()[:MAX_SEARCH_WORDS]:
         query = query.where(sa.or_(*(text.icontains(word, autoescape=True) for text in texts)))
     if state:
@@ -146,27 +143,18 @@ def list_devices(database: Database) -> list[Device]:
     }
 
     def state(row: Any) -> str:
-        return (
-            "offline"
-            if not row.session
-            else "out"
-            if row.out_because
-            else "busy"
-            if row.name in busy
-            else "ready"
-        )
+        if not row.session:
+            return "offline"
+        if row.out_because:
+            return "out"
+        return "busy" if row.name in busy else "ready"
 
     rows = database.rows(sa.select(devices).order_by(devices.c.device_class, devices.c.name))
     return [Device.model_validate({**row._mapping, "state": state(row)}) for row in rows]
 
 
 def list_challenges(database: Database, caller: Caller) -> list[Challenge]:
-    terms = (
-        challenges.c.name,
-        challenges.c.device_class,
-        challenges.c.metric,
-        challenges.c.daily_quota,
-    )
+    terms = challenges.c["name", "device_class", "metric", "daily_quota"]
     rows = database.rows(sa.select(*terms).order_by(challenges.c.name))
     with database.engine.connect() as connection:
         return [
@@ -191,19 +179,13 @@ def leaderboard(database: Database, caller: Caller, challenge: str) -> list[Stan
         is_ahead = (standings.c.value > own.value) | (
             (standings.c.value == own.value) & (standings.c.submitted < own.submitted)
         )
-        ranked.append(
-            (database.row(ours.where(is_ahead).with_only_columns(sa.func.count()))[0] + 1, own)
-        )
-    return [
-        Standing(
-            **{
-                **row._mapping,
-                "rank": rank,
-                "job": row.job if row.owner == caller.name or caller.role == "admin" else None,
-            }
-        )
-        for rank, row in ranked
-    ]
+        (ahead,) = database.row(ours.where(is_ahead).with_only_columns(sa.func.count()))
+        ranked.append((ahead + 1, own))
+    found = [Standing(**row._mapping, rank=rank) for rank, row in ranked]
+    for each in found:
+        if each.owner != caller.name and caller.role != "admin":
+            each.job = None
+    return found
 
 
 def _jobs_of(caller: Caller) -> sa.Select[Any]:

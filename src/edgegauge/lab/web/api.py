@@ -30,11 +30,10 @@ async def upload(submissions: TheSubmissions, caller: Client, request: Request) 
     with tempfile.SpooledTemporaryFile(files.CHUNK_BYTES) as file:
         async for piece in request.stream():
             file.write(piece)
-        return {
-            "sha256": await asyncio.to_thread(
-                files.store, submissions.database, file, caller.name, submissions.stored_bytes
-            )
-        }
+        digest = await asyncio.to_thread(
+            files.store, submissions.database, file, caller.name, submissions.stored_bytes
+        )
+    return {"sha256": digest}
 
 
 @router.post("/missing-files")

@@ -130,17 +130,13 @@ def leaderboard(submissions: TheSubmissions, caller: Visitor, name: str) -> Resp
     points = [
         (each.owner, each.mean_ms, each.accuracy, None, None) for each in standings[:MAX_PLOTTED]
     ]
-    plot = (
-        scatter("Accuracy against latency", "By rank. Up and to the left is better.", points)
-        if points
-        else None
-    )
+    caption = "By rank. Up and to the left is better."
     return page(
         "leaderboard",
         caller,
         challenge=challenge,
         standings=standings,
-        plot=plot,
+        plot=scatter("Accuracy against latency", caption, points) if points else None,
         rules=api.rules(submissions, caller, name),
         no_device=views.why_no_device(
             challenge.device_class, views.list_devices(submissions.database)
