@@ -10,17 +10,7 @@ import typer
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.cli import (
-    cache,
-    clean,
-    doctor,
-    import_logs,
-    inspect,
-    install,
-    lab,
-    measuring,
-    report,
-)
+from edgegauge.cli import cache, doctor, import_logs, inspect, install, lab, measuring, report
 from edgegauge.cli.options import Command, CommandWithTopics
 from edgegauge.cli.streams import protect_streams, stdout_failure
 from edgegauge.errors import EdgegaugeError, InputError, VersionsWarning
@@ -47,7 +37,7 @@ COMMANDS: dict[str, Command] = {
     "inspect": inspect.inspect,
     "doctor": doctor.doctor,
     "install": install.install,
-    "clean": clean.clean,
+    "clean": install.clean,
     "cache": cache.cache,
     "import": import_logs.import_logs,
 }

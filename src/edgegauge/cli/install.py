@@ -1,4 +1,4 @@
-"""`edgegauge install`"""
+"""`edgegauge install` and `edgegauge clean`"""
 
 from typing import Annotated
 
@@ -6,6 +6,7 @@ import typer
 from typer import Option
 
 import edgegauge
+from edgegauge import limits
 from edgegauge.cli.options import Keywords, takes
 from edgegauge.flags import declared
 
@@ -55,3 +56,15 @@ def install(
                 progress=progress,
             )
         print(f"{name} {version}".strip(), "is installed")
+
+
+@takes()
+def clean(
+    target: Annotated[str, Option(metavar="TARGET", help="adb[:SERIAL] or ssh:[USER@]HOST.")],
+) -> None:
+    """Remove all that edgegauge has put on a device."""
+    from edgegauge.cli.progress import progress_line
+
+    with progress_line() as progress:
+        removed = edgegauge.clean(target, progress=progress)
+    print(f"removed {limits.describe_bytes(removed)}")

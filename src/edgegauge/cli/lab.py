@@ -67,15 +67,12 @@ def status(
     jobs = [lab.status(job)] if job else lab.jobs()
     if job and (wait or jobs[0]["finished"]):
         _wait_for_record(lab, job, delivery)
-    found = (
-        {"jobs": jobs}
-        if job
-        else {"jobs": jobs, "devices": lab.devices(), "challenges": lab.challenges()}
-    )
+    found = {"jobs": jobs}
+    if not job:
+        found |= {"devices": lab.devices(), "challenges": lab.challenges()}
+    described = [each | {"state": describe_state(each)} for each in jobs]
     tables = [
-        _table(
-            [each | {"state": describe_state(each)} for each in jobs], "id title kind state message"
-        ),
+        _table(described, "id title kind state message"),
         _table(found.get("devices", []), "name device_class state out_because"),
         _table(found.get("challenges", []), "name device_class metric left_today"),
     ]

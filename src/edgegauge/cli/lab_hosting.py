@@ -130,14 +130,10 @@ def serve(
         with server.listen(host, port) as listener, _offering(opened, target or (), terms):
             if not accounts.list_tokens(opened):
                 print("The administrator's token, which is shown only now:")
-                print(
-                    f"  export EDGEGAUGE_LAB_TOKEN={accounts.make_token(opened, 'admin', 'admin')}"
-                )
-            print(
-                "The lab is at "
-                f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}",
-                flush=True,
-            )
+                token = accounts.make_token(opened, "admin", "admin")
+                print(f"  export EDGEGAUGE_LAB_TOKEN={token}")
+            address = f"[{host}]" if ":" in host else host
+            print(f"The lab is at http://{address}:{listener.getsockname()[1]}", flush=True)
             server.serve(submissions, listener, patience, **storage)
 
 
@@ -173,13 +169,12 @@ def list_tokens(database: Address = None) -> None:
 
         found = accounts.list_tokens(opened)
         columns = [
-            Column(name, [getattr(each, name) for each in found])
-            for name in ("id", "owner", "role")
+            Column("id", [each.id for each in found]),
+            Column("owner", [each.owner for each in found]),
+            Column("role", [each.role for each in found]),
+            Column("made", [time.strftime("%Y-%m-%d", time.gmtime(t.created)) for t in found]),
+            Column("state", ["revoked" if each.revoked else "valid" for each in found]),
         ]
-        columns.append(
-            Column("made", [time.strftime("%Y-%m-%d", time.gmtime(each.created)) for each in found])
-        )
-        columns.append(Column("state", ["revoked" if each.revoked else "valid" for each in found]))
         deliver(lambda page: page.table(columns), [])
 
 

@@ -54,9 +54,8 @@ class CommandWithTopics(TyperCommand):
         for each in self.get_params(ctx):
             topic = getattr(each, "rich_help_panel", None) or "Options"
             if record := each.get_help_record(ctx):
-                sections["Arguments" if each.param_type_name == "argument" else topic].append(
-                    record
-                )
+                heading = "Arguments" if each.param_type_name == "argument" else topic
+                sections[heading].append(record)
         for heading, records in sections.items():
             if records:
                 with formatter.section(heading):
