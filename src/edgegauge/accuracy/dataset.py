@@ -101,9 +101,8 @@ class EvalDataset:
         samples: list[Sample] = []
         for batch in islice(self.feeder.batches(1, self.use.samples), MAX_TRIED):
             self.note_unreadable(batch.unreadable)
-            samples += [{name: stack[0, ...] for name, stack in batch.stacks.items()}] * len(
-                batch.indices
-            )
+            if batch.indices:
+                samples.append({name: stack[0, ...] for name, stack in batch.stacks.items()})
             if len(samples) == CHECKED_SAMPLES:
                 break
         if not samples:
@@ -183,8 +182,9 @@ def _kind_of(model: ModelUnderTest, task: str | None) -> _Kind:
     if task:
         return _Kind(is_detector=task == "detect", is_dense=False)
     ranks = _output_ranks(model)
+    takes_images = any(tensor.layout for tensor in model.fixed.tensors)
     return _Kind(
-        is_detector=len(ranks) > 2 or (2 in ranks and _takes_images(model)),
+        is_detector=len(ranks) > 2 or (2 in ranks and takes_images),
         is_dense=any(rank is None or rank > 1 for rank in ranks),
     )
 
@@ -196,7 +196,3 @@ def _output_ranks(model: ModelUnderTest) -> list[int | None]:
         None if (shape := shapes[name]) is None else sum(size != 1 for size in shape[1:])
         for name in model.counted_outputs
     ]
-
-
-def _takes_images(model: ModelUnderTest) -> bool:
-    return any(tensor.layout for tensor in model.fixed.tensors)

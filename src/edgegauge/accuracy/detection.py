@@ -44,10 +44,8 @@ class DetectionMetrics(Metrics):
         if not any(0 in names.find(each["name"]) for each in self._coco["categories"]):
             names = names.without_heading()
         self._names, self._by_name = names, self._categories_by_name(names)
-        how = "by name" if self._by_name else BY_ID
-        eval_data.use.labelling = how + (
-            f", offset {eval_data.offset:+}" if eval_data.offset else ""
-        )
+        offset = f", offset {eval_data.offset:+}" if eval_data.offset else ""
+        eval_data.use.labelling = ("by name" if self._by_name else BY_ID) + offset
 
     def take(self, predictions: Predictions) -> None:
         if len(predictions.views) < len(predictions.indices):

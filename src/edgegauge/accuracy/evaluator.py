@@ -20,7 +20,7 @@ from edgegauge.check.spool import Spool
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
-from edgegauge.record.accuracy import Accuracy
+from edgegauge.record.accuracy import Accuracy, DataUse
 from edgegauge.record.schema import Record, Row
 from edgegauge.runners.failure import CandidateError
 
@@ -104,18 +104,19 @@ class Evaluator:
             if not result.workload.model.supplied:
                 for used in result.run.inputs:
                     used.values = "from the data set"
-            names = ", ".join(each.sample for each in use.unreadable[:MAX_NAMED])
-            if names:
-                more = " and more" if use.unreadable[MAX_NAMED:] else ""
-                warning = (
-                    f"{len(use.unreadable)} of {use.samples} samples are left out, since they "
-                    f"cannot be used: {names}{more}."
-                )
-                record.warnings += [] if warning in record.warnings else [warning]
-            record.warnings += [
-                w for w in dict.fromkeys(eval_data.warnings) if w not in record.warnings
-            ]
+            warnings = dict.fromkeys([*_left_out(use), *eval_data.warnings])
+            record.warnings += [each for each in warnings if each not in record.warnings]
             result.run.notes += _lopsided(eval_data)
+
+
+def _left_out(use: DataUse) -> list[str]:
+    if not (names := ", ".join(each.sample for each in use.unreadable[:MAX_NAMED])):
+        return []
+    more = " and more" if use.unreadable[MAX_NAMED:] else ""
+    return [
+        f"{len(use.unreadable)} of {use.samples} samples are left out, since they "
+        f"cannot be used: {names}{more}."
+    ]
 
 
 def _lopsided(eval_data: EvalDataset) -> list[str]:

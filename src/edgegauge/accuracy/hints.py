@@ -44,11 +44,8 @@ def hints_for(inference: InferencePass, metrics: Metrics) -> list[str]:
             better += [(theirs, f"--label-order {order}")] if _is_far_better(theirs, right) else []
     if not better:
         right = (metrics.ranks == 1)[:TRIED_SAMPLES][is_scored[:TRIED_SAMPLES]]
-        better = (
-            list(_other_preprocessing(inference, right, is_scored))
-            if right.sum() < (1 - MIN_GAIN) * len(right)
-            else []
-        )
+        if right.sum() < (1 - MIN_GAIN) * len(right):
+            better = list(_other_preprocessing(inference, right, is_scored))
     return [
         f"With `{flags}`, {theirs.sum()} of {len(theirs)} samples come out right, against "
         f"{right.sum()} as it is."
@@ -81,10 +78,8 @@ def _neighbours(feeder: Feeder) -> Iterator[tuple[str, Feeder]]:
     channels = 3 if feeder.is_colour else 1
     tables = [pixel_table(tensor, now, channels)]
     if feeder.is_colour:
-        yield (
-            "no --bgr" if now.bgr else "--bgr",
-            replace(feeder, preprocessing=replace(now, bgr=not now.bgr)),
-        )
+        swapped = replace(now, bgr=not now.bgr)
+        yield "no --bgr" if now.bgr else "--bgr", replace(feeder, preprocessing=swapped)
     for preset in (preset for preset in PRESETS.values() if len(preset.mean) in (1, channels)):
         other = replace(now, mean=preset.mean, std=preset.std, bgr=preset.bgr)
         table = pixel_table(tensor, other, channels)

@@ -66,13 +66,8 @@ class InferencePass:
             yield from self._answer(batch)
 
     def _batch_size(self) -> int:
-        return max(
-            1,
-            min(
-                self.eval_data.batch_size,
-                round(1e9 * BATCH_SECONDS / max(1, self.probe.loaded.call_ns)),
-            ),
-        )
+        affordable = round(1e9 * BATCH_SECONDS / max(1, self.probe.loaded.call_ns))
+        return max(1, min(self.eval_data.batch_size, affordable))
 
     def _answer(self, batch: Batch) -> Iterator[Predictions]:
         if not batch.indices:

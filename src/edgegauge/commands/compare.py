@@ -92,7 +92,12 @@ def compare(
     matched = {row.id for row in pairs.values()}
     record.gone = [row.id for row in before.rows if row.id not in matched]
     couples = [(earlier, after.rows[place]) for place, earlier in pairs.items()]
-    record.differences = list(dict.fromkeys(_differences(before, after, couples)))
+    differences = (
+        f"{what}: {'unset' if was is None else was}, now {'unset' if now is None else now}"
+        for what, was, now in _circumstances(before, after, couples)
+        if was != now
+    )
+    record.differences = list(dict.fromkeys(differences))
     return record
 
 
@@ -194,45 +199,31 @@ def _judge(row: Row, old: Row, latency: float, load: float | None, memory: float
     return Gate(limit=latency, verdict="fail", reason=" and ".join(reasons)) if reasons else gate
 
 
-def _differences(
+def _circumstances(
     before: Record, after: Record, couples: Sequence[tuple[Row, Row]]
-) -> Iterator[str]:
-    def changed(what: str, old: object, new: object) -> list[str]:
-        return [
-            f"{what}: {'unset' if old is None else old}, now {'unset' if new is None else new}"
-        ] * (old != new)
-
-    yield from changed("edgegauge", before.edgegauge, after.edgegauge)
-    yield from changed("the command", before.kind, after.kind)
+) -> Iterator[tuple[str, object, object]]:
+    """Yield each thing that may explain a change, with its old value and its new one."""
+    yield "edgegauge", before.edgegauge, after.edgegauge
+    yield "the command", before.kind, after.kind
     if before.settings and after.settings:
         for name, value in asdict(after.settings).items():
-            yield from changed(f"--{name.replace('_', '-')}", getattr(before.settings, name), value)
+            yield f"--{name.replace('_', '-')}", getattr(before.settings, name), value
     machines = [{each.target: each for each in record.machines} for record in (before, after)]
     models = [{each.name: each for each in record.models} for record in (before, after)]
     for old, new in couples:
         for name in MACHINE_FACTS:
-            facts = (
-                getattr(side.get(row.target), name, None)
-                for side, row in zip(machines, (old, new), strict=True)
-            )
-            yield from changed(f"the machine's {name.replace('_', ' ')} on {new.target}", *facts)
-        yield from changed(f"{new.runtime}'s version", old.version, new.version)
-        yield from changed(
-            f"{new.id}'s backend",
-            old.applied.backend or new.applied.backend,
-            new.applied.backend or old.applied.backend,
-        )
+            old_fact = getattr(machines[0].get(old.target), name, None)
+            new_fact = getattr(machines[1].get(new.target), name, None)
+            yield f"the machine's {name.replace('_', ' ')} on {new.target}", old_fact, new_fact
+        yield f"{new.runtime}'s version", old.version, new.version
+        if old.applied.backend and new.applied.backend:
+            yield f"{new.id}'s backend", old.applied.backend, new.applied.backend
         if before.kind == after.kind == "llm":
-            kls = (row.check.error and f"{row.check.error:.2g}" for row in (old, new))
-            yield from changed(f"{new.id.rpartition(', ')[0]}'s KL divergence", *kls)
-        yield from changed(f"{new.id}'s throttling", old.throttled, new.throttled)
+            old_kl, new_kl = (row.check.error and f"{row.check.error:.2g}" for row in (old, new))
+            yield f"{new.id.rpartition(', ')[0]}'s KL divergence", old_kl, new_kl
+        yield f"{new.id}'s throttling", old.throttled, new.throttled
         if (was := models[0].get(old.model)) and (now := models[1].get(new.model)):
-            yield from changed(
-                f"{now.name}'s file", (was.sha256 or "")[:12], (now.sha256 or "")[:12]
-            )
-            yield from changed(
-                f"{now.name}'s shapes", *([each.shape for each in m.inputs] for m in (was, now))
-            )
-            yield from changed(
-                f"{now.name}'s data", *(m.data and m.data.source for m in (was, now))
-            )
+            old_shapes, new_shapes = ([each.shape for each in m.inputs] for m in (was, now))
+            yield f"{now.name}'s file", (was.sha256 or "")[:12], (now.sha256 or "")[:12]
+            yield f"{now.name}'s shapes", old_shapes, new_shapes
+            yield f"{now.name}'s data", was.data and was.data.source, now.data and now.data.source

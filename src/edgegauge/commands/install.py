@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import PathText
-from edgegauge.engine.session import Progress, claimed, open_session
+from edgegauge.engine.session import Progress, claimed, open_session, silent
 from edgegauge.envs import tools
 from edgegauge.envs.downloads import download
 from edgegauge.envs.libraries import (
@@ -60,7 +60,8 @@ def install(
     or `source`, it is the libraries for the native worker, which are kept here and pushed on use.
     The version is empty where only running the library will tell.
     """
-    report, place = progress or (lambda text, done: None), choose_target(target)
+    report = progress or silent
+    place = choose_target(target)
     if not isinstance(place, RemoteTarget) and not native and source is None:
         tool = tools.find_tool(name)
         if force or not tool.version() or tool.is_outdated:
@@ -162,11 +163,8 @@ def _install_libraries(
     runtime: Runtime, platform: Platform, source: PathText | None, force: bool, report: Progress
 ) -> str:
     if not runtime.native:
-        way = (
-            f" Use its maker's program: -r {runtime.name},program=PATH."
-            if runtime.name in PROGRAMS.all
-            else ""
-        )
+        advice = f" Use its maker's program: -r {runtime.name},program=PATH."
+        way = advice if runtime.name in PROGRAMS.all else ""
         raise InputError(f"the native worker cannot drive {runtime.title}.{way}")
     folder = installed_folder(runtime, platform)
     is_current = (folder / CONTENTS).exists() and not has_outdated_libraries(runtime, platform)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.check import input_selection as input_selection
+from edgegauge.check import input_selection
 from edgegauge.check.compare import compare_outputs
 from edgegauge.check.expected import ExpectedOutputs, quantization_steps
 from edgegauge.check.matching import match_outputs

@@ -183,14 +183,12 @@ def _describe(
 
 
 def _partitions(operators: Sequence[OperatorTime]) -> list[Partition]:
-    runs = (
-        (backend, list(run))
-        for backend, run in groupby(enumerate(operators), key=lambda pair: pair[1].backend)
-    )
-    return [
-        Partition(backend=name, first=run[0][0], last=run[-1][0], ms=sum(op.ms for _, op in run))
-        for name, run in runs
-    ]
+    partitions = []
+    for backend, group in groupby(enumerate(operators), key=lambda pair: pair[1].backend):
+        run = list(group)
+        ms = sum(operator.ms for _, operator in run)
+        partitions.append(Partition(backend=backend, first=run[0][0], last=run[-1][0], ms=ms))
+    return partitions
 
 
 def _explain_gap(profile: Profile, in_whole_microseconds: bool) -> str | None:
@@ -207,6 +205,5 @@ def _explain_gap(profile: Profile, in_whole_microseconds: bool) -> str | None:
     return (
         f"{gap} of the call lie between the operators, {1000 * (total - summed) / count:.1f} us "
         "for each: the runtime's dispatch, the profiler's own work, and any wait for a device."
-        + rounding
-        * in_whole_microseconds
+        + (rounding if in_whole_microseconds else "")
     )

@@ -69,18 +69,15 @@ class BenchmarkModel(Program):
             "min_secs": 0,
             "warmup_min_secs": 0,
         }
+        outputs = []
         if _is_literts(call.help_text):
             flags |= _litert_flags(call)
-            outputs = []
         else:
             flags |= _tflite_flags(call)
             sized = all(t.stored_shape and t.dtype != "string" for t in call.facts.outputs)
-            outputs = (
-                [f"{call.output_prefix}.bin"]
-                if sized and "input_layer_value_files" in flags
-                else []
-            )
-            flags["output_filepath"] = outputs[0] if outputs else None
+            if sized and "input_layer_value_files" in flags:
+                outputs = [f"{call.output_prefix}.bin"]
+                flags["output_filepath"] = outputs[0]
         given = {flag: value for flag, value in flags.items() if value is not None}
         arguments = [
             f"--{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in given.items()

@@ -133,15 +133,10 @@ def _read_times(result: Result, text: str) -> bool:
         result.mean = microseconds(r"(?:no stats|Inference|Inference \(avg\)):", summary)
     else:
         result.load = find_number("Model initialization:", text, " ms")
-        result.first, result.mean, result.min, result.max = (
-            find_number(re.escape(label), text, " ms")
-            for label in (
-                "Warmup (first):",
-                "Inference (avg):",
-                "Inference (min):",
-                "Inference (max):",
-            )
-        )
+        result.first = find_number(r"Warmup \(first\):", text, " ms")
+        result.mean = find_number(r"Inference \(avg\):", text, " ms")
+        result.min = find_number(r"Inference \(min\):", text, " ms")
+        result.max = find_number(r"Inference \(max\):", text, " ms")
         result.count = find_count(rf"Inference \(avg\): +{NUMBER} ms \(", text)
         result.resolution = 0.01
     # The warm-up's line comes first.

@@ -65,13 +65,8 @@ class Benchncnn(Program):
         if call.threads is None and call.backend == "cpu":
             raise UnfitError("benchncnn has to be told its threads; give a number in place of auto")
         no_cooling = 0
-        settings = [
-            call.calls,
-            call.threads or 1,
-            power_mode,
-            call.options.get("device", -1),
-            no_cooling,
-        ]
+        device = call.options.get("device", -1)
+        settings = [call.calls, call.threads or 1, power_mode, device, no_cooling]
         return Invocation([*map(str, settings), f"param={call.model}", f"shape={shapes}"])
 
     def parse(self, text: str) -> list[Result]:

@@ -36,17 +36,12 @@ REFUSED = re.compile(
     r"|(\w+) (?:acceleration|delegate.*) is unsupported on this platform"
     r"|No operations will run on the (GPU)"
 )
-SHARES = tuple(
-    map(
-        re.compile,
-        (
-            r"Replacing (?P<taken>\d{1,9})(?: out of (?P<total>\d{1,9}))? node\(s\) "
-            r"with delegate \((?P<name>[^)]+)\)",
-            r"(?P<name>\w+) delegate: (?P<taken>\d{1,9}) nodes delegated out of (?P<total>\d{1,9})",
-            r"(?P<taken>\b\d{1,9}) operations will run on the (?P<name>GPU)[^,]*, "
-            r"and the remaining (?P<left>\d{1,9})",
-        ),
-    )
+SHARES = (
+    r"Replacing (?P<taken>\d{1,9})(?: out of (?P<total>\d{1,9}))? node\(s\) "
+    r"with delegate \((?P<name>[^)]+)\)",
+    r"(?P<name>\w+) delegate: (?P<taken>\d{1,9}) nodes delegated out of (?P<total>\d{1,9})",
+    r"(?P<taken>\b\d{1,9}) operations will run on the (?P<name>GPU)[^,]*, "
+    r"and the remaining (?P<left>\d{1,9})",
 )
 GPU_API = r"Initialized (OpenCL|OpenGL)-based API"
 DEFAULT_FAILED = "Ignoring failed application of the default TensorFlow Lite delegate"
@@ -122,7 +117,7 @@ def _gather(text: str, asked: list[str]) -> dict[str, _Delegate]:
             delegate.applied, delegate.partly = True, "partially" in line
         elif DEFAULT_FAILED in line:
             delegates["xnnpack"] = _Delegate(refusal=line)
-        elif match := next(filter(None, (share.search(line) for share in SHARES)), None):
+        elif match := next(filter(None, (re.search(share, line) for share in SHARES)), None):
             _count(about(_backend(match["name"])), match)
     return delegates
 

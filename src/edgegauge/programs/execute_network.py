@@ -84,8 +84,8 @@ class ExecuteNetwork(Program):
                     f"ExecuteNetwork silently ignores more than {armnn.MAX_THREADS} threads"
                 )
             arguments += ["--number-of-threads", str(call.threads)]
-        arguments += ["--fp16-turbo-mode"] * (options["precision"] == "fp16")
-        arguments += ["--enable-fast-math"] * (options["fast_math"] == "on")
+        arguments += ["--fp16-turbo-mode"] if options["precision"] == "fp16" else []
+        arguments += ["--enable-fast-math"] if options["fast_math"] == "on" else []
         arguments += ["-b", options["backends"]] if "backends" in options else []
         if options.get("tuning", "none") != "none":
             # The runs that check outputs search and write the file; the timed ones only read it.
@@ -95,9 +95,8 @@ class ExecuteNetwork(Program):
         files = []
         if options.get("cache") == "on":
             files = [f"{call.cache_folder}/network"]
-            arguments += ["--cached-network-filepath", *files] + [
-                "--save-cached-network"
-            ] * call.checking
+            arguments += ["--cached-network-filepath", *files]
+            arguments += ["--save-cached-network"] if call.checking else []
         return Invocation(
             arguments, output_files=outputs if call.checking else [], touched_files=files
         )

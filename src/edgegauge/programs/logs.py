@@ -72,9 +72,9 @@ def _signed(text: str, programs: list[Program]) -> list[Program]:
 
 
 def _vetted(program: Program, result: Result) -> Result:
-    typical = sum(result.times) / len(result.times) if result.times else result.mean
     if result.status != "ok":
         return result
+    typical = sum(result.times) / len(result.times) if result.times else result.mean
     typical = (result.median or result.first or 0) if typical is None else typical
     if typical <= 0 or min([*result.times, result.first or 0, result.min or 0]) < 0:
         step = f"{result.resolution:g} ms"

@@ -14,19 +14,20 @@ def read_tflite_profile(text: str) -> list[Event]:
     """The main graph's table, which comes first. Later ones repeat its time in other ways."""
     regular = text.rpartition(REGULAR_RUNS)[2]
     table = re.search(r"= Run Order =+\n(.*\[node type\].*)\n((?:.*\t.*\n)+)", regular)
+    if not table:
+        return []
+    heading, *rows = (
+        [cell.strip() for cell in line.strip().split("\t")]
+        for line in (table[1], *table[2].splitlines())
+    )
     events = []
-    for line in table[2].splitlines() if table else ():
-        assert table
-        cells = dict(
-            zip(*(map(str.strip, t.strip().split("\t")) for t in (table[1], line)), strict=False)
-        )
+    for cells in (dict(zip(heading, row, strict=False)) for row in rows):
         if not re.fullmatch(NUMBER, cells.get("[avg ms]", "")):
             continue
         kind, name = cells["[node type]"], cells.get("[Name]", "")
         called = cells.get("[times called]", "")
-        ns = round(
-            1e6 * float(cells["[avg ms]"]) * max(1, int(called) if called.isdecimal() else 1)
-        )
+        repeats = max(1, int(called)) if called.isdecimal() else 1
+        ns = round(1e6 * float(cells["[avg ms]"]) * repeats)
         if name.startswith("Delegate/"):
             events.append(Event(kind, ns, part="kernel"))
         elif PARTITION.search(kind):
@@ -68,10 +69,6 @@ def read_mace_profile(text: str) -> list[Event]:
 
 def _operations(weights: list[int], output: list[int]) -> int | None:
     """Each weight is used once for each position of an NCHW output."""
-    if (
-        len(weights) != 4
-        or len(output) != 4
-        or output[1] not in (weights[0], weights[0] * weights[1])
-    ):
-        return None
-    return math.prod(weights) * output[0] * output[2] * output[3]
+    if len(weights) == len(output) == 4 and output[1] in (weights[0], weights[0] * weights[1]):
+        return math.prod(weights) * output[0] * output[2] * output[3]
+    return None

@@ -11,20 +11,15 @@ MARGIN = re.compile(
 STAMP = r"(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d\.\d+(?: [-+]\d{4})? +"
 LEVEL = r"(?P<level>[VDIWEF])"
 PROCESS = r"(?P<process>\d+)"
-LOGCAT = tuple(
-    map(
-        re.compile,
-        (
-            # threadtime, with or without the user.
-            rf"{STAMP}(?:\S+ +)?{PROCESS} +\d+ +{LEVEL} [^:]*(?::|$)",
-            # time and brief.
-            rf"(?:{STAMP})?{LEVEL}/[^:(]{{1,60}}\( *{PROCESS}\):",
-            # Android Studio's old window, and tag.
-            rf"(?:{STAMP})?(?:{PROCESS}-\d+/\S+ +)?{LEVEL}/[^:]{{1,60}}:",
-            # Its new window.
-            rf"{STAMP}{PROCESS}-\d+ +\S+ +\S+ +{LEVEL}(?: |$)",
-        ),
-    )
+LOGCAT = (
+    # threadtime, with or without the user.
+    re.compile(rf"{STAMP}(?:\S+ +)?{PROCESS} +\d+ +{LEVEL} [^:]*(?::|$)"),
+    # time and brief.
+    re.compile(rf"(?:{STAMP})?{LEVEL}/[^:(]{{1,60}}\( *{PROCESS}\):"),
+    # Android Studio's old window, and tag.
+    re.compile(rf"(?:{STAMP})?(?:{PROCESS}-\d+/\S+ +)?{LEVEL}/[^:]{{1,60}}:"),
+    # Its new window.
+    re.compile(rf"{STAMP}{PROCESS}-\d+ +\S+ +\S+ +{LEVEL}(?: |$)"),
 )
 MAX_LINE = 2000
 # llama-bench puts a test, or all its samples, on one line of JSON.

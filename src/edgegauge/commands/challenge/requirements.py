@@ -45,12 +45,8 @@ def _tensors(
 ) -> Iterator[Requirement]:
     if rules:
         is_met = len(tensors) >= len(rules) if allows_more else len(tensors) == len(rules)
-        yield Requirement(
-            f"{side}s",
-            f"{len(rules)}{(' or more' if allows_more else '')}",
-            str(len(tensors)),
-            is_met,
-        )
+        expected = f"{len(rules)} or more" if allows_more else str(len(rules))
+        yield Requirement(f"{side}s", expected, str(len(tensors)), is_met)
     for number, (rule, tensor) in enumerate(zip(rules, tensors, strict=False)):
         name = f"{side} {number}" + (f" ({rule.name})" if rule.name else "")
         if rule.dtype:
@@ -58,18 +54,11 @@ def _tensors(
                 f"{name} type", " or ".join(rule.dtype), tensor.dtype, tensor.dtype in rule.dtype
             )
         if rule.shape is not None:
-            shape = tensor.shape
-            fits = (
-                shape is not None
-                and len(shape) == len(rule.shape)
-                and all(map(_allows, rule.shape, shape))
-            )
-            yield Requirement(
-                f"{name} shape",
-                _spell(rule.shape),
-                "unknown" if shape is None else _spell(shape),
-                fits,
-            )
+            found, fits = "unknown", False
+            if (shape := tensor.shape) is not None:
+                found = _spell(shape)
+                fits = len(shape) == len(rule.shape) and all(map(_allows, rule.shape, shape))
+            yield Requirement(f"{name} shape", _spell(rule.shape), found, fits)
 
 
 def _allows(rule: Size, size: int | str) -> bool:

@@ -160,10 +160,8 @@ class Scorer:
         if self.frontier:
             score.frontier, window = copy.copy(self.frontier), self.rules.frontier
             if score.mean_ms <= (window.slowest_ms or math.inf):
-                level = (
-                    self.frontier.k * math.log(max(score.mean_ms, window.fastest_ms or 1e-6))
-                    + self.frontier.a0
-                )
+                counted_ms = max(score.mean_ms, window.fastest_ms or 1e-6)
+                level = self.frontier.k * math.log(counted_ms) + self.frontier.a0
                 score.frontier.distance = 100 * on_classified - level
         by_frontier = score.frontier.distance if score.frontier else None
         score.value = by_frontier if score.metric == "frontier" else getattr(score, score.metric)

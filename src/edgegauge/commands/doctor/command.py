@@ -195,9 +195,6 @@ def _describe_untried(session: TargetSession, runtime: KnownRuntime) -> str:
         said = session.pool.acquire_program(runtime).help_text
     except CandidateError as error:
         return error.reason
-    starts = (
-        "starts"
-        if runtime.program.signature.search(said)
-        else f"does not answer --help as {runtime.program.name} does"
-    )
+    silent = f"does not answer --help as {runtime.program.name} does"
+    starts = "starts" if runtime.program.signature.search(said) else silent
     return f"the program {starts}, and only a model converted for this backend can show more"
