@@ -134,13 +134,8 @@ def sizes_of(database: Database, owner: str, digests: Iterable[str]) -> dict[str
     wanted, found = list(set(digests)), dict[str, int]()
     for start in range(0, len(wanted), HASHES_A_QUERY):
         is_wanted = uploads.c.sha256.in_(wanted[start : start + HASHES_A_QUERY])
-        found.update(
-            database.rows(
-                sa.select(uploads.c.sha256, uploads.c.bytes).where(
-                    uploads.c.owner == owner, is_wanted
-                )
-            )
-        )
+        sizes = sa.select(uploads.c.sha256, uploads.c.bytes)
+        found.update(database.rows(sizes.where(uploads.c.owner == owner, is_wanted)))
     return found
 
 
@@ -148,10 +143,8 @@ def sizes_of(database: Database, owner: str, digests: Iterable[str]) -> dict[str
 def lay_out(database: Database, files: Mapping[str, str], folder: Path) -> None:
     """Each under its name, which has been checked to stay inside the folder."""
     for name, digest in files.items():
-        kept, path = (
-            cached("lab", digest, partial(_fetch, database, digest)) / "content",
-            folder / name,
-        )
+        kept = cached("lab", digest, partial(_fetch, database, digest)) / "content"
+        path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         try:

@@ -128,26 +128,17 @@ def _read_times(result: Result, text: str) -> bool:
 
     counts, summary = COUNT_LINE.findall(text), find(r"nference timings in us:(.*)", text)
     if summary:
-        result.load, result.first = (
-            microseconds("Init:", summary, ","),
-            microseconds("First inference:", summary, ","),
-        )
+        result.load = microseconds("Init:", summary, ",")
+        result.first = microseconds("First inference:", summary, ",")
         result.mean = microseconds(r"(?:no stats|Inference|Inference \(avg\)):", summary)
     else:
         result.load = find_number("Model initialization:", text, " ms")
-        result.first, result.mean, result.min, result.max = (
-            find_number(re.escape(label), text, " ms")
-            for label in (
-                "Warmup (first):",
-                "Inference (avg):",
-                "Inference (min):",
-                "Inference (max):",
-            )
-        )
-        result.count, result.resolution = (
-            find_count(rf"Inference \(avg\): +{NUMBER} ms \(", text),
-            0.01,
-        )
+        result.first = find_number(r"Warmup \(first\):", text, " ms")
+        result.mean = find_number(r"Inference \(avg\):", text, " ms")
+        result.min = find_number(r"Inference \(min\):", text, " ms")
+        result.max = find_number(r"Inference \(max\):", text, " ms")
+        result.count = find_count(rf"Inference \(avg\): +{NUMBER} ms \(", text)
+        result.resolution = 0.01
     # The warm-up's line comes first.
     if len(counts) >= 2:
         line, stated, step = counts[-1], result.mean, result.resolution

@@ -65,13 +65,8 @@ class Benchncnn(Program):
         if call.threads is None and call.backend == "cpu":
             raise UnfitError("benchncnn has to be told its threads; give a number in place of auto")
         no_cooling = 0
-        settings = [
-            call.calls,
-            call.threads or 1,
-            power_mode,
-            call.options.get("device", -1),
-            no_cooling,
-        ]
+        device = call.options.get("device", -1)
+        settings = [call.calls, call.threads or 1, power_mode, device, no_cooling]
         return Invocation([*map(str, settings), f"param={call.model}", f"shape={shapes}"])
 
     def parse(self, text: str) -> list[Result]:
@@ -125,10 +120,8 @@ def _result(
                 "fallback", "it lists no Vulkan device, so the model ran on the CPU"
             )
         result.device = device
-    result.backend, result.count, result.notes = (
-        backend,
-        find_count("loop_count =", settings),
-        [ZERO_WEIGHTS],
-    )
+    result.backend = backend
+    result.count = find_count("loop_count =", settings)
+    result.notes = [ZERO_WEIGHTS]
     result.min, result.max, result.mean = map(float, times.groups()[1:])
     return result

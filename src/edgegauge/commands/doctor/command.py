@@ -149,11 +149,9 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
         if runtime.program and not ConversionRoutes(model.facts, runtime.formats(backend)).usable:
             support.status, support.detail = "untried", _describe_untried(session, runtime)
         elif checked.error:
-            support.status, support.detail, support.remedy = (
-                "unusable",
-                checked.reason,
-                backend.remedy,
-            )
+            support.status = "unusable"
+            support.detail = checked.reason
+            support.remedy = backend.remedy
             support.falls_back = checked.error.status == "fallback"
         else:
             device = checked.loaded.applied.device if checked.loaded else None
@@ -197,9 +195,6 @@ def _describe_untried(session: TargetSession, runtime: KnownRuntime) -> str:
         said = session.pool.acquire_program(runtime).help_text
     except CandidateError as error:
         return error.reason
-    starts = (
-        "starts"
-        if runtime.program.signature.search(said)
-        else f"does not answer --help as {runtime.program.name} does"
-    )
+    silent = f"does not answer --help as {runtime.program.name} does"
+    starts = "starts" if runtime.program.signature.search(said) else silent
     return f"the program {starts}, and only a model converted for this backend can show more"
