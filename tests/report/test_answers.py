@@ -14,7 +14,7 @@ from support import FIXTURES, quick, reloaded
 
 import edgegauge
 from edgegauge.record.profile import Divergence, LayerError
-from edgegauge.record.schema import Gate, Profiling, Support, Versus
+from edgegauge.record.schema import Gate, Profiling, Settings, Support, Versus
 from edgegauge.report.phrases import describe_interval, describe_ratio
 from edgegauge.report.support import _write_supports
 from edgegauge.report.terminal import to_text
@@ -193,7 +193,7 @@ def test_an_interval_that_leaves_the_axis_has_no_cap():
 @pytest.mark.parametrize(("high", "word"), [(1.04, "pass"), (1.38, "unclear")])
 def test_a_gate_passes_only_what_its_interval_proves_and_marks_no_best(high, word):
     record = record_of([planted({"old": 1, "new": 1.01}, named=True)])
-    record.settings.fail_if_slower, new = 0.05, record.rows[1]
+    record.settings, new = Settings(fail_if_slower=0.05), record.rows[1]
     new.gate, new.versus.low, new.versus.high = Gate(limit=0.05, verdict="pass"), 0.76, high
     page, answer, table = views(record)
     assert table[1][1] == word and ("could hide one up to 1.38x" in answer) == (word == "unclear")

@@ -132,7 +132,8 @@ def _write_side_by_side(page: Page, labels: Sequence[str], profiles: Sequence[Pr
     for total, profile in zip(totals, profiles, strict=True):
         for operator in profile.operators:
             total[operator.family] = total.get(operator.family, 0) + operator.ms
-    families = sorted({*()}.union(*totals), key=lambda name: -max(t.get(name, 0) for t in totals))
+    names = dict.fromkeys(name for total in totals for name in total)
+    families = sorted(names, key=lambda name: -max(t.get(name, 0) for t in totals))
     page.table(
         [
             Column("kind", families),
