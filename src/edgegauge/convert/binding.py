@@ -8,13 +8,11 @@ import numpy as np
 
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.formats.facts import Dimension, Tensor
-from edgegauge.formats.shapes import FEEDABLE, Shape, shape_of
+from edgegauge.formats.shapes import NUMERIC, Shape, fits, shape_of
 from edgegauge.worker.tensors import Array
 
 Axes = tuple[int, ...]
 Channels = Literal["first", "last"] | None
-
-NUMERIC = set(FEEDABLE) - {"string"}
 
 
 class BindingError(Exception):
@@ -38,12 +36,10 @@ class Binding:
             and "int" in target.dtype
             and not (source.quantization and target.quantization)
         )
+        differs = source.dtype != target.dtype or source.quantization != target.quantization
         if unscaled and source.dtype != target.dtype:
             values = values.astype(target.dtype)
-        elif not unscaled and (source.dtype, source.quantization) != (
-            target.dtype,
-            target.quantization,
-        ):
+        elif differs and not unscaled:
             real = to_real(values, source.quantization)
             values = to_stored(real, target.dtype, target.quantization)
         return np.asarray(values, order="C")
@@ -72,13 +68,13 @@ def axis_orders(rank: int, channels: Channels = None) -> list[Axes]:
 
 def bind(source: Tensor, target: Tensor, channels: Channels) -> Binding:
     shape = shape_of(source)
-    if source.dtype != target.dtype and not {source.dtype, target.dtype} <= NUMERIC:
+    if source.dtype != target.dtype and not {source.dtype, target.dtype} <= set(NUMERIC):
         raise BindingError(f'input "{target.name}" takes {target.dtype} in place of {source.dtype}')
     # Only images are known to be moved; for other tensors the shape alone decides.
     for axes in axis_orders(len(shape), channels if source.layout else None):
         moved = tuple(shape[axis] for axis in axes)
         for fitted in _with_other_ranks(moved, target.shape):
-            if target.shape is None or _fits(fitted, target.shape):
+            if target.shape is None or fits(fitted, target.shape):
                 return Binding(source, target, axes, fitted)
     raise BindingError(
         f'input "{target.name}" takes {target.describe()}, and the values are {source.describe()}'
@@ -112,7 +108,3 @@ def _with_other_ranks(shape: Shape, declared: tuple[Dimension, ...] | None) -> I
     else:
         for axis in (axis for axis, size in enumerate(shape) if size == 1):
             yield from _with_other_ranks(shape[:axis] + shape[axis + 1 :], declared)
-
-
-def _fits(shape: Shape, declared: tuple[Dimension, ...]) -> bool:
-    return all(isinstance(d, str) or d == size for d, size in zip(declared, shape, strict=True))

@@ -8,7 +8,7 @@ from edgegauge.data.tensor_files import Values
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor, describe_tensor
-from edgegauge.formats.shapes import Shape, default_shape, shape_of
+from edgegauge.formats.shapes import Shape, default_shape, fits, shape_of
 from edgegauge.worker.tensors import Array
 
 
@@ -18,12 +18,7 @@ def implied_shape(values: Values, tensor: Tensor) -> Shape | None:
     if declared is None:
         return found if values.shaped else None
     if values.shaped:
-        for shape in (found, (1, *found), found[1:]):
-            if len(shape) == len(declared) and all(
-                isinstance(d, str) or d == size for d, size in zip(declared, shape, strict=True)
-            ):
-                return shape
-        return None
+        return next((s for s in (found, (1, *found), found[1:]) if fits(s, declared)), None)
     # A bare count fixes one open dimension. A leading one is the batch, which stays as it is.
     open_axes = [
         axis for axis, d in enumerate(declared) if isinstance(d, str) and (axis or not declared[1:])

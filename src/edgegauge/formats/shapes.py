@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from edgegauge import limits
 from edgegauge.errors import InputError
-from edgegauge.formats.facts import UNNAMED, Role, Tensor, describe_tensor
+from edgegauge.formats.facts import UNNAMED, Dimension, Role, Tensor, describe_tensor
 from edgegauge.formats.roles import image_layout
 
 Shape = tuple[int, ...]
@@ -22,8 +22,9 @@ DEFAULT_TOKENS = 128
 MADE_UP_NAME = re.compile(r"unk__\d+|.*_dynamic_axes_\d+|.*\[\d+\]")
 # What `--dim batch=N` is called where the file does not name its dimensions.
 BATCH = "batch"
-FEEDABLE = ("float16", "float32", "float64", "bool", "string", "int8", "int16", "int32", "int64",
-            "uint8", "uint16", "uint32", "uint64")  # fmt: skip
+NUMERIC = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64",
+           "uint8", "uint16", "uint32", "uint64")  # fmt: skip
+FEEDABLE = (*NUMERIC, "string")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,22 @@ class FixedInputs:
 def shape_of(tensor: Tensor) -> Shape:
     assert tensor.shape is not None
     return tuple(map(int, tensor.shape))
+
+
+def fits(shape: Shape, declared: tuple[Dimension, ...]) -> bool:
+    """Whether the shape has the declared rank, and every size that is not left open."""
+    pairs = zip(declared, shape, strict=True)
+    return len(shape) == len(declared) and all(isinstance(d, str) or d == n for d, n in pairs)
+
+
+def bytes_of(tensor: Tensor) -> int:
+    """Return the size of its array, or 0 if a dimension is open."""
+    count = math.prod(0 if isinstance(size, str) else size for size in tensor.shape or ())
+    try:
+        return count * np.dtype(object if tensor.dtype == "string" else tensor.dtype).itemsize
+    except TypeError:
+        # A type that NumPy lacks.
+        return count
 
 
 def find_tensor(tensors: Sequence[Tensor], name: str, flag: str) -> Tensor:
@@ -162,10 +179,7 @@ def _named_sizes(inputs: Sequence[Tensor], dims: Mapping[str, int]) -> dict[str,
 def _bind(tensor: Tensor, shape: Shape, sizes: dict[str, int]) -> None:
     if tensor.shape is None:
         return
-    if len(shape) != len(tensor.shape) or any(
-        isinstance(declared, int) and declared != size
-        for declared, size in zip(tensor.shape, shape, strict=True)
-    ):
+    if not fits(shape, tensor.shape):
         raise InputError(
             f'input "{tensor.name}" takes {tensor.describe()}, which {list(shape)} does not fit. '
             "Give every dimension, and change only the dynamic ones."
@@ -256,14 +270,15 @@ def _default_size(tensor: Tensor, axis: int) -> int:
 
 
 def _with_shape(tensor: Tensor, shape: Shape) -> Tensor:
-    size = math.prod(shape) * (8 if tensor.dtype == "string" else np.dtype(tensor.dtype).itemsize)
+    tensor = replace(tensor, shape=shape)
+    size = bytes_of(tensor)
     if size > limits.TENSOR_BYTES:
         raise InputError(
-            f'input "{tensor.name}" as {describe_tensor(tensor.dtype, shape)} takes '
+            f'input "{tensor.name}" as {tensor.describe()} takes '
             f"{limits.describe_bytes(size)}, and the limit for one tensor is "
             f"{limits.describe_bytes(limits.TENSOR_BYTES)}. Use a smaller shape."
         )
     layout = image_layout(shape)
     if layout and tensor.role == Role("values") and tensor.dtype.startswith("float"):
-        return replace(tensor, shape=shape, layout=layout, role=Role("picture"))
-    return replace(tensor, shape=shape)
+        return replace(tensor, layout=layout, role=Role("picture"))
+    return tensor

@@ -4,10 +4,9 @@ import math
 import resource
 from collections.abc import Sequence
 
-import numpy as np
-
 from edgegauge import limits
 from edgegauge.formats.facts import Tensor
+from edgegauge.formats.shapes import bytes_of
 from edgegauge.runners.failure import CandidateError
 
 
@@ -35,15 +34,4 @@ def max_output_bytes(available_bytes: int | None) -> int:
 
 def declared_bytes(tensors: Sequence[Tensor]) -> int:
     """Of those whose dimensions are all numbers."""
-    return sum(
-        math.prod(n if isinstance(n, int) else 0 for n in tensor.shape or ()) * _item_bytes(tensor)
-        for tensor in tensors
-    )
-
-
-def _item_bytes(tensor: Tensor) -> int:
-    try:
-        return np.dtype(tensor.dtype).itemsize
-    except TypeError:
-        # Strings, and types that NumPy lacks.
-        return np.dtype(object).itemsize if tensor.dtype == "string" else 1
+    return sum(map(bytes_of, tensors))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from flatbuffers import flexbuffers
 
+from edgegauge.formats.shapes import NUMERIC
 from edgegauge.formats.tflite.reader import DTYPES, OPERATOR_NAMES, tensor_names
 from edgegauge.formats.tflite.writer import deserialize
 from edgegauge.worker.tensors import Array
@@ -15,8 +16,6 @@ from edgegauge.worker.tensors import Array
 Shape = tuple[int | None, ...]
 
 PACKED_BITS = {"int4": 4, "int2": 2}
-NUMERIC = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64",
-           "uint8", "uint16", "uint32", "uint64")  # fmt: skip
 # Custom operators whose options are a FlexBuffer map. The others get their bytes.
 NAMED_OPTIONS = ("TFLite_Detection_PostProcess",)
 

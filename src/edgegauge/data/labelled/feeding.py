@@ -17,7 +17,7 @@ from edgegauge.data.tensor_files import Values, kind_by_suffix, read_named
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor, describe_tensor
-from edgegauge.formats.shapes import shape_of
+from edgegauge.formats.shapes import bytes_of, shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 RAW_TYPES = ("uint8", "int8", "int16", "int32", "float16", "float32")
@@ -56,11 +56,7 @@ class Feeder:
 
     @property
     def sample_bytes(self) -> int:
-        sizes = (
-            math.prod(shape_of(t)) * np.dtype(t.dtype.replace("string", "O")).itemsize
-            for t in self.tensors
-        )
-        return max(1, sum(sizes))
+        return max(1, sum(map(bytes_of, self.tensors)))
 
     def batches(self, size: int, count: int) -> Iterator[Batch]:
         """Of the first `count` samples."""
@@ -116,10 +112,7 @@ class Feeder:
         tensor, size = self.tensors[0], path.stat().st_size
         count = math.prod(shape_of(tensor))
         fitting = (
-            each
-            for each in (tensor, *self.siblings)
-            if each.dtype != "string"
-            and math.prod(shape_of(each)) * np.dtype(each.dtype).itemsize == size
+            t for t in (tensor, *self.siblings) if t.dtype != "string" and bytes_of(t) == size
         )
         # MLPerf Tiny keeps colour images as pixels, though its models take int8.
         dtype = self.raw_type or ("uint8" if size == count and self.is_colour else None)
