@@ -2,12 +2,11 @@
 
 import json
 import sys
-from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.convert.step import QUIET, Converter, Task, package_version
+from edgegauge.convert.step import Converter, Task, package_version, run_converter
 from edgegauge.targets.connection import Finished
-from edgegauge.targets.local import execute_here, execute_module
+from edgegauge.targets.local import execute_module
 
 # The native converter, called directly. The `mnnconvert` command around it installs a logging
 # package with pip and uploads the machine's id and the model's, with no way to opt out.
@@ -17,7 +16,7 @@ SCRIPT = "import sys, _tools; _tools.mnnconvert(['mnnconvert', *sys.argv[1:]])"
 def _convert(task: Task) -> Finished:
     argv = [sys.executable, "-u", "-c", SCRIPT, "-f", task.facts.format.upper()]
     argv += ["--modelFile", task.source.name, "--MNNModel", str(task.destination)]
-    finished = execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
+    finished = run_converter(task, *argv)
     if finished.status != 0 or not task.destination.is_file():
         return finished
     open_axes = {
@@ -27,12 +26,9 @@ def _convert(task: Task) -> Finished:
     if not any(open_axes.values()):
         return finished
     # It writes an open batch as 1, and the sizes that a .tflite stores in place of open ones.
-    edit: list[str | Path] = ["open", task.destination]
+    edit = "open", task.destination, json.dumps(open_axes)
     return execute_module(
-        "edgegauge.convert.rewrite",
-        [*edit, json.dumps(open_axes)],
-        limits.READ_SECONDS,
-        task.source.parent,
+        "edgegauge.convert.rewrite", edit, limits.READ_SECONDS, task.source.parent
     )
 
 

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from edgegauge import limits
-from edgegauge.convert.step import QUIET, Converter, Task
+from edgegauge.convert.step import Converter, Task, run_converter
 from edgegauge.envs.tools import PADDLE_LITE
 from edgegauge.formats.facts import Facts
 from edgegauge.targets.connection import Finished
-from edgegauge.targets.local import execute_here
 
 # Without disable_feedback it reports each conversion to its makers.
 X2PADDLE_SCRIPT = """
@@ -32,14 +30,13 @@ opt.run()
 PLACES = {"x86": "x86", "arm": "arm", "opencl": "opencl,arm"}
 
 
-def _run(script: str, arguments: list[str | Path], task: Task) -> Finished:
-    argv = [PADDLE_LITE.python, "-I", "-u", "-c", script, *arguments]
-    return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
+def _run(task: Task, script: str, *arguments: str | Path) -> Finished:
+    return run_converter(task, PADDLE_LITE.python, "-I", "-u", "-c", script, *arguments)
 
 
 def _to_paddle(task: Task) -> Finished:
     shapes = repr({name: list(shape) for name, shape in task.shapes.items()})
-    finished = _run(X2PADDLE_SCRIPT, [task.source, shapes], task)
+    finished = _run(task, X2PADDLE_SCRIPT, task.source, shapes)
     for result in task.source.parent.glob("out/inference_model/model.pd*"):
         if result.suffix in (".pdmodel", ".pdiparams"):
             result.rename(task.destination.with_suffix(result.suffix))
@@ -52,16 +49,12 @@ def _refusal(facts: Facts) -> str | None:
 
 def _optimize_for(target: str) -> Converter:
     def convert(task: Task) -> Finished:
-        files = [
-            task.source,
-            task.source.with_suffix(".pdiparams"),
-            task.destination.with_suffix(""),
-        ]
-        return _run(OPT_SCRIPT, [*files, PLACES[target]], task)
+        weights = task.source.with_suffix(".pdiparams")
+        stem = task.destination.with_suffix("")
+        return _run(task, OPT_SCRIPT, task.source, weights, stem, PLACES[target])
 
-    name = f"opt-{target}"
     return Converter(
-        name,
+        f"opt-{target}",
         ("pdmodel",),
         f"nb:{target}",
         convert,

@@ -1,7 +1,6 @@
 """.onnx to ncnn. Tensors are renamed in0, out0 and so on, and a batch of 1 is dropped."""
 
 import re
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -32,7 +31,7 @@ def _convert(task: Task) -> Finished:
     indexes = any(t.role and t.role.kind == "index" for t in task.facts.inputs)
     upsamples = {"ConvTranspose", "DepthToSpace"} & task.facts.operators.keys()
     if task.facts.companions or indexes or upsamples:
-        edit: list[str | Path] = ["pnnx", task.source]
+        edit = "pnnx", task.source
         edited = execute_module("edgegauge.convert.rewrite", edit, limits.READ_SECONDS, folder)
         if edited.status != 0:
             return edited

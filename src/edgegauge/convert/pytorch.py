@@ -6,29 +6,27 @@ from pathlib import Path
 
 import msgspec
 
-from edgegauge import limits
 from edgegauge.convert import pnnx
 from edgegauge.convert.examples import write_examples
-from edgegauge.convert.step import QUIET, Converter, Task
+from edgegauge.convert.step import Converter, Task, run_converter
 from edgegauge.envs import tools
 from edgegauge.formats.registry import format_named
 from edgegauge.targets.connection import Finished
-from edgegauge.targets.local import BOOT, execute_here
+from edgegauge.targets.local import BOOT
 
 REQUEST = "request.json"
 
 
 def export(kind: str, task: Task, destination: Path | None = None) -> Finished:
-    folder, inputs = task.source.parent, task.facts.inputs
+    inputs = task.facts.inputs
     request = {
         "source": task.source.name,
         "destination": str(destination or task.destination),
         "examples": dict(zip((t.name for t in inputs), write_examples(task), strict=True)),
         "outputs": [tensor.name for tensor in task.facts.outputs],
     }
-    (folder / REQUEST).write_bytes(msgspec.json.encode(request))
-    argv: list[str | Path] = [tools.PYTORCH.python, "-I", BOOT, "export", kind, REQUEST]
-    return execute_here(argv, limits.CONVERT_SECONDS, folder, QUIET)
+    task.source.with_name(REQUEST).write_bytes(msgspec.json.encode(request))
+    return run_converter(task, tools.PYTORCH.python, "-I", BOOT, "export", kind, REQUEST)
 
 
 def _exporter(

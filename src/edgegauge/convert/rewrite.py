@@ -9,7 +9,7 @@ PNNX_INDEX = 7
 PNNX_END = 2**31 - 1
 
 
-def prepare_for_pnnx(source: Path, destination: Path) -> None:
+def prepare_for_pnnx(path: Path) -> None:
     """It takes external weights for uninitialised memory, and says nothing.
 
     It also runs the model with one fixed value for every integer, whatever inputs it is given. So
@@ -18,7 +18,7 @@ def prepare_for_pnnx(source: Path, destination: Path) -> None:
     import numpy as np
     import onnx
 
-    model = onnx.load(source)
+    model = onnx.load(path)
     if any(node.op_type == "DepthToSpace" for node in model.graph.node):
         model = onnx.shape_inference.infer_shapes(model)
     uses: dict[str, set[bool]] = {}
@@ -35,7 +35,7 @@ def prepare_for_pnnx(source: Path, destination: Path) -> None:
             padded = np.pad(rows, ((0, PNNX_INDEX + 1 - len(rows)), (0, 0)))
             table.CopyFrom(onnx.numpy_helper.from_array(padded, table.name))
     _respell_upsampling(model.graph)
-    destination.write_bytes(model.SerializeToString())
+    path.write_bytes(model.SerializeToString())
 
 
 def _respell_upsampling(graph: Any) -> None:
@@ -80,20 +80,20 @@ def _respell_upsampling(graph: Any) -> None:
     graph.node.extend(nodes)
 
 
-def open_mnn_sizes(source: Path, destination: Path, axes: dict[str, list[int]]) -> None:
+def open_mnn_sizes(path: Path, axes: dict[str, list[int]]) -> None:
     from edgegauge.formats.mnn.reader import input_sizes
 
-    content = bytearray(source.read_bytes())
+    content = bytearray(path.read_bytes())
     for name, sizes in input_sizes(content).items():
         sizes[[axis for axis in axes.get(name, ()) if axis < len(sizes)]] = -1
-    destination.write_bytes(content)
+    path.write_bytes(content)
 
 
 def main(edit: str, path: str, request: str = "") -> None:
     if edit == "open":
-        open_mnn_sizes(Path(path), Path(path), json.loads(request))
+        open_mnn_sizes(Path(path), json.loads(request))
     else:
-        prepare_for_pnnx(Path(path), Path(path))
+        prepare_for_pnnx(Path(path))
 
 
 if __name__ == "__main__":

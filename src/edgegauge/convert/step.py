@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version, key_of, remove
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Facts
@@ -17,6 +18,7 @@ from edgegauge.formats.registry import format_named
 from edgegauge.formats.shapes import Shape
 from edgegauge.sources.model import Model, read_model, readers_version
 from edgegauge.targets.connection import Finished
+from edgegauge.targets.local import execute_here
 
 # Converters import runtimes, and several report usage unless told not to.
 QUIET = {
@@ -82,6 +84,11 @@ class Converter:
     @property
     def label(self) -> str:
         return f"{self.name} {self.version()}".strip()
+
+
+def run_converter(task: Task, *argv: str | Path, **environment: str) -> Finished:
+    """Run a converter's program in the task's folder, with its usage reports switched off."""
+    return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET | environment)
 
 
 def package_version(package: str) -> str | None:

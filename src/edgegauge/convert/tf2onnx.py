@@ -1,20 +1,15 @@
 """.tflite to .onnx through TensorFlow. It keeps layouts, types and dynamic dimensions."""
 
-from pathlib import Path
-
-from edgegauge import limits
-from edgegauge.convert.step import QUIET, Converter, Task
+from edgegauge.convert.step import Converter, Task, run_converter
 from edgegauge.envs import tools
 from edgegauge.targets.connection import Finished
-from edgegauge.targets.local import execute_here
 
 OPSET = "18"
 
 
 def _convert(task: Task) -> Finished:
-    argv: list[str | Path] = [tools.TF2ONNX.python, "-I", "-m", "tf2onnx.convert", "--opset", OPSET]
-    argv += ["--tflite", task.source, "--output", task.destination]
-    return execute_here(argv, limits.CONVERT_SECONDS, task.source.parent, QUIET)
+    arguments = "--opset", OPSET, "--tflite", task.source, "--output", task.destination
+    return run_converter(task, tools.TF2ONNX.python, "-I", "-m", "tf2onnx.convert", *arguments)
 
 
 TF2ONNX = Converter(

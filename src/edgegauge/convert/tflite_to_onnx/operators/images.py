@@ -40,21 +40,17 @@ def _window(call: Call, x: Value, kernel: Sequence[int], *, dilates: bool) -> di
     return window | {"pads": [n // 2 for n in totals] + [n - n // 2 for n in totals]}
 
 
-def _convolution(weights_order: Axes) -> Rule:
+def _convolution(call: Call, weights_order: Axes) -> Value:
     """`weights_order` takes LiteRT's weights to output channels, input channels and sides."""
-
-    def rule(call: Call) -> Value:
-        x = _image(call)
-        weights = call.weights(1, weights_order, quantized=bool(x.quantization))
-        _, channels, *kernel = (weights.sizes[axis] for axis in weights_order)
-        if x.shape[-1] is None:
-            raise UnsupportedError("channels whose number depends on the input's values")
-        window = _window(call, x, kernel, dilates=True)
-        group = x.shape[-1] // channels
-        bias = call.bias(2, x)
-        return call.finish(call.graph.compute("Conv", x, weights, bias, group=group, **window))
-
-    return rule
+    x = _image(call)
+    weights = call.weights(1, weights_order, quantized=bool(x.quantization))
+    _, channels, *kernel = (weights.sizes[axis] for axis in weights_order)
+    if x.shape[-1] is None:
+        raise UnsupportedError("channels whose number depends on the input's values")
+    window = _window(call, x, kernel, dilates=True)
+    group = x.shape[-1] // channels
+    bias = call.bias(2, x)
+    return call.finish(call.graph.compute("Conv", x, weights, bias, group=group, **window))
 
 
 def _transposed_convolution(
@@ -152,11 +148,11 @@ def _blocks(kind: str) -> Rule:
 
 RULES: dict[str, Rule] = {
     "AVERAGE_POOL_2D": lambda call: call.finish(_average(call, _image(call))),
-    "CONV_2D": _convolution((0, 3, 1, 2)),
-    "CONV_3D": _convolution((4, 3, 0, 1, 2)),
+    "CONV_2D": lambda call: _convolution(call, (0, 3, 1, 2)),
+    "CONV_3D": lambda call: _convolution(call, (4, 3, 0, 1, 2)),
     "Convolution2DTransposeBias": _mediapipe_transpose_conv,
     "DEPTH_TO_SPACE": _blocks("DepthToSpace"),
-    "DEPTHWISE_CONV_2D": _convolution((3, 0, 1, 2)),
+    "DEPTHWISE_CONV_2D": lambda call: _convolution(call, (3, 0, 1, 2)),
     "L2_POOL_2D": _l2_pool,
     "LOCAL_RESPONSE_NORMALIZATION": _local_response_normalization,
     "MAX_POOL_2D": _max_pool,

@@ -32,14 +32,11 @@ def _logical_reduction(kind: str) -> Rule:
     return lambda call: _reduce(call, kind, call.graph.cast(call.input(), "int32"))
 
 
-def _position(kind: str) -> Rule:
-    def rule(call: Call) -> Value:
-        x = call.input()
-        axis = call.integers(1)[0] % x.rank
-        result = call.graph.compute(kind, x, axis=x.axis(axis), keepdims=0)
-        return replace(result, order=layout.order_without(x.order, [axis]))
-
-    return rule
+def _position(call: Call, kind: str) -> Value:
+    x = call.input()
+    axis = call.integers(1)[0] % x.rank
+    result = call.graph.compute(kind, x, axis=x.axis(axis), keepdims=0)
+    return replace(result, order=layout.order_without(x.order, [axis]))
 
 
 def _softmax(call: Call, kind: str = "Softmax") -> Value:
@@ -77,8 +74,8 @@ def _cumulative_sum(call: Call) -> Value:
 
 
 RULES: dict[str, Rule] = {
-    "ARG_MAX": _position("ArgMax"),
-    "ARG_MIN": _position("ArgMin"),
+    "ARG_MAX": lambda call: _position(call, "ArgMax"),
+    "ARG_MIN": lambda call: _position(call, "ArgMin"),
     "CUMSUM": _cumulative_sum,
     "L2_NORMALIZATION": _l2_normalization,
     "LOG_SOFTMAX": lambda call: _softmax(call, "LogSoftmax"),
