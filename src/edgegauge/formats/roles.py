@@ -28,6 +28,8 @@ SHAPE_ARGUMENTS = {
     "reshape": 1, "expand": 1, "broadcastto": 1, "fill": 0, "constantofshape": 0, "resize": 3,
     "resizebilinear": 1, "resizenearestneighbor": 1,
 }  # fmt: skip
+# Their shape argument is only a height and a width.
+IMAGE_RESIZES = ("resizebilinear", "resizenearestneighbor")
 IMAGE_CHANNELS = (1, 3, 4)
 MIN_IMAGE_SIDE = 16
 
@@ -134,23 +136,19 @@ def _table_size(graph: Graph, node: Node, position: int) -> int | None:
 
 def _shape_role(graph: Graph, node: Node) -> Role:
     result = graph.shapes.get(node.outputs[0]) if node.outputs else None
-    source = (
-        graph.shapes.get(node.inputs[0]) if node.op not in ("fill", "constantofshape") else None
-    )
+    source = None if node.op in ("fill", "constantofshape") else graph.shapes.get(node.inputs[0])
     known_result = tuple(size for size in result or () if size)
     known_source = tuple(size for size in source or () if size)
     source_is_known = source is not None and len(known_source) == len(source)
     if result and len(known_result) == len(result):
         fits = not source_is_known or math.prod(known_source) == math.prod(known_result)
         if fits or node.op != "reshape":
-            values = (
-                known_result[1:3] if node.op.startswith("resize") and node.op != "resize" else ()
-            )
+            values = known_result[1:3] if node.op in IMAGE_RESIZES else ()
             return Role("shape", values=values or known_result)
     if node.op == "reshape":
         size = math.prod(known_source) if source_is_known else None
         return Role("shape", values=_shape_wanted_later(graph, node, size) or (-1,))
-    if node.op in ("resizebilinear", "resizenearestneighbor"):
+    if node.op in IMAGE_RESIZES:
         return Role("shape", values=known_source[1:3] if source_is_known else ())
     return Role("shape", values=known_source if source_is_known else ())
 

@@ -1,7 +1,6 @@
 """Roles of the inputs that hold no data: flags, rates, thresholds and sizes."""
 
 import math
-from collections.abc import Collection
 
 from edgegauge.formats.facts import Role, Tensor
 from edgegauge.formats.graph import Graph
@@ -45,7 +44,7 @@ def flag_role(tensor: Tensor, graph: Graph, key: str) -> Role | None:
 
 
 def setting_role(
-    tensor: Tensor, graph: Graph, key: str, words: Collection[str], *, is_size: bool
+    tensor: Tensor, graph: Graph, key: str, words: set[str], *, is_size: bool
 ) -> Role | None:
     """`words` are those of its name. `is_size`: the graph computes a size from it."""
     if tensor.shape is None or tensor.dtype in ("bool", "string") or tensor.quantization:
@@ -61,18 +60,14 @@ def setting_role(
     for node, position, _ in uses_of_values(graph, key):
         if node.op.startswith("nonmaxsuppression") and position in SUPPRESSION_ARGUMENTS:
             return Role("setting", values=(SUPPRESSION_ARGUMENTS[position],))
-    if (
-        "sr" in words
-        or "samplerate" in words
-        or ("rate" in words and {"sample", "sampling"} & {*words})
-    ):
+    if {"sr", "samplerate"} & words or ("rate" in words and {"sample", "sampling"} & words):
         return Role("fixed", values=(SPEECH_SAMPLE_RATE,))
-    if sizes[-1:] == [2] and IMAGE_WORDS & {*words} and SIZE_WORDS & {*words}:
+    if sizes[-1:] == [2] and IMAGE_WORDS & words and SIZE_WORDS & words:
         return Role("image_size")
-    if is_float and THRESHOLD_WORDS & {*words}:
-        is_score = {"score", "conf", "confidence"} & {*words}
+    if is_float and THRESHOLD_WORDS & words:
+        is_score = {"score", "conf", "confidence"} & words
         return Role("setting", values=(SCORE_THRESHOLD if is_score else IOU_THRESHOLD,))
     # 1 is the factor that changes nothing, and the size that always fits.
     if is_size:
         return Role("setting", values=(1,))
-    return Role("setting", values=FACTORS) if is_float and FACTOR_WORDS & {*words} else None
+    return Role("setting", values=FACTORS) if is_float and FACTOR_WORDS & words else None

@@ -8,7 +8,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from edgegauge.formats.shapes import NUMERIC
-from edgegauge.formats.tflite.reader import DTYPES, OPERATOR_NAMES, tensor_names
+from edgegauge.formats.tflite.reader import DTYPES, OPERATOR_NAMES, tensor_names, text_of
 from edgegauge.formats.tflite.writer import deserialize
 from edgegauge.worker.tensors import Array
 
@@ -75,7 +75,7 @@ def read_subgraphs(content: bytes) -> list[Subgraph]:
     """Return the file's subgraphs, the main one first."""
     model = deserialize(content)
     names = [
-        _text(code.customCode) or _builtin_name(max(code.builtinCode, code.deprecatedBuiltinCode))
+        text_of(code.customCode) or _builtin_name(max(code.builtinCode, code.deprecatedBuiltinCode))
         for code in model.operatorCodes or ()
     ]
     buffers = [_bytes_of(buffer, content) for buffer in model.buffers or ()]
@@ -84,10 +84,6 @@ def read_subgraphs(content: bytes) -> list[Subgraph]:
 
 def _builtin_name(code: int) -> str:
     return str(OPERATOR_NAMES.get(code, f"BUILTIN_{code}"))
-
-
-def _text(raw: bytes | None) -> str:
-    return (raw or b"").decode("utf-8", "replace")
 
 
 def _integers(values: Any) -> list[int]:
@@ -102,7 +98,7 @@ def _bytes_of(buffer: Any, content: bytes) -> Array | None:
 
 
 def _subgraph(graph: Any, operator_names: list[str], buffers: list[Array | None]) -> Subgraph:
-    names = tensor_names([_text(tensor.name) for tensor in graph.tensors])
+    names = tensor_names([text_of(tensor.name) for tensor in graph.tensors])
     tensors = [
         _tensor(name, tensor, buffers[tensor.buffer] if buffers else None)
         for name, tensor in zip(names, graph.tensors, strict=True)

@@ -30,11 +30,10 @@ MNN_OPTIONAL_FILES = {"embedding_file": "embeddings_bf16.bin", "ple_embed_file":
 def read_checkpoint(path: Path) -> LanguageFacts:
     config = read_json(path)
     facts = from_config(config, "checkpoint")
-    index = path.with_name("model.safetensors.index.json")
-    is_sharded = not path.with_name("model.safetensors").exists()
-    shards = (
-        sorted({*read_json(index)["weight_map"].values()}) if is_sharded else ["model.safetensors"]
-    )
+    whole = "model.safetensors"
+    index = path.with_name(f"{whole}.index.json")
+    is_sharded = not path.with_name(whole).exists()
+    shards = sorted({*read_json(index)["weight_map"].values()}) if is_sharded else [whole]
     sizes = {
         name: math.prod(tensor["shape"])
         for shard in shards
@@ -150,12 +149,9 @@ def read_mnn(path: Path) -> LanguageFacts:
 def _mnn_products(graph: Path) -> Iterator[tuple[int, int]]:
     """Yield the number of weights and their bits for each matrix product."""
     for operator in FlatTable.root(graph.read_bytes()).tables(NET_OPERATORS):
-        is_product = operator_name(operator.scalar(OP_TYPE, "int32")) == "Convolution"
-        if (
-            is_product
-            and (table := operator.table(OP_PARAMETERS))
-            and (sizes := table.table(COMMON))
-        ):
+        if operator_name(operator.scalar(OP_TYPE, "int32")) != "Convolution":
+            continue
+        if (table := operator.table(OP_PARAMETERS)) and (sizes := table.table(COMMON)):
             count = sizes.scalar(OUTPUT_COUNT, "int32") * sizes.scalar(INPUT_COUNT, "int32")
             quantized = table.table(CONVOLUTION_QUANTIZED)
             yield count, quantized.scalar(QUANTIZED_BITS, "int32") or 16 if quantized else 32

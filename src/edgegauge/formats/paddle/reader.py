@@ -83,10 +83,8 @@ def read_optimized(data: Any) -> Facts:
     if len(data) - end < (facts.parameters or 0):
         raise DamagedModelError("its weights end early")
     kernels = [match for op in operators if (match := KERNEL.fullmatch(op.kernel))]
-    targets = {int(kernel[1]) for kernel in kernels} - {HOST}
-    facts.made_for = next((name for n, name in TARGETS.items() if n in targets), "another target")
-    if not targets:
-        facts.made_for = None
+    if targets := {int(kernel[1]) for kernel in kernels} - {HOST}:
+        facts.made_for = next((TARGETS[n] for n in TARGETS if n in targets), "another target")
     if any(int(kernel[2]) == INT8 for kernel in kernels):
         facts.arithmetic = "int8"
     facts.metadata = {

@@ -57,7 +57,7 @@ def read(data: Any) -> Facts:
     code = {n: archive.read(n).decode() for n in archive.files if re.fullmatch(r"code/.*\.py", n)}
     module, name = (part.decode() for part in root.groups())
     forward = _forward(code[f"code/{module.replace('.', '/')}.py"], name)
-    inputs = _inputs(forward, archive)
+    inputs = with_roles(_inputs(forward, archive), Graph())
     counts = dict(Counter(found for text in code.values() for found in CALL.findall(text)))
     returned = ast.unparse(forward.returns) if forward.returns else "Tensor"
     if re.search(r"List|Dict|Optional|__torch__", returned):
@@ -126,15 +126,15 @@ def _forward(source: str, name: str) -> ast.FunctionDef:
 def _inputs(forward: ast.FunctionDef, archive: Archive) -> list[Tensor]:
     """Only a trace keeps examples. Otherwise --shape must give the sizes, and the type is float."""
     required = forward.args.args[1 : len(forward.args.args) - len(forward.args.defaults)]
-    for argument in (a for a in required if a.annotation and ast.unparse(a.annotation) != "Tensor"):
-        raise InputError(
-            f'its forward takes "{argument.arg}", which is no tensor. Save the model with '
-            "torch.export.save."
-        )
+    for argument in required:
+        if argument.annotation and ast.unparse(argument.annotation) != "Tensor":
+            raise InputError(
+                f'its forward takes "{argument.arg}", which is no tensor. Save the model with '
+                "torch.export.save."
+            )
     examples = []
     if "traced_inputs.pkl" in archive.files:
         (examples,) = _ExampleReader(io.BytesIO(archive.read("traced_inputs.pkl"))).load().values()
     if len(examples) != len(required):
-        return with_roles([Tensor(argument.arg, "float32", None) for argument in required], Graph())
-    pairs = zip(required, examples, strict=True)
-    return with_roles([Tensor(argument.arg, *example) for argument, example in pairs], Graph())
+        return [Tensor(argument.arg, "float32", None) for argument in required]
+    return [Tensor(each.arg, *example) for each, example in zip(required, examples, strict=True)]

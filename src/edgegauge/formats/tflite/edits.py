@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
 
-from edgegauge.formats.tflite.reader import has_misplaced_axis, tensor_names
+from edgegauge.formats.tflite.reader import has_misplaced_axis, tensor_names, text_of
 from edgegauge.formats.tflite.writer import deserialize, serialize
 
 # The TFLite options fields that refer to a subgraph by its position.
@@ -48,7 +48,7 @@ def expose(source: Path, destination: Path, names: list[str], cut: bool) -> None
     if any(buffer.offset > 1 for buffer in model.buffers):
         sys.exit("error: its weights are stored outside the FlatBuffer")
     graph = model.subgraphs[0]
-    spelt = tensor_names([(t.name or b"").decode("utf-8", "replace") for t in graph.tensors])
+    spelt = tensor_names([text_of(tensor.name) for tensor in graph.tensors])
     positions = {name: index for index, name in enumerate(spelt)}
     outputs = [positions[name] for name in names]
     for index in outputs:

@@ -73,10 +73,10 @@ def read(data: Any, signature: str | None = None) -> Facts:
     subgraphs = [_subgraph(t, buffers, codes, data) for t in _tables(model, "Subgraphs", data)]
     if not subgraphs or not subgraphs[0].outputs:
         raise DamagedModelError("it holds no graph with outputs")
-    signatures = {_text(t.SignatureKey()): t for t in _tables(model, "SignatureDefs", data)}
+    signatures = {text_of(t.SignatureKey()): t for t in _tables(model, "SignatureDefs", data)}
     chosen = _choose_signature(signatures, signature)
-    main = subgraphs[signatures[chosen].SubgraphIndex() if chosen is not None else 0]
-    definition = signatures.get(chosen) if chosen is not None else None
+    definition = None if chosen is None else signatures[chosen]
+    main = subgraphs[definition.SubgraphIndex() if definition else 0]
 
     operators = dict(Counter(op.name for graph in subgraphs for op in graph.operators))
     custom = sorted({op.name for graph in subgraphs for op in graph.operators if op.is_custom})
@@ -107,8 +107,8 @@ def read(data: Any, signature: str | None = None) -> Facts:
         special_operators=[_classify(name) for name in custom],
         defects=_defects(tensors),
     )
-    entries = {_text(t.Name()): buffers[t.Buffer()] for t in _tables(model, "Metadata", data)}
-    tflite_metadata.add_to(facts, _text(model.Description()), entries, data)
+    entries = {text_of(t.Name()): buffers[t.Buffer()] for t in _tables(model, "Metadata", data)}
+    tflite_metadata.add_to(facts, text_of(model.Description()), entries, data)
     return facts
 
 
@@ -164,12 +164,11 @@ def _tables(owner: Any, field: str, data: Any) -> list[Any]:
 
 
 def _integers(owner: Any, field: str) -> list[int]:
-    return (
-        getattr(owner, field + "AsNumpy")().tolist() if getattr(owner, field + "Length")() else []
-    )
+    count = getattr(owner, field + "Length")()
+    return getattr(owner, field + "AsNumpy")().tolist() if count else []
 
 
-def _text(raw: bytes | None) -> str:
+def text_of(raw: bytes | None) -> str:
     return (raw or b"").decode("utf-8", "replace")
 
 
@@ -183,7 +182,7 @@ def _buffer(data: Any, table: Any) -> memoryview:
 def _operator_name(table: Any) -> tuple[str, bool]:
     code = max(table.BuiltinCode(), table.DeprecatedBuiltinCode())
     if code == schema.BuiltinOperator.CUSTOM:
-        return _text(table.CustomCode()), True
+        return text_of(table.CustomCode()), True
     return OPERATOR_NAMES.get(code, f"BUILTIN_{code}"), False
 
 
@@ -195,7 +194,7 @@ def _subgraph(
         shape = tuple(_integers(tensor, "Shape"))
         tensors.append(
             _Tensor(
-                name=_text(tensor.Name()),
+                name=text_of(tensor.Name()),
                 dtype=DTYPES[tensor.Type()],
                 shape=shape,
                 signature=tuple(_integers(tensor, "ShapeSignature")) or shape,
@@ -222,7 +221,7 @@ def _choose_signature(signatures: dict[str, Any], wanted: str | None) -> str | N
 
 def _aliases(definition: Any, side: str, data: Any) -> dict[int, str]:
     entries = _tables(definition, side, data) if definition else []
-    return {entry.TensorIndex(): _text(entry.Name()) for entry in entries}
+    return {entry.TensorIndex(): text_of(entry.Name()) for entry in entries}
 
 
 def _ports(graph: _Subgraph, indices: list[int], aliases: dict[int, str]) -> list[Tensor]:
@@ -322,8 +321,8 @@ def _multiply_accumulates(op: _Operator, graph: _Subgraph) -> int:
         case "BATCH_MATMUL", [left, _] if len(left) >= 2:
             rows = graph.tensors[op.outputs[0]].shape[-2:-1] or (1,)
             return result * math.prod(left[-2:]) // max(1, rows[0])
-        case name, [source, *rest] if name.endswith(("LSTM", "RNN", "SVDF")):
-            tables = [graph.tensors[index] for index in op.inputs[1 : 1 + len(rest)] if index >= 0]
+        case name, [source, *_] if name.endswith(("LSTM", "RNN", "SVDF")):
+            tables = [graph.tensors[index] for index in op.inputs[1:] if index >= 0]
             matrices = sum(
                 math.prod(t.shape) for t in tables if t.is_constant and len(t.shape) == 2
             )

@@ -16,10 +16,8 @@ LAST_SHORT_CODE = 127
 
 class TfliteWriter:
     def __init__(self, description: str) -> None:
-        self.model = schema.ModelT()
-        self.model.version, self.model.description = SCHEMA_VERSION, description
-        self.graph = schema.SubGraphT()
-        self.graph.tensors, self.graph.operators = [], []
+        self.graph = schema.SubGraphT(tensors=[], operators=[])
+        self.model = schema.ModelT(version=SCHEMA_VERSION, description=description)
         self.model.subgraphs, self.model.operatorCodes = [self.graph], []
         self.model.buffers = [schema.BufferT()]
 
@@ -32,8 +30,7 @@ class TfliteWriter:
         zero_point: int = 0,
         axis: int = 0,
     ) -> int:
-        tensor = schema.TensorT()
-        tensor.name, tensor.shape = name, list(shape)
+        tensor = schema.TensorT(name=name, shape=list(shape))
         tensor.type = getattr(schema.TensorType, dtype.upper())
         if len(scale):
             tensor.quantization = schema.QuantizationParametersT()
@@ -47,10 +44,8 @@ class TfliteWriter:
         self, name: str, values: Array, scale: Sequence[float] | Array = (), axis: int = 0
     ) -> int:
         index = self.tensor(name, values.shape, values.dtype.name, scale, axis=axis)
-        buffer = schema.BufferT()
-        buffer.data = np.frombuffer(values.tobytes(), np.uint8)
         self.graph.tensors[index].buffer = len(self.model.buffers)
-        self.model.buffers.append(buffer)
+        self.model.buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
         return index
 
     def operator(
@@ -62,9 +57,8 @@ class TfliteWriter:
         **fields: Any,
     ) -> None:
         """A name that is not a builtin's makes a custom operator."""
-        operator = schema.OperatorT()
+        operator = schema.OperatorT(inputs=list(inputs), outputs=list(outputs))
         operator.opcodeIndex = self._code_index(name)
-        operator.inputs, operator.outputs = list(inputs), list(outputs)
         if options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
             operator.builtinOptions = getattr(schema, options + "T")()
@@ -81,9 +75,8 @@ class TfliteWriter:
         for index, code in enumerate(self.model.operatorCodes):
             if (code.builtinCode, code.customCode) == (number, custom):
                 return index
-        code = schema.OperatorCodeT()
-        code.builtinCode, code.deprecatedBuiltinCode = number, min(number, LAST_SHORT_CODE)
-        code.customCode = custom
+        code = schema.OperatorCodeT(builtinCode=number, customCode=custom)
+        code.deprecatedBuiltinCode = min(number, LAST_SHORT_CODE)
         self.model.operatorCodes.append(code)
         return len(self.model.operatorCodes) - 1
 
