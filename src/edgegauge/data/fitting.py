@@ -36,11 +36,9 @@ def split_samples(values: Values, tensor: Tensor, side: str, most: int) -> list[
     shape, array = shape_of(tensor), values.array
     size = math.prod(shape)
     if values.shaped:
-        is_one = _without_ones(array.shape) == _without_ones(shape) or array.shape == (size,)
-        is_stack = array.ndim > 0 and _without_ones(array.shape[1:]) in (
-            _without_ones(shape),
-            [size],
-        )
+        wanted = _without_ones(shape)
+        is_one = _without_ones(array.shape) == wanted or array.shape == (size,)
+        is_stack = array.ndim > 0 and _without_ones(array.shape[1:]) in (wanted, [size])
     else:
         is_one = array.size == size
         # Raw bytes of another type would pass for a stack, so only lines of text can be one.
@@ -58,9 +56,8 @@ def split_samples(values: Values, tensor: Tensor, side: str, most: int) -> list[
     holds = (
         describe_tensor(array.dtype.name, array.shape) if values.shaped else f"{array.size} values"
     )
-    verb, advice = (
-        ("takes", ", or leave out --input to generate one") if side == "input" else ("is", "")
-    )
+    verb = "takes" if side == "input" else "is"
+    advice = ", or leave out --input to generate one" if side == "input" else ""
     raise InputError(
         f'{side} "{tensor.name}" {verb} {tensor.describe()}'
         f"{'' if values.shaped else f' ({size} values)'}, but {values.origin} holds {holds}. "

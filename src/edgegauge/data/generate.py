@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge.data.generated_images import draw_image
-from edgegauge.data.values import arrange_image, image_size_of, to_stored
+from edgegauge.data.values import image_size_of, to_stored
 from edgegauge.formats.facts import Role, Tensor
 from edgegauge.formats.shapes import shape_of
 from edgegauge.worker.tensors import Array, Sample
@@ -68,9 +68,7 @@ def describe(tensor: Tensor, spread: Spread) -> str:
     if role.kind != "values":
         return f"a generated {role.kind}"
     if _is_plain_integer(tensor):
-        return (
-            "generated integers of 1 and 2" if spread.positive else "generated integers of 0 and 1"
-        )
+        return f"generated integers of {'1 and 2' if spread.positive else '0 and 1'}"
     sign = "positive " if spread.positive else ""
     return f"generated {sign}values of size {_amplitude(tensor, spread):.3g}"
 
@@ -146,7 +144,7 @@ def _images(tensor: Tensor, layout: str, spread: Spread, random: np.random.Gener
             pixels = to_stored(real, tensor.dtype, tensor.quantization)
         else:
             pixels = to_stored(low + (high - low) * pixels, tensor.dtype, None)
-        images.append(arrange_image(pixels, layout))
+        images.append(pixels.transpose(2, 0, 1) if layout.endswith("CHW") else pixels)
     stack = [images[index % len(images)] for index in range(batch)]
     return np.array(stack, tensor.dtype).reshape(shape)
 

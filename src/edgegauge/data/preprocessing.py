@@ -79,7 +79,7 @@ class Preprocessing:
     def describe(self, tensor: Tensor) -> str:
         steps = [f"central {self.crop:.1%}"] if self.crop else []
         steps += RESIZE_WORDS.get(self.resize, [])
-        steps += [self.filter] * (self.filter != "bilinear")
+        steps += [] if self.filter == "bilinear" else [self.filter]
         shape, layout = tensor.shape or (), tensor.layout or ""
         is_grey = shape[layout.index("C")] == 1 if layout else 3 not in shape
         steps.append("grey" if is_grey else "BGR" if self.bgr else "RGB")

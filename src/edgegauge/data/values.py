@@ -34,10 +34,5 @@ def to_stored(real: Array, dtype: str, quantization: Quantization | None) -> Arr
     return np.asarray(real).astype(dtype)
 
 
-def arrange_image(pixels: Array, layout: str) -> Array:
-    """From height x width x channels to one image of a layout, without its batch axis."""
-    return pixels.transpose(2, 0, 1) if layout.endswith("CHW") else pixels
-
-
 def image_size_of(shape: tuple[int, ...], layout: str) -> tuple[int, int, int]:
     return shape[layout.index("H")], shape[layout.index("W")], shape[layout.index("C")]

@@ -47,9 +47,7 @@ Opener = Callable[[contextlib.ExitStack], Stream]
 
 def read_idx(path: Path) -> Dataset:
     name = IDX_NAME.sub(r"labels\1idx1", path.name).removesuffix(".gz")
-    labels = next(
-        (p for p in (path.with_name(name + end) for end in ("", ".gz")) if p.is_file()), None
-    )
+    labels = next(filter(Path.is_file, (path.with_name(name + end) for end in ("", ".gz"))), None)
     if not labels:
         raise InputError(f"{path} has no labels beside it. Put {name} there.")
     dataset = _dataset(path, {"images": partial(_open_idx, path)}, partial(_open_idx, labels))

@@ -25,12 +25,10 @@ class ClassNames:
         for index, line in entries.items():
             parts = found.groups() if (found := WORDNET.fullmatch(line)) else [line]
             self.names[index] = parts[-1].partition(",")[0]
-            for table, texts in (
-                (self._exact, [line, *parts]),
-                (self._loose, parts[-1].split(",")),
-            ):
-                for key in set(map(plain, texts)):
-                    table.setdefault(key, []).append(index)
+            for key in set(map(plain, [line, *parts])):
+                self._exact.setdefault(key, []).append(index)
+            for key in set(map(plain, parts[-1].split(","))):
+                self._loose.setdefault(key, []).append(index)
 
     @classmethod
     def of(cls, lines: Sequence[str], path: Path | None = None) -> "ClassNames":
@@ -80,10 +78,5 @@ class ClassNames:
 
 
 def plain(text: str) -> str:
-    return " ".join(
-        unicodedata.normalize("NFKC", text)
-        .casefold()
-        .replace("_", " ")
-        .replace("\u2019", "'")
-        .split()
-    )
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(folded.replace("_", " ").replace("\u2019", "'").split())

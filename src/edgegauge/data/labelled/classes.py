@@ -37,11 +37,8 @@ def label_classes(
 ) -> Labelling:
     """`count` is how many classes the model has. `offset` is added to every class."""
     if column is not None:
-        chosen = [
-            heading
-            for heading in dataset.columns
-            if plain(heading) in (plain(column), f"column {column}")
-        ]
+        spellings = plain(column), f"column {column}"
+        chosen = [heading for heading in dataset.columns if plain(heading) in spellings]
         if not chosen:
             raise InputError(
                 f'--label-column: {dataset.source} has no "{column}". Choose from '
@@ -65,11 +62,9 @@ def label_classes(
             f'{dataset.source}: both "{heading}" and "{rival}" may be the label, and they differ. '
             "Choose with --label-column."
         )
-    return (
-        first._replace(method=f"{heading}, {first.method}")
-        if dataset.columns.keys() - {heading}
-        else first
-    )
+    if len(dataset.columns) == 1:
+        return first
+    return first._replace(method=f"{heading}, {first.method}")
 
 
 def _likely_columns(columns: dict[str, list[str]], count: int) -> list[str]:
@@ -131,30 +126,21 @@ def _resolve(
         shown = {index + offset: name for index, name in names.names.items()}
     elif not indices and len(distinct) == count - offset:
         table = {text: n + offset for n, text in enumerate(distinct)}
-        method, shown = (
-            "names sorted, as Keras and torchvision number them",
-            {n: t for t, n in table.items()},
-        )
+        method = "names sorted, as Keras and torchvision number them"
+        shown = {n: text for text, n in table.items()}
     else:
-        advice = "pass --label-offset 1 if its first is the background, or " * (
-            len(distinct) + 1 == count
-        )
+        lacks_one = len(distinct) + 1 == count
+        advice = "pass --label-offset 1 if its first is the background, or " if lacks_one else ""
         raise refuse(
             next(text for text in distinct if text not in indices),
             f"is no index, and the model has {count} classes for {len(distinct)} labels: "
             f"{advice}pass its class names, one a line, with --labels",
         )
     for text in (text for text, index in table.items() if not 0 <= index < count):
-        raise refuse(
-            text,
-            f"is outside the model's classes, 0 to {count - 1}. If the two count from different "
-            "numbers, pass --label-offset"
-            + (
-                ", or --label-order text for folders that Keras or torchvision numbered"
-                if len(distinct) == count
-                else ""
-            ),
-        )
+        advice = "If the two count from different numbers, pass --label-offset"
+        if len(distinct) == count:
+            advice += ", or --label-order text for folders that Keras or torchvision numbered"
+        raise refuse(text, f"is outside the model's classes, 0 to {count - 1}. {advice}")
     moved = f" {offset:+}" if offset else ""
     classes = [table.get(text, NO_LABEL) for text in values]
     return Labelling(classes, method + moved, shown, warning and f"{warning} They are not shown.")

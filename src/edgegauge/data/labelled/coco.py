@@ -46,13 +46,11 @@ def read_coco(path: Path, folder: Path | None) -> Dataset:
     names = [image.file_name for image in found.images]
     # As distributed, annotations/instances_val2017.json lies beside val2017/.
     beside = path.absolute().parent.parent / path.stem.rpartition("_")[2]
-    paths: list[str | None] = []
-    for place in (
-        [folder] if folder else [path.parent, beside, beside.parent / "images" / beside.name]
-    ):
-        finder = Finder(place)
-        paths = paths if any(paths) else [finder.find(name) for name in names]
-    if not any(paths):
+    places = [folder] if folder else [path.parent, beside, beside.parent / "images" / beside.name]
+    for finder in map(Finder, places):
+        if any(paths := [finder.find(name) for name in names]):
+            break
+    else:
         raise InputError(
             f"none of the images of {path} can be found. Name their folder with --images."
         )

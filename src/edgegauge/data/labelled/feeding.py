@@ -60,14 +60,11 @@ class Feeder:
 
     def batches(self, size: int, count: int) -> Iterator[Batch]:
         """Of the first `count` samples."""
+        starts = range(0, count, size)
         if not self.dataset.read_stacks:
-            yield from (
-                self._from_files(range(n, min(n + size, count))) for n in range(0, count, size)
-            )
+            yield from (self._from_files(range(n, min(n + size, count))) for n in starts)
             return
-        for start, arrays in zip(
-            range(0, count, size), self.dataset.read_stacks(size), strict=False
-        ):
+        for start, arrays in zip(starts, self.dataset.read_stacks(size), strict=False):
             arrays = {name: values[: count - start] for name, values in arrays.items()}
             yield self._from_arrays(arrays, start)
 
@@ -202,18 +199,17 @@ class Feeder:
                 )
             along = [-1 if n == axis else 1 for n in range(stack.ndim)]
             real = (stack - np.reshape(mean or 0.0, along)) / np.reshape(std or 1.0, along)
-            self.methods[
-                f"(value - {spell_numbers(mean or (0,))}) / {spell_numbers(std or (1,))}"
-            ] = None
+            method = f"(value - {spell_numbers(mean or (0,))}) / {spell_numbers(std or (1,))}"
+            self.methods[method] = None
             return to_stored(real, tensor.dtype, tensor.quantization)
         quantised = tensor.quantization and stack.dtype.kind == "f"
-        self.methods[
-            "quantised with the model's parameters" if quantised else "values as they are"
-        ] = None
+        method = "quantised with the model's parameters" if quantised else "values as they are"
+        self.methods[method] = None
         if stack.dtype == tensor.dtype and stack.dtype.kind in "iu":
             return stack
         return as_input(stack, Values("it", stack), tensor)
 
     def _note_pixels(self, tensor: Tensor) -> None:
         if not self.has_pixels:
-            self.has_pixels, self.methods[self.preprocessing.describe(tensor)] = True, None
+            self.methods[self.preprocessing.describe(tensor)] = None
+            self.has_pixels = True

@@ -104,13 +104,9 @@ def _label_columns(rows: list[Line], header: list[str], place: int) -> dict[str,
     columns: dict[str, list[str]] = {}
     for n in range(max(len(line.cells) for line in rows)):
         values = [line.cells[n] if n < len(line.cells) else "" for line in rows]
-        heading = (
-            header[n]
-            if n < len(header) and header[n] and header[n] not in columns
-            else f"column {n + 1}"
-        )
+        is_named = n < len(header) and header[n] and header[n] not in columns
         if n != place and any(values):
-            columns[heading] = values
+            columns[header[n] if is_named else f"column {n + 1}"] = values
     return columns
 
 

@@ -43,22 +43,19 @@ def _open(path: Path, images: Path | None, for_detector: bool, is_dense: bool) -
         if is_dense and path.is_dir() and (found := read_masks(path)):
             return found
         if kind := _detection_layout(path):
-            raise InputError(
-                f"--data: {path} is a {kind}. "
-                + (
-                    "Convert its annotations to COCO's JSON, and name that file."
-                    if for_detector or is_dense
-                    else "It does not suit a classifier, which needs one label for each image."
-                )
-            )
-        if path.is_dir() and not (index := _index_in(path, for_detector)):
-            if found := folder_per_class(path):
-                return found
-            raise InputError(
-                f"--data: {path} holds no folder for each class, label list, IDX, .npz or COCO "
-                "file. Name the file that has the labels."
-            )
-        return _read(index if path.is_dir() and index else path, images)
+            if for_detector or is_dense:
+                advice = "Convert its annotations to COCO's JSON, and name that file."
+            else:
+                advice = "It does not suit a classifier, which needs one label for each image."
+            raise InputError(f"--data: {path} is a {kind}. {advice}")
+        if index := _index_in(path, for_detector) if path.is_dir() else path:
+            return _read(index, images)
+        if found := folder_per_class(path):
+            return found
+        raise InputError(
+            f"--data: {path} holds no folder for each class, label list, IDX, .npz or COCO "
+            "file. Name the file that has the labels."
+        )
     except OSError as error:
         raise InputError(
             f"--data: {error.filename or path} cannot be read: {error.strerror}."
@@ -113,6 +110,5 @@ def _is_list(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(SNIFFED_BYTES)
     # One in another encoding must get its message, and not be passed over.
-    return bool(LISTS_FILES.search(head.replace(b"\0", b""))) or path.name.lower().endswith(
-        "labels.csv"
-    )
+    lists_files = LISTS_FILES.search(head.replace(b"\0", b""))
+    return bool(lists_files) or path.name.lower().endswith("labels.csv")
