@@ -121,14 +121,11 @@ class WorkerPool:
     ) -> tuple[list[Played], dict[ResidentWorker, CandidateError]]:
         """Return one result a turn. A worker that fails has empty ones from then on."""
         deadlines = [turn.worker.deadline(turn.expected_seconds) for turn in turns]
-        frame = Frame(command="play").put_list(
-            "turn",
-            (
-                f"{t.worker.name} {t.sample} {t.calls} {d}"
-                for t, d in zip(turns, deadlines, strict=True)
-            ),
+        lines = (
+            f"{turn.worker.name} {turn.sample} {turn.calls} {deadline}"
+            for turn, deadline in zip(turns, deadlines, strict=True)
         )
-        frame.put_list("core", cores)
+        frame = Frame(command="play").put_list("turn", lines).put_list("core", cores)
         workers = {turn.worker for turn in turns}
         longest = len(workers) * max(deadlines) + 5 * sum(t.expected_seconds for t in turns)
         reply = self._connection.request(frame, longest)

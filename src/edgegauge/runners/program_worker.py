@@ -12,7 +12,7 @@ from pathlib import Path
 from edgegauge.envs.cache import cached, key_of
 from edgegauge.formats.facts import Tensor
 from edgegauge.programs.logs import plain_text, read_results
-from edgegauge.programs.program import Call, Invocation, Result, UnfitError
+from edgegauge.programs.program import Call, Result, UnfitError
 from edgegauge.record.schema import Applied, Generation, ProgramUse, Summary
 from edgegauge.runners.executable import HELP_SECONDS, Executable
 from edgegauge.runners.failure import CandidateError, ModelDeclinedError, with_cause
@@ -70,6 +70,9 @@ class ProgramWorker(Worker):
             raise CandidateError("fallback", reason)
         if result.moved_layers >= sum(facts.operators.values()) > 0:
             raise ModelDeclinedError(f"{setup.backend.name} takes none of the layers")
+        options = dict(setup.options)
+        if result.precision and "precision" in options:
+            options["precision"] = result.precision
         applied = Applied(
             backend=result.backend or setup.backend.name,
             device=result.device,
@@ -77,12 +80,7 @@ class ProgramWorker(Worker):
             threads_controlled=setup.backend.sets_threads,
             delegated_nodes=result.delegated,
             total_nodes=result.total,
-            options=setup.options
-            | (
-                {"precision": result.precision}
-                if result.precision and "precision" in setup.options
-                else {}
-            ),
+            options=options,
         )
         use = ProgramUse(name=name, sha256=self._executable.sha256, command=self.command)
         first = _nanoseconds(result.first)
@@ -181,9 +179,8 @@ class ProgramWorker(Worker):
         # A file that was made for the backend is a proof of its own.
         if result.unproven and not call.facts.made_for:
             raise CandidateError("fallback", result.unproven, log)
-        if result.backend and not {*call.backend.lower().split("+")} & {
-            *result.backend.lower().split("+")
-        }:
+        wanted = set(call.backend.lower().split("+"))
+        if result.backend and wanted.isdisjoint(result.backend.lower().split("+")):
             raise CandidateError(
                 "fallback", f"{self._program.name} ran the model on {result.backend}", log
             )
@@ -194,7 +191,11 @@ class ProgramWorker(Worker):
     def _execute(
         self, call: Call, expected_seconds: float = 0
     ) -> tuple[Result, str, list[bytes | None]]:
-        invocation, executable = self._invocation(call), self._executable
+        try:
+            invocation = self._program.invocation(call)
+        except UnfitError as error:
+            raise CandidateError("unsupported", str(error)) from None
+        executable = self._executable
         environment = executable.environment | dict(self._program.runtime.environment)
         invocation = replace(invocation, env=environment | invocation.env)
         profiling = self._program.profile_arguments(call.help_text) if self._setup.profiling else []
@@ -220,15 +221,9 @@ class ProgramWorker(Worker):
         result = read_results(self._program, log)[-1]
         # Neither sign is enough alone: programs exit with 0 after errors, and crash after results.
         if finished.status != 0 and (result.status == "ok" or result.is_silent):
-            ending = finished.ending + SLOW_ADVICE * ("hung:" in finished.ending)
+            ending = finished.ending + (SLOW_ADVICE if "hung:" in finished.ending else "")
             result = result.refuse("failed", with_cause(f"it {ending}", log))
         return result, f"{self.command}\n{log}", contents
-
-    def _invocation(self, call: Call) -> Invocation:
-        try:
-            return self._program.invocation(call)
-        except UnfitError as error:
-            raise CandidateError("unsupported", str(error)) from None
 
     def _decode(self, contents: list[bytes | None], tensors: Sequence[Tensor], log: str) -> Sample:
         try:

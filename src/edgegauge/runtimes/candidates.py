@@ -141,14 +141,8 @@ def _find_option(runtime: KnownRuntime, backend: Backend, key: str) -> Option:
     options = runtime.declared.options
     option = next((option for option in options if option.name == key), None)
     if option is None:
-        known = ", ".join(
-            [
-                *(o.name for o in options if o.applies_to(backend.name)),
-                "threads",
-                "cpus",
-                *worker_options(runtime),
-            ]
-        )
+        own = [each.name for each in options if each.applies_to(backend.name)]
+        known = ", ".join([*own, "threads", "cpus", *worker_options(runtime)])
         raise InputError(
             f'-r: {runtime.name}:{backend.name} has no option "{key}". It takes {known}.'
         )

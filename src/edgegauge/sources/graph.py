@@ -5,12 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from edgegauge import limits
 from edgegauge.envs.cache import cached, key_of
-from edgegauge.errors import EdgegaugeError
 from edgegauge.formats.graph import Operator
 from edgegauge.sources.model import Model, readers_version
-from edgegauge.targets.local import execute_module
+from edgegauge.targets.local import run_module
 
 FILE = "operators.json"
 
@@ -21,18 +19,9 @@ def operators_of(model: Model, shapes: Mapping[str, Sequence[int]]) -> list[Oper
         return []
 
     def read(folder: Path) -> None:
-        arguments = [
-            str(model.path),
-            model.facts.format,
-            msgspec.json.encode(shapes).decode(),
-            FILE,
-        ]
-        finished = execute_module(
-            "edgegauge.formats.operators", arguments, limits.READ_SECONDS, folder
-        )
-        model.require_unchanged()
-        if finished.status != 0:
-            raise EdgegaugeError(f"reading the graph {finished.ending}: {finished.stderr[-300:]}")
+        arguments = model.path, model.facts.format, msgspec.json.encode(shapes).decode(), FILE
+        with model.unchanged():
+            run_module("reading the graph", "edgegauge.formats.operators", arguments, folder)
 
     folder = cached("operators", key_of(model.sha256, shapes, readers_version()), read)
     return msgspec.json.decode((folder / FILE).read_bytes(), type=list[Operator])

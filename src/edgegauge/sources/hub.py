@@ -74,8 +74,8 @@ def download(address: str) -> Path:
     model_format = detect(path)
     if model_format.weights_suffix:
         # A graph may have been published without weights. Reading it says what that means.
-        with contextlib.suppress(AbsentError):
-            fetch(repository, revision, str(Path(name).with_suffix(model_format.weights_suffix)))
+        weights = Path(name).with_suffix(model_format.weights_suffix)
+        fetch_if_present(repository, revision, str(weights))
     return path
 
 
@@ -83,13 +83,17 @@ def _export(address: str, name: str, revision: str | None) -> Path:
     def find(file: str) -> Path | None:
         if file == repository_files.CONFIG:
             return fetch(name, revision, file)
-        with contextlib.suppress(AbsentError):
-            return fetch(name, revision, file)
-        return None
+        return fetch_if_present(name, revision, file)
 
     # Before gigabytes are downloaded.
     repository_files.require_pytorch(address)
     return repository_files.export(address, repository_files.files_of(address, find))
+
+
+def fetch_if_present(repository: str, revision: str | None, name: str) -> Path | None:
+    with contextlib.suppress(AbsentError):
+        return fetch(repository, revision, name)
+    return None
 
 
 def fetch(repository: str, revision: str | None, name: str) -> Path:

@@ -1,11 +1,10 @@
 """From what the user typed to a language model: a ready file or folder, or a checkpoint."""
 
-import contextlib
 import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -110,10 +109,7 @@ def read_language_model(path: Path) -> LanguageModel:
 
 
 def _on_hub(text: str, name: str, repo: str, revision: str | None) -> LanguageSource:
-    def find(file: str) -> Path | None:
-        with contextlib.suppress(hub.AbsentError):
-            return hub.fetch(repo, revision, file)
-        return None
+    find = partial(hub.fetch_if_present, repo, revision)
 
     def fetch() -> LanguageModel:
         with hub.collecting(warnings):

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version
-from edgegauge.errors import EdgegaugeError
-from edgegauge.targets.local import execute_module
+from edgegauge.targets.local import run_module
 from edgegauge.worker.tensors import Array
 
 FILES: dict[str, str] = {"tflite": "conv.tflite", "onnx": "conv.onnx", "ncnn": "conv.param"}
@@ -16,11 +14,7 @@ SIDE, CHANNELS, FILTERS = 16, 3, 8
 
 def probe_models() -> dict[str, Path]:
     def build(folder: Path) -> None:
-        finished = execute_module(__name__, [], limits.READ_SECONDS, folder)
-        if finished.status != 0:
-            raise EdgegaugeError(
-                f"writing the trial models {finished.ending}: {finished.stderr[-300:]}"
-            )
+        run_module("writing the trial models", __name__, [], folder)
 
     folder = cached(
         "probe-models", code_version("sources/probe_models.py", "formats/tflite/writer.py"), build

@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from edgegauge import limits
 from edgegauge.envs.cache import cached, code_version, key_of
-from edgegauge.errors import EdgegaugeError, InputError
-from edgegauge.targets.local import execute_module
+from edgegauge.errors import InputError
+from edgegauge.targets.local import run_module
 
 PREFIX = "zoo:"
 NAME = re.compile(
@@ -30,11 +29,8 @@ def generate(name: str) -> Path:
     arguments.append("int8" if int8 else "float32")
 
     def build(folder: Path) -> None:
-        finished = execute_module(
-            f"edgegauge.sources.{family}", [*arguments, "model.tflite"], limits.READ_SECONDS, folder
-        )
-        if finished.status != 0:
-            raise EdgegaugeError(f"generating {name} {finished.ending}: {finished.stderr[-300:]}")
+        module = f"edgegauge.sources.{family}"
+        run_module(f"generating {name}", module, [*arguments, "model.tflite"], folder)
 
     code = code_version(
         f"sources/{family}.py",

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from edgegauge import limits
 from edgegauge.envs.cache import PACKAGE
 from edgegauge.envs.folders import cache_folder
 from edgegauge.envs.host_lock import heavy_work, lock_folder
 from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import warn_if_outdated
-from edgegauge.errors import InputError
+from edgegauge.errors import EdgegaugeError, InputError
 from edgegauge.targets.connection import Finished, connect
 from edgegauge.targets.target import Site, Target, TargetKind
 
@@ -57,3 +58,10 @@ def execute_module(
     search = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)
     argv = [sys.executable, "-u", "-P", "-m", module, *arguments]
     return execute_here(argv, seconds, folder, {"PYTHONPATH": search})
+
+
+def run_module(doing: str, module: str, arguments: Sequence[str | Path], folder: Path) -> None:
+    """Run a module that should not fail. `doing` starts the error's sentence if it does."""
+    finished = execute_module(module, arguments, limits.READ_SECONDS, folder)
+    if finished.status != 0:
+        raise EdgegaugeError(f"{doing} {finished.ending}: {finished.stderr[-300:]}")

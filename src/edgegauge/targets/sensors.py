@@ -36,22 +36,16 @@ CLOCK_FILES = ("scaling_cur_freq", "scaling_max_freq", "scaling_governor")
 
 class Sensors:
     def __init__(self, labels: Readings, kinds: Sequence[CoreKind], *, is_android: bool) -> None:
-        def labelled(start: str, end: str) -> dict[str, str]:
-            return {
-                dirname(p): t for p, t in labels.items() if p.startswith(start) and p.endswith(end)
-            }
+        def labelled(start: str, end: str, file: str = "") -> dict[str, str]:
+            """Return the labels by their folder, or by the path of `file` in it."""
+            paths = (path for path in labels if path.startswith(start) and path.endswith(end))
+            return {dirname(path) + file: labels[path] for path in paths}
 
-        zones = {
-            f"{at}/temp": name for at, name in labelled(f"{THERMAL}/thermal_", "/type").items()
-        }
-        chips = {
-            f"{at}/temp1_input": name for at, name in labelled("/sys/class/hwmon", "/name").items()
-        }
+        zones = labelled(f"{THERMAL}/thermal_", "/type", "/temp")
+        chips = labelled("/sys/class/hwmon", "/name", "/temp1_input")
         self._zones = _recognised(zones) or _recognised(chips) or ({} if is_android else zones)
-        coolers = labelled(f"{THERMAL}/cooling_", "/type")
-        self._coolers = {
-            f"{at}/cur_state": n for at, n in coolers.items() if SLOWING_DEVICE.search(n)
-        }
+        coolers = labelled(f"{THERMAL}/cooling_", "/type", "/cur_state")
+        self._coolers = {path: n for path, n in coolers.items() if SLOWING_DEVICE.search(n)}
         supplies = labelled("/sys/class/power_supply", "/type")
         # A mouse has a battery too.
         self._batteries = [
