@@ -117,7 +117,7 @@ def _read_raw(path: Path, tensor: Tensor) -> Array:
 def _read_archive(path: Path) -> dict[str, Values]:
     with zipfile.ZipFile(path) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
-    _require_size(path, size, "an .npz file")
+    _require_size(path, size, limits.TENSOR_BYTES, "an .npz file")
     with np.load(path) as arrays:
         entries = {name: arrays[name] for name in arrays.files}
     if not entries or not all(isinstance(entry, np.ndarray) for entry in entries.values()):
@@ -128,16 +128,16 @@ def _read_archive(path: Path) -> dict[str, Values]:
 def _read_proto(path: Path) -> dict[str, Values]:
     import onnx
 
-    _require_size(path, path.stat().st_size, "a tensor")
+    _require_size(path, path.stat().st_size, limits.TENSOR_BYTES, "a tensor")
     proto = onnx.load_tensor(path, format="protobuf")
     if proto.data_location == onnx.TensorProto.EXTERNAL:
         raise InputError(f"{path} keeps its values in another file. Save it with them inside.")
     return {proto.name: Values(str(path), onnx.numpy_helper.to_array(proto))}
 
 
-def _require_size(path: Path, size: int, what: str) -> None:
-    if size > limits.TENSOR_BYTES:
+def _require_size(path: Path, size: int, limit: int, what: str) -> None:
+    if size > limit:
         raise InputError(
             f"{path} holds {limits.describe_bytes(size)}, and the limit for {what} is "
-            f"{limits.describe_bytes(limits.TENSOR_BYTES)}. Save fewer samples, or save them as .npy."
+            f"{limits.describe_bytes(limit)}. Save fewer samples, or save them as .npy."
         )
