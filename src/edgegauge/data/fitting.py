@@ -8,7 +8,7 @@ from edgegauge.data.tensor_files import Values
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor, describe_tensor
-from edgegauge.formats.shapes import Shape, default_shape, shape_of
+from edgegauge.formats.shapes import Shape, default_shape, fits, shape_of
 from edgegauge.worker.tensors import Array
 
 
@@ -18,12 +18,7 @@ def implied_shape(values: Values, tensor: Tensor) -> Shape | None:
     if declared is None:
         return found if values.shaped else None
     if values.shaped:
-        for shape in (found, (1, *found), found[1:]):
-            if len(shape) == len(declared) and all(
-                isinstance(d, str) or d == size for d, size in zip(declared, shape, strict=True)
-            ):
-                return shape
-        return None
+        return next((s for s in (found, (1, *found), found[1:]) if fits(s, declared)), None)
     # A bare count fixes one open dimension. A leading one is the batch, which stays as it is.
     open_axes = [
         axis for axis, d in enumerate(declared) if isinstance(d, str) and (axis or not declared[1:])
@@ -41,11 +36,9 @@ def split_samples(values: Values, tensor: Tensor, side: str, most: int) -> list[
     shape, array = shape_of(tensor), values.array
     size = math.prod(shape)
     if values.shaped:
-        is_one = _without_ones(array.shape) == _without_ones(shape) or array.shape == (size,)
-        is_stack = array.ndim > 0 and _without_ones(array.shape[1:]) in (
-            _without_ones(shape),
-            [size],
-        )
+        wanted = _without_ones(shape)
+        is_one = _without_ones(array.shape) == wanted or array.shape == (size,)
+        is_stack = array.ndim > 0 and _without_ones(array.shape[1:]) in (wanted, [size])
     else:
         is_one = array.size == size
         # Raw bytes of another type would pass for a stack, so only lines of text can be one.
@@ -63,9 +56,8 @@ def split_samples(values: Values, tensor: Tensor, side: str, most: int) -> list[
     holds = (
         describe_tensor(array.dtype.name, array.shape) if values.shaped else f"{array.size} values"
     )
-    verb, advice = (
-        ("takes", ", or leave out --input to generate one") if side == "input" else ("is", "")
-    )
+    verb = "takes" if side == "input" else "is"
+    advice = ", or leave out --input to generate one" if side == "input" else ""
     raise InputError(
         f'{side} "{tensor.name}" {verb} {tensor.describe()}'
         f"{'' if values.shaped else f' ({size} values)'}, but {values.origin} holds {holds}. "

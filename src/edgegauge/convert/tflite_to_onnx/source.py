@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from flatbuffers import flexbuffers
 
-from edgegauge.formats.tflite.reader import DTYPES, OPERATOR_NAMES, tensor_names
+from edgegauge.formats.shapes import NUMERIC
+from edgegauge.formats.tflite.reader import DTYPES, OPERATOR_NAMES, tensor_names, text_of
 from edgegauge.formats.tflite.writer import deserialize
 from edgegauge.worker.tensors import Array
 
@@ -15,8 +16,6 @@ from edgegauge.worker.tensors import Array
 Shape = tuple[int | None, ...]
 
 PACKED_BITS = {"int4": 4, "int2": 2}
-NUMERIC = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64",
-           "uint8", "uint16", "uint32", "uint64")  # fmt: skip
 # Custom operators whose options are a FlexBuffer map. The others get their bytes.
 NAMED_OPTIONS = ("TFLite_Detection_PostProcess",)
 
@@ -76,7 +75,7 @@ def read_subgraphs(content: bytes) -> list[Subgraph]:
     """Return the file's subgraphs, the main one first."""
     model = deserialize(content)
     names = [
-        _text(code.customCode) or _builtin_name(max(code.builtinCode, code.deprecatedBuiltinCode))
+        text_of(code.customCode) or _builtin_name(max(code.builtinCode, code.deprecatedBuiltinCode))
         for code in model.operatorCodes or ()
     ]
     buffers = [_bytes_of(buffer, content) for buffer in model.buffers or ()]
@@ -85,10 +84,6 @@ def read_subgraphs(content: bytes) -> list[Subgraph]:
 
 def _builtin_name(code: int) -> str:
     return str(OPERATOR_NAMES.get(code, f"BUILTIN_{code}"))
-
-
-def _text(raw: bytes | None) -> str:
-    return (raw or b"").decode("utf-8", "replace")
 
 
 def _integers(values: Any) -> list[int]:
@@ -103,7 +98,7 @@ def _bytes_of(buffer: Any, content: bytes) -> Array | None:
 
 
 def _subgraph(graph: Any, operator_names: list[str], buffers: list[Array | None]) -> Subgraph:
-    names = tensor_names([_text(tensor.name) for tensor in graph.tensors])
+    names = tensor_names([text_of(tensor.name) for tensor in graph.tensors])
     tensors = [
         _tensor(name, tensor, buffers[tensor.buffer] if buffers else None)
         for name, tensor in zip(names, graph.tensors, strict=True)

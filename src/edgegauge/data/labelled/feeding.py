@@ -17,7 +17,7 @@ from edgegauge.data.tensor_files import Values, kind_by_suffix, read_named
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor, describe_tensor
-from edgegauge.formats.shapes import shape_of
+from edgegauge.formats.shapes import bytes_of, shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 RAW_TYPES = ("uint8", "int8", "int16", "int32", "float16", "float32")
@@ -56,22 +56,15 @@ class Feeder:
 
     @property
     def sample_bytes(self) -> int:
-        sizes = (
-            math.prod(shape_of(t)) * np.dtype(t.dtype.replace("string", "O")).itemsize
-            for t in self.tensors
-        )
-        return max(1, sum(sizes))
+        return max(1, sum(map(bytes_of, self.tensors)))
 
     def batches(self, size: int, count: int) -> Iterator[Batch]:
         """Of the first `count` samples."""
+        starts = range(0, count, size)
         if not self.dataset.read_stacks:
-            yield from (
-                self._from_files(range(n, min(n + size, count))) for n in range(0, count, size)
-            )
+            yield from (self._from_files(range(n, min(n + size, count))) for n in starts)
             return
-        for start, arrays in zip(
-            range(0, count, size), self.dataset.read_stacks(size), strict=False
-        ):
+        for start, arrays in zip(starts, self.dataset.read_stacks(size), strict=False):
             arrays = {name: values[: count - start] for name, values in arrays.items()}
             yield self._from_arrays(arrays, start)
 
@@ -116,10 +109,7 @@ class Feeder:
         tensor, size = self.tensors[0], path.stat().st_size
         count = math.prod(shape_of(tensor))
         fitting = (
-            each
-            for each in (tensor, *self.siblings)
-            if each.dtype != "string"
-            and math.prod(shape_of(each)) * np.dtype(each.dtype).itemsize == size
+            t for t in (tensor, *self.siblings) if t.dtype != "string" and bytes_of(t) == size
         )
         # MLPerf Tiny keeps colour images as pixels, though its models take int8.
         dtype = self.raw_type or ("uint8" if size == count and self.is_colour else None)
@@ -209,18 +199,17 @@ class Feeder:
                 )
             along = [-1 if n == axis else 1 for n in range(stack.ndim)]
             real = (stack - np.reshape(mean or 0.0, along)) / np.reshape(std or 1.0, along)
-            self.methods[
-                f"(value - {spell_numbers(mean or (0,))}) / {spell_numbers(std or (1,))}"
-            ] = None
+            method = f"(value - {spell_numbers(mean or (0,))}) / {spell_numbers(std or (1,))}"
+            self.methods[method] = None
             return to_stored(real, tensor.dtype, tensor.quantization)
         quantised = tensor.quantization and stack.dtype.kind == "f"
-        self.methods[
-            "quantised with the model's parameters" if quantised else "values as they are"
-        ] = None
+        method = "quantised with the model's parameters" if quantised else "values as they are"
+        self.methods[method] = None
         if stack.dtype == tensor.dtype and stack.dtype.kind in "iu":
             return stack
         return as_input(stack, Values("it", stack), tensor)
 
     def _note_pixels(self, tensor: Tensor) -> None:
         if not self.has_pixels:
-            self.has_pixels, self.methods[self.preprocessing.describe(tensor)] = True, None
+            self.methods[self.preprocessing.describe(tensor)] = None
+            self.has_pixels = True
