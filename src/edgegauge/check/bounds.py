@@ -63,12 +63,9 @@ def bounds_for(
     """`steps` are those of the candidate's quantised outputs, under the expected names."""
     tolerance = TOLERANCES[precision]
     if expected.selection == "ranking" and precision != "fp32":
-        tolerance = tolerance._replace(
-            **{
-                field: ROOM_IN_LISTS * getattr(tolerance, field)
-                for field in ("fraction", "steps", "noise", "variation")
-            }
-        )
+        fields = ("fraction", "steps", "noise", "variation")
+        widened = {field: ROOM_IN_LISTS * getattr(tolerance, field) for field in fields}
+        tolerance = tolerance._replace(**widened)
     return [_bound(expected, p, tolerance, steps.get(p.output, 0.0)) for p in expected.parts]
 
 
@@ -93,9 +90,8 @@ def _bound(expected: ExpectedOutputs, part: Part, tolerance: Tolerance, own_step
         floor = tolerance.probability if scale.is_probability else SMALLEST_ERROR
         resolution = max(tolerance.steps * step, floor)
     if expected.tolerance is not None:
-        return Bound(
-            part, scale, tolerance, resolution, step, expected.tolerance * scale.unit, None
-        )
+        fixed = expected.tolerance * scale.unit
+        return Bound(part, scale, tolerance, resolution, step, fixed, None)
     fixed = max(tolerance.fraction * scale.rounded, resolution)
     if max(expected.signals[part.name]) < MIN_SPAN * resolution:
         fixed = max(fixed, MIN_SPAN * resolution)

@@ -11,7 +11,7 @@ import numpy as np
 from edgegauge.check.noise import Noise
 from edgegauge.check.padding import Padding
 from edgegauge.check.parts import Part, find_parts, split
-from edgegauge.check.reductions import Differences, finite_range, variations
+from edgegauge.check.reductions import Differences, finite_range, largest_finite, variations
 from edgegauge.check.spool import LazySamples, mapped
 from edgegauge.formats.facts import Facts
 from edgegauge.worker.tensors import Sample
@@ -102,8 +102,7 @@ class ExpectedOutputs:
         scales, sample, signals = self.scales, self.kept[index], {}
         for part in self.parts:
             values = part.of(sample)
-            low, high = finite_range(values)
-            signals[part.name] = max(0.0, -low, high)
+            signals[part.name] = largest_finite(values)
             if scales[part.name].is_probability and len(self.outputs) > 1:
                 other = part.of(self.outputs[index - 1])
                 if other.shape == values.shape and not np.array_equal(other, values):

@@ -169,10 +169,9 @@ class Search:
         return as_noise(self._moves(samples, outputs, parts, count), len(samples))
 
     def _with_noise(self, found: Selection) -> Selection:
+        dithers = 1 if found.is_rough else None
         try:
-            noise = self.full_noise(
-                found.samples, found.outputs, found.parts, 1 if found.is_rough else None
-            )
+            noise = self.full_noise(found.samples, found.outputs, found.parts, dithers)
         except CandidateError as error:
             # The model may refuse a dithered input. The fixed allowances then serve alone.
             if error.stage != "run":
@@ -223,6 +222,7 @@ class Search:
                 for name, scale in scales.items()
             )
 
+        classes = ClassCoverage(self._facts, outputs)
         # One column for each kind of perturbation that changes these inputs at all.
         rows = (
             [response(index, self._run(each)) for each in perturbations(pool[index], self._tensors)]
@@ -237,8 +237,7 @@ class Search:
             # Each part is judged by itself, and best where it is strongest.
             strongest = (usable[int(np.argmax([size[n] for size in finite]))] for n in scales)
             chosen = list(dict.fromkeys([*chosen, *strongest]))[:KEPT_SAMPLES]
-        classes = ClassCoverage(self._facts, outputs)
-        chosen = chosen if is_rough else classes.extended(chosen, usable, KEPT_SAMPLES)
+            chosen = classes.extended(chosen, usable, KEPT_SAMPLES)
         while len(chosen) < min(KEPT_SAMPLES, len(usable)):
             rest = [index for index in usable if index not in chosen]
             chosen.append(max(rest, key=lambda i: min(response(i, outputs[j]) for j in chosen)))

@@ -46,12 +46,8 @@ def sample_moves(
         declared = {tensor.name: tensor.shape for tensor in facts.inputs}
         as_declared = [replace(t, shape=declared.get(t.name, t.shape)) for t in tensors]
         padding = find_padding(facts, as_declared, sample, outputs)
-        lengths = {
-            n
-            for t in tensors
-            if t.role and t.role.kind == "mask"
-            for n in sample[t.name].shape[-1:]
-        }
+        mask_inputs = [sample[t.name] for t in tensors if t.role and t.role.kind == "mask"]
+        lengths = {mask.shape[-1] for mask in mask_inputs if mask.ndim}
         # Where it is not known which positions are padding, their change is no rounding.
         masks = {n: np.ones(v.shape, bool) for n, v in outputs.items() if lengths & {*v.shape}}
         change, outputs = with_other_padding, Padding(masks | padding.masks).blank(outputs)

@@ -76,16 +76,16 @@ class OutputCheck:
         self._reference, self._setup, self._stored = reference, given.setup, given.stored
         self.sizes, self._precision, blind = given.sizes, given.precision, given.why_none
         real = mapped(lambda stored: comparable(stored, self._setup), self._stored)
-        facts = self._setup.artifact.model.facts
+        artifact = self._setup.artifact
+        facts = self._facts = artifact.model.facts
         source = reference.facts or facts
+        is_foreign = reference.foreign or artifact.foreign
+        is_requantized = is_foreign and _is_quantized(source) != _is_quantized(facts)
         self.arithmetic = loosest(
             source.arithmetic,
             facts.arithmetic,
-            "requantized"
-            if (reference.foreign or self._setup.artifact.foreign)
-            and _is_quantized(source) != _is_quantized(facts)
-            else None,
-            self._setup.artifact.rounding,
+            "requantized" if is_requantized else None,
+            artifact.rounding,
             self._precision,
         )
         self._is_repeatable = not blind and not facts.random and facts.has_weights
@@ -157,17 +157,16 @@ class OutputCheck:
     @property
     def _repeat_precision(self) -> str:
         """One thread adds in one order. Several, or a GPU, may round otherwise in each call."""
-        facts = self._setup.artifact.model.facts
-        return "fp32" if self._setup.uses_one_core else loosest(facts.arithmetic, self._precision)
+        if self._setup.uses_one_core:
+            return "fp32"
+        return loosest(self._facts.arithmetic, self._precision)
 
     def _mismatch_after_reset(self, given: Outputs) -> Check | None:
         if not (given.around_reset and self._is_repeatable):
             return None
         first, second = (comparable(each, self._setup) for each in given.around_reset)
-        steps = quantization_steps(self._setup.artifact.model.facts)
-        diff = compare_outputs(
-            ExpectedOutputs([first], steps=steps), [second], self._repeat_precision
-        )
+        expected = ExpectedOutputs([first], steps=quantization_steps(self._facts))
+        diff = compare_outputs(expected, [second], self._repeat_precision)
         return _mismatch(diff, "after its state is reset, ") if diff.problem else None
 
     @cached_property
@@ -175,9 +174,8 @@ class OutputCheck:
         """What it gave when it was checked, as the reference for what it gives later."""
         if self._expectation and self.matches:
             return replace(self._expectation, outputs=self.outputs, steps=self._steps)
-        facts = self._setup.artifact.model.facts
-        parts = find_parts(facts, self.outputs)
-        return ExpectedOutputs(self.outputs, {}, facts.selection, None, parts, steps=self._steps)
+        parts, selection = find_parts(self._facts, self.outputs), self._facts.selection
+        return ExpectedOutputs(self.outputs, {}, selection, None, parts, steps=self._steps)
 
     def _compare(self, expectation: ExpectedOutputs, real: Sequence[Sample]) -> Check:
         reference, artifact = self._reference, self._setup.artifact
@@ -195,16 +193,15 @@ class OutputCheck:
         self._steps = {n: self._steps.get(match.name, 0.0) for n, match in self.matches.items()}
         self.outputs = arranged(self.matches, real, expectation.shapes)
         diff = compare_outputs(expectation, self.outputs, self.arithmetic, self._steps)
-        self.needs_full_noise = bool(reference.rough_noise) and self._may_be_noise(
-            expectation, diff
-        )
+        if reference.rough_noise:
+            self.needs_full_noise = self._may_be_noise(expectation, diff)
         check = CandidateOutputs(
             expectation,
             self.outputs,
             self.arithmetic,
             self._steps,
             reference.task,
-            _approximated(self._setup, reference.facts or artifact.model.facts),
+            _approximated(self._setup, reference.facts or self._facts),
             generated=reference.generated,
             supplied=reference.runner is None,
             foreign=reference.foreign,

@@ -40,14 +40,11 @@ def find_padding(
         padded = _padded(tensor, inputs[tensor.name]) if tensor.name in inputs else None
         if padded is None:
             continue
-        is_open = bool(tensor.shape) and isinstance((tensor.shape or ())[-1], str)
+        is_open = tensor.shape and isinstance(tensor.shape[-1], str)
         for name, values in outputs.items():
             sizes = declared.get(name) or ("?",) * values.ndim
-            if (
-                values.dtype == "O"
-                or len(sizes) != values.ndim
-                or values.shape[:1] != padded.shape[:1]
-            ):
+            is_same_batch = values.shape[:1] == padded.shape[:1]
+            if values.dtype == "O" or len(sizes) != values.ndim or not is_same_batch:
                 continue
             # A pooled vector may have as many features as there are tokens, by chance.
             axes = [
@@ -57,9 +54,8 @@ def find_padding(
                 and (isinstance(sizes[axis], str) if is_open else axis < values.ndim - 1)
             ]
             if axes and name not in masks:
-                masks[name] = np.expand_dims(
-                    padded, [n for n in range(1, values.ndim) if n != axes[0]]
-                )
+                other_axes = [axis for axis in range(1, values.ndim) if axis != axes[0]]
+                masks[name] = np.expand_dims(padded, other_axes)
     return Padding(masks)
 
 

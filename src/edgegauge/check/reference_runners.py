@@ -38,30 +38,24 @@ class ReferenceRunners:
         """`needed_options` are those without which a runtime cannot load the model at all."""
         self._artifact, self._needed = artifact, needed_options
         model_format = artifact.model.facts.format
-        self._readers = [r for r in installed if model_format in r.declared.formats]
+        readers = [r for r in installed if model_format in r.declared.formats]
         owner = owner_of(model_format)
-        self._owner = next((r for r in self._readers if owner and r.name == owner.name), None)
+        self._owner = next((r for r in readers if owner and r.name == owner.name), None)
+        self._others = [r for r in readers if r is not self._owner]
 
     def quickest_first(self) -> list[ReferenceRunner]:
-        return [*self._defaults([r for r in self._readers if r is self._owner]), *self._others()]
+        return self._defaults([self._owner, *self._others] if self._owner else self._others)
 
     def plainest_first(self, *, slow_kernels_last: bool = False) -> list[ReferenceRunner]:
         """Slow kernels are those that a runtime offers only up to some size of model."""
+        if not (owner := self._owner):
+            return self._defaults(self._others)
         operations = self._artifact.model.facts.multiply_accumulates or 0
-        first: list[ReferenceRunner] = []
-        last: list[ReferenceRunner] = []
-        for runtime in (reader for reader in self._readers if reader is self._owner):
-            for ref in runtime.declared.references:
-                if operations <= ref.most_operations:
-                    is_last = slow_kernels_last and ref.most_operations < math.inf
-                    runner = self._runner(
-                        runtime, ref.backend, dict(ref.options), ref.other_kernels
-                    )
-                    (last if is_last else first).append(runner)
-        return [*first, *last, *self._others()]
-
-    def _others(self) -> list[ReferenceRunner]:
-        return self._defaults([r for r in self._readers if r is not self._owner])
+        usable = [ref for ref in owner.declared.references if operations <= ref.most_operations]
+        if slow_kernels_last:
+            usable.sort(key=lambda ref: ref.most_operations < math.inf)
+        own = [self._runner(owner, r.backend, dict(r.options), r.other_kernels) for r in usable]
+        return own + self._defaults(self._others)
 
     def _defaults(self, runtimes: Sequence[KnownRuntime]) -> list[ReferenceRunner]:
         return [self._runner(r, name, {}) for r in runtimes for name in r.declared.default_backends]

@@ -54,9 +54,8 @@ class Scores(NamedTuple):
         longest = int(np.argmax(ours.shape[:-1]))
         count = max(1, min(ours.shape[longest], ours.size // (16 * CHUNK_VALUES)))
         blocks = map(self._choose, *(np.array_split(v, count, longest) for v in (ours, theirs)))
-        return Choices(
-            *(np.concatenate(f, longest).reshape(shape) for f in zip(*blocks, strict=True))
-        )
+        fields = zip(*blocks, strict=True)
+        return Choices(*(np.concatenate(field, longest).reshape(shape) for field in fields))
 
     def _choose(self, expected: Array, actual: Array) -> Choices:
         kept = ~np.isnan(expected).any(axis=-1)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -69,39 +70,37 @@ def _separate_lists(samples: Sequence[Sample]) -> Found:
         if scores and labels:
             counts = [n for n in names if samples[0][n].size == 1 and n not in lists]
             used = (boxes, scores[0], labels[0], *counts[:1])
-
-            def read(sample: Sample, used: tuple[str, ...] = used) -> list[Candidates]:
-                boxes, scores, classes, *count = (sample[name].ravel() for name in used)
-                size = min(boxes.size // 4, scores.size, classes.size)
-                # What lies beyond the count is left over from other calls.
-                size = int(np.clip(np.nan_to_num(count[0][0]), 0, size)) if count else size
-                corners = boxes[: 4 * size].reshape(-1, 4)
-                return [Candidates(corners, scores[:size, None], classes[:size])]
-
-            return used, read
+            return used, partial(_read_separate_lists, used)
     return None
+
+
+def _read_separate_lists(names: tuple[str, ...], sample: Sample) -> list[Candidates]:
+    boxes, scores, classes, *count = (sample[name].ravel() for name in names)
+    size = min(boxes.size // 4, scores.size, classes.size)
+    # What lies beyond the count is left over from other calls.
+    size = int(np.clip(np.nan_to_num(count[0][0]), 0, size)) if count else size
+    return [Candidates(boxes[: 4 * size].reshape(-1, 4), scores[:size, None], classes[:size])]
 
 
 def _joined_list(samples: Sequence[Sample]) -> Found:
     """Rows of box, score and class, as YOLOv10 gives; or of class, score and box, as Paddle's."""
-    for name in (
-        n for n, v in samples[0].items() if v.shape[-1:] == (LIST_COLUMNS,) and v.ndim > 1
-    ):
+    for name, first in samples[0].items():
+        if first.ndim < 2 or first.shape[-1] != LIST_COLUMNS:
+            continue
         rows = _all(samples, name).reshape(-1, LIST_COLUMNS)
         for box, score, label in ((slice(4), 4, 5), (slice(2, None), 1, 0)):
             scores = rows[:, score]
             if _is_whole(rows[:, label]) and is_unit_range(scores) and not _is_whole(scores):
-
-                def read(
-                    sample: Sample,
-                    at: tuple[str, slice, int, int] = (name, box, score, label),
-                ) -> list[Candidates]:
-                    name, box, score, label = at
-                    rows = _whole_rows(sample[name].ravel())
-                    return [Candidates(rows[:, box], rows[:, score, None], rows[:, label])]
-
-                return (name,), read
+                return (name,), partial(_read_joined_list, name, box, score, label)
     return None
+
+
+def _read_joined_list(
+    name: str, box: slice, score: int, label: int, sample: Sample
+) -> list[Candidates]:
+    values = sample[name].ravel()
+    rows = values[: values.size - values.size % LIST_COLUMNS].reshape(-1, LIST_COLUMNS)
+    return [Candidates(rows[:, box], rows[:, score, None], rows[:, label])]
 
 
 def _joined_head(samples: Sequence[Sample]) -> Found:
@@ -117,18 +116,17 @@ def _joined_head(samples: Sequence[Sample]) -> Found:
         if not count or (bounded[:4].all() and np.median(rows[:, :2]) < 0.2):
             continue
         has_objectness = count > 1 and _has_objectness(rows[:, 4 : 4 + count])
-
-        def read(
-            sample: Sample, at: tuple[str, bool, int, bool] = (name, is_last, count, has_objectness)
-        ) -> list[Candidates]:
-            name, is_last, count, has_objectness = at
-            images = sample[name] if is_last else sample[name].swapaxes(1, 2)
-            scores = images[..., 4 : 4 + count]
-            scores = scores[..., 1:] * scores[..., :1] if has_objectness else scores
-            return [*map(Candidates, images[..., :4], scores)]
-
-        return (name,), read
+        return (name,), partial(_read_joined_head, name, is_last, count, has_objectness)
     return None
+
+
+def _read_joined_head(
+    name: str, is_last: bool, count: int, has_objectness: bool, sample: Sample
+) -> list[Candidates]:
+    images = sample[name] if is_last else sample[name].swapaxes(1, 2)
+    scores = images[..., 4 : 4 + count]
+    scores = scores[..., 1:] * scores[..., :1] if has_objectness else scores
+    return [*map(Candidates, images[..., :4], scores)]
 
 
 def _has_objectness(scores: Array) -> bool:
@@ -174,11 +172,9 @@ def _separate_heads(samples: Sequence[Sample]) -> Found:
 
 
 def _format_of(boxes: Array) -> BoxFormat:
-    if (
-        (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean()
-        >= SOUND_BOXES
-        > (boxes[:, 0] < 0).mean() * 3
-    ):
+    ordered = (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean()
+    negative = (boxes[:, 0] < 0).mean()
+    if ordered >= SOUND_BOXES > 3 * negative:
         return "corners"
     return "centre" if (boxes >= 0).all(axis=1).mean() >= SOUND_BOXES else "offsets"
 
@@ -189,7 +185,3 @@ def _all(samples: Sequence[Sample], name: str) -> Array:
 
 def _is_whole(values: Array) -> bool:
     return bool((values == np.rint(values)).all())
-
-
-def _whole_rows(values: Array) -> Array:
-    return values[: values.size - values.size % LIST_COLUMNS].reshape(-1, LIST_COLUMNS)

@@ -161,12 +161,12 @@ def _detection(evidence: Evidence) -> Task | None:
 
 def _segmentation(evidence: Evidence) -> Task | None:
     def channel_axis(output: Output) -> int:
-        first, _, last = output.shape[-3:]
+        first, middle, last = output.shape[-3:]
         height, width = evidence.image_size or (0, 0)
-        if height and (first * width == output.shape[-2] * height) != (
-            output.shape[-2] * width == last * height
-        ):
-            return -1 if first * width == output.shape[-2] * height else -3
+        fits_channels_last = first * width == middle * height
+        fits_channels_first = middle * width == last * height
+        if height and fits_channels_last != fits_channels_first:
+            return -1 if fits_channels_last else -3
         return -3 if first <= last else -1
 
     def sides(output: Output) -> list[int]:
@@ -184,9 +184,8 @@ def _segmentation(evidence: Evidence) -> Task | None:
         is_resized = output.operator.startswith(("resize", "upsample"))
         is_map = classes == 1 and is_unit_range(output.values)
         is_scores = output.is_scores and (classes != 3 or output.sums_to_one(channel_axis(output)))
-        return (output.is_labels or output.is_named(MASK_WORDS) or is_scores or is_map) or (
-            is_logits and is_resized
-        )
+        is_mask = output.is_labels or output.is_named(MASK_WORDS)
+        return is_mask or is_scores or is_map or (is_logits and is_resized)
 
     output = evidence.first(
         lambda each: len(each.shape) in (3, 4) and min(sides(each)) >= MIN_MASK_SIDE, shows
@@ -236,19 +235,15 @@ def _classification(evidence: Evidence) -> Task | None:
         return (output.wide_axes or [-1])[0]
 
     def shows(output: Output) -> bool:
-        count = output.shape[axis_of(output)] if output.shape else 1
-        is_alone = len(evidence.outputs) == 1
         # A regressor may have a confidence beside its main output.
         if output is not evidence.outputs[0] and not output.is_labels:
             return False
-        if (
-            output.is_labels
-            or output.is_scores
-            or (count > 1 and output.sums_to_one(axis_of(output)))
-        ):
+        axis = axis_of(output)
+        count = output.shape[axis] if output.shape else 1
+        if output.is_labels or output.is_scores or (count > 1 and output.sums_to_one(axis)):
             return True
         is_usual = bool(evidence.image_size) and count in USUAL_CLASS_COUNTS
-        return is_alone and (is_usual or count == len(evidence.facts.labels))
+        return len(evidence.outputs) == 1 and (is_usual or count == len(evidence.facts.labels))
 
     def fits(output: Output) -> bool:
         is_fixed = all(sample[output.name].shape == output.shape for sample in output.samples)
