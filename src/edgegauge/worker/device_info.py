@@ -17,10 +17,9 @@ def main(sites: str, *wanted: str) -> None:
     or `module:distribution` to look for."""
     sys.path[:0] = glob.glob(glob.escape(sites) + "/*") if sites else []
     reply = Frame(python=platform.python_version(), glibc=platform.libc_ver()[1])
-    reply.put_list(
-        "path", (path for path in wanted if path.startswith("/") and os.path.exists(path))
-    )
-    for pair in (pair for pair in wanted if not pair.startswith("/")):
+    paths = [each for each in wanted if each.startswith("/")]
+    reply.put_list("path", filter(os.path.exists, paths))
+    for pair in (each for each in wanted if each not in paths):
         module, package = pair.split(":")
         if importlib.util.find_spec(module):
             reply[f"installed.{module}"] = _version(package)

@@ -78,7 +78,7 @@ class FrameReader:
 
     def __init__(self, *, expect_handshake: bool) -> None:
         self._buffer = bytearray()
-        self._awaiting_handshake = expect_handshake
+        self.has_handshake = not expect_handshake
 
     def feed(self, data: bytes) -> None:
         self._buffer += data
@@ -87,13 +87,9 @@ class FrameReader:
     def is_midway(self) -> bool:
         return bool(self._buffer)
 
-    @property
-    def has_handshake(self) -> bool:
-        return not self._awaiting_handshake
-
     def take(self) -> Frame | None:
         """The next frame, or None while it is incomplete."""
-        if self._awaiting_handshake and not self._skip_banner():
+        if not self.has_handshake and not self._skip_banner():
             return None
         if len(self._buffer) < PREFIX.size:
             return None
@@ -124,7 +120,7 @@ class FrameReader:
         if version != str(VERSION):
             raise ProtocolError(f"the other side speaks protocol {version}, this side {VERSION}")
         del self._buffer[: end + 1]
-        self._awaiting_handshake = False
+        self.has_handshake = True
         return True
 
 

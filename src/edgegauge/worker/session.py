@@ -74,6 +74,7 @@ class Session:
         return Frame()
 
     def _load(self, request: Frame) -> Frame:
+        batch_axes = (line.split(" ", 1) for line in request.get_list("batch_axis"))
         job = Job(
             model=request["model"],
             backend=request["backend"],
@@ -82,10 +83,7 @@ class Session:
             inputs=self._samples[0],
             outputs=request.get_list("output"),
             cache_folder=request["cache_folder"],
-            batch_axes={
-                name: int(axis)
-                for axis, name in (line.split(" ", 1) for line in request.get_list("batch_axis"))
-            },
+            batch_axes={name: int(axis) for axis, name in batch_axes},
         )
         cpu.confine([int(core) for core in request.get_list("core")])
         idle_bytes = memory.start_watching()
@@ -97,20 +95,10 @@ class Session:
         adapter = self._adapter = make(job)
         load_ns = loop.time_once(adapter.load)
         prepare_ns = loop.time_once(adapter.prepare)
-        placement = adapter.placement()
-        reply = Frame(
-            load_ns=load_ns,
-            prepare_ns=prepare_ns,
-            idle_bytes=idle_bytes,
-            backend=placement.backend,
-            precision=placement.precision,
-            threads=placement.threads,
-            delegated=placement.delegated,
-            total=placement.total,
-            device=placement.device,
-            elsewhere=placement.elsewhere,
-        )
-        return reply.put_group("option", dict(placement.options))
+        placement = adapter.placement()._asdict()
+        options = dict(placement.pop("options"))
+        reply = Frame(load_ns=load_ns, prepare_ns=prepare_ns, idle_bytes=idle_bytes, **placement)
+        return reply.put_group("option", options)
 
     def _first(self, request: Frame) -> Frame:
         busy = time.process_time_ns()

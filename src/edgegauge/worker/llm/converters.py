@@ -18,6 +18,7 @@ from edgegauge.worker.pytorch.loading import allow_torchvision
 
 # Fixed names, since llmexport chooses the kind of model by parts of its path.
 SOURCE, RESULT = "checkpoint", "out"
+WEIGHT_TYPES = {4: "int4", 8: "int8", 16: "fp16", 32: "fp32"}
 
 
 def to_gguf(bits: int) -> None:
@@ -26,12 +27,11 @@ def to_gguf(bits: int) -> None:
 
 
 def to_genai(bits: int) -> None:
-    precision = {4: "int4", 8: "int8", 16: "fp16", 32: "fp32"}[bits]
+    precision = WEIGHT_TYPES[bits]
     # As every other runtime here, it then computes only the last token's logits in a prefill.
     extras = ["prune_lm_head=true", "hf_token=false", "hf_remote=false"]
-    if bits <= 8 and json.loads(Path(SOURCE, "config.json").read_bytes()).get(
-        "tie_word_embeddings"
-    ):
+    config = Path(SOURCE, "config.json")
+    if bits <= 8 and json.loads(config.read_bytes()).get("tie_word_embeddings"):
         extras.append("shared_embeddings=true")
     sys.argv = ["builder", "-i", SOURCE, "-o", RESULT, "-p", precision, "-e", "cpu", "-c", "cache"]
     sys.argv += ["--extra_options", *extras]
@@ -41,7 +41,7 @@ def to_genai(bits: int) -> None:
 def to_openvino(bits: int) -> None:
     from optimum.commands.optimum_cli import main
 
-    weights = {4: "int4", 8: "int8", 16: "fp16", 32: "fp32"}[bits]
+    weights = WEIGHT_TYPES[bits]
     sys.argv = ["optimum-cli", "export", "openvino", "-m", SOURCE, "--weight-format", weights]
     sys.argv += ["--task", "text-generation-with-past", "--disable-convert-tokenizer", RESULT]
     # The usual group of 128 does not divide every model's width.

@@ -36,13 +36,9 @@ class OpenVinoDecoder(Decoder):
             raise UnsupportedError(
                 "it is no stateful text model; export it with --task text-generation-with-past"
             )
-        config: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
-        if options["precision"] != "auto":
-            config["INFERENCE_PRECISION_HINT"] = plain.PRECISIONS[options["precision"]]
+        config = plain.latency_config(self.job, device)
         if options["cache"] != "auto":
             config["KV_CACHE_PRECISION"] = options["cache"]
-        if device == "CPU" and self.job.threads:
-            config["INFERENCE_NUM_THREADS"] = self.job.threads
         self._compiled = self._core.compile_model(self._model, device, config)
         self._request, self._position = self._compiled.create_infer_request(), 0
 

@@ -45,17 +45,10 @@ class MnnProfiler(MnnSession, Profiler):
         return [event._replace(ns=end - start) for event, start, end in spans]
 
     def _begin(self, tensors: Any, operator: Any) -> bool:
-        kind = operator.getType()
+        kind, shapes = operator.getType(), [tensor.getShape() for tensor in tensors]
+        count = round(MEGA * operator.getFlops()) if WEIGHTED.search(kind) else 0
         self._described.append(
-            Event(
-                kind,
-                0,
-                names=(operator.getName(),),
-                inputs=[tensor.getShape() for tensor in tensors],
-                multiply_accumulates=round(MEGA * operator.getFlops())
-                if WEIGHTED.search(kind)
-                else 0,
-            )
+            Event(kind, 0, names=(operator.getName(),), inputs=shapes, multiply_accumulates=count)
         )
         return True
 

@@ -51,9 +51,8 @@ def read_trace(text: str) -> list[list[Event]]:
             backend = entry["tid"].rpartition(", ")[2]
             ns = 1000 * (int(entry["ts"]) - began[position])
             # "builtin" is its copying and control flow, which no backend is offered.
-            events.append(
-                Event(kind, ns, None if backend == "builtin" else backend, int(position[1:]))
-            )
+            offered = None if backend == "builtin" else backend
+            events.append(Event(kind, ns, offered, int(position[1:])))
     return calls
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
@@ -81,8 +82,7 @@ class TfliteMicroProfiler(TfliteMicro, Profiler):
         ]
         whole = interpreter_for(self._model, self._arena, self._variables, keep_tensors=True)
         for _ in range(MAX_CALLS_A_RESULT):
-            for index, value in enumerate(sample.values()):
-                whole.SetInputTensor(value, index)
+            _feed(whole, sample.values())
             if whole.Invoke() not in NOT_ENOUGH_DATA:
                 break
 
@@ -105,16 +105,14 @@ class TfliteMicroProfiler(TfliteMicro, Profiler):
             others = [n for n in setting_up if n != position] if "VAR" in kinds[position] else []
             ours = build(sorted([*others, position]), inputs, outputs)
             without = build(others, [], []) if others else nothing
-            alone.append(Alone(kinds[position], _feeder(ours, values), ours.Invoke, without.Invoke))
+            feed = partial(_feed, ours, values)
+            alone.append(Alone(kinds[position], feed, ours.Invoke, without.Invoke))
         return alone
 
 
-def _feeder(interpreter: Any, values: list[Array]) -> Callable[[], None]:
-    def feed() -> None:
-        for index, value in enumerate(values):
-            interpreter.SetInputTensor(value, index)
-
-    return feed
+def _feed(interpreter: Any, values: Iterable[Array]) -> None:
+    for index, value in enumerate(values):
+        interpreter.SetInputTensor(value, index)
 
 
 def _cut(model: bytes, graph: Any, kept: list[int], inputs: list[int], outputs: list[int]) -> bytes:

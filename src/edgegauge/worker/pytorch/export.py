@@ -55,9 +55,8 @@ def to_openvino(request: Request) -> None:
         for port, name in zip(ports, names, strict=True):
             port.get_tensor().set_names({name})
     # It opens dimensions that were fixed.
-    model.reshape(
-        {name: list(t.shape) for name, t in zip(request.examples, request.tensors(), strict=True)}
-    )
+    examples = zip(request.examples, request.tensors(), strict=True)
+    model.reshape({name: list(tensor.shape) for name, tensor in examples})
     openvino.save_model(model, request.destination, compress_to_fp16=False)
 
 

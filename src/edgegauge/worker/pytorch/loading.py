@@ -37,11 +37,8 @@ def flat_module(path: str, *, for_export: bool = False) -> Any:
         program = torch.export.load(path)
         inner, layout = program.module(check_guards=not for_export), program.call_spec.in_spec
         # The export has baked in arguments that are no tensors, and wants them again.
-        slots = [
-            spec.arg
-            for spec in program.graph_signature.input_specs
-            if spec.kind.name == "USER_INPUT"
-        ]
+        specs = program.graph_signature.input_specs
+        slots = [spec.arg for spec in specs if spec.kind.name == "USER_INPUT"]
     else:
         inner, layout, slots = torch.jit.load(path, "cpu").eval(), None, []
 

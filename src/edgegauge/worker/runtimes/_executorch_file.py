@@ -74,14 +74,12 @@ class Method:
         # Segments follow the program, where its header says.
         has_header = data[8:10] == b"eh"
         base = struct.unpack_from("<Q", data, 24)[0] if has_header else 0
-        starts_and_sizes = [
+        segments = [
             (base + segment.scalar(0, "Q"), segment.scalar(1, "Q"))
             for segment in self._program.tables(PROGRAM_SEGMENTS)
         ]
-        self._starts = [start for start, _ in starts_and_sizes]
-        self.least_bytes = max(
-            (start + size for start, size in starts_and_sizes if size), default=0
-        )
+        self._starts = [start for start, _ in segments]
+        self.least_bytes = max((start + size for start, size in segments if size), default=0)
         self.values = [_value(table) for table in plan.tables(PLAN_VALUES)]
         self.inputs, self.outputs = plan.integers(PLAN_INPUTS), plan.integers(PLAN_OUTPUTS)
         self._xnn_types: set[int] = set()
@@ -108,9 +106,8 @@ class Method:
             for number, instruction in enumerate(chain.tables(CHAIN_INSTRUCTIONS)):
                 kind, call = instruction.scalar(0, "B"), instruction.table(1)
                 if call and kind == KERNEL_CALL:
-                    calls.append(
-                        Call(operators[call.scalar(0, "i")], call.integers(1), False, [], number)
-                    )
+                    name = operators[call.scalar(0, "i")]
+                    calls.append(Call(name, call.integers(1), False, [], number))
                 elif call and kind == DELEGATE_CALL:
                     delegate = delegates[call.scalar(0, "i")]
                     name = delegate.text(0).lower().removesuffix("backend")

@@ -227,18 +227,13 @@ class LiteRtCompiledModel(Adapter):
         ]
 
     def _buffers(self, side: str, types: list[TensorType]) -> list[c_void_p]:
-        return [
-            self._get(
-                "CreateManagedTensorBufferFromRequirements",
-                self._environment,
-                byref(tensor_type),
-                self._get(
-                    f"GetCompiledModel{side}BufferRequirements",
-                    self._compiled, c_size_t(0), c_size_t(index),
-                ),
-            )
-            for index, tensor_type in enumerate(types)
-        ]  # fmt: skip
+        buffers = []
+        for index, tensor_type in enumerate(types):
+            position = (self._compiled, c_size_t(0), c_size_t(index))
+            needs = self._get(f"GetCompiledModel{side}BufferRequirements", *position)
+            arguments = (self._environment, byref(tensor_type), needs)
+            buffers.append(self._get("CreateManagedTensorBufferFromRequirements", *arguments))
+        return buffers
 
     def _download(self) -> Sample:
         results = {}

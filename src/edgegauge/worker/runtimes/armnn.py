@@ -45,7 +45,6 @@ class ArmNn(Adapter):
         import pyarmnn
 
         self._wanted = self.job.backend.split("+")
-        self._options: dict[str, str] = {}
         self._runtime = pyarmnn.IRuntime(self._creation_options())
         self._require_first_backend()
         self._parser = pyarmnn.ITfLiteParser()
@@ -104,7 +103,7 @@ class ArmNn(Adapter):
             1 if first == "CpuRef" else self._threads,
             delegated,
             len(layers),
-            options=tuple(self._options.items()),
+            options=(("fast_math", "on" if self._fast_math else "off"),),
             elsewhere=", ".join(elsewhere) or None,
         )
 
@@ -119,9 +118,8 @@ class ArmNn(Adapter):
                 raise UnsupportedError(
                     "this PyArmNN cannot pass tuning options; use program=PATH/ExecuteNetwork"
                 )
-            path = self.job.options.get("tuning_file") or os.path.join(
-                self.job.cache_folder, "tuning"
-            )
+            default_path = os.path.join(self.job.cache_folder, "tuning")
+            path = self.job.options.get("tuning_file") or default_path
             # The first worker searches and writes the file; the later ones only read it.
             searches = 0 if os.path.exists(path) else TUNING_LEVELS[level]
             options.m_BackendOptions = (
@@ -136,9 +134,8 @@ class ArmNn(Adapter):
             present.remove("GpuAcc")
         first, usable = self._wanted[0], [name for name in self._wanted if name in present]
         if first not in present:
-            lack = (
-                f"this Arm NN has no usable {first} (it has {', '.join(sorted(present)) or 'none'})"
-            )
+            listed = ", ".join(sorted(present)) or "none"
+            lack = f"this Arm NN has no usable {first} (it has {listed})"
             if usable:
                 raise FallbackError(f"{lack}, so the model would have run on {usable[0]}")
             raise UnsupportedError(lack)
@@ -150,10 +147,10 @@ class ArmNn(Adapter):
         settings, first = pyarmnn.OptimizerOptions(), self._wanted[0]
         settings.m_ReduceFp32ToFp16 = self.job.options["precision"] == "fp16"
         configurable = hasattr(settings, "m_ModelOptions") and first != "CpuRef"
-        fast = configurable and self.job.options["fast_math"] == "on"
-        self._options["fast_math"], self._threads = "on" if fast else "off", None
+        self._fast_math = configurable and self.job.options["fast_math"] == "on"
+        self._threads = None
         if configurable:
-            values: dict[str, object] = {"FastMathEnabled": fast}
+            values: dict[str, object] = {"FastMathEnabled": self._fast_math}
             if first == "CpuAcc" and self.job.threads:
                 values["NumberOfThreads"] = self._threads = min(self.job.threads, MAX_THREADS)
             settings.m_ModelOptions = (_backend_options(first, **values),)

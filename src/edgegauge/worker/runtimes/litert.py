@@ -90,18 +90,17 @@ class LiteRtInterpreter(Adapter):
                 f"{name} takes none of the {total} operators, "
                 "so the model would have run on the builtin kernels"
             )
-        return Placement(
-            backend, "fp32" if backend == "xnnpack" else None, threads, delegated, total
-        )
+        precision = "fp32" if backend == "xnnpack" else None
+        return Placement(backend, precision, threads, delegated, total)
 
     def _custom_op_registerers(self) -> list[str]:
         import ctypes
 
         library, function = self.job.options.get("ops"), self.job.options.get("register")
-        if bool(library) != bool(function):
-            raise UnsupportedError("custom operators need both ops=LIBRARY and register=FUNCTION")
-        if not library or not function:
+        if not library and not function:
             return []
+        if not library or not function:
+            raise UnsupportedError("custom operators need both ops=LIBRARY and register=FUNCTION")
         # LiteRT looks the function up by name among the process's global symbols.
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
         return [function]

@@ -11,6 +11,7 @@ from edgegauge.worker.adapter import (
     Adapter,
     Backend,
     FallbackError,
+    Job,
     Option,
     Placement,
     Runtime,
@@ -75,29 +76,25 @@ class OpenVino(Adapter):
     def placement(self) -> Placement:
         device, read = self.job.backend.upper(), self._compiled.get_property
         running_on = read("EXECUTION_DEVICES")
-        if not any(name.startswith(device) for name in _as_list(running_on)):
+        devices = [running_on] if isinstance(running_on, str) else running_on
+        if not any(name.startswith(device) for name in devices):
             raise FallbackError(f"the model would have run on {running_on}")
-        supported = read("SUPPORTED_PROPERTIES")
         precision = None
-        if "INFERENCE_PRECISION_HINT" in supported:
+        if "INFERENCE_PRECISION_HINT" in read("SUPPORTED_PROPERTIES"):
             names = {theirs: ours for ours, theirs in PRECISIONS.items()}
             precision = names.get(read("INFERENCE_PRECISION_HINT").get_type_name())
+        uses_cache = self.job.options["cache"] == "on" and os.listdir(self.job.cache_folder)
         return Placement(
             backend=self.job.backend,
             precision=precision,
             threads=int(read("INFERENCE_NUM_THREADS")) if device == "CPU" else None,
             device=None if device == "CPU" else self._core.get_property(device, "FULL_DEVICE_NAME"),
-            options=(("cache", "on" if self._uses_cache() else "off"),),
+            options=(("cache", "on" if uses_cache else "off"),),
         )
 
     def _config(self, device: str) -> dict[str, object]:
-        options = self.job.options
-        config: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
-        if options.get("precision") in PRECISIONS:
-            config["INFERENCE_PRECISION_HINT"] = PRECISIONS[options["precision"]]
-        if device == "CPU" and self.job.threads:
-            config["INFERENCE_NUM_THREADS"] = self.job.threads
-        if options["cache"] == "on":
+        config = latency_config(self.job, device)
+        if self.job.options["cache"] == "on":
             config["CACHE_DIR"] = self.job.cache_folder
         return config
 
@@ -108,8 +105,14 @@ class OpenVino(Adapter):
         request = self._request
         return lambda: InferRequest.infer(request, {}, True, False)
 
-    def _uses_cache(self) -> bool:
-        return self.job.options["cache"] == "on" and bool(os.listdir(self.job.cache_folder))
+
+def latency_config(job: Job, device: str) -> dict[str, object]:
+    config: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
+    if job.options.get("precision") in PRECISIONS:
+        config["INFERENCE_PRECISION_HINT"] = PRECISIONS[job.options["precision"]]
+    if device == "CPU" and job.threads:
+        config["INFERENCE_NUM_THREADS"] = job.threads
+    return config
 
 
 def _name_ports(ports: list[Any], names: list[str]) -> list[str]:
@@ -123,10 +126,6 @@ def _name_ports(ports: list[Any], names: list[str]) -> list[str]:
             f"OpenVINO sees {len(ports)} tensors where the file has {len(names)}"
         )
     return names
-
-
-def _as_list(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value
 
 
 RUNTIME = Runtime(
