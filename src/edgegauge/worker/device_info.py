@@ -18,7 +18,7 @@ def main(sites: str, *wanted: str) -> None:
     sys.path[:0] = glob.glob(glob.escape(sites) + "/*") if sites else []
     reply = Frame(python=platform.python_version(), glibc=platform.libc_ver()[1])
     paths = [each for each in wanted if each.startswith("/")]
-    reply.put_list("path", filter(os.path.exists, paths))
+    reply.put_list("path", (path for path in paths if os.path.exists(path)))
     for pair in (each for each in wanted if each not in paths):
         module, package = pair.split(":")
         if importlib.util.find_spec(module):
