@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from edgegauge.check.compare import OutputDiff, compare_outputs, depends_on_input, faint_parts
 from edgegauge.check.correlation import correlation
 from edgegauge.check.expected import ExpectedOutputs
@@ -40,14 +42,10 @@ class CandidateOutputs:
             wider = compare_outputs(expected, self.actual, "approximated", self.steps)
             if not wider.problem:
                 diff, precision, approximated = wider, "approximated", list(self.approximates)
-        check = as_check(diff)
-        check.agreement, check.approximates = self._agreement(diff), approximated
+        check = replace(as_check(diff), agreement=self._agreement(diff), approximates=approximated)
         if not diff.problem:
-            if not self.supplied:
-                self._require_proof(check, precision)
-        elif is_default:
-            self._reconsider(check, diff)
-        return check
+            return check if self.supplied else self._require_proof(check, precision)
+        return self._reconsider(check, diff) if is_default else check
 
     def _agreement(self, diff: OutputDiff) -> Agreement | None:
         # A list of detections may well have another length.
@@ -55,65 +53,70 @@ class CandidateOutputs:
             return None
         return self.task.agreement(self.expected.kept, self.actual)
 
-    def _require_proof(self, check: Check, precision: str) -> None:
-        """Within the tolerance is ok, unless a fault would have been within it too."""
+    def _require_proof(self, check: Check, precision: str) -> Check:
+        """Mark a passing check unchecked if these inputs cannot reveal a fault."""
         expected, agreement = self.expected, check.agreement
         if not depends_on_input(expected, precision, self.steps):
-            check.agreement = None
-            check.reason = (
+            reason = (
                 "the reference's output hardly depends on these inputs, so agreement proves "
                 f"little; {self._remedy}"
             )
-        elif faint := faint_parts(expected, precision, self.steps):
+            return replace(check, verdict="unchecked", agreement=None, reason=reason)
+        if faint := faint_parts(expected, precision, self.steps):
             others = {part.output for part in expected.parts} - {part.output for part in faint}
-            check.reason = (
+            reason = (
                 f"on these inputs {faint[0].describe()} is too faint to judge; {self._remedy}"
                 + (", or leave it out with --outputs" if others else "")
             )
-        elif agreement and agreement.agrees is False and expected.tolerance is None:
-            check.reason = (
+            return replace(check, verdict="unchecked", reason=reason)
+        if agreement and agreement.agrees is False and expected.tolerance is None:
+            reason = (
                 f"the answer differs ({agreement.summary}), but on these inputs rounding alone "
                 f"could do that; {self._remedy}"
             )
-        if check.reason:
-            check.verdict = "unchecked"
+            return replace(check, verdict="unchecked", reason=reason)
+        return check
 
-    def _reconsider(self, check: Check, diff: OutputDiff) -> None:
-        """Past the tolerance is wrong, unless the task or the inputs say otherwise."""
+    def _reconsider(self, check: Check, diff: OutputDiff) -> Check:
+        """Soften a failed check if the task's answer or the inputs excuse the error."""
         agreement, expected = check.agreement, self.expected
         agrees = agreement.agrees if agreement else None
         if agreement and agrees and self._is_only_inexact(diff):
-            check.verdict = "inexact"
-            check.reason = f"{check.reason}, but the answer is the same ({agreement.summary})"
-        elif diff.is_broken or self.supplied:
-            return
-        elif agreement and agrees is False:
-            check.reason = f"{check.reason}, and the answer differs ({agreement.summary})"
-        elif agreement and self.approximates and self._is_only_inexact(diff):
+            reason = f"{check.reason}, but the answer is the same ({agreement.summary})"
+            return replace(check, verdict="inexact", reason=reason)
+        if diff.is_broken or self.supplied:
+            return check
+        if agreement and agrees is False:
+            reason = f"{check.reason}, and the answer differs ({agreement.summary})"
+            return replace(check, reason=reason)
+        if agreement and self.approximates and self._is_only_inexact(diff):
             # Only the answer can say whether a known approximation matters, and there is none.
-            check.verdict, check.approximates = "unchecked", list(self.approximates)
-            check.reason = (
+            reason = (
                 f"{check.reason}, as its approximation of {' and '.join(self.approximates)} can "
                 f"cause, and these inputs give no answer to compare; {self._remedy}"
             )
-        elif self._only_jumps():
-            check.verdict = "unchecked"
-            check.reason = (
+            approximates = list(self.approximates)
+            return replace(check, verdict="unchecked", approximates=approximates, reason=reason)
+        if self._only_jumps():
+            reason = (
                 f"{check.reason}, but only in a few values, where the model picks one of several "
                 f"maxima that may be tied; {self._remedy}"
             )
-        elif not self.foreign and (diff.error or 0) <= WHOLE_RANGE and expected.is_constant:
+            return replace(check, verdict="unchecked", reason=reason)
+        if not self.foreign and (diff.error or 0) <= WHOLE_RANGE and expected.is_constant:
             # Where ties decide a constant output, rounding can move it anywhere in its range.
-            check.verdict = "unchecked"
-            check.reason = (
+            reason = (
                 f"{check.reason}, but the reference's output is the same for every input, so it "
                 "cannot say who is right"
             )
-        elif self.precision == "requantized" and self.generated:
-            check.reason = (
+            return replace(check, verdict="unchecked", reason=reason)
+        if self.precision == "requantized" and self.generated:
+            reason = (
                 f"{check.reason}. Generated inputs may lie outside the ranges that it was "
                 "quantised for; confirm with real ones, through --input"
             )
+            return replace(check, reason=reason)
+        return check
 
     def _is_only_inexact(self, diff: OutputDiff) -> bool:
         """A few samples show little of a task, so the values must also follow the reference's."""
