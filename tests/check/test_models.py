@@ -12,12 +12,13 @@ from edgegauge.formats.facts import Facts, Role, Tensor
 RANDOM = np.random.default_rng(0)
 
 
-def detector(path, gain=1.0, bias=0.0):
-    graph = """(float[1,3,64,64] images) => (float[1,10,64] output0) {
+def detector(path, gain=1.0, bias=0.0, step=None):
+    rounding = "q = QuantizeLinear(head, step) output0 = DequantizeLinear(q, step)"
+    graph = f"""(float[1,3,64,64] images) => (float[1,10,64] output0) {{
         b0 = Conv<strides=[8,8]>(images, box_weights) b1 = Sigmoid(b0) boxes = Mul(b1, side)
         c0 = Conv<strides=[8,8]>(images, class_weights, bias) c1 = Sigmoid(c0)
         scores = Mul(c1, gain) both = Concat<axis=1>(boxes, scores)
-        output0 = Reshape(both, flat) }"""
+        head = Reshape(both, flat) {rounding if step else "output0 = Identity(head)"} }}"""
     random = np.random.default_rng(1)
     constants = {
         "box_weights": random.normal(0, 1 / 8, (4, 3, 8, 8)).astype("f"),
@@ -26,6 +27,7 @@ def detector(path, gain=1.0, bias=0.0):
         "side": np.float32(640),
         "gain": np.float32(gain),
         "flat": np.array([1, 10, 64]),
+        "step": np.float32(step or 1),
     }
     return models.write_onnx(path, graph, constants)
 
@@ -38,6 +40,58 @@ def test_a_detector_without_scores_is_wrong(tmp_path, runtime, bias):
     row = only_row(detector(tmp_path / "dead.onnx", 0, bias), runtime, reference=source)
     assert row.status == "wrong" and "channels 4 to 9" in row.reason
     assert only_row(source, runtime).status == "ok"
+
+
+def test_a_detector_whose_boxes_set_the_step_of_its_scores_is_wrong(tmp_path):
+    quantised = detector(tmp_path / "quantised.onnx", step=640 / 255)
+    row = only_row(quantised, "onnxruntime", reference=detector(tmp_path / "source.onnx"))
+    assert row.status == "wrong" and "channels 4 to 9" in row.reason
+
+
+def against_source(tmp_path, graph, constants, **changed):
+    """Return the row of a model with changed constants, checked against the unchanged one."""
+    source, model = (
+        models.write_onnx(tmp_path / name, graph, {n: np.float32(v) for n, v in values.items()})
+        for name, values in (("source.onnx", constants), ("changed.onnx", constants | changed))
+    )
+    return only_row(model, "onnxruntime", reference=source)
+
+
+def test_the_same_class_does_not_excuse_another_output(tmp_path):
+    graph = """(float[1,16] x) => (float[1,4] logits, float[1,16] offsets) {
+        logits = MatMul(x, w) offsets = Mul(x, gain) }"""
+    constants = {"w": np.random.default_rng(4).normal(size=(16, 4)), "gain": 5}
+    row = against_source(tmp_path, graph, constants, gain=10)
+    assert row.check.agreement.agrees and (row.status, row.check.output) == ("wrong", "offsets")
+
+
+def test_a_high_cosine_excuses_nothing_where_all_inputs_have_one(tmp_path):
+    graph = """(float[1,16] x) => (float[1,64] embedding) {
+        own = MatMul(x, w) embedding = Add(own, common) }"""
+    random = np.random.default_rng(5)
+    constants = {"w": random.normal(0, 2e-4, (16, 64)), "common": random.normal(size=64)}
+    row = against_source(tmp_path, graph, constants, w=constants["w"][::-1])
+    assert row.status == "wrong" and row.check.agreement.value > 0.99
+
+
+def test_a_regressor_with_small_outputs_keeps_its_own_scale(tmp_path):
+    graph = "(float[1,16] x) => (float[1,8] y) { z = Abs(x) y = MatMul(z, w) }"
+    weights = np.random.default_rng(6).uniform(0, 1e-6, (16, 8))
+    assert against_source(tmp_path, graph, {"w": weights}, w=1.01 * weights).status == "wrong"
+
+
+def test_a_constant_reference_does_not_excuse_a_nan(tmp_path):
+    model = models.chain_tflite(tmp_path / "m.tflite", "ZEROS_LIKE")
+    sound, broken = quick(model, ["faulty:builtin", "faulty:builtin,fault=nan"]).rows
+    assert (sound.outcome, broken.outcome) == ("unchecked", "wrong")
+
+
+def test_the_next_class_number_is_as_wrong_as_any(tmp_path):
+    graph = """(float[1,64,16] x) => (int64[1,64] y) {
+        z = MatMul(x, w) y = ArgMax<axis=2, keepdims=0>(z) }"""
+    weights = np.random.default_rng(7).normal(size=(16, 500))
+    row = against_source(tmp_path, graph, {"w": weights}, w=np.roll(weights, 1, axis=1))
+    assert row.status == "wrong" and "100% of its labels" in row.reason
 
 
 def test_faint_scores_make_no_runtime_wrong(tmp_path):
