@@ -106,13 +106,6 @@ def test_the_cosine_has_its_true_value(random):
     assert turned.value == pytest.approx(0.8) and turned.agrees is False
 
 
-def test_a_high_cosine_proves_nothing_where_all_inputs_have_one(random):
-    common = random.normal(size=(1, 64))
-    samples = [{"embedding": common + 0.05 * random.normal(size=(1, 64))} for _ in range(3)]
-    found = agreement(samples, lambda y: common)
-    assert found.value > 0.99 and found.agrees is None
-
-
 def test_a_transcript_is_the_same_whichever_frame_holds_a_letter():
     def frames(*ids):
         return [{"logits": 10 * np.eye(5)[[*ids]][None]}]

@@ -19,8 +19,9 @@ from edgegauge.worker.tensors import Array, Sample
 DECISION_THRESHOLD = 0.5
 # Errors below this fraction of a part's scale are float32's rounding, in whatever channel.
 NEGLIGIBLE = 1e-5
-# With `skip_jumps`: the values beyond this quantile, and one sample in five, are left out.
-STEADY_QUANTILE, STEADY_SAMPLES = 0.75, 0.8
+# With `skip_jumps`, the errors beyond this quantile are left out.
+STEADY_QUANTILE = 0.75
+# From this many values on, luck averages out of the rms error.
 MANY_VALUES = 256
 
 
@@ -50,33 +51,32 @@ def compare_outputs(
     skip_jumps: bool = False,
     scan_channels: bool = True,
 ) -> OutputDiff:
-    """`actual` is under the expected names and shapes, and `steps` are its quantisation's.
+    """Return the difference of the worst part.
 
-    `only` picks samples. `skip_jumps` leaves out the few values that a selection may have moved.
+    `actual` has the expected names and shapes, and `steps` has its quantisation steps. `only` picks
+    samples. `skip_jumps` leaves out the few values that a tie between maxima may have moved.
     """
     assert len(actual) == len(expected.outputs)
     bounds = bounds_for(expected, precision, steps or {})
     aligned = _aligned(expected, actual, bounds)
-    judged: dict[int, tuple[list[OutputDiff], list[Deviation]]] = {}
-    for index in range(len(actual)) if only is None else only:
+    indices = range(len(actual)) if only is None else only
+    # A row for each sample, and a column for each part.
+    judged: list[list[tuple[OutputDiff, Deviation]]] = []
+    for index in indices:
         ours, theirs = expected.kept[index], aligned[index]
         for name in ours:
             if problem := misfit(ours[name], theirs[name]):
                 return OutputDiff(Part(name), None, None, problem, is_broken=True)
-        pairs = [_compare_part(bound, ours, theirs, index, skip_jumps) for bound in bounds]
-        judged[index] = [diff for diff, _ in pairs], [deviation for _, deviation in pairs]
+        judged.append([_compare_part(bound, ours, theirs, index, skip_jumps) for bound in bounds])
         del ours, theirs
-    steady = {n: each for n, each in judged.items() if not any(d.problem for d in each[0])}
-    if skip_jumps and len(steady) >= STEADY_SAMPLES * len(judged):
-        judged = steady
-    diffs = []
-    for number, bound in enumerate(bounds):
-        diff = max((each[0][number] for each in judged.values()), key=_badness)
-        whole = combine(each[1][number] for each in judged.values())
+    diffs: list[OutputDiff] = []
+    for bound, column in zip(bounds, zip(*judged, strict=True), strict=True):
+        diff = max((diff for diff, _ in column), key=_badness)
+        whole = combine(deviation for _, deviation in column)
         if expected.tolerance is None and not bound.part.is_labels:
             diff = diff if diff.problem else _against_variation(expected, bound, whole.rms) or diff
             if scan_channels and whole.largest > NEGLIGIBLE * bound.scale.rounded:
-                values = _values(bound.part, expected.kept, aligned, [*judged])
+                values = _values(bound.part, expected.kept, aligned, indices)
                 if problem := broken_channel(values, bound, may_jump=bool(expected.selection)):
                     diff = diff._replace(problem=problem, is_broken=True)
         diffs.append(diff)
@@ -113,7 +113,7 @@ def _with_default_tolerance(expected: ExpectedOutputs) -> ExpectedOutputs:
 def _aligned(
     expected: ExpectedOutputs, actual: Sequence[Sample], bounds: Sequence[Bound]
 ) -> Sequence[Sample]:
-    """With the near-ties of a sorted list in the expected order."""
+    """Put the near-ties of a sorted list in the expected order."""
     if expected.selection != "ranking":
         return actual
 
@@ -179,7 +179,7 @@ def _overturned(expected: Array, actual: Array, margin: float) -> str | None:
 
 
 def _off_by_a_factor(expected: Array, actual: Array, bound: Bound) -> str | None:
-    """These inputs may leave a class improbable, and others would not."""
+    """Find a probability with wrong leading digits. Other inputs could make it the top one."""
     factor, least = bound.tolerance.factor, bound.smallest_probability
     for ours, theirs in chunks(expected, actual) if factor else ():
         low, high = np.minimum(ours, theirs), np.maximum(ours, theirs)
@@ -189,7 +189,10 @@ def _off_by_a_factor(expected: Array, actual: Array, bound: Bound) -> str | None
 
 
 def _against_variation(expected: ExpectedOutputs, bound: Bound, rms: float) -> OutputDiff | None:
-    """A part that rides on a large constant can be all wrong within its tolerance."""
+    """Compare the rms error with how much the part varies between samples.
+
+    A part that is mostly a large constant can be all wrong within its tolerance.
+    """
     tolerance, unit = bound.tolerance, bound.scale.unit
     rounding = _rms_of_rounding(expected, bound)
     if rms <= rounding or is_faint(expected, bound):

@@ -73,7 +73,7 @@ def split(parts: Sequence[Part], outputs: Sample) -> Sample:
 
 
 def find_parts(facts: Facts | None, outputs: Sequence[Sample]) -> list[Part]:
-    """By the pieces that the graph concatenated, and then by gaps between the channels' sizes."""
+    """Cut each output where the graph concatenated it, and then at gaps in its channels' sizes."""
     declared = {tensor.name: tensor for tensor in facts.outputs} if facts else {}
     shapes: dict[str, list[tuple[int, ...]]] = {}
     numeric = set()
@@ -107,7 +107,10 @@ def holds_labels(tensor: Tensor, facts: Facts | None) -> bool:
 
 
 def _graph_pieces(name: str, origin: Origin, sizes: dict[int, int]) -> list[Part]:
-    """Their axis is found by its size, since reshapes and conversions move it."""
+    """Return a part for each operator whose results the graph concatenated into this output.
+
+    The axis is found by its size, since reshapes and conversions move it.
+    """
     total = sum(piece.size for piece in origin.pieces)
     axes = [axis for axis, size in sizes.items() if size == total]
     axes = [axis for axis in axes if axis == origin.axis] or axes
@@ -121,7 +124,7 @@ def _graph_pieces(name: str, origin: Origin, sizes: dict[int, int]) -> list[Part
 
 
 def _channel_groups(part: Part, axis: int, size: int, outputs: Sequence[Sample]) -> list[Part]:
-    """Empty where all the channels belong together."""
+    """Split a part into groups of channels of similar size. Return [] if there is one group."""
     indices = np.array(part.indices) if part.spans else np.arange(min(size, MAX_CHANNELS + 1))
     if not 1 < len(indices) <= MAX_CHANNELS:
         return []
@@ -145,8 +148,6 @@ def _channel_groups(part: Part, axis: int, size: int, outputs: Sequence[Sample])
     spread_below = np.maximum.accumulate(spreads)[:-1]
     spread_above = np.minimum.accumulate(spreads[::-1])[::-1][1:]
     is_gap = (sizes[1:] >= CHANNEL_GAP * sizes[:-1]) & (spread_above >= CHANNEL_GAP * spread_below)
-    # Values above 1 may follow closely on probabilities, which are one group in any case.
-    is_gap &= (sizes[1:] > 1) | (low[order].min(initial=0) < 0)
     *smaller, _ = np.split(order, np.flatnonzero(is_gap)[-MAX_PARTS:] + 1)
     if not smaller:
         return []
@@ -158,7 +159,7 @@ def _channel_groups(part: Part, axis: int, size: int, outputs: Sequence[Sample])
 def _channel_ranges(
     part: Part, axis: int, outputs: Sequence[Sample]
 ) -> Iterator[tuple[int, Array]]:
-    """For each sample: the values in a channel, and each channel's least, greatest and zeros."""
+    """Yield for each sample the size of a channel, and each one's minimum, maximum and zeros."""
     for values in filter(np.size, map(part.of, outputs)):
         others = tuple(n for n in range(-values.ndim, 0) if n != axis)
         count = values.size // values.shape[axis]

@@ -21,7 +21,7 @@ MAX_LIST = 2000
 
 
 def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, Array]) -> Sample:
-    """`actual` with its entries in the expected order, and excusable differences removed.
+    """Return `actual` with its entries in the expected order, and excusable differences removed.
 
     `slack` is the absolute error allowed in each expected value.
     """
@@ -30,11 +30,10 @@ def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, Array]) -> S
     if not length or length > MAX_LIST or len({_length(actual[name]) for name in names}) != 1:
         return actual
     theirs_length = _length(actual[names[0]])
-    allowance = max(1, LENGTH_ALLOWANCE * length)
     widths = [expected[name].size // length for name in names]
     if (
         not theirs_length
-        or abs(theirs_length - length) > allowance
+        or abs(theirs_length - length) > max(1, LENGTH_ALLOWANCE * length)
         or any(
             actual[name].size != width * theirs_length
             for name, width in zip(names, widths, strict=True)
@@ -54,15 +53,11 @@ def reconcile(expected: Sample, actual: Sample, slack: Mapping[str, Array]) -> S
     result = dict(actual)
     for name, part in zip(names, np.split(merged, np.cumsum(widths)[:-1], axis=1), strict=True):
         result[name] = part.reshape(expected[name].shape)
-    for name, values in expected.items():
-        is_count = values.size == actual[name].size == 1 and values.item() == round(values.item())
-        if is_count and abs(values.item() - actual[name].item()) <= allowance and name not in names:
-            result[name] = values
     return result
 
 
 def _length(values: Array) -> int:
-    """Along the first axis after a batch of 1."""
+    """Return the size of the first axis, not counting a batch of 1."""
     if values.dtype == "O" or not values.ndim:
         return 0
     return int(values.shape[1] if values.shape[0] == 1 and values.ndim > 1 else values.shape[0])

@@ -35,7 +35,7 @@ class CandidateOutputs:
     foreign: bool = False
 
     def verdict(self, diff: OutputDiff) -> Check:
-        """`diff` is the comparison at this precision."""
+        """Turn `diff`, the comparison at this precision, into a verdict with its reason."""
         expected, precision, approximated = self.expected, self.precision, []
         is_default = expected.tolerance is None
         if diff.problem and is_default and precision == "fp32" and self.approximates:
@@ -119,7 +119,10 @@ class CandidateOutputs:
         return check
 
     def _is_only_inexact(self, diff: OutputDiff) -> bool:
-        """A few samples show little of a task, so the values must also follow the reference's."""
+        """Whether the failed parts follow the reference closely enough for the answer to count.
+
+        The answer alone is not enough, since a few samples can give the same one by luck.
+        """
         assert self.task
         expected, failed = self.expected, diff.failed or (diff.part,)
         if any(part.output not in self.task.outputs for part in failed):

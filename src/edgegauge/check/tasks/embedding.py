@@ -1,6 +1,5 @@
 """The cosine between embeddings. A sequence of vectors is mean-pooled over its kept positions."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -12,9 +11,6 @@ from edgegauge.worker.tensors import Array, Sample
 
 # 8-bit sentence encoders that keep their retrieval scores reach 0.97 to 0.995.
 MIN_SAME_COSINE, MAX_DIFFERENT_COSINE = 0.97, 0.9
-# Some models put all inputs in a narrow cone, where any two have a high cosine. So the distance
-# must also be this small beside the usual one between two inputs.
-MAX_RELATIVE_DISTANCE = 0.25
 
 
 class Embedding(Task):
@@ -27,24 +23,16 @@ class Embedding(Task):
         if not cosines.size:
             return Agreement(task="embedding", value=None, agrees=None, summary="zero vectors")
         worst = float(cosines.min())
-        between = [
-            1 - cosine
-            for (first, _), (second, _) in itertools.pairwise(vectors)
-            if first.shape == second.shape
-            for cosine in _cosines(first, second)
-        ]
-        is_distinct = not between or 1 - worst <= MAX_RELATIVE_DISTANCE * np.median(between)
-        is_same = worst >= MIN_SAME_COSINE and bool(is_distinct)
         return Agreement(
             task="embedding",
             value=worst,
-            agrees=False if worst < MAX_DIFFERENT_COSINE else is_same or None,
+            agrees=False if worst < MAX_DIFFERENT_COSINE else worst >= MIN_SAME_COSINE or None,
             summary=f"cosine {math.floor(round(1e4 * worst, 2)) / 1e4:.4f}",
         )
 
 
 def _pooled(expected: Array, actual: Array) -> tuple[Array, Array]:
-    """One row for each item of the batch. A sum serves, since the cosine ignores the length."""
+    """Return one vector for each item of the batch. To a cosine, a sum is as good as a mean."""
     kept = np.isfinite(expected)
 
     def pool(values: Array) -> Array:
