@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
 from edgegauge.engine.checked import CheckedCandidate
@@ -18,6 +18,7 @@ from edgegauge.record.tuning import Objective
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
 from edgegauge.search.objectives import LACKS, has_figure, objective_logs, objective_ratio
+from edgegauge.search.race import Key
 from edgegauge.stats.ratio import Ratio
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.policies import ByTime
@@ -53,7 +54,7 @@ class Confirmation(NamedTuple):
     gain: Ratio | None
 
 
-class Trials:
+class Trials(Generic[Key]):
     def __init__(
         self, workload: TensorWorkload, limit: AccuracyLimit | None, objective: Objective = "median"
     ) -> None:
@@ -61,6 +62,8 @@ class Trials:
         self._limit, self._objective = limit, objective
         self._random = random.Random(workload.seed)
         self._timings = Timings(schedule="interleaved")
+        # Those that may play, under the search's keys for them.
+        self.tried: dict[Key, Tried] = {}
         # The generations played so far. Each batch of a round is one.
         self.generations = 0
         # How much of the whole search is done.
@@ -81,30 +84,33 @@ class Trials:
         limits = f"{MIN_DEFAULT_SECONDS:g} to {MAX_DEFAULT_SECONDS:g} s"
         self.progress(f"the budget is {seconds:.0f} s ({limits} without --time)")
 
-    def round(self, keys: Sequence[Tried]) -> Mapping[Tried, float]:
+    def round(self, keys: Sequence[Key]) -> Mapping[Key, float]:
         """Time them in batches of a few, which all have the first as their anchor."""
         self._session.thermal.observe()
         self._session.thermal.cool(self.progress)
         started, (anchor, *others) = self.seconds, keys
         self._random.shuffle(others)
         count = math.ceil(len(others) / (self._most_resident(keys) - 1)) or 1
-        logs: dict[Tried, float] = {}
+        logs: dict[Key, float] = {}
         for batch in (others[number::count] for number in range(count)):
             self.progress(f"racing: {len(keys)} left")
-            logs |= self._batch([anchor, *batch])
-            if anchor not in logs:
+            found = self._batch([anchor, *batch])
+            # Without their anchor the others have no figure, through no fault of their own.
+            if anchor not in found:
                 return self.round(others) if others else {}
-        for tried in logs:
-            tried.round_seconds = round((self.seconds - started) / len(keys), 3)
+            logs |= found
+        for key in logs:
+            self.tried[key].round_seconds = round((self.seconds - started) / len(keys), 3)
         return logs
 
-    def qualifies(self, key: Tried) -> bool:
+    def qualifies(self, key: Key) -> bool:
+        tried = self.tried[key]
         if limit := self._limit:
-            limit.score(self._workload, key.checked)
-            key.checked = limit.review(key.checked)
-            is_accurate = key.is_sound and limit.is_met(key.checked) and limit.confirm(key.checked)
-            key.is_rejected |= not is_accurate
-        return key.is_sound and not key.is_rejected
+            limit.score(self._workload, tried.checked)
+            checked = tried.checked = limit.review(tried.checked)
+            is_accurate = tried.is_sound and limit.is_met(checked) and limit.confirm(checked)
+            tried.is_rejected |= not is_accurate
+        return tried.is_sound and not tried.is_rejected
 
     def confirm(self, challenger: Tried, default: Tried | None, seconds: float) -> Confirmation:
         """Time the pair in fresh processes, so that the luck that won the race is no part of the
@@ -150,20 +156,22 @@ class Trials:
         )
         return build_result(self._workload, [each.checked for each in everyone], timings)
 
-    def _batch(self, batch: Sequence[Tried]) -> dict[Tried, float]:
-        objective, index, self.generations = self._objective, self.generations, self.generations + 1
-        field = {tried: self._measurement(tried) for tried in batch}
-        live = [measurement for measurement in field.values() if not measurement.failure]
+    def _batch(self, keys: Sequence[Key]) -> dict[Key, float]:
+        objective, index = self._objective, self.generations
+        self.generations += 1
+        batch = [self.tried[key] for key in keys]
+        field = [self._measurement(tried) for tried in batch]
+        live = [measurement for measurement in field if not measurement.failure]
         seconds = sum(
             max(SECONDS_PER_CANDIDATE, PLAN_PER_CHECK * each.check_seconds) for each in batch
         )
         together = sum(each.setup.backend.exclusive for each in live) < 2
         plan = Plan(together=together, seed=self._random.getrandbits(32), cores=self._cores())
-        planner = self._workload.planner([*field.values()])
+        planner = self._workload.planner(field)
         policy = ByTime(seconds, live, time.monotonic)
         Scheduler(self._session.pool, policy, planner, plan).one_generation(live, index)
         logs, state = {}, self._session.thermal.latest
-        for tried, measurement in field.items():
+        for key, tried, measurement in zip(keys, batch, field, strict=True):
             if measurement.failure:
                 continue
             for generation in (each for each in measurement.generations if each.index == index):
@@ -171,8 +179,8 @@ class Trials:
             if not has_figure(objective, measurement.generations):
                 tried.is_rejected = True
                 tried.reason = f"its program does not print {LACKS[objective]}"
-            elif found := objective_logs(objective, measurement, field[batch[0]], index):
-                logs[tried] = found[0]
+            elif found := objective_logs(objective, measurement, field[0], index):
+                logs[key] = found[0]
         return logs
 
     def _measurement(self, tried: Tried) -> Measurement:
@@ -184,7 +192,7 @@ class Trials:
         topology = self._session.device.topology
         return [] if topology.kinds[1:] else topology.fastest
 
-    def _most_resident(self, keys: Sequence[Tried]) -> int:
-        largest = max(tried.checked.resident_bytes for tried in keys)
+    def _most_resident(self, keys: Sequence[Key]) -> int:
+        largest = max(self.tried[key].checked.resident_bytes for key in keys)
         room = USABLE_MEMORY * (self._session.device.available_bytes or math.inf)
         return max(2, int(min(MAX_RESIDENT, room / max(largest, 1))))

@@ -32,7 +32,7 @@ class VariantSearch(RaceSearch[Tried]):
         limit: AccuracyLimit,
         recipes: Sequence[Recipe],
     ) -> None:
-        self.trials = Trials(workload, limit)
+        self.trials = Trials[Tried](workload, limit)
         super().__init__(self.trials, workload.timing.time)
         self.trials.fraction, self.on_budget = lambda: self.fraction, self.trials.announce_budget
         self._workload, self._limit, self._recipes = workload, limit, recipes
@@ -101,6 +101,8 @@ class VariantSearch(RaceSearch[Tried]):
 
     def _enter(self, tried: Sequence[Tried]) -> list[Tried]:
         for each in tried:
+            # A variant has no name but itself.
+            self.trials.tried[each] = each
             self.screenings[each] = Screening("ok")
             self.screening_seconds[each] = each.check_seconds
         return [each for each in tried if each.is_sound]

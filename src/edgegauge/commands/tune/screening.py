@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from edgegauge import limits
@@ -15,6 +15,7 @@ from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.record.tuning import Search
 from edgegauge.runners.resident_worker import ResidentWorker
+from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.race import Screening
 from edgegauge.search.trials import Trials, Tried
 from edgegauge.timing.measurement import MAX_CALLS_A_TURN
@@ -28,32 +29,18 @@ SPREADING_SECONDS = 0.3
 MAX_LONG_CALLS, LONG_CALLS_SECONDS = 4, 0.25
 
 
-class Screener:
-    def __init__(self, workload: TensorWorkload, trials: Trials, search: Search) -> None:
-        self._workload, self._session = workload, workload.session
-        self._trials, self._search, self._checker = trials, search, workload.checker()
+class Screener(Trials[Config]):
+    def __init__(
+        self, workload: TensorWorkload, limit: AccuracyLimit | None, search: Search
+    ) -> None:
+        super().__init__(workload, limit, search.objective)
+        self._search, self._checker = search, workload.checker()
         self._checker.after_check = self._time_quickly
         self._latest_ns: list[int] = []
         # Of the backend being screened, with nothing changed.
         self._usual_ns = math.inf
         self.families: dict[str, Family] = {}
-        self.tried: dict[Config, Tried] = {}
         self.quick_calls_ns: dict[Config, list[int]] = {}
-
-    @property
-    def seconds(self) -> float:
-        return self._trials.seconds
-
-    @property
-    def has_tries_left(self) -> bool:
-        return self._trials.has_tries_left
-
-    def round(self, keys: Sequence[Config]) -> Mapping[Config, float]:
-        logs = self._trials.round([self.tried[key] for key in keys])
-        return {key: logs[self.tried[key]] for key in keys if self.tried[key] in logs}
-
-    def qualifies(self, key: Config) -> bool:
-        return self._trials.qualifies(self.tried[key])
 
     def factors(self, family: str) -> Factors:
         return self.families[family].factors
@@ -67,7 +54,7 @@ class Screener:
         cores = self._session.select_cores(candidate.cpus)
         if config.changes and cores and (candidate.threads or 1) > len(cores):
             return Screening("void")
-        self._trials.progress(f"checking {candidate.text}")
+        self.progress(f"checking {candidate.text}")
         defects = self._workload.model.facts.defects
         # The default is the file as it is, if that loads at all.
         repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)

@@ -24,7 +24,7 @@ from edgegauge.runtimes.registry import owner_of
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.budget import RACING_UNTIL
 from edgegauge.search.race import MIN_ROUNDS
-from edgegauge.search.trials import Confirmation, Trials
+from edgegauge.search.trials import Confirmation
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,11 @@ def tune_model(request: TuneRequest, search: Search, workload: TensorWorkload) -
 class Tuner:
     def __init__(self, workload: TensorWorkload, search: Search, request: TuneRequest) -> None:
         self._workload, self._search, self._request = workload, search, request
-        self._trials = trials = Trials(workload, request.limit, search.objective)
-        self._screener = Screener(workload, trials, search)
-        self._tried = self._screener.tried
-        self._searcher = Searcher(
-            self._screener, workload.timing.time, exhaustive=search.exhaustive
-        )
-        trials.fraction = lambda: self._searcher.fraction
-        self._searcher.on_budget = trials.announce_budget
+        self._screener = screener = Screener(workload, request.limit, search)
+        self._tried = screener.tried
+        self._searcher = Searcher(screener, workload.timing.time, exhaustive=search.exhaustive)
+        screener.fraction = lambda: self._searcher.fraction
+        self._searcher.on_budget = screener.announce_budget
         self._default: Config | None = None
         self._challenger: Config | None = None
         self._confirmation = Confirmation(None, None)
@@ -87,7 +84,7 @@ class Tuner:
             )
             searcher.seconds = (workload.seconds + race) / RACING_UNTIL
         leader = searcher.challenger()
-        self._search.out_of_tries = not leader and not self._trials.has_tries_left
+        self._search.out_of_tries = not leader and not self._screener.has_tries_left
         if self._default and not self._tried[self._default].is_sound:
             self._default = None
         if leader := self._default if self._search.out_of_tries else leader:
@@ -96,7 +93,7 @@ class Tuner:
     def result(self) -> TensorResult:
         """Return the rows, the winner's first. A search that was stopped has them too."""
         search, (winner, gain) = self._search, self._confirmation
-        result = self._trials.result(self._tried.values(), self._searcher.seconds)
+        result = self._screener.result(self._tried.values(), self._searcher.seconds)
         result.run.notes += self._notes
         rows = {config: result.rows[tried.checked] for config, tried in self._tried.items()}
         for config, row in rows.items():
@@ -237,4 +234,4 @@ class Tuner:
             leader = self._default
         self._challenger = leader
         seconds = self._searcher.confirmation_seconds({leader, self._default or leader})
-        self._confirmation = self._trials.confirm(self._tried[leader], default, seconds)
+        self._confirmation = self._screener.confirm(self._tried[leader], default, seconds)
