@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.flags.timing import Timing
@@ -45,19 +45,19 @@ def warnings_on_device(device: DeviceInfo, thermal: ThermalMonitor) -> Iterator[
         )
 
 
-def notes_on_row(
-    row: Row, checked: CheckedCandidate, measurement: Measurement, machine: Machine, timing: Timing
+def notes_on_setup(
+    row: Row, checked: CheckedCandidate, machine: Machine, from_program: Sequence[str] = ()
 ) -> Iterator[str]:
+    """Yield the notes on where and how it ran, which also hold for a row with no generations."""
     setup, applied = checked.setup, row.applied
-    if not setup or not checked.loaded or not row.generations:
-        return
+    assert setup and checked.loaded
     for earlier in checked.passed_over:
         if earlier.error:
             what = " > ".join(earlier.route) if earlier.route != checked.route else ""
             what = what or (earlier.setup.backend.name if earlier.setup else "")
             yield f"{what} was tried first: {earlier.reason}"
     yield from checked.loaded.notes
-    yield from measurement.notes
+    yield from from_program
     if setup.backend.caveat:
         yield setup.backend.caveat
     if applied.device and SOFTWARE_GPU.search(applied.device):
@@ -71,6 +71,13 @@ def notes_on_row(
         if value != "auto" and applied.options.get(key, value) != value:
             yield f"{key}={value} did not apply here; it ran with {applied.options[key]}"
     yield from _notes_on_threads(row, len(setup.cores) or machine.cores)
+
+
+def notes_on_row(
+    row: Row, checked: CheckedCandidate, measurement: Measurement, machine: Machine, timing: Timing
+) -> Iterator[str]:
+    yield from notes_on_setup(row, checked, machine, measurement.notes)
+    setup = measurement.setup
     allowed = {core for generation in row.generations for core in generation.cores}
     if setup.cores and allowed != {*setup.cores}:
         got = f"cores {spell_cores(allowed)}" if allowed else "cores that could not be read back"
@@ -108,6 +115,6 @@ def _notes_on_threads(row: Row, cores: int) -> Iterator[str]:
         yield f"it uses {applied.threads} threads, not the {asked} asked for"
     elif asked > cores:
         yield f"{asked} threads share {cores} core{'s' if cores > 1 else ''}"
-    busy = statistics.median(generation.busy_cores or 0 for generation in row.generations)
+    busy = statistics.median([each.busy_cores or 0 for each in row.generations] or [0])
     if busy > asked + SPARE_BUSY_CORES:
         yield f"it kept {busy:.1f} cores busy, with threads={asked}"

@@ -12,6 +12,7 @@ from edgegauge.commands.tune.summary import Confirmed, summarize_search
 from edgegauge.engine.backend_cache import BackendCache
 from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
 from edgegauge.engine.comparison import compare_pairs
+from edgegauge.engine.notes import notes_on_setup
 from edgegauge.engine.rows import build_result
 from edgegauge.engine.summary import summarize_quick_calls
 from edgegauge.engine.tensors.backend_probe import availability_of, may_be_absent
@@ -123,7 +124,7 @@ class Tuner:
         return replace(result, rows=dict(sorted(result.rows.items(), key=lambda p: place(p[1]))))
 
     def _describe(self, config: Config, row: Row) -> None:
-        tried, limit = self._tried[config], self._request.limit
+        tried, limit, session = self._tried[config], self._request.limit, self._workload.session
         trial = row.trial = Trial(
             stage="raced" if tried.round_seconds is not None else "glanced",
             reason=tried.reason,
@@ -144,7 +145,8 @@ class Tuner:
             assert tried.checked.loaded
             summarize_quick_calls(row, tried.checked.loaded, trial.glance_calls_ns)
             row.memory_bytes = tried.checked.memory_bytes
-            if not self._workload.session.stopped_by:
+            row.notes = list(notes_on_setup(row, tried.checked, session.device.machine))
+            if not session.stopped_by:
                 row.status, row.reason = "ok", None
 
     def _find_default(self, scopes: Sequence[Scope]) -> Config | None:
