@@ -1,6 +1,7 @@
 """`tune` on real runtimes. Nothing here asserts which of two real settings is faster."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -65,6 +66,18 @@ def test_progress_has_a_fraction_and_the_pair_has_one_ratio(net):
     if challenger is not default:
         quotient = challenger.trial.relative / default.trial.relative
         assert quotient == pytest.approx(challenger.versus.ratio)
+
+
+def test_a_row_that_was_only_screened_has_its_notes(net):
+    def stop_at_the_race(text, done):
+        if "racing" in text:
+            raise KeyboardInterrupt
+
+    threads = os.cpu_count() + 1
+    with pytest.raises(edgegauge.Interrupted) as stopped:
+        edgegauge.tune(net, "litert:builtin", threads=threads, progress=stop_at_the_race)
+    row = next(row for row in stopped.value.record.rows if row.asked.threads == threads)
+    assert not row.generations and any("threads share" in note for note in row.notes)
 
 
 def test_the_headline_names_what_a_short_budget_left_untried(net):
