@@ -84,9 +84,8 @@ def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> N
     routes = ConversionRoutes(facts, runtime.declared.formats)
     if routes.usable:
         support.status = "untried"
-        support.detail = (
-            f"through {' > '.join(step.name for step in routes.usable[0])}, which `run` checks"
-        )
+        steps = " > ".join(step.name for step in routes.usable[0])
+        support.detail = f"through {steps}, which `run` checks"
     else:
         support.detail = routes.why_none()
 
@@ -104,12 +103,9 @@ class _Trial:
         elif checked.loaded:
             applied = checked.loaded.applied
             support.status, support.backend = "ok", applied.backend
-            nodes = (
-                f", {applied.delegated_nodes} of {applied.total_nodes} nodes"
-                if applied.total_nodes
-                else ""
-            )
-            support.detail = f"runs on {applied.backend}{nodes}"
+            support.detail = f"runs on {applied.backend}"
+            if applied.total_nodes:
+                support.detail += f", {applied.delegated_nodes} of {applied.total_nodes} nodes"
 
     def _explain(self, error: CandidateError, runtime: KnownRuntime) -> str:
         model = self._model

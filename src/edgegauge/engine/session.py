@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -71,6 +72,10 @@ class TargetSession:
         except MemoryError:
             self.stopped_by = EdgegaugeError(limits.OUT_OF_MEMORY)
         return None
+
+    def clock(self) -> float:
+        """Return the time on a clock that stops for cooling and for reading sensors."""
+        return time.monotonic() - self.thermal.seconds_away
 
     @cached_property
     def installed(self) -> list[KnownRuntime]:

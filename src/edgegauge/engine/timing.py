@@ -1,6 +1,5 @@
 """The third step: times the candidates that passed, and reads the device's state around that."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -74,9 +73,8 @@ def time_candidates(
 ) -> Timings:
     """Let all the models' candidates that passed take turns, as the user's options say."""
     first = models[0].workload
-    timing = structs.replace(
-        first.timing, time=first.timing.time and len(models) * first.timing.time
-    )
+    budget = first.timing.time and len(models) * first.timing.time
+    timing = structs.replace(first.timing, time=budget)
     timer = Timer(first, timing, first.session.progress if models[1:] else first.progress)
     timings = timer.time(
         [each for model in models for each in model.checked if each.passed],
@@ -84,14 +82,10 @@ def time_candidates(
         sum(model.seconds for model in models),
         first.seconds_per_row or seconds_per_row,
     )
-    if (
-        timing.time
-        and timings.schedule
-        and (timings.seconds or 0) > NOTEWORTHY_OVERRUN * timing.time
-    ):
+    if budget and timings.schedule and (timings.seconds or 0) > NOTEWORTHY_OVERRUN * budget:
         timings.notes.append(
             f"The check and {MIN_GENERATIONS_WITH_TIME} generations are the least that gives a "
-            f"result; they took {timings.seconds:.1f} s, more than the budget of {timing.time:g} s."
+            f"result; they took {timings.seconds:.1f} s, more than the budget of {budget:g} s."
         )
     return timings
 
@@ -126,9 +120,8 @@ class Timer:
         names = {measurements[each]: _name_of(each, passed) for each in passed}
         plan = self._plan([*names], sum(each.resident_bytes for each in passed))
         budget = budget_for(self._timing, [*names], spent, seconds_per_row)
-        policy = choose_policy(
-            self._timing, budget, spent, [*names], ask(measurements), self._clock
-        )
+        question = ask(measurements)
+        policy = choose_policy(self._timing, budget, spent, [*names], question, session.clock)
         session.attempt(partial(self._take_turns, [*names], policy, plan, spent))
         session.attempt(partial(self._under_other_loads, names))
         return replace(
@@ -158,7 +151,7 @@ class Timer:
     def _take_turns(
         self, measurements: Sequence[Measurement], policy: Policy, plan: Plan, spent: float
     ) -> None:
-        session, started = self._session, self._clock()
+        session, started = self._session, self._session.clock()
 
         def report(done: float) -> None:
             # The time limit of `--until` says nothing about how far it is.
@@ -170,7 +163,7 @@ class Timer:
             policy,
             self._workload.planner(measurements),
             plan,
-            self._clock,
+            session.clock,
             report=report,
             busy_seconds=lambda: busy_seconds(session.connection, session.device.topology.usable),
         )
@@ -187,7 +180,7 @@ class Timer:
             self._progress(policy.activity, done)
             before = self._keep_state(self._cool(), policy.completed) if done < 1 else None
         self._timings.notes += filter(None, [policy.shortfall()])
-        self._timings.seconds = round(spent + self._clock() - started, 3)
+        self._timings.seconds = round(spent + session.clock() - started, 3)
 
     def _under_other_loads(self, names: Mapping[Measurement, str]) -> None:
         timing, pool, thermal = self._timing, self._session.pool, self._thermal
@@ -203,9 +196,6 @@ class Timer:
                 each.sustained_from = self._cool(fully=True)
                 report = partial(self._progress, f"sustaining {names[each]}")
                 sustain(pool, thermal, each, timing.sustain, timing.rate, report)
-
-    def _clock(self) -> float:
-        return time.monotonic() - self._thermal.seconds_away
 
     def _cool(self, *, fully: bool = False) -> DeviceState | None:
         return self._thermal.cool(lambda text: self._progress(text, None), fully=fully)

@@ -5,7 +5,6 @@ the same for all of them, and so are targets, budgets, gates and suites.
 """
 
 import contextlib
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self, TypeVar
@@ -95,4 +94,4 @@ class Workload(ABC):
             self.session.attempt(self.session.pool.stop_spares)
 
     def _clock(self) -> float:
-        return time.monotonic() - self.session.thermal.seconds_away
+        return self.session.clock()

@@ -78,10 +78,13 @@ class RaceSearch(Generic[Key]):
             self.seconds = default_budget(screening_seconds, race_seconds)
             self.on_budget(self.seconds)
 
+    def entrants(self) -> list[Key]:
+        """Return those that passed their screening."""
+        return [key for key, found in self.screenings.items() if found.state == "ok"]
+
     def challenger(self, among: Iterable[Key] | None = None) -> Key | None:
-        """Return the fastest that qualifies."""
-        keys = self.screenings if among is None else among
-        entrants = [key for key in keys if self.screenings[key].state == "ok"]
+        """Return the fastest that qualifies, by default of all the entrants."""
+        entrants = self.entrants() if among is None else list(among)
         while entrants and self._trials.has_tries_left:
             alive, field = self._race(sorted(entrants, key=self._quick_time))
             leader = self._leader(alive, field) if alive else None
@@ -146,9 +149,8 @@ class RaceSearch(Generic[Key]):
 
     def _extend_budget(self, alive: Sequence[Key]) -> None:
         """Raise a default budget if rounds cost more than the screenings suggested."""
-        race = self._trials.seconds + (PLANNED_ROUNDS - 1) * self.round_seconds(
-            alive[:PLANNED_FIELD]
-        )
+        a_round = self.round_seconds(alive[:PLANNED_FIELD])
+        race = self._trials.seconds + (PLANNED_ROUNDS - 1) * a_round
         if len(alive) > 1 and default_budget(0, race) > self.seconds:
             self.plan_budget(0, race)
 

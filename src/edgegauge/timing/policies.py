@@ -137,16 +137,14 @@ class ByTime(Policy):
         return min(calls, self._allowance() or calls)
 
     def progress(self, played: float) -> float:
-        return min(
-            self._elapsed / self.seconds, (self.completed + played) / self.fewest_generations
-        )
+        generations = (self.completed + played) / self.fewest_generations
+        return min(self._elapsed / self.seconds, generations)
 
     def end_generation(self, seconds: float) -> float:
         self.completed += 1
         is_late = self._is_last or self._elapsed + seconds / 2 > self.seconds
-        done = min(
-            1 if is_late else self._elapsed / self.seconds, self.completed / self.fewest_generations
-        )
+        spent = 1 if is_late else self._elapsed / self.seconds
+        done = min(spent, self.completed / self.fewest_generations)
         if done >= 1 or self._allowance() == 0:
             return self.progress(0) if self._extend() else 1
         if self.question and self.completed >= self._next_look:

@@ -136,9 +136,7 @@ class Scheduler:
         # The plan is for generations that all have to load.
         started = self._clock() - sum(each.kept.seconds for each in live if each.kept)
         self._pool.prestart([each.setup.runtime for each in live if not each.kept], ahead=True)
-        workers = [
-            loaded for measurement in live if (loaded := self._load(measurement, index, len(live)))
-        ]
+        workers = [loaded for each in live if (loaded := self._load(each, index, len(live)))]
         if workers:
             playing = [loaded.measurement for loaded in workers]
             opening = self._opening_seconds = min(self._opening_seconds, self._clock() - started)
@@ -196,10 +194,9 @@ class Scheduler:
         try:
             self._take_turns(workers, rounds, rivals or [loaded.measurement for loaded in workers])
             started = self._clock()
-            for loaded in (
-                each for each in workers if each.result.inputs and not each.measurement.failure
-            ):
-                self._finish(loaded)
+            for loaded in workers:
+                if loaded.result.inputs and not loaded.measurement.failure:
+                    self._finish(loaded)
         finally:
             for loaded in workers:
                 if loaded.result.turns_ns and not loaded.measurement.failure:
@@ -228,19 +225,16 @@ class Scheduler:
             each.result.other_load = round(max(0, busy_after - busy - ours) / seconds, 2)
 
     def _finish(self, loaded: LoadedWorker) -> None:
-        measurement, sample = loaded.measurement, loaded.result.inputs[-1]
+        measurement, worker, sample = loaded.measurement, loaded.worker, loaded.result.inputs[-1]
         # Each costs a whole call, so a slow model times them once, and a very slow one never.
         wanted = GENERATIONS_WITH_COPIES if measurement.steady_calls > 1 else 1
         is_affordable = measurement.call_seconds < MAX_COPY_FRACTION * self._policy.seconds
+        needs_copies = self._planner.times_copies and len(measurement.generations) < wanted
         try:
-            measurement.recheck(loaded.worker, sample)
-            if (
-                len(measurement.generations) < wanted
-                and is_affordable
-                and self._planner.times_copies
-            ):
+            measurement.recheck(worker, sample)
+            if needs_copies and is_affordable:
                 calls = min(COPY_CALLS, measurement.steady_calls)
-                loaded.result.copies_ns = loaded.worker.time_copies(
+                loaded.result.copies_ns = worker.time_copies(
                     sample, calls, measurement.call_seconds
                 )
         except CandidateError as error:

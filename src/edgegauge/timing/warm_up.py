@@ -15,7 +15,7 @@ def warm_up(
     first_ns: int,
     max_seconds: float,
     *,
-    is_fresh: bool = True,
+    is_fresh: bool,
 ) -> list[int]:
     """Return the times of the calls after the first. `max_seconds` limits a slow model's."""
     if measurement.steady_calls == 1 and measurement.warmup_calls is not None:

@@ -50,11 +50,8 @@ class HeldOutFeeder(Feeder):
 
     def batches(self, size: int, count: int) -> Iterator[Batch]:
         for batch in super().batches(size, count):
-            kept = [
-                n
-                for n, each in enumerate(_samples_in(batch))
-                if digest_of(each) not in self.digests
-            ]
+            digests = map(digest_of, _samples_in(batch))
+            kept = [n for n, digest in enumerate(digests) if digest not in self.digests]
             if kept or batch.unreadable:
                 yield Batch(
                     [batch.indices[n] for n in kept],
@@ -66,7 +63,7 @@ class HeldOutFeeder(Feeder):
 
 @dataclass
 class ReadyFeeder(Feeder):
-    """Of samples that are the model's inputs already."""
+    """Feeds samples that are the model's inputs already."""
 
     samples: Sequence[Sample] = ()
 
@@ -144,19 +141,14 @@ def _read(
 
 
 def _take(feeder: Feeder, available: int, count: int) -> list[Sample]:
-    """From all over the set, which may be sorted by class."""
+    """Take samples from all over the set, since it may be sorted by class."""
     places, dataset = _spread(available, count), feeder.dataset
     if dataset.paths:
-        dataset = replace(
-            dataset,
-            paths=[dataset.paths[n] for n in places],
-            names=[dataset.names[n] for n in places],
-        )
-        feeder, places, available = (
-            replace(feeder, dataset=dataset),
-            [*range(len(places))],
-            len(places),
-        )
+        paths = [dataset.paths[n] for n in places]
+        dataset = replace(dataset, paths=paths, names=[dataset.names[n] for n in places])
+        feeder = replace(feeder, dataset=dataset)
+        available = len(places)
+        places = [*range(available)]
     wanted, samples, flaws = set(places), [], dict[int, str]()
     for batch in feeder.batches(max(1, limits.MIB // feeder.sample_bytes), available):
         pairs = zip(batch.indices, _samples_in(batch), strict=True)
@@ -168,7 +160,7 @@ def _take(feeder: Feeder, available: int, count: int) -> list[Sample]:
 
 
 def _spread(available: int, count: int) -> list[int]:
-    """At random, since classes that take turns would meet an even stride at one class."""
+    """Choose at random: where classes take turns, an even stride could meet only one."""
     chosen = np.random.default_rng(0).choice(available, min(count, available), replace=False)
     return sorted(chosen.tolist())
 

@@ -71,10 +71,8 @@ class Screener:
         if not limit.baseline:
             return
         is_slow = seconds > HOPELESS_RATIO * limit.baseline.call_seconds
-        if (
-            not is_slow
-            or seconds * len([*limit.choosing, *limit.confirming]) <= WORTH_SAVING_SECONDS
-        ):
+        scoring_seconds = seconds * (len(limit.choosing) + len(limit.confirming))
+        if not is_slow or scoring_seconds <= WORTH_SAVING_SECONDS:
             limit.score(self._workload, made.checked)
             made.checked = limit.review(made.checked)
 

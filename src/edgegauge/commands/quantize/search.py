@@ -84,9 +84,8 @@ class VariantSearch(RaceSearch[Tried]):
             timed = [each for each, row in rows.items() if row.generations and each is not baseline]
             # The confirmation is one comparison, which was fixed before it was measured.
             for is_confirmed in (False, True):
-                compare_pairs(
-                    [(rows[e], rows[baseline]) for e in timed if e.is_confirmed == is_confirmed]
-                )
+                group = [rows[each] for each in timed if each.is_confirmed == is_confirmed]
+                compare_pairs([(row, rows[baseline]) for row in group])
         for each in variants:
             self._describe(each, rows[each])
         if self.winner and (gain := rows[self.winner].versus):
@@ -118,9 +117,8 @@ class VariantSearch(RaceSearch[Tried]):
         """Return the fastest float row that can be scored. It changes only if it fails."""
         if not (self.baseline and self.baseline.is_sound):
             scores = self.race.scores()
-            sound = sorted(
-                (f for f in self._floats if f.is_sound), key=lambda f: scores.get(f, math.inf)
-            )
+            sound = [each for each in self._floats if each.is_sound]
+            sound.sort(key=lambda each: scores.get(each, math.inf))
             chosen = self._limit.set_baseline(self._workload, [each.checked for each in sound])
             self.baseline = next((each for each in sound if each.checked is chosen), None)
             for each in sound:
@@ -133,33 +131,23 @@ class VariantSearch(RaceSearch[Tried]):
         self._contenders = [
             v for v in self._screener.variants if v.is_sound and scores.get(v, math.inf) <= slowest
         ]
-        self._challenger = self.challenger(
-            v for v in self._contenders if self._limit.is_met(v.checked)
-        )
+        accurate = [each for each in self._contenders if self._limit.is_met(each.checked)]
+        self._challenger = self.challenger(accurate)
         if not self._challenger or not (raced := baseline.measurement):
             return
         seconds = self.confirmation_seconds([self._challenger, baseline])
         self._confirmation = self.trials.confirm(self._challenger, baseline, seconds)
         # The other rows pair up with the baseline's generations in the race, so it keeps them.
-        if (
-            baseline.measurement
-            and self._challenger.measurement
-            and baseline.measurement is not raced
-        ):
-            for generation in (
-                *baseline.measurement.generations,
-                *self._challenger.measurement.generations,
-            ):
+        ours, theirs = self._challenger.measurement, baseline.measurement
+        if ours and theirs and theirs is not raced:
+            for generation in (*ours.generations, *theirs.generations):
                 generation.index += self.trials.generations
-            baseline.measurement.generations[:0] = raced.generations
+            theirs.generations[:0] = raced.generations
 
     def _leader(self, alive: Sequence[Tried], field: Sequence[Tried]) -> Tried:
         scores = self.race.scores()
-        tied = (
-            each
-            for each in field
-            if each.is_sound and scores[each] <= scores[alive[0]] + math.log(TIED)
-        )
+        slowest = scores[alive[0]] + math.log(TIED)
+        tied = (each for each in field if each.is_sound and scores[each] <= slowest)
         return min(tied, key=lambda each: (file_bytes(each), scores[each]), default=alive[0])
 
     def _describe(self, made: Quantized, row: Row) -> None:

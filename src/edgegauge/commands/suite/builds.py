@@ -66,9 +66,8 @@ def find_builds(plan: SuitePlan) -> list[Build]:
                 ("programs", name, "source"),
                 f"git finds no commit in {source}. Name a clone, or leave source out.",
             ) from None
-        is_stale = all(map(os.path.exists, (path, moves))) and os.path.getmtime(
-            path
-        ) < os.path.getmtime(moves)
+        both_exist = os.path.exists(path) and os.path.exists(moves)
+        is_stale = both_exist and os.path.getmtime(path) < os.path.getmtime(moves)
         builds.append(Build(path, commit + ("-dirty" if is_dirty else ""), is_stale))
     return builds
 

@@ -101,10 +101,11 @@ class _Runner:
             key = key_of(edgegauge.__version__, job.name, job.sha256, stamps, asked, self._builds)
             names = [each.name for each in self._targets]
             self._keys.append({name: key_of(key, name, self._names_targets) for name in names})
+        self._all_keys = [key for keys in self._keys for key in keys.values()]
         self._pieces: dict[str, Record] = {}
 
     def run(self, journal: Journal) -> None:
-        for key in (key for keys in self._keys for key in keys.values()):
+        for key in self._all_keys:
             if piece := journal.read(key):
                 self._pieces[key] = piece
         for job, keys in zip(self._jobs, self._keys, strict=True):
@@ -127,9 +128,7 @@ class _Runner:
                 raise KeyboardInterrupt
 
     def pieces(self) -> list[Record]:
-        return [
-            self._pieces[key] for keys in self._keys for key in keys.values() if key in self._pieces
-        ]
+        return [self._pieces[key] for key in self._all_keys if key in self._pieces]
 
     def _keep(
         self, keys: Mapping[str, str], journal: Journal | None, result: TargetResult[Workload]

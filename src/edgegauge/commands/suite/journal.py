@@ -50,9 +50,8 @@ class Journal:
         write_atomically(self._folder / f"{key}.json", to_json(record))
 
     def _rescue(self, head: Record, record: Record) -> None:
-        if pieces := [
-            load_record(path) for path in self._folder.glob("*.json") if path.stem != HEAD
-        ]:
+        paths = (path for path in self._folder.glob("*.json") if path.stem != HEAD)
+        if pieces := [load_record(path) for path in paths]:
             merge(head, pieces)
             head.interrupted = True
             save_record(head)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from edgegauge.engine.options import (
     as_list,
     sweep_options,
 )
-from edgegauge.engine.sweep import Point, single_point
+from edgegauge.engine.sweep import Point
 from edgegauge.engine.tokens.reading import LanguageFlags
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import RUN
@@ -51,11 +51,11 @@ class Part:
     place: Place
     source: str
     model_name: str | None
-    point: Point
-    options: ModelOptions
     lines: Sequence[Line]
     # Everything on this machine that it reads.
     files: Sequence[str]
+    point: Point = field(default_factory=lambda: Point({}, {}))
+    options: ModelOptions = field(default_factory=ModelOptions)
     # For a language model, in place of `options`.
     language: LanguageFlags | None = None
 
@@ -113,9 +113,8 @@ class SuitePlan:
 
     def _parts(self, place: Place, given: str | ModelEntry) -> list[Part]:
         entry = ModelEntry(path=given) if isinstance(given, str) else given
-        listed, where = (
-            (self.suite.runtimes, ()) if entry.runtimes is None else (entry.runtimes, place)
-        )
+        listed = self.suite.runtimes if entry.runtimes is None else entry.runtimes
+        where = () if entry.runtimes is None else place
         is_prompted = any(getattr(entry, key) is not None for key in LANGUAGE_KEYS)
         if is_prompted or is_ready_language_model(self.resolve(entry.path)):
             return [self._language_part(place, entry, as_list(listed), where)]
@@ -151,22 +150,13 @@ class SuitePlan:
                 filter=entry.filter,
             )
         source = self.resolve(entry.path)
-        files = [
-            source,
-            points[0][1].reference,
-            *own.values(),
-            *(f for line in lines for f in line.files),
-        ]
-        files += (
-            f
-            for each in (inputs, expect)
-            for f in (each.values() if isinstance(each, dict) else each or ())
-        )
-        here = [
-            file for file in dict.fromkeys(files) if isinstance(file, str) and os.path.isabs(file)
-        ]
+        files = [source, points[0][1].reference, *own.values()]
+        files += (file for line in lines for file in line.files)
+        for each in (inputs, expect):
+            files += each.values() if isinstance(each, dict) else each or ()
+        here = [f for f in dict.fromkeys(files) if isinstance(f, str) and os.path.isabs(f)]
         return [
-            Part(place, source, entry.name, point, replace(options, files=own), lines, here)
+            Part(place, source, entry.name, lines, here, point, replace(options, files=own))
             for point, options in points
         ]
 
@@ -175,10 +165,9 @@ class SuitePlan:
     ) -> Part:
         """`where` is the place of `runtimes`. Of those at the top, it takes its own kind."""
         blank = ModelEntry(path=entry.path)
-        for key in (
-            key for key in entry.__struct_fields__ if key not in (*LANGUAGE_KEYS, *COMMON_KEYS)
-        ):
-            if getattr(entry, key) != getattr(blank, key):
+        for key in entry.__struct_fields__:
+            is_allowed = key in (*LANGUAGE_KEYS, *COMMON_KEYS)
+            if not is_allowed and getattr(entry, key) != getattr(blank, key):
                 raise self.file.error((*place, key), f"a language model takes no {key}. Remove it.")
         for key in sorted(TimingFlags.__optional_keys__ - COMMON):
             if getattr(self.suite, key) is not None:
@@ -210,16 +199,7 @@ class SuitePlan:
         )
         read = (source, text_file, reference, *(file for line in lines for file in line.files))
         here = [file for file in read if file and os.path.isabs(file)]
-        return Part(
-            place,
-            source or "",
-            entry.name,
-            single_point(None, None),
-            ModelOptions(),
-            lines,
-            here,
-            flags,
-        )
+        return Part(place, source or "", entry.name, lines, here, language=flags)
 
     def _tensor_files(self, given: str | list[str] | dict[str, str] | None) -> Any:
         if isinstance(given, dict):
@@ -235,9 +215,8 @@ class SuitePlan:
             program = self.suite.programs.get(runtime.name)
             if program and options.keys().isdisjoint(WORKER_KEYS):
                 options["program"] = self.resolve(program.path)
-            runtime = (
-                runtime.through_program(options["program"]) if "program" in options else runtime
-            )
+            if "program" in options:
+                runtime = runtime.through_program(options["program"])
             files = self._resolve_options(runtime, options)
             backend = runtime.backend(backend_name or runtime.declared.default_backends[0])
             axes = self._axes(runtime, backend.name, options) if backend else {}
@@ -246,28 +225,21 @@ class SuitePlan:
                     raise InputError(
                         f"its options make over {MAX_CANDIDATES} candidates. Use `edgegauge tune`."
                     )
-                full = spell(
-                    runtime.name, backend_name, options | dict(zip(axes, values, strict=True))
-                )
+                chosen = dict(zip(axes, values, strict=True))
+                full = spell(runtime.name, backend_name, options | chosen)
                 rows = len(self.threads) if backend and backend.sets_threads else 1
                 # A file that is missing may yet be built.
                 if all(map(os.path.exists, files)) or not backend:
-                    rows = len(
-                        parse_candidates(
-                            [full], self.threads, self.suite.cpus, remote=self.is_remote
-                        )
-                    )
+                    cpus = self.suite.cpus
+                    rows = len(parse_candidates([full], self.threads, cpus, remote=self.is_remote))
                 yield Line(full, place, files, rows)
 
     def _resolve_options(self, runtime: KnownRuntime, options: dict[str, str]) -> tuple[str, ...]:
         keys = {"libraries", *(o.name for o in runtime.declared.options if o.kind == "file")}
         # A bare name is a command on the path, and a device's Python lies on the device.
-        commands = ("program",) if self.is_remote else ("program", "python")
-        keys |= {
-            k
-            for k in commands
-            if k in options and ("/" in options[k] or os.path.exists(self.resolve(options[k])))
-        }
+        for key in options.keys() & ({"program"} if self.is_remote else {"program", "python"}):
+            if "/" in options[key] or os.path.exists(self.resolve(options[key])):
+                keys.add(key)
         paths = {key: self.resolve(value) for key, value in options.items() if key in keys}
         options |= paths
         return tuple(path for path in paths.values() if os.path.isabs(path))

@@ -58,9 +58,8 @@ def read_jobs(plan: SuitePlan, progress: Progress) -> list[Job]:
     for (place, first), source, name in zip(entries.items(), sources, numbered(names), strict=True):
         with plan.blamed(place):
             if isinstance(source, Source):
-                jobs += _tensor_jobs(
-                    plan, [each for each in plan.parts if each.place == place], source, name
-                )
+                parts = [each for each in plan.parts if each.place == place]
+                jobs += _tensor_jobs(plan, parts, source, name)
             else:
                 jobs.append(_language_job(plan, first, source, name))
     return jobs
@@ -82,9 +81,8 @@ def _tensor_jobs(plan: SuitePlan, parts: Sequence[Part], source: Source, name: s
     ]
     require_distinct_sizes(sizes)
     texts, cpus = [line.text for line in parts[0].lines], plan.suite.cpus
-    request = Request(
-        parse_candidates(texts, plan.threads, cpus, remote=plan.is_remote), plan.threads, cpus
-    )
+    named = parse_candidates(texts, plan.threads, cpus, remote=plan.is_remote)
+    request = Request(named, plan.threads, cpus)
     return [
         Job(each.name, source.model.sha256, plan.timing, partial(tensor_workloads, [each], request))
         for each in sizes
@@ -96,22 +94,17 @@ def _language_job(plan: SuitePlan, part: Part, model: LanguageModelUnderTest, na
     model.require_converters()
     runtimes = {line.text: find_language_runtime(line.text) for line in part.lines}
     texts = [text for text, runtime in runtimes.items() if runtime and takes(runtime, model.source)]
-    request = LanguageRequest(
-        texts, None if suite.threads is None else plan.threads, suite.cpus, plan.is_remote
-    )
+    threads = None if suite.threads is None else plan.threads
+    request = LanguageRequest(texts, threads, suite.cpus, plan.is_remote)
     request.named()
     timing = structs.replace(plan.timing, timeout=suite.timeout or limits.PREFILL_SECONDS)
-    return Job(
-        name, model.source.fetch().files.sha256, timing, lambda: partial(request.workloads, [model])
-    )
+    sha256 = model.source.fetch().files.sha256
+    return Job(name, sha256, timing, lambda: partial(request.workloads, [model]))
 
 
 def _require_files(plan: SuitePlan, part: Part) -> None:
     buildable = {plan.resolve(each.path) for each in plan.suite.programs.values() if each.build}
     for file in (file for file in part.files if not os.path.exists(file)):
-        advice = (
-            "Pass --rebuild to build it"
-            if file in buildable
-            else "Paths start from the suite's folder"
-        )
-        raise InputError(f"{file} does not exist. {advice}.")
+        if file in buildable:
+            raise InputError(f"{file} does not exist. Pass --rebuild to build it.")
+        raise InputError(f"{file} does not exist. Paths start from the suite's folder.")

@@ -23,9 +23,8 @@ def choose_families(
     for scope in scopes:
         runtime, is_named = scope.candidate.runtime, bool(scope.candidate.backend)
         found = list(families_of(scope, session, facts, with_caches=search.objective == "cold"))
-        if not (
-            session.locate(runtime) and ConversionRoutes(facts, runtime.declared.formats).usable
-        ):
+        routes = ConversionRoutes(facts, runtime.declared.formats)
+        if not (session.locate(runtime) and routes.usable):
             # One row is enough to say why.
             found = found[:1]
         elif not is_named:

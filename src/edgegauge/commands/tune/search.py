@@ -53,9 +53,8 @@ class Searcher(RaceSearch[Config]):
     def fraction(self) -> float:
         # An exhaustive search screens everything, whatever the clock says.
         if self._exhaustive and not self.race.rounds:
-            return SCREENING_UNTIL * min(
-                1, len(self.screenings) / (self.configurations or math.inf)
-            )
+            screened = len(self.screenings) / (self.configurations or math.inf)
+            return SCREENING_UNTIL * min(1, screened)
         return super().fraction
 
     def screen(self, config: Config) -> None:
@@ -66,7 +65,7 @@ class Searcher(RaceSearch[Config]):
 
     def screen_backend(self, family: str) -> None:
         """Screen it, unless it is late and there is already something that could win."""
-        if any(found.state == "ok" for found in self.screenings.values()):
+        if self.entrants():
             self._screen_in_time(Config(family), OPENING_UNTIL)
         else:
             self.screen(Config(family))
@@ -76,9 +75,8 @@ class Searcher(RaceSearch[Config]):
         self._default_family = default_family
         for family in families:
             self.screen_backend(family)
-        live = [
-            n for n in families if self.screenings.get(Config(n), Screening("void")).state != "void"
-        ]
+        ran = {config for config, found in self.screenings.items() if found.state != "void"}
+        live = [family for family in families if Config(family) in ran]
         self.configurations = sum(map(self._count, live))
         if live:
             self._plan_budget(live)
@@ -102,12 +100,9 @@ class Searcher(RaceSearch[Config]):
 
     def _try_changes(self, family: str, changes: Sequence[Change], until: float) -> None:
         """Screen each change by itself, and then together those that have helped so far."""
+        may_give_up = not self._exhaustive and family != self._default_family
         for change in changes:
-            if (
-                not self._exhaustive
-                and family != self._default_family
-                and self._is_hopeless(family)
-            ):
+            if may_give_up and self._is_hopeless(family):
                 self.not_tried.setdefault(family, TOO_FAR_BEHIND)
                 break
             self._screen_in_time(Config(family, (change,)), until)
@@ -148,16 +143,13 @@ class Searcher(RaceSearch[Config]):
         """Return the single changes to the leading and the default backend, for their effects."""
         if len(self.race.rounds) >= PLANNED_ROUNDS:
             return []
-        timed = (
-            config.family for config in entrants if self.screenings[config].log_time is not None
-        )
+        timed = (each.family for each in entrants if self.screenings[each].log_time is not None)
         leading = next((family for family in timed if self._runner.factors(family)), None)
         singles: list[Config] = []
         for family in dict.fromkeys((leading, self._default_family)):
             more = [c for c in entrants if c.family == family and len(c.changes) < 2]
-            if more[1:] and self.has_time_for(
-                {*field[:PLANNED_FIELD], *singles, *more}, MIN_ROUNDS
-            ):
+            players = {*field[:PLANNED_FIELD], *singles, *more}
+            if more[1:] and self.has_time_for(players, MIN_ROUNDS):
                 singles += more
         return singles
 
@@ -218,7 +210,7 @@ class Searcher(RaceSearch[Config]):
         return min(self._quick_time(key), promise + MAX_HELD_AGAINST)
 
     def _best_quick_time(self) -> float:
-        times = (found.log_time for found in self.screenings.values() if found.state == "ok")
+        times = (self.screenings[config].log_time for config in self.entrants())
         return min((time for time in times if time is not None), default=math.inf)
 
     def _is_past(self, share: float) -> bool:

@@ -48,13 +48,11 @@ def summarize_search(
     if confirmed:
         # The confirmed pair may go by other names too, e.g. a backend with nothing changed.
         defaults = [c for c in rows if is_same(c, confirmed.default)]
-        challengers = [
-            c for c in rows if c != confirmed.default and is_same(c, confirmed.challenger)
-        ]
+        others = (c for c in rows if c != confirmed.default)
+        challengers = [c for c in others if is_same(c, confirmed.challenger)]
         anchor, gain = scores[confirmed.challenger], confirmed.gain
-        pinned = dict.fromkeys(defaults, anchor - math.log(gain.ratio)) | dict.fromkeys(
-            challengers, anchor
-        )
+        pinned = dict.fromkeys(defaults, anchor - math.log(gain.ratio))
+        pinned |= dict.fromkeys(challengers, anchor)
         for ours, theirs in itertools.product(challengers, defaults):
             known |= {(theirs, ours): _inverse(gain), (ours, theirs): gain}
     search.effects = _effects(searcher, [*rows], known)

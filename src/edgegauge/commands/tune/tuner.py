@@ -71,18 +71,14 @@ class Tuner:
         families = self._screen_families(usual, last_resort)
         self._set_accuracy_baseline()
         searcher.explore(families, next(filter(self._is_default_family, families), None))
-        checked = with_cross_check(
-            workload.reference, [each.checked for each in self._tried.values()]
-        )
-        for tried, found in zip(self._tried.values(), checked, strict=True):
+        checked = [each.checked for each in self._tried.values()]
+        crossed = with_cross_check(workload.reference, checked)
+        for tried, found in zip(self._tried.values(), crossed, strict=True):
             tried.checked = found
         if self._search.exhaustive and not workload.timing.time:
-            entrants = [
-                config for config, each in searcher.screenings.items() if each.state == "ok"
-            ]
-            race = max(
-                SECONDS_PER_CANDIDATE * len(entrants), MIN_ROUNDS * searcher.round_seconds(entrants)
-            )
+            entrants = searcher.entrants()
+            rounds = MIN_ROUNDS * searcher.round_seconds(entrants)
+            race = max(SECONDS_PER_CANDIDATE * len(entrants), rounds)
             searcher.seconds = (workload.seconds + race) / RACING_UNTIL
         leader = searcher.challenger()
         self._search.out_of_tries = not leader and not self._screener.has_tries_left
@@ -100,9 +96,8 @@ class Tuner:
         for config, row in rows.items():
             self._describe(config, row)
         default, challenger = (rows[c] if c else None for c in (self._default, self._challenger))
-        search.default, search.challenger = (
-            row.id if row else None for row in (default, challenger)
-        )
+        search.default = default.id if default else None
+        search.challenger = challenger.id if challenger else None
         search.winner = result.rows[winner.checked].id if winner else None
         result.run.baseline = search.default
         result.run.generations = len(result.rows[winner.checked].generations) if winner else None
@@ -153,9 +148,7 @@ class Tuner:
         """Screen the model's own runtime or, if that gives no result, the first that does."""
         owner = owner_of(self._workload.model.facts.format)
         given = [(scope.candidate.runtime, scope.candidate.options) for scope in scopes]
-        own = [
-            (runtime, options) for runtime, options in given if owner and runtime.name == owner.name
-        ]
+        own = [pair for pair in given if owner and pair[0].name == owner.name]
         if owner and not own and self._workload.session.locate(owner):
             own = [(owner, {})]
         for number, (runtime, options) in enumerate([*own[:1], *given]):
@@ -179,14 +172,8 @@ class Tuner:
         if limit.obstacle:
             use = limit.evaluator.eval_sets[self._workload.model].use
             said = [limit.review(sound[0].checked).reason, *use.hints]
-            raise InputError(
-                " ".join(
-                    [
-                        f"--max-accuracy-drop cannot be held, since {limit.obstacle}.",
-                        *filter(None, said),
-                    ]
-                )
-            )
+            cause = f"--max-accuracy-drop cannot be held, since {limit.obstacle}."
+            raise InputError(" ".join([cause, *filter(None, said)]))
 
     def _screen_families(self, usual: Sequence[Family], last_resort: Sequence[Family]) -> list[str]:
         searcher, known, scopes = self._searcher, self._screener.families, self._request.scopes
@@ -227,13 +214,9 @@ class Tuner:
 
     def _confirm(self, leader: Config) -> None:
         default = self._tried[self._default] if self._default else None
-        if (
-            self._default
-            and default
-            and not default.is_rejected
-            and is_alike(self._tried[leader].checked, default.checked)
-        ):
-            leader = self._default
+        if self._default and default and not default.is_rejected:
+            is_default = is_alike(self._tried[leader].checked, default.checked)
+            leader = self._default if is_default else leader
         self._challenger = leader
         seconds = self._searcher.confirmation_seconds({leader, self._default or leader})
         self._confirmation = self._screener.confirm(self._tried[leader], default, seconds)

@@ -97,12 +97,13 @@ class CandidateChecker:
         runtime = self._session.locate(candidate.runtime)
         if runtime is None:
             return refused(self._why_absent(candidate.runtime))
-        if self._lacks_weights(runtime):
-            return refused(NO_WEIGHTS)
-        own = {b: self._model.own_file(runtime.name, b.name) for b in candidate.backends}
-        is_blind = runtime.program and runtime.program.ignores_weights
-        if not is_blind and any(model and not model.facts.has_weights for model in own.values()):
-            return refused("the file given for it has no weights, so it is not this model")
+        model = self._model
+        own = {b: model.own_file(runtime.name, b.name) for b in candidate.backends}
+        if not (runtime.program and runtime.program.ignores_weights):
+            if not (model.facts.has_weights or model.gets_generated_weights):
+                return refused(NO_WEIGHTS)
+            if any(file and not file.facts.has_weights for file in own.values()):
+                return refused("the file given for it has no weights, so it is not this model")
         architecture = self._session.device.machine.architecture
         backends = [
             b for b in candidate.backends if architecture in (b.architectures or architecture)
@@ -112,8 +113,7 @@ class CandidateChecker:
                 f"its {candidate.backends[0].name} backend does not run on {architecture}"
             )
         options = [
-            (b, ConversionRoutes((own[b] or self._model).facts, runtime.formats(b)))
-            for b in backends
+            (b, ConversionRoutes((own[b] or model).facts, runtime.formats(b))) for b in backends
         ]
         failed: list[CheckedCandidate] = []
         for backend, routes in options:
@@ -130,12 +130,8 @@ class CandidateChecker:
                 break
         if not failed:
             return refused(options[0][1].why_none())
-        worst = max(failed, key=_informativeness)
-        if (
-            (command := options[0][1].install_command)
-            and worst.error
-            and worst.error.status != "fallback"
-        ):
+        worst, command = max(failed, key=_informativeness), options[0][1].install_command
+        if command and worst.error and worst.error.status != "fallback":
             return replace(worst, advice=(*worst.advice, f"For another route, run `{command}`"))
         return worst
 
@@ -148,12 +144,6 @@ class CandidateChecker:
         if remedy.startswith("-r"):
             return f"{title} runs{there} only through its maker's program: add `{remedy}`"
         return f"{title} is not installed{there}: run `{remedy}`"
-
-    def _lacks_weights(self, runtime: KnownRuntime) -> bool:
-        needs_none = runtime.program and runtime.program.ignores_weights
-        return not (
-            self._model.facts.has_weights or self._model.gets_generated_weights or needs_none
-        )
 
     def _attempt(self, blank: CheckedCandidate, backend: Backend, route: Route) -> CheckedCandidate:
         try:
@@ -244,11 +234,8 @@ class CandidateChecker:
 
     def _blame_model(self, error: CandidateError, artifact: Artifact) -> CandidateError:
         # Converters pass an operator that they do not know on, under another name.
-        if (
-            artifact.converted
-            and error.status == "failed"
-            and (special := special_operator(self._model.facts, error.log))
-        ):
+        is_suspect = artifact.converted and error.status == "failed"
+        if is_suspect and (special := special_operator(self._model.facts, error.log)):
             return CandidateError("unsupported", special, error.log)
         blocking = [defect for defect in artifact.model.facts.defects if defect.blocks_loading]
         if blocking and error.stage == "load":

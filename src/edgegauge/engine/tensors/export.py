@@ -131,19 +131,13 @@ def save_outputs(record: Record, result: TensorResult, folder: OutputFolder) -> 
         _save_samples(draft / INPUTS, reference.samples)
         if reference.expectation:
             _save_samples(draft / EXPECTED, reference.expectation.outputs)
-        checks = [
-            (row, checked.output_check)
-            for checked, row in result.rows.items()
-            if checked.output_check and checked.output_check.stored_outputs
-        ]
-        names = [
-            _plain(Home().hide(name))
-            for row, _ in checks
-            for name in [
-                row.id.removeprefix(result.workload.model.name).removesuffix(f"@{row.target}")
-            ]
-        ]
-        for name, (_, output_check) in zip(numbered(names), checks, strict=True):
+        names, outputs = [], []
+        for checked, row in result.rows.items():
+            if checked.output_check and checked.output_check.stored_outputs:
+                name = row.id.removeprefix(result.workload.name).removesuffix(f"@{row.target}")
+                names.append(_plain(Home().hide(name)))
+                outputs.append(checked.output_check)
+        for name, output_check in zip(numbered(names), outputs, strict=True):
             _save_samples(draft / name.replace(" #", "-"), output_check.outputs)
 
     if reference.samples:

@@ -134,16 +134,12 @@ class ModelUnderTest:
         self.expected = Supplied(self.options.expect, self.facts.outputs, "output")
 
     def _counted_outputs(self) -> list[str]:
-        """Named as in `reference_facts`."""
+        """Return the outputs to check, under their names in `reference_facts`."""
         outputs = self.reference_facts.outputs
         theirs = {ours: t.name for ours, t in pair_by_name(self.facts.outputs, outputs).items()}
         known = {t.name for t in outputs}
-        chosen = [
-            find_tensor(
-                outputs, name if name in known else theirs.get(name, name), "--outputs"
-            ).name
-            for name in self.options.outputs
-        ]
+        names = (name if name in known else theirs.get(name, name) for name in self.options.outputs)
+        chosen = [find_tensor(outputs, name, "--outputs").name for name in names]
         available = self.expected.names if self.expected else [tensor.name for tensor in outputs]
         if lacking := [name for name in chosen if name not in available]:
             raise InputError(f'--outputs: --expect has no values for "{lacking[0]}". Add them.')

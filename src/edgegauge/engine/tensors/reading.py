@@ -8,7 +8,7 @@ from edgegauge.engine.session import Progress, silent
 from edgegauge.engine.sweep import Point
 from edgegauge.engine.tensors.model import ModelUnderTest, distinct_names, require_distinct_sizes
 from edgegauge.errors import InputError
-from edgegauge.sources.resolve import Source, resolve
+from edgegauge.sources.resolve import resolve
 
 Models = PathText | Sequence[PathText]
 
@@ -16,29 +16,16 @@ Models = PathText | Sequence[PathText]
 def read_models(
     models: Models, options: ModelOptions, progress: Progress | None
 ) -> list[ModelUnderTest]:
-    return [
-        ModelUnderTest(source, name, options) for source, name in _read(models, options, progress)
-    ]
+    return read_sweep(models, [(Point(options.shapes, options.dims), options)], progress)
 
 
 def read_sweep(
     models: Models, points: Sequence[tuple[Point, ModelOptions]], progress: Progress | None
 ) -> list[ModelUnderTest]:
-    """Each model at each point. The models of one size are neighbours, as a gate needs them."""
-    named = _read(models, points[0][1], progress)
-    found = [
-        ModelUnderTest(source, point.name_for(name), options, point.describe(name))
-        for point, options in points
-        for source, name in named
-    ]
-    require_distinct_sizes(found)
-    return found
+    """Return each model at each point. Those of one size are neighbours, as a gate needs them.
 
-
-def _read(
-    models: Models, options: ModelOptions, progress: Progress | None
-) -> list[tuple[Source, str]]:
-    """All of them first, so that a flaw in the last does not waste the measuring of the others."""
+    All are read now, so that a flaw in the last does not waste the measuring of the others.
+    """
     sources = []
     for model in [models] if isinstance(models, str | os.PathLike) else models:
         if os.fspath(model).lower().endswith(".toml"):
@@ -46,7 +33,13 @@ def _read(
                 f"{model} is a suite. Give it alone, to `edgegauge run` or run_suite()."
             )
         (progress or silent)(f"reading {os.fspath(model)}", None)
-        sources.append(resolve(model, options.signature))
+        sources.append(resolve(model, points[0][1].signature))
     if not sources:
         raise InputError("there is no model to run. Name a file, or zoo:mobilenet_v2.")
-    return list(zip(sources, distinct_names(sources), strict=True))
+    found = [
+        ModelUnderTest(source, point.name_for(name), options, point.describe(name))
+        for point, options in points
+        for source, name in zip(sources, distinct_names(sources), strict=True)
+    ]
+    require_distinct_sizes(found)
+    return found

@@ -75,9 +75,8 @@ class TensorWorkload(Workload):
         with self.session.host_lock:
             if model not in self._references:
                 with host_session(self.session) as host, model.blamed():
-                    self._references[model] = ReferenceSearch(
-                        self, model, host, artifact, like
-                    ).find()
+                    search = ReferenceSearch(self, model, host, artifact, like)
+                    self._references[model] = search.find()
             return self._references[model]
 
     def checker(self) -> CandidateChecker:

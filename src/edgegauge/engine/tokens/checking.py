@@ -99,13 +99,12 @@ class LanguageChecker:
         with self._session.pool.borrow(runtime) as worker:
             worker.set_samples(script.samples(ids))
             yield (checked := self._load(checked, worker, setup))
-            if not isinstance(worker, ResidentWorker):
+            if isinstance(worker, ResidentWorker):
+                yield self._check_logits(checked, worker, script, ids, passage)
+            else:
                 evidence = Evidence(Check(reason="llama-bench gives no logits"))
-                yield replace(
-                    checked, evidence=evidence, calls=self._calls(checked, script, ids, 0)
-                )
-                return
-            yield self._check_logits(checked, worker, script, ids, passage)
+                calls = self._calls(checked, script, ids, 0)
+                yield replace(checked, evidence=evidence, calls=calls)
 
     def _convert(self, target: str, weights: int) -> LanguageModel:
         source = self._source.fetch()
@@ -133,9 +132,11 @@ class LanguageChecker:
         return make_setup(runtime, backend, artifact, options, candidate.threads, cores)
 
     def _token_ids(self, model: LanguageModel, runtime: KnownRuntime) -> Array:
-        if self._reference or not runtime.is_resident:
+        if self._reference:
+            return self._reference.ids
+        if not runtime.is_resident:
             # A program makes up its own.
-            return self._reference.ids if self._reference else np.zeros(1)
+            return np.zeros(1)
         text = self._options.text
         if (key := model.files.sha256) not in self._ids and model.tokenizer:
             self._ids[key] = text.tokenize(model.tokenizer)
@@ -213,17 +214,16 @@ class LanguageChecker:
             result = structs.replace(
                 result, perplexity=perplexity_of(losses), scored_tokens=len(losses)
             )
-        if scores.are_usable and reference:
-            result.kl = float(scores.whole[KL].mean())
-            result.top1_agreement = float(scores.whole[f"same_top_{TRUE}"].mean())
-            result.reference_perplexity = reference.summary.perplexity
+            if reference:
+                result.kl = float(scores.whole[KL].mean())
+                result.top1_agreement = float(scores.whole[f"same_top_{TRUE}"].mean())
+                result.reference_perplexity = reference.summary.perplexity
         expected = None
         if reference:
             source = reference.model
             # A 4-bit cache costs about what 4-bit weights do.
-            cache_bits = (
-                int(found[0]) if (found := re.search(r"\d+", result.cache_type or "")) else 8
-            )
+            digits = re.search(r"\d+", result.cache_type or "")
+            cache_bits = int(digits[0]) if digits else 8
             expected = Expected(
                 reference.label,
                 reference.summary,
@@ -232,9 +232,8 @@ class LanguageChecker:
                 self._options.tolerance,
                 model.files.sha256 == source.files.sha256 and source.facts.format != "checkpoint",
             )
-        return replace(
-            checked, result=result, evidence=Evidence(compare_predictions(scores, expected))
-        )
+        evidence = Evidence(compare_predictions(scores, expected))
+        return replace(checked, result=result, evidence=evidence)
 
     def _calls(
         self, checked: LanguageCandidate, script: Script, ids: Array, step_seconds: float
