@@ -60,9 +60,8 @@ def evaluate(
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
     (options, reading), timing = split_flags(flags), read_timing(given)
     read = read_models(models, options, progress)
-    evaluator = Evaluator(
-        prepare_datasets(data, read, None, **reading), keeps_boxes=detections is not None
-    )
+    datasets = prepare_datasets(data, read, None, **reading)
+    evaluator = Evaluator(datasets, keeps_boxes=detections is not None)
     repeat = repeat_command("eval", EVALUATE, given)
     record = new_record(Evaluation, command, settings_of(timing, options), repeat)
     folder = make_folder("--detections", detections)

@@ -89,7 +89,7 @@ class BackendCache:
 
 
 def locating_options(candidate: Candidate) -> dict[str, str]:
-    """Those that can make a backend exist, e.g. a folder of plug-ins or an accelerator's name."""
+    """Return the options that can make a backend exist, e.g. a folder of plug-ins."""
     return {
         option.name: candidate.options[option.name]
         for option in candidate.runtime.declared.options
@@ -98,7 +98,7 @@ def locating_options(candidate: Candidate) -> dict[str, str]:
 
 
 def _package_folders(python: str | None) -> list[Path]:
-    """They change when a package is installed, and a backend may be a package of its own."""
+    """Return the folders that change with an installation. A backend may be its own package."""
     if python:
         return sorted(Path(python).parent.parent.glob("lib/python*/*-packages"))
     return [Path(sysconfig.get_path("platlib"))]

@@ -131,9 +131,6 @@ def _pairs(models: Sequence[CheckedModel[AnyWorkload]]) -> dict[CheckedCandidate
 
         return max(first, key=likeness)
 
-    pairs = (
-        (ours, baseline_of(place, ours))
-        for rows in (later or [first] if first else [])
-        for place, ours in enumerate(rows)
-    )
+    gated = (later or [first]) if first else []
+    pairs = ((ours, baseline_of(place, ours)) for rows in gated for place, ours in enumerate(rows))
     return {ours: theirs for ours, theirs in pairs if ours is not theirs}

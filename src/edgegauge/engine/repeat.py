@@ -17,7 +17,7 @@ ARRAY = "ARRAY.npy"
 
 
 def given_to(function: Callable[..., object], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """From its `locals()` on entry: the arguments that are not at their defaults."""
+    """Return the arguments that are not at their defaults, given its `locals()` on entry."""
     given: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         value = arguments[name]
@@ -29,7 +29,7 @@ def given_to(function: Callable[..., object], arguments: Mapping[str, Any]) -> d
 
 
 def repeat_command(name: str, flags: Iterable[Flag], given: Mapping[str, Any]) -> list[str]:
-    """Without the flags that write files, so that it overwrites nothing."""
+    """Return the command line, without the flags that write files: it must overwrite nothing."""
     words = ["edgegauge", *name.split()]
     for flag in flags:
         value = given.get(flag.keyword)

@@ -24,7 +24,6 @@ def sustain(
     seconds: float,
     rate: float | None,
     report: Callable[[float], None],
-    clock: Callable[[], float] = time.monotonic,
 ) -> None:
     """Add to the candidate's `windows`, and report the fraction done after each."""
     length = min(max(seconds / WINDOWS, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
@@ -32,7 +31,8 @@ def sustain(
     units = measurement.calls.sustained_units
 
     def work(worker: ResidentWorker) -> None:
-        call_seconds, started, elapsed = units * measurement.call_seconds, clock(), 0.0
+        call_seconds = units * measurement.call_seconds
+        started, elapsed = time.monotonic(), 0.0
         while elapsed < seconds:
             missed, sample = None, len(measurement.windows) % len(samples)
             if rate:
@@ -42,7 +42,7 @@ def sustain(
             else:
                 calls = min(math.ceil(length / max(call_seconds, 1e-9)), MAX_CALLS_A_WINDOW)
                 times = worker.time_calls(sample, calls, call_seconds)
-            call_seconds, elapsed = statistics.fmean(times) / 1e9, clock() - started
+            call_seconds, elapsed = statistics.fmean(times) / 1e9, time.monotonic() - started
             window = Window(
                 seconds=round(elapsed, 2),
                 calls=len(times),

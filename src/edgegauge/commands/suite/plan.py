@@ -247,7 +247,7 @@ class SuitePlan:
     def _axes(
         self, runtime: KnownRuntime, backend: str, fixed: dict[str, str]
     ) -> dict[str, list[str]]:
-        """A runtime gets the options, and the values, that it has."""
+        """Return those of the suite's options, and of their values, that this runtime has."""
         axes: dict[str, list[str]] = {}
         for option in (o for o in runtime.declared.options if o.applies_to(backend)):
             given = self.suite.options.get(option.name, [])

@@ -73,12 +73,10 @@ def tune(
     (read,), limit = read_models(model, options, progress), None
     if data is not None:
         points = DEFAULT_POINTS if max_accuracy_drop is None else max_accuracy_drop
-        limit = AccuracyLimit(
-            read, prepare_datasets(data, [read], None, **reading)[read], points, "default"
-        )
-    record = new_record(
-        Tuning, command, settings_of(timing, options), repeat_command("tune", TUNE, given)
-    )
+        dataset = prepare_datasets(data, [read], None, **reading)[read]
+        limit = AccuracyLimit(read, dataset, points, "default")
+    repeat = repeat_command("tune", TUNE, given)
+    record = new_record(Tuning, command, settings_of(timing, options), repeat)
     record.search, folder = search, make_folder("--export", export)
     measure = each_model(partial(tune_model, TuneRequest(scopes, counts, cpus, limit), search))
     results = run_on_targets(targets, timing, tensor_workloads([read], request), measure, progress)

@@ -123,8 +123,7 @@ def is_alike(first: CheckedCandidate, second: CheckedCandidate) -> bool:
     if not (first.loaded and second.loaded and first.setup and second.setup):
         return first is second
     ours, theirs = first.setup.runtime, second.setup.runtime
-    same_threads = (
-        first.loaded.applied.threads or first.candidate.threads == second.candidate.threads
-    )
+    same_request = first.candidate.threads == second.candidate.threads
+    same_threads = first.loaded.applied.threads or same_request
     same_file = (ours.name, ours.kind, first.route) == (theirs.name, theirs.kind, second.route)
     return bool(same_file and same_threads and first.loaded.applied == second.loaded.applied)

@@ -53,7 +53,7 @@ def parse_scopes(
 def families_of(
     scope: Scope, session: TargetSession, facts: Facts, *, with_caches: bool
 ) -> Iterator[Family]:
-    """Its usual backend first."""
+    """Yield a family for each backend of the scope, the usual backend first."""
     asked, cores = scope.candidate, session.device.machine.cores
     usual = [*(count for count in USUAL_THREADS if count < cores), cores]
     for backend in _backends(asked, session.device.machine.architecture):
@@ -75,7 +75,7 @@ def families_of(
 
 
 def own_settings(runtime: KnownRuntime, given: dict[str, str], cpus: str | None) -> Candidate:
-    """What someone gets who loads the model and sets nothing that it can run without."""
+    """Return the runtime with its own defaults, and only the options that the model needs."""
     declared = runtime.declared.options
     needed = {o.name: given[o.name] for o in declared if o.completes_model and o.name in given}
     automatic = {option.name: ITS_OWN for option in declared if ITS_OWN in option.choices}
@@ -99,6 +99,6 @@ def _backends(asked: Candidate, architecture: str) -> list[Backend]:
 
 
 def _sets(topology: Topology) -> list[str]:
-    """Each kind of core that can be told apart, and may be used."""
+    """Return the name of each kind of core, if there are several and all may be used."""
     kinds = [kind for kind in topology.kinds if {*kind.cores} & {*topology.usable}]
     return list(NAMES[: len(kinds)]) if len(kinds) == len(topology.kinds) > 1 else []

@@ -29,7 +29,7 @@ def find_backends(
     *,
     refresh: bool = False,
 ) -> list[Availability]:
-    """One for each candidate's backend. Only what the cache does not know is probed."""
+    """Return whether each candidate's backend exists. Cached ones are not probed."""
     cache = BackendCache(session)
     found: dict[int, Availability] = {}
     to_probe: dict[KnownRuntime, dict[int, Candidate]] = {}
@@ -61,7 +61,7 @@ def probe_model(runtime: KnownRuntime) -> ModelUnderTest:
 
 
 def availability_of(checked: CheckedCandidate) -> Availability:
-    """From a try of the probe model. A crash, a hang or a failed conversion proves nothing."""
+    """Judge by a try of the probe model. A crash, a hang or a failed conversion proves nothing."""
     if checked.loaded:
         return "emulated" if SOFTWARE_GPU.search(checked.loaded.applied.device or "") else "present"
     error, setup = checked.error, checked.setup
@@ -75,7 +75,7 @@ def availability_of(checked: CheckedCandidate) -> Availability:
 
 
 def _probe(session: TargetSession, candidates: Sequence[Candidate]) -> Iterator[Availability]:
-    """They are all of one runtime."""
+    """Try the probe model on these backends, which all belong to one runtime."""
     runtime = candidates[0].runtime
     built = _built_backends(session, runtime)
     trials = [
@@ -96,7 +96,7 @@ def _probe(session: TargetSession, candidates: Sequence[Candidate]) -> Iterator[
 
 
 def _built_backends(session: TargetSession, runtime: KnownRuntime) -> Sequence[str]:
-    """Empty where only trying tells."""
+    """Return the backends that the runtime lists. Empty if only trying can tell."""
     located = session.locate(runtime)
     if not located or located.kind != "python" or runtime.declared.built_backends is list:
         return ()

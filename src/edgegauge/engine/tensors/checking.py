@@ -40,16 +40,13 @@ def with_cross_check(
     reference: ReferenceData, checked: Sequence[CheckedCandidate]
 ) -> list[CheckedCandidate]:
     """Mark the rows unchecked if only the reference's own kernels agree with the reference."""
-    agreeing = {
-        each: (each.output_check, each.evidence)
-        for each in checked
-        if each.output_check and each.evidence and each.check.verdict in ("ok", "inexact")
-    }
-    if reference.confirmed or not all(each.repeats_reference for each, _ in agreeing.values()):
+    agreeing = [each for each in checked if each.check.verdict in ("ok", "inexact")]
+    outputs = (each.output_check for each in agreeing if each.output_check)
+    if reference.confirmed or not all(each.repeats_reference for each in outputs):
         return list(checked)
     return [
-        replace(each, evidence=replace(agreeing[each][1], is_cross_checked=False))
-        if each in agreeing
+        replace(each, evidence=replace(each.evidence, is_cross_checked=False))
+        if each.evidence and each in agreeing
         else each
         for each in checked
     ]

@@ -43,6 +43,6 @@ def _size_swing(sizes: Sequence[Mapping[str, int]]) -> str | None:
 def _time_swing(rows: Sequence[Row]) -> str | None:
     known = ([ms for ms in row.latency_ms.by_input if ms] for row in rows)
     swing = max((max(times) / min(times) for times in known if times), default=1.0)
-    return (
-        f"One call takes up to {swing:.2g} times as long as another" if swing > MIN_SWING else None
-    )
+    if swing <= MIN_SWING:
+        return None
+    return f"One call takes up to {swing:.2g} times as long as another"

@@ -25,9 +25,8 @@ def find(session: TargetSession, runtime: KnownRuntime) -> KnownRuntime | None:
     has_tool = tool and not target.is_remote and tool.version()
     # The reference is tested only with the tool's transformers.
     needs_tool = has_tool and tool is tools.LLM
-    has_it = runtime.python or (
-        runtime.declared.module in session.device.installed and not needs_tool
-    )
+    is_installed = runtime.declared.module in session.device.installed
+    has_it = runtime.python or (is_installed and not needs_tool)
     if runtime.executable or (has_it and session.connection.site.python):
         return runtime
     return replace(runtime, python=str(tool.python)) if tool and has_tool else None

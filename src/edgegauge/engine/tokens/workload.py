@@ -101,9 +101,8 @@ class TokenWorkload(Workload):
     def compute_reference(self, like: Self | None = None) -> None:
         if other := self._model.reference:
             passage = passage_for(self._model.source.outline, other.outline)
-            compute = partial(
-                compute_reference, self.session, other, self._model.options.text, passage
-            )
+            text = self._model.options.text
+            compute = partial(compute_reference, self.session, other, text, passage)
             self._reference = self.session.attempt(compute)
         self.restart_clock()
 
@@ -129,9 +128,8 @@ class TokenWorkload(Workload):
             is_slow = isinstance(each, LanguageCandidate) and each.is_slow_build
             if is_slow and len(runtimes) > 1 and not self.timing.runs:
                 measurement.max_generations = 1
-        return super().which_is_fastest(
-            {c: m for c, m in measurements.items() if not m.max_generations}
-        )
+        ranked = {c: m for c, m in measurements.items() if not m.max_generations}
+        return super().which_is_fastest(ranked)
 
     def describe(self, rows: Mapping[CheckedCandidate, Row]) -> ModelRun:
         source, other = self._model.source, self._model.reference
@@ -160,9 +158,8 @@ class TokenWorkload(Workload):
     def _lack_of_memory(self, bits: int | None) -> CandidateError | None:
         source, tokens = self._model.source, self._model.options.prompts.tokens
         facts, available = source.outline, self.session.device.available_bytes
-        needed = (
-            (facts.parameters or 0) * (bits or 32) // 8 if source.is_checkpoint else facts.bytes
-        )
+        converted_bytes = (facts.parameters or 0) * (bits or 32) // 8
+        needed = converted_bytes if source.is_checkpoint else facts.bytes
         needed += (facts.cached_values_per_token or 0) * tokens * CACHE_BYTES
         if not available or needed <= available:
             return None

@@ -85,7 +85,7 @@ class CachedSelection:
         return key_of(self._key, inputs, model.counted_outputs, bool(model.expected))
 
     def read(self, spool: Spool) -> Selected | None:
-        """Also restores the cost and the samples."""
+        """Return what is cached, and restore the cost and the samples from it."""
         if not (cost := store.read(self._key, CallCost)):
             return None
         self._set.cost = cost[0]
@@ -97,20 +97,16 @@ class CachedSelection:
             self._set.samples = tensors[:count]
         else:
             self._set.adopt(summary.choice)
-        self._set.samples = [
-            *self._set.samples,
-            *(b.of(self._set.samples[0]) for b in summary.branches),
-        ]
+        branched = [branch.of(self._set.samples[0]) for branch in summary.branches]
+        self._set.samples = [*self._set.samples, *branched]
         stored = spool.put_all(tensors[count:])
         return Selected(summary, stored=stored)
 
     def write(self, summary: SelectionSummary, stored: Sequence[Sample]) -> None:
         assert self._set.cost
         inputs = [] if self._set.is_given else self._set.samples[: len(summary.choice.picks)]
-        size = (
-            len(inputs) * declared_bytes(self._set.tensors)
-            + len(stored) * self._set.cost.output_bytes
-        )
+        size = len(inputs) * declared_bytes(self._set.tensors)
+        size += len(stored) * self._set.cost.output_bytes
         tensors = [*inputs, *stored] if size <= limits.REFERENCE_ENTRY_BYTES else []
         self._write(self._summary_key(), summary, tensors)
 

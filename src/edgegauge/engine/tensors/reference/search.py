@@ -201,9 +201,8 @@ class ReferenceSearch:
 
     def _selected(self) -> Selected | None:
         spreads, runners = self._spreads, self._runners.quickest_first()
-        attempts = (
-            [spreads] if self._set.shared else [spreads, *_second_tries(spreads, self._model)]
-        )
+        second_tries = [] if self._set.shared else _second_tries(spreads, self._model)
+        attempts = [spreads, *second_tries]
         first = [*runners[:1], *([] if self._model.expected else self._references()[:1])]
         self._session.pool.prestart([runner.setup.runtime for runner in first])
         for runner in runners:
@@ -226,17 +225,12 @@ class ReferenceSearch:
         search = input_selection.Search(runner, self._set.tensors, facts, self._set.seed)
         if self._set.is_given or not effort.searches:
             rough = effort.rough_noise_samples
-            noise_seconds = (
-                len(self._set.samples) * input_selection.DITHERS * self._set.call_seconds
-            )
-            if (
-                not rough
-                and len(self._set.samples) > FULL.samples
-                and noise_seconds > MAX_NOISE_SECONDS
-            ):
+            count = len(self._set.samples)
+            noise_seconds = count * input_selection.DITHERS * self._set.call_seconds
+            if not rough and count > FULL.samples and noise_seconds > MAX_NOISE_SECONDS:
                 rough = FULL.samples
             if not self._set.is_given:
-                choice = choice._replace(picks=choice.picks[: len(self._set.samples)])
+                choice = choice._replace(picks=choice.picks[:count])
             found = search.take(choice, self._set.samples, rough)
         else:
             found = search.choose(spreads, self._set.samples, effort)
