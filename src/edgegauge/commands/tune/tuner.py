@@ -12,6 +12,7 @@ from edgegauge.commands.tune.summary import Confirmed, summarize_search
 from edgegauge.engine.backend_cache import BackendCache
 from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
 from edgegauge.engine.comparison import compare_pairs
+from edgegauge.engine.notes import notes_on_setup
 from edgegauge.engine.rows import build_result
 from edgegauge.engine.summary import summarize_quick_calls
 from edgegauge.engine.tensors.backend_probe import availability_of, may_be_absent
@@ -24,7 +25,7 @@ from edgegauge.runtimes.registry import owner_of
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.budget import RACING_UNTIL
 from edgegauge.search.race import MIN_ROUNDS
-from edgegauge.search.trials import Confirmation, Trials
+from edgegauge.search.trials import Confirmation
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,11 @@ def tune_model(request: TuneRequest, search: Search, workload: TensorWorkload) -
 class Tuner:
     def __init__(self, workload: TensorWorkload, search: Search, request: TuneRequest) -> None:
         self._workload, self._search, self._request = workload, search, request
-        self._trials = trials = Trials(workload, request.limit, search.objective)
-        self._screener = Screener(workload, trials, search)
-        self._tried = self._screener.tried
-        self._searcher = Searcher(
-            self._screener, workload.timing.time, exhaustive=search.exhaustive
-        )
-        trials.fraction = lambda: self._searcher.fraction
-        self._searcher.on_budget = trials.announce_budget
+        self._screener = screener = Screener(workload, request.limit, search)
+        self._tried = screener.tried
+        self._searcher = Searcher(screener, workload.timing.time, exhaustive=search.exhaustive)
+        screener.fraction = lambda: self._searcher.fraction
+        self._searcher.on_budget = screener.announce_budget
         self._default: Config | None = None
         self._challenger: Config | None = None
         self._confirmation = Confirmation(None, None)
@@ -73,21 +71,17 @@ class Tuner:
         families = self._screen_families(usual, last_resort)
         self._set_accuracy_baseline()
         searcher.explore(families, next(filter(self._is_default_family, families), None))
-        checked = with_cross_check(
-            workload.reference, [each.checked for each in self._tried.values()]
-        )
-        for tried, found in zip(self._tried.values(), checked, strict=True):
+        checked = [each.checked for each in self._tried.values()]
+        crossed = with_cross_check(workload.reference, checked)
+        for tried, found in zip(self._tried.values(), crossed, strict=True):
             tried.checked = found
         if self._search.exhaustive and not workload.timing.time:
-            entrants = [
-                config for config, each in searcher.screenings.items() if each.state == "ok"
-            ]
-            race = max(
-                SECONDS_PER_CANDIDATE * len(entrants), MIN_ROUNDS * searcher.round_seconds(entrants)
-            )
+            entrants = searcher.entrants()
+            rounds = MIN_ROUNDS * searcher.round_seconds(entrants)
+            race = max(SECONDS_PER_CANDIDATE * len(entrants), rounds)
             searcher.seconds = (workload.seconds + race) / RACING_UNTIL
         leader = searcher.challenger()
-        self._search.out_of_tries = not leader and not self._trials.has_tries_left
+        self._search.out_of_tries = not leader and not self._screener.has_tries_left
         if self._default and not self._tried[self._default].is_sound:
             self._default = None
         if leader := self._default if self._search.out_of_tries else leader:
@@ -96,15 +90,14 @@ class Tuner:
     def result(self) -> TensorResult:
         """Return the rows, the winner's first. A search that was stopped has them too."""
         search, (winner, gain) = self._search, self._confirmation
-        result = self._trials.result(self._tried.values(), self._searcher.seconds)
+        result = self._screener.result(self._tried.values(), self._searcher.seconds)
         result.run.notes += self._notes
         rows = {config: result.rows[tried.checked] for config, tried in self._tried.items()}
         for config, row in rows.items():
             self._describe(config, row)
         default, challenger = (rows[c] if c else None for c in (self._default, self._challenger))
-        search.default, search.challenger = (
-            row.id if row else None for row in (default, challenger)
-        )
+        search.default = default.id if default else None
+        search.challenger = challenger.id if challenger else None
         search.winner = result.rows[winner.checked].id if winner else None
         result.run.baseline = search.default
         result.run.generations = len(result.rows[winner.checked].generations) if winner else None
@@ -126,7 +119,7 @@ class Tuner:
         return replace(result, rows=dict(sorted(result.rows.items(), key=lambda p: place(p[1]))))
 
     def _describe(self, config: Config, row: Row) -> None:
-        tried, limit = self._tried[config], self._request.limit
+        tried, limit, session = self._tried[config], self._request.limit, self._workload.session
         trial = row.trial = Trial(
             stage="raced" if tried.round_seconds is not None else "glanced",
             reason=tried.reason,
@@ -147,16 +140,15 @@ class Tuner:
             assert tried.checked.loaded
             summarize_quick_calls(row, tried.checked.loaded, trial.glance_calls_ns)
             row.memory_bytes = tried.checked.memory_bytes
-            if not self._workload.session.stopped_by:
+            row.notes = list(notes_on_setup(row, tried.checked, session.device.machine))
+            if not session.stopped_by:
                 row.status, row.reason = "ok", None
 
     def _find_default(self, scopes: Sequence[Scope]) -> Config | None:
         """Screen the model's own runtime or, if that gives no result, the first that does."""
         owner = owner_of(self._workload.model.facts.format)
         given = [(scope.candidate.runtime, scope.candidate.options) for scope in scopes]
-        own = [
-            (runtime, options) for runtime, options in given if owner and runtime.name == owner.name
-        ]
+        own = [pair for pair in given if owner and pair[0].name == owner.name]
         if owner and not own and self._workload.session.locate(owner):
             own = [(owner, {})]
         for number, (runtime, options) in enumerate([*own[:1], *given]):
@@ -180,14 +172,8 @@ class Tuner:
         if limit.obstacle:
             use = limit.evaluator.eval_sets[self._workload.model].use
             said = [limit.review(sound[0].checked).reason, *use.hints]
-            raise InputError(
-                " ".join(
-                    [
-                        f"--max-accuracy-drop cannot be held, since {limit.obstacle}.",
-                        *filter(None, said),
-                    ]
-                )
-            )
+            cause = f"--max-accuracy-drop cannot be held, since {limit.obstacle}."
+            raise InputError(" ".join([cause, *filter(None, said)]))
 
     def _screen_families(self, usual: Sequence[Family], last_resort: Sequence[Family]) -> list[str]:
         searcher, known, scopes = self._searcher, self._screener.families, self._request.scopes
@@ -228,13 +214,9 @@ class Tuner:
 
     def _confirm(self, leader: Config) -> None:
         default = self._tried[self._default] if self._default else None
-        if (
-            self._default
-            and default
-            and not default.is_rejected
-            and is_alike(self._tried[leader].checked, default.checked)
-        ):
-            leader = self._default
+        if self._default and default and not default.is_rejected:
+            is_default = is_alike(self._tried[leader].checked, default.checked)
+            leader = self._default if is_default else leader
         self._challenger = leader
         seconds = self._searcher.confirmation_seconds({leader, self._default or leader})
-        self._confirmation = self._trials.confirm(self._tried[leader], default, seconds)
+        self._confirmation = self._screener.confirm(self._tried[leader], default, seconds)
