@@ -114,7 +114,7 @@ class Trials(Generic[Key]):
 
     def confirm(self, challenger: Tried, default: Tried | None, seconds: float) -> Confirmation:
         """Time the pair in fresh processes, so that the luck that won the race is no part of the
-        gain. Their measurements become those of the confirmation."""
+        gain. If that is finished, their measurements become those of the confirmation."""
 
         def report(text: str, done: float | None) -> None:
             done = RACING_UNTIL + (1 - RACING_UNTIL) * (done or 0)
@@ -124,15 +124,15 @@ class Trials(Generic[Key]):
         for tried in pair:
             assert tried.checked.calls
             calls = replace(tried.checked.calls, seconds=self._measurement(tried).call_seconds)
-            tried.checked, tried.is_confirmed = replace(tried.checked, calls=calls), True
+            tried.checked = replace(tried.checked, calls=calls)
         # Pinning one side alone would be a gain that the user's program does not get.
         pins = all(tried.checked.setup and tried.checked.setup.uses_one_core for tried in pair)
         timer = Timer(self._workload, Timing(time=seconds), report, self._cores() if pins else [])
         self._timings = timer.time([tried.checked for tried in pair])
-        for tried in pair:
-            tried.measurement = self._timings.measurements.get(tried.checked, tried.measurement)
         if not self._timings.is_complete:
             return Confirmation(None, None)
+        for tried in pair:
+            tried.measurement, tried.is_confirmed = self._timings.measurements[tried.checked], True
         gain = None
         if pair[1:] and all(tried.is_sound for tried in pair):
             gain = objective_ratio(self._objective, *map(self._measurement, pair))

@@ -165,7 +165,7 @@ class VariantSearch(RaceSearch[Tried]):
             variant.rejected = "slower" if is_slower else "little or no gain"
         elif not limit.is_met(checked):
             variant.rejected, variant.open_because = "accuracy unproven", "accuracy"
-        elif made is not self._challenger and self._challenger:
+        elif self.winner:
             variant.rejected = "not the fastest"
         elif made is not self._challenger:
             variant.rejected, variant.open_because = "not confirmed", "tries"
