@@ -24,7 +24,7 @@ from edgegauge.engine.tensors.reading import read_models
 from edgegauge.engine.tensors.reference import store as reference_cache
 from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.errors import EdgegaugeError
-from edgegauge.flags.timing import Timing
+from edgegauge.record.timing import Timing
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.targets.local import LocalTarget
 

@@ -9,9 +9,9 @@ from edgegauge.commands.suite.layout import Suite
 from edgegauge.errors import InputError
 from edgegauge.flags import timing
 from edgegauge.flags.commands import RUN
-from edgegauge.flags.timing import Timing
 from edgegauge.lab.job_requests import Arguments, JobRequest
 from edgegauge.record.schema import Settings
+from edgegauge.record.timing import Timing
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def journal_key(plan):
 
 
 def test_every_front_end_takes_every_timing_option():
-    """So a new option needs its declaration, the code that reads it, and the lab's consent."""
+    """So a new option needs only its flag, its field and the code that reads it."""
     options = {*Timing.__struct_fields__}
     assert (
         options == {flag.keyword for flag in timing.FLAGS} == timing.TimingFlags.__optional_keys__

@@ -12,9 +12,9 @@ from edgegauge.engine.comparison import compare_groups, compare_pairs
 from edgegauge.engine.series import series_for
 from edgegauge.engine.summary import summarize_row
 from edgegauge.engine.tokens.script import Prompts
-from edgegauge.flags.timing import Timing
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.schema import Generation, Row
+from edgegauge.record.timing import Timing
 from edgegauge.stats.paired import MAX_GROUPS, Estimate
 from edgegauge.stats.ratio import with_intervals
 from edgegauge.stats.settling import drift

@@ -6,8 +6,8 @@ from fnmatch import fnmatch
 import pytest
 
 import edgegauge
-from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import Battery, Clock, DeviceState
+from edgegauge.record.timing import Timing
 from edgegauge.stats.timeline import trace_course
 from edgegauge.targets import dumpsys, raspberry_pi
 from edgegauge.targets.adb import parse_devices

@@ -11,7 +11,7 @@ from edgegauge.accuracy.detection import DetectionMetrics
 from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.engine.comparison import compare_pairs
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, make_folder
+from edgegauge.engine.options import PathText, make_folder, read_timing
 from edgegauge.engine.ranking import rank_rows
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
@@ -26,7 +26,6 @@ from edgegauge.engine.timing import CheckedModel, time_candidates
 from edgegauge.files.home import Home
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags.commands import EVALUATE
-from edgegauge.flags.timing import read_timing
 from edgegauge.record.schema import Evaluation
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.runtimes.candidates import Threads

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from edgegauge import limits
 from edgegauge.engine.gate import Gating
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, as_list
+from edgegauge.engine.options import PathText, as_list, read_timing
 from edgegauge.engine.ranking import rank_together
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
@@ -17,7 +17,7 @@ from edgegauge.engine.tokens.reading import LanguageFlags, language_options, rea
 from edgegauge.engine.tokens.workload import LanguageRequest, TokenWorkload
 from edgegauge.flags.llm import LLM
 from edgegauge.flags.parsing import parse_percentage
-from edgegauge.flags.timing import COMMON, CommonTimingFlags, read_timing
+from edgegauge.flags.timing import COMMON, CommonTimingFlags
 from edgegauge.record.schema import TokenRates
 from edgegauge.runtimes.candidates import Threads, parse_threads
 from edgegauge.targets.choice import choose_targets

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from edgegauge import limits
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelFlags, model_options
+from edgegauge.engine.options import ModelFlags, model_options, read_timing
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import each_model, run_on_targets
@@ -15,7 +15,6 @@ from edgegauge.engine.tensors.reading import Models, read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import tensor_workloads
 from edgegauge.flags.commands import PROFILE
-from edgegauge.flags.timing import read_timing
 from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.record.schema import Profiling
 from edgegauge.runtimes.candidates import Threads

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from edgegauge.engine.gate import Gating
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelFlags, PathText, make_folder, sweep_options
+from edgegauge.engine.options import ModelFlags, PathText, make_folder, read_timing, sweep_options
 from edgegauge.engine.ranking import rank_candidates
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
@@ -18,7 +18,7 @@ from edgegauge.engine.tensors.workload import TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import RUN
 from edgegauge.flags.parsing import parse_percentage
-from edgegauge.flags.timing import TimingFlags, read_timing
+from edgegauge.flags.timing import TimingFlags
 from edgegauge.record.schema import Record
 from edgegauge.runtimes.candidates import Threads
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from edgegauge.flags.timing import Timing
+from edgegauge.record.timing import Timing
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.policies import ByCount, ByPrecision, ByTime, Policy
 from edgegauge.timing.stopping import Question

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import Machine, Row
+from edgegauge.record.timing import Timing
 from edgegauge.stats.settling import drift
 from edgegauge.targets import raspberry_pi
 from edgegauge.targets.device_info import DeviceInfo

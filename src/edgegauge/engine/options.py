@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from edgegauge.data.preprocessing import Preprocessing, find_preset
 from edgegauge.data.supplied import Given
@@ -12,6 +12,9 @@ from edgegauge.engine.sweep import Dims, Point, Shapes, single_point, sweep_poin
 from edgegauge.errors import InputError
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
+from edgegauge.flags.parsing import parse_percentage
+from edgegauge.flags.timing import FLAGS
+from edgegauge.record.timing import Timing
 
 PathText = str | os.PathLike[str]
 
@@ -108,6 +111,25 @@ def sweep_options(**flags: Unpack[ModelFlags]) -> list[tuple[Point, ModelOptions
     points = sweep_points(flags.pop("shapes", None), flags.pop("dims", None))
     options = model_options(**flags)
     return [(point, replace(options, shapes=point.shapes, dims=point.dims)) for point in points]
+
+
+def read_timing(given: Mapping[str, Any], **defaults: Any) -> Timing:
+    """Read the timing options among a command's arguments. Raises InputError for a bad one."""
+    values = {key: given[key] for key in Timing.__struct_fields__ if given.get(key) is not None}
+    until = values["until"] = parse_percentage("--until", values.get("until"))
+    for flag in FLAGS:
+        flag.check(values.get(flag.keyword))
+    if until is not None and not 0 < until < 1:
+        raise InputError(
+            f"--until cannot be {100 * until:g}%. Give a percentage above 0 and below 100, e.g. 1%."
+        )
+    if "runs" in values and until is not None:
+        raise InputError("--until and --runs both say when to stop. Give one of them.")
+    if "runs" in values and "max_runs" in values:
+        raise InputError("--runs fixes the count, and --max-runs limits --time. Give one.")
+    if "runs" in values and "time" in values:
+        raise InputError("--time and --runs both say how long to measure. Give one of them.")
+    return Timing(**defaults | values)
 
 
 def as_list(value: str | Sequence[str]) -> list[str]:

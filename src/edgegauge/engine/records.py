@@ -13,8 +13,8 @@ from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import now
 from edgegauge.engine.workload import AnyWorkload
 from edgegauge.errors import InputError
-from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import Record, Settings
+from edgegauge.record.timing import Timing
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 

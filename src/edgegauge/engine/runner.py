@@ -13,8 +13,8 @@ from edgegauge.engine.session import Progress, TargetSession, open_session, sile
 from edgegauge.engine.workload import AnyWorkload
 from edgegauge.envs.waiting import STOP
 from edgegauge.errors import EdgegaugeError
-from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import Machine
+from edgegauge.record.timing import Timing
 from edgegauge.targets.clocks import lock_clocks
 from edgegauge.targets.target import Target
 

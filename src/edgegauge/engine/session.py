@@ -15,8 +15,8 @@ from edgegauge.envs.libraries import Library, find_libraries
 from edgegauge.envs.platforms import Platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.errors import EdgegaugeError
-from edgegauge.flags.timing import Timing
 from edgegauge.programs.registry import PROGRAMS
+from edgegauge.record.timing import Timing
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
 from edgegauge.runtimes.registry import KnownRuntime, known_runtimes

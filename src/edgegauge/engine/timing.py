@@ -12,8 +12,8 @@ from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.machine_load import warnings_on_load
 from edgegauge.engine.session import Progress
 from edgegauge.engine.workload import AnyWorkload, Workload
-from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import DeviceState
+from edgegauge.record.timing import Timing
 from edgegauge.stats.intervals import ALPHA
 from edgegauge.targets.load import busy_seconds
 from edgegauge.timing.measurement import Measurement

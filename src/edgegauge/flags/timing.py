@@ -1,17 +1,10 @@
-"""The options of timing: their flags, their Python keywords, and the struct that carries them.
+"""The options of timing: their flags, and their Python keywords."""
 
-The API, suites, the engine and the record all use `Timing` as it is.
-"""
-
-from collections.abc import Mapping
-from typing import Any, TypedDict
-
-from msgspec import Struct
+from typing import TypedDict
 
 from edgegauge import limits
-from edgegauge.errors import InputError
 from edgegauge.flags.flag import Flag, Topic
-from edgegauge.flags.parsing import parse_duration, parse_percentage
+from edgegauge.flags.parsing import parse_duration
 
 SECONDS = (0.001, limits.BUDGET_SECONDS)
 
@@ -123,23 +116,6 @@ FLAGS = (
 )
 
 
-class Timing(Struct, frozen=True, kw_only=True):
-    """Each field is the flag of that name. Durations are in seconds, and `until` is a fraction."""
-
-    time: float | None = None
-    until: float | None = None
-    runs: int | None = None
-    max_runs: int | None = None
-    warmup: int | None = None
-    one_at_a_time: bool = False
-    timeout: float = limits.CALL_SECONDS
-    rate: float | None = None
-    sustain: float | None = None
-    cool_to: float | None = None
-    cool_wait: float | None = limits.COOLING_SECONDS
-    lock_clocks: float | None = None
-
-
 class CommonTimingFlags(TypedDict, total=False):
     """The keyword arguments that suit every workload. `until` may be a text such as "3%"."""
 
@@ -163,22 +139,3 @@ class TimingFlags(CommonTimingFlags, total=False):
 
 
 COMMON = CommonTimingFlags.__optional_keys__
-
-
-def read_timing(given: Mapping[str, Any], **defaults: Any) -> Timing:
-    """Read the timing options among a command's arguments. Raises InputError for a bad one."""
-    values = {key: given[key] for key in Timing.__struct_fields__ if given.get(key) is not None}
-    until = values["until"] = parse_percentage("--until", values.get("until"))
-    for flag in FLAGS:
-        flag.check(values.get(flag.keyword))
-    if until is not None and not 0 < until < 1:
-        raise InputError(
-            f"--until cannot be {100 * until:g}%. Give a percentage above 0 and below 100, e.g. 1%."
-        )
-    if "runs" in values and until is not None:
-        raise InputError("--until and --runs both say when to stop. Give one of them.")
-    if "runs" in values and "max_runs" in values:
-        raise InputError("--runs fixes the count, and --max-runs limits --time. Give one.")
-    if "runs" in values and "time" in values:
-        raise InputError("--time and --runs both say how long to measure. Give one of them.")
-    return Timing(**defaults | values)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
 from edgegauge.engine.sweep import single_point, sweep_points
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import BY_NAME
+from edgegauge.flags.timing import TimingFlags
 from edgegauge.runtimes.candidates import parse_candidates, split_options
 from edgegauge.runtimes.registry import find_runtime
 from edgegauge.sources import zoo
@@ -67,7 +68,16 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Arguments(Strict):
+# Every option of timing, but for the device's clocks, which are its owner's to set.
+TIMING_FIELDS: dict[str, Any] = {
+    name: (kind | None, None)
+    for name, kind in TimingFlags.__annotations__.items()
+    if name != "lock_clocks"
+}
+TimingArguments = create_model("TimingArguments", __base__=Strict, **TIMING_FIELDS)
+
+
+class Arguments(TimingArguments):  # type: ignore[valid-type, misc]
     """Those of the Python API. A file is given by its name in the request's `files`."""
 
     models: Annotated[list[Name], Field(min_length=1, max_length=MAX_MODELS)]
@@ -76,8 +86,6 @@ class Arguments(Strict):
     ] = []
     threads: Text | None = None
     cpus: Text | None = None
-    time: float | None = None
-    timeout: float | None = None
     seed: int | None = None
     shapes: dict[Text, list[int] | list[list[int]]] | None = None
     dims: dict[Text, int | list[int]] | None = None
@@ -96,14 +104,6 @@ class Arguments(Strict):
     resize: Text | None = None
     filter: Text | None = None
     until: float | Text | None = None
-    runs: int | None = None
-    max_runs: int | None = None
-    warmup: int | None = None
-    one_at_a_time: bool | None = None
-    rate: float | None = None
-    sustain: float | None = None
-    cool_to: float | None = None
-    cool_wait: float | None = None
     fail_if_slower: float | Text | None = None
     fail_if_changed: bool | None = None
     objective: Text | None = None

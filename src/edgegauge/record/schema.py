@@ -7,7 +7,6 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from edgegauge.flags.timing import Timing
 from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
@@ -15,6 +14,7 @@ from edgegauge.record.check import OutputChange
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
 from edgegauge.record.quantization import Advice, Variant
+from edgegauge.record.timing import Timing
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.record.versus import Estimator as Estimator
 from edgegauge.record.versus import Verdict as Verdict

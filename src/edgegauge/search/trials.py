@@ -13,7 +13,7 @@ from edgegauge.engine.machine_load import warnings_on_load
 from edgegauge.engine.rows import build_result
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.engine.timing import USABLE_MEMORY, Timer, Timings
-from edgegauge.flags.timing import Timing
+from edgegauge.record.timing import Timing
 from edgegauge.record.tuning import Objective
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL

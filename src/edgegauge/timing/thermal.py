@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from edgegauge.flags.timing import Timing
 from edgegauge.record.schema import DeviceState
+from edgegauge.record.timing import Timing
 
 SECONDS_BETWEEN_READINGS = 2.0
 # An idle chip's sensors wander by about this much.

@@ -11,7 +11,7 @@ from edgegauge.commands.challenge.frontier import find_frontier
 from edgegauge.commands.challenge.rules import read_rules
 from edgegauge.commands.challenge.scoring import Scorer
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.options import ModelOptions, PathText, read_timing
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import each_model, run_on_targets
@@ -21,7 +21,6 @@ from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import SCORE
-from edgegauge.flags.timing import read_timing
 from edgegauge.record.schema import Scoring
 
 

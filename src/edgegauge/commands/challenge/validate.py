@@ -15,7 +15,7 @@ from edgegauge.data.images import DamagedImageError, load_image
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import as_index
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.options import ModelOptions, PathText, read_timing
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import build_result
@@ -27,7 +27,6 @@ from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import VALIDATE
-from edgegauge.flags.timing import read_timing
 from edgegauge.record.accuracy import Requirement
 from edgegauge.record.schema import Validation
 from edgegauge.worker.tensors import Sample

@@ -11,7 +11,7 @@ from edgegauge.commands.micro.arena import measure_arena
 from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelFlags, PathText, model_options
+from edgegauge.engine.options import ModelFlags, PathText, model_options, read_timing
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import each_model, run_on_targets
@@ -22,7 +22,6 @@ from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tens
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import MICRO
 from edgegauge.flags.parsing import parse_size
-from edgegauge.flags.timing import read_timing
 from edgegauge.formats.tflite.micro_operators import METHODS, resolver_code, unsupported
 from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.programs.generic_benchmark import WRAPPERS

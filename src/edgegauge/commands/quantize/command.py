@@ -12,7 +12,7 @@ from edgegauge.commands.quantize.search import VariantSearch
 from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, as_list, make_folder
+from edgegauge.engine.options import PathText, as_list, make_folder, read_timing
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import each_model, run_on_targets
@@ -24,7 +24,6 @@ from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tens
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
 from edgegauge.flags.commands import QUANTIZE
-from edgegauge.flags.timing import read_timing
 from edgegauge.record.quantization import Advice
 from edgegauge.record.schema import Quantizing
 from edgegauge.runtimes.candidates import Threads

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from edgegauge.flags.timing import Timing
+from edgegauge.record.timing import Timing
 
 FORMAT = 1
 LANGUAGE_KEYS = ("weights", "prompt", "generate", "text")

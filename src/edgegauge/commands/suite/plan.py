@@ -15,13 +15,14 @@ from edgegauge.data.toml_file import Place, TomlFile
 from edgegauge.engine.options import (
     ModelOptions,
     as_list,
+    read_timing,
     sweep_options,
 )
 from edgegauge.engine.sweep import Point
 from edgegauge.engine.tokens.reading import LanguageFlags
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import RUN
-from edgegauge.flags.timing import COMMON, TimingFlags, read_timing
+from edgegauge.flags.timing import COMMON, TimingFlags
 from edgegauge.runtimes.candidates import parse_candidates, parse_threads, split_options
 from edgegauge.runtimes.language import find_language_runtime, is_only_for_tokens
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime

@@ -25,7 +25,7 @@ from edgegauge.engine.tokens.runtimes import takes
 from edgegauge.engine.tokens.workload import LanguageRequest
 from edgegauge.engine.workload import Workload
 from edgegauge.errors import InputError
-from edgegauge.flags.timing import Timing
+from edgegauge.record.timing import Timing
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.runtimes.language import find_language_runtime
 from edgegauge.sources.resolve import Source, resolve

@@ -13,6 +13,7 @@ from edgegauge.engine.options import (
     PathText,
     as_list,
     make_folder,
+    read_timing,
 )
 from edgegauge.engine.records import add_results, conclude, new_record, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
@@ -27,7 +28,6 @@ from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
 from edgegauge.flags.commands import TUNE
 from edgegauge.flags.parsing import parse_size
-from edgegauge.flags.timing import read_timing
 from edgegauge.record.schema import Tuning
 from edgegauge.record.tuning import Objective, Search
 from edgegauge.runtimes.candidates import Threads, parse_threads
