@@ -13,7 +13,7 @@ from support import COMMAND, cli, need_runtime, need_tool
 from tracing import traced
 
 import edgegauge
-from edgegauge.commands.quantize import command
+from edgegauge.commands.quantize import command, screening
 from edgegauge.commands.quantize.sensitivity import MAX_TRIES, sensitive_operators
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.envs.tools import QUANTIZERS
@@ -125,6 +125,31 @@ def test_a_winner_that_fails_on_the_other_half_is_not_recommended(
     record = quantize(perceptron(tmp_path / "m.onnx"), data=samples(tmp_path / "val.npz", 40))
     assert record.rows[1].variant.rejected == "loses 9.0 points on the confirming half"
     assert edgegauge.render(record).startswith("Stay with float") and record.succeeded
+
+
+@pytest.mark.parametrize("search", ["quantize", "tune"])
+def test_labels_that_the_model_only_guesses_prove_no_limit(search, tmp_path, clock_by_size):
+    values = np.load(samples(tmp_path / "val.npz", 160))
+    np.savez(tmp_path / "noise.npz", x=values["x"], y=np.arange(160) // CLASSES % CLASSES)
+    model, flags = perceptron(tmp_path / "m.onnx"), {"data": tmp_path / "noise.npz"}
+    if search == "tune":
+        with pytest.raises(edgegauge.InputError, match=r"cannot show a loss.*only 10\.0%"):
+            edgegauge.tune(model, "onnxruntime", time=0.5, **flags)
+        return
+    record = quantize(model, ["dynamic-int8"], export=tmp_path / "out", **flags)
+    assert not record.advice.winner and record.rows[1].variant.open_because == "accuracy"
+    assert "nothing was written" in record.warnings[-1]
+
+
+def test_a_variant_that_looked_hopeless_is_scored_once_it_proves_fast(
+    tmp_path, monkeypatch, clock_by_size
+):
+    monkeypatch.setattr(screening, "HOPELESS_RATIO", 0)
+    monkeypatch.setattr(screening, "WORTH_SAVING_SECONDS", 0)
+    record = quantize(perceptron(tmp_path / "m.onnx"), data=samples(tmp_path / "val.npz", 40))
+    mixed = [row for row in record.rows if row.recipe == "mixed-int8"]
+    assert record.advice.winner == record.rows[1].id and record.rows[1].variant.drop == 0
+    assert not mixed
 
 
 def test_without_data_nothing_is_proven_and_the_answer_says_what_would_help(tmp_path):

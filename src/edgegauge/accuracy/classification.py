@@ -118,6 +118,12 @@ class ClassMetrics(Metrics):
     def figure(self, samples: Sequence[int]) -> float:
         return float((self.ranks[[*samples]] == 1).mean())
 
+    @property
+    def chance(self) -> float:
+        sides = (each[self.scored] for each in (self.labels, self.predicted))
+        labelled, predicted = (np.bincount(each, minlength=self.classes) for each in sides)
+        return float(labelled @ predicted / labelled.sum() ** 2)
+
     def against(self, other: Metrics, baseline: str, comparisons: int) -> Difference | None:
         assert isinstance(other, ClassMetrics)
         return compare_outcomes(self._outcomes(), other._outcomes(), baseline, comparisons)

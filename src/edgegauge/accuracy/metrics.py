@@ -27,6 +27,11 @@ class Metrics(ABC):
     def figure(self, samples: Sequence[int]) -> float:
         """The main figure on some of those, from 0 to 1."""
 
+    @property
+    def chance(self) -> float:
+        """The main figure that the same answers would get with the labels shuffled."""
+        return 0.0
+
     def against(self, other: "Metrics", baseline: str, comparisons: int) -> Difference | None:
         if self.scored != other.scored:
             return None

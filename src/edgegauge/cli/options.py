@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from edgegauge.files.guard import guarding
 from edgegauge.flags import declared
 from edgegauge.flags.flag import Flag, Topic
 
@@ -26,6 +25,9 @@ def takes(**groups: Sequence[Flag]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def expanded(**values: Any) -> None:
+            # Not at the top, since `--help` needs none of what it imports.
+            from edgegauge.files.guard import guarding
+
             if values.pop(declared.VERBOSE.keyword):
                 _log_to_stderr()
             given = {name: _take(flags, values) for name, flags in groups.items()}

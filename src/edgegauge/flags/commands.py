@@ -23,6 +23,9 @@ DATA_FLAGS = (
 LAB_FLAGS = (f.LAB, f.DEVICE_CLASS)
 DELIVERY_FLAGS = (f.JSON, f.CSV, f.HTML, f.MARKDOWN, f.MATRIX, f.JUNIT, f.QUIET)
 TRACE = Flag("--trace", str, "FILE|-", "Write a trace that opens in Perfetto.", Topic.OUTPUT)
+SEARCH_TIME = timing.TIME.but(
+    help="The time budget for the whole search.", default="30 to 300, by the model's latency"
+)
 OWN_RUNTIME = f.RUNTIMES.but(default="each model's own runtime")
 RULES_RUNTIME = f.RUNTIMES.but(default="the runtime that the rules name")
 
@@ -37,7 +40,7 @@ TUNE = (
     f.RUNTIMES.but(help="Search only this runtime. What it sets stays fixed."),
     f.TARGET,
     f.THREADS.but(help="The thread counts to try.", default="up to the number of cores"),
-    timing.TIME.but(help="The time budget.", default="30 to 300, by the model's latency"),
+    SEARCH_TIME,
     f.DATA.but(required=False),
     f.EXPORT.but(help="Save the winner's file, if it was converted."),
     *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, f.MAX_MEMORY, f.MAX_ACCURACY_DROP, timing.TIMEOUT),
@@ -67,7 +70,7 @@ RECIPES = Flag(
     default="all",
 )
 QUANTIZE = (
-    *(f.MODEL, f.RUNTIMES, RECIPES, f.TARGET, f.THREADS, f.CPUS, timing.TIME, timing.TIMEOUT),
+    *(f.MODEL, f.RUNTIMES, RECIPES, f.TARGET, f.THREADS, f.CPUS, SEARCH_TIME, timing.TIMEOUT),
     *(CALIBRATION, f.DATA.but(required=False), *DATA_FLAGS),
     f.MAX_ACCURACY_DROP.but(
         help="The percentage points of accuracy, or without --data of agreement, that may be lost."

@@ -77,7 +77,7 @@ TIMING_FIELDS: dict[str, Any] = {
 TimingArguments = create_model("TimingArguments", __base__=Strict, **TIMING_FIELDS)
 
 
-class Arguments(TimingArguments):  # type: ignore[valid-type, misc]
+class Arguments(TimingArguments, BaseModel):  # type: ignore[valid-type, misc]
     """Those of the Python API. A file is given by its name in the request's `files`."""
 
     models: Annotated[list[Name], Field(min_length=1, max_length=MAX_MODELS)]

@@ -239,7 +239,9 @@ def _write_method(page: Page, record: Record, timed: Sequence[Row]) -> None:
     for check in checks:
         page.say(check, lead="  check  ")
     if len({_of(row).group for row in timed}) > 1:
-        page.say("only rows of like quality are ranked against each other", lead="  group  ")
+        rule = "only rows of like quality are ranked against each other"
+        has_slow = any(_of(row).missing_instruction_sets for row in timed)
+        page.say(f"{rule}, and a slow build apart" if has_slow else rule, lead="  group  ")
     for model in record.models[-1:]:
         write_timing(page, model)
 

@@ -90,6 +90,7 @@ def write_tuning(page: Page, record: Tuning) -> None:
             bool(row.trial and any(n is not None for n in row.trial.rounds)) for row in rows
         )
         size = plural(search.configurations, "configuration")
+        size += " and the default" if search.default else ""
         page.say(f"{size}: {len(rows)} tried, {raced} raced", lead="  space  ")
         if search.absent:
             page.say(_list_backends(search.absent), lead="  absent ")

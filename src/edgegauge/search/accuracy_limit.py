@@ -15,6 +15,8 @@ DEFAULT_POINTS = 1.0
 MIN_SCORED = 20
 # A baseline that scores less than this, or than twice the limit, has too little to lose.
 MIN_POINTS = 5
+# So has one that may be guessing, and gets less than this part of the way from chance to 100%.
+MIN_SKILL = 0.2
 # Each further try makes the confirming samples choose a little too.
 MAX_TRIES = 3
 NO_DATA = "generated inputs cannot show what a variant loses: pass --calibration or --data"
@@ -47,7 +49,9 @@ class AccuracyLimit:
         else:
             self.evaluator.scoreboard.require_any(candidates)
             return None
-        scored, points = found.metrics.scored, 100 * (found.accuracy.headline[0] or 0)
+        scored, chance = found.metrics.scored, found.metrics.chance
+        figure, low, _ = (each or 0 for each in found.accuracy.headline)
+        is_guessing = low <= chance and figure - chance < MIN_SKILL * (1 - chance)
         shuffled = random.Random(workload.seed).sample(scored, len(scored))
         self.choosing, self.confirming = sorted(shuffled[::2]), sorted(shuffled[1::2])
         self.baseline, self.obstacle = checked, None
@@ -55,10 +59,10 @@ class AccuracyLimit:
             self.obstacle = f"{len(scored)} samples are left to score on, and it takes {MIN_SCORED}"
         elif self._data.use.hints:
             self.obstacle = f"the {self._name} is probably fed wrongly: see the hint"
-        elif points < min(50, max(MIN_POINTS, 2 * self.points)):
+        elif is_guessing or 100 * figure < min(50, max(MIN_POINTS, 2 * self.points)):
             self.obstacle = (
-                f"the {self._name} scores only {points:.1f}% on these samples, so a loss would not "
-                "show: check the samples and their preprocessing"
+                f"the {self._name} scores only {figure:.1%} on these samples, so a loss would not "
+                "show: check the samples, their labels and their preprocessing"
             )
         return checked
 

@@ -12,7 +12,7 @@ from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.machine_load import warnings_on_load
 from edgegauge.engine.rows import build_result
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
-from edgegauge.engine.timing import USABLE_MEMORY, Timer, Timings
+from edgegauge.engine.timing import NOTEWORTHY_OVERRUN, USABLE_MEMORY, Timer, Timings
 from edgegauge.record.timing import Timing
 from edgegauge.record.tuning import Objective
 from edgegauge.search.accuracy_limit import AccuracyLimit
@@ -154,6 +154,11 @@ class Trials(Generic[Key]):
             budget_seconds=budget,
             warnings=timings.warnings if timings.measurements else raced,
         )
+        if self._workload.timing.time and self.seconds > NOTEWORTHY_OVERRUN * budget:
+            timings.notes.append(
+                f"The shortest search that gives a result took {self.seconds:.1f} s, more than "
+                f"the budget of {budget:g} s."
+            )
         return build_result(self._workload, [each.checked for each in everyone], timings)
 
     def _batch(self, keys: Sequence[Key]) -> dict[Key, float]:

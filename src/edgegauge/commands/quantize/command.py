@@ -93,6 +93,8 @@ def quantize(
     elif (baseline := searches[0].baseline) and not record.unconfirmed:
         best = {baseline.checked: measured[0].rows[baseline.checked]}
         write_files(record, [replace(measured[0], rows=best)], folder, None)
+    if folder and not record.errors and not any(row.exported for row in record.rows):
+        record.warnings.append("--export: nothing was written, since no new file is recommended.")
     return conclude(record, results)
 
 

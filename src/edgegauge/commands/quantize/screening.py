@@ -40,10 +40,13 @@ class Screener:
                 self.variants.append(self._maker.refuse(source, recipe, obstacle))
             else:
                 self._add(self._maker.make(source, recipe, self._samples.calibration))
+        full = [v for v in self.variants if v.checked.variant == FULL_INT8]
+        is_any_accurate = any(map(self._is_accurate, full))
+        # One that was too slow to score would be slower still with float layers.
         full = [
-            v for v in self.variants if v.checked.variant == FULL_INT8 and v.checked.output_check
+            v for v in full if v.checked.check.verdict == "wrong" or self._limit.excess(v.checked)
         ]
-        if full and not self._limit.obstacle and not any(map(self._is_accurate, full)):
+        if not self._limit.obstacle and not is_any_accurate:
             # In the user's own file, the layers have the names that they know.
             full.sort(key=lambda each: (each.float_file.converted, each.checked.call_seconds))
             with self._workload.outside_budget():

@@ -131,7 +131,13 @@ class VariantSearch(RaceSearch[Tried]):
         self._contenders = [
             v for v in self._screener.variants if v.is_sound and scores.get(v, math.inf) <= slowest
         ]
-        accurate = [each for each in self._contenders if self._limit.is_met(each.checked)]
+        # One whose first call was slow may not have been scored yet.
+        for each in self._contenders:
+            self._limit.score(self._workload, each.checked)
+            each.checked = self._limit.review(each.checked)
+        accurate = [
+            each for each in self._contenders if each.is_sound and self._limit.is_met(each.checked)
+        ]
         self._challenger = self.challenger(accurate)
         if not self._challenger or not (raced := baseline.measurement):
             return

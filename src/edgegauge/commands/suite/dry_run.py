@@ -4,7 +4,7 @@ import os
 
 from edgegauge.commands.suite.plan import SuitePlan
 from edgegauge.engine.budget import usual_budget
-from edgegauge.engine.tokens.workload import SECONDS_PER_ROW
+from edgegauge.engine.tokens.workload import SECONDS_PER_ROW, USUAL_THREADS
 from edgegauge.report.conditions import duration
 from edgegauge.report.text import Page, plural
 
@@ -28,6 +28,8 @@ def write_dry_run(page: Page, plan: SuitePlan) -> None:
             page.say(f"{key} takes {path}", lead="  file  ")
     about = "" if all(part.lines and part.language is None for part in plan.parts) else "about "
     threads = ", ".join(str(each or "auto") for each in plan.threads)
+    if plan.suite.threads is None and any(part.language is not None for part in plan.parts):
+        threads += f" (up to {USUAL_THREADS} for a language model)"
     caveat = "; with `runs`, the models' speed decides" if timing.runs else ""
     caveat = "; `until` may end it sooner" if timing.until else caveat
     page.conclude(

@@ -177,16 +177,17 @@ class SuitePlan:
                     f"{key} does not apply to the language model {entry.path}. Give that model "
                     "its own suite.",
                 )
-        lines = []
+        lines: dict[str, Line] = {}
+        widths = len(entry.weights) if isinstance(entry.weights, list) else 1
         for n, text in enumerate(runtimes):
             if runtime := find_language_runtime(text):
                 head, _, tail = text.partition(",")
                 options = {key: value for pair, key, value in split_options(tail) if pair}
                 files = self._resolve_options(runtime, options)
                 text = spell(runtime.name, head.partition(":")[2].strip(), options)
-                lines.append(Line(text, (*where, "runtimes", n), files, len(self.threads)))
+                lines[text] = Line(text, (*where, "runtimes", n), files, widths * len(self.threads))
             elif where:
-                lines.append(Line(text, (*where, "runtimes", n), (), 0))
+                lines[text] = Line(text, (*where, "runtimes", n), (), 0)
         source, text_file, reference = (
             p and self.resolve(p) for p in (entry.path, entry.text, entry.reference)
         )
@@ -198,9 +199,10 @@ class SuitePlan:
             reference=reference,
             tolerance=entry.tolerance,
         )
-        read = (source, text_file, reference, *(file for line in lines for file in line.files))
+        found = [*lines.values()]
+        read = (source, text_file, reference, *(file for line in found for file in line.files))
         here = [file for file in read if file and os.path.isabs(file)]
-        return Part(place, source or "", entry.name, lines, here, language=flags)
+        return Part(place, source or "", entry.name, found, here, language=flags)
 
     def _tensor_files(self, given: str | list[str] | dict[str, str] | None) -> Any:
         if isinstance(given, dict):

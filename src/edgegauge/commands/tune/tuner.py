@@ -172,8 +172,8 @@ class Tuner:
         if limit.obstacle:
             use = limit.evaluator.eval_sets[self._workload.model].use
             said = [limit.review(sound[0].checked).reason, *use.hints]
-            cause = f"--max-accuracy-drop cannot be held, since {limit.obstacle}."
-            raise InputError(" ".join([cause, *filter(None, said)]))
+            cause = f"--data cannot show a loss of accuracy, since {limit.obstacle}."
+            raise InputError(" ".join([cause, *filter(None, said), "Give other data, or none."]))
 
     def _screen_families(self, usual: Sequence[Family], last_resort: Sequence[Family]) -> list[str]:
         searcher, known, scopes = self._searcher, self._screener.families, self._request.scopes

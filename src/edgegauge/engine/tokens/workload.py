@@ -140,8 +140,8 @@ class TokenWorkload(Workload):
             if row.generations and row.llm and (missing := row.llm.missing_instruction_sets):
                 row.notes.append(
                     f"this build lacks {' and '.join(missing)}, which the processor has, so it is "
-                    "far from its best and is not ranked against other runtimes. `pip install "
-                    "llama-cpp-python` builds one for this processor"
+                    "far from its best. Beside other runtimes it is timed only briefly, and not "
+                    "ranked. `pip install llama-cpp-python` builds one for this processor"
                 )
         return ModelRun(
             name=self.name,
