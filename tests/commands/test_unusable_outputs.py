@@ -119,7 +119,7 @@ def test_whatever_a_candidate_gives_costs_only_its_row(kind, files, monkeypatch)
     # Every other fault, from the start or from half way, gives that kind of error or a figure.
     eval_data, batches = passes[-1]
     for (name, fault), start in itertools.product(FAULTS.items(), (0, 1)):
-        metrics = Evaluator({})._new_metrics(eval_data)
+        metrics = Evaluator({})._new_metrics(None, eval_data)
         with contextlib.suppress(edgegauge.InputError):
             for number, batch in enumerate(batches):
                 metrics.take(spoil(batch, fault) if number >= start else batch)
@@ -198,6 +198,7 @@ def test_quantize_takes_another_float_row_as_its_baseline(files, monkeypatch):
     model, data = files["head"]
     record = edgegauge.quantize(model, RUNTIMES, data=data, recipes="fp16", time=0.01)
     bad, sound = sorted(record.rows[:2], key=lambda row: row.status == "ok")
+    assert not (bad.generations or bad.latency_ms.typical)
     assert bad.status == "wrong" and record.advice.baseline == sound.id and record.succeeded
 
 

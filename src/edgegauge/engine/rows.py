@@ -58,7 +58,8 @@ def _row_of(workload: Workload, checked: CheckedCandidate, timings: Timings) -> 
     if measured and measured.failure:
         return checked.failed(measured.failure).new_row(session)
     row, rate = checked.new_row(session), workload.timing.rate
-    if not (measured and measured.generations):
+    # A search may find a fault in a candidate that it has already timed.
+    if checked.error or not (measured and measured.generations):
         return row
     if timings.is_complete:
         row.status, row.reason = "ok", None
