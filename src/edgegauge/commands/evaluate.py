@@ -11,12 +11,11 @@ from edgegauge.accuracy.detection import DetectionMetrics
 from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.engine.comparison import compare_pairs
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, make_folder, read_timing
+from edgegauge.engine.options import PathText, make_folder
 from edgegauge.engine.ranking import rank_rows
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
+from edgegauge.engine.records import Invocation
 from edgegauge.engine.rows import build_results
-from edgegauge.engine.runner import all_models, run_on_targets
+from edgegauge.engine.runner import all_models
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.export import origin_of, reporting_failure
 from edgegauge.engine.tensors.reading import Models, read_models
@@ -25,7 +24,6 @@ from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tens
 from edgegauge.engine.timing import CheckedModel, time_candidates
 from edgegauge.files.home import Home
 from edgegauge.files.output_folder import OutputFolder
-from edgegauge.flags.commands import EVALUATE
 from edgegauge.record.schema import Evaluation
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.runtimes.candidates import Threads
@@ -55,24 +53,21 @@ def evaluate(
 
     `detections` is a folder for a detector's results in COCO's format. Otherwise it is like `run`.
     """
-    given = given_to(evaluate, locals())
+    call = Invocation(Evaluation, evaluate, locals())
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
-    (options, reading), timing = split_flags(flags), read_timing(given)
+    options, reading = split_flags(flags)
     read = read_models(models, options, progress)
     datasets = prepare_datasets(data, read, None, **reading)
     evaluator = Evaluator(datasets, keeps_boxes=detections is not None)
-    repeat = repeat_command("eval", EVALUATE, given)
-    record = new_record(Evaluation, command, settings_of(timing, options), repeat)
     folder = make_folder("--detections", detections)
     if folder:
         folder.require_room("row[0-9].json", "row[0-9][0-9].json", ROW_NAMES)
     measure = all_models(partial(_measure, evaluator))
-    results = run_on_targets(targets, timing, tensor_workloads(read, request), measure, progress)
-    measured = add_results(record, results)
-    evaluator.add_to(record, measured)
+    measured = call.measure(targets, tensor_workloads(read, request), measure, options)
+    evaluator.add_to(call.record, measured)
     if folder:
-        _save_detections(record, measured, evaluator, folder)
-    return conclude(record, results)
+        _save_detections(call.record, measured, evaluator, folder)
+    return call.conclude()
 
 
 def _measure(evaluator: Evaluator, workloads: Sequence[TensorWorkload]) -> list[TensorResult]:

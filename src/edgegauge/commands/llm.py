@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 from edgegauge import limits
 from edgegauge.engine.gate import Gating
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, as_list, read_timing
+from edgegauge.engine.options import PathText, as_list
 from edgegauge.engine.ranking import rank_together
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import Measure, all_models, run_on_targets
+from edgegauge.engine.records import Invocation
+from edgegauge.engine.runner import Measure, all_models
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tokens.reading import LanguageFlags, language_options, read_language_models
 from edgegauge.engine.tokens.workload import LanguageRequest, TokenWorkload
-from edgegauge.flags.llm import LLM
 from edgegauge.flags.parsing import parse_percentage
-from edgegauge.flags.timing import COMMON, CommonTimingFlags
+from edgegauge.flags.timing import CommonTimingFlags
 from edgegauge.record.schema import TokenRates
 from edgegauge.runtimes.candidates import Threads, parse_threads
 from edgegauge.targets.choice import choose_targets
@@ -45,20 +43,16 @@ def llm(
     The arguments are the flags of `edgegauge llm`, and it raises what `run` does. Each row's `llm`
     has its rates and its quality.
     """
-    repeat = repeat_command("llm", LLM, given_to(llm, locals()))
+    call = Invocation(TokenRates, llm, locals(), timeout=limits.PREFILL_SECONDS)
     limit = parse_percentage("--fail-if-slower", fail_if_slower)
-    timing = read_timing(flags, timeout=limits.PREFILL_SECONDS)
-    others: dict[str, Any] = {key: value for key, value in flags.items() if key not in COMMON}
-    options, targets = language_options(**others), choose_targets(target)
+    options, targets = language_options(**call.without_timing(flags)), choose_targets(target)
     counts = None if threads is None else parse_threads(threads)
     request = LanguageRequest(as_list(runtimes), counts, cpus, any(t.is_remote for t in targets))
     read = read_language_models(models, options, request.named())
-    settings = settings_of(timing, tolerance=options.tolerance, fail_if_slower=limit)
-    record = new_record(TokenRates, command, settings, repeat)
-    record.text = options.text.name
+    call.record.text = options.text.name
     measure: Measure[TokenWorkload] = all_models(rank_together)
     if limit is not None:
         measure = Gating(limit, fail_if_changed=False).measure
-    results = run_on_targets(targets, timing, partial(request.workloads, read), measure, progress)
-    add_results(record, results)
-    return conclude(record, results)
+    workloads = partial(request.workloads, read)
+    call.measure(targets, workloads, measure, tolerance=options.tolerance, fail_if_slower=limit)
+    return call.conclude()

@@ -6,15 +6,13 @@ from typing import Unpack
 
 from edgegauge import limits
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelFlags, model_options, read_timing
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import each_model, run_on_targets
+from edgegauge.engine.options import ModelFlags, model_options
+from edgegauge.engine.records import Invocation
+from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.reading import Models, read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import tensor_workloads
-from edgegauge.flags.commands import PROFILE
 from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
 from edgegauge.record.schema import Profiling
 from edgegauge.runtimes.candidates import Threads
@@ -39,13 +37,10 @@ def profile(
 
     With `diverge`, each `wrong` row also gets the first operator that leaves the reference.
     """
-    given = given_to(profile, locals())
+    call = Invocation(Profiling, profile, locals(), max_runs=MAX_TIMED_CALLS)
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
-    options, timing = model_options(**model), read_timing(given, max_runs=MAX_TIMED_CALLS)
+    options = model_options(**model)
     workloads = tensor_workloads(read_models(models, options, progress), request)
-    repeat = repeat_command("profile", PROFILE, given)
-    record = new_record(Profiling, command, settings_of(timing, options), repeat)
     measure = each_model(partial(profile_candidates, diverge=diverge))
-    results = run_on_targets(targets, timing, workloads, measure, progress)
-    add_results(record, results)
-    return conclude(record, results)
+    call.measure(targets, workloads, measure, options)
+    return call.conclude()

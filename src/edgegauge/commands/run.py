@@ -5,18 +5,16 @@ from typing import Any, Unpack
 
 from edgegauge.engine.gate import Gating
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelFlags, PathText, make_folder, read_timing, sweep_options
+from edgegauge.engine.options import ModelFlags, PathText, make_folder, sweep_options
 from edgegauge.engine.ranking import rank_candidates
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import Measure, each_model, run_on_targets
+from edgegauge.engine.records import Invocation
+from edgegauge.engine.runner import Measure, each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.export import require_room_for_outputs, write_files
 from edgegauge.engine.tensors.reading import Models, read_sweep
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
-from edgegauge.flags.commands import RUN
 from edgegauge.flags.parsing import parse_percentage
 from edgegauge.flags.timing import TimingFlags
 from edgegauge.record.schema import Record
@@ -55,24 +53,23 @@ def run(
     and Interrupted on Ctrl-C. A candidate that fails raises nothing: its row has the status and the
     reason. Nor does a target that is lost on the way: the record's `errors` name it.
     """
-    repeat = repeat_command("run", RUN, given_to(run, locals()))
+    call = Invocation(Record, run, locals())
     limit = parse_percentage("--fail-if-slower", fail_if_slower)
     is_gated = limit is not None or fail_if_changed
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=is_gated)
-    timing, known = read_timing(flags), TimingFlags.__optional_keys__
-    others: dict[str, Any] = {key: value for key, value in flags.items() if key not in known}
-    read = read_sweep(models, sweep_options(**others), progress)
+    read = read_sweep(models, sweep_options(**call.without_timing(flags)), progress)
     if fail_if_changed and len({m.sweep.model if m.sweep else m.name for m in read}) < 2:
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
     exports = make_folder("--export", export)
     outputs = make_folder("--save-outputs", save_outputs)
     if outputs:
         require_room_for_outputs(outputs, read, [each.name for each in targets])
-    gates = {"fail_if_slower": limit, "fail_if_changed": fail_if_changed or None}
-    record = new_record(Record, command, settings_of(timing, read[0].options, **gates), repeat)
+    gates: dict[str, Any] = {"fail_if_slower": limit, "fail_if_changed": fail_if_changed or None}
     measure: Measure[TensorWorkload] = each_model(rank_candidates)
     if is_gated:
         measure = Gating(limit, fail_if_changed).measure
-    results = run_on_targets(targets, timing, tensor_workloads(read, request), measure, progress)
-    write_files(record, add_results(record, results), exports, outputs)
-    return conclude(record, results)
+    results = call.measure(
+        targets, tensor_workloads(read, request), measure, read[0].options, **gates
+    )
+    write_files(call.record, results, exports, outputs)
+    return call.conclude()

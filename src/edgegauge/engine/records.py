@@ -1,30 +1,26 @@
-"""From the targets' results to a saved record."""
+"""From a command's arguments, and its results on the targets, to a saved record."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import asdict
 
 import edgegauge
-from edgegauge.engine.options import ModelOptions
+from edgegauge.engine.options import ModelOptions, read_timing
+from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.rows import ModelResult
-from edgegauge.engine.runner import TargetResult
+from edgegauge.engine.runner import Measure, TargetResult, Workloads, run_on_targets
 from edgegauge.engine.saving import save_record
 from edgegauge.engine.session import now
 from edgegauge.engine.workload import AnyWorkload
 from edgegauge.errors import InputError
+from edgegauge.flags.commands import BY_NAME
+from edgegauge.flags.timing import FLAGS
 from edgegauge.record.schema import Record, Settings
 from edgegauge.record.timing import Timing
+from edgegauge.targets.target import Target
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C while measuring. `record` holds what was measured, and has been saved."""
-
-    def __init__(self, record: Record) -> None:
-        super().__init__()
-        self.record = record
 
 
 def new_record(
@@ -67,15 +63,58 @@ def add_results(
     return [each for result in results for each in result.models]
 
 
-def conclude(record: AnyRecord, results: Sequence[TargetResult[AnyWorkload]]) -> AnyRecord:
-    """Save whatever was measured. Then raise Interrupted, or an error that left no result."""
-    has_results = any(row.status != "interrupted" or row.generations for row in record.rows)
-    if record.interrupted or has_results:
-        save_record(record)
-    if record.interrupted:
-        raise Interrupted(record)
-    errors = [result.error for result in results if result.error]
-    is_misuse = len(results) == 1 and isinstance(results[0].error, InputError)
-    if is_misuse or (len(errors) == len(results) and not has_results):
-        raise errors[0]
-    return record
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C while measuring. `record` holds what was measured, and has been saved."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__()
+        self.record = record
+
+
+class Invocation(Generic[AnyRecord]):
+    def __init__(
+        self,
+        kind: type[AnyRecord],
+        function: Callable[..., AnyRecord],
+        arguments: Mapping[str, Any],
+        **defaults: Any,
+    ) -> None:
+        """`arguments` are the function's `locals()` on entry, and `defaults` are for the timing."""
+        self.given = given_to(function, arguments)
+        self.timing = read_timing(self.given, **defaults)
+        self.record = new_record(kind, self.given.get("command"))
+        self.record.repeat = repeat_command(self.record.kind, BY_NAME[self.record.kind], self.given)
+
+    def without_timing(self, flags: Mapping[str, Any]) -> Any:
+        """Return the keyword arguments that are not among the command's timing options."""
+        taken = {flag.keyword for flag in BY_NAME[self.record.kind]} & {f.keyword for f in FLAGS}
+        return {key: value for key, value in flags.items() if key not in taken}
+
+    def measure(
+        self,
+        targets: Sequence[Target],
+        workloads: Workloads[AnyWorkload],
+        measure: Measure[AnyWorkload],
+        options: ModelOptions | None = None,
+        **settings: Any,
+    ) -> list[ModelResult[AnyWorkload]]:
+        """Measure on each target, and add the rows to the record."""
+        self.record.settings = settings_of(self.timing, options, **settings)
+        results = run_on_targets(
+            targets, self.timing, workloads, measure, self.given.get("progress")
+        )
+        self._errors = [result.error for result in results]
+        return add_results(self.record, results)
+
+    def conclude(self) -> AnyRecord:
+        """Save whatever was measured. Then raise Interrupted, or an error that left no result."""
+        record, (first, *others) = self.record, self._errors
+        has_results = any(row.status != "interrupted" or row.generations for row in record.rows)
+        if record.interrupted or has_results:
+            save_record(record)
+        if record.interrupted:
+            raise Interrupted(record)
+        is_misuse = isinstance(first, InputError) and not others
+        if first and (is_misuse or (all(others) and not has_results)):
+            raise first
+        return record

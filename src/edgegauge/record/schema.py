@@ -15,7 +15,7 @@ from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
 from edgegauge.record.quantization import Advice, Variant
 from edgegauge.record.timing import Timing
-from edgegauge.record.tuning import Search, Trial
+from edgegauge.record.tuning import Objective, Search, Trial
 from edgegauge.record.versus import Estimator as Estimator
 from edgegauge.record.versus import Verdict as Verdict
 from edgegauge.record.versus import Versus as Versus
@@ -324,6 +324,15 @@ class Row(Struct, kw_only=True):
     def outcome(self) -> str:
         """Its status, or for an `ok` row its check's verdict."""
         return self.check.verdict if self.status == "ok" else self.status
+
+    def objective_ms(self, objective: Objective) -> float | None:
+        if objective == "cold":
+            return (
+                self.load_ms
+                and self.first_ms
+                and self.load_ms + (self.prepare_ms or 0) + self.first_ms
+            )
+        return self.latency_ms.p90 if objective == "p90" else self.latency_ms.typical
 
 
 class UsedInput(Struct, kw_only=True):

@@ -58,7 +58,7 @@ def _describe_winner(record: Tuning) -> str:
             return "It was stopped before there was a winner."
         return "No configuration qualifies."
     versus, objective = challenger and challenger.versus, OBJECTIVES[search.objective]
-    ms = _objective_of(_as_shown(winner, search.objective), search.objective)
+    ms = _as_shown(winner, search.objective).objective_ms(search.objective)
     takes = f" Its {objective} is {describe_time(ms)}." if ms else ""
     if winner is default:
         nearest = ""
@@ -114,12 +114,6 @@ def write_tuning(page: Page, record: Tuning) -> None:
         page.heading("Every configuration that was tried")
         page.table([*_figures("configuration", rows, search), _relative(rows)])
     write_machines(page, record)
-
-
-def _objective_of(row: Row, objective: Objective) -> float | None:
-    if objective == "cold":
-        return row.load_ms and row.first_ms and row.load_ms + (row.prepare_ms or 0) + row.first_ms
-    return row.latency_ms.p90 if objective == "p90" else row.latency_ms.typical
 
 
 def _objective_chart(rows: Sequence[Row], search: Search) -> Chart | None:
@@ -235,7 +229,7 @@ def _figures(heading: str, rows: Sequence[Row], search: Search) -> list[Column]:
     return filled(
         [
             Column(heading, short_labels(rows), styles=marks),
-            times(leading, [_objective_of(row, search.objective) for row in rows]),
+            times(leading, [row.objective_ms(search.objective) for row in rows]),
             output_column(rows),
             *(times(name, values) for name, values in figures.items()),
             memory_column(rows),

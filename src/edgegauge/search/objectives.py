@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgegauge.record.schema import Generation, Row
+from edgegauge.record.schema import Generation
 from edgegauge.record.tuning import Objective
 from edgegauge.stats import ratio
 from edgegauge.stats.latency import steady
@@ -36,14 +36,6 @@ def objective_ratio(
     if objective != "median":
         return ratio.from_logs(objective_logs(objective, ours, theirs))
     return ratio.compare(ours.timings(), theirs.timings())
-
-
-def objective_ms(objective: Objective, row: Row) -> float | None:
-    if objective != "cold":
-        return row.latency_ms.p90 if objective == "p90" else row.latency_ms.typical
-    if row.load_ms is None or row.first_ms is None:
-        return None
-    return row.load_ms + (row.prepare_ms or 0) + row.first_ms
 
 
 def has_figure(objective: Objective, generations: Sequence[Generation]) -> bool:

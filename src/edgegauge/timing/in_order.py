@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.rounds import ProgramTurn, Round, RoundPlanner, TurnLength
 
@@ -12,27 +11,11 @@ class InOrderPlanner(RoundPlanner):
 
     times_copies = False
 
-    def __init__(self, inputs: int, warm_up_samples: Sequence[int]) -> None:
-        """Loading calls the first sample. `warm_up_samples` run the code that this leaves cold."""
-        super().__init__(inputs)
-        self._warm_up_samples = warm_up_samples
-
     def turn_lengths(self, measurements: Sequence[Measurement]) -> dict[Measurement, TurnLength]:
         return dict.fromkeys(measurements, TurnLength(lead_in=0, steady=1))
 
     def has_calls_to_spare(self, live: Sequence[Measurement]) -> bool:
         return True
-
-    def warm_up(
-        self,
-        measurement: Measurement,
-        worker: ResidentWorker,
-        first_ns: int,
-        max_seconds: float,
-        is_fresh: bool,
-    ) -> list[int]:
-        seconds = measurement.call_seconds
-        return [ns for n in self._warm_up_samples for ns in worker.time_calls(n, 1, seconds)]
 
     def program_turns(
         self, measurement: Measurement, index: int, calls: int, warmup: int, *, exact: bool

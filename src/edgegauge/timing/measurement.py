@@ -37,6 +37,8 @@ class Calls:
     # outputs have gone wrong, and may return the worker's peak memory.
     recheck: Callable[[Worker, int], int | None] = lambda worker, sample: None
     series: Sequence[Series] = (Series(),)
+    # Where samples run different code: those that reach what loading has left cold.
+    warm_up_samples: Sequence[int] = ()
     # What `--sustain` repeats, if not the samples, and the units of work in one call of it.
     sustained: Sequence[Sample] = ()
     sustained_units: int = 1

@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.stats.latency import evenly
 from edgegauge.timing.measurement import MAX_CALLS_A_TURN, Measurement
-from edgegauge.timing.warm_up import warm_up
 
 # Candidates this close in speed make equally many calls a turn.
 CLOSE_IN_SPEED = 1.5
@@ -72,16 +70,6 @@ class RoundPlanner:
     def has_calls_to_spare(self, live: Sequence[Measurement]) -> bool:
         """Whether more processes would add more precision than more calls in each."""
         return min(each.call_seconds for each in live) < QUICK_CALL_SECONDS
-
-    def warm_up(
-        self,
-        measurement: Measurement,
-        worker: ResidentWorker,
-        first_ns: int,
-        max_seconds: float,
-        is_fresh: bool,
-    ) -> list[int]:
-        return warm_up(measurement, worker, first_ns, max_seconds, is_fresh=is_fresh)
 
     def program_turns(
         self, measurement: Measurement, index: int, calls: int, warmup: int, *, exact: bool

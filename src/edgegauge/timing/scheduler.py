@@ -17,6 +17,7 @@ from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.policies import Policy
 from edgegauge.timing.rounds import Round, RoundPlanner
 from edgegauge.timing.turns import LoadedWorker, TurnPlayer, queue_turns
+from edgegauge.timing.warm_up import warm_up
 
 REPORT_SECONDS = 1.0
 # The kernel counts in ticks of 10 ms, so shorter turns say nothing of other programs' load.
@@ -168,9 +169,7 @@ class Scheduler:
             loaded = kept.loaded if kept else worker.load(measurement.setup, cores)
             if plan.warmup is None:
                 seconds = MAX_WARMUP_FRACTION * self._policy.seconds / rivals
-                warmup_ns = self._planner.warm_up(
-                    measurement, worker, loaded.call_ns, seconds, is_fresh=not kept
-                )
+                warmup_ns = warm_up(measurement, worker, loaded.call_ns, seconds, is_fresh=not kept)
             else:
                 warmup_ns = worker.time_calls(0, plan.warmup, measurement.call_seconds)
         except CandidateError as error:

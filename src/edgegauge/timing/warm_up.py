@@ -18,6 +18,8 @@ def warm_up(
     is_fresh: bool,
 ) -> list[int]:
     """Return the times of the calls after the first. `max_seconds` limits a slow model's."""
+    if samples := measurement.calls.warm_up_samples:
+        return [ns for n in samples for ns in worker.time_calls(n, 1, measurement.call_seconds)]
     if measurement.steady_calls == 1 and measurement.warmup_calls is not None:
         # Single calls are too noisy, and too costly, to find the level again in every worker.
         calls = measurement.warmup_calls

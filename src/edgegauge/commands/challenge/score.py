@@ -11,16 +11,14 @@ from edgegauge.commands.challenge.frontier import find_frontier
 from edgegauge.commands.challenge.rules import read_rules
 from edgegauge.commands.challenge.scoring import Scorer
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelOptions, PathText, read_timing
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import each_model, run_on_targets
+from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.records import Invocation
+from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.reading import read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import tensor_workloads
 from edgegauge.errors import InputError
-from edgegauge.flags.commands import SCORE
 from edgegauge.record.schema import Scoring
 
 
@@ -43,8 +41,7 @@ def score(
 
     `baseline` is a table of latencies and accuracies to fit the frontier to.
     """
-    given = given_to(score, locals())
-    timing, repeat = read_timing(given), repeat_command("score", SCORE, given)
+    call = Invocation(Scoring, score, locals())
     ruling = read_rules(rules)
     ruling.require_budget()
     frontier = find_frontier(ruling, None if baseline is None else Path(baseline))
@@ -59,9 +56,8 @@ def score(
         del read.counted_outputs[1:]
     reading["label_offset"] = reading.get("label_offset") or ruling.label_offset
     eval_sets = prepare_datasets(data, [read], task=ruling.task, **reading)
-    record = new_record(Scoring, command, settings_of(timing), repeat)
-    record.rules = ruling.name
+    call.record.rules = ruling.name
     measure = each_model(Scorer(ruling, eval_sets[read], frontier).measure)
-    results = run_on_targets(targets, timing, tensor_workloads([read], request), measure, progress)
-    Evaluator(eval_sets).add_to(record, add_results(record, results))
-    return conclude(record, results)
+    results = call.measure(targets, tensor_workloads([read], request), measure)
+    Evaluator(eval_sets).add_to(call.record, results)
+    return call.conclude()

@@ -15,18 +15,16 @@ from edgegauge.data.images import DamagedImageError, load_image
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import as_index
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelOptions, PathText, read_timing
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
+from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.records import Invocation
 from edgegauge.engine.rows import build_result
-from edgegauge.engine.runner import each_model, run_on_targets
+from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reading import read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
-from edgegauge.flags.commands import VALIDATE
 from edgegauge.record.accuracy import Requirement
 from edgegauge.record.schema import Validation
 from edgegauge.worker.tensors import Sample
@@ -50,8 +48,7 @@ def validate(
 
     With `image` and `label`, that class must be among the five best. `labels` names the classes.
     """
-    given = given_to(validate, locals())
-    timing, repeat = read_timing(given), repeat_command("validate", VALIDATE, given)
+    call = Invocation(Validation, validate, locals())
     if (image is None) != (label is None):
         raise InputError("--image and --label go together. Give both.")
     ruling = read_rules(rules)
@@ -62,12 +59,10 @@ def validate(
     expected = (
         None if image is None else ExpectedClass(read, ruling, Path(image), str(label), labels)
     )
-    record = new_record(Validation, command, settings_of(timing), repeat)
-    record.rules = ruling.name
+    call.record.rules = ruling.name
     measure = each_model(partial(_try_model, ruling, expected))
-    results = run_on_targets(targets, timing, tensor_workloads([read], request), measure, progress)
-    add_results(record, results)
-    return conclude(record, results)
+    call.measure(targets, tensor_workloads([read], request), measure)
+    return call.conclude()
 
 
 class ExpectedClass:

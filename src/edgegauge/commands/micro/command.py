@@ -11,16 +11,14 @@ from edgegauge.commands.micro.arena import measure_arena
 from edgegauge.commands.micro.firmware import Firmware
 from edgegauge.commands.micro.vela import estimate_npu, require_vela
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelFlags, PathText, model_options, read_timing
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import each_model, run_on_targets
+from edgegauge.engine.options import ModelFlags, PathText, model_options
+from edgegauge.engine.records import Invocation
+from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.reading import read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
-from edgegauge.flags.commands import MICRO
 from edgegauge.flags.parsing import parse_size
 from edgegauge.formats.tflite.micro_operators import METHODS, resolver_code, unsupported
 from edgegauge.profiling.candidates import MAX_TIMED_CALLS, profile_candidates
@@ -54,28 +52,25 @@ def micro(
 
     Sizes are bytes, or texts such as "256K". Otherwise it is like `run`.
     """
-    given = given_to(micro, locals())
+    call = Invocation(Micro, micro, locals(), max_runs=MAX_TIMED_CALLS)
     sizes: dict[Memory, int | str | None] = {"ram": ram, "flash": flash, "arena": arena}
     gates = {n: size for n in sizes if (size := parse_size(f"--{n}", sizes[n])) is not None}
     if npu is not None:
         require_vela(npu)
     image = None if firmware is None else Firmware(Path(firmware), board)
     targets, request = parse_request("local", "tflite-micro", 1, None)
-    options, timing = model_options(**flags), read_timing(given, max_runs=MAX_TIMED_CALLS)
+    options = model_options(**flags)
     (read,) = read_models(model, options, progress)
     if read.facts.format != "tflite":
         raise InputError(
             f"{read.name} is in {read.facts.format}'s format, and TFLite Micro takes "
             ".tflite. `edgegauge run MODEL -r litert --export DIR` converts it."
         )
-    repeat = repeat_command("micro", MICRO, given)
-    record = new_record(Micro, command, settings_of(timing, options), repeat)
     workloads = tensor_workloads([read], request)
-    results = run_on_targets(targets, timing, workloads, each_model(profile_candidates), progress)
-    for result in add_results(record, results):
-        if not record.interrupted:
-            Fitter(record, gates, npu, image).add_fit(result)
-    return conclude(record, results)
+    for result in call.measure(targets, workloads, each_model(profile_candidates), options):
+        if not call.record.interrupted:
+            Fitter(call.record, gates, npu, image).add_fit(result)
+    return call.conclude()
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,9 @@ from edgegauge.commands.quantize.search import VariantSearch
 from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, as_list, make_folder, read_timing
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import each_model, run_on_targets
+from edgegauge.engine.options import PathText, as_list, make_folder
+from edgegauge.engine.records import Invocation
+from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.export import write_files
 from edgegauge.engine.tensors.reading import read_models
@@ -23,7 +22,6 @@ from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
-from edgegauge.flags.commands import QUANTIZE
 from edgegauge.record.quantization import Advice
 from edgegauge.record.schema import Quantizing
 from edgegauge.runtimes.candidates import Threads
@@ -53,11 +51,11 @@ def quantize(
 
     `max_accuracy_drop` is in percentage points. Otherwise it is like `evaluate`.
     """
-    given = given_to(quantize, locals())
+    call = Invocation(Quantizing, quantize, locals())
     declared.MAX_ACCURACY_DROP.check(max_accuracy_drop)
     if unknown := flags.keys() & {"inputs", "expect", "reference"}:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    chosen, timing = _recipes_named(as_list(recipes)), read_timing(given)
+    chosen = _recipes_named(as_list(recipes))
     targets, request = parse_request(target, runtimes, threads, cpus)
     if targets[1:]:
         raise InputError("quantize answers for one device. Name one --target.")
@@ -65,8 +63,7 @@ def quantize(
     (read,) = read_models(model, options, progress)
     samples = gather_samples(read, calibration, data, reading)
     read.options = replace(read.options, has_data=bool(read.user_samples))
-    folder, repeat = make_folder("--export", export), repeat_command("quantize", QUANTIZE, given)
-    record = new_record(Quantizing, command, settings_of(timing, options), repeat)
+    folder, record = make_folder("--export", export), call.record
     advice = record.advice = Advice(
         max_accuracy_drop=max_accuracy_drop, calibration_samples=len(samples.calibration)
     )
@@ -78,9 +75,9 @@ def quantize(
         workload.session.attempt(search.run)
         return search.result(advice)
 
-    workloads = tensor_workloads([read], request)
-    results = run_on_targets(targets, timing, workloads, each_model(measure), progress)
-    measured = add_results(record, results)
+    measured = call.measure(
+        targets, tensor_workloads([read], request), each_model(measure), options
+    )
     if samples.scoring:
         limit.evaluator.add_to(record, measured, limit.baseline)
     advice.finished = not (record.interrupted or record.errors)
@@ -89,13 +86,15 @@ def quantize(
     elif folder and (winner := searches[0].winner):
         path = export_winner(record, measured[0], winner, folder)
         if path and samples.scoring and data is not None:
-            advice.eval_command = eval_command(path, measured[0], winner, samples.scoring, given)
+            advice.eval_command = eval_command(
+                path, measured[0], winner, samples.scoring, call.given
+            )
     elif (baseline := searches[0].baseline) and not record.unconfirmed:
         best = {baseline.checked: measured[0].rows[baseline.checked]}
         write_files(record, [replace(measured[0], rows=best)], folder, None)
     if folder and not record.errors and not any(row.exported for row in record.rows):
         record.warnings.append("--export: nothing was written, since no new file is recommended.")
-    return conclude(record, results)
+    return call.conclude()
 
 
 def _withdraw(advice: Advice) -> None:

@@ -13,11 +13,9 @@ from edgegauge.engine.options import (
     PathText,
     as_list,
     make_folder,
-    read_timing,
 )
-from edgegauge.engine.records import add_results, conclude, new_record, settings_of
-from edgegauge.engine.repeat import given_to, repeat_command
-from edgegauge.engine.runner import each_model, run_on_targets
+from edgegauge.engine.records import Invocation
+from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.export import export_models, file_stems
 from edgegauge.engine.tensors.reading import read_models
@@ -26,7 +24,6 @@ from edgegauge.engine.tensors.workload import TensorResult, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
-from edgegauge.flags.commands import TUNE
 from edgegauge.flags.parsing import parse_size
 from edgegauge.record.schema import Tuning
 from edgegauge.record.tuning import Objective, Search
@@ -59,33 +56,30 @@ def tune(
 
     `runtimes` narrow the search, and what they set stays fixed. Otherwise it is like `run`.
     """
-    given = given_to(tune, locals())
+    call = Invocation(Tuning, tune, locals())
     declared.OBJECTIVE.check(objective)
     targets, request = parse_request([target], runtimes, 1, cpus)
     counts = None if threads is None else parse_threads(threads)
     scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
-    search = Search(objective=objective, exhaustive=exhaustive)
+    search = call.record.search = Search(objective=objective, exhaustive=exhaustive)
     search.max_memory_bytes = parse_size("--max-memory", max_memory)
     if data is None and max_accuracy_drop is not None:
         raise InputError("--max-accuracy-drop needs labelled samples. Give them with --data.")
     declared.MAX_ACCURACY_DROP.check(max_accuracy_drop)
-    (options, reading), timing = split_flags(flags, has_data=data is not None), read_timing(given)
+    options, reading = split_flags(flags, has_data=data is not None)
     (read,), limit = read_models(model, options, progress), None
     if data is not None:
         points = DEFAULT_POINTS if max_accuracy_drop is None else max_accuracy_drop
         dataset = prepare_datasets(data, [read], None, **reading)[read]
         limit = AccuracyLimit(read, dataset, points, "default")
-    repeat = repeat_command("tune", TUNE, given)
-    record = new_record(Tuning, command, settings_of(timing, options), repeat)
-    record.search, folder = search, make_folder("--export", export)
+    folder = make_folder("--export", export)
     measure = each_model(partial(tune_model, TuneRequest(scopes, counts, cpus, limit), search))
-    results = run_on_targets(targets, timing, tensor_workloads([read], request), measure, progress)
-    measured = add_results(record, results)
+    measured = call.measure(targets, tensor_workloads([read], request), measure, options)
     if limit:
-        limit.evaluator.add_to(record, measured)
+        limit.evaluator.add_to(call.record, measured)
     for result, stem in zip(measured, file_stems(measured), strict=True):
-        _hand_over(record, result, folder, stem)
-    return conclude(record, results)
+        _hand_over(call.record, result, folder, stem)
+    return call.conclude()
 
 
 def _hand_over(

@@ -10,7 +10,6 @@ from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.record.schema import Row
 from edgegauge.record.tuning import Effect, Search
 from edgegauge.search.budget import PLANNED_ROUNDS
-from edgegauge.search.objectives import objective_ms
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
 
@@ -61,7 +60,7 @@ def summarize_search(
     able = [c for c in trials if c in scores and trials[c].stage != "rejected"]
     winner = next((c for c in able if rows[c].id == search.winner), None)
     zero = scores[winner] if winner else min((scores[config] for config in able), default=0)
-    winner_ms = objective_ms(search.objective, rows[winner]) if winner else None
+    winner_ms = rows[winner].objective_ms(search.objective) if winner else None
     for config, trial in trials.items():
         trial.rounds = [logs.get(config) for logs in searcher.race.rounds]
         if config in able:

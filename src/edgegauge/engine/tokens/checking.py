@@ -248,6 +248,7 @@ class LanguageChecker:
             script.samples(ids),
             a_pass / len(script.spans),
             series=[series_for(phase) for phase in script.phases],
+            warm_up_samples=script.phases[1].inputs[:1],
             sustained=Script([], [(prompt, prompt + generate)]).samples(ids),
             sustained_units=generate,
         )

@@ -114,8 +114,7 @@ class TokenWorkload(Workload):
         ]
 
     def planner(self, measurements: Sequence[Measurement]) -> RoundPlanner:
-        # Loading has warmed the prefill.
-        return InOrderPlanner(len(self._script.spans), self._script.phases[1].inputs[:1])
+        return InOrderPlanner(len(self._script.spans))
 
     def groups(self, passed: Sequence[CheckedCandidate]) -> list[list[CheckedCandidate]]:
         ours = [each for each in passed if isinstance(each, LanguageCandidate)]
