@@ -12,12 +12,7 @@ from edgegauge.data.labelled.classes import Labelling, label_classes
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
 from edgegauge.data.labelled.opening import open_dataset
-from edgegauge.engine.options import (
-    ModelFlags,
-    ModelOptions,
-    PathText,
-    model_options,
-)
+from edgegauge.engine.options import ModelFlags, ModelOptions, PathText, model_options
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.flags import declared

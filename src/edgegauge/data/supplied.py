@@ -12,13 +12,7 @@ from edgegauge import limits
 from edgegauge.data import fitting
 from edgegauge.data.images import load_image
 from edgegauge.data.preprocessing import Preprocessing
-from edgegauge.data.tensor_files import (
-    Values,
-    kind_by_suffix,
-    kind_of,
-    read_named,
-    read_unshaped,
-)
+from edgegauge.data.tensor_files import Values, kind_by_suffix, kind_of, read_named, read_unshaped
 from edgegauge.errors import InputError
 from edgegauge.files.guard import note_read
 from edgegauge.files.manifest import written_names

@@ -8,14 +8,7 @@ import numpy as np
 
 from edgegauge.formats.facts import Tensor
 from edgegauge.programs.benchmark_model_log import read_runs
-from edgegauge.programs.program import (
-    Call,
-    Invocation,
-    Program,
-    Result,
-    UnfitError,
-    shapes_of,
-)
+from edgegauge.programs.program import Call, Invocation, Program, Result, UnfitError, shapes_of
 from edgegauge.worker.adapter import Backend, Option
 from edgegauge.worker.runtimes import litert
 from edgegauge.worker.tensors import Array, Sample

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import edgegauge
 from edgegauge.commands.doctor.attached import attached_devices
-from edgegauge.commands.doctor.language import try_language_runtime
 from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
 from edgegauge.engine.backend_cache import BackendCache, locating_options
 from edgegauge.engine.guarded import guarded
@@ -16,6 +15,7 @@ from edgegauge.engine.session import Progress, TargetSession, now, open_session
 from edgegauge.engine.tensors.backend_probe import availability_of, may_be_absent, probe_model
 from edgegauge.engine.tensors.checking import CandidateChecker
 from edgegauge.engine.tensors.workload import TensorWorkload
+from edgegauge.engine.tokens import runtimes as language_runtimes
 from edgegauge.engine.tokens.workload import LanguageRequest
 from edgegauge.envs.folders import cache_folder, environments_folder, records_folder
 from edgegauge.envs.marker import read_marker
@@ -77,7 +77,7 @@ def doctor(
         language = (
             [each.runtime for each in named_for_tokens] if texts else LANGUAGE_RUNTIMES.all.values()
         )
-        language_rows = [try_language_runtime(session, each) for each in language]
+        language_rows = [_try_language_runtime(session, each) for each in language]
     converters = [
         Support(runtime=step.name, version=version, status="ok", detail=step.purpose)
         if (version := step.version())
@@ -130,7 +130,11 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
     runtime, cache = asked.runtime, BackendCache(session)
     model = probe_model(runtime)
     if runtime.declared.own_family_only and not runtime.program:
-        yield _try_import(session, runtime)
+        located, rest = (
+            session.locate(runtime) or runtime,
+            "only a model from PyTorch can show more",
+        )
+        yield _try_starting(session, located, runtime.declared.install, rest)
         return
     workload = TensorWorkload(session, model)
     checker = CandidateChecker(session, workload.conversions, workload.find_reference())
@@ -162,19 +166,24 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
         yield from _try_choices(checker, asked, option)
 
 
-def _try_import(session: TargetSession, runtime: KnownRuntime) -> Support:
-    """For a runtime that the small model cannot be converted for."""
-    located = session.locate(runtime)
-    assert located
+def _try_language_runtime(session: TargetSession, runtime: KnownRuntime) -> Support:
+    remedy = language_runtimes.remedy(session, runtime)
+    if not (located := language_runtimes.find(session, runtime)):
+        return Support(runtime=runtime.name, status="missing", remedy=remedy)
+    session.progress(f"trying {runtime.name} for language models", None)
+    return _try_starting(session, located, remedy, "`edgegauge llm` checks it on your model")
+
+
+def _try_starting(session: TargetSession, located: KnownRuntime, remedy: str, rest: str) -> Support:
+    """Only start a runtime, since the small model cannot be converted for it."""
     try:
         with session.pool.borrow(located) as worker:
             worker.set_samples([{}])
             version = worker.version
     except CandidateError as error:
-        remedy = runtime.declared.install
-        return Support(runtime=runtime.name, status="unusable", detail=error.reason, remedy=remedy)
-    detail = "it starts, and only a model from PyTorch can show more"
-    return Support(runtime=runtime.name, version=version, status="untried", detail=detail)
+        return Support(runtime=located.name, status="unusable", detail=error.reason, remedy=remedy)
+    detail = f"it starts, and {rest}"
+    return Support(runtime=located.name, version=version, status="untried", detail=detail)
 
 
 def _try_choices(checker: CandidateChecker, asked: Candidate, option: Option) -> Iterator[Support]:

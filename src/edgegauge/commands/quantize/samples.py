@@ -8,12 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgegauge import limits
-from edgegauge.accuracy.dataset import (
-    CHECKED_SAMPLES,
-    DataFlags,
-    EvalDataset,
-    prepare_datasets,
-)
+from edgegauge.accuracy.dataset import CHECKED_SAMPLES, DataFlags, EvalDataset, prepare_datasets
 from edgegauge.convert.quantizers.recipe import digest_of
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.dataset import Dataset

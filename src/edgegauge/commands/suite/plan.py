@@ -12,12 +12,7 @@ import msgspec
 
 from edgegauge.commands.suite.layout import COMMON_KEYS, FORMAT, LANGUAGE_KEYS, ModelEntry, Suite
 from edgegauge.data.toml_file import Place, TomlFile
-from edgegauge.engine.options import (
-    ModelOptions,
-    as_list,
-    read_timing,
-    sweep_options,
-)
+from edgegauge.engine.options import ModelOptions, as_list, read_timing, sweep_options
 from edgegauge.engine.sweep import Point
 from edgegauge.engine.tokens.reading import LanguageFlags
 from edgegauge.errors import InputError
@@ -33,6 +28,8 @@ from edgegauge.sources.language_model import is_ready_language_model
 
 WORKER_KEYS = ("program", "python", "libraries", "worker")
 MAX_CANDIDATES = 1000
+# A model's keys that are the keywords of `run` just as they are.
+PLAIN_KEYS = ("dims", "signature", "outputs", "task", "preset", "bgr", "crop", "resize", "filter")
 
 
 @dataclass(frozen=True)
@@ -134,21 +131,13 @@ class SuitePlan:
             points = sweep_options(
                 seed=self.suite.seed,
                 shapes=shapes,
-                dims=entry.dims,
-                signature=entry.signature,
                 inputs=inputs,
                 expect=expect,
                 reference=entry.reference and self.resolve(entry.reference),
-                outputs=entry.outputs,
                 tolerance=self.suite.tolerance if entry.tolerance is None else entry.tolerance,
-                task=entry.task,
-                preset=entry.preset,
                 mean=entry.mean if isinstance(entry.mean, list) else [entry.mean],
                 std=entry.std if isinstance(entry.std, list) else [entry.std],
-                bgr=entry.bgr,
-                crop=entry.crop,
-                resize=entry.resize,
-                filter=entry.filter,
+                **{key: getattr(entry, key) for key in PLAIN_KEYS},
             )
         source = self.resolve(entry.path)
         files = [source, points[0][1].reference, *own.values()]

@@ -9,11 +9,7 @@ from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_fl
 from edgegauge.commands.tune.space import parse_scopes
 from edgegauge.commands.tune.tuner import TuneRequest, tune_model
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import (
-    PathText,
-    as_list,
-    make_folder,
-)
+from edgegauge.engine.options import PathText, as_list, make_folder
 from edgegauge.engine.records import Invocation
 from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgegauge.worker.adapter import (
-    Adapter,
-    Backend,
-    Placement,
-    Runtime,
-    Sample,
-    UnsupportedError,
-)
+from edgegauge.worker.adapter import Adapter, Backend, Placement, Runtime, Sample, UnsupportedError
 
 
 class PaddleLite(Adapter):
