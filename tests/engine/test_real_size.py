@@ -16,7 +16,7 @@ from support import COMMAND, cli, quick
 
 import edgegauge
 from edgegauge.cli.progress import ProgressLine
-from edgegauge.engine import checking
+from edgegauge.engine.tensors import checking
 from edgegauge.envs import host_lock
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.targets.load import parse_busy_seconds

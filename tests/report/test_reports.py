@@ -14,6 +14,7 @@ import pytest
 from bs4 import BeautifulSoup
 from generated_records import planted, record_of
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 from support import FIXTURES, SCREENS, cli, cut_off, quick
 
 import edgegauge
@@ -167,9 +168,8 @@ def test_a_usual_ranking_is_a_table_on_a_desktop(browser):
     for row, route in zip(rows, ([], ["tflite-to-onnx", "x2paddle"], ["pnnx"]), strict=True):
         row.route, row.applied.precision = route, "fp32"
         row.applied.threads, row.applied.threads_controlled = None, False
-        row.check.agreement = Agreement(
-            task="classification", value=1, agrees=True, summary="top class 5/5"
-        )
+        agreement = Agreement(task="classification", value=1, agrees=True, summary="top class 5/5")
+        row.check = replace(row.check, agreement=agreement)
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.set_content(edgegauge.render(record_of([rows]), "html"))
     table = page.locator("table").first
@@ -199,7 +199,7 @@ def test_an_axis_label_is_at_its_tick_and_on_the_page(width, browser):
 def test_outputs_sort_by_their_error_and_code_can_be_copied(browser, tmp_path):
     rows = planted({"a": 1, "b": 2, "c": 3, "d": "wrong"})
     for row, error in zip(rows, (2e-3, 9e-7, 1e-5), strict=False):
-        row.check.error = error
+        row.check = replace(row.check, error=error)
     (tmp_path / "r.html").write_text(edgegauge.render(record_of([rows]), "html"))
     page = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
     page.goto((tmp_path / "r.html").as_uri())

@@ -8,7 +8,6 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from edgegauge import limits
 from edgegauge.engine.comparison import compare_groups
 from edgegauge.engine.summary import summarize_row
 from edgegauge.flags.commands import FILE_FLAGS
@@ -40,8 +39,6 @@ def upgrade(record: Record) -> Record:
     for variant in (row.variant for row in record.rows if row.variant):
         if variant.rejected == UNPROVEN:
             variant.open_because = "accuracy"
-    if record.settings and record.settings.cool_wait is None:
-        record.settings = replace(record.settings, cool_wait=limits.COOLING_SECONDS)
     if record.edgegauge == FIRST_VERSION and not isinstance(record, Comparison):
         _correct_times(record)
         if isinstance(record, Tuning):
