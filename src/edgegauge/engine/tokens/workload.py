@@ -59,10 +59,7 @@ class LanguageRequest:
             if not runtime.declared.own_family_only
             for count in threads
         ]
-        found = [TokenWorkload(session, model, candidates, threads) for model in models]
-        for model in models:
-            model.require_converters()
-        return found
+        return [TokenWorkload(session, model, candidates, threads) for model in models]
 
 
 class TokenWorkload(Workload):
@@ -99,6 +96,7 @@ class TokenWorkload(Workload):
             )
 
     def compute_reference(self, like: Self | None = None) -> None:
+        self._model.require_converters()
         if other := self._model.reference:
             passage = passage_for(self._model.source.outline, other.outline)
             text = self._model.options.text
