@@ -200,3 +200,10 @@ def board(_board, monkeypatch):
 def device(request):
     """The phone has the native supervisor and worker, and the board the Python ones."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(autouse=True)
+def reseed(request):
+    """A module's `RANDOM` gives a test the same values, whichever tests ran before it."""
+    if random := getattr(request.module, "RANDOM", None):
+        random.bit_generator.state = type(random.bit_generator)(0).state

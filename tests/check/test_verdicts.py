@@ -45,8 +45,11 @@ def test_a_new_nan_or_inf_is_wrong_at_any_tolerance(bad):
     assert passes([{"y": np.array([1, bad])}], [{"y": np.array([1, bad])}])
 
 
-def test_an_output_riding_on_a_constant_cannot_hide_behind_it():
-    expected = [{"y": 100 + RANDOM.normal(0, 1, 50)} for _ in range(4)]
+@pytest.mark.parametrize("seed", range(10))
+def test_an_output_riding_on_a_constant_cannot_hide_behind_it(seed):
+    random = np.random.default_rng(seed)
+    expected = [{"y": 100 + random.normal(0, 1, 50)} for _ in range(4)]
+    assert passes(expected, [{"y": np.round(2 * each["y"]) / 2} for each in expected], "bf16")
     assert not passes(expected, [{"y": np.full(50, 100.0)}] * 4, "bf16")
 
 

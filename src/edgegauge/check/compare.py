@@ -74,7 +74,8 @@ def compare_outputs(
         diff = max((diff for diff, _ in column), key=_badness)
         whole = combine(deviation for _, deviation in column)
         if expected.tolerance is None and not bound.part.is_labels:
-            diff = diff if diff.problem else _against_variation(expected, bound, whole.rms) or diff
+            if not diff.problem:
+                diff = _against_variation(expected, bound, whole.rms, aligned, indices) or diff
             if scan_channels and whole.largest > NEGLIGIBLE * bound.scale.rounded:
                 values = _values(bound.part, expected.kept, aligned, indices)
                 if problem := broken_channel(values, bound, may_jump=bool(expected.selection)):
@@ -188,13 +189,22 @@ def _off_by_a_factor(expected: Array, actual: Array, bound: Bound) -> str | None
     return None
 
 
-def _against_variation(expected: ExpectedOutputs, bound: Bound, rms: float) -> OutputDiff | None:
+def _against_variation(
+    expected: ExpectedOutputs,
+    bound: Bound,
+    rms: float,
+    actual: Sequence[Sample],
+    indices: Sequence[int],
+) -> OutputDiff | None:
     """Compare the rms error with how much the part varies between samples.
 
     A part that is mostly a large constant can be all wrong within its tolerance.
     """
     tolerance, unit = bound.tolerance, bound.scale.unit
     rounding = _rms_of_rounding(expected, bound)
+    # A constant lies between the samples' outputs, so it is off by half of what tells them apart.
+    if rounding / 2 < rms <= rounding and _is_stuck(bound.part, actual, indices):
+        rounding /= 2
     if rms <= rounding or is_faint(expected, bound):
         return None
     variation = expected.variations.get(bound.part.name, 0.0)
@@ -203,6 +213,12 @@ def _against_variation(expected: ExpectedOutputs, bound: Bound, rms: float) -> O
         return None
     problem = f"is off by {rms / variation:.0%} of how much it varies from one input to another"
     return OutputDiff(bound.part, rms / unit, allowed / unit, problem)
+
+
+def _is_stuck(part: Part, actual: Sequence[Sample], indices: Sequence[int]) -> bool:
+    """Whether the part is exactly the same for several samples."""
+    first = part.of(actual[indices[0]])
+    return len(indices) > 1 and all(np.array_equal(first, part.of(actual[n])) for n in indices[1:])
 
 
 def _rms_of_rounding(expected: ExpectedOutputs, bound: Bound) -> float:
