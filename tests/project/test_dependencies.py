@@ -11,12 +11,10 @@ from packaging.requirements import Requirement
 from support import DEVELOPMENT_LIST, ROOT
 
 import edgegauge
-from edgegauge.envs import extras
 from edgegauge.envs.marker import read_marker
 from edgegauge.envs.tools import TOOLS
 from edgegauge.envs.versions import LISTS, package_name
 from edgegauge.envs.wheels import board_list, requirements_of
-from edgegauge.errors import InputError
 from edgegauge.runtimes.registry import find_runtime
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -24,10 +22,7 @@ BASE, EXTRAS = (PYPROJECT["project"][key] for key in ("dependencies", "optional-
 PACKAGE = ROOT / "src" / "edgegauge"
 LINUX = {"sys_platform": "linux", "platform_machine": "x86_64", "python_version": "3.11"}
 # The files that may import an extra. The worker imports whichever runtime it was started for.
-USERS_OF_EXTRAS = {
-    "lab/": "lab",
-    "engine/tokens/text.py": "llm",
-}
+USERS_OF_EXTRAS = {"lab/": "lab"}
 # It is given a PyTorch module, so its caller has PyTorch.
 FROM_THE_CALLER = {("sources/live_module.py", "torch")}
 
@@ -64,15 +59,6 @@ def test_every_import_of_the_controller_is_declared():
             if not declared & set(map(package_name, providers.get(module, ()))):
                 undeclared.add((name, module))
     assert undeclared == FROM_THE_CALLER
-
-
-@pytest.mark.parametrize("extra", [extras.TOKENIZERS], ids=lambda e: e.name)
-def test_a_missing_extra_is_named_with_its_install_command(extra, monkeypatch):
-    assert EXTRAS[extra.name] == [extra.requirement]
-    extra.require("this")
-    monkeypatch.setitem(sys.modules, extra.module, None)
-    with pytest.raises(InputError, match=re.escape(f"`pip install '{extra.requirement}'`")):
-        extra.require("this")
 
 
 def test_lists_hold_only_names_and_versions():

@@ -13,10 +13,11 @@ from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.engine.options import ModelFlags, ModelOptions, PathText, model_options
+from edgegauge.engine.tensors.contract import first_image
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
-from edgegauge.formats.facts import Cropping
+from edgegauge.formats.contract import InputMeaning
 from edgegauge.record.accuracy import DataUse, Unreadable
 from edgegauge.worker.tensors import Sample
 
@@ -141,8 +142,12 @@ def prepare_datasets(
         names = ClassNames.of(model.facts.labels, labels)
         with model.blamed():
             preprocessing = model.options.preprocessing
-            if dataset.coco and len(model.counted_outputs) <= 2 and not model.facts.cropping:
-                preprocessing = preprocessing.completed_by(Cropping(resize="letterbox"))
+            if (
+                dataset.coco
+                and len(model.counted_outputs) <= 2
+                and not first_image(model.contract).resize
+            ):
+                preprocessing = preprocessing.completed_by(InputMeaning(resize="letterbox"))
             feeder = Feeder(dataset, model.fixed.tensors, preprocessing, raw_type, siblings)
             eval_data = eval_sets[model] = EvalDataset(
                 feeder, names, flags.get("label_column"), offset, use, flags.get("label_order")

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
-from edgegauge.formats.facts import Cropping, Tensor
+from edgegauge.formats.contract import InputMeaning
+from edgegauge.formats.facts import Tensor
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 RESIZE_WORDS = {"crop": ["cut to fit"], "pad": ["padded to fit"], "letterbox": ["letterboxed"]}
@@ -52,10 +53,22 @@ class Preprocessing:
         if not all(map(math.isfinite, (*self.mean, *self.std))) or 0 in self.std:
             raise InputError("--mean and --std take finite numbers, and --std cannot be 0.")
 
-    def completed_by(self, cropping: Cropping | None) -> "Preprocessing":
-        if not cropping or (self.crop and cropping.resize == "letterbox"):
-            return self
-        return replace(self, **{name: getattr(cropping, name) for name in self.unset})
+    def completed_by(self, known: InputMeaning) -> "Preprocessing":
+        """Fill in what nobody chose. The input's tensor carries the contract's scaling."""
+        facts = {name: value for name, value in known.facts.items() if name in self.unset}
+        if self.crop and known.resize == "letterbox":
+            facts.pop("resize", None)
+        if facts.get("crop") == 1 or self.resize == "letterbox":
+            facts.pop("crop", None)
+        return replace(self, **facts)
+
+    def chosen(self) -> InputMeaning:
+        """Return what the user chose, as facts of a contract."""
+        scaling = (self.mean or (0.0,), self.std or (1.0,)) if self.mean or self.std else ()
+        facts: dict[str, Any] = dict(zip(("mean", "std"), scaling, strict=False))
+        facts |= {"bgr": self.bgr, "crop": self.crop or 1.0}
+        facts |= {"resize": self.resize, "filter": self.filter}
+        return InputMeaning(**{k: v for k, v in facts.items() if k not in self.unset})
 
     def normalisation(self, tensor: Tensor) -> Scaling | None:
         """None where pixels span the stored range of an integer input."""

@@ -64,6 +64,9 @@ class TomlFile:
         elif isinstance(kind, msgspec.inspect.ListType) and isinstance(value, list):
             for index, item in enumerate(value):
                 self._refuse_unknown_keys(item, kind.item_type, (*place, index))
+        elif isinstance(kind, msgspec.inspect.DictType) and isinstance(value, dict):
+            for key, item in value.items():
+                self._refuse_unknown_keys(item, kind.value_type, (*place, key))
         elif isinstance(kind, msgspec.inspect.StructType) and isinstance(value, dict):
             fields = {field.encode_name: field.type for field in kind.fields}
             for key, item in value.items():

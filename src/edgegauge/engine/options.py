@@ -17,6 +17,8 @@ from edgegauge.flags.timing import FLAGS
 from edgegauge.record.timing import Timing
 
 PathText = str | os.PathLike[str]
+# What the contract decides of an image, unless a flag does.
+CHOICES = frozenset({"bgr", "crop", "resize", "filter"})
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class ModelOptions:
     signature: str | None = None
     inputs: Given | None = None
     expect: Given | None = None
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    preprocessing: Preprocessing = field(default_factory=lambda: Preprocessing(unset=CHOICES))
     reference: PathText | None = None
     outputs: Sequence[str] = ()
     tolerance: float | None = None
@@ -39,6 +41,7 @@ class ModelOptions:
     has_data: bool = False
     # One of `TaskName`, or "none". Where it is not given, it is worked out from the model.
     task: str | None = None
+    contract: PathText | None = None
 
     def __post_init__(self) -> None:
         declared.SHAPES.check(self.shapes)
@@ -70,6 +73,7 @@ class ModelFlags(TypedDict, total=False):
     outputs: str | Sequence[str]
     tolerance: float | None
     task: str | None
+    contract: PathText | None
 
 
 def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
@@ -86,9 +90,7 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         resize=flags.get("resize") or preset.resize,
         filter=flags.get("filter") or preset.filter,
         unset=frozenset(
-            name
-            for name in ("crop", "resize", "filter")
-            if flags.get(name) is None and not flags.get("preset")
+            name for name in CHOICES if not flags.get(name) and not flags.get("preset")
         ),
     )
     return ModelOptions(
@@ -103,6 +105,7 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         tolerance=flags.get("tolerance"),
         seed=flags.get("seed", 0),
         task=flags.get("task"),
+        contract=flags.get("contract"),
     )
 
 

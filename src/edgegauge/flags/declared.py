@@ -237,6 +237,14 @@ TASK = Flag(
     ),
 )
 
+CONTRACT = Flag(
+    "--contract",
+    str,
+    "FILE",
+    "What the model's inputs and outputs mean: a file from `inspect --save-contract`, edited.",
+    Topic.CHECK,
+)
+
 DATA = Flag(
     "--data",
     str,

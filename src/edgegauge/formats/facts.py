@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from edgegauge.formats.contract import Contract
+
 # A size, or the name of a dynamic dimension ("?" where the file gives it none).
 Dimension = int | str
 UNNAMED = "?"
@@ -152,6 +154,8 @@ class Facts(Struct, kw_only=True):
     packed_files: list[str] = []
     labels: list[str] = []
     cropping: Cropping | None = None
+    # What its metadata and side files say that it takes and gives.
+    declared: Contract = Contract()
     # The one backend that the converter chose the kernels for, where the format has such a thing.
     made_for: str | None = None
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-TaskName = Literal["classification", "detection", "embedding", "sequence", "segmentation", "audio"]
+from edgegauge.formats.contract import TaskName
 
 
 class Agreement(Struct, kw_only=True):

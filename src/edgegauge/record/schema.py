@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
@@ -373,6 +374,8 @@ class ModelRun(Struct, kw_only=True):
     # What ran, where that is not the whole model, e.g. "encoder". `name` says it too.
     part: str | None = None
     inputs: list[UsedInput] = []
+    # What its tensors were taken to mean, and why. Null before version 0.2.0.
+    contract: Contract | None = None
     sweep: SweepPoint | None = None
     samples: int | None = None
     reference: str | None = None

@@ -6,13 +6,16 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from edgegauge.contract.inputs import as_contract_says, with_input_evidence
 from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.supplied import Supplied, holds_data_sets
 from edgegauge.engine.names import numbered
 from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.tensors.contract import find_contract, first_image, paired, with_image_flags
 from edgegauge.errors import InputError
+from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts, Role, Tensor
 from edgegauge.formats.shapes import FixedInputs, Shape, default_shape, find_tensor, fix_shapes
 from edgegauge.record.schema import ModelRun, SweepPoint, UsedInput
@@ -34,13 +37,13 @@ class ModelUnderTest:
         if self.reference:
             inherit_scales(self.facts, self.reference_facts)
             inherit_scales(self.reference_facts, self.facts)
-        preprocessing = options.preprocessing.completed_by(self.reference_facts.cropping)
-        self.options = dataclasses.replace(options, preprocessing=preprocessing)
         self.supplied: Supplied | None = None
         self.expected: Supplied | None = None
         self.user_samples: list[Sample] = []
         with self.blamed():
-            self.fixed = self._read_inputs()
+            inputs = self._declared_inputs()
+            self.contract = self._find_contract(inputs)
+            self.fixed = self._read_inputs(inputs)
             self._read_expected()
             self.counted_outputs = self._counted_outputs()
             self._own_files = {key: self._read_own(path) for key, path in options.files.items()}
@@ -79,7 +82,7 @@ class ModelUnderTest:
 
     def describe(self) -> ModelRun:
         entry = describe_source(self.source, self.name)
-        entry.sweep = self.sweep
+        entry.sweep, entry.contract = self.sweep, self.contract
         others = (text for each in self._other_sources for text in _warnings_on(each))
         entry.warnings = list(dict.fromkeys([*entry.warnings, *others]))
         entry.inputs = [
@@ -97,14 +100,26 @@ class ModelUnderTest:
         )
         return entry
 
-    def _read_inputs(self) -> FixedInputs:
-        options, inputs, given = self.options, self.facts.inputs, self.options.inputs
+    def _declared_inputs(self) -> list[Tensor]:
+        inputs = self.facts.inputs
         if not inputs:
             raise InputError(
                 "the model has no inputs, so it is a constant. Export it with its inputs."
             )
-        if self.reference:
-            inputs = _completed_from(inputs, self.reference.model.facts.inputs)
+        return _completed_from(inputs, self.reference_facts.inputs) if self.reference else inputs
+
+    def _find_contract(self, inputs: Sequence[Tensor]) -> Contract:
+        options = self.options
+        contract = find_contract(inputs, self.facts, self.reference_facts, options)
+        preprocessing = options.preprocessing.completed_by(first_image(contract))
+        self.options = dataclasses.replace(options, preprocessing=preprocessing)
+        # The flags have their own rules for integer inputs, so the tensors do not carry them.
+        self._without_flags = contract
+        return with_image_flags(contract, options)
+
+    def _read_inputs(self, declared: Sequence[Tensor]) -> FixedInputs:
+        options, given = self.options, self.options.inputs
+        inputs = [as_contract_says(t, self._without_flags.input(t.name)) for t in declared]
         if given is None and options.expect is not None and holds_data_sets(options.expect):
             given = options.expect
         shapes: dict[str, Sequence[int]] = {}
@@ -114,6 +129,10 @@ class ModelUnderTest:
             shapes |= _without_conflicts(self.supplied.implied_shapes(), inputs, options.dims)
         shapes |= {find_tensor(inputs, n, "--shape").name: s for n, s in options.shapes.items()}
         fixed = fix_shapes(inputs, shapes, options.dims)
+        # Some inputs show what they are only at their full size.
+        self.contract = with_input_evidence(self.contract, fixed.tensors, self.facts)
+        tensors = [as_contract_says(t, self._without_flags.input(t.name)) for t in fixed.tensors]
+        fixed = dataclasses.replace(fixed, tensors=tensors)
         if self.supplied:
             self.user_samples = self.supplied.samples(fixed.tensors, options.preprocessing)
         has_images = options.has_data or (self.supplied and self.supplied.has_images)
@@ -209,9 +228,7 @@ def _without_conflicts(
 
 def _completed_from(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> list[Tensor]:
     """A conversion loses what its source knew of an input: its shape, its role, its scaling."""
-    pairs = pair_by_name(inputs, originals)
-    if not pairs and len(inputs) == len(originals):
-        pairs = {ours.name: theirs for ours, theirs in zip(inputs, originals, strict=True)}
+    pairs = paired(inputs, originals)
     completed = []
     for tensor in inputs:
         if (original := pairs.get(tensor.name)) and original.shape is not None:

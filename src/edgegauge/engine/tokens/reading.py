@@ -11,7 +11,6 @@ from edgegauge.engine.tokens.runtimes import takes
 from edgegauge.engine.tokens.script import Prompts
 from edgegauge.engine.tokens.text import Text, read_text
 from edgegauge.envs import tools
-from edgegauge.envs.extras import TOKENIZERS
 from edgegauge.errors import InputError
 from edgegauge.flags import llm
 from edgegauge.flags.parsing import parse_counts
@@ -67,7 +66,6 @@ class LanguageModelUnderTest:
                     f"{source.text} is a checkpoint. Run `{tools.LLM.install_command}` "
                     f"({tools.LLM.size})."
                 )
-            TOKENIZERS.require(f"the tokenizer of {source.text}")
 
 
 def language_options(**flags: Unpack[LanguageFlags]) -> LanguageOptions:

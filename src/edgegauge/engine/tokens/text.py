@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge.engine.options import PathText
-from edgegauge.envs.extras import TOKENIZERS
 from edgegauge.errors import InputError
 from edgegauge.worker.tensors import Array
 
@@ -30,7 +29,6 @@ class Text(NamedTuple):
         return ids
 
     def tokenize(self, tokenizer: Path) -> Array:
-        TOKENIZERS.require(f"reading {tokenizer}")
         import tokenizers
 
         try:
