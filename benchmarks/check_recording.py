@@ -36,8 +36,6 @@ from edgegauge.check import input_selection, output_check
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.rules import CandidateOutputs
 from edgegauge.check.spool import LazySamples
-from edgegauge.check.tasks import inference
-from edgegauge.check.tasks.detector_outputs import DetectorLayout, find_layout
 from edgegauge.envs.folders import environments_folder
 
 ZOO = ("zoo:mobilenet_v1_0.25_96", "zoo:mobilenet_v2_0.35_96", "zoo:mobilenet_v2_0.35_96_int8")
@@ -95,9 +93,6 @@ class Recording:
                     # Without its cached results, which depend on the rules.
                     fields = dataclasses.fields(value)
                     return ExpectedOutputs, tuple(getattr(value, each.name) for each in fields)
-                if isinstance(value, DetectorLayout):
-                    # It holds a closure, so it is found anew.
-                    return find_layout, (value.read.found_in,)
                 return (list, ([*value],)) if isinstance(value, LazySamples) else NotImplemented
 
         Pickler(content).dump(value)
@@ -142,13 +137,7 @@ def listening(recording: Recording) -> Iterator[list[tuple[str, str, str]]]:
         note("parts", arguments)
         return find_parts(*arguments)
 
-    def noted_layout(samples: Any) -> DetectorLayout | None:
-        if layout := find_layout(samples):
-            layout.read.found_in = samples
-        return layout
-
     with (
-        patch.object(inference, "find_layout", noted_layout),
         patch.object(CandidateOutputs, "verdict", noted_verdict),
         patch.object(output_check, "compare_outputs", noted_compare),
         patch.object(input_selection, "find_parts", noted_parts),

@@ -43,12 +43,16 @@ VERDICT = "rules:CandidateOutputs."
 CHANNELS = "channels:ChannelErrors.problem"
 # fmt: off
 RULES = [
-    Rule("Wider tolerance for a declared approximation", VERDICT + "verdict",
+    Rule("Wider tolerance for a declared approximation", VERDICT + "_judge",
          "not wider.problem", "False"),
     Rule("Outputs must depend on the inputs", VERDICT + "_require_proof",
          "depends_on_input(expected, precision, self.steps)", "True"),
     Rule("A faint part is unchecked", VERDICT + "_require_proof",
          "faint_parts(expected, precision, self.steps)", "[]"),
+    Rule("An untested decision is unchecked", VERDICT + "_require_proof",
+         "untested_decision(whole, self.task)", "None"),
+    Rule("Boxes count where something is detected", VERDICT + "verdict",
+         "self._only_what_is_read()", "None"),
     Rule("Another answer is never ok", VERDICT + "_require_proof",
          "agreement.agrees is False", "False"),
     Rule("The same answer is inexact", VERDICT + "_reconsider",
@@ -67,7 +71,7 @@ RULES = [
     Rule("Their changes between samples must too", "correlation:correlation",
          "changes.value()", "None"),
     Rule("The rms error is held to the variation", "compare:compare_outputs",
-         "_against_variation(expected, bound, whole.rms)", "None"),
+         "_against_variation(expected, bound, whole.rms, aligned, indices)", "None"),
     Rule("A faint part is not held to its variation", "compare:_against_variation",
          "is_faint(expected, bound)", "False"),
     Rule("Many values get less room for noise", "compare:_rms_of_rounding",

@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
 from edgegauge.check.padding import find_padding
-from edgegauge.check.reference_data import ReferenceData
+from edgegauge.check.spool import Spool
+from edgegauge.check.tasks.choosing import task_of
+from edgegauge.check.tasks.sequence import Decoding
+from edgegauge.check.tasks.task import Task
+from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts
 from edgegauge.record.accuracy import Accuracy
 from edgegauge.worker.tensors import Sample
@@ -25,12 +32,13 @@ Expected = dict[int, Callable[[], Sample]]
 
 
 class AgreementMetrics(Metrics):
-    def __init__(self, reference: ReferenceData, facts: Facts, expected: Expected) -> None:
+    def __init__(self, contract: Contract, facts: Facts, spool: Spool, expected: Expected) -> None:
         """The first row to be marked fills `expected`."""
-        self._reference, self._facts, self._expected = reference, facts, expected
+        self._contract, self._facts, self._spool, self._expected = contract, facts, spool, expected
         # NaN where neither side has an answer, e.g. no detection.
         self._values: dict[int, float] = {}
         self._measure = "the values"
+        self._task: Task | None = None
 
     def take(self, predictions: Predictions) -> None:
         for n, index in enumerate(predictions.indices):
@@ -38,7 +46,7 @@ class AgreementMetrics(Metrics):
             if index not in self._expected:
                 inputs = {name: stack[n, ...] for name, stack in (predictions.inputs or {}).items()}
                 padding = find_padding(self._facts, self._facts.inputs, inputs, outputs)
-                self._expected[index] = self._reference.spool.put(padding.blank(outputs))
+                self._expected[index] = self._spool.put(padding.blank(outputs))
             with np.errstate(all="ignore"):
                 self._values[index] = self._agreement(self._expected[index](), outputs)
 
@@ -57,16 +65,41 @@ class AgreementMetrics(Metrics):
         return result
 
     def _agreement(self, expected: Sample, actual: Sample) -> float:
-        task = self._reference.task
+        task = self._task = self._task or task_of(self._contract, [expected])
         if expected.keys() != actual.keys():
             return 0.0
         fits = all(expected[name].shape == actual[name].shape for name in expected)
         if task and {*task.outputs} <= expected.keys() and (fits or task.is_list):
+            if isinstance(task, Decoding) and self._contract.task.decoding == "ctc":
+                return self._same_words(task.symbols(expected), task.symbols(actual))
             found = task.agreement([expected], [actual])
             if found.task in WORDS:
-                self._measure = WORDS[found.task]
+                is_decision = (found.task, self._contract.task.decoding) == (
+                    "classification",
+                    "threshold",
+                )
+                self._measure = "the decision" if is_decision else WORDS[found.task]
                 return math.nan if found.value is None else _fraction(found.value)
         return min(_closeness(expected, actual, name) for name in expected) if fits else 0.0
+
+    def _same_words(self, ours: list[int], theirs: list[int]) -> float:
+        """One less the word error rate. Where the model lists no space, a line is one word."""
+        self._measure = "the words" if self._spaces else "whole lines of text"
+        first, second = (
+            [
+                (*word,)
+                for is_space, word in groupby(each, self._spaces.__contains__)
+                if not is_space
+            ]
+            for each in (ours, theirs)
+        )
+        return Levenshtein.normalized_similarity(first, second) if first or second else math.nan
+
+    @cached_property
+    def _spaces(self) -> set[int]:
+        """The classes that part words. A list of characters in print is not numbered by class."""
+        is_speech = self._contract.of_kind("audio")
+        return {n for n, each in enumerate(self._facts.labels) if is_speech and each in (" ", "|")}
 
 
 def _closeness(expected: Sample, actual: Sample, name: str) -> float:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from edgegauge import limits
+from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import Labelling, label_classes
 from edgegauge.data.labelled.dataset import Dataset
@@ -17,7 +19,7 @@ from edgegauge.engine.tensors.contract import first_image
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
-from edgegauge.formats.contract import InputMeaning
+from edgegauge.formats.contract import Contract, InputMeaning
 from edgegauge.record.accuracy import DataUse, Unreadable
 from edgegauge.worker.tensors import Sample
 
@@ -58,6 +60,9 @@ class EvalDataset:
     offset: int
     use: DataUse
     order: str | None = None
+    labels_file: Path | None = None
+    # The model's, once a sound row has shown that the data can be scored by it.
+    contract: Contract | None = None
 
     def __post_init__(self) -> None:
         self._labellings: dict[int, Labelling] = {}
@@ -69,6 +74,22 @@ class EvalDataset:
         if any(tensor.dtype == "string" for tensor in self.feeder.tensors):
             return 1
         return max(1, min(MAX_IN_BATCH, BATCH_BYTES // self.feeder.sample_bytes))
+
+    @cached_property
+    def box_names(self) -> ClassNames:
+        """The class names, without a first line that is a heading and no category."""
+        categories = (self.feeder.dataset.coco or {}).get("categories", ())
+        has_first = any(0 in self.names.find(each["name"]) for each in categories)
+        return self.names if has_first else self.names.without_heading()
+
+    @property
+    def hint(self) -> DataHint:
+        dataset, names = self.feeder.dataset, self.box_names
+        if not dataset.coco:
+            return DataHint("segmentation" if dataset.masks else "classification")
+        if names.names:
+            return DataHint("detection", len(names.names) - names.has_background, names.source)
+        return DataHint("detection", len(dataset.coco["categories"]), dataset.source)
 
     def labelling(self, classes: int) -> Labelling:
         """Some formats tell their number of classes only by running."""
@@ -142,16 +163,19 @@ def prepare_datasets(
         names = ClassNames.of(model.facts.labels, labels)
         with model.blamed():
             preprocessing = model.options.preprocessing
-            if (
-                dataset.coco
-                and len(model.counted_outputs) <= 2
-                and not first_image(model.contract).resize
-            ):
+            if dataset.coco and _is_like_yolo(model) and not first_image(model.contract).resize:
                 preprocessing = preprocessing.completed_by(InputMeaning(resize="letterbox"))
             feeder = Feeder(dataset, model.fixed.tensors, preprocessing, raw_type, siblings)
             eval_data = eval_sets[model] = EvalDataset(
-                feeder, names, flags.get("label_column"), offset, use, flags.get("label_order")
+                feeder,
+                names,
+                flags.get("label_column"),
+                offset,
+                use,
+                flags.get("label_order"),
+                labels,
             )
+            model.data_hint = eval_data.hint
             first = eval_data.first_samples()
         model.user_samples = model.user_samples or first
     return eval_sets
@@ -187,6 +211,12 @@ def _kind_of(model: ModelUnderTest, task: str | None) -> _Kind:
         is_detector=len(ranks) > 2 or (2 in ranks and takes_images),
         is_dense=any(rank is None or rank > 1 for rank in ranks),
     )
+
+
+def _is_like_yolo(model: ModelUnderTest) -> bool:
+    """Whether it gives one table, and at most the prototypes of masks beside that."""
+    ranks = _output_ranks(model)
+    return len(ranks) == 1 or (len(ranks) == 2 and 3 in ranks)
 
 
 def _output_ranks(model: ModelUnderTest) -> list[int | None]:

@@ -6,14 +6,16 @@ import msgspec
 import numpy as np
 
 from edgegauge.accuracy.average_precision import AveragePrecision, Boxes, Truth, mean_of
+from edgegauge.accuracy.box_reading import BoxReading, in_pixels
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
-from edgegauge.accuracy.numbers import require_numbers
-from edgegauge.accuracy.yolo import Head, decode, find_head
+from edgegauge.accuracy.objects import objects_in
 from edgegauge.check.spool import Spool
+from edgegauge.contract.outputs.detector import Detector
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.errors import InputError
+from edgegauge.formats.contract import TaskMeaning
 from edgegauge.record.accuracy import Accuracy, ClassResult
 from edgegauge.worker.tensors import Array, Sample
 
@@ -26,7 +28,12 @@ NO_CATEGORY = -1
 
 class DetectionMetrics(Metrics):
     def __init__(
-        self, eval_data: EvalDataset, *, obey_count: bool = True, spool: Spool | None = None
+        self,
+        eval_data: EvalDataset,
+        meaning: TaskMeaning,
+        *,
+        obey_count: bool = True,
+        spool: Spool | None = None,
     ) -> None:
         """With a `spool`, every box is kept there for `results_json`."""
         assert eval_data.feeder.dataset.coco
@@ -39,10 +46,10 @@ class DetectionMetrics(Metrics):
         self.opening: dict[int, Array] = {}
         self._spooled: dict[int, Callable[[], Sample]] = {}
         self._highest_class = 0.0
-        self._head: Head | None = None
-        names = eval_data.names
-        if not any(0 in names.find(each["name"]) for each in self._coco["categories"]):
-            names = names.without_heading()
+        self._meaning, self._reading = meaning, BoxReading(meaning)
+        # Its classes are the ids of a label map, less one, and its boxes are taken as they are.
+        self._is_tensorflows = meaning.box_format == "yxyx"
+        names = eval_data.box_names
         self._names, self._by_name = names, self._categories_by_name(names)
         offset = f", offset {eval_data.offset:+}" if eval_data.offset else ""
         eval_data.use.labelling = ("by name" if self._by_name else BY_ID) + offset
@@ -54,20 +61,22 @@ class DetectionMetrics(Metrics):
             )
         for n, (index, view) in enumerate(zip(predictions.indices, predictions.views, strict=True)):
             outputs = {name: stack[n] for name, stack in predictions.outputs.items()}
-            if len(outputs) <= 2:
-                self._head = self._head or self._find_head(outputs)
-                objects = decode(self._head, outputs)
-            else:
-                objects = objects_in(outputs, obey_count=self._obey_count)
-            scale = view.bottom - view.top, view.right - view.left
-            boxes = objects[:, :4] * np.tile(scale, 2) + np.tile((view.top, view.left), 2)
-            if self._head:
-                # As its makers do. A box may reach into the letterbox's bars.
-                boxes = boxes.clip(0, np.tile(view.size[::-1], 2))
-            top, left, bottom, right = boxes.T
-            self._add(
-                index, np.column_stack([left, top, right - left, bottom - top, objects[:, 4:]])
-            )
+            detector = Detector(self._meaning, outputs)
+            size = self._eval_data.feeder.image_size
+            objects = objects_in(detector, outputs, size, obey_count=self._obey_count)
+            if not self._scored and not self._is_tensorflows:
+                width = detector.read(outputs).scores.shape[1]
+                self._count_through_categories(
+                    self._eval_data.hint.classes or 0 if detector.is_list else width
+                )
+            if len(self.opening) < OPENING_IMAGES:
+                self._reading.add(objects, view, self._truth.objects(index).sides)
+            boxes = in_pixels(objects[:, :4], view)
+            if not self._is_tensorflows:
+                # As their makers do. A box may reach into the letterbox's bars.
+                boxes = boxes.clip(0, np.tile(view.size, 2))
+            sides = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+            self._add(index, np.hstack([sides, objects[:, 4:]]))
 
     def results_json(self) -> Iterator[bytes]:
         """Yield, piece by piece, a JSON file of the spooled boxes in COCO's format for results."""
@@ -97,6 +106,7 @@ class DetectionMetrics(Metrics):
         return mean_of(precision.precisions([*self.opening]))
 
     def accuracy(self) -> Accuracy:
+        self._reading.require_confirmed()
         self._warn_of_unnamed_classes()
         precisions = self._precision.precisions(self._scored)
         result = Accuracy(samples=len(self._scored), map=(whole := mean_of(precisions)))
@@ -136,18 +146,12 @@ class DetectionMetrics(Metrics):
         is_known = places != NO_CATEGORY
         return Boxes(objects[is_known, :4], objects[is_known, 4], places[is_known])
 
-    def _find_head(self, outputs: Sample) -> Head:
-        """A YOLO model's classes count through the categories, whatever ids those have."""
-        use, names = self._eval_data.use, self._names
+    def _count_through_categories(self, classes: int) -> None:
+        """A head's classes count through the categories, whatever ids those have."""
         in_order = dict(enumerate(sorted(each["id"] for each in self._coco["categories"])))
-        count = len(names.names) - names.has_background or len(in_order)
-        counted_in = names.source if names.names else use.source
-        head = find_head(outputs, self._eval_data.feeder.image_size, count, counted_in)
-        if count == len(in_order) and self._by_name.items() < in_order.items():
-            self._by_name = in_order
+        if classes == len(in_order) and self._by_name.items() < in_order.items():
+            self._by_name, use = in_order, self._eval_data.use
             use.labelling = use.labelling.replace(BY_ID, "in the categories' order")
-        use.labelling += f"; {head.describe()}"
-        return head
 
     def _warn_of_unnamed_classes(self) -> None:
         """A detector shows its number of classes only in what it finds. COCO has 80, or 90."""
@@ -163,29 +167,3 @@ class DetectionMetrics(Metrics):
         categories, skip = self._coco["categories"], names.has_background
         pairs = {n - skip: each["id"] for each in categories for n in names.find(each["name"])}
         return pairs if 2 * len(pairs) > min(len(categories), len(names.names)) else {}
-
-
-def objects_in(outputs: Sample, *, obey_count: bool = True) -> Array:
-    """A line of top, left, bottom, right, score and class for each. Exports order the outputs
-    differently, so they are told apart by their sizes and values."""
-    arrays = [values.ravel() for values in outputs.values()]
-    boxes = max(arrays, key=len)
-    lists = [values for values in arrays if 4 * len(values) == len(boxes)]
-    counts = [values for values in arrays if len(values) == 1]
-    if len(lists) < 2:
-        shapes = ", ".join(str([*values.shape]) for values in outputs.values())
-        raise InputError(
-            f"its outputs, {shapes}, are not boxes, classes and scores. Export the detector with "
-            "its post-processing, as TFLite_Detection_PostProcess gives it."
-        )
-    counted = len(lists[0])
-    if counts:
-        require_numbers("its count of objects", counts[-1])
-        counted = int(counts[-1][0].clip(0, counted))
-    classes, scores = (values[: counted if obey_count else None] for values in lists[:2])
-    if (classes != np.rint(classes)).sum() > (scores != np.rint(scores)).sum():
-        classes, scores = scores, classes
-    objects: Array = np.column_stack([boxes.reshape(-1, 4)[: len(scores)], scores, classes])
-    # What lies past the count is memory that the model did not write.
-    require_numbers("its list of objects", objects[:counted])
-    return objects.compress(np.isfinite(objects).all(1), 0)

@@ -13,13 +13,16 @@ from edgegauge.accuracy.detection import DetectionMetrics
 from edgegauge.accuracy.hints import hints_for
 from edgegauge.accuracy.inference import inference_pass
 from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.scored_task import scored_contract
 from edgegauge.accuracy.segmentation import SegmentationMetrics
+from edgegauge.accuracy.transcription import TranscriptionMetrics
 from edgegauge.accuracy.unusable import Scoreboard
 from edgegauge.check.output_check import OutputCheck
 from edgegauge.check.spool import Spool
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
+from edgegauge.formats.contract import Contract
 from edgegauge.record.accuracy import Accuracy, DataUse
 from edgegauge.record.schema import Record, Row
 from edgegauge.runners.failure import CandidateError
@@ -55,7 +58,10 @@ class Evaluator:
             self.scoreboard.scoring(workload.model, checked, eval_data),
             inference_pass(workload, checked, eval_data) as inference,
         ):
-            metrics = self._new_metrics(workload, eval_data)
+            contract = scored_contract(workload, inference)
+            if contract.task.output and eval_data.use.task != "agree":
+                inference.keep_only([contract.task.output])
+            metrics = self._new_metrics(workload, eval_data, contract)
             started = time.monotonic()
             for predictions in inference.whole(partial(workload.progress, text), decode_ahead=True):
                 metrics.take(predictions)
@@ -64,19 +70,27 @@ class Evaluator:
             accuracy.seconds = seconds
             self._evaluated[checked.output_check] = Evaluated(accuracy, metrics)
             if eval_data not in self._hinted and not checked.error:
+                eval_data.contract = contract
                 self._hinted.add(eval_data)
                 # Failing on inputs that are fed in another way costs only the hints.
                 with contextlib.suppress(CandidateError):
                     eval_data.use.hints = hints_for(inference, metrics)
 
-    def _new_metrics(self, workload: TensorWorkload, eval_data: EvalDataset) -> Metrics:
+    def _new_metrics(
+        self, workload: TensorWorkload, eval_data: EvalDataset, contract: Contract
+    ) -> Metrics:
         if eval_data.use.task == "agree":
-            return AgreementMetrics(workload.reference, workload.model.facts, self._float_outputs)
-        match eval_data.feeder.dataset.task:
-            case "detect":
-                return DetectionMetrics(eval_data, spool=self._spool)
-            case "segment":
+            facts, spool = workload.model.facts, workload.reference.spool
+            return AgreementMetrics(contract, facts, spool, self._float_outputs)
+        match contract.task.name:
+            case "detection":
+                return DetectionMetrics(eval_data, contract.task, spool=self._spool)
+            case "segmentation":
                 return SegmentationMetrics(eval_data)
+            case "sequence":
+                eval_data.use.task = "transcribe"
+                labels = workload.model.facts.labels or workload.model.reference_facts.labels
+                return TranscriptionMetrics(eval_data, contract, labels)
             case _:
                 return ClassMetrics(eval_data)
 
@@ -101,6 +115,7 @@ class Evaluator:
         for result in results:
             eval_data = self.eval_sets[result.workload.model]
             use = result.run.data = eval_data.describe()
+            result.run.contract = eval_data.contract or result.run.contract
             if not result.workload.model.supplied:
                 for used in result.run.inputs:
                     used.values = "from the data set"
@@ -121,7 +136,8 @@ def _left_out(use: DataUse) -> list[str]:
 
 def _lopsided(eval_data: EvalDataset) -> list[str]:
     """A list that is sorted by class gives `--limit` only its first classes."""
-    for values in list(eval_data.feeder.dataset.columns.values())[-1:]:
+    columns = eval_data.feeder.dataset.columns if eval_data.use.task == "classify" else {}
+    for values in [*columns.values()][-1:]:
         taken, known = len({*values[: eval_data.use.samples]}), len({*values})
         if 2 * taken <= min(known, eval_data.use.samples // 2):
             return [

@@ -50,6 +50,10 @@ class InferencePass:
         self.probe, self.eval_data, self._reset = probe, eval_data, reset
         self._outputs, self._shapes = outputs, shapes
 
+    def keep_only(self, names: Sequence[str]) -> None:
+        """From now on, give these outputs alone."""
+        self._outputs = {name: self._outputs[name] for name in names}
+
     def whole(
         self, progress: Callable[[float], None], *, decode_ahead: bool
     ) -> Iterator[Predictions]:

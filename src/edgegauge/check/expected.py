@@ -13,14 +13,10 @@ from edgegauge.check.padding import Padding
 from edgegauge.check.parts import Part, find_parts, split
 from edgegauge.check.reductions import Differences, finite_range, largest_finite, variations
 from edgegauge.check.spool import LazySamples, mapped
+from edgegauge.contract.outputs.observed import UNBOUNDED_OPERATORS
 from edgegauge.formats.facts import Facts
 from edgegauge.worker.tensors import Sample
 
-# What these return is on no fixed scale, even where it happens to lie between 0 and 1.
-UNBOUNDED_OPERATORS = (
-    "add", "conv", "conv2d", "convtranspose", "fullyconnected", "gemm", "layernormalization",
-    "matmul", "relu",
-)  # fmt: skip
 PROBABILITY_OPERATORS = ("sigmoid", "logistic", "softmax", "qlinearsigmoid", "qlinearsoftmax")
 # A kernel's rounding may leave the range by this much.
 PROBABILITY_RANGE = -1e-6, 1.001

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
+from edgegauge.contract.outputs.observed import holds_labels
 from edgegauge.formats.facts import Facts, Origin, Tensor
 from edgegauge.worker.tensors import Array, Sample
 
@@ -22,8 +23,6 @@ UNUSED_FRACTION = 1e-6
 # So few values, as a pooled embedding has, may all be positive although their channel is signed.
 MAX_VALUES_OF_ONE_SIGN, MOST_CHANNELS = 64, 0.5
 MAX_PARTS = 8
-LABEL_OPERATORS = ("argmax", "argmin", "greater", "greaterorequal", "less", "lessorequal")
-LABEL_TYPES = ("int32", "int64")
 
 Span = tuple[int, int]
 
@@ -98,12 +97,6 @@ def find_parts(facts: Facts | None, outputs: Sequence[Sample]) -> list[Part]:
             groups = (_channel_groups(piece, axis, fixed[axis], outputs) for axis in axes)
             parts += next(filter(None, groups), [piece])
     return parts
-
-
-def holds_labels(tensor: Tensor, facts: Facts | None) -> bool:
-    if tensor.dtype == "bool" or (tensor.origin and tensor.origin.operator in LABEL_OPERATORS):
-        return True
-    return bool(facts and facts.selection == "argmax" and tensor.dtype in LABEL_TYPES)
 
 
 def _graph_pieces(name: str, origin: Origin, sizes: dict[int, int]) -> list[Part]:

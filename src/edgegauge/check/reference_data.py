@@ -8,6 +8,7 @@ from edgegauge.check.reference_runners import ReferenceRunner
 from edgegauge.check.spool import Spool
 from edgegauge.check.tasks.task import Task
 from edgegauge.data.branches import Branch
+from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.setup import Setup
@@ -30,6 +31,8 @@ class ReferenceData:
     steps: int | None = None
     generated: bool = True
     expectation: ExpectedOutputs | None = None
+    # The model's, with what the expected outputs showed of its task.
+    contract: Contract | None = None
     task: Task | None = None
     # The model that the expected outputs are named after, and their names in the user's model.
     facts: Facts | None = None

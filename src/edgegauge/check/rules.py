@@ -1,5 +1,6 @@
 """From a comparison to a verdict. docs/output-check.md has the rules in words."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from edgegauge.check.compare import OutputDiff, compare_outputs, depends_on_input, faint_parts
 from edgegauge.check.correlation import correlation
+from edgegauge.check.decisions import untested_decision, without_unread
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.tasks.task import Task
 from edgegauge.check.tolerance import TOLERANCES
@@ -36,24 +38,40 @@ class CandidateOutputs:
 
     def verdict(self, diff: OutputDiff) -> Check:
         """Turn `diff`, the comparison at this precision, into a verdict with its reason."""
+        if diff.problem and (read := self._only_what_is_read()):
+            diff = compare_outputs(read, self.actual, self.precision, self.steps)
+            return dataclasses.replace(self, expected=read)._judge(diff, self.expected)
+        return self._judge(diff, self.expected)
+
+    def _only_what_is_read(self) -> ExpectedOutputs | None:
+        """Return the expected outputs without the boxes where nothing is detected, if any."""
+        expected, task = self.expected, self.task
+        # With nothing detected, such boxes are all that can show a fault, and at fp32 they do.
+        if not task or (self.precision == "fp32" and task.untested(expected.kept)):
+            return None
+        return without_unread(expected, task)
+
+    def _judge(self, diff: OutputDiff, whole: ExpectedOutputs) -> Check:
         expected, precision, approximated = self.expected, self.precision, []
         is_default = expected.tolerance is None
         if diff.problem and is_default and precision == "fp32" and self.approximates:
             wider = compare_outputs(expected, self.actual, "approximated", self.steps)
             if not wider.problem:
                 diff, precision, approximated = wider, "approximated", list(self.approximates)
-        check = replace(as_check(diff), agreement=self._agreement(diff), approximates=approximated)
+        check = replace(
+            as_check(diff), agreement=self._agreement(diff, whole), approximates=approximated
+        )
         if not diff.problem:
-            return check if self.supplied else self._require_proof(check, precision)
+            return check if self.supplied else self._require_proof(check, precision, whole)
         return self._reconsider(check, diff) if is_default else check
 
-    def _agreement(self, diff: OutputDiff) -> Agreement | None:
+    def _agreement(self, diff: OutputDiff, whole: ExpectedOutputs) -> Agreement | None:
         # A list of detections may well have another length.
         if not self.task or (diff.error is None and not self.task.is_list):
             return None
-        return self.task.agreement(self.expected.kept, self.actual)
+        return self.task.agreement(whole.kept, self.actual)
 
-    def _require_proof(self, check: Check, precision: str) -> Check:
+    def _require_proof(self, check: Check, precision: str, whole: ExpectedOutputs) -> Check:
         """Mark a passing check unchecked if these inputs cannot reveal a fault."""
         expected, agreement = self.expected, check.agreement
         if not depends_on_input(expected, precision, self.steps):
@@ -68,6 +86,9 @@ class CandidateOutputs:
                 f"on these inputs {faint[0].describe()} is too faint to judge; {self._remedy}"
                 + (", or leave it out with --outputs" if others else "")
             )
+            return replace(check, verdict="unchecked", reason=reason)
+        if untested := untested_decision(whole, self.task):
+            reason = f"{untested}, so that decision was never tested; {self._remedy}"
             return replace(check, verdict="unchecked", reason=reason)
         if agreement and agreement.agrees is False and expected.tolerance is None:
             reason = (

@@ -1,21 +1,27 @@
 """`inspect`: what is in a model, and which installed runtimes can take it?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
 
 import edgegauge
 from edgegauge.check.input_selection import Choice
 from edgegauge.check.reference_data import ReferenceData
+from edgegauge.contract.file import spell_contract
 from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.data.generate import SPREADS
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import ModelOptions, PathText, model_options
+from edgegauge.engine.options import ModelFlags, ModelOptions, PathText, model_options
 from edgegauge.engine.session import TargetSession, now, open_session
-from edgegauge.engine.sweep import Dims, Shapes
 from edgegauge.engine.tensors.checking import CandidateChecker
 from edgegauge.engine.tensors.conversions import ConversionCache
 from edgegauge.engine.tensors.model import ModelUnderTest, describe_source
+from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.errors import InputError
+from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts
+from edgegauge.record.files import write_atomically
 from edgegauge.record.schema import Inspection, Support
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import Candidate
@@ -29,32 +35,60 @@ def inspect(
     model: PathText,
     *,
     target: str = "local",
-    signature: str | None = None,
-    shapes: Shapes | None = None,
-    dims: Dims | None = None,
+    save_contract: PathText | None = None,
+    **flags: Unpack[ModelFlags],
 ) -> Inspection:
-    """Reads a model's facts, and tries it on each runtime that reads its format as it is.
+    """Reads a model's facts and contract, and tries it on each runtime that reads its format.
 
     A PyTorch file is only read, since loading it can run any code.
     """
-    options = model_options(shapes=shapes, dims=dims, signature=signature)
-    place, source = choose_target(target), resolve(model, signature)
+    options = model_options(**flags)
+    place, source = choose_target(target), resolve(model, options.signature)
+    described, read = describe_source(source, source.name), _read(source, options)
+    described.contract = source.model.facts.declared if isinstance(read, str) else read.contract
+    if source.model.format.is_program and not source.is_own_export:
+        read = "loading this file can run any code, so `inspect` does not. `run` loads it"
     with open_session(place) as session:
-        rows = list(_supports(session, source, options))
+        rows = list(_supports(session, source, read))
+        if not isinstance(read, str):
+            workload = TensorWorkload(session, read)
+            workload.compute_reference()
+            described.contract = workload.reference.contract or read.contract
+    if save_contract is not None:
+        _save(described.contract, Path(save_contract).expanduser())
     return Inspection(
         edgegauge=edgegauge.__version__,
         created=now(),
         machines=[session.device.machine],
-        model=describe_source(source, source.name),
+        model=described,
         facts=source.model.facts,
         rows=rows,
     )
 
 
-def _supports(session: TargetSession, source: Source, options: ModelOptions) -> Iterator[Support]:
-    trial = _prepare_trial(session, source, options)
-    if source.model.format.is_program and not source.is_own_export:
-        trial = "loading this file can run any code, so `inspect` does not. `run` loads it"
+def _read(source: Source, options: ModelOptions) -> ModelUnderTest | str:
+    """Return the model with its inputs fixed, or why it cannot be tried."""
+    try:
+        return ModelUnderTest(source, source.name, options)
+    except InputError as error:
+        if replace(options, signature=None) != ModelOptions():
+            raise
+        return str(error).removeprefix(f"{source.name}: ")
+
+
+def _save(contract: Contract, path: Path) -> None:
+    try:
+        write_atomically(path, spell_contract(contract).encode())
+    except OSError as error:
+        raise InputError(
+            f"--save-contract: {path} could not be written: {error.strerror}. Name another file."
+        ) from None
+
+
+def _supports(
+    session: TargetSession, source: Source, model: ModelUnderTest | str
+) -> Iterator[Support]:
+    trial = model if isinstance(model, str) else _Trial(session, model)
     for runtime in known_runtimes().values():
         support = Support(runtime=runtime.name, version=session.version(runtime), status="unusable")
         if not runtime.adapter_path and not source.model.facts.is_among(runtime.declared.formats):
@@ -68,16 +102,6 @@ def _supports(session: TargetSession, source: Source, options: ModelOptions) -> 
         else:
             trial.describe(support, runtime)
         yield support
-
-
-def _prepare_trial(session: TargetSession, source: Source, options: ModelOptions) -> "_Trial | str":
-    """Return the trial, or why there can be none."""
-    try:
-        return _Trial(session, ModelUnderTest(source, source.name, options))
-    except InputError as error:
-        if options.shapes or options.dims:
-            raise
-        return str(error).removeprefix(f"{source.name}: ")
 
 
 def _describe_routes(support: Support, runtime: KnownRuntime, facts: Facts) -> None:

@@ -16,6 +16,7 @@ HEADING = """\
 """
 # For each kind of input and each task: the facts that it has, with an example of each.
 EXAMPLES: dict[str | None, dict[str, object]] = {
+    None: {"kind": "numbers"},
     "image": {"mean": [0], "std": [255], "bgr": False, "crop": 1.0, "resize": "stretch"},
     "audio": {"sample_rate": 16000, "features": "waveform", "normalize": False},
     "text": {"field": "ids"},
@@ -48,12 +49,17 @@ def read_contract(path: Path) -> Contract:
 
 
 def spell_contract(contract: Contract) -> str:
-    lines = [HEADING, "[task]", *_lines(contract.task, TASK_EXAMPLES.get(contract.task.name, {}))]
+    lines = [HEADING, "[task]", *_lines(contract.task, _task_examples(contract))]
     for name, meaning in contract.inputs.items():
-        examples = EXAMPLES.get(meaning.kind, {}) if meaning.kind else {"kind": "numbers"}
+        examples = EXAMPLES.get(meaning.kind, {})
         heading = tomli_w.dumps({"inputs": {name: {}}}).strip()
         lines += ["", heading, *_lines(meaning, examples)]
     return "\n".join(lines) + "\n"
+
+
+def _task_examples(contract: Contract) -> dict[str, object]:
+    is_open = contract.doubt or contract.task.decoding == "ctc"
+    return TASK_EXAMPLES.get(contract.task.name, {}) if is_open else {}
 
 
 def _lines(meaning: Meaning, examples: dict[str, object]) -> Iterator[str]:

@@ -150,6 +150,12 @@ MICRO = (
     ),
     *(timing.TIME, timing.TIMEOUT, *MODEL_FLAGS),
 )
+INSPECT = (
+    *(f.MODEL, f.TARGET),
+    *(flag for flag in MODEL_FLAGS if flag not in (f.EXPECT, f.REFERENCE, f.TOLERANCE)),
+    Flag("--save-contract", str, "FILE", "Write the contract as TOML, to edit.", Topic.OUTPUT),
+)
+
 A_RECORD = "A record's file or name, `latest`, or `latest~1` for the one before."
 COMPARE = (
     Flag("old", str, "OLD", A_RECORD, required=True),
@@ -194,7 +200,7 @@ BY_NAME = {
 FILE_FLAGS = tuple(
     {
         flag.keyword: flag
-        for flags in (*BY_NAME.values(), SUITE, DELIVERY_FLAGS, (TRACE, f.BUNDLE))
+        for flags in (*BY_NAME.values(), INSPECT, SUITE, DELIVERY_FLAGS, (TRACE, f.BUNDLE))
         for flag in flags
         if flag.names_a_file
     }.values()

@@ -113,6 +113,8 @@ class Contract(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # By the input's name.
     inputs: dict[str, InputMeaning] = {}
     task: TaskMeaning = TaskMeaning()
+    # Why the task, or how to decode it, is unknown.
+    doubt: str | None = None
 
     def input(self, name: str) -> InputMeaning:
         return self.inputs.get(name) or InputMeaning()

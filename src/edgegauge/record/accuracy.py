@@ -15,7 +15,7 @@ class DataUse(Struct, kw_only=True):
 
     source: str
     # "agree": there are no labels, and rows are held to the float model's answers.
-    task: Literal["classify", "detect", "segment", "agree"]
+    task: Literal["classify", "detect", "segment", "transcribe", "agree"]
     # Those that were taken, unreadable ones included, and all that there are.
     samples: int
     available: int
@@ -58,6 +58,14 @@ class Mistake(Struct, kw_only=True):
     rank: int
 
 
+class Misreading(Struct, kw_only=True):
+    sample: str
+    label: str
+    text: str
+    # The characters to insert, delete or replace.
+    edits: int
+
+
 class Accuracy(Struct, kw_only=True):
     """Over the readable samples. Intervals are 95%."""
 
@@ -80,6 +88,13 @@ class Accuracy(Struct, kw_only=True):
     miou_low: float | None = None
     miou_high: float | None = None
     pixel_accuracy: float | None = None
+    # For decoded text: the word and character error rates, which may pass 1, and the fraction of
+    # samples without an error.
+    wer: float | None = None
+    wer_low: float | None = None
+    wer_high: float | None = None
+    cer: float | None = None
+    exact: float | None = None
     # Without labels: the mean agreement with the float model, and what that measures.
     agreement: float | None = None
     agreement_low: float | None = None
@@ -88,6 +103,7 @@ class Accuracy(Struct, kw_only=True):
     versus: Difference | None = None
     classes: list[ClassResult] = []
     mistakes: list[Mistake] = []
+    misreadings: list[Misreading] = []
     # A character for each sample in order: 1 right, 0 wrong, - unreadable.
     outcomes: str | None = None
     # The whole pass over the data, decoding included.
@@ -97,7 +113,12 @@ class Accuracy(Struct, kw_only=True):
 
     @property
     def headline(self) -> tuple[float | None, float | None, float | None]:
-        """The main figure, with its interval."""
+        """The main figure, with its interval. For text, it is one less the word error rate."""
+        if self.wer is not None:
+            low, high = (
+                each if each is None else 1 - each for each in (self.wer_high, self.wer_low)
+            )
+            return max(0, 1 - self.wer), low, high
         if self.top1 is not None:
             return self.top1, self.top1_low, self.top1_high
         if self.miou is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from edgegauge.record.accuracy import Accuracy, Difference, Score
+from edgegauge.record.accuracy import Accuracy, Difference, Misreading, Score
 from edgegauge.record.schema import Evaluation, ModelRun, Row, Scoring, Validation
 from edgegauge.report import charts
 from edgegauge.report.phrases import (
@@ -38,6 +38,8 @@ METRICS = {
 
 
 def describe_accuracy(accuracy: Accuracy | None) -> str:
+    if accuracy and accuracy.wer is not None:
+        return _share(accuracy.wer, accuracy.wer_low, accuracy.wer_high)
     return _share(*accuracy.headline) if accuracy else "-"
 
 
@@ -45,6 +47,8 @@ def name_of(accuracy: Accuracy) -> str:
     """Of its main figure."""
     if accuracy.agreement is not None:
         return f"an agreement in {accuracy.agreement_in}"
+    if accuracy.wer is not None:
+        return "a word error rate"
     if accuracy.miou is not None:
         return "a mean IoU"
     return "a top-1 accuracy" if accuracy.map is None else "an mAP"
@@ -174,6 +178,8 @@ def accuracy_columns(rows: Sequence[Row]) -> list[Column]:
         Column("top-1", [_share(a.top1, a.top1_low, a.top1_high) for a in found]),
         Column("mAP", [_share(a.map, a.map_low, a.map_high) for a in found]),
         Column("mean IoU", [_share(a.miou, a.miou_low, a.miou_high) for a in found]),
+        Column("WER", [_share(a.wer, a.wer_low, a.wer_high) for a in found]),
+        Column("CER", [_share(a.cer) for a in found]),
         Column("agreement", [_share(a.agreement) for a in found]),
     ]
 
@@ -194,6 +200,7 @@ def _figures(rows: Sequence[Row]) -> list[Column]:
             Column("AP50", [_share(a.map50) for a in found]),
             Column("AP75", [_share(a.map75) for a in found]),
             Column("pixels right", [_share(a.pixel_accuracy) for a in found]),
+            Column("without an error", [_share(a.exact) for a in found]),
             output_column(rows),
             Column("ran on", list(map(describe_placement, rows))),
         ]
@@ -202,6 +209,9 @@ def _figures(rows: Sequence[Row]) -> list[Column]:
 
 def _write_details(page: Page, row: Row) -> None:
     assert row.accuracy
+    if row.accuracy.wer is not None:
+        _write_misreadings(page, row, row.accuracy.misreadings[:MAX_LISTED])
+        return
     classes, mistakes = row.accuracy.classes, row.accuracy.mistakes[:MAX_LISTED]
     counted, measure = ("samples", "right") if row.accuracy.map is None else ("objects", "AP")
     if row.accuracy.miou is not None:
@@ -228,6 +238,15 @@ def _write_details(page: Page, row: Row) -> None:
                 Column("label's rank", [str(each.rank) for each in mistakes], numeric=True),
             ]
         )
+
+
+def _write_misreadings(page: Page, row: Row, misreadings: Sequence[Misreading]) -> None:
+    if misreadings:
+        page.heading(f"{row.model} on {label_of(row)}: the worst mistakes")
+    for each in misreadings:
+        page.say(each.sample, lead="  sample ")
+        page.say(each.label, lead="  label  ")
+        page.say(each.text, lead="  text   ")
 
 
 def write_hints(page: Page, model: ModelRun) -> None:

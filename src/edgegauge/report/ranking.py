@@ -14,6 +14,7 @@ from edgegauge.report.conditions import (
     write_paced,
     write_sustained,
 )
+from edgegauge.report.contract import describe_task
 from edgegauge.report.phrases import (
     agreement_columns,
     describe_interval,
@@ -92,6 +93,8 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     page.heading(
         f"{model.name}{signature}" + (f" on {model.target}" if names_target else ""), is_major=True
     )
+    if model.contract:
+        page.say(describe_task(model.contract), lead="  task  ")
     for warning in model.warnings:
         page.say(warning, lead="  warning  ", lead_style="yellow")
 
@@ -100,6 +103,13 @@ def write_common_heading(page: Page, record: Record, title: str | None = None) -
     """Write the heading of models that share one table."""
     names = listed([*dict.fromkeys(model.name for model in record.models)])
     page.heading(title or names, is_major=True)
+    tasks: dict[str, list[str]] = {}
+    for model in record.models:
+        if model.contract:
+            tasks.setdefault(describe_task(model.contract), []).append(model.name)
+    for task, owners in tasks.items():
+        whose = f"{listed([*dict.fromkeys(owners)])}: " if len(tasks) > 1 else ""
+        page.say(whose + task, lead="  task  ")
     for warning in dict.fromkeys(text for model in record.models for text in model.warnings):
         page.say(warning, lead="  warning  ", lead_style="yellow")
 

@@ -115,6 +115,7 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "mean_agreement": _part("accuracy", "agreement"),
     "recipe": lambda row: row.recipe,
     "file_bytes": lambda row: row.file_bytes,
+    **{name: _part("accuracy", name) for name in ("wer", "wer_low", "wer_high", "cer")},
 }
 
 

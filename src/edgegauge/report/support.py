@@ -6,6 +6,7 @@ from edgegauge import limits
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.record.schema import Diagnosis, Inspection, Support
 from edgegauge.report.conditions import describe_machine
+from edgegauge.report.contract import describe_task, list_facts
 from edgegauge.report.text import Page, count
 
 STATUS_STYLES = {"ok": "green", "untried": "", "missing": "yellow", "unusable": "yellow"}
@@ -49,6 +50,10 @@ def write_inspection(page: Page, inspection: Inspection) -> None:
     )
     field("inputs", *map(_tensor, facts.inputs))
     field("outputs", *map(_tensor, facts.outputs))
+    if contract := model.contract:
+        field("task", describe_task(contract))
+        facts_of = [*contract.inputs.items(), ("task", contract.task)]
+        field("contract", *(f"{n}: {text}" for n, m in facts_of for text in list_facts(m)))
     field(
         "state",
         "kept between calls, and reset between checked samples" if facts.stateful else "none",

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegauge.check.reductions import CHUNK_VALUES
+from edgegauge.contract.outputs.observed import is_unit_range, sampled
+from edgegauge.formats.contract import TaskMeaning
 from edgegauge.worker.tensors import Array
 
 # Two classes are tied where the reference's logits for them are this close: half as likely...
@@ -15,7 +17,6 @@ TIED_LOGITS = math.log(2)
 TIED_SPREAD = 0.5
 # Below this, a probability has no meaningful logarithm in an 8-bit output.
 MIN_PROBABILITY = 1e-3
-SAMPLED_VALUES = 1 << 14
 
 
 class Choices(NamedTuple):
@@ -42,13 +43,18 @@ class Scores(NamedTuple):
     axis: int | None
     is_probability: bool = False
     tie: float = 0.0
+    # Each score says yes or no by itself.
+    is_threshold: bool = False
 
     def choices(self, expected: Array, actual: Array) -> Choices:
         if self.axis is None:
             kept = np.isfinite(expected)
             ours, theirs = (np.where(kept, v, -1).astype(np.int64) for v in (expected, actual))
             return Choices(ours, theirs, np.zeros(kept.shape, bool))
-        ours, theirs = (np.moveaxis(np.atleast_1d(v), self.axis, -1) for v in (expected, actual))
+        ours, theirs = (
+            v[..., None] if self.is_threshold else np.moveaxis(np.atleast_1d(v), self.axis, -1)
+            for v in (expected, actual)
+        )
         shape = ours.shape[:-1]
         ours, theirs = ours[None], theirs[None]
         longest = int(np.argmax(ours.shape[:-1]))
@@ -77,21 +83,14 @@ class Scores(NamedTuple):
         return np.concatenate([1 - values if self.is_probability else 0 * values, values], axis=-1)
 
 
-def scores_along(axis: int, outputs: Iterable[Array]) -> Scores:
+def scores_of(meaning: TaskMeaning, outputs: Iterable[Array]) -> Scores:
+    if meaning.decoding == "labels":
+        return Scores(None)
     values = np.concatenate([sampled(each) for each in outputs])
     is_probability = is_unit_range(values)
     spread = float(np.std(_logits(values, is_probability))) if values.size else 0.0
-    return Scores(axis, is_probability, min(TIED_LOGITS, TIED_SPREAD * spread))
-
-
-def sampled(values: Array) -> Array:
-    """Some finite values from all over an array. The odd stride visits every channel."""
-    found = values.flat[:: values.size // SAMPLED_VALUES | 1].astype(np.float64)
-    return np.asarray(found[np.isfinite(found)])
-
-
-def is_unit_range(values: Array) -> bool:
-    return bool(values.size and values.min() >= -1e-6 and values.max() <= 1.001)
+    tie = min(TIED_LOGITS, TIED_SPREAD * spread)
+    return Scores(meaning.class_axis or -1, is_probability, tie, meaning.decoding == "threshold")
 
 
 def _logits(values: Array, is_probability: bool) -> Array:

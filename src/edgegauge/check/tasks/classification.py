@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from edgegauge.check.tasks.choices import Scores
 from edgegauge.check.tasks.task import Task, pairs_of
 from edgegauge.record.check import Agreement
@@ -22,9 +24,29 @@ class Classification(Task):
             total += int(found.is_kept.sum())
             same += int((found.is_kept & (found.expected == found.actual)).sum())
             overturned += int(found.is_overturned.sum())
+        decision = "same decision" if self._scores.is_threshold else "top class"
         return Agreement(
             task="classification",
             value=same / total if total else None,
             agrees=False if overturned else (total and same > MIN_SAME * total) or None,
-            summary=f"top class {same}/{total}",
+            summary=f"{decision} {same}/{total}",
         )
+
+    def untested(self, expected: Sequence[Sample]) -> str | None:
+        name, scores = self.outputs[0], self._scores
+        if scores.axis is None:
+            return None
+        is_binary = (
+            scores.is_probability and np.atleast_1d(expected[0][name]).shape[scores.axis] == 2
+        )
+        if not (scores.is_threshold or is_binary):
+            return None
+        found = (scores.choices(*pair).expected for pair in pairs_of(name, expected, expected))
+        made = {each for choices in found for each in np.unique(choices).tolist()}
+        threshold = "0.5" if scores.is_probability else "0"
+        if 1 not in made:
+            subject = f'class 1 of output "{name}"' if is_binary else f'output "{name}"'
+            return f"no input took {subject} above {threshold}"
+        if 0 not in made and scores.is_threshold and len(expected) > 1:
+            return f'no input took output "{name}" below {threshold}'
+        return None

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgegauge.check.tasks.detector_outputs import Candidates, DetectorLayout
 from edgegauge.check.tasks.task import Task
+from edgegauge.contract.outputs.detector import Candidates, Detector, MisfitError
 from edgegauge.record.check import Agreement
 from edgegauge.worker.tensors import Array, Sample
 
@@ -35,19 +35,22 @@ class Detections(NamedTuple):
 
 
 class Detection(Task):
-    def __init__(self, layout: DetectorLayout) -> None:
-        self.outputs, self.is_list, self._layout = layout.outputs, layout.is_list, layout
+    def __init__(self, detector: Detector) -> None:
+        self.outputs, self.is_list, self._detector = detector.outputs, detector.is_list, detector
+        self._has_offsets = detector.meaning.box_format == "offsets"
 
     def agreement(self, expected: Sequence[Sample], actual: Sequence[Sample]) -> Agreement:
         matched = total = lost = 0
         for ours, theirs in zip(expected, actual, strict=True):
-            for pair in zip(self._layout.read(ours), self._layout.read(theirs), strict=False):
-                first, second = map(self._likely, pair)
-                missed = [*self._unmatched(first, second)]
-                invented = [*self._unmatched(second, first)]
-                count = len(self._survivors(first))
-                matched, total = matched + count - len(missed), total + count + len(invented)
-                lost += sum(missed) + sum(invented)
+            try:
+                first, second = (self._likely(self._detector.read(each)) for each in (ours, theirs))
+            except MisfitError:
+                return Agreement(task="detection", value=0.0, agrees=False, summary="no boxes")
+            missed = [*self._unmatched(first, second)]
+            invented = [*self._unmatched(second, first)]
+            count = len(self._survivors(first))
+            matched, total = matched + count - len(missed), total + count + len(invented)
+            lost += sum(missed) + sum(invented)
         if not total:
             return Agreement(task="detection", value=None, agrees=None, summary="no detections")
         is_same = not lost and matched >= MIN_MATCHED * total
@@ -58,14 +61,19 @@ class Detection(Task):
             summary=f"detections {matched}/{total}",
         )
 
+    def untested(self, expected: Sequence[Sample]) -> str | None:
+        if any((self._detector.read(each).scores >= MIN_SCORE).any() for each in expected):
+            return None
+        return "the reference detects nothing on any input"
+
+    def unread(self, expected: Sample) -> Sample:
+        return self._detector.unread(expected, MIN_SCORE - SCORE_MARGIN)
+
     def _likely(self, found: Candidates) -> Detections:
         anchors, columns = np.nonzero(found.scores >= MIN_SCORE - SCORE_MARGIN)
         order = np.argsort(-found.scores[anchors, columns], kind="stable")[:MAX_CANDIDATES]
         anchors, columns = anchors[order], columns[order]
         boxes = found.boxes[anchors].astype(np.float64)
-        if self._layout.box_format == "centre":
-            centres, halves = boxes[:, :2], boxes[:, 2:] / 2
-            boxes = np.hstack([centres - halves, centres + halves])
         classes = columns if found.classes is None else found.classes[anchors]
         scores = found.scores[anchors, columns]
         last = (found.scores if self.is_list else scores).min(initial=1.0)
@@ -73,7 +81,7 @@ class Detection(Task):
 
     def _survivors(self, found: Detections) -> list[int]:
         is_open, kept = found.scores >= MIN_SCORE, list[int]()
-        if self.is_list or self._layout.box_format == "offsets":
+        if self.is_list or self._has_offsets:
             return [*np.flatnonzero(is_open)[:MAX_DETECTIONS]]
         while is_open.any() and len(kept) < MAX_DETECTIONS:
             kept.append(best := int(is_open.argmax()))
@@ -89,7 +97,7 @@ class Detection(Task):
         threshold = max(MIN_SCORE, ours.last_score if is_cut else 0)
         for index in self._survivors(ours):
             box, score = ours.boxes[index], ours.scores[index]
-            if self._layout.box_format == "offsets":
+            if self._has_offsets:
                 allowed = OFFSET_FRACTION * np.sqrt(np.square(ours.boxes).mean())
                 is_near = np.abs(theirs.boxes - box).max(axis=1, initial=0) <= allowed
                 is_near &= theirs.anchors == ours.anchors[index]

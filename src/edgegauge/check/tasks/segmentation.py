@@ -38,3 +38,11 @@ class Segmentation(Task):
             agrees=False if overturned > max(MAX_OVERTURNED * foreground, least) else agrees,
             summary=f"{percent(value)} of pixels" + ("" if foreground else ", empty mask"),
         )
+
+    def untested(self, expected: Sequence[Sample]) -> str | None:
+        seen = set()
+        for pair in pairs_of(self.outputs[0], expected, expected):
+            seen.update(np.unique(self._scores.choices(*pair).expected).tolist())
+            if len(seen) > 1:
+                return None
+        return f"the reference's mask is {'empty' if 0 in seen else 'of one class'} on every input"

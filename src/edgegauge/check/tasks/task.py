@@ -18,6 +18,14 @@ class Task(ABC):
     def agreement(self, expected: Sequence[Sample], actual: Sequence[Sample]) -> Agreement:
         """Both hold real values, with the same names and layout. Expected NaNs are padding."""
 
+    def untested(self, expected: Sequence[Sample]) -> str | None:
+        """Say which decision the reference made on none of the samples, if there is one."""
+        return None
+
+    def unread(self, expected: Sample) -> Sample:
+        """Mark, for some outputs, the values that are no part of this sample's answer."""
+        return {}
+
 
 def pairs_of(
     output: str, expected: Sequence[Sample], actual: Sequence[Sample]

@@ -12,6 +12,7 @@ from edgegauge.accuracy.detection import DetectionMetrics
 from edgegauge.accuracy.hints import hints_for
 from edgegauge.accuracy.inference import InferencePass, inference_pass
 from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.scored_task import scored_contract
 from edgegauge.accuracy.unusable import Scoreboard
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules
@@ -103,11 +104,6 @@ class Scorer:
         thermal.observe()
         before = thermal.cool(workload.progress)
         core = (setup.cores or workload.session.device.topology.fastest)[-1:]
-        metrics: Metrics = (
-            DetectionMetrics(eval_data, obey_count=self.rules.obey_count)
-            if eval_data.feeder.dataset.coco
-            else ClassMetrics(eval_data)
-        )
         # The budget is that of the list. An unreadable image is the organiser's to replace.
         watch = Stopwatch(1e6 * self.rules.ms_per_image * eval_data.use.samples)
         with inference_pass(workload, checked, eval_data, core) as inference:
@@ -116,6 +112,10 @@ class Scorer:
                 raise CandidateError(
                     "failed", "it could not be pinned to one core, as the rules demand"
                 )
+            metrics: Metrics = ClassMetrics(eval_data)
+            if eval_data.feeder.dataset.coco:
+                task = scored_contract(workload, inference).task
+                metrics = DetectionMetrics(eval_data, task, obey_count=self.rules.obey_count)
             _go_through(workload, inference, metrics, watch)
             accuracy = metrics.accuracy()
             eval_data.use.hints = hints_for(inference, metrics)

@@ -8,9 +8,10 @@ import numpy as np
 
 from edgegauge import limits
 from edgegauge.accuracy.classification import TOP, class_scores, is_logit, two_classes
-from edgegauge.accuracy.detection import objects_in
+from edgegauge.accuracy.objects import objects_in
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules, read_rules
+from edgegauge.contract.outputs.detector import Detector
 from edgegauge.data.images import DamagedImageError, load_image
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import as_index
@@ -77,7 +78,7 @@ class ExpectedClass:
         labels: PathText | None,
     ) -> None:
         self._detects, self._image, self._flaw = rules.task == "detect", image, ""
-        self._label, self._has_file = label, bool(labels)
+        self._model, self._label, self._has_file = model, label, bool(labels)
         self._use(ClassNames.of(model.facts.labels, Path(labels) if labels else None))
         if not self._wanted:
             raise InputError(
@@ -114,7 +115,11 @@ class ExpectedClass:
 
     def _best(self, outputs: Sample) -> list[int]:
         if self._detects:
-            objects = objects_in(outputs)
+            task = self._model.contract_for([outputs]).task
+            if not task.boxes:
+                raise InputError("its outputs hold no boxes with classes and scores")
+            # Only the classes count here, so the boxes' unit does not.
+            objects = objects_in(Detector(task, outputs), outputs, (1, 1))
             return [round(number) for number in objects[np.argsort(-objects[:, 4])[:TOP], 5]]
         name, values = next(iter(outputs.items()))
         row = class_scores({name: values[None]})

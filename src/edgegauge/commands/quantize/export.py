@@ -6,6 +6,7 @@ from typing import Any
 
 from edgegauge.accuracy.dataset import DataFlags, EvalDataset
 from edgegauge.commands.quantize.variants import Quantized
+from edgegauge.contract.exported import LABELS
 from edgegauge.engine.repeat import repeat_command
 from edgegauge.engine.tensors.export import export_models, file_stems
 from edgegauge.engine.tensors.workload import TensorResult
@@ -14,7 +15,6 @@ from edgegauge.flags.commands import EVALUATE
 from edgegauge.record.schema import Record
 
 KEPT_FLAGS = {"data", "target", "mean", "std", *DataFlags.__optional_keys__}
-LABELS = "labels.txt"
 
 
 def export_winner(
@@ -25,8 +25,6 @@ def export_winner(
     def add_sources(path: Path) -> None:
         source = winner.float_file.model.copy_to(path.parent, "float")
         winner.build.write(path.parent, source.name, path.name)
-        if labels := result.workload.model.facts.labels:
-            path.with_name(LABELS).write_text("".join(f"{name}\n" for name in labels), "utf-8")
 
     stem = f"{file_stems([result])[0]}-{winner.checked.variant}"
     export_models(record, result, folder, stem, [winner.checked], add_sources)

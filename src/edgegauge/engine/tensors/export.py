@@ -10,6 +10,8 @@ from pathlib import Path
 import msgspec
 
 from edgegauge.check.output_check import OutputCheck
+from edgegauge.contract import exported as exported_contract
+from edgegauge.contract.renaming import for_conversion
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.tensor_files import write_archive
 from edgegauge.engine.checked import CheckedCandidate
@@ -20,6 +22,7 @@ from edgegauge.envs.cache import key_of
 from edgegauge.files.home import Home
 from edgegauge.files.manifest import Origin
 from edgegauge.files.output_folder import OutputFolder
+from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Quantization
 from edgegauge.formats.registry import model_suffixes
 from edgegauge.record.schema import Check, Record, SweepPoint
@@ -42,7 +45,7 @@ class Port(msgspec.Struct):
     source_axes: tuple[int, ...] | None
 
 
-class Contract(msgspec.Struct):
+class Description(msgspec.Struct):
     file: str
     format: str
     source: str
@@ -53,6 +56,9 @@ class Contract(msgspec.Struct):
     check: Check
     inputs: list[Port]
     outputs: list[Port]
+    # What those take and give, and the names of its classes.
+    meaning: Contract
+    labels: list[str]
 
 
 def write_files(
@@ -99,9 +105,9 @@ def export_models(
         def fill(draft: Path) -> None:
             (draft / name).mkdir()
             path = artifact.model.copy_to(draft / name, stem)
-            contract = Home().hide_all(_contract(result, path, artifact, output_check, check))
-            text = msgspec.json.format(msgspec.json.encode(contract))
-            path.with_name("contract.json").write_bytes(text + b"\n")
+            described = Home().hide_all(_describe(result, path, artifact, output_check, check))
+            text = msgspec.json.format(msgspec.json.encode(described))
+            path.with_name(exported_contract.FILE).write_bytes(text + b"\n")
             extras(path)
 
         taken = [path.parent.name for path in exported.values()]
@@ -197,9 +203,9 @@ def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
         write_archive(folder / f"sample_{index:02}.npz", sample)
 
 
-def _contract(
+def _describe(
     result: TensorResult, path: Path, artifact: Artifact, output_check: OutputCheck, check: Check
-) -> Contract:
+) -> Description:
     facts = artifact.model.facts
     inputs = [
         Port(
@@ -225,8 +231,17 @@ def _contract(
         outputs.append(
             Port(tensor.name, dtype, values.shape, None, tensor.quantization, source, inverse)
         )
+    model, matches = result.workload.model, output_check.matches
+    labels = model.facts.labels or model.reference_facts.labels
+    meaning = for_conversion(
+        result.run.contract or model.contract,
+        {b.source.name: b.target.name for b in artifact.bindings},
+        {name: match.name for name, match in matches.items()},
+        [name for name, match in matches.items() if [*match.axes] != sorted(match.axes)],
+    )
+    meaning = exported_contract.with_side_files(meaning, labels, path.parent)
     source_file, digest = result.run.source, result.workload.model.source.model.sha256
-    return Contract(
+    return Description(
         path.name,
         facts.format,
         source_file,
@@ -236,4 +251,6 @@ def _contract(
         check,
         inputs,
         outputs,
+        meaning,
+        labels,
     )

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from edgegauge.contract.inputs import as_contract_says, with_input_evidence
+from edgegauge.contract.outputs.observed import DataHint
+from edgegauge.contract.outputs.task import with_task
 from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
 from edgegauge.data.preprocessing import Preprocessing
@@ -39,6 +41,7 @@ class ModelUnderTest:
             inherit_scales(self.reference_facts, self.facts)
         self.supplied: Supplied | None = None
         self.expected: Supplied | None = None
+        self.data_hint: DataHint | None = None
         self.user_samples: list[Sample] = []
         with self.blamed():
             inputs = self._declared_inputs()
@@ -47,6 +50,18 @@ class ModelUnderTest:
             self._read_expected()
             self.counted_outputs = self._counted_outputs()
             self._own_files = {key: self._read_own(path) for key, path in options.files.items()}
+
+    def contract_for(self, outputs: Sequence[Sample], known: Contract | None = None) -> Contract:
+        """Return the contract with the task that these real outputs show."""
+        facts, title = self.reference_facts, (self.reference or self.source).short_text
+        return with_task(
+            known or self.contract,
+            facts,
+            self.fixed.tensors,
+            outputs,
+            title=title,
+            data=self.data_hint,
+        )
 
     def own_file(self, runtime: str, backend: str) -> Model | None:
         return self._own_files.get(f"{runtime}:{backend}") or self._own_files.get(runtime)

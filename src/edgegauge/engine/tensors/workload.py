@@ -118,6 +118,7 @@ class TensorWorkload(Workload):
     def describe(self, rows: Mapping[CheckedCandidate, Row]) -> ModelRun:
         self.model.source.model.require_unchanged()
         run, reference = self.model.describe(), self.reference
+        run.contract = reference.contract or run.contract
         run.notes += (*_notes_on(self.model), *reference.notes)
         if reference.samples:
             run.samples, run.reference = len(reference.samples), reference.label

@@ -113,6 +113,9 @@ def facts_of(model: Any) -> Facts:
     _drop_weights(stored)
     graph = _neutral_graph(model)
     facts.inputs = with_roles(inputs, graph)
+    # RapidOCR and its relatives keep their characters there, one on each line.
+    if characters := facts.metadata.get("character"):
+        facts.labels = characters.rstrip("\n").split("\n")
     ultralytics.add_to(facts, facts.metadata)
     _fix_input_shapes(model, default_shapes(facts.inputs))
     _substitute_standard_operators(nodes)

@@ -18,7 +18,7 @@ from edgegauge.check.probe import Probe, comparable, probing
 from edgegauge.check.reference_data import ReferenceData, RoughNoise
 from edgegauge.check.reference_runners import ReferenceRunner, ReferenceRunners
 from edgegauge.check.spool import LazySamples, Spool, mapped
-from edgegauge.check.tasks.inference import find_task
+from edgegauge.check.tasks.choosing import task_of
 from edgegauge.check.tolerance import loosest
 from edgegauge.convert.artifact import Artifact
 from edgegauge.data.branches import other_branches
@@ -175,8 +175,9 @@ class ReferenceSearch:
             ],
             quantization_steps(facts),
         )
-        task = find_task(facts, self._set.samples, outputs, model.options.task)
-        return replace(reference, expectation=expectation, task=task), stored
+        contract = model.contract_for(outputs)
+        task = task_of(contract, outputs)
+        return replace(reference, expectation=expectation, contract=contract, task=task), stored
 
     def _cross_checked(
         self, reference: ReferenceData, expectation: ExpectedOutputs, selected: Selected
