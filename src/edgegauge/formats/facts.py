@@ -156,6 +156,8 @@ class Facts(Struct, kw_only=True):
     cropping: Cropping | None = None
     # What its metadata and side files say that it takes and gives.
     declared: Contract = Contract()
+    # The paths of the files beside it from which some of these facts came. No runtime needs them.
+    side_files: list[str] = []
     # The one backend that the converter chose the kernels for, where the format has such a thing.
     made_for: str | None = None
 

@@ -18,6 +18,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.detect import detect
 from edgegauge.sources import repository as repository_files
 from edgegauge.sources.model import companions_named_by
+from edgegauge.sources.side_files import METADATA
 
 PREFIX = "hf://"
 # The Hub's own references have slashes in them. Any other revision writes a slash as %2F.
@@ -76,6 +77,7 @@ def download(address: str) -> Path:
         # A graph may have been published without weights. Reading it says what that means.
         weights = Path(name).with_suffix(model_format.weights_suffix)
         fetch_if_present(repository, revision, str(weights))
+        fetch_if_present(repository, revision, str(Path(name).with_name(METADATA)))
     return path
 
 

@@ -20,6 +20,7 @@ from edgegauge.formats.detect import detect
 from edgegauge.formats.facts import Companion, Facts
 from edgegauge.formats.format import Format
 from edgegauge.formats.registry import FORMATS, format_named, model_suffixes
+from edgegauge.sources.side_files import add_side_files
 from edgegauge.targets.local import execute_module
 
 # Where models come from other people, as in a lab.
@@ -36,6 +37,8 @@ class Model:
     facts: Facts
     # Each file, with its hash when it was read.
     digests: tuple[tuple[Path, str], ...] = ()
+    # On the files beside it that could not be used.
+    warnings: tuple[str, ...] = ()
 
     @property
     def format(self) -> Format:
@@ -89,7 +92,8 @@ def read_model(path: Path, signature: str | None = None) -> Model:
         if files[1:]:
             digest = hashlib.sha256("".join(digests).encode()).hexdigest()
         hashed = tuple(zip(map(Path.absolute, files), digests, strict=True))
-        return _as_runtimes_expect(Model(path.absolute(), digest, size, facts, hashed))
+        warnings = tuple(add_side_files(path, facts))
+        return _as_runtimes_expect(Model(path.absolute(), digest, size, facts, hashed, warnings))
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 

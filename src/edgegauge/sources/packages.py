@@ -1,4 +1,4 @@
-"""Files and folders that describe a model and point to it: MACE's .yml, and ONE's nnpackage."""
+"""Files and folders that point to a model: MACE's .yml, ONE's nnpackage, Ultralytics' exports."""
 
 import json
 from pathlib import Path
@@ -11,8 +11,10 @@ from edgegauge.errors import InputError
 from edgegauge.files.guard import note_read
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.graph import Graph
+from edgegauge.formats.registry import model_suffixes
 from edgegauge.formats.roles import with_role
 from edgegauge.sources.model import Model, read_model
+from edgegauge.sources.side_files import PADDLE_FOLDER
 
 MANIFEST = "metadata/MANIFEST"
 YAML_SUFFIXES = (".yml", ".yaml")
@@ -34,6 +36,18 @@ def model_in_nnpackage(folder: Path) -> Path:
             f"{folder / MANIFEST} names a model outside the package. Name that file itself."
         )
     return paths[0]
+
+
+def model_in_export(folder: Path) -> Path:
+    """Return the one model in a folder with a metadata.yaml, or the folder if it has none."""
+    # A .pb there is a SavedModel, from which the .tflite files beside it were made.
+    suffixes = {*model_suffixes()} - {".pb"}
+    inside = sorted([*folder.glob("*"), *folder.glob(f"{PADDLE_FOLDER}/*")])
+    models = [path for path in inside if path.suffix in suffixes and not path.name.startswith(".")]
+    if models[1:]:
+        names = ", ".join(str(path.relative_to(folder)) for path in models[:8])
+        raise InputError(f"{folder} holds {len(models)} models. Name one of them: {names}.")
+    return models[0] if models else folder
 
 
 def read_deployment(path: Path) -> Model:

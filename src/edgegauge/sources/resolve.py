@@ -8,6 +8,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.registry import FORMATS
 from edgegauge.sources import hub, packages, repository, zoo
 from edgegauge.sources.model import Model, name_with_part, read_model, refuse_program
+from edgegauge.sources.side_files import METADATA
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Sou
             f"{shown} points to {path.name}, a PyTorch file. Loading one can run any code, so it "
             "was not loaded. If you trust its author, name that file itself."
         )
+    warnings += model.warnings
     return Source(shown, short, model, is_own_export=is_own_export, warnings=tuple(warnings))
 
 
@@ -65,6 +67,8 @@ def _graph_file(path: Path) -> Path:
     """Where a model is a graph and its weights, either may be named."""
     if os.path.isfile(path / packages.MANIFEST):
         return packages.model_in_nnpackage(path)
+    if os.path.isfile(path / METADATA):
+        return packages.model_in_export(path)
     for model_format in FORMATS.all.values():
         if path.suffix == model_format.weights_suffix and os.path.isfile(path):
             graph = path.with_suffix(model_format.suffix)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from edgegauge.formats import ultralytics
 from edgegauge.formats.facts import UNNAMED, DamagedModelError, Facts, Tensor
 from edgegauge.formats.flat_table import FlatTable
 from edgegauge.formats.graph import Graph, is_random, selection_of
@@ -19,7 +20,7 @@ from edgegauge.worker.runtimes._mnn_graph import (
 from edgegauge.worker.runtimes._mnn_operators import operator_name, unary_name
 from edgegauge.worker.tensors import Array
 
-NET_OUTPUT_NAMES, NET_TENSOR_NAMES, NET_SUBGRAPHS = 4, 7, 10
+NET_BIZ_CODE, NET_OUTPUT_NAMES, NET_TENSOR_NAMES, NET_SUBGRAPHS = 0, 4, 7, 10
 SUBGRAPH_OPERATORS = 4
 UNARY_OPERATION = 0
 INPUT_DIMS, INPUT_DTYPE = 0, 1
@@ -70,7 +71,7 @@ def read(data: Any) -> Facts:
     has_weights = not convolutions or any(weights) or any(opaque) or fed
     is_int8 = any("Int8" in name or "Quantized" in name for name in counts)
     reason = why_module_api(data)
-    return Facts(
+    facts = Facts(
         format="mnn",
         inputs=inputs,
         outputs=[Tensor(name, "unknown", None) for name in net.texts(NET_OUTPUT_NAMES) or ends],
@@ -82,6 +83,8 @@ def read(data: Any) -> Facts:
         has_weights=has_weights,
         metadata={NEEDS_MODULE_API: reason} if reason else {},
     )
+    ultralytics.add_to(facts, ultralytics.parse(net.text(NET_BIZ_CODE)))
+    return facts
 
 
 def input_sizes(data: Any) -> dict[str, Array]:

@@ -1,6 +1,5 @@
 """The descriptions, normalisation and label files that a .tflite file may carry."""
 
-import json
 import zipfile
 from typing import Any
 
@@ -50,8 +49,9 @@ def _add_packed_files(facts: Facts, data: Any) -> None:
                 if "label" in entry.filename.lower() and entry.file_size <= LABEL_FILE_BYTES:
                     facts.labels = archive.read(entry).decode("utf-8-sig", "replace").splitlines()
                     return
-                if entry.filename == "metadata.json" and entry.file_size <= LABEL_FILE_BYTES:
-                    described = json.loads(archive.read(entry))
-                    ultralytics.add_to(facts, described if isinstance(described, dict) else {})
+                # Ultralytics' releases call it metadata.json or temp_meta.txt.
+                if "meta" in entry.filename.lower() and entry.file_size <= LABEL_FILE_BYTES:
+                    text = archive.read(entry).decode("utf-8-sig", "replace")
+                    ultralytics.add_to(facts, ultralytics.parse(text))
     except (zipfile.BadZipFile, ValueError):
         return
