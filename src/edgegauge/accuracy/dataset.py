@@ -138,6 +138,7 @@ def prepare_datasets(
             task=dataset.task,
             samples=min(limit or dataset.count, dataset.count),
             available=dataset.count,
+            unmatched=dataset.unmatched,
         )
         names = ClassNames.of(model.facts.labels, labels)
         with model.blamed():

@@ -1,6 +1,5 @@
 """Marks a segmenter's answers by the mean intersection over union, at each mask's own size."""
 
-import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,13 +10,13 @@ from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
 from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.unusable import changing_shape
-from edgegauge.data.labelled.masks import read_mask
+from edgegauge.data.labelled.mask_files import GREY, MaskReader
 from edgegauge.data.preprocessing import View
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Accuracy, ClassResult
 from edgegauge.worker.tensors import Array, Sample
 
-IGNORED, GREY, SAMPLED_MASKS = 255, 128, 64
+IGNORED = 255
 # Where the output holds class numbers, it does not tell how many there are.
 MAX_CLASSES = 255
 # Infinite scores are cut to this, which float32 can still interpolate.
@@ -31,6 +30,7 @@ class SegmentationMetrics(Metrics):
         self._counts: dict[int, Array] = {}
         self._classes, self._is_black_and_white = 0, False
         self._plane_count = 0
+        self._reader = MaskReader(self._masks)
 
     def take(self, predictions: Predictions) -> None:
         for n, (index, view) in enumerate(zip(predictions.indices, predictions.views, strict=True)):
@@ -41,7 +41,7 @@ class SegmentationMetrics(Metrics):
                 name, stack = next(iter(predictions.outputs.items()))
                 raise changing_shape(name, stack.shape[1:])
             try:
-                mask = read_mask(self._masks[index])
+                mask = self._reader.read(self._masks[index])
                 if mask.shape[::-1] != view.size:
                     raise InputError(
                         f"has a mask of another size, {mask.shape[1]}x{mask.shape[0]}."
@@ -105,19 +105,19 @@ class SegmentationMetrics(Metrics):
 
     def _choose_reading(self, planes: Array) -> None:
         """Whether 255 is the object or a border to ignore shows only across the masks."""
-        seen: set[int] = set()
-        for path in self._masks[:: max(1, len(self._masks) // SAMPLED_MASKS)]:
-            with contextlib.suppress(InputError):
-                seen.update(np.unique(read_mask(path)).tolist())
+        seen = self._reader.sampled_values()
         self._plane_count = len(planes)
         holds_classes = len(planes) == 1 and _is_whole(planes)
         self._classes = MAX_CLASSES if holds_classes else max(2, len(planes))
         between = seen - {0, IGNORED}
         has_soft_edges = self._classes == 2 and max(between, default=0) >= GREY
-        self._is_black_and_white = IGNORED in seen and (not between or has_soft_edges)
+        self._is_black_and_white = self._reader.is_by_alpha or (
+            IGNORED in seen and (not between or has_soft_edges)
+        )
+        marked = "what is opaque" if self._reader.is_by_alpha else "white"
         offset, names = self._eval_data.offset, self._eval_data.names
         self._eval_data.use.labelling = (
-            "white in a mask is class 1"
+            f"{marked} in a mask is class 1"
             if self._is_black_and_white
             else f"a mask's value{f' {offset:+}' if offset else ''} is its class; 255 is ignored"
         )
@@ -136,9 +136,14 @@ class SegmentationMetrics(Metrics):
         else:
             truth = np.where(mask == IGNORED, -1, mask + self._eval_data.offset)
         if truth.max() >= self._classes:
+            advice = (
+                "If the masks count from 1, pass --label-offset -1"
+                if truth.max() == self._classes
+                else "Save the masks with each class's number as its value"
+            )
             raise InputError(
                 f"{self._masks[index]} holds class {truth.max()}, and the model has "
-                f"{self._classes}. If the masks count from 1, pass --label-offset -1."
+                f"{self._classes}. {advice}."
             )
         rows, columns = planes.shape[1:]
         across, down = columns / (view.right - view.left), rows / (view.bottom - view.top)

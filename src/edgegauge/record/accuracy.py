@@ -10,6 +10,15 @@ class Unreadable(Struct):
     reason: str
 
 
+class Unmatched(Struct):
+    """Images without labels and labels without images, in the whole set, with the first of each."""
+
+    images: int
+    labels: int
+    first_image: str | None = None
+    first_label: str | None = None
+
+
 class DataUse(Struct, kw_only=True):
     """A data set, as one model got it."""
 
@@ -23,6 +32,8 @@ class DataUse(Struct, kw_only=True):
     # How the data's labels became the model's classes.
     labelling: str = ""
     unreadable: list[Unreadable] = []
+    # For sets of boxes and of masks.
+    unmatched: Unmatched | None = None
     # Neighbouring settings that did far better, each with its flag.
     hints: list[str] = []
 

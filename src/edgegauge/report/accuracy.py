@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from edgegauge.record.accuracy import Accuracy, Difference, Score
+from edgegauge.record.accuracy import Accuracy, Difference, Score, Unmatched
 from edgegauge.record.schema import Evaluation, ModelRun, Row, Scoring, Validation
 from edgegauge.report import charts
 from edgegauge.report.phrases import (
@@ -161,10 +161,24 @@ def write_data(page: Page, model: ModelRun) -> None:
     page.say(use.preprocessing, lead="  fed    ")
     if use.labelling:
         page.say(use.labelling, lead="  labels ")
+    if unmatched := use.unmatched:
+        style = "yellow" if unmatched.labels else ""
+        page.say(_describe_unmatched(unmatched, use.task), lead="  pairs  ", lead_style=style)
     for each in use.unreadable[:MAX_UNREADABLE]:
         page.say(f"{each.sample} {each.reason}", lead="  unread ", lead_style="yellow")
     if more := len(use.unreadable[MAX_UNREADABLE:]):
         page.say(f"and {more} more, which the record names", lead="  unread ", lead_style="yellow")
+
+
+def _describe_unmatched(unmatched: Unmatched, task: str) -> str:
+    images = f"images without labels: {unmatched.images}"
+    if unmatched.images:
+        fate = "left out" if task == "segment" else "scored as empty"
+        images += f" (e.g. {unmatched.first_image}), {fate}"
+    labels = f"labels without images: {unmatched.labels}"
+    if unmatched.labels:
+        labels += f" (e.g. {unmatched.first_label})"
+    return f"{images}; {labels}"
 
 
 def accuracy_columns(rows: Sequence[Row]) -> list[Column]:

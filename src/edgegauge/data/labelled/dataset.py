@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from edgegauge.record.accuracy import Unmatched
 from edgegauge.worker.tensors import Sample
 
 
@@ -24,6 +25,7 @@ class Dataset:
     coco: dict[str, Any] | None = None
     # For segmentation: each file's mask, where it has one.
     masks: list[str | None] = field(default_factory=list)
+    unmatched: Unmatched | None = None
 
     @property
     def task(self) -> Literal["classify", "detect", "segment"]:

@@ -106,8 +106,8 @@ class Finder:
         name = name.replace("\\", "/")
         if os.path.isfile(path := os.path.join(self._folder, name)) and is_allowed(path):
             return path
-        parts = _plain(name).split("/")
-        rivals = [(path, _plain(path).split("/")[:-1]) for path in self._by_name.get(parts[-1], ())]
+        parts = plain(name).split("/")
+        rivals = [(path, plain(path).split("/")[:-1]) for path in self._by_name.get(parts[-1], ())]
         # The folders that both name must agree.
         matches = [
             path
@@ -128,7 +128,7 @@ class Finder:
     def _by_name(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
         for path in filter(is_sample_name, walk(self._folder) if is_allowed(self._folder) else ()):
-            name = _plain(os.path.basename(path))
+            name = plain(os.path.basename(path))
             for key in (name, name.rpartition(".")[0]):
                 index.setdefault(key, []).append(path)
         return index
@@ -139,7 +139,8 @@ def is_allowed(path: str | Path) -> bool:
     return home is None or Path(path).resolve().is_relative_to(home)
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """Return the name without what file systems ignore: letter case, and how accents are coded."""
     return unicodedata.normalize("NFKC", name).casefold()
 
 

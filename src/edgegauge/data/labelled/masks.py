@@ -4,17 +4,15 @@ import os
 import re
 from pathlib import Path
 
-import numpy as np
-
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.files import held_out, is_image_name, subfolders, walk
+from edgegauge.data.labelled.pairing import count_unmatched, pair_files, stem_of
 from edgegauge.data.tables import read_text
 from edgegauge.errors import InputError
-from edgegauge.worker.tensors import Array
 
 IMAGES = ("images", "imgs", "jpegimages")
 MASKS = ("segmentationclass", "masks", "annotations", "labels")
-MASK_ENDING = re.compile("[-_](mask|seg|label)$")
+MASK_ENDING = re.compile("[-_](mask|seg|label)$", re.IGNORECASE)
 
 
 def read_masks(folder: Path) -> Dataset | None:
@@ -25,17 +23,18 @@ def read_masks(folder: Path) -> Dataset | None:
     if not images or not masks:
         return None
     images, masks = held_out(images), held_out(masks)
-    by_stem = {_stem(name): name for name in walk(masks) if is_image_name(name)}
-    by_stem = {MASK_ENDING.sub("", stem): name for stem, name in by_stem.items()} | by_stem
-    if not by_stem:
+    mask_names = [name for name in walk(masks) if is_image_name(name)]
+    if not mask_names:
         return None
     names = [name for name in walk(images) if is_image_name(name)]
+    pairs = pair_files(names, mask_names, lambda stem: MASK_ENDING.sub("", stem))
+    paired = {*pairs.values()}
     # Pascal VOC keeps all splits in one folder.
     split = folder / "ImageSets" / "Segmentation" / "val.txt"
     if split.is_file():
         chosen = set(read_text(split).split())
-        names = [name for name in names if _stem(name) in chosen]
-    found = [by_stem.get(_stem(name)) for name in names]
+        names = [name for name in names if stem_of(name) in chosen]
+    found = [pairs.get(name) for name in names]
     if not any(found):
         raise InputError(
             f"--data: no mask in {masks} is named as an image in {images}. Rename them."
@@ -48,25 +47,8 @@ def read_masks(folder: Path) -> Dataset | None:
         paths=[os.path.join(images, name) for name in names],
         companions=[*filter(None, paths), *([str(split)] if split.is_file() else [])],
         masks=paths,
+        unmatched=count_unmatched(
+            [name for name in names if name not in pairs],
+            [name for name in mask_names if name not in paired],
+        ),
     )
-
-
-def read_mask(path: str | None) -> Array:
-    """A number for each pixel. An InputError's text follows the image's name."""
-    from PIL import Image
-
-    if not path:
-        raise InputError("has no mask.")
-    try:
-        with Image.open(path) as image:
-            values = np.asarray(image.convert("L") if image.mode in ("1", "LA") else image)
-    # Pillow's decoders have no closed list of errors.
-    except Exception as error:
-        raise InputError(f"has a mask that cannot be decoded ({error}). Save it again.") from None
-    if values.ndim == 3 and (values[..., :3] != values[..., :1]).any():
-        raise InputError("has a mask in colours. Save it with a palette, or as class numbers.")
-    return (values[..., 0] if values.ndim == 3 else values).astype(np.int32)
-
-
-def _stem(name: str) -> str:
-    return os.path.splitext(name)[0]

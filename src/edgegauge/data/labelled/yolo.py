@@ -1,27 +1,28 @@
 """Data sets in YOLO's layout: images/, a text file of boxes for each in labels/, and data.yaml."""
 
-import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.files import (
+    SPLIT,
     held_out,
     is_allowed,
     is_image_name,
+    plain,
     subfolders,
     visible,
     walk,
 )
 from edgegauge.data.labelled.name_files import MAX_BYTES, parse_document, read_names
+from edgegauge.data.labelled.pairing import count_unmatched, pair_files
+from edgegauge.data.labelled.yolo_labels import count_point_values, read_boxes
 from edgegauge.data.tables import read_text
 from edgegauge.errors import InputError
 
 YAML = (".yaml", ".yml")
-# Labelling tools round boxes this far past the edge.
-OVERHANG = 0.01
 # The values of EXIF's orientation that swap width and height.
 ORIENTATION, TURNED = 0x0112, (5, 6, 7, 8)
 
@@ -31,7 +32,8 @@ def is_yolo_set(path: Path) -> bool:
         return path.suffix.lower() in YAML
     homes = (subfolders(each) for each in (path, *subfolders(path).values()))
     return any(
-        "images" in has and "labels" in has and any(has["labels"].rglob("*.txt")) for has in homes
+        "images" in has and "labels" in has and any(has["labels"].rglob("*.[tT][xX][tT]"))
+        for has in homes
     )
 
 
@@ -42,21 +44,20 @@ def read_yolo(path: Path) -> Dataset:
     images = [*_listed(described, settings)] if described else [*_images_in(_split_of(path))]
     if not images or not all(map(is_allowed, images)):
         raise InputError(f"--data: {path} leads to no images. Check its `path` and `val`.")
-    label_files = [_label_file(image) for image in images]
-    present = [each for each in label_files if each.is_file() and is_allowed(each)]
+    label_files, spare = _find_labels(images)
+    present = [*filter(None, label_files)]
     if not present:
-        raise InputError(
-            f"--data: no image has a label file, e.g. {label_files[0]}. Put them there."
-        )
+        example = _label_folder(images[0].parent) / f"{images[0].stem}.txt"
+        raise InputError(f"--data: no image has a label file, e.g. {example}. Put them there.")
     lists = [] if described else [path / "classes.txt", present[0].with_name("classes.txt")]
     source = described or next(filter(Path.is_file, lists), None)
     names = read_names(source)[0] if source else {}
     annotations: list[dict[str, Any]] = []
-    labelled = set(present)
+    points = count_point_values(present, settings.get("kpt_shape"), is_described=bool(described))
     for index, (image, labels) in enumerate(zip(images, label_files, strict=True)):
-        if labels in labelled:
+        if labels:
             width, height = _size_of(image)
-            for number, x, y, across, down in _boxes(labels, names, "kpt_shape" in settings):
+            for number, x, y, across, down in read_boxes(labels, names, points):
                 box = [x * width, y * height, across * width, down * height]
                 annotations.append(
                     {"id": len(annotations) + 1, "image_id": index, "category_id": number + 1}
@@ -74,7 +75,20 @@ def read_yolo(path: Path) -> Dataset:
     }
     companions = [str(each) for each in (source, *present) if each]
     paths: list[str | None] = [str(image) if image.is_file() else None for image in images]
-    return Dataset(str(path), len(images), {}, shown, paths, companions=companions, coco=coco)
+    unmatched = count_unmatched(
+        [name for name, labels in zip(shown, label_files, strict=True) if not labels],
+        [each.name for each in spare],
+    )
+    return Dataset(
+        str(path),
+        len(images),
+        {},
+        shown,
+        paths,
+        companions=companions,
+        coco=coco,
+        unmatched=unmatched,
+    )
 
 
 def _description_in(folder: Path) -> Path | None:
@@ -129,11 +143,49 @@ def _images_in(folder: Path) -> Iterator[Path]:
     return (folder / name for name in walk(folder) if is_image_name(name))
 
 
-def _label_file(image: Path) -> Path:
-    parts = [*Path(os.path.abspath(image)).with_suffix(".txt").parts]
-    if places := [index for index, part in enumerate(parts) if part.lower() == "images"]:
-        parts[places[-1]] = "Labels" if parts[places[-1]] == "Images" else "labels"
-    return Path(*parts)
+def _find_labels(images: Sequence[Path]) -> tuple[list[Path | None], list[Path]]:
+    """Return each image's label file, and the label files that belong to no image."""
+    images = [Path(os.path.abspath(image)) for image in images]
+    listed: dict[Path, list[str]] = {}
+    for image in images:
+        listed.setdefault(image.parent, []).append(image.name)
+    found: dict[Path, Path] = {}
+    spare: list[Path] = []
+    for folder, names in listed.items():
+        home = _label_folder(folder)
+        if not (home.is_dir() and is_allowed(home)):
+            continue
+        inside = [path for path in visible(home) if is_allowed(path)]
+        labels = [path.name for path in inside if _is_label_name(path.name)]
+        # A list may name only some of a folder's images. The others' labels are not spare.
+        beside = [path.name for path in visible(folder)] if folder.is_dir() else []
+        existing = [*filter(is_image_name, beside)]
+        pairs = pair_files([*dict.fromkeys([*existing, *names])], labels)
+        found |= {folder / image: home / label for image, label in pairs.items()}
+        paired = {pairs.get(image) for image in existing}
+        spare += [home / label for label in labels if label not in paired]
+        for inner in inside:
+            if inner.is_dir() and plain(inner.name) not in map(plain, beside):
+                spare += [inner / name for name in walk(inner) if _is_label_name(name)]
+    return [found.get(image) for image in images], spare
+
+
+def _is_label_name(name: str) -> bool:
+    stem, suffix = os.path.splitext(os.path.basename(name).lower())
+    return suffix == ".txt" and stem != "classes" and not SPLIT.fullmatch(stem)
+
+
+def _label_folder(images: Path) -> Path:
+    """Return the path with "labels" for its last "images", in the letter case that exists."""
+    parts = Path(os.path.abspath(images)).parts
+    places = [index for index, part in enumerate(parts) if part.lower() == "images"]
+    if not places:
+        return images
+    folder = Path(*parts[: places[-1]])
+    for part in ("labels", *parts[places[-1] + 1 :]):
+        is_open = folder.is_dir() and is_allowed(folder) and not (folder / part).is_dir()
+        folder = (subfolders(folder) if is_open else {}).get(part.lower(), folder / part)
+    return folder
 
 
 def _size_of(path: Path) -> tuple[int, int]:
@@ -147,34 +199,3 @@ def _size_of(path: Path) -> tuple[int, int]:
     except Exception:
         return 1, 1
     return (height, width) if is_turned else (width, height)
-
-
-def _boxes(
-    path: Path, names: dict[int, str], has_points: bool
-) -> list[tuple[int, float, float, float, float]]:
-    """A class, and left, top, width and height from 0 to 1. A repeated line counts once."""
-    boxes = []
-    for line, text in enumerate(read_text(path).split("\n"), 1):
-        if not text.strip():
-            continue
-        try:
-            number, *values = map(float, text.split())
-        except ValueError:
-            number, values = math.nan, []
-        values = values[:4] if has_points else values
-        flaw = None
-        if not number.is_integer() or len(values) < 4 or len(values) % 2:
-            flaw = "is not a class followed by a box or an outline. Write `class x y width height`"
-        elif not all(-OVERHANG <= value <= 1 + OVERHANG for value in values):
-            flaw = "has values outside 0 to 1. Divide pixels by the image's width and height"
-        elif not (number in names if names else 0 <= number < 100_000):
-            flaw = f"has class {number:.0f}, which has no name. Classes count from 0"
-        if flaw:
-            raise InputError(f"--data: line {line} of {path} {flaw}.")
-        if len(values) == 4:
-            x, y, width, height = values
-            boxes.append((int(number), x - width / 2, y - height / 2, width, height))
-        else:
-            left, top = min(values[::2]), min(values[1::2])
-            boxes.append((int(number), left, top, max(values[::2]) - left, max(values[1::2]) - top))
-    return [*dict.fromkeys(boxes)]
