@@ -1,9 +1,13 @@
 """Small generated models, which carry the suite where the corpus is absent."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as schema
 
+from edgegauge.convert.mnn import SCRIPT
 from edgegauge.formats.tflite.writer import TfliteWriter, serialize
 
 SIDE, FILTERS, CLASSES = 24, 8, 10
@@ -74,6 +78,12 @@ def write_onnx(path, graph, constants=None, domains="", **saving):
     for name, values in (constants or {}).items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(values), name))
     onnx.save(model, path, **saving)
+    return path
+
+
+def onnx_to_mnn(source, path, *flags):
+    files = ["-f", "ONNX", "--modelFile", source, "--MNNModel", path]
+    subprocess.run([sys.executable, "-c", SCRIPT, *files, *flags], check=True, capture_output=True)
     return path
 
 

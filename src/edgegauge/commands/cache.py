@@ -20,6 +20,7 @@ KINDS = {
     "zoo": "built-in models",
     "probe-models": "models that test for a backend",
     "staged": "models under the names that runtimes expect",
+    "bundles": "models unpacked from .task files",
     "alone": "models for programs that take a folder",
     "facts": "what was read from models",
     "operators": "models' graphs",

@@ -57,7 +57,9 @@ def run(
     limit = parse_percentage("--fail-if-slower", fail_if_slower)
     is_gated = limit is not None or fail_if_changed
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=is_gated)
-    read = read_sweep(models, sweep_options(**call.without_timing(flags)), progress)
+    points = sweep_options(**call.without_timing(flags))
+    # A gate takes its models for versions of one, which the parts of a bundle are not.
+    read = read_sweep(models, points, progress, opens_bundles=not is_gated)
     if fail_if_changed and len({m.sweep.model if m.sweep else m.name for m in read}) < 2:
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
     exports = make_folder("--export", export)

@@ -9,6 +9,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.format import Format
 from edgegauge.formats.ncnn import MAGIC
 from edgegauge.formats.registry import FORMATS, model_suffixes
+from edgegauge.formats.tensorflow_files import refuse_tensorflow
 
 HEAD_BYTES = 4096
 EXPORT = "Export the model to .onnx or .tflite."
@@ -20,10 +21,9 @@ TENSORFLOW = re.compile(rb"\x12(\x0bPlaceholder|\x05Const)[\x1a\x22\x2a]")
 # Offset, signature, and what to tell the user.
 NOT_MODELS = (
     (0, b"version https://git-lfs", "a Git LFS pointer, not the model. Run `git lfs pull`."),
-    (0, b"PK\x03\x04", f"a zip archive. {UNPACK} A Keras file needs exporting first."),
+    (0, b"PK\x03\x04", f"a zip archive. {UNPACK}"),
     (0, b"\x1f\x8b\x08", f"a gzip archive. {UNPACK}"),
     (257, b"ustar", f"a tar archive. {UNPACK}"),
-    (0, b"\x89HDF", f"a Keras HDF5 file. {EXPORT}"),
     (0, b"GGUF", "a GGUF file, which holds a language model. Measure it with `edgegauge llm`."),
     (8, b'{"', f"a safetensors file, which holds weights but no graph. {FOLDER}"),
     (0, struct.pack("<i", int(MAGIC)), "ncnn's binary graph. Pass the text .param instead."),
@@ -39,6 +39,7 @@ def detect(path: Path) -> Format:
     if certain := [each for each in matching if each.has_identifier]:
         return certain[0]
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    refuse_tensorflow(path, head)
     for offset, signature, verdict in NOT_MODELS:
         if head.startswith(signature, offset):
             raise InputError(f"{path} is {verdict}")

@@ -17,6 +17,7 @@ from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
 from edgegauge.formats.detect import detect
 from edgegauge.sources import repository as repository_files
+from edgegauge.sources.bundles import is_bundle
 from edgegauge.sources.model import companions_named_by
 from edgegauge.sources.side_files import METADATA
 
@@ -70,6 +71,8 @@ def download(address: str) -> Path:
     if name.endswith(".gguf"):
         raise InputError(f"{address} is a language model. Measure it with `edgegauge llm`.")
     path = fetch(repository, revision, name)
+    if is_bundle(path):
+        return path
     for location in companions_named_by(path):
         fetch(repository, revision, str(Path(name).parent / location))
     model_format = detect(path)

@@ -20,6 +20,7 @@ from edgegauge.formats.detect import detect
 from edgegauge.formats.facts import Companion, Facts
 from edgegauge.formats.format import Format
 from edgegauge.formats.registry import FORMATS, format_named, model_suffixes
+from edgegauge.formats.tensorflow_files import refuse_tensorflow_folder
 from edgegauge.sources.side_files import add_side_files
 from edgegauge.targets.local import execute_module
 
@@ -138,6 +139,7 @@ def _leaves_folder(location: str) -> bool:
 
 def _require_file(path: Path) -> None:
     if path.is_dir():
+        refuse_tensorflow_folder(path)
         inside = sorted(p.name for p in path.iterdir() if p.suffix in model_suffixes())
         advice = f"Name a model in it, such as {inside[0]}." if inside else "Name a model file."
         raise InputError(f"{path} is a folder. {advice}")

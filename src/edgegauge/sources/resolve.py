@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgegauge.errors import InputError
 from edgegauge.formats.registry import FORMATS
-from edgegauge.sources import hub, packages, repository, zoo
+from edgegauge.sources import bundles, hub, packages, repository, zoo
 from edgegauge.sources.model import Model, name_with_part, read_model, refuse_program
 from edgegauge.sources.side_files import METADATA
 
@@ -34,12 +34,24 @@ class Source:
 
 
 def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Source:
-    text = os.fspath(source)
+    """Return the one model that it names. Raises InputError for a bundle of several."""
+    first, *others = resolve_all(source, signature)
+    if others:
+        raise InputError(
+            f"{os.fspath(source)} is a MediaPipe bundle of {1 + len(others)} models, and this "
+            f"takes one. Name one of {', '.join(each.text for each in (first, *others))}."
+        )
+    return first
+
+
+def resolve_all(source: str | os.PathLike[str], signature: str | None = None) -> list[Source]:
+    """Return the model that it names, or each model of a bundle."""
+    text, member = bundles.split_member(os.fspath(source))
     # A record is JSON, which cannot hold a file name's undecodable bytes.
     shown = os.fsencode(text).decode("utf-8", "replace")
     short = Path(shown).name or shown
     if text.startswith(zoo.PREFIX):
-        return Source(shown, shown, read_model(zoo.generate(text), signature), untrained=True)
+        return [Source(shown, shown, read_model(zoo.generate(text), signature), untrained=True)]
     warnings: list[str] = []
     if text.startswith(hub.PREFIX):
         is_own_export = not hub.parse_address(text)[2]
@@ -51,8 +63,20 @@ def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Sou
         if is_own_export:
             refuse_program(path)
             path = repository.export(shown, repository.files_in(path))
+    if bundles.is_bundle(path):
+        return [
+            Source(
+                f"{shown}/{name}",
+                short,
+                _read_member(file, shown, name, signature),
+                warnings=tuple(warnings),
+            )
+            for name, file in bundles.models_in(path, shown, member).items()
+        ]
+    if member and os.path.exists(path):
+        raise InputError(f"{shown} is not a MediaPipe bundle. Leave out /{member}.")
     if path.suffix in packages.YAML_SUFFIXES and path.is_file():
-        return Source(shown, short, packages.read_deployment(path))
+        return [Source(shown, short, packages.read_deployment(path))]
     model = read_model(path, signature)
     if model.format.is_program and not is_own_export and os.path.isdir(text):
         raise InputError(
@@ -60,7 +84,16 @@ def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Sou
             "was not loaded. If you trust its author, name that file itself."
         )
     warnings += model.warnings
-    return Source(shown, short, model, is_own_export=is_own_export, warnings=tuple(warnings))
+    return [Source(shown, short, model, is_own_export=is_own_export, warnings=tuple(warnings))]
+
+
+def _read_member(file: Path, bundle: str, name: str, signature: str | None) -> Model:
+    try:
+        model = read_model(file, signature)
+    except InputError as error:
+        raise InputError(str(error).replace(str(file), f"{bundle}/{name}")) from None
+    model.facts.part = ", ".join(filter(None, [name, model.facts.part]))
+    return model
 
 
 def _graph_file(path: Path) -> Path:

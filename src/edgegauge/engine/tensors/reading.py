@@ -8,7 +8,7 @@ from edgegauge.engine.session import Progress, silent
 from edgegauge.engine.sweep import Point
 from edgegauge.engine.tensors.model import ModelUnderTest, distinct_names, require_distinct_sizes
 from edgegauge.errors import InputError
-from edgegauge.sources.resolve import resolve
+from edgegauge.sources.resolve import resolve, resolve_all
 
 Models = PathText | Sequence[PathText]
 
@@ -20,11 +20,16 @@ def read_models(
 
 
 def read_sweep(
-    models: Models, points: Sequence[tuple[Point, ModelOptions]], progress: Progress | None
+    models: Models,
+    points: Sequence[tuple[Point, ModelOptions]],
+    progress: Progress | None,
+    *,
+    opens_bundles: bool = False,
 ) -> list[ModelUnderTest]:
     """Return each model at each point. Those of one size are neighbours, as a gate needs them.
 
     All are read now, so that a flaw in the last does not waste the measuring of the others.
+    With `opens_bundles`, a bundle stands for all the models in it.
     """
     sources = []
     for model in [models] if isinstance(models, str | os.PathLike) else models:
@@ -33,7 +38,8 @@ def read_sweep(
                 f"{model} is a suite. Give it alone, to `edgegauge run` or run_suite()."
             )
         (progress or silent)(f"reading {os.fspath(model)}", None)
-        sources.append(resolve(model, points[0][1].signature))
+        signature = points[0][1].signature
+        sources += resolve_all(model, signature) if opens_bundles else [resolve(model, signature)]
     if not sources:
         raise InputError("there is no model to run. Name a file, or zoo:mobilenet_v2.")
     found = [
