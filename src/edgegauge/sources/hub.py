@@ -17,7 +17,9 @@ from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
 from edgegauge.formats.detect import detect
 from edgegauge.sources import repository as repository_files
+from edgegauge.sources.bundles import is_bundle
 from edgegauge.sources.model import companions_named_by
+from edgegauge.sources.side_files import METADATA
 
 PREFIX = "hf://"
 # The Hub's own references have slashes in them. Any other revision writes a slash as %2F.
@@ -69,6 +71,8 @@ def download(address: str) -> Path:
     if name.endswith(".gguf"):
         raise InputError(f"{address} is a language model. Measure it with `edgegauge llm`.")
     path = fetch(repository, revision, name)
+    if is_bundle(path):
+        return path
     for location in companions_named_by(path):
         fetch(repository, revision, str(Path(name).parent / location))
     model_format = detect(path)
@@ -76,6 +80,7 @@ def download(address: str) -> Path:
         # A graph may have been published without weights. Reading it says what that means.
         weights = Path(name).with_suffix(model_format.weights_suffix)
         fetch_if_present(repository, revision, str(weights))
+        fetch_if_present(repository, revision, str(Path(name).with_name(METADATA)))
     return path
 
 
