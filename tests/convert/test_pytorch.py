@@ -164,7 +164,7 @@ def test_a_folders_own_preprocessing_and_names_serve_eval(folder, tmp_path):
 def test_a_transformers_folder_keeps_its_length_open(folder):
     record = quick(folder / "bert", "onnxruntime", dims={"sequence_length": 9})
     assert record.rows[0].outcome == "ok"
-    assert [each.shape for each in record.models[0].inputs] == [[1, 9], [1, 9]]
+    assert [each.shape for each in record.models[0].inputs] == [[1, 9]] * 3
 
 
 def test_a_folders_own_code_is_never_run(folder):

@@ -87,7 +87,7 @@ def _export(address: str, name: str, revision: str | None) -> Path:
 
     # Before gigabytes are downloaded.
     repository_files.require_pytorch(address)
-    return repository_files.export(address, repository_files.files_of(address, find))
+    return repository_files.export(address, find)
 
 
 def fetch_if_present(repository: str, revision: str | None, name: str) -> Path | None:

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from edgegauge import limits
+from edgegauge.contract.hub.side_files import Find
 from edgegauge.envs import tools
 from edgegauge.envs.cache import cached, code_version, key_of, remove
 from edgegauge.envs.hashing import sha256_of
@@ -13,9 +13,17 @@ from edgegauge.errors import InputError
 from edgegauge.formats.llm.facts import read_json
 from edgegauge.formats.weight_files import read_safetensors_header, require_content
 from edgegauge.targets.local import BOOT, execute_here
+from edgegauge.worker.pytorch.side_files import PROCESSORS, VOCABULARIES
 from edgegauge.worker.pytorch.weights import UNLOADED
 
-CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"
+CONFIG = "config.json"
+TOKENIZER_FILES = (
+    *VOCABULARIES,
+    "merges.txt",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
 WEIGHTS, SHARDS = "model.safetensors", "model.safetensors.index.json"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
@@ -28,7 +36,7 @@ def require_pytorch(name: str) -> None:
         )
 
 
-def files_of(name: str, find: Callable[[str], Path | None]) -> list[Path]:
+def files_of(name: str, find: Find) -> list[Path]:
     """All that the export reads, the configuration first. `find` gives None for an absent one."""
     config, index = find(CONFIG), None
     if not config:
@@ -38,7 +46,7 @@ def files_of(name: str, find: Callable[[str], Path | None]) -> list[Path]:
             f"{name} has no {WEIGHTS}. Pickled weights can run code, so they are not loaded: name "
             "a model file in it, or save the weights as safetensors."
         )
-    settings = [path for path in (config, find(PROCESSOR), index) if path]
+    settings = [path for path in (config, *map(find, PROCESSORS), index) if path]
     for path in settings:
         _require_settings(path)
     tensor_files = [weights] if weights else []
@@ -55,6 +63,16 @@ def files_of(name: str, find: Callable[[str], Path | None]) -> list[Path]:
     return [*settings, *tensor_files]
 
 
+def _tokenizer_files(config: Path, find: Find) -> list[Path]:
+    if not {"vocab_size", "text_config"} & read_json(config).keys():
+        return []
+    try:
+        return [path for path in map(find, TOKENIZER_FILES) if path]
+    except InputError:
+        # The model runs without a tokenizer, but a part of one would give wrong tokens.
+        return []
+
+
 def _require_settings(path: Path) -> None:
     try:
         require_content(path)
@@ -64,11 +82,17 @@ def _require_settings(path: Path) -> None:
 
 
 def files_in(folder: Path) -> list[Path]:
-    return files_of(str(folder), lambda name: folder / name if (folder / name).is_file() else None)
+    return files_of(str(folder), finder_in(folder))
 
 
-def export(name: str, files: list[Path]) -> Path:
-    """As a .pt2 file, with its preprocessing and class names inside."""
+def finder_in(folder: Path) -> Find:
+    return lambda name: folder / name if (folder / name).is_file() else None
+
+
+def export(name: str, find: Find) -> Path:
+    """Return a .pt2 file that holds its preprocessing and class names, among its side files."""
+    files = files_of(name, find)
+    files += _tokenizer_files(files[0], find)
     require_pytorch(name)
 
     def digests() -> list[tuple[str, str]]:

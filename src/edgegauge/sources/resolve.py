@@ -8,6 +8,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.registry import FORMATS
 from edgegauge.sources import hub, packages, repository, zoo
 from edgegauge.sources.model import Model, name_with_part, read_model, refuse_program
+from edgegauge.sources.side_files import read_side_files
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Source:
     untrained: bool = False
     # A program that edgegauge exported itself, from a repository's weights.
     is_own_export: bool = False
-    # What the download left in doubt.
+    # What the download and the side files left in doubt.
     warnings: tuple[str, ...] = ()
 
     @property
@@ -49,7 +50,7 @@ def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Sou
         is_own_export = os.path.isfile(path / repository.CONFIG) and any(path.glob("*.safetensors"))
         if is_own_export:
             refuse_program(path)
-            path = repository.export(shown, repository.files_in(path))
+            path = repository.export(shown, repository.finder_in(path))
     if path.suffix in packages.YAML_SUFFIXES and path.is_file():
         return Source(shown, short, packages.read_deployment(path))
     model = read_model(path, signature)
@@ -58,6 +59,8 @@ def resolve(source: str | os.PathLike[str], signature: str | None = None) -> Sou
             f"{shown} points to {path.name}, a PyTorch file. Loading one can run any code, so it "
             "was not loaded. If you trust its author, name that file itself."
         )
+    with hub.collecting(warnings):
+        warnings += read_side_files(shown, path, model.facts, is_own_export=is_own_export)
     return Source(shown, short, model, is_own_export=is_own_export, warnings=tuple(warnings))
 
 

@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 # Outputs that only expose what was computed on the way, or pool it.
-BY_PRODUCT = re.compile(r"hidden_state|pooler_output|extract_features|past_key_values|attentions")
+BY_PRODUCT = re.compile(
+    r"hidden_state|pooler_output|extract_features|past_key_values|attentions"
+    r"|^intermediate_|^enc_|reference_points|^auxiliary_"
+)
 
 
 def tensors_run_by(program: Any, module: Any) -> list[Any]:
@@ -22,8 +25,10 @@ def tensors_run_by(program: Any, module: Any) -> list[Any]:
     return [tensors[spec.target] for spec, node in specs if node.users and spec.target in tensors]
 
 
-def name_part(whole: Any, used: Sequence[Any], outputs: Sequence[str]) -> str | None:
-    """Name what runs of a transformers model of which only the first of `outputs` is kept.
+def name_part(
+    whole: Any, used: Sequence[Any], kept: Sequence[str], lost: Sequence[str]
+) -> str | None:
+    """Name what runs of a transformers model, given the outputs that are `kept` and `lost`.
 
     None means the whole model.
     """
@@ -32,8 +37,8 @@ def name_part(whole: Any, used: Sequence[Any], outputs: Sequence[str]) -> str | 
     running = [n for n, tower in towers.items() if known & {*map(id, tower.parameters())}]
     if running and len(running) < len(towers):
         return " and ".join(running).replace("_", " ")
-    if any(not BY_PRODUCT.search(name) for name in outputs[1:]):
-        return f"output {outputs[0]}"
+    if any(not BY_PRODUCT.search(name) for name in lost):
+        return f"output {' and '.join(kept)}"
     return None
 
 

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 from edgegauge.worker.pytorch.export import cause_of
 from edgegauge.worker.pytorch.loading import allow_torchvision, import_torch
 from edgegauge.worker.pytorch.notes import NOTES
-from edgegauge.worker.pytorch.parts import name_part, tensors_run_by
+from edgegauge.worker.pytorch.parts import BY_PRODUCT, name_part, tensors_run_by
+from edgegauge.worker.pytorch.side_files import write_side_files
 from edgegauge.worker.pytorch.weights import (
     UNLOADED,
     Loaded,
@@ -94,13 +95,17 @@ def from_transformers(folder: Path, config: dict[str, Any]) -> Prepared:
     path = folder / "preprocessor_config.json"
     processor = json.loads(path.read_bytes()) if path.exists() else {}
     inputs, notes = _examples(whole.main_input_name, whole.config, processor)
+    if "input_ids" in inputs and _takes_pairs(model):
+        inputs["token_type_ids"] = torch.zeros_like(inputs["input_ids"])
+        notes["axes"]["token_type_ids"] = notes["axes"]["input_ids"]
     with torch.no_grad():
-        outputs = list(model.eval()(**inputs).keys())
-    output = outputs[0]
+        results = model.eval()(**inputs)
+    first, *others = results.keys()
+    kept = [first, *(n for n in others if torch.is_tensor(results[n]) and not BY_PRODUCT.search(n))]
     labels = [label for _, label in sorted((whole.config.id2label or {}).items())]
     has_names = "Classification" in name and labels[:1] != ["LABEL_0"] and not is_encoder
 
-    class FirstOutput(torch.nn.Module):  # type: ignore[misc,name-defined]
+    class Answers(torch.nn.Module):  # type: ignore[misc,name-defined]
         def __init__(self) -> None:
             super().__init__()
             self.model = model
@@ -110,18 +115,27 @@ def from_transformers(folder: Path, config: dict[str, Any]) -> Prepared:
             self,
             input_ids: Any = None,
             attention_mask: Any = None,
+            token_type_ids: Any = None,
             pixel_values: Any = None,
             input_features: Any = None,
             input_values: Any = None,
         ) -> Any:
             given = locals()
-            return self.model(**{name: given[name] for name in inputs})[output]
+            found = self.model(**{name: given[name] for name in inputs})
+            return tuple(found[name] for name in kept)
 
     def part(used: list[Any]) -> str | None:
-        return "encoder" if is_encoder else name_part(whole, used, outputs)
+        lost = [name for name in others if name not in kept]
+        return "encoder" if is_encoder else name_part(whole, used, kept, lost)
 
-    notes |= {"outputs": [output], "labels": labels if has_names else []}
-    return Prepared(loaded, FirstOutput(), inputs, notes, part)
+    notes |= {"outputs": kept, "labels": labels if has_names else []}
+    return Prepared(loaded, Answers(), inputs, notes, part)
+
+
+def _takes_pairs(model: Any) -> bool:
+    """GPT-2 takes token types too, but has no table for them: even zeros change its result."""
+    takes_types = "token_type_ids" in inspect.signature(model.forward).parameters
+    return takes_types and getattr(model.config, "type_vocab_size", 0) > 1
 
 
 def _examples(main: str, config: Any, processor: dict[str, Any]) -> tuple[dict[str, Any], Notes]:
@@ -193,6 +207,11 @@ def export(folder: Path, destination: str) -> None:
     loaded.require(used)
     notes |= {"axes": axes, "part": part(used)}
     torch.export.save(program, destination, extra_files={NOTES: json.dumps(notes)})
+    if load is from_timm:
+        stated = {"architecture": config["architecture"], "num_classes": loaded.model.num_classes}
+        Path(destination).with_name("config.json").write_text(json.dumps(stated))
+    else:
+        write_side_files(folder, loaded.model, Path(destination).parent)
 
 
 def main(folder: str, destination: str) -> None:
