@@ -1,5 +1,6 @@
 """Images as the values of a model's input."""
 
+import contextlib
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,13 @@ from edgegauge.data.values import image_size_of, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.shapes import shape_of
+from edgegauge.worker.pytorch.resizing import Resizing
 from edgegauge.worker.tensors import Array
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 LETTERBOX_GREY = 114
+TIFF_BITS, TIFF_PHOTOMETRIC, TIFF_SAMPLE_FORMAT = 258, 262, 339
+WHITE_IS_ZERO = 0
 
 
 class DamagedImageError(InputError):
@@ -36,6 +40,9 @@ class ImageInput:
         # Height, width and channels.
         self.size = image_size_of(self._shape, layout) if "C" in layout else (*self._shape[-2:], 1)
         self._table = pixel_table(tensor, preprocessing, self.size[2])
+        # timm pads with the mean colour.
+        mean = (preprocessing.normalisation(tensor) or ((0.0,),))[0]
+        self._fill = tuple(round(level) for level in np.resize(mean, self.size[2]).clip(0, 255))
 
     def read(self, path: Path) -> tuple[Array, View]:
         """Its pixels, in the input's size."""
@@ -46,6 +53,8 @@ class ImageInput:
                 image.load()
                 ImageOps.exif_transpose(image, in_place=True)
                 return self._fit(image)
+        except InputError:
+            raise
         # Pillow's decoders have no closed list of errors.
         except Exception as error:
             cause = str(error).replace(f" {str(path)!r}", "")
@@ -80,13 +89,15 @@ class ImageInput:
         from PIL import Image
 
         height, width, channels = self.size
-        if image.mode.startswith("I"):
-            # Pillow would clip 16-bit grey to 255 rather than scale it.
-            image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+        image = _with_eight_bits(image)
         if image.mode != MODES[channels]:
             image = image.convert(MODES[channels])
         if self._preprocessing.resize == "letterbox":
             return self._letterbox(image)
+        if (steps := self._preprocessing).resize_as:
+            resizing = Resizing(steps.resize_as, steps.resize, steps.crop or 1, steps.filter)
+            fitted, (left, top, right, bottom) = resizing.apply(image, (width, height), self._fill)
+            return np.asarray(fitted).reshape(self.size), View(left, top, right, bottom, image.size)
         view = self._preprocessing.view(image.size, (width, height))
         if view[:4] != (0, 0, *image.size):
             image = image.crop(view[:4])
@@ -115,6 +126,39 @@ class ImageInput:
         return pixels, View(*corners, image.size)
 
 
+def _with_eight_bits(image: Any) -> Any:
+    """Pillow's own conversion would clip deeper pixels at 255, rather than scale them."""
+    from PIL import Image
+
+    if image.mode not in ("I", "F") and not image.mode.startswith("I;"):
+        return image
+    tags = getattr(image, "tag_v2", {})
+    bits = tags.get(TIFF_BITS, (32 if image.mode in ("I", "F") else 16,))[0]
+    is_signed = tags.get(TIFF_SAMPLE_FORMAT, (1,))[0] != 1
+    # Pillow opens a deep PGM as 32-bit, and scales it to 16.
+    bits = 16 if image.mode == "I" and image.format in ("PPM", "PNG") else bits
+    if image.mode == "F" or is_signed or bits > 16:
+        kind = "floating-point" if image.mode == "F" else "signed" if is_signed else "integer"
+        raise InputError(
+            f"has {bits}-bit {kind} pixels, so nothing says which values are black and white. "
+            "Save it with 8 or 16 unsigned bits, or pass the input's values as an .npy file."
+        )
+    levels = np.rint(np.asarray(image) * (255 / (2**bits - 1))).astype(np.uint8)
+    # Pillow inverts such a TIFF only at 8 bits and fewer.
+    return Image.fromarray(255 - levels if tags.get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO else levels)
+
+
+def size_of_image(path: Path) -> tuple[int, int] | None:
+    """Return its width and height when upright, or None if it cannot be decoded."""
+    from PIL import Image, ImageOps
+
+    # Reading its pixels will name the cause.
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        with Image.open(path) as image:
+            return ImageOps.exif_transpose(image).size
+    return None
+
+
 def load_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:
     image = ImageInput(tensor, preprocessing)
     with warnings.catch_warnings(action="ignore"):
@@ -123,6 +167,8 @@ def load_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Arra
 
 def pixel_table(tensor: Tensor, preprocessing: Preprocessing, channels: int) -> Array:
     """For each channel, what the input stores for each of the 256 levels."""
+    if preprocessing.refusal:
+        raise InputError(f"cannot be prepared as the model expects, since {preprocessing.refusal}")
     levels = np.tile(np.arange(256.0), (channels, 1))
     scaling = preprocessing.normalisation(tensor)
     if not scaling:

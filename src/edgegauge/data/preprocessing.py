@@ -8,6 +8,7 @@ from edgegauge.errors import InputError
 from edgegauge.flags import declared
 from edgegauge.formats.contract import InputMeaning
 from edgegauge.formats.facts import Tensor
+from edgegauge.worker.pytorch.resizing import Sides
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 RESIZE_WORDS = {"crop": ["cut to fit"], "pad": ["padded to fit"], "letterbox": ["letterboxed"]}
@@ -39,6 +40,12 @@ class Preprocessing:
     filter: str = "bilinear"
     # An integer input gets the pixels themselves, whatever its metadata says.
     as_stored: bool = False
+    # The library whose steps are followed exactly. It resizes first, and then cuts.
+    resize_as: str | None = None
+    # Where the model's own processor gives each image a shape of its own.
+    sides: Sides | None = None
+    # Why no image can be fed. The text follows "since".
+    refusal: str | None = None
     # The fields that nobody chose, which the model's own configuration may fill.
     unset: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
@@ -60,7 +67,23 @@ class Preprocessing:
             facts.pop("resize", None)
         if facts.get("crop") == 1 or self.resize == "letterbox":
             facts.pop("crop", None)
+        if "resize" in facts:
+            facts["resize_as"] = known.resize_as
+        if known.short_side and "resize" in self.unset:
+            facts["sides"] = Sides(known.short_side, known.long_side, known.side_step or 1)
+        if known.mismatch:
+            facts["refusal"] = self._refusal(known)
         return replace(self, **facts)
+
+    def _refusal(self, known: InputMeaning) -> str | None:
+        flags = [] if self.mean or self.std or known.mean or known.std else ["--mean", "--std"]
+        flags += ["--resize"] if "resize" in self.unset and not known.resize else []
+        if not flags:
+            return None
+        return (
+            f"{known.mismatch}. Pass tensors that it made, or state the preprocessing with "
+            f"{' and '.join(flags)}, or with --preset."
+        )
 
     def chosen(self) -> InputMeaning:
         """Return what the user chose, as facts of a contract."""
@@ -92,6 +115,8 @@ class Preprocessing:
     def describe(self, tensor: Tensor) -> str:
         steps = [f"central {self.crop:.1%}"] if self.crop else []
         steps += RESIZE_WORDS.get(self.resize, [])
+        if self.sides and tensor.layout == "NCHW" and tensor.shape:
+            steps.append(f"resized to {tensor.shape[3]}x{tensor.shape[2]}")
         steps += [] if self.filter == "bilinear" else [self.filter]
         shape, layout = tensor.shape or (), tensor.layout or ""
         is_grey = shape[layout.index("C")] == 1 if layout else 3 not in shape

@@ -59,6 +59,16 @@ class InputMeaning(Meaning, frozen=True, kw_only=True, omit_defaults=True):
     crop: float | None = None
     resize: str | None = None
     filter: str | None = None
+    # The library whose order of steps and rounding is followed: it resizes first, and then cuts.
+    resize_as: Literal["transformers", "timm"] | None = None
+    # Where the input's shape follows the image's: the shorter side, the most for the longer one,
+    # and what both are multiples of.
+    short_side: Count | None = None
+    long_side: Count | None = None
+    side_step: Count | None = None
+    # Why the model's own preprocessing cannot be reproduced. Images are then refused, until the
+    # scaling and `resize` are both known.
+    mismatch: str | None = None
 
     # audio
     sample_rate: Count | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from edgegauge.contract.hub.audio import read_audio_inputs
 from edgegauge.contract.hub.config import MAIN_INPUTS, Config, named, require_size, token_rows
+from edgegauge.contract.hub.images import read_image_inputs
 from edgegauge.contract.hub.side_files import CONFIG, SideFiles, UnusableError
 from edgegauge.contract.hub.tasks import Task, read_task
 from edgegauge.contract.hub.text import read_text_inputs
@@ -39,6 +40,10 @@ def add_side_files(facts: Facts, files: SideFiles) -> list[str]:
         inputs |= read_text_inputs(files.read(CONFIG, Config) or Config(), facts, files)
     with left_unknown():
         inputs |= read_audio_inputs(facts, files)
+    # Our own export has run the real processor, and holds what that showed.
+    if not files.is_own_export:
+        with left_unknown():
+            inputs |= read_image_inputs(facts, files)
     facts.declared = facts.declared.over(Contract(inputs=inputs, task=task.meaning))
     facts.labels = facts.labels or list(task.labels)
     return list(dict.fromkeys(problems))

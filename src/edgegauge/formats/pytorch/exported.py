@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from edgegauge.errors import InputError
 from edgegauge.formats.aten import neutral_node
+from edgegauge.formats.contract import Basis, Contract, InputMeaning
 from edgegauge.formats.facts import UNNAMED, Arithmetic, Cropping, Dimension, Facts, Tensor
 from edgegauge.formats.graph import Graph, Node, is_random, selection_of
 from edgegauge.formats.origins import origin_of
@@ -34,6 +35,10 @@ class Notes(msgspec.Struct):
     # For each input, the name and the default size of each open axis.
     axes: dict[str, dict[int, tuple[str, int]]] = {}
     labels: list[str] = []
+    # What the real processor showed, and the file that its settings are in.
+    image: InputMeaning | None = None
+    image_source: str = ""
+    # Earlier versions wrote these three instead.
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     cropping: Cropping | None = None
@@ -63,9 +68,12 @@ def read(data: Any) -> Facts:
     names = notes.outputs or [
         n if outputs.count(n) == 1 else f"{n}_{i}" for i, n in enumerate(outputs)
     ]
+    image = replace(notes.image or InputMeaning(), kind="image")
+    mean, std = image.mean or notes.mean, image.std or notes.std
+    stated = {t.name: image for t in tensors if t.layout and notes.image}
     return Facts(
         format="pt2",
-        inputs=[replace(t, mean=notes.mean, std=notes.std) if t.layout else t for t in tensors],
+        inputs=[replace(t, mean=mean, std=std) if t.layout else t for t in tensors],
         outputs=[
             replace(_port(key, values[key], notes), name=name, origin=origin_of(graph, key))
             for name, key in zip(names, outputs, strict=True)
@@ -81,6 +89,7 @@ def read(data: Any) -> Facts:
         metadata={"producer": f"torch {program.get('torch_version', '')}".strip()},
         labels=notes.labels,
         cropping=notes.cropping,
+        declared=Contract(inputs=stated).stated_by(Basis("metadata", notes.image_source)),
     )
 
 

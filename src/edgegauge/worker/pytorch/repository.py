@@ -8,6 +8,7 @@ from __future__ import annotations
 import gc
 import inspect
 import json
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -18,7 +19,8 @@ from edgegauge.worker.pytorch.export import cause_of
 from edgegauge.worker.pytorch.loading import allow_torchvision, import_torch
 from edgegauge.worker.pytorch.notes import NOTES
 from edgegauge.worker.pytorch.parts import BY_PRODUCT, name_part, tensors_run_by
-from edgegauge.worker.pytorch.side_files import write_side_files
+from edgegauge.worker.pytorch.processor import reproduce, timm_processor, transformers_processor
+from edgegauge.worker.pytorch.side_files import PROCESSORS, write_side_files
 from edgegauge.worker.pytorch.weights import (
     UNLOADED,
     Loaded,
@@ -30,9 +32,7 @@ from edgegauge.worker.pytorch.weights import (
 DEFAULT_TOKENS, DEFAULT_AUDIO_SAMPLES = 128, 16000
 # An export takes a size of 1 for a fixed one.
 EXAMPLE_BATCH = 2
-FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
-# ConvNeXt's processor stretches images from this size on.
-CONVNEXT_STRETCHES = 384
+DEFAULT_IMAGE_SIDE = 224
 
 Notes = dict[str, Any]
 
@@ -58,17 +58,12 @@ def from_timm(folder: Path, config: dict[str, Any]) -> Prepared:
     if not labels and (subset := timm.data.infer_imagenet_subset(model)):
         known = timm.data.ImageNetInfo(subset)
         labels = [f"{n} {known.label_name_to_description(n)}" for n in known.label_names()]
-    is_stretched = settings["crop_mode"] == "squash"
+    found = reproduce(lambda: timm_processor(settings), settings["input_size"][0])
     notes = {
         "outputs": ["logits"],
         "labels": labels,
-        "mean": [255 * value for value in settings["mean"]],
-        "std": [255 * value for value in settings["std"]],
-        "cropping": {
-            "crop": settings["crop_pct"] if settings["crop_pct"] < 1 else None,
-            "resize": "stretch" if is_stretched else "crop",
-            "filter": settings["interpolation"],
-        },
+        "image": found.facts,
+        "image_source": "config.json",
     }
     inputs = {"x": torch.zeros(EXAMPLE_BATCH, *settings["input_size"])}
     return Prepared(loaded, model, inputs, notes)
@@ -92,9 +87,7 @@ def from_transformers(folder: Path, config: dict[str, Any]) -> Prepared:
     is_encoder = whole.config.is_encoder_decoder and takes_tokens
     model = whole.get_encoder() if is_encoder else whole
     model.config.use_cache = False
-    path = folder / "preprocessor_config.json"
-    processor = json.loads(path.read_bytes()) if path.exists() else {}
-    inputs, notes = _examples(whole.main_input_name, whole.config, processor)
+    inputs, notes = _examples(whole.main_input_name, whole.config, folder)
     if "input_ids" in inputs and _takes_pairs(model):
         inputs["token_type_ids"] = torch.zeros_like(inputs["input_ids"])
         notes["axes"]["token_type_ids"] = notes["axes"]["input_ids"]
@@ -103,7 +96,8 @@ def from_transformers(folder: Path, config: dict[str, Any]) -> Prepared:
     first, *others = results.keys()
     kept = [first, *(n for n in others if torch.is_tensor(results[n]) and not BY_PRODUCT.search(n))]
     labels = [label for _, label in sorted((whole.config.id2label or {}).items())]
-    has_names = "Classification" in name and labels[:1] != ["LABEL_0"] and not is_encoder
+    has_classes = re.search("Classification|Detection|SemanticSegmentation", name)
+    has_names = has_classes and labels[:1] != ["LABEL_0"] and not is_encoder
 
     class Answers(torch.nn.Module):  # type: ignore[misc,name-defined]
         def __init__(self) -> None:
@@ -138,7 +132,7 @@ def _takes_pairs(model: Any) -> bool:
     return takes_types and getattr(model.config, "type_vocab_size", 0) > 1
 
 
-def _examples(main: str, config: Any, processor: dict[str, Any]) -> tuple[dict[str, Any], Notes]:
+def _examples(main: str, config: Any, folder: Path) -> tuple[dict[str, Any], Notes]:
     torch = import_torch()
     if main == "input_ids":
         # RoBERTa keeps two positions for itself.
@@ -149,9 +143,7 @@ def _examples(main: str, config: Any, processor: dict[str, Any]) -> tuple[dict[s
         inputs["attention_mask"][1, length // 2 :] = 0
         return inputs, {"axes": {name: {1: ("sequence_length", length)} for name in inputs}}
     if main == "pixel_values":
-        sides, notes = _image_settings(config, processor)
-        channels = getattr(config, "num_channels", 3)
-        return {main: torch.zeros(EXAMPLE_BATCH, channels, *sides)}, notes
+        return _image_example(folder, config)
     if main == "input_features" and hasattr(config, "num_mel_bins"):
         frames = 2 * config.max_source_positions
         return {main: torch.zeros(EXAMPLE_BATCH, config.num_mel_bins, frames)}, {}
@@ -163,32 +155,18 @@ def _examples(main: str, config: Any, processor: dict[str, Any]) -> tuple[dict[s
     )
 
 
-def _image_settings(config: Any, processor: dict[str, Any]) -> tuple[list[int], Notes]:
-    def sides(size: Any) -> list[int]:
-        if isinstance(size, dict):
-            return [size.get(key) or size["shortest_edge"] for key in ("height", "width")]
-        return [size] * 2 if isinstance(size, int) else list(size)
-
-    size = processor.get("size") or getattr(config, "image_size", 224)
-    resized = final = sides(size)
-    keeps_shape = isinstance(size, dict) and "shortest_edge" in size
-    crop = None
-    if processor.get("crop_pct"):
-        keeps_shape = resized[0] < CONVNEXT_STRETCHES
-        crop = processor["crop_pct"] if keeps_shape else None
-    elif processor.get("do_center_crop") and processor.get("crop_size"):
-        final = sides(processor["crop_size"])
-        crop = final[0] / resized[0] if final[0] < resized[0] else None
-    unit = 1 / processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
-    is_normalised = processor.get("do_normalize", True) and "image_mean" in processor
-    mean, std = (processor["image_mean"], processor["image_std"]) if is_normalised else ([0], [1])
-    cropping = {
-        "crop": crop,
-        "resize": "crop" if keeps_shape else "stretch",
-        "filter": FILTERS.get(processor.get("resample", 2), "bilinear"),
-    }
-    scaling = {"mean": [unit * value for value in mean], "std": [unit * value for value in std]}
-    return final, {**scaling, "cropping": cropping} if processor else {}
+def _image_example(folder: Path, config: Any) -> tuple[dict[str, Any], Notes]:
+    channels = getattr(config, "num_channels", 3)
+    side = getattr(config, "image_size", None) or DEFAULT_IMAGE_SIDE
+    height, width = (side, side) if isinstance(side, int) else side
+    notes: Notes = {}
+    if sources := [name for name in PROCESSORS if (folder / name).exists()]:
+        found = reproduce(lambda: transformers_processor(folder), channels)
+        width, height = found.size or (width, height)
+        notes = {"image": found.facts, "image_source": sources[0]}
+        if found.follows_image:
+            notes["axes"] = {"pixel_values": {2: ("height", height), 3: ("width", width)}}
+    return {"pixel_values": import_torch().zeros(EXAMPLE_BATCH, channels, height, width)}, notes
 
 
 def export(folder: Path, destination: str) -> None:
