@@ -55,6 +55,7 @@ def add_exported(facts: Facts, model: Path) -> None:
     contract = Contract(inputs=inputs, task=TaskMeaning(**stated))
     facts.declared = contract.stated_by(Basis("metadata", FILE)).over(facts.declared)
     facts.labels = facts.labels or found.labels
+    facts.side_files.append(str(path))
 
 
 def _is_stated(basis: Basis | None) -> bool:

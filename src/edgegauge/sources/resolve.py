@@ -4,9 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgegauge.contract.exported import add_exported
 from edgegauge.errors import InputError
 from edgegauge.formats.registry import FORMATS
 from edgegauge.sources import bundles, hub, packages, repository, zoo
+from edgegauge.sources.hub_side_files import read_side_files
 from edgegauge.sources.model import Model, name_with_part, read_model, refuse_program
 from edgegauge.sources.side_files import METADATA
 
@@ -62,7 +64,7 @@ def resolve_all(source: str | os.PathLike[str], signature: str | None = None) ->
         is_own_export = os.path.isfile(path / repository.CONFIG) and any(path.glob("*.safetensors"))
         if is_own_export:
             refuse_program(path)
-            path = repository.export(shown, repository.files_in(path))
+            path = repository.export(shown, repository.finder_in(path))
     if bundles.is_bundle(path):
         return [
             Source(
@@ -84,6 +86,9 @@ def resolve_all(source: str | os.PathLike[str], signature: str | None = None) ->
             "was not loaded. If you trust its author, name that file itself."
         )
     warnings += model.warnings
+    with hub.collecting(warnings):
+        warnings += read_side_files(shown, path, model.facts, is_own_export=is_own_export)
+    add_exported(model.facts, path)
     return [Source(shown, short, model, is_own_export=is_own_export, warnings=tuple(warnings))]
 
 
