@@ -20,6 +20,7 @@ from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
 from edgegauge.formats.contract import Contract, InputMeaning
+from edgegauge.formats.facts import Dimension
 from edgegauge.record.accuracy import DataUse, Unreadable
 from edgegauge.worker.tensors import Sample
 
@@ -208,9 +209,10 @@ def _kind_of(model: ModelUnderTest, task: str | None) -> _Kind:
         return _Kind(is_detector=task == "detect", is_dense=False)
     ranks = _output_ranks(model)
     takes_images = any(tensor.layout for tensor in model.fixed.tensors)
+    is_stated = model.contract.task.name == "detection"
     return _Kind(
-        is_detector=len(ranks) > 2 or (2 in ranks and takes_images),
-        is_dense=any(rank is None or rank > 1 for rank in ranks),
+        is_detector=is_stated or len(ranks) > 2 or (2 in ranks and takes_images),
+        is_dense=is_stated or any(rank is None or rank > 1 for rank in ranks),
     )
 
 
@@ -222,8 +224,15 @@ def _is_like_yolo(model: ModelUnderTest) -> bool:
 
 def _output_ranks(model: ModelUnderTest) -> list[int | None]:
     """Without the batch and other axes of size 1. None where the file does not say."""
-    shapes = {tensor.name: tensor.shape for tensor in model.reference_facts.outputs}
-    return [
-        None if (shape := shapes[name]) is None else sum(size != 1 for size in shape[1:])
-        for name in model.counted_outputs
-    ]
+    facts = model.reference_facts
+    shapes = {tensor.name: tensor.shape for tensor in facts.outputs}
+    batch = (facts.inputs[0].shape or (1,))[0]
+
+    def rank(shape: tuple[Dimension, ...]) -> int:
+        # A list of objects has their number where the batch would be.
+        is_list = (
+            len(shape) == 2 and shape[0] != batch and (batch == 1 or facts.selection == "ranking")
+        )
+        return sum(size != 1 for size in (shape if is_list else shape[1:]))
+
+    return [None if (s := shapes[name]) is None else rank(s) for name in model.counted_outputs]
