@@ -26,6 +26,7 @@ WORDS = {
     "embedding": "the cosine",
     "sequence": "tokens",
     "segmentation": "pixels",
+    "keypoints": "key points",
 }
 # By the sample's place: reads the float model's outputs back.
 Expected = dict[int, Callable[[], Sample]]

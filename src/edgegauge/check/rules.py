@@ -10,6 +10,7 @@ from edgegauge.check.compare import OutputDiff, compare_outputs, depends_on_inpu
 from edgegauge.check.correlation import correlation
 from edgegauge.check.decisions import untested_decision, without_unread
 from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.spool import pick
 from edgegauge.check.tasks.task import Task
 from edgegauge.check.tolerance import TOLERANCES
 from edgegauge.record.check import Agreement, Check
@@ -74,7 +75,7 @@ class CandidateOutputs:
     def _require_proof(self, check: Check, precision: str, whole: ExpectedOutputs) -> Check:
         """Mark a passing check unchecked if these inputs cannot reveal a fault."""
         expected, agreement = self.expected, check.agreement
-        if not depends_on_input(expected, precision, self.steps):
+        if not (depends_on_input(expected, precision, self.steps) or self._answers_differ(whole)):
             reason = (
                 "the reference's output hardly depends on these inputs, so agreement proves "
                 f"little; {self._remedy}"
@@ -97,6 +98,13 @@ class CandidateOutputs:
             )
             return replace(check, verdict="unchecked", reason=reason)
         return check
+
+    def _answers_differ(self, whole: ExpectedOutputs) -> bool:
+        """Whether a list of objects for the wrong sample would show, as its values may not."""
+        if not (self.task and self.task.is_list and whole.outputs[1:]):
+            return False
+        others = pick(whole.outputs, [*range(1, len(whole.outputs)), 0])
+        return self.task.agreement(whole.kept, others).agrees is False
 
     def _reconsider(self, check: Check, diff: OutputDiff) -> Check:
         """Soften a failed check if the task's answer or the inputs excuse the error."""

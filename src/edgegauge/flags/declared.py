@@ -223,7 +223,7 @@ TASK = Flag(
     str,
     "NAME",
     "What the outputs are: classification, detection, embedding, sequence, segmentation, "
-    "audio or none.",
+    "keypoints, audio or none.",
     Topic.CHECK,
     default="inferred from the model",
     choices=(
@@ -232,6 +232,7 @@ TASK = Flag(
         "embedding",
         "sequence",
         "segmentation",
+        "keypoints",
         "audio",
         "none",
     ),

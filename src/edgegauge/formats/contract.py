@@ -10,7 +10,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 InputKind = Literal["image", "audio", "text", "state", "numbers"]
-TaskName = Literal["classification", "detection", "embedding", "sequence", "segmentation", "audio"]
+TaskName = Literal[
+    "classification", "detection", "embedding", "sequence", "segmentation", "keypoints", "audio"
+]
 # "offsets" are relative to anchors that the file does not hold.
 BoxFormat = Literal["xyxy", "yxyx", "cxcywh", "offsets"]
 Count = Annotated[int, Meta(ge=1, le=2**24)]
@@ -97,6 +99,8 @@ class TaskMeaning(Meaning, frozen=True, kw_only=True, omit_defaults=True):
     # of each frame, without repeats and blanks. "labels": the values are the classes' numbers.
     decoding: Literal["best", "threshold", "ctc", "labels"] | None = None
     blank: Index | None = None
+    # keypoints: the values for each point. Its two coordinates come first.
+    point_values: Annotated[int, Meta(ge=2, le=8)] | None = None
 
     # detection: each is an output, or columns of one, e.g. "output0[0:4]".
     boxes: str | None = None

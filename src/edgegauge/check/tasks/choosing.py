@@ -7,6 +7,7 @@ from edgegauge.check.tasks.choices import scores_of
 from edgegauge.check.tasks.classification import Classification
 from edgegauge.check.tasks.detection import Detection
 from edgegauge.check.tasks.embedding import Embedding
+from edgegauge.check.tasks.keypoints import Keypoints
 from edgegauge.check.tasks.segmentation import Segmentation
 from edgegauge.check.tasks.sequence import Decoding
 from edgegauge.check.tasks.task import Task
@@ -27,6 +28,8 @@ def task_of(contract: Contract, outputs: Sequence[Sample]) -> Task | None:
     output = str(meaning.output)
     if meaning.name == "embedding":
         return Embedding(output)
+    if meaning.name == "keypoints":
+        return Keypoints(output, meaning.point_values or 2)
     if meaning.name == "audio":
         return Audio(output)
     scores = scores_of(meaning, (sample[output] for sample in outputs[:SAMPLES_INSPECTED]))

@@ -13,6 +13,7 @@ from edgegauge.contract.outputs import (
     classification,
     detection,
     embedding,
+    keypoints,
     segmentation,
     sequence,
 )
@@ -29,6 +30,7 @@ TASKS = {
     "sequence": sequence,
     "classification": classification,
     "embedding": embedding,
+    "keypoints": keypoints,
     "audio": audio,
 }
 SAMPLES_INSPECTED, MAX_INSPECTED_BYTES = 16, 64 << 20
