@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from contracts import IMAGE, SOUND, contract_of, raw_head
 
-from edgegauge.check.tasks.inference import find_task
+from edgegauge.check.compare import compare_outputs
+from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.rules import CandidateOutputs
+from edgegauge.check.tasks import choosing
 from edgegauge.errors import InputError
-from edgegauge.formats.facts import Facts, Origin, Tensor
-
-IMAGE = Tensor("image", "float32", (1, 3, 64, 64), layout="NCHW")
-SOUND = Tensor("sound", "float32", (1, 16000))
 
 
 @pytest.fixture
@@ -17,26 +17,12 @@ def random():
 
 
 def task_of(samples, takes=IMAGE, operator="", named=None):
-    tensors = [
-        Tensor(name, "float32", values.shape, origin=Origin(operator))
-        for name, values in samples[0].items()
-    ]
-    facts = Facts(format="onnx", inputs=[takes], outputs=tensors, operators={})
-    return find_task(facts, [{takes.name: np.zeros(takes.shape)}], samples, named)
+    return choosing.task_of(contract_of(samples, takes, operator, name=named), samples)
 
 
 def agreement(samples, change, **evidence):
     changed = [{name: change(values.copy()) for name, values in each.items()} for each in samples]
     return task_of(samples, **evidence).agreement(samples, changed)
-
-
-def raw_head(random):
-    """As YOLOv8 gives it: three clear objects among 300 anchors."""
-    head = np.vstack([random.uniform(20, 44, (2, 300)), random.uniform(4, 9, (2, 300))])
-    head[:2, :3] = [[8, 32, 56], [8, 32, 56]]
-    scores = random.uniform(0, 0.01, (6, 300))
-    scores[[0, 2, 5], [0, 1, 2]] = 0.9
-    return {"output0": np.vstack([head, scores])[None]}
 
 
 def test_the_top_class(random):
@@ -108,11 +94,11 @@ def test_the_cosine_has_its_true_value(random):
 
 def test_a_transcript_is_the_same_whichever_frame_holds_a_letter():
     def frames(*ids):
-        return [{"logits": 10 * np.eye(5)[[*ids]][None]}]
+        return [{"logits": 10 * np.eye(12)[[*ids]][None]}]
 
     task = task_of(frames(0, 1, 1, 0, 0, 2, 0, 0), takes=SOUND)
     same = task.agreement(frames(0, 1, 1, 0, 0, 2, 0, 0), frames(0, 0, 1, 0, 2, 2, 0, 0))
-    assert (same.task, same.agrees, same.summary) == ("sequence", True, "same sequence")
+    assert (same.task, same.agrees, same.summary) == ("sequence", True, "same text")
     other = task.agreement(frames(0, 1, 1, 0, 0, 2, 0, 0), frames(0, 1, 1, 0, 0, 3, 0, 0))
     assert (other.agrees, other.value) == (False, 0.5)
 
@@ -137,5 +123,60 @@ def test_a_regressor_has_no_task_until_one_is_named(random):
     samples = [{"y": random.normal(size=(1, 42))} for _ in range(3)]
     assert task_of(samples) is None
     assert agreement(samples, lambda y: y, named="embedding").task == "embedding"
-    with pytest.raises(InputError, match="--task segmentation needs an output with a class"):
+    with pytest.raises(
+        InputError, match="--task segmentation does not fit: it needs an output with a"
+    ):
         task_of(samples, named="segmentation")
+
+
+def test_key_points_agree_within_a_twentieth_of_their_spread(random):
+    samples = [{"y": random.uniform(10, 54, (1, 63))} for _ in range(3)]
+    assert agreement(samples, lambda y: y + 1).agrees
+    moved = agreement(samples, lambda y: y + 4 * (np.arange(63) < 21))
+    assert (moved.task, moved.agrees, moved.value) == ("keypoints", False, pytest.approx(2 / 3))
+
+
+def verdict(expected, actual, precision="fp32", **evidence):
+    held = ExpectedOutputs(expected)
+    outputs = CandidateOutputs(held, actual, precision, {}, task_of(expected, **evidence))
+    return outputs.verdict(compare_outputs(held, actual, precision))
+
+
+@pytest.mark.parametrize(
+    ("shape", "low", "high", "word"),
+    [
+        ((1, 1), 0.05, 0.45, "above 0.5"),
+        ((1, 1), 0.55, 0.95, "below 0.5"),
+        ((1, 1, 64, 64), 0.05, 0.45, "mask is empty"),
+        ((1, 257), 0.05, 0.45, None),
+        ((1, 1), 0.05, 0.95, None),
+        ((1, 1, 64, 64), 0.05, 0.95, None),
+    ],
+)
+def test_a_decision_that_no_input_exercised_is_unchecked(shape, low, high, word, random):
+    samples = [{"y": value + random.uniform(-0.04, 0.04, shape)} for value in (low, high, low)]
+    found = verdict(samples, samples, operator="sigmoid")
+    assert found.verdict == ("unchecked" if word else "ok") and (word or "") in (found.reason or "")
+
+
+def test_a_class_of_two_that_never_won_is_unchecked():
+    samples = [{"y": np.array([[1 - p, p]])} for p in (0.1, 0.3, 0.4)]
+    assert "class 1" in verdict(samples, samples, operator="softmax").reason
+    samples.append({"y": np.array([[0.2, 0.8]])})
+    assert verdict(samples, samples, operator="softmax").verdict == "ok"
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_boxes_count_where_something_is_detected(precision, random):
+    def moved(anchor):
+        actual = [{"output0": each["output0"].copy()} for each in samples]
+        actual[0]["output0"][0, :4, anchor] += 30
+        return verdict(samples, actual, precision).verdict
+
+    samples = [raw_head(random) for _ in range(3)]
+    samples[1]["output0"][0, 4:, :3] *= 0.5
+    assert (moved(anchor=100), moved(anchor=1)) == ("ok", "wrong")
+    for each in samples:
+        each["output0"][0, 4:, :3] *= 0.05
+    assert verdict(samples, samples, precision).verdict == "unchecked"
+    assert moved(anchor=100) == ("wrong" if precision == "fp32" else "unchecked")

@@ -9,7 +9,7 @@ from PIL import Image
 
 import edgegauge
 from edgegauge import InputError
-from edgegauge.accuracy.yolo import _survivors, decode, find_head
+from edgegauge.accuracy.objects import _survivors
 from edgegauge.check.tasks.detection import iou
 from edgegauge.data.images import ImageInput
 from edgegauge.data.labelled.yolo import read_yolo
@@ -130,13 +130,6 @@ def test_one_class_more_or_less_is_never_taken_for_an_objectness(head, names, sq
     (tmp_path / "names.yaml").write_text(f"names: {names}")
     with pytest.raises(InputError, match="does not fit a YOLO head"):
         accuracy(yolo(tmp_path / "m.onnx", head), squares, labels=tmp_path / "names.yaml")
-
-
-def test_a_list_of_corners_needs_no_suppression():
-    rows = np.zeros((1, 300, 6))
-    rows[0, :2] = [16, 8, 48, 32, 0.9, 1], [16, 8, 48, 32, 0.8, 1]
-    objects = decode(find_head({"y": rows}, (64, 64), 2, "names"), {"y": rows})
-    assert objects.tolist() == [[0.125, 0.25, 0.5, 0.75, score, 1] for score in (0.9, 0.8)]
 
 
 @pytest.mark.parametrize(("classes", "spread"), [(1, 0.1), (3, 0.2), (80, 1)])

@@ -13,10 +13,12 @@ from support import need_tool
 
 import edgegauge
 from edgegauge.accuracy.classification import class_scores
-from edgegauge.accuracy.detection import objects_in
 from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.accuracy.inference import InferencePass
+from edgegauge.accuracy.objects import objects_in
 from edgegauge.commands.quantize.screening import Screener
+from edgegauge.contract.outputs.detector import Detector
+from edgegauge.formats.contract import TaskMeaning
 
 SIDE, IMAGES = 32, 8
 IMAGE = f"float[1,3,{SIDE},{SIDE}] x"
@@ -119,7 +121,7 @@ def test_whatever_a_candidate_gives_costs_only_its_row(kind, files, monkeypatch)
     # Every other fault, from the start or from half way, gives that kind of error or a figure.
     eval_data, batches = passes[-1]
     for (name, fault), start in itertools.product(FAULTS.items(), (0, 1)):
-        metrics = Evaluator({})._new_metrics(None, eval_data)
+        metrics = Evaluator({})._new_metrics(None, eval_data, eval_data.contract)
         with contextlib.suppress(edgegauge.InputError):
             for number, batch in enumerate(batches):
                 metrics.take(spoil(batch, fault) if number >= start else batch)
@@ -159,8 +161,10 @@ def test_the_logarithm_of_zero_is_a_score_and_memory_past_the_count_is_no_object
     assert class_scores({"y": scores}).tolist() == scores.tolist()
     lists = {"boxes": [0, 0, 1, 1, *[np.nan] * 4], "classes": [2, 0], "scores": [0.5, 0], "n": [1]}
     outputs = {name: np.array(values, "f") for name, values in lists.items()}
+    meaning = TaskMeaning(boxes="boxes", classes="classes", scores="scores", count="n")
     for obey_count in (True, False):
-        assert objects_in(outputs, obey_count=obey_count).tolist() == [[0, 0, 1, 1, 0.5, 2]]
+        found = objects_in(Detector(meaning, outputs), outputs, (1, 1), obey_count=obey_count)
+        assert found.tolist() == [[0, 0, 1, 1, 0.5, 2]]
 
 
 @pytest.mark.parametrize(
@@ -180,7 +184,7 @@ def test_a_file_of_another_kind_costs_its_row_even_as_the_first(odd, sound, file
 
 
 def test_if_no_row_can_be_scored_the_request_is_refused(files):
-    with pytest.raises(edgegauge.InputError, match=r"classifier\.onnx: its outputs.*neither"):
+    with pytest.raises(edgegauge.InputError, match=r"classifier\.onnx: .* holds boxes, but"):
         edgegauge.evaluate(files["classifier"][0], RUNTIMES, data=files["head"][1])
 
 

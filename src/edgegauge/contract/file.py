@@ -1,5 +1,6 @@
 """A contract as a TOML file that a person can edit."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +9,9 @@ from msgspec.structs import replace
 
 from edgegauge.data.labelled.files import is_allowed
 from edgegauge.data.toml_file import TomlFile
-from edgegauge.formats.contract import Basis, Contract, Meaning
+from edgegauge.errors import InputError
+from edgegauge.flags import declared
+from edgegauge.formats.contract import Basis, Contract, InputMeaning, Meaning
 
 HEADING = """\
 # What the model's tensors mean. Edit it, and pass it with --contract.
@@ -37,15 +40,33 @@ TASK_EXAMPLES: dict[str | None, dict[str, object]] = {
 def read_contract(path: Path) -> Contract:
     """Raises InputError, with the line. Its paths start from its own folder."""
     file = TomlFile(path)
+    # One by one, since an error inside a map would not name its key.
+    tables = file.content.get("inputs")
+    for name, table in tables.items() if isinstance(tables, dict) else ():
+        file.read(InputMeaning, table, ("inputs", name))
     contract = file.read(Contract)
     inputs = {}
     for name, meaning in contract.inputs.items():
+        _require_usable(file, name, meaning)
         tokenizer = meaning.tokenizer and str(path.parent / Path(meaning.tokenizer).expanduser())
         if tokenizer and not is_allowed(tokenizer):
             raise file.error(("inputs", name, "tokenizer"), "name a file that is sent with it.")
         inputs[name] = replace(meaning, tokenizer=tokenizer, basis={})
+    if contract.task.facts and not contract.task.name:
+        raise file.error(("task", next(iter(contract.task.facts))), "the task needs its name too.")
     contract = Contract(inputs=inputs, task=replace(contract.task, basis={}))
     return contract.stated_by(Basis("user", path.name))
+
+
+def _require_usable(file: TomlFile, name: str, meaning: InputMeaning) -> None:
+    for flag in (declared.CROP, declared.RESIZE, declared.FILTER):
+        try:
+            flag.check(getattr(meaning, flag.keyword), called=flag.keyword)
+        except InputError as error:
+            raise file.error(("inputs", name, flag.keyword), str(error)) from None
+    for key, values in (("mean", meaning.mean or ()), ("std", meaning.std or ())):
+        if not all(map(math.isfinite, values)) or (key == "std" and 0 in values):
+            raise file.error(("inputs", name, key), "mean and std are finite, and std is not 0.")
 
 
 def spell_contract(contract: Contract) -> str:

@@ -34,15 +34,16 @@ class TomlFile:
                 "backslashes needs single ones."
             ) from None
 
-    def read(self, shape: type[Shape], content: dict[str, Any] | None = None) -> Shape:
+    def read(self, shape: type[Shape], content: Any = None, at: Place = ()) -> Shape:
+        """`content` stands for the whole file's, or with `at` for the table at that place."""
         content = self.content if content is None else content
-        self._refuse_unknown_keys(content, msgspec.inspect.type_info(shape), ())
+        self._refuse_unknown_keys(content, msgspec.inspect.type_info(shape), at)
         try:
             return msgspec.convert(content, shape)
         except msgspec.ValidationError as error:
             cause, _, where = str(error).partition(" - at `$")
             steps = re.findall(r"\.([\w-]+)|\[(\d+)\]", where)
-            place = tuple(key or int(index) for key, index in steps)
+            place = (*at, *(key or int(index) for key, index in steps))
             subject = next((step for step in reversed(place) if isinstance(step, str)), "the file")
             cause = (
                 cause.replace("`", "")
@@ -64,9 +65,6 @@ class TomlFile:
         elif isinstance(kind, msgspec.inspect.ListType) and isinstance(value, list):
             for index, item in enumerate(value):
                 self._refuse_unknown_keys(item, kind.item_type, (*place, index))
-        elif isinstance(kind, msgspec.inspect.DictType) and isinstance(value, dict):
-            for key, item in value.items():
-                self._refuse_unknown_keys(item, kind.value_type, (*place, key))
         elif isinstance(kind, msgspec.inspect.StructType) and isinstance(value, dict):
             fields = {field.encode_name: field.type for field in kind.fields}
             for key, item in value.items():

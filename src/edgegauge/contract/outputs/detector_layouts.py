@@ -8,6 +8,7 @@ import numpy as np
 
 from edgegauge.contract.outputs.detector import softmax
 from edgegauge.contract.outputs.observed import (
+    SCORE_WORDS,
     Observed,
     Output,
     Reading,
@@ -36,6 +37,7 @@ MAX_FRACTION = 2
 MIN_CONDITIONAL_SCORE = 0.02
 # The overlaps that the makers validate with.
 V5_IOU, V8_IOU, SSD_IOU = 0.6, 0.7, 0.5
+BOX_WORDS = {"box", "boxes", "bbox", "bboxes", "loc", "locations"}
 CLASS_WORDS = {"class", "classes", "label", "labels"}
 
 
@@ -110,7 +112,8 @@ def joined_head(observed: Observed) -> Iterator[Reading]:
         rows = table.reshape(-1, width)
         # Probabilities over time steps, or gains over frequencies, have no columns of another size.
         pieces = [each.size for each in output.tensor.origin.pieces] if output.tensor.origin else []
-        has_boxes = 4 in itertools.accumulate(pieces) or rows[:, :4].max() > MAX_FRACTION
+        has_sizes = np.median(rows[:, 2:4], axis=0).min() > MAX_FRACTION
+        has_boxes = has_sizes or 4 in itertools.accumulate(pieces)
         if output.is_distribution(-1) or not (has_boxes or grids[transposed] or is_named):
             continue
         bounded = len([*itertools.takewhile(_is_score, rows.T[4:])])
@@ -179,7 +182,9 @@ def separate_heads(observed: Observed) -> Iterator[Reading]:
     ]
     # Key points beside the boxes have the same shape as scores would.
     plain = [pair for pair in pairs if pair[0].shape[-1] == 4] or pairs
-    for boxes, scores in [pair for pair in plain if pair[1].is_bounded] or plain:
+    # So have the scores of four classes.
+    named = [(b, s) for b, s in plain if b.is_named(BOX_WORDS) or s.is_distribution(-1)]
+    for boxes, scores in named if len(named) == 1 else _by_scores(plain):
         if not (found := _activation(scores)):
             continue
         # DETR's queries are few, its boxes are fractions, and it gives logits.
@@ -194,6 +199,13 @@ def separate_heads(observed: Observed) -> Iterator[Reading]:
             box_format="cxcywh" if is_query else None,
             max_iou=1.0 if is_query else SSD_IOU,
         )
+
+
+def _by_scores(pairs: list[tuple[Output, Output]]) -> list[tuple[Output, Output]]:
+    found = [
+        (b, s) for b, s in pairs if s.is_named(SCORE_WORDS) or (s.is_bounded and s.shape != b.shape)
+    ]
+    return found or pairs
 
 
 def levels(observed: Observed) -> Iterator[Reading]:
