@@ -214,3 +214,11 @@ def test_a_capped_probability_is_unchecked(test_data):
     folder = test_data / "cases" / "capped_probability"
     (row,) = quick(folder / "capped.onnx", "onnxruntime", reference=folder / "source.onnx").rows
     assert row.outcome == "unchecked" and "above 0.5" in row.check.reason
+
+
+def test_quantize_gives_no_agreement_on_a_decision_that_is_never_made(tmp_path):
+    graph = "(float[1,16] x) => (float[1,1] y) { s = ReduceMean<axes=[1]>(x) y = Sigmoid(s) }"
+    model = models.write_onnx(tmp_path / "m.onnx", graph)
+    np.save(tmp_path / "quiet.npy", -np.random.default_rng(0).random((40, 1, 16), "f"))
+    with pytest.raises(InputError, match=r"no input took .* above 0\.5"):
+        edgegauge.quantize(model, "onnxruntime", calibration=tmp_path / "quiet.npy", recipes="fp16")

@@ -44,7 +44,8 @@ def test_a_nb_for_another_target_is_refused(name, corpus):
 def test_the_face_detector_runs_on_four_runtimes_and_repaired(corpus):
     need_runtime(*SIX)
     need_tool("pnnx")
-    record = quick(corpus / "onnx/version-RFB-320.onnx", SIX[1:5])
+    people = corpus.parent / "datasets/coco_val2017/images"
+    record = quick(corpus / "onnx/version-RFB-320.onnx", SIX[1:5], inputs=people, preset="signed")
     assert verdicts(record) == [("ok", "ok")] * 5
     assert [row.repaired for row in record.rows] == [False, True, False, False, False]
 

@@ -1,5 +1,6 @@
 """Without labels, a row is marked by how far it agrees with the float model."""
 
+from edgegauge.errors import InputError
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -11,7 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
 from edgegauge.check.padding import find_padding
-from edgegauge.check.spool import Spool
+from edgegauge.check.spool import LazySamples, Spool
 from edgegauge.check.tasks.choosing import task_of
 from edgegauge.check.tasks.sequence import Decoding
 from edgegauge.check.tasks.task import Task
@@ -60,6 +61,13 @@ class AgreementMetrics(Metrics):
         return math.fsum(known) / len(known) if known else 0.0
 
     def accuracy(self) -> Accuracy:
+        places = self.scored
+        expected = LazySamples(len(places), lambda n: self._expected[places[n]]())
+        if self._task and (untested := self._task.untested(expected)):
+            raise InputError(
+                f"{untested}, so a variant that loses that answer would agree. Add samples that "
+                "the model responds to, and check their preprocessing."
+            )
         whole = self.figure(self.scored)
         result = Accuracy(samples=len(self._values), agreement=whole, agreement_in=self._measure)
         result.agreement_low, result.agreement_high = self.interval(whole)
