@@ -22,6 +22,14 @@ USER_SAMPLES = 64
 # Numbers as text are parsed in memory.
 TEXT_FILE_BYTES = 32 * MIB
 SAMPLE_RATES = (1000, 384_000)
+# One recording is in memory whole: 69 minutes at 16 kHz, and 23 at 48 kHz.
+RECORDING_SAMPLES = 2**26
+# A stream's frames, and the time that the reference may take for them unless --time is longer.
+STREAM_FRAMES, STREAM_SECONDS = 4096, 30.0
+# The tokens of one text, and the file of a tokenizer.
+TEXT_TOKENS, TOKENIZER_BYTES = 8192, 128 * MIB
+# The columns of a JSON Lines file.
+JSON_KEYS = 10_000
 # Labelled samples in a data set, and the label list or COCO file that names them.
 DATA_SAMPLES = 2_000_000
 LABEL_FILE_BYTES = 512 * MIB

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from edgegauge import limits
+from edgegauge.accuracy.feeders import feeder_for, read_feature_set, read_sentence_set
 from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import Labelling, label_classes
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
+from edgegauge.data.labelled.label_list import NoFilesError
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.engine.options import ModelFlags, ModelOptions, PathText, model_options
 from edgegauge.engine.tensors.contract import first_image
@@ -112,7 +114,11 @@ class EvalDataset:
         self.use.unreadable = [
             Unreadable(name_of(n), why) for n, why in sorted(self._unreadable.items())
         ]
-        self.use.preprocessing = ", ".join(self.feeder.methods)
+        methods = list(self.feeder.methods)
+        if encoder := self.feeder.encoder:
+            methods.append(encoder.describe(own_lengths=True))
+            self.warnings += filter(None, [encoder.warning])
+        self.use.preprocessing = ", ".join(methods)
         return self.use
 
     def first_samples(self) -> list[Sample]:
@@ -149,7 +155,7 @@ def prepare_datasets(
     images, labels = (
         Path(p).expanduser() if p else None for p in (flags.get("images"), flags.get("labels"))
     )
-    dataset = _open_for(models, Path(data).expanduser(), images, task)
+    dataset = _open_for(models, Path(data).expanduser(), images, task, flags.get("label_column"))
     if task and (task == "detect") != bool(dataset.coco):
         kind = "COCO annotations" if task == "detect" else "a label for each sample"
         raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
@@ -167,7 +173,9 @@ def prepare_datasets(
             preprocessing = model.options.preprocessing
             if dataset.coco and _is_like_yolo(model) and not first_image(model.contract).resize:
                 preprocessing = preprocessing.completed_by(InputMeaning(resize="letterbox"))
-            feeder = Feeder(dataset, model.fixed.tensors, preprocessing, raw_type, siblings)
+            feeder = feeder_for(
+                model, dataset, preprocessing, raw_type, siblings, lengths_from=use.samples
+            )
             eval_data = eval_sets[model] = EvalDataset(
                 feeder,
                 names,
@@ -184,9 +192,16 @@ def prepare_datasets(
 
 
 def _open_for(
-    models: Sequence[ModelUnderTest], path: Path, images: Path | None, task: str | None
+    models: Sequence[ModelUnderTest],
+    path: Path,
+    images: Path | None,
+    task: str | None,
+    label_column: str | None,
 ) -> Dataset:
     """Open the data for whichever model it suits, so that one odd file does not decide for all."""
+    for model in models:
+        if sentences := read_sentence_set(model, path, label_column):
+            return sentences
     kinds = [_kind_of(model, task) for model in models]
     errors = {}
     # Classifiers come last, since the folders of images and masks would pass for two classes.
@@ -195,6 +210,9 @@ def _open_for(
             return open_dataset(path, images, for_detector=kind.is_detector, is_dense=kind.is_dense)
         except InputError as error:
             errors[kind] = error
+    lists_no_files = isinstance(errors[kinds[0]], NoFilesError)
+    if lists_no_files and (features := read_feature_set(models[0], path, label_column)):
+        return features
     raise errors[kinds[0]]
 
 

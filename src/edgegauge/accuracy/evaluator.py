@@ -44,6 +44,7 @@ class Evaluator:
         self.eval_sets, self.scoreboard = eval_sets, Scoreboard()
         self._spool = Spool() if keeps_boxes else None
         self._evaluated: dict[OutputCheck | None, Evaluated] = {}
+        self._padded: dict[OutputCheck | None, int] = {}
         self._hinted: set[EvalDataset] = set()
         self._float_outputs: Expected = {}
 
@@ -69,6 +70,7 @@ class Evaluator:
             accuracy = metrics.accuracy()
             accuracy.seconds = seconds
             self._evaluated[checked.output_check] = Evaluated(accuracy, metrics)
+            self._padded[checked.output_check] = len(inference.calls.padded)
             if eval_data not in self._hinted and not checked.error:
                 eval_data.contract = contract
                 self._hinted.add(eval_data)
@@ -107,6 +109,11 @@ class Evaluator:
         for key in sorted(self._evaluated, key=lambda key: key is not first_key):
             if row := rows.get(key):
                 row.accuracy, metrics = self._evaluated[key]
+                if count := self._padded[key]:
+                    record.warnings.append(
+                        f"{row.id} takes one length only, so {count} shorter samples were padded "
+                        "for it. That can change its answers, and its score is with the padding."
+                    )
                 by_target.setdefault(row.target, []).append((row, metrics))
         for (first, theirs), *others in by_target.values():
             for row, ours in others:

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
+from edgegauge.accuracy.calls import BatchCalls
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.check.matching import Match
-from edgegauge.check.probe import Probe, probing, real_outputs
+from edgegauge.check.probe import probing, real_outputs
+from edgegauge.check.streams import by_own_names
 from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.preprocessing import View
 from edgegauge.engine.checked import CheckedCandidate
@@ -39,15 +41,13 @@ class Predictions(NamedTuple):
 class InferencePass:
     def __init__(
         self,
-        probe: Probe,
+        calls: BatchCalls,
         eval_data: EvalDataset,
         outputs: Mapping[str, Match],
         shapes: Mapping[str, Shape],
-        *,
-        reset: bool,
     ) -> None:
         """`outputs` and their `shapes` go by the reference's names."""
-        self.probe, self.eval_data, self._reset = probe, eval_data, reset
+        self.calls, self.probe, self.eval_data = calls, calls.probe, eval_data
         self._outputs, self._shapes = outputs, shapes
 
     def keep_only(self, names: Sequence[str]) -> None:
@@ -76,10 +76,8 @@ class InferencePass:
     def _answer(self, batch: Batch) -> Iterator[Predictions]:
         if not batch.indices:
             return
-        setup, start = self.probe.setup, 0
-        stacks = setup.artifact.translate_stacks(batch.stacks)
-        seconds = len(batch.indices) * self.probe.loaded.call_ns / 1e9
-        for times, stored in self.probe.worker.infer_stacks(stacks, seconds, reset=self._reset):
+        setup = self.probe.setup
+        for start, inputs, stored, times in self.calls.answer(batch):
             if absent := [m.name for m in self._outputs.values() if m.name not in stored]:
                 raise CandidateError("wrong", f'it stopped giving the output "{absent[0]}"')
             real = real_outputs({m.name: stored[m.name] for m in self._outputs.values()}, setup)
@@ -87,17 +85,17 @@ class InferencePass:
                 name: self._arranged(name, real[m.name]) for name, m in self._outputs.items()
             }
             end = start + len(next(iter(outputs.values())))
-            inputs = {name: stack[start:end] for name, stack in batch.stacks.items()}
             yield Predictions(
                 batch.indices[start:end], outputs, batch.views[start:end], times, inputs
             )
-            start = end
 
     def _arranged(self, name: str, stack: Array) -> Array:
         """A converter may have moved the channels, or dropped the batch."""
         match, shape = self._outputs[name], self._shapes.get(name, stack.shape[1:])
         stacked = Match(name, (0, *(axis + 1 for axis in match.axes)))
-        return stacked.arrange(stack, (len(stack), *shape))
+        found = stacked.arrange(stack, (len(stack), *shape))
+        # At another length than the reference's, only the rank tells that the batch was dropped.
+        return found[:, None] if found.ndim == len(shape) and shape[:1] == (1,) else found
 
 
 @contextlib.contextmanager
@@ -122,7 +120,14 @@ def inference_pass(
     setup = replace(setup, cores=tuple(cores) or setup.cores)
     shapes = reference.expectation.shapes[0] if reference.expectation else {}
     with probing(workload.session.pool, setup, reference.samples[0], reference.steps) as probe:
-        yield InferencePass(probe, eval_data, outputs, shapes, reset=reference.steps is not None)
+        calls = BatchCalls(
+            probe,
+            workload.session.pool,
+            by_own_names(matches, reference.names),
+            reference.steps,
+            has_baked_shapes=any(step.bakes_shapes for step in checked.steps),
+        )
+        yield InferencePass(calls, eval_data, outputs, shapes)
 
 
 def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

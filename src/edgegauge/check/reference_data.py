@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from edgegauge.check.expected import ExpectedOutputs
 from edgegauge.check.reference_runners import ReferenceRunner
 from edgegauge.check.spool import Spool
+from edgegauge.check.streams import ReferenceStream
 from edgegauge.check.tasks.task import Task
 from edgegauge.data.branches import Branch
 from edgegauge.formats.contract import Contract
@@ -59,6 +60,8 @@ class ReferenceData:
     spool: Spool = field(default_factory=Spool)
     # The last samples take these, and are only checked.
     branches: Sequence[Branch] = ()
+    # Where the samples are some of the frames of a stream.
+    stream: ReferenceStream | None = None
     # Why no candidate can run the model at all.
     error: CandidateError | None = None
 

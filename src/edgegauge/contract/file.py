@@ -21,8 +21,14 @@ HEADING = """\
 EXAMPLES: dict[str | None, dict[str, object]] = {
     None: {"kind": "numbers"},
     "image": {"mean": [0], "std": [255], "bgr": False, "crop": 1.0, "resize": "stretch"},
-    "audio": {"sample_rate": 16000, "features": "waveform", "normalize": False},
-    "text": {"field": "ids"},
+    "audio": {
+        "sample_rate": 16000,
+        "features": "waveform",
+        "normalize": False,
+        "frame": 512,
+        "context": 0,
+    },
+    "text": {"field": "ids", "tokenizer": "tokenizer.json"},
     "state": {"fed_by": "OUTPUT"},
 }
 TASK_EXAMPLES: dict[str | None, dict[str, object]] = {

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import asdict, replace
 
+from edgegauge.contract.audio import find_audio
+from edgegauge.contract.state import find_states
+from edgegauge.contract.text import find_text
 from edgegauge.formats.contract import Basis, Contract, InputMeaning
 from edgegauge.formats.facts import Facts, Role, Tensor
 
@@ -40,4 +43,4 @@ def _images(inputs: Sequence[Tensor], facts: Facts, known: Contract) -> dict[str
 
 
 # An earlier one's word counts before a later one's.
-FINDERS: tuple[Finder, ...] = (_images,)
+FINDERS: tuple[Finder, ...] = (find_states, find_text, find_audio, _images)

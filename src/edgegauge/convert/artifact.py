@@ -1,7 +1,7 @@
 """A file that a runtime can load, and how its tensors correspond to those of the user's model."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -47,6 +47,18 @@ def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
     """`inputs` are the model's own, with their shapes fixed."""
     bindings = tuple(bind(tensor, tensor, None) for tensor in inputs)
     return Artifact(model, bindings, {tensor.name: tensor.name for tensor in model.facts.outputs})
+
+
+def resized(artifact: Artifact, shapes: Mapping[str, Shape]) -> Artifact:
+    """Return it for other shapes of the user's model's inputs. Raises BindingError."""
+
+    def rebound(binding: Binding) -> Binding:
+        shape = shapes.get(binding.source.name, binding.source.shape)
+        if shape == binding.source.shape:
+            return binding
+        return bind(replace(binding.source, shape=shape), binding.target, artifact.channels)
+
+    return dataclasses.replace(artifact, bindings=tuple(map(rebound, artifact.bindings)))
 
 
 def advance(artifact: Artifact, step: Converter, announce: Announce | None = None) -> Artifact:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from edgegauge.data.tensor_files import Values
+from edgegauge.data.tensor_files import Values, unknown_kind
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor, describe_tensor
@@ -15,6 +15,8 @@ from edgegauge.worker.tensors import Array
 def implied_shape(values: Values, tensor: Tensor) -> Shape | None:
     """The shape that these values give to a tensor with open dimensions, if they give one."""
     declared, found = tensor.shape, values.array.shape
+    if values.presumed:
+        return None
     if declared is None:
         return found if values.shaped else None
     if values.shaped:
@@ -45,6 +47,8 @@ def split_samples(values: Values, tensor: Tensor, side: str, most: int) -> list[
         is_stack = values.line_length == size
     if is_one:
         return [array.reshape(shape)]
+    if values.presumed:
+        raise unknown_kind(values.origin)
     if is_stack and array.size:
         stack = array.reshape(-1, *shape)
         if not values.shaped and size > 1 and np.array_equal(stack[0].ravel(), np.arange(size)):

@@ -11,8 +11,10 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.data import fitting
 from edgegauge.data.images import load_image
+from edgegauge.data.media import Media
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.tensor_files import Values, kind_by_suffix, kind_of, read_named, read_unshaped
+from edgegauge.data.text.sentences import has_text_heading, holds_sentences, read_sentences
 from edgegauge.errors import InputError
 from edgegauge.files.guard import note_read
 from edgegauge.files.manifest import written_names
@@ -38,9 +40,17 @@ class Supplied:
         *,
         flag: str = "",
         most: int = limits.USER_SAMPLES,
+        takes_text: bool = False,
+        text_column: str | None = None,
     ) -> None:
+        """With `takes_text`, a file of words holds sentences, and not flawed numbers."""
         self._tensors, self._side, self._flag = tensors, side, flag or FLAGS[side]
-        self._most = most
+        self.most, self._takes_text, self._text_column = most, takes_text, text_column
+        # Sentences and recordings, by the input that the user named, or "".
+        self.media: dict[tuple[str, str], Media] = {}
+        # After `samples`: those that begin a recording, and whether more were given than fit.
+        self.starts = frozenset([0])
+        self.is_cut = False
         # An image stays a path until the shape to resize it to is known.
         self._entries: dict[str, list[Values | Path]] = {}
         self.notes: list[str] = []
@@ -52,7 +62,8 @@ class Supplied:
 
     @property
     def names(self) -> list[str]:
-        return list(self._entries)
+        encoded = (name for media in self.media.values() for name in media.names)
+        return list(dict.fromkeys([*self._entries, *encoded]))
 
     def implied_shapes(self) -> dict[str, Shape]:
         firsts = {name: entries[0] for name, entries in self._entries.items()}
@@ -68,6 +79,8 @@ class Supplied:
         columns = {
             t.name: self._column(t, preprocessing) for t in tensors if t.name in self._entries
         }
+        for media in self.media.values():
+            columns |= self._encoded_columns(media, tensors)
         counts = {name: len(column) for name, column in columns.items() if len(column) > 1}
         if len(set(counts.values())) > 1:
             found = ", ".join(f'{count} for "{name}"' for name, count in counts.items())
@@ -80,6 +93,9 @@ class Supplied:
         ]
 
     def describe(self, tensor: Tensor, preprocessing: Preprocessing) -> str:
+        for media in self.media.values():
+            if tensor.name in media.names:
+                return media.describe(tensor.name)
         first, *others = self._entries[tensor.name]
         more = f" and {len(others)} more" if others else ""
         if isinstance(first, Path):
@@ -91,12 +107,23 @@ class Supplied:
     def has_images(self) -> bool:
         return any(isinstance(e, Path) for entries in self._entries.values() for e in entries)
 
+    def _encoded_columns(self, media: Media, tensors: Sequence[Tensor]) -> dict[str, list[Array]]:
+        if twice := [name for name in media.names if name in self._entries]:
+            raise InputError(
+                f'{self._flag}: "{twice[0]}" follows from {media.files[0].name}, and was also '
+                "given. Leave it out; a recording's rate is set with --sample-rate."
+            )
+        samples, starts, is_cut = media.samples(tensors, self.most)
+        self.starts |= starts
+        self.is_cut |= is_cut
+        return {name: [sample[name] for sample in samples] for name in media.names}
+
     def _column(self, tensor: Tensor, preprocessing: Preprocessing) -> list[Array]:
         convert = fitting.as_input if self._side == "input" else fitting.as_expected
         column: list[Array] = []
         for entry in self._entries[tensor.name]:
             if isinstance(entry, Values):
-                arrays = fitting.split_samples(entry, tensor, self._side, self._most)
+                arrays = fitting.split_samples(entry, tensor, self._side, self.most + 1)
                 column += (convert(array, entry, tensor) for array in arrays)
             elif self._side == "output":
                 raise InputError(f"--expect: {entry} is an image. Pass the output's numbers.")
@@ -105,9 +132,10 @@ class Supplied:
                     column.append(load_image(entry, tensor, preprocessing))
                 except InputError as error:
                     raise InputError(f"{entry} {error}") from None
-            if len(column) >= self._most:
+            if len(column) > self.most:
+                self.is_cut = True
                 break
-        return column[: self._most]
+        return column[: self.most]
 
     def _add(self, name: str, item: Item) -> None:
         if isinstance(item, np.ndarray | np.generic):
@@ -121,7 +149,7 @@ class Supplied:
             self._add_file(name, path)
         elif sets := data_sets(path):
             note_read(*(file for folder in sets for file in folder.glob("*.pb")))
-            for folder in sets[: self._most]:
+            for folder in sets[: self.most]:
                 self._add_data_set(folder)
         else:
             for file in self._files_in(path):
@@ -134,10 +162,35 @@ class Supplied:
         if kind == "image":
             images = [tensor for tensor in self._tensors if tensor.layout]
             self._put(name or (images[0].name if len(images) == 1 else ""), path)
-        elif kind in ("text", "raw"):
-            self._put(name, read_unshaped(path, kind, find_tensor(self._tensors, name, self._flag)))
+        elif kind == "audio" and self._side == "output":
+            raise InputError(f"--expect: {path} is a recording. Pass the output's numbers.")
+        elif kind == "audio":
+            self.media.setdefault((kind, name), Media(kind, name)).add(path, [path])
+        elif kind == "text" and self._holds_sentences(name, path):
+            texts, columns = read_sentences(path, self._text_column, self.most + 1)
+            self.media.setdefault((kind, name), Media(kind, name)).add(path, texts, columns)
+        elif kind in ("text", "raw", None):
+            values = read_unshaped(path, kind, find_tensor(self._tensors, name, self._flag))
+            self._put(name, values)
+            if values.presumed:
+                self.notes.append(
+                    f"{path} is read as raw values, since it has the size of one tensor. Give it "
+                    "the suffix .bin to say so."
+                )
         else:
             self._add_entries(name, path, read_named(path, kind))
+
+    def _holds_sentences(self, name: str, path: Path) -> bool:
+        if self._side == "output":
+            return False
+        chosen = [find_tensor(self._tensors, name, self._flag)] if name else self._tensors
+        # A string input takes each line as it is, unless the file is a table of texts.
+        if all(tensor.dtype == "string" for tensor in chosen):
+            return bool(self._text_column) or has_text_heading(path)
+        has_tokens = any(t.role and t.role.kind == "index" for t in chosen)
+        if self._text_column and (has_tokens or not name):
+            return True
+        return (self._takes_text or has_tokens) and holds_sentences(path)
 
     def _add_entries(self, name: str, path: Path, entries: dict[str, Values]) -> None:
         known = {key: values for key, values in entries.items() if self._is_tensor(key)}
@@ -179,12 +232,12 @@ class Supplied:
         if not kinds:
             raise InputError(
                 f"{self._flag}: {folder} holds no tensor or image file. edgegauge reads .npy, "
-                ".npz, .pb, .csv, .txt, raw .bin and images."
+                ".npz, .pb, .csv, .txt, raw .bin, recordings and images."
             )
         commonest = max(kinds, key=lambda kind: (kinds[kind], kind != "text"))
         samples = [f for f in files if kind_by_suffix(f) == commonest]
         note_read(*samples)
-        chosen = samples[: self._most]
+        chosen = samples[: self.most]
         if len(chosen) < len(files):
             self.notes.append(f"{len(chosen)} of the {len(files)} files in {folder} are used.")
         return chosen

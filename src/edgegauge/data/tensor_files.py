@@ -1,5 +1,6 @@
 """Reads the user's tensor files. Fitting their values to a model is `fitting`'s job."""
 
+import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,27 +9,28 @@ from typing import Literal
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.data.signatures import HEAD_BYTES, readable_content, unreadable_content
 from edgegauge.data.tables import read_text
 from edgegauge.data.text_numbers import parse_numbers
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor
+from edgegauge.formats.shapes import bytes_of
 from edgegauge.worker.tensors import Array
 
-Kind = Literal["npy", "npz", "pb", "text", "image", "raw"]
+Kind = Literal["npy", "npz", "pb", "text", "image", "audio", "raw"]
 
 SUFFIXES: dict[Kind, str] = {
     "npy": ".npy",
     "npz": ".npz",
     "pb": ".pb",
-    "text": ".txt .csv .tsv .json",
+    "text": ".txt .csv .tsv .json .jsonl .ndjson",
     "image": ".jpg .jpeg .png .bmp .gif .webp .tif .tiff .ppm .pgm .avif .heic",
+    "audio": ".wav .flac .ogg .opus .mp3 .aif .aiff .sph",
     "raw": ".bin .raw .dat .data",
 }
-SIGNATURES: dict[Kind, tuple[bytes, ...]] = {
-    "npy": (b"\x93NUMPY",),
-    "npz": (b"PK\x03\x04",),
-    "image": (b"\x89PNG\r\n", b"\xff\xd8\xff\xe0", b"\xff\xd8\xff\xe1"),
-}
+TEXT_HEAD_BYTES = 256
+# Numbers as text, which people also save as .dat or .data.
+NUMBERS_AS_TEXT = re.compile(rb"(?=.*\d[,;\s]+-?\d.*\d[,;\s]+-?\d)[-+.,;eE\d\s]+", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Values:
     shaped: bool = True
     typed: bool = True
     line_length: int | None = None
+    # Bytes under a name that does not say "raw". Only an exact size shows that they are.
+    presumed: bool = False
 
 
 def kind_by_suffix(path: Path) -> Kind | None:
@@ -48,15 +52,23 @@ def kind_by_suffix(path: Path) -> Kind | None:
     return next((kind for kind, known in SUFFIXES.items() if suffix in known.split()), None)
 
 
-def kind_of(path: Path) -> Kind:
+def kind_of(path: Path) -> Kind | None:
+    """Go by the content, and then by the name. Returns None if neither tells."""
     with path.open("rb") as file:
-        head = file.read(32)
+        head = file.read(HEAD_BYTES)
     if not head:
         raise InputError(f"{path} is empty. Save it again.")
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    by_content = next((kind for kind, marks in SIGNATURES.items() if head.startswith(marks)), None)
-    return by_content or kind_by_suffix(path) or "raw"
+    by_name = kind_by_suffix(path)
+    # Words can spell a signature, e.g. "Rar!".
+    if by_name == "text" and b"\0" not in head:
+        return by_name
+    if by_content := readable_content(head):
+        return by_content
+    if by_name != "image" and (what := unreadable_content(head)):
+        raise InputError(f"{path} is {what}.")
+    return by_name
 
 
 def read_named(path: Path, kind: Kind) -> dict[str, Values]:
@@ -79,9 +91,9 @@ def read_named(path: Path, kind: Kind) -> dict[str, Values]:
         ) from None
 
 
-def read_unshaped(path: Path, kind: Kind, tensor: Tensor) -> Values:
-    if kind == "raw":
-        return Values(str(path), _read_raw(path, tensor), shaped=False)
+def read_unshaped(path: Path, kind: Kind | None, tensor: Tensor) -> Values:
+    if kind != "text" and not _holds_numbers_as_text(path, tensor):
+        return Values(str(path), _read_raw(path, tensor), shaped=False, presumed=not kind)
     text = read_text(path, limits.TEXT_FILE_BYTES)
     if tensor.dtype == "string":
         lines = np.array([line.encode() for line in text.splitlines()], dtype=object)
@@ -102,11 +114,28 @@ def write_archive(path: Path, sample: dict[str, Array]) -> None:
                 np.lib.format.write_array(entry, np.asarray(plain))
 
 
+def unknown_kind(path: str | Path) -> InputError:
+    return InputError(
+        f"{path} is of no kind that edgegauge knows. If it holds raw values of the tensor's own "
+        "type, give it the suffix .bin or .raw. Otherwise save it as .npy, CSV, text, WAV or an "
+        "image."
+    )
+
+
+def _holds_numbers_as_text(path: Path, tensor: Tensor) -> bool:
+    """Dark pixels could look like digits, so a file of exactly the tensor's size stays raw."""
+    with path.open("rb") as file:
+        head = file.read(TEXT_HEAD_BYTES)
+    return path.stat().st_size != bytes_of(tensor) and bool(NUMBERS_AS_TEXT.fullmatch(head))
+
+
 def _read_raw(path: Path, tensor: Tensor) -> Array:
     if tensor.dtype == "string":
         raise InputError(f'{path}: "{tensor.name}" takes strings. Pass a .txt file, one a line.')
     dtype = np.dtype("float32" if tensor.dtype == "unknown" else tensor.dtype)
     if (size := path.stat().st_size) % dtype.itemsize:
+        if not kind_by_suffix(path):
+            raise unknown_kind(path)
         raise InputError(
             f'{path} has {size} bytes, which are not whole {dtype} values for "{tensor.name}". '
             "Raw files hold the tensor's own type, little-endian, with no header."

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from edgegauge.check.output_check import OutputCheck
+from edgegauge.check.streams import OwnStream
 from edgegauge.check.verdict import Evidence, NotRepeatedError, decide
 from edgegauge.convert.routes import Route
 from edgegauge.engine.session import TargetSession
@@ -39,6 +40,7 @@ class CheckedCandidate:
     output_check: OutputCheck | None = None
     evidence: Evidence | None = None
     calls: Calls | None = None
+    stream: OwnStream | None = None
     # Why it gets no time, whatever its outputs are.
     failure: CandidateError | None = None
     # Sentences that follow the reason of its error.

@@ -1,6 +1,6 @@
 """From a command's arguments, and its results on the targets, to a saved record."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import asdict
@@ -16,7 +16,7 @@ from edgegauge.engine.workload import AnyWorkload
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import BY_NAME
 from edgegauge.flags.timing import FLAGS
-from edgegauge.record.schema import Record, Settings
+from edgegauge.record.schema import ModelRun, Record, Row, Settings
 from edgegauge.record.timing import Timing
 from edgegauge.targets.target import Target
 
@@ -50,6 +50,8 @@ def add_results(
 ) -> list[ModelResult[AnyWorkload]]:
     """Add the targets' rows to the record, and return the models' results in that order."""
     for result in results:
+        for each in result.models:
+            _add_real_time_factors(each.run, each.rows.values())
         rows = [row for each in result.models for row in each.rows.values()]
         record.machines += [result.machine] if result.machine else []
         record.models += (each.run for each in result.models)
@@ -61,6 +63,12 @@ def add_results(
             for row in (row for row in rows if row.status == "interrupted"):
                 row.reason = str(result.error).rstrip(".")
     return [each for result in results for each in result.models]
+
+
+def _add_real_time_factors(run: ModelRun, rows: Iterable[Row]) -> None:
+    for row in rows:
+        if run.audio_seconds and row.latency_ms.typical:
+            row.real_time_factor = row.latency_ms.typical / 1000 / run.audio_seconds
 
 
 class Interrupted(KeyboardInterrupt):

@@ -77,9 +77,14 @@ class InputMeaning(Meaning, frozen=True, kw_only=True, omit_defaults=True):
     features: Literal["waveform", "whisper", "kaldi"] | None = None
     # Whether each recording is brought to a mean of 0 and a variance of 1.
     normalize: bool | None = None
+    # The number of mel bands, for features whose shape leaves it open.
+    bands: Count | None = None
+    # Of a stream: the new samples in one call, and how many earlier ones come before them.
+    frame: Count | None = None
+    context: Index | None = None
 
     # text: what of the tokenizer's result it takes, or for "string" the text itself.
-    field: Literal["ids", "mask", "type_ids", "string"] | None = None
+    field: Literal["ids", "mask", "type_ids", "positions", "string"] | None = None
     # The path of a tokenizer.json.
     tokenizer: str | None = None
     max_tokens: Count | None = None

@@ -293,6 +293,8 @@ class Row(Struct, kw_only=True):
     prepare_ms: float | None = None
     first_ms: float | None = None
     latency_ms: Latency = field(default_factory=Latency)
+    # For sound: the time of a call, over the length of the sound that the call takes.
+    real_time_factor: float | None = None
     with_copies_ms: float | None = None
     memory_bytes: int | None = None
     # Null for the baseline itself and for rows without a time.
@@ -374,6 +376,8 @@ class ModelRun(Struct, kw_only=True):
     # What ran, where that is not the whole model, e.g. "encoder". `name` says it too.
     part: str | None = None
     inputs: list[UsedInput] = []
+    # The new sound that one call takes, where the sample rate is known.
+    audio_seconds: float | None = None
     # What its tensors were taken to mean, and why. Null before version 0.2.0.
     contract: Contract | None = None
     sweep: SweepPoint | None = None

@@ -17,6 +17,7 @@ from edgegauge.report.phrases import (
     output_column,
 )
 from edgegauge.report.ranking import (
+    real_time_columns,
     time_column,
     write_common_heading,
     write_heading,
@@ -209,6 +210,7 @@ def _figures(rows: Sequence[Row]) -> list[Column]:
                 [describe_difference(a.versus) if a.versus else "-" for a in found],
             ),
             time_column(rows),
+            *real_time_columns(rows),
             Column("speed", [describe_versus(row, "-") for row in rows]),
             Column("top-5", [_share(a.top5, a.top5_low, a.top5_high) for a in found]),
             Column("AP50", [_share(a.map50) for a in found]),

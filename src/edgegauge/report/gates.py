@@ -19,6 +19,7 @@ from edgegauge.report.phrases import (
     times,
 )
 from edgegauge.report.ranking import (
+    real_time_columns,
     time_column,
     write_common_heading,
     write_machines,
@@ -91,6 +92,7 @@ def write_gated(page: Page, record: Record) -> None:
             Column("row", full_labels(rows)),
             gate_column(rows),
             time_column(rows),
+            *real_time_columns(rows),
             Column(
                 "against its baseline",
                 [describe_versus(row, "baseline" if row.id in baselines else "-") for row in rows],

@@ -23,6 +23,7 @@ from edgegauge.report.phrases import (
     short_labels,
 )
 from edgegauge.report.ranking import (
+    real_time_columns,
     time_column,
     write_common_heading,
     write_machines,
@@ -153,6 +154,7 @@ def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
         [
             Column("row", short_labels(rows)),
             time_column(rows),
+            *real_time_columns(rows),
             Column("against float", [describe_versus(row, "-") for row in rows]),
             Column(
                 "points lost",

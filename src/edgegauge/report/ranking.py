@@ -149,6 +149,7 @@ def _write_ranking(page: Page, model: ModelRun, standing: Standing) -> None:
         Column("runtime", labels, styles=marks),
         time_column(rows),
         Column("95%", margins, numeric=True, styles=["dim"] * len(rows)),
+        *real_time_columns(rows),
         output_column(rows),
         *agreement_columns(rows),
         Column("ran on", [describe_placement(row) for row in rows]),
@@ -158,7 +159,9 @@ def _write_ranking(page: Page, model: ModelRun, standing: Standing) -> None:
         is_fastest = baseline is standing.best and not any(row.named for row in rows)
         own = "fastest" if is_fastest else "baseline"
         verdicts = [describe_versus(row, own if row is baseline else "-") for row in rows]
-        columns.insert(3, Column(f"against {short_label(baseline)}", verdicts))
+        columns.insert(
+            3 + len(real_time_columns(rows)), Column(f"against {short_label(baseline)}", verdicts)
+        )
     # The ranking stays in one piece; what does not fit moves down.
     if span(columns) > page.width >= span(columns[:-1]):
         page.table(columns[:-1])
@@ -173,6 +176,13 @@ def time_column(rows: Sequence[Row]) -> Column:
         return ("mean " if is_mean else "") + describe_time(time_of(row))
 
     return Column("time", [cell(row) if is_timed(row) else "-" for row in rows], numeric=True)
+
+
+def real_time_columns(rows: Sequence[Row]) -> list[Column]:
+    """Return one column for a model that takes sound, and otherwise none."""
+    factors = [figure(row.real_time_factor if is_timed(row) else None, 2) for row in rows]
+    is_known = any(row.real_time_factor for row in rows)
+    return [Column("real-time factor", factors, numeric=True)] if is_known else []
 
 
 def memory_column(rows: Sequence[Row]) -> Column:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgegauge.formats.shapes import Shape
 from edgegauge.record.schema import Applied
 from edgegauge.runners.failure import CandidateError, from_reply
 from edgegauge.runners.sizes import OutputSizeError
@@ -52,6 +53,8 @@ class ResidentWorker(Worker):
         self.name = name
         self.setup: Setup | None = None
         self._start_error: CandidateError | None = None
+        # Those of the inputs. For others, the worker loads the model again.
+        self._shapes: dict[str, Shape] = {}
         # The processor time of the first call and of each for outputs, where it is reported.
         self.cpu_times_ns: list[int] = []
 
@@ -80,6 +83,7 @@ class ResidentWorker(Worker):
             return self._load(setup, cores)
 
     def _load(self, setup: Setup, cores: Sequence[int]) -> Loaded:
+        self._shapes = setup.artifact.shapes
         self.setup, model, store = setup, setup.artifact.model, self._connection.store
         library = setup.runtime.library
         frame = Frame(
@@ -122,7 +126,10 @@ class ResidentWorker(Worker):
     def infer_stacks(self, stacks: Sample, seconds: float, *, reset: bool) -> Iterator[Stretch]:
         count = len(next(iter(stacks.values())))
         frame = pack_samples(Frame(command="ask", op="batch", count=count, reset=reset), [stacks])
-        deadline = self.deadline(seconds) + (self._load_seconds if reset else 0)
+        shapes = {name: stack.shape[1:] for name, stack in stacks.items()}
+        loads = reset or shapes != self._shapes
+        deadline = self.deadline(seconds) + (self._load_seconds if loads else 0)
+        self._shapes = shapes
         return unpack_series(self._request(frame, deadline, "computing outputs"), count)
 
     def last_outputs(self) -> Sample:

@@ -198,6 +198,12 @@ class Adapter(ABC):
     def placement(self) -> Placement:
         """Reads back where and how the model runs, or raises FallbackError."""
 
+    def resize(self, sample: Sample) -> None:
+        """Takes on a sample's shapes. Loading again is the one way that every runtime allows."""
+        self.job = self.job._replace(inputs=sample)
+        self.load()
+        self.prepare()
+
     def reset(self) -> None:
         """Forgets all state. Loading again is the one way that every runtime gets right."""
         self.load()

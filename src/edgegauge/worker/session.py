@@ -121,6 +121,10 @@ class Session:
 
     def _batch(self, request: Frame) -> Frame:
         (stacks,) = unpack_samples(request)
+        first = {name: stack[0, ...] for name, stack in stacks.items()}
+        known = self._adapter.job.inputs
+        if any(values.shape != known[name].shape for name, values in first.items()):
+            self._adapter.resize(first)
         samples = (
             {name: stack[index, ...] for name, stack in stacks.items()}
             for index in range(int(request["count"]))

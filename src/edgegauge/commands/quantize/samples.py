@@ -4,19 +4,23 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from edgegauge import limits
 from edgegauge.accuracy.dataset import CHECKED_SAMPLES, DataFlags, EvalDataset, prepare_datasets
+from edgegauge.accuracy.feeders import feeder_for, read_feature_set, read_sentence_set
 from edgegauge.convert.quantizers.recipe import digest_of
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import Batch, Feeder
+from edgegauge.data.labelled.label_list import NoFilesError
 from edgegauge.data.labelled.opening import open_dataset
-from edgegauge.data.supplied import Supplied
+from edgegauge.data.streams import Stream
 from edgegauge.engine.options import PathText
 from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.reference.states import with_true_states
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import DataUse
 from edgegauge.worker.tensors import Sample
@@ -37,6 +41,16 @@ class Samples:
     problem: str | None = None
 
 
+class Pool(NamedTuple):
+    """What --calibration holds."""
+
+    samples: list[Sample]
+    # What was done to sentences or recordings.
+    method: str = ""
+    # Set if the samples are consecutive frames, each with the reference's state.
+    stream: Stream | None = None
+
+
 @dataclass
 class HeldOutFeeder(Feeder):
     """Goes by content, so that a copy of a calibration sample is left out too."""
@@ -53,6 +67,11 @@ class HeldOutFeeder(Feeder):
                     {name: stack[kept] for name, stack in batch.stacks.items()},
                     [batch.views[n] for n in kept if n < len(batch.views)],
                     batch.unreadable,
+                    {
+                        n: batch.own_shapes[n]
+                        for n in (batch.indices[k] for k in kept)
+                        if n in batch.own_shapes
+                    },
                 )
 
 
@@ -61,18 +80,25 @@ class ReadyFeeder(Feeder):
     """Feeds samples that are the model's inputs already."""
 
     samples: Sequence[Sample] = ()
+    stream: Stream | None = None
+    held_out: frozenset[int] = frozenset()
 
     def batches(self, size: int, count: int) -> Iterator[Batch]:
         for start in range(0, count, size):
             chosen = self.samples[start : min(start + size, count)]
             stacks = {name: np.stack([each[name] for each in chosen]) for name in chosen[0]}
-            yield Batch(range(start, start + len(chosen)), stacks)
+            yield Batch(
+                range(start, start + len(chosen)),
+                stacks,
+                stream=self.stream,
+                held_out=self.held_out,
+            )
 
 
 def gather_samples(
     model: ModelUnderTest, calibration: PathText | None, data: PathText | None, reading: DataFlags
 ) -> Samples:
-    found, pool = Samples(), list[Sample]()
+    found, pool = Samples(), Pool([])
     if data is not None:
         found.scoring = prepare_datasets(data, [model], None, **reading)[model]
     path = Path(calibration).expanduser() if calibration is not None else None
@@ -83,8 +109,9 @@ def gather_samples(
     try:
         if path and is_apart:
             pool = _read(path, model, scoring, reading)
-            count = MAX_CALIBRATION if scoring else len(pool) // CALIBRATING_PART
-            found.calibration = [pool[n] for n in _spread(len(pool), min(count, MAX_CALIBRATION))]
+            size = len(pool.samples)
+            count = min(MAX_CALIBRATION, size if scoring else size // CALIBRATING_PART)
+            found.calibration = [pool.samples[n] for n in _spread(size, count)]
         elif scoring:
             count = min(MAX_CALIBRATION, scoring.use.samples // CALIBRATING_PART)
             found.calibration = _take(scoring.feeder, scoring.use.samples, count)
@@ -103,44 +130,76 @@ def gather_samples(
     if scoring:
         old = scoring.feeder
         scoring.feeder = HeldOutFeeder(
-            old.dataset, old.tensors, old.preprocessing, old.raw_type, old.siblings, digests
+            old.dataset,
+            old.tensors,
+            old.preprocessing,
+            old.raw_type,
+            old.siblings,
+            old.encoder,
+            digests,
         )
-    elif rest := [*{d: s for s in pool if (d := digest_of(s)) not in digests}.values()]:
-        found.scoring = _unlabelled(str(path), model, rest)
+    else:
+        found.scoring = _unlabelled(str(path), model, pool, digests)
     # The check steers the search for sensitive layers, so it keeps off the scoring samples.
-    model.user_samples = (found.calibration or model.user_samples or pool)[:CHECKED_SAMPLES]
+    model.user_samples = (found.calibration or model.user_samples or pool.samples)[:CHECKED_SAMPLES]
     return found
 
 
 def _read(
     path: Path, model: ModelUnderTest, scoring: EvalDataset | None, reading: DataFlags
-) -> list[Sample]:
-    tensors = model.fixed.tensors
+) -> Pool:
     preprocessing = scoring.feeder.preprocessing if scoring else model.options.preprocessing
-    sample_bytes = Feeder(Dataset("", 0), tensors, preprocessing).sample_bytes
+    sample_bytes = Feeder(Dataset("", 0), model.fixed.tensors, preprocessing).sample_bytes
     most = max(16, min(MAX_UNLABELLED, MAX_UNLABELLED_BYTES // sample_bytes))
     most = MAX_CALIBRATION if scoring else min(most, reading.get("limit") or most)
-    dataset = None
-    # What is no data set is read as `--input` is, which names its own faults.
-    with contextlib.suppress(InputError):
-        dataset = open_dataset(path, None, for_detector=False, is_dense=True)
-    if dataset:
-        feeder = Feeder(dataset, tensors, preprocessing, reading.get("raw_type"))
-        return _take(feeder, dataset.count, most)
-    supplied = Supplied(path, tensors, "input", flag="--calibration", most=most)
-    if missing := [tensor.name for tensor in tensors if tensor.name not in supplied.names]:
+    if dataset := _as_data_set(path, model, reading.get("label_column")):
+        count = 0 if scoring else dataset.count
+        feeder = feeder_for(
+            model, dataset, preprocessing, reading.get("raw_type"), lengths_from=count
+        )
+        # Recordings may have made the samples larger.
+        most = min(most, max(16, MAX_UNLABELLED_BYTES // feeder.sample_bytes))
+        samples = _take(feeder, dataset.count, most)
+        return Pool(samples, feeder.encoder.describe() if feeder.encoder else "")
+    supplied, samples, stream = model.read_samples(
+        path, "--calibration", most, preprocessing, sets_lengths=not scoring
+    )
+    given = [*supplied.names, *(stream.fed_by if stream else ())]
+    if missing := [tensor.name for tensor in model.fixed.tensors if tensor.name not in given]:
         raise InputError(
             f'{path} has no values for "{missing[0]}". Pass an .npz with an array for each input.'
         )
-    return supplied.samples(tensors, preprocessing)
+    methods = [media.describe(media.names[0]) for media in supplied.media.values()]
+    if stream:
+        samples = with_true_states(model, samples[: reading.get("limit")], stream)
+        methods.append("consecutive frames, with each row's own state fed back")
+    return Pool(samples, ", ".join(methods), stream)
+
+
+def _as_data_set(path: Path, model: ModelUnderTest, label_column: str | None) -> Dataset | None:
+    """What is no data set is read as `--input` is, which names its own faults."""
+    with contextlib.suppress(InputError):
+        try:
+            dataset = read_sentence_set(model, path, label_column) or open_dataset(
+                path, None, for_detector=False, is_dense=True
+            )
+        except NoFilesError:
+            return read_feature_set(model, path, label_column)
+        is_stream = any(each.fed_by for each in model.contract.of_kind("state").values())
+        return None if is_stream and not dataset.read_stacks else dataset
+    return None
 
 
 def _take(feeder: Feeder, available: int, count: int) -> list[Sample]:
     """Take samples from all over the set, since it may be sorted by class."""
     places, dataset = _spread(available, count), feeder.dataset
-    if dataset.paths:
-        paths = [dataset.paths[n] for n in places]
-        dataset = replace(dataset, paths=paths, names=[dataset.names[n] for n in places])
+    if dataset.paths or dataset.texts:
+        dataset = replace(
+            dataset,
+            names=[dataset.names[n] for n in places],
+            paths=[dataset.paths[n] for n in places if dataset.paths],
+            texts=[dataset.texts[n] for n in places if dataset.texts],
+        )
         feeder = replace(feeder, dataset=dataset)
         available = len(places)
         places = [*range(available)]
@@ -165,10 +224,23 @@ def _samples_in(batch: Batch) -> Iterator[Sample]:
         yield {name: stack[n, ...] for name, stack in batch.stacks.items()}
 
 
-def _unlabelled(source: str, model: ModelUnderTest, samples: list[Sample]) -> EvalDataset:
+def _unlabelled(
+    source: str, model: ModelUnderTest, pool: Pool, calibrating: frozenset[bytes]
+) -> EvalDataset | None:
+    """Return the samples that do not calibrate, each once. A stream keeps all, in their order."""
+    digests = [digest_of(sample) for sample in pool.samples]
+    rest = {digest: n for n, digest in enumerate(digests) if digest not in calibrating}
+    if not rest:
+        return None
+    samples = pool.samples if pool.stream else [pool.samples[n] for n in rest.values()]
     tensors, preprocessing = model.fixed.tensors, model.options.preprocessing
     feeder = ReadyFeeder(Dataset(source, len(samples)), tensors, preprocessing, samples=samples)
+    if pool.stream:
+        feeder.stream = pool.stream
+        feeder.held_out = frozenset(range(len(samples))) - {*rest.values()}
     images = [preprocessing.describe(tensor) for tensor in tensors if tensor.layout]
-    feeder.methods[f"images as {images[0]}" if images else "values as they are"] = None
+    feeder.methods[
+        pool.method or (f"images as {images[0]}" if images else "values as they are")
+    ] = None
     use = DataUse(source=source, task="agree", samples=len(samples), available=len(samples))
     return EvalDataset(feeder, ClassNames({}), None, 0, use)

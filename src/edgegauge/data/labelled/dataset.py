@@ -19,6 +19,10 @@ class Dataset:
     paths: list[str | None] = field(default_factory=list)
     # Or arrays: given a size, this yields stacks of that many samples by their names.
     read_stacks: Callable[[int], Iterator[Sample]] | None = None
+    # Or texts: each is one sentence, or a pair.
+    texts: list[tuple[str, ...]] = field(default_factory=list)
+    # Which of a table's columns were taken for what.
+    method: str = ""
     # Other files that hold its labels.
     companions: list[str] = field(default_factory=list)
     # For detection: the annotations, with `images` in the order of the files.

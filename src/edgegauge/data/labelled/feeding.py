@@ -6,18 +6,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from edgegauge.data.encoding import Encoder
 from edgegauge.data.fitting import as_input
+from edgegauge.data.generate import SPREADS, generate
 from edgegauge.data.images import MODES, ImageInput, image_layout, pixel_table
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.preprocessing import Preprocessing, View, spell_numbers
-from edgegauge.data.tensor_files import Values, kind_by_suffix, read_named
+from edgegauge.data.streams import Stream
+from edgegauge.data.tensor_files import Values, kind_by_suffix, kind_of, read_named
 from edgegauge.data.values import to_real, to_stored
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import Tensor, describe_tensor
-from edgegauge.formats.shapes import bytes_of, shape_of
+from edgegauge.formats.shapes import Shape, bytes_of, shape_of
 from edgegauge.worker.tensors import Array, Sample
 
 RAW_TYPES = ("uint8", "int8", "int16", "int32", "float16", "float32")
@@ -32,6 +36,11 @@ class Batch:
     stacks: Sample = field(default_factory=dict)
     views: list[View] = field(default_factory=list)
     unreadable: dict[int, str] = field(default_factory=dict)
+    # For each sample whose padding may change the answer, by its place: the shapes without it.
+    own_shapes: dict[int, dict[str, Shape]] = field(default_factory=dict)
+    # Set if the samples are consecutive frames. Those held out only carry the state forward.
+    stream: Stream | None = None
+    held_out: frozenset[int] = frozenset()
 
 
 @dataclass
@@ -43,12 +52,16 @@ class Feeder:
     raw_type: str | None = None
     # The inputs of all the models at hand: raw files may hold what another one stores.
     siblings: Sequence[Tensor] = ()
+    # For sentences and recordings.
+    encoder: Encoder[Any] | None = None
 
     def __post_init__(self) -> None:
         # What was done to the samples, in words, and whether any were pixels.
-        self.methods: dict[str, None] = {}
+        self.methods: dict[str, None] = dict.fromkeys(filter(None, [self.dataset.method]))
         self.has_pixels = False
-        if self.dataset.paths and len(self.tensors) > 1:
+        if self.encoder:
+            self._settings = _settings_beside(self.encoder, self.tensors)
+        elif self.dataset.paths and len(self.tensors) > 1:
             raise InputError(
                 f"it has {len(self.tensors)} inputs, and a file gives one. Pass an .npz with an "
                 "array named after each."
@@ -62,7 +75,8 @@ class Feeder:
         """Of the first `count` samples."""
         starts = range(0, count, size)
         if not self.dataset.read_stacks:
-            yield from (self._from_files(range(n, min(n + size, count))) for n in starts)
+            read = self._encoded if self.encoder else self._from_files
+            yield from (read(range(n, min(n + size, count))) for n in starts)
             return
         for start, arrays in zip(starts, self.dataset.read_stacks(size), strict=False):
             arrays = {name: values[: count - start] for name, values in arrays.items()}
@@ -76,6 +90,27 @@ class Feeder:
     def image_size(self) -> tuple[int, int]:
         """Height and width."""
         return self._image_input.size[0], self._image_input.size[1]
+
+    def _encoded(self, places: range) -> Batch:
+        assert self.encoder
+        items = self.dataset.texts or self.dataset.paths
+        shapes = {tensor.name: shape_of(tensor) for tensor in self.tensors}
+        batch, samples = Batch(), {}
+        for index in places:
+            try:
+                if (item := items[index]) is None:
+                    raise InputError("does not exist.")
+                found = self.encoder.encode(Path(item) if isinstance(item, str) else item, shapes)
+            except InputError as error:
+                batch.unreadable[index] = str(error)
+                continue
+            samples[index] = self._settings | found.sample
+            if found.own_shapes:
+                batch.own_shapes[index] = found.own_shapes
+        batch.indices = list(samples)
+        if samples:
+            batch.stacks = {n: np.stack([each[n] for each in samples.values()]) for n in shapes}
+        return batch
 
     def _from_files(self, places: range) -> Batch:
         batch, indices, samples = Batch(), [], []
@@ -95,6 +130,11 @@ class Feeder:
         if path is None:
             raise InputError("does not exist.")
         tensor, kind = self.tensors[0], kind_by_suffix(Path(path))
+        if kind == "raw":
+            kind = kind_of(Path(path))
+        if kind in ("audio", "npz"):
+            what = "a recording" if kind == "audio" else "a zip archive"
+            raise InputError(f"is {what}, which its name or the other samples do not suggest.")
         if kind == "raw":
             return self._from_raw(Path(path))
         if kind in ("npy", "pb"):
@@ -213,3 +253,15 @@ class Feeder:
         if not self.has_pixels:
             self.methods[self.preprocessing.describe(tensor)] = None
             self.has_pixels = True
+
+
+def _settings_beside(encoder: Encoder[Any], tensors: Sequence[Tensor]) -> Sample:
+    """Return the constants for the other inputs. Made-up data there would give a false score."""
+    others = [tensor for tensor in tensors if tensor.name not in encoder.names]
+    for tensor in others:
+        if not tensor.role or tensor.role.kind not in ("fixed", "flag", "setting"):
+            raise InputError(
+                f'the data has no values for input "{tensor.name}". Pass an .npz with an array '
+                "named after each input."
+            )
+    return generate(others, SPREADS[0], np.random.default_rng(0))

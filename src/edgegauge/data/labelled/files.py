@@ -15,10 +15,16 @@ from edgegauge.data.tensor_files import SUFFIXES
 from edgegauge.errors import InputError
 from edgegauge.files.manifest import written_names
 
-SAMPLE_SUFFIXES = (*SUFFIXES["image"].split(), *SUFFIXES["raw"].split(), ".npy", ".pb")
+SAMPLE_SUFFIXES = (
+    *" ".join(SUFFIXES[kind] for kind in ("image", "audio", "raw")).split(),
+    ".npy",
+    ".pb",
+)
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 SPLIT = re.compile(f"({'|'.join(sorted(SPLITS))})[0-9]*")
 PARTS_OF_A_SET = {"images", "imgs", "jpegimages", "labels", "masks", "annotations", *SPLITS}
+# In Speech Commands, it holds noise for training, and is no class.
+NOISE_FOLDER = "_background_noise_"
 # What archivers and file managers leave behind.
 LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
 # Where the list is someone else's, it may name no file outside this folder.
@@ -31,6 +37,10 @@ def is_sample_name(text: str) -> bool:
 
 def is_image_name(text: str) -> bool:
     return text.lower().endswith(tuple(SUFFIXES["image"].split()))
+
+
+def is_audio_name(text: str) -> bool:
+    return text.lower().endswith(tuple(SUFFIXES["audio"].split()))
 
 
 def subfolders(folder: Path) -> dict[str, Path]:
@@ -76,7 +86,7 @@ def folder_per_class(folder: Path) -> Dataset | None:
     classes = {
         name: files
         for name, files in classes.items()
-        if not name.startswith("_") or any(map(is_sample_name, files))
+        if name != NOISE_FOLDER and (not name.startswith("_") or any(map(is_sample_name, files)))
     }
     if len(classes) > 1 and {name.lower() for name in classes} <= SPLITS:
         raise InputError(

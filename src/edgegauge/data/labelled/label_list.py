@@ -16,6 +16,10 @@ SUFFIX = "|".join(map(re.escape, SAMPLE_SUFFIXES))
 SPACED = re.compile(rf"(.*?(?:{SUFFIX})) (.+)", re.IGNORECASE)
 
 
+class NoFilesError(InputError):
+    """The table names no files, so it may hold the samples themselves."""
+
+
 def read_label_list(path: Path, folder: Path) -> Dataset:
     finder = Finder(folder)
     lines = read_table(path, _names_a_file)
@@ -45,6 +49,22 @@ def read_label_list(path: Path, folder: Path) -> Dataset:
             raise InputError(
                 f'{path}, line {number}: "{" ".join(cells)[:60]}" names no file. Remove the line.'
             )
+    names, paths = _find_with(finder, path, folder, rows, place)
+    return Dataset(str(path), len(rows), _label_columns(rows, header, place), names, paths)
+
+
+def find_listed(
+    path: Path, folder: Path, rows: list[Line], place: int
+) -> tuple[list[str], list[str | None]]:
+    """Return the names in that column of a list's rows, and the file of each that has one."""
+    return _find_with(Finder(folder), path, folder, rows, place)
+
+
+def _find_with(
+    finder: Finder, path: Path, folder: Path, rows: list[Line], place: int
+) -> tuple[list[str], list[str | None]]:
+    if not rows:
+        raise InputError(f"{path} lists no files. Add them.")
     names = [line.cells[place] for line in rows]
     paths = [finder.find(name) for name in names]
     if not any(paths):
@@ -52,9 +72,8 @@ def read_label_list(path: Path, folder: Path) -> Dataset:
             f"none of the files that {path} lists, such as {names[0]}, is under {folder}. "
             "Name their folder with --images."
         )
-    columns = _label_columns(rows, header, place)
     _refuse_repeats(path, rows, paths)
-    return Dataset(str(path), len(rows), columns, names, paths)
+    return names, paths
 
 
 def _names_a_file(cells: list[str]) -> bool:
@@ -82,9 +101,9 @@ def _first_sample(path: Path, lines: list[Line], is_file: Callable[[str], bool])
         p for p, line in zip(places, lines, strict=False) if p is not None and line.cells[1:]
     ]
     if not labelled:
-        raise InputError(
+        raise NoFilesError(
             f"{path} has no line with a file and its label, such as `cat.jpg,3`. Samples can be "
-            "images, .npy, .pb or .bin files."
+            "images, recordings, .npy, .pb or .bin files."
         )
     ((place, _),) = Counter(labelled).most_common(1)
     return places.index(place), place

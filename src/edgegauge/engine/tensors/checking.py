@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from edgegauge import limits
 from edgegauge.check.output_check import OutputCheck, collect_outputs
 from edgegauge.check.probe import Probe, probing
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.check.spool import mapped
+from edgegauge.check.streams import OwnStream, run_on_own_state
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.routes import ConversionRoutes, Route
 from edgegauge.engine.checked import CheckedCandidate
@@ -202,7 +204,21 @@ class CandidateChecker:
         samples = mapped(probe.setup.artifact.translate, self._reference.timed_samples)
         calls = Calls(samples, probe.loaded.call_ns / 1e9, output_check.recheck)
         return replace(
-            checked, output_check=output_check, evidence=output_check.evidence, calls=calls
+            checked,
+            output_check=output_check,
+            evidence=output_check.evidence,
+            calls=calls,
+            stream=self._own_stream(probe, output_check),
+        )
+
+    def _own_stream(self, probe: Probe, output_check: OutputCheck) -> OwnStream | None:
+        reference = self._reference
+        if not reference.stream or not output_check.matches or probe.worker.why_no_outputs:
+            return None
+        if not probe.setup.runtime.is_resident and reference.stream.frames[limits.USER_SAMPLES :]:
+            return OwnStream((), "its own state was not fed back, since each call starts a program")
+        return run_on_own_state(
+            probe, reference.stream, output_check.matches, reference.names, output_check.arithmetic
         )
 
     @cached_property

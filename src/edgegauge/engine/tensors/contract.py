@@ -10,6 +10,7 @@ from edgegauge.contract.file import read_contract
 from edgegauge.contract.inputs import with_input_evidence
 from edgegauge.convert.binding import pair_by_name
 from edgegauge.engine.options import ModelOptions
+from edgegauge.engine.tensors.encoders import with_text_and_audio_flags
 from edgegauge.formats.contract import Basis, Contract, InputMeaning, TaskMeaning
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import find_tensor
@@ -32,7 +33,10 @@ def find_contract(
     cropping = reference.cropping or facts.cropping
     task: Any = options.task
     known = Contract(task=TaskMeaning(name=task).stated_by(Basis("user", "--task"))).over(known)
-    return with_input_evidence(known, inputs, replace(facts, cropping=cropping))
+    facts = replace(facts, cropping=cropping)
+    return with_text_and_audio_flags(
+        with_input_evidence(known, inputs, facts), inputs, facts, options
+    )
 
 
 def with_image_flags(contract: Contract, options: ModelOptions) -> Contract:

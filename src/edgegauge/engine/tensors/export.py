@@ -134,17 +134,25 @@ def save_outputs(record: Record, result: TensorResult, folder: OutputFolder) -> 
     reference = result.workload.reference
 
     def fill(draft: Path) -> None:
-        _save_samples(draft / INPUTS, reference.samples)
+        # Of a stream, every frame is saved, and not only those that were checked one by one.
+        stream = reference.stream
+        _save_samples(draft / INPUTS, stream.frames if stream else reference.samples)
         if reference.expectation:
-            _save_samples(draft / EXPECTED, reference.expectation.outputs)
+            _save_samples(draft / EXPECTED, (stream or reference.expectation).outputs)
         names, outputs = [], []
         for checked, row in result.rows.items():
-            if checked.output_check and checked.output_check.stored_outputs:
+            given = checked.stream if stream else checked.output_check
+            if (
+                given
+                and given.outputs
+                and checked.output_check
+                and checked.output_check.stored_outputs
+            ):
                 name = row.id.removeprefix(result.workload.name).removesuffix(f"@{row.target}")
                 names.append(_plain(Home().hide(name)))
-                outputs.append(checked.output_check)
-        for name, output_check in zip(numbered(names), outputs, strict=True):
-            _save_samples(draft / name.replace(" #", "-"), output_check.outputs)
+                outputs.append(given.outputs)
+        for name, samples in zip(numbered(names), outputs, strict=True):
+            _save_samples(draft / name.replace(" #", "-"), samples)
 
     if reference.samples:
         with reporting_failure(record, folder):
@@ -199,8 +207,9 @@ def _plain(name: str) -> str:
 
 def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
     folder.mkdir()
+    digits = max(2, len(str(len(samples) - 1)))
     for index, sample in enumerate(samples):
-        write_archive(folder / f"sample_{index:02}.npz", sample)
+        write_archive(folder / f"sample_{index:0{digits}}.npz", sample)
 
 
 def _describe(

@@ -2,19 +2,25 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from edgegauge import limits
 from edgegauge.contract.inputs import as_contract_says, with_input_evidence
 from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.contract.outputs.task import with_task
 from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
+from edgegauge.data.encoding import Encoder
+from edgegauge.data.generate import is_continuous
 from edgegauge.data.preprocessing import Preprocessing
-from edgegauge.data.supplied import Supplied, holds_data_sets
+from edgegauge.data.streams import Stream, from_zero_state
+from edgegauge.data.supplied import Given, Supplied, holds_data_sets
 from edgegauge.engine.names import numbered
 from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.tensors import encoders
 from edgegauge.engine.tensors.contract import find_contract, first_image, paired, with_image_flags
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
@@ -43,10 +49,13 @@ class ModelUnderTest:
         self.expected: Supplied | None = None
         self.data_hint: DataHint | None = None
         self.user_samples: list[Sample] = []
+        # Set if `user_samples` are consecutive frames, whose states are still zero.
+        self.stream: Stream | None = None
+        self._encoders: list[Encoder[Any]] = []
         with self.blamed():
             inputs = self._declared_inputs()
             self.contract = self._find_contract(inputs)
-            self.fixed = self._read_inputs(inputs)
+            self._read_inputs(inputs)
             self._read_expected()
             self.counted_outputs = self._counted_outputs()
             self._own_files = {key: self._read_own(path) for key, path in options.files.items()}
@@ -62,6 +71,50 @@ class ModelUnderTest:
             title=title,
             data=self.data_hint,
         )
+
+    def encoder_for(self, kind: Literal["text", "audio"], name: str = "") -> Encoder[Any]:
+        """Return what turns sentences or recordings into its inputs. Raises InputError."""
+        known = name, self._inputs, self._without_media, self.contract
+        encoder: Encoder[Any]
+        if kind == "text":
+            encoder, self.contract = encoders.text_encoder(*known, self.facts)
+        else:
+            encoder, self.contract = encoders.audio_encoder(*known)
+        self._encoders.append(encoder)
+        return encoder
+
+    def lengthen(self, shapes: Mapping[str, Shape]) -> None:
+        """Grow the open lengths to those that some sentences or recordings need."""
+        longer = {name: max(shape, self._lengths.get(name, ())) for name, shape in shapes.items()}
+        if self._lengths | longer != self._lengths:
+            self._lengths |= longer
+            self._fix_shapes()
+            self._take_supplied()
+
+    def read_samples(
+        self,
+        given: Given,
+        flag: str,
+        most: int,
+        preprocessing: Preprocessing,
+        *,
+        sets_lengths: bool,
+    ) -> tuple[Supplied, list[Sample], Stream | None]:
+        """Read more samples as --input is read, with the shapes that the model already has."""
+        supplied = self._supply(given, self.fixed.tensors, flag, most)
+        lengths = self._add_encoders(supplied)
+        self.lengthen(lengths if sets_lengths else {})
+        return supplied, *self._samples_of(supplied, preprocessing)
+
+    @property
+    def audio_seconds(self) -> float | None:
+        """How much sound one call takes, where that is known."""
+        found = list(self._encoders)
+        if not found and (names := [*self.contract.of_kind("audio")]):
+            with suppress(InputError):
+                known = self._inputs, self._without_media, self.contract
+                found.append(encoders.audio_encoder(names[0], *known)[0])
+        return next(filter(None, (each.seconds_in(self.fixed.shapes) for each in found)), None)
 
     def own_file(self, runtime: str, backend: str) -> Model | None:
         return self._own_files.get(f"{runtime}:{backend}") or self._own_files.get(runtime)
@@ -92,12 +145,18 @@ class ModelUnderTest:
 
     @property
     def generated_inputs(self) -> list[Tensor]:
-        given = self.supplied.names if self.supplied else ()
+        given = self._given_names
         return [tensor for tensor in self.fixed.tensors if tensor.name not in given]
+
+    @property
+    def _given_names(self) -> list[str]:
+        states = self.stream.fed_by if self.stream else ()
+        return [*(self.supplied.names if self.supplied else ()), *states]
 
     def describe(self) -> ModelRun:
         entry = describe_source(self.source, self.name)
         entry.sweep, entry.contract = self.sweep, self.contract
+        entry.audio_seconds = self.audio_seconds
         others = (text for each in self._other_sources for text in _warnings_on(each))
         entry.warnings = list(dict.fromkeys([*entry.warnings, *others]))
         entry.inputs = [
@@ -106,10 +165,15 @@ class ModelUnderTest:
                 dtype=t.dtype,
                 shape=[*self.fixed.shapes[t.name]],
                 quantization=t.quantization,
-                generated=not any(t.name in sample for sample in self.user_samples[:1]),
+                generated=not any(t.name in sample for sample in self.user_samples[:1])
+                or bool(self.stream and t in self.generated_inputs),
             )
             for t in self.fixed.tensors
         ]
+        if self.supplied and self.supplied.is_cut and not self.stream:
+            entry.notes.append(
+                f"--input holds more samples than the first {len(self.user_samples)} that are used."
+            )
         entry.notes += (
             note for files in (self.supplied, self.expected) if files for note in files.notes
         )
@@ -132,40 +196,108 @@ class ModelUnderTest:
         self._without_flags = contract
         return with_image_flags(contract, options)
 
-    def _read_inputs(self, declared: Sequence[Tensor]) -> FixedInputs:
+    def _read_inputs(self, declared: Sequence[Tensor]) -> None:
         options, given = self.options, self.options.inputs
         inputs = [as_contract_says(t, self._without_flags.input(t.name)) for t in declared]
         if given is None and options.expect is not None and holds_data_sets(options.expect):
             given = options.expect
         shapes: dict[str, Sequence[int]] = {}
         if given is not None:
-            self.supplied = Supplied(given, inputs, "input")
+            self.supplied = self._supply(given, inputs, "--input", limits.USER_SAMPLES)
             # Flags win. A file may hold a stack of samples, or a bare count of values.
             shapes |= _without_conflicts(self.supplied.implied_shapes(), inputs, options.dims)
         shapes |= {find_tensor(inputs, n, "--shape").name: s for n, s in options.shapes.items()}
-        fixed = fix_shapes(inputs, shapes, options.dims)
-        # Some inputs show what they are only at their full size.
-        self.contract = with_input_evidence(self.contract, fixed.tensors, self.facts)
-        tensors = [as_contract_says(t, self._without_flags.input(t.name)) for t in fixed.tensors]
-        fixed = dataclasses.replace(fixed, tensors=tensors)
+        self._inputs, self._shapes = inputs, shapes
+        # Sentences and recordings set only the lengths that all else leaves open.
+        self._lengths: dict[str, Shape] = {}
+        self._without_media = fix_shapes(inputs, shapes, options.dims)
         if self.supplied:
-            self.user_samples = self.supplied.samples(fixed.tensors, options.preprocessing)
+            self._lengths = self._add_encoders(self.supplied)
+        self._fix_shapes()
+        self._take_supplied()
         has_images = options.has_data or (self.supplied and self.supplied.has_images)
         if self._has_image_flags and not has_images:
             raise InputError(
                 "--preset, --mean, --std, --bgr and --crop apply to images. Pass one with --input."
             )
-        return fixed
+
+    def _fix_shapes(self) -> None:
+        fixed = fix_shapes(self._inputs, {**self._shapes, **self._lengths}, self.options.dims)
+        # Some inputs show what they are only at their full size.
+        self.contract = with_input_evidence(self.contract, fixed.tensors, self.facts)
+        tensors = []
+        for tensor in fixed.tensors:
+            meaning = self.contract.input(tensor.name)
+            unflagged = self._without_flags.input(tensor.name)
+            tensors.append(
+                as_contract_says(tensor, unflagged if meaning.kind == "image" else meaning)
+            )
+        self.fixed: FixedInputs = dataclasses.replace(fixed, tensors=tensors)
+
+    def _supply(self, given: Given, inputs: Sequence[Tensor], flag: str, most: int) -> Supplied:
+        def read(most: int) -> Supplied:
+            takes_text = encoders.takes_text(self.contract, self.options)
+            column = self.options.text_column
+            return Supplied(
+                given,
+                inputs,
+                "input",
+                flag=flag,
+                most=most,
+                takes_text=takes_text,
+                text_column=column,
+            )
+
+        supplied = read(most)
+        return read(limits.STREAM_FRAMES) if self._fed_back(supplied) else supplied
+
+    def _fed_back(self, supplied: Supplied) -> dict[str, str]:
+        """Return the states that follow from the user's frames, each with its output."""
+        given = [tensor for tensor in self.facts.inputs if tensor.name in supplied.names]
+        states = self.contract.of_kind("state")
+        has_frames = supplied.media or any(
+            t.name not in states and (is_continuous(t) or (t.role and t.role.kind == "index"))
+            for t in given
+        )
+        return {
+            name: find_tensor(self.facts.outputs, meaning.fed_by, "fed_by in --contract").name
+            for name, meaning in states.items()
+            if has_frames and meaning.fed_by and name not in supplied.names
+        }
+
+    def _add_encoders(self, supplied: Supplied) -> dict[str, Shape]:
+        """Return the shapes that its sentences and recordings need."""
+        lengths: dict[str, Shape] = {}
+        for media in supplied.media.values():
+            media.encoder = self.encoder_for(media.kind, media.name)
+            lengths |= media.encoder.shapes_for(media.items[: supplied.most])
+        return lengths
+
+    def _take_supplied(self) -> None:
+        if self.supplied:
+            self.user_samples, self.stream = self._samples_of(
+                self.supplied, self.options.preprocessing
+            )
+
+    def _samples_of(
+        self, supplied: Supplied, preprocessing: Preprocessing
+    ) -> tuple[list[Sample], Stream | None]:
+        samples = supplied.samples(self.fixed.tensors, preprocessing)
+        if not (fed_by := self._fed_back(supplied)):
+            return samples, None
+        stream = Stream(fed_by, supplied.starts)
+        return from_zero_state(samples, self.fixed.tensors, stream, self.options.seed), stream
 
     def _read_expected(self) -> None:
         if self.options.expect is None:
             return
-        given = self.supplied.names if self.supplied else []
+        given = self._given_names
         if missing := [tensor.name for tensor in self.facts.inputs if tensor.name not in given]:
             raise InputError(
                 f'--expect needs the inputs of those outputs. Add --input for "{missing[0]}".'
             )
-        self.expected = Supplied(self.options.expect, self.facts.outputs, "output")
+        most = limits.STREAM_FRAMES if self.stream else limits.USER_SAMPLES
+        self.expected = Supplied(self.options.expect, self.facts.outputs, "output", most=most)
 
     def _counted_outputs(self) -> list[str]:
         """Return the outputs to check, under their names in `reference_facts`."""

@@ -124,6 +124,8 @@ class TensorWorkload(Workload):
             run.samples, run.reference = len(reference.samples), reference.label
             for used, text in zip(run.inputs, reference.values, strict=True):
                 used.values = text
+        for checked, row in rows.items():
+            row.notes += filter(None, [checked.stream and checked.stream.note])
         if timed := {checked: row for checked, row in rows.items() if row.generations}:
             self._add_notes_on_inputs(run, timed)
         return run
@@ -160,6 +162,8 @@ def _notes_on(model: ModelUnderTest) -> Iterator[str]:
     if model.gets_generated_weights:
         suffix = model.source.model.format.weights_suffix
         yield f"There is no {suffix} file beside the graph, so it runs with generated weights."
+    if model.facts.stateful and model.supplied and model.user_samples[1:]:
+        yield "The model keeps its state inside, and that is reset before each of your samples."
     if "CIRCULAR_BUFFER" in model.facts.operators:
         yield "This model streams, so a call here is all the invocations that give one result."
     for defect in model.facts.defects:

@@ -85,6 +85,10 @@ class OnnxRuntime(Adapter):
         )
         self.invoke = self._run_and_rebind if self._outputs_may_change_shape() else self._run
 
+    def resize(self, sample: Sample) -> None:
+        self.job = self.job._replace(inputs=sample)
+        self.prepare()
+
     def set_inputs(self, sample: Sample) -> None:
         for name, value in sample.items():
             if value.dtype == "O":

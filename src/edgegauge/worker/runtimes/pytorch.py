@@ -36,6 +36,10 @@ class PyTorch(Adapter):
 
         self.invoke = invoke
 
+    def resize(self, sample: Sample) -> None:
+        self.job = self.job._replace(inputs=sample)
+        self.prepare()
+
     def set_inputs(self, sample: Sample) -> None:
         for name, values in sample.items():
             self._arrays[name][...] = values

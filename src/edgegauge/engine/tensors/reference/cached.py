@@ -72,7 +72,7 @@ class CachedSelection:
 
     @functools.cached_property
     def _user_digest(self) -> str:
-        return store.digest(self._model.user_samples)
+        return store.digest(self._set.given)
 
     def _summary_key(self) -> str:
         model = self._model

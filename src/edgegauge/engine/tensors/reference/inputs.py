@@ -29,7 +29,9 @@ class SharedSamples(NamedTuple):
     branches: list[Branch]
 
 
-def shared_samples(model: ModelUnderTest, like: ReferenceData) -> SharedSamples | None:
+def shared_samples(
+    model: ModelUnderTest, like: ReferenceData, given: Sequence[Sample]
+) -> SharedSamples | None:
     """`like`'s samples under this model's names.
 
     None if they do not fit. Inputs are paired by name if all names agree, and otherwise by order.
@@ -43,7 +45,7 @@ def shared_samples(model: ModelUnderTest, like: ReferenceData) -> SharedSamples 
         return None
     samples = [{name: sample[names[name]] for name in ours} for sample in like.samples]
     # The user's expected outputs hold for the user's inputs alone.
-    if model.expected and not _begins_with(model.user_samples, samples):
+    if model.expected and not _begins_with(given, samples):
         return None
     origins = dict(zip(theirs, like.values, strict=False))
     values = [origins.get(names[name], "those of the first model") for name in ours]
@@ -84,7 +86,9 @@ def _begins_with(samples: Sequence[Sample], start: Sequence[Sample]) -> bool:
     )
 
 
-def supplied_outputs(model: ModelUnderTest, seen: dict[str, Shape], count: int) -> list[Sample]:
+def supplied_outputs(
+    model: ModelUnderTest, seen: dict[str, Shape], picks: Sequence[int]
+) -> list[Sample]:
     """Those of `--expect`. Text and raw files have no shape, and the model may not store one."""
     assert model.expected
     implied = model.expected.implied_shapes()
@@ -100,4 +104,4 @@ def supplied_outputs(model: ModelUnderTest, seen: dict[str, Shape], count: int) 
             "Give one expected output for each input."
         )
     counted = model.counted_outputs
-    return [{name: each[name] for name in counted} for each in outputs[:count]]
+    return [{name: each[name] for name in counted} for each in (outputs[n] for n in picks)]

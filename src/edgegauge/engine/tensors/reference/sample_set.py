@@ -24,14 +24,16 @@ class SampleSet:
         model: ModelUnderTest,
         artifact: Artifact,
         like: ReferenceData | None,
+        given: list[Sample],
     ) -> None:
-        self._model = model
+        """`given` are the user's samples that may be checked."""
+        self._model, self.given = model, given
         self._candidates, self._seconds = workload.candidates, workload.timing.time
         self.samples: list[Sample] = []
         # Known after the first call, or from the cache.
         self.cost: CallCost | None = None
         self.tensors, self.seed = model.fixed.tensors, model.options.seed
-        self.shared = like and shared_samples(model, like)
+        self.shared = like and shared_samples(model, like, given)
         self.steps = None
         if model.facts.stateful or model.reference_facts.stateful:
             self.steps = 1 if model.user_samples else STATEFUL_STEPS
@@ -50,7 +52,7 @@ class SampleSet:
         return choice
 
     def adopt(self, choice: input_selection.Choice) -> None:
-        given = self._model.user_samples[: self.user_sample_count()[0]]
+        given = self.given[: self.user_sample_count()[0]]
         if self.shared:
             self.samples = self.shared.samples
         elif given and len(given[0]) == len(self.tensors):
@@ -63,14 +65,14 @@ class SampleSet:
     def user_sample_count(self) -> tuple[int, str | None]:
         """As many as fit a worker and are affordable, with a note if some are not."""
         fitting = limits.SAMPLE_SET_BYTES // max(1, declared_bytes(self.tensors))
-        count = min(len(self._model.user_samples), max(1, fitting))
+        count = min(len(self.given), max(1, fitting))
         if not self.cost:
             return count, None
         return affordable_samples(count, self.cost, self._seconds, len(self._candidates))
 
     @property
     def is_given(self) -> bool:
-        return bool(self.shared or self._model.user_samples)
+        return bool(self.shared or self.given)
 
     @property
     def effort(self) -> Effort:

@@ -16,7 +16,7 @@ from edgegauge.check.padding import find_padding
 from edgegauge.check.parts import find_parts
 from edgegauge.check.probe import Probe, comparable, probing
 from edgegauge.check.reference_data import ReferenceData, RoughNoise
-from edgegauge.check.reference_runners import ReferenceRunner, ReferenceRunners
+from edgegauge.check.reference_runners import ReferenceRunner
 from edgegauge.check.spool import LazySamples, Spool, mapped
 from edgegauge.check.tasks.choosing import task_of
 from edgegauge.check.tolerance import loosest
@@ -28,12 +28,18 @@ from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reference.cached import CachedSelection, Selected, SelectionSummary
 from edgegauge.engine.tensors.reference.inputs import supplied_outputs
 from edgegauge.engine.tensors.reference.progress import ReferenceProgress, planned_calls
+from edgegauge.engine.tensors.reference.runners import reference_runners
 from edgegauge.engine.tensors.reference.sample_set import SampleSet
+from edgegauge.engine.tensors.reference.states import (
+    describe_state,
+    run_reference_stream,
+    spread_over,
+)
 from edgegauge.engine.workload import Workload
 from edgegauge.errors import InputError
+from edgegauge.formats.facts import Role, Tensor
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.sizes import OutputSizeError, declared_bytes, max_output_bytes
-from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.worker.tensors import Sample
 
 Result = TypeVar("Result")
@@ -59,15 +65,20 @@ class ReferenceSearch:
         self._progress = ReferenceProgress(
             workload.progress, workload.timing.time, len(self._candidates)
         )
-        # From another environment, only a runtime that owns a format can serve.
-        ours = [
-            located
-            for runtime in session.installed
-            if (located := session.locate(runtime))
-            and (located is runtime or (located.python and runtime.declared.references))
+        self._runners = reference_runners(session, artifact, self._candidates)
+        self._stream = None
+        # Of the user's samples, those that are checked.
+        self._picks: Sequence[int] = range(len(model.user_samples))
+        if model.stream:
+            frames = model.user_samples
+            self._stream = run_reference_stream(
+                model, frames, model.stream, session, artifact, self._candidates
+            )
+            self._picks = spread_over(len(self._stream.frames if self._stream else frames))
+        given = [
+            (self._stream.frames if self._stream else model.user_samples)[n] for n in self._picks
         ]
-        self._runners = ReferenceRunners(artifact, ours, self._needed_options)
-        self._like, self._set = like, SampleSet(workload, model, artifact, like)
+        self._like, self._set = like, SampleSet(workload, model, artifact, like, given)
         self._cache = CachedSelection(model, session, artifact, self._runners, self._set)
         self._spreads = distinct_spreads(self._set.tensors)
         self._failures: list[tuple[ReferenceRunner, CandidateError]] = []
@@ -114,13 +125,7 @@ class ReferenceSearch:
         return reference
 
     def _new_reference(self, choice: input_selection.Choice) -> ReferenceData:
-        supplied, preprocessing = self._model.supplied, self._model.options.preprocessing
-        values = [
-            supplied.describe(tensor, preprocessing)
-            if supplied and tensor.name in supplied.names
-            else describe(tensor, choice.spread)
-            for tensor in self._set.tensors
-        ]
+        values = [self._describe(tensor, choice.spread) for tensor in self._set.tensors]
         reference = ReferenceData(
             self._set.samples,
             self._set.steps,
@@ -137,7 +142,18 @@ class ReferenceSearch:
                 values=shared.values,
                 branches=shared.branches,
             )
-        return replace(reference, notes=[*filter(None, self._set.user_sample_count()[1:])])
+        notes = [*filter(None, self._set.user_sample_count()[1:])]
+        return replace(reference, notes=notes, stream=self._stream)
+
+    def _describe(self, tensor: Tensor, spread: Spread) -> str:
+        model = self._model
+        if model.supplied and tensor.name in model.supplied.names:
+            return model.supplied.describe(tensor, model.options.preprocessing)
+        if model.stream and tensor.name in model.stream.fed_by:
+            return describe_state(model, tensor.name, self._stream)
+        if model.supplied and model.user_samples[1:] and tensor.role == Role("state"):
+            return f"{describe(tensor, spread)} (if an output feeds it, set fed_by in --contract)"
+        return describe(tensor, spread)
 
     def _with_expectation(
         self, reference: ReferenceData, selected: Selected | None
@@ -148,7 +164,9 @@ class ReferenceSearch:
         outputs: Sequence[Sample]
         if model.expected:
             outputs = supplied_outputs(
-                model, selected.summary.shapes if selected else {}, len(self._set.samples)
+                model,
+                selected.summary.shapes if selected else {},
+                self._picks[: len(self._set.samples)],
             )
             reference = replace(reference, label="--expect")
         elif found := self._reference_outputs(selected):
@@ -305,11 +323,6 @@ class ReferenceSearch:
             except CandidateError as error:
                 self._failures.append((runner, error))
         return None
-
-    def _needed_options(self, runtime: KnownRuntime) -> dict[str, str]:
-        needed = {option.name for option in runtime.declared.options if option.completes_model}
-        given = [c.options for c in reversed(self._candidates) if c.runtime.name == runtime.name]
-        return {key: value for options in given for key, value in options.items() if key in needed}
 
     def _why_no_reference(self) -> str:
         model = self._model

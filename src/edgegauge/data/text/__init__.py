@@ -1,0 +1,1 @@
+"""Sentences: reading them, and turning them into what a model takes."""
