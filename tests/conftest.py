@@ -1,4 +1,5 @@
 import os
+import re
 import secrets
 import shlex
 import subprocess
@@ -100,6 +101,14 @@ def pictures(tmp_path_factory):
 @pytest.fixture(scope="session")
 def datasets(test_data):
     return test_data / "corpus" / "datasets"
+
+
+@pytest.fixture(scope="session")
+def speech():
+    """Five recordings that name playing cards, at 16 kHz, each with its words."""
+    folder = need_test_tool("speech") / "usr/share/pocketsphinx/test/data/cards"
+    lines = re.findall(r"<s>(.*)</s> *\((\w+)\)", (folder / "cards.transcription").read_text())
+    return {folder / f"{name}.wav": words.strip() for words, name in lines}
 
 
 @pytest.fixture(scope="module")

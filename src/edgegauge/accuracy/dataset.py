@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from edgegauge import limits
-from edgegauge.accuracy.feeders import feeder_for, read_feature_set, read_sentence_set
+from edgegauge.accuracy.feeders import feeder_for, open_for
 from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import Labelling, label_classes
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import RAW_TYPES, Feeder
-from edgegauge.data.labelled.label_list import NoFilesError
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.engine.options import ModelFlags, ModelOptions, PathText, model_options
 from edgegauge.engine.tensors.contract import first_image
@@ -155,7 +154,9 @@ def prepare_datasets(
     images, labels = (
         Path(p).expanduser() if p else None for p in (flags.get("images"), flags.get("labels"))
     )
-    dataset = _open_for(models, Path(data).expanduser(), images, task, flags.get("label_column"))
+    path = Path(data).expanduser()
+    open_files = partial(_open_files, models, path, images, task)
+    dataset = open_for(models[0], path, flags.get("label_column"), open_files)
     if task and (task == "detect") != bool(dataset.coco):
         kind = "COCO annotations" if task == "detect" else "a label for each sample"
         raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
@@ -191,17 +192,10 @@ def prepare_datasets(
     return eval_sets
 
 
-def _open_for(
-    models: Sequence[ModelUnderTest],
-    path: Path,
-    images: Path | None,
-    task: str | None,
-    label_column: str | None,
+def _open_files(
+    models: Sequence[ModelUnderTest], path: Path, images: Path | None, task: str | None
 ) -> Dataset:
     """Open the data for whichever model it suits, so that one odd file does not decide for all."""
-    for model in models:
-        if sentences := read_sentence_set(model, path, label_column):
-            return sentences
     kinds = [_kind_of(model, task) for model in models]
     errors = {}
     # Classifiers come last, since the folders of images and masks would pass for two classes.
@@ -210,9 +204,6 @@ def _open_for(
             return open_dataset(path, images, for_detector=kind.is_detector, is_dense=kind.is_dense)
         except InputError as error:
             errors[kind] = error
-    lists_no_files = isinstance(errors[kinds[0]], NoFilesError)
-    if lists_no_files and (features := read_feature_set(models[0], path, label_column)):
-        return features
     raise errors[kinds[0]]
 
 

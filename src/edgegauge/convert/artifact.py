@@ -51,12 +51,15 @@ def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
 
 def resized(artifact: Artifact, shapes: Mapping[str, Shape]) -> Artifact:
     """Return it for other shapes of the user's model's inputs. Raises BindingError."""
+    declared = {tensor.name: tensor.shape for tensor in artifact.model.facts.inputs}
 
     def rebound(binding: Binding) -> Binding:
         shape = shapes.get(binding.source.name, binding.source.shape)
         if shape == binding.source.shape:
             return binding
-        return bind(replace(binding.source, shape=shape), binding.target, artifact.channels)
+        # The target may carry the sizes that were chosen for the file's open dimensions.
+        target = replace(binding.target, shape=declared[binding.target.name] or binding.shape)
+        return bind(replace(binding.source, shape=shape), target, artifact.channels)
 
     return dataclasses.replace(artifact, bindings=tuple(map(rebound, artifact.bindings)))
 

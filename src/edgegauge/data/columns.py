@@ -20,6 +20,8 @@ SEPARATORS = "\t;|,"
 MAX_TITLES = 10
 # Python's default of 128 KiB is less than a long document.
 csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_FILE_BYTES))
+# Gets a row and those below it.
+IsHeader = Callable[[list[str], Sequence[Line]], bool]
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,6 @@ class Table:
     width: int
     # Reads the rows anew each time, so that a large table is never in memory as cells.
     read: Callable[[], Iterator[Line]]
-    separator: str = ""
 
     def rows(self) -> Iterator[Line]:
         """Yield the rows below the header, each with `width` cells. Raises InputError."""
@@ -80,16 +81,15 @@ def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 
-def read_columns(path: Path, is_header: Callable[[list[str], Sequence[Line]], bool]) -> Table:
-    """`is_header` gets a row and those below it. Raises InputError."""
+def read_columns(path: Path, is_header: IsHeader, otherwise: str = ",") -> Table:
+    """`otherwise` is the separator where the first lines have no usual one. Raises InputError."""
     text = read_text(path)
     if path.suffix.lower() in JSON_SUFFIXES:
         return _from_json(path, text)
-    # A heading has no reason to hold a separator that the file does not use.
     top = text[: limits.MIB].split("\n", MAX_TITLES)[:MAX_TITLES]
     del text
     separators = [each for each in SEPARATORS if any(each in line for line in top)]
-    readings = [_Reading(path, each, is_header) for each in separators or ","]
+    readings = [_Reading(path, each, is_header) for each in separators or otherwise]
     best = max(readings, key=lambda reading: reading.merit)
     if not best.first:
         raise InputError(best.flaw or f"{path} is empty. Save it again.")
@@ -99,9 +99,7 @@ def read_columns(path: Path, is_header: Callable[[list[str], Sequence[Line]], bo
 class _Reading:
     """The first rows of a file, split at one separator."""
 
-    def __init__(
-        self, path: Path, separator: str, is_header: Callable[[list[str], Sequence[Line]], bool]
-    ) -> None:
+    def __init__(self, path: Path, separator: str, is_header: IsHeader) -> None:
         self._path, self._separator = path, separator
         self._quoting: Any = csv.QUOTE_MINIMAL
         if separator in "\t|" and not _uses_quotes(path, separator):
@@ -123,9 +121,15 @@ class _Reading:
             if is_header(line.cells, self.first[place + 1 :]):
                 self._header, self._start, self._width = line.cells, place + 1, len(line.cells)
             break
-        is_even = even >= 0.9 * (len(self.first) - max(0, self._start - 1))
-        is_split = self._width > 1
-        self.merit = (is_split and is_even, is_split and bool(self._header), bool(self.first))
+        lengths = {len(line.cells) for line in self.first[max(0, self._start - 1) :]}
+        signs = len(lengths) == 1, bool(self._header), 2 * even > len(self.first)
+        self.merit: tuple[bool, ...] = (
+            *(sign and self._width > 1 for sign in signs),
+            bool(self.first),
+        )
+        # Where every row splits evenly at two separators, the earlier and rarer one is meant.
+        if self.merit[0]:
+            self.merit = (True,) * len(self.merit)
 
     def table(self) -> Table:
         def read() -> Iterator[Line]:
@@ -137,7 +141,7 @@ class _Reading:
         used = [line.cells for line in self.first[max(0, self._start - 1) :]]
         while width > 1 and not any(any(cells[width - 1 :]) for cells in used):
             width -= 1
-        return Table(self._path, self._header[:width], width, read, self._separator)
+        return Table(self._path, self._header[:width], width, read)
 
     def _lines(self) -> Iterator[Line]:
         return _split(self._path, self._separator, self._quoting)

@@ -19,7 +19,7 @@ from edgegauge.errors import InputError
 from edgegauge.files.guard import note_read
 from edgegauge.files.manifest import written_names
 from edgegauge.formats.facts import Tensor
-from edgegauge.formats.shapes import Shape, find_tensor
+from edgegauge.formats.shapes import Shape, bytes_of, find_tensor
 from edgegauge.worker.tensors import Array, Sample
 
 Item = str | os.PathLike[str] | Array
@@ -121,9 +121,16 @@ class Supplied:
     def _column(self, tensor: Tensor, preprocessing: Preprocessing) -> list[Array]:
         convert = fitting.as_input if self._side == "input" else fitting.as_expected
         column: list[Array] = []
+        # A stream may have many more frames than are checked, as long as they fit in memory.
+        fitting_count = limits.SAMPLE_SET_BYTES // max(1, bytes_of(tensor))
+        most = (
+            self.most
+            if self.most < limits.STREAM_FRAMES
+            else min(self.most, max(limits.USER_SAMPLES, fitting_count))
+        )
         for entry in self._entries[tensor.name]:
             if isinstance(entry, Values):
-                arrays = fitting.split_samples(entry, tensor, self._side, self.most + 1)
+                arrays = fitting.split_samples(entry, tensor, self._side, most + 1)
                 column += (convert(array, entry, tensor) for array in arrays)
             elif self._side == "output":
                 raise InputError(f"--expect: {entry} is an image. Pass the output's numbers.")
@@ -132,10 +139,10 @@ class Supplied:
                     column.append(load_image(entry, tensor, preprocessing))
                 except InputError as error:
                     raise InputError(f"{entry} {error}") from None
-            if len(column) > self.most:
+            if len(column) > most:
                 self.is_cut = True
                 break
-        return column[: self.most]
+        return column[:most]
 
     def _add(self, name: str, item: Item) -> None:
         if isinstance(item, np.ndarray | np.generic):

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.files import walk
+from edgegauge.data.labelled.label_list import NoFilesError
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.labelled.yolo import YAML
 from edgegauge.data.supplied import named_items
@@ -110,9 +112,13 @@ class UploadBundle:
                 f"--data: a lab takes a YOLO set whole. Name the folder that holds {path.name} "
                 "and the images."
             )
-        dataset = open_dataset(
-            path, images and Path(images), for_detector=for_detector, is_dense=True
-        )
+        try:
+            dataset = open_dataset(
+                path, images and Path(images), for_detector=for_detector, is_dense=True
+            )
+        # A table of sentences or of features is the whole data set.
+        except NoFilesError:
+            dataset = Dataset(str(path), 0)
         given["data"] = self.add("data", dataset.source)
         for companion in () if os.path.isdir(dataset.source) else dataset.companions:
             self.add("data", companion)

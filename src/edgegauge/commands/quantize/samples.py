@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +11,11 @@ import numpy as np
 
 from edgegauge import limits
 from edgegauge.accuracy.dataset import CHECKED_SAMPLES, DataFlags, EvalDataset, prepare_datasets
-from edgegauge.accuracy.feeders import feeder_for, read_feature_set, read_sentence_set
+from edgegauge.accuracy.feeders import feeder_for, open_for
 from edgegauge.convert.quantizers.recipe import digest_of
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.feeding import Batch, Feeder
-from edgegauge.data.labelled.label_list import NoFilesError
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.streams import Stream
 from edgegauge.engine.options import PathText
@@ -179,12 +179,8 @@ def _read(
 def _as_data_set(path: Path, model: ModelUnderTest, label_column: str | None) -> Dataset | None:
     """What is no data set is read as `--input` is, which names its own faults."""
     with contextlib.suppress(InputError):
-        try:
-            dataset = read_sentence_set(model, path, label_column) or open_dataset(
-                path, None, for_detector=False, is_dense=True
-            )
-        except NoFilesError:
-            return read_feature_set(model, path, label_column)
+        open_files = partial(open_dataset, path, None, for_detector=False, is_dense=True)
+        dataset = open_for(model, path, label_column, open_files)
         is_stream = any(each.fed_by for each in model.contract.of_kind("state").values())
         return None if is_stream and not dataset.read_stacks else dataset
     return None

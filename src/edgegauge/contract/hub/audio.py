@@ -46,7 +46,9 @@ def read_audio_inputs(facts: Facts, files: SideFiles) -> dict[str, InputMeaning]
                 f"{basis.detail} describes other features than Whisper's usual ones"
             )
         # Its call ignores the file's do_normalize.
-        meaning = InputMeaning(kind="audio", sample_rate=rate, features="whisper", normalize=False)
+        meaning = InputMeaning(
+            kind="audio", sample_rate=rate, features="whisper", normalize=False, bands=bands
+        )
     else:
         raise UnusableError(
             f"{basis.detail} names {kind or 'no class'}, which edgegauge cannot apply to input "

@@ -14,10 +14,19 @@ from edgegauge.errors import InputError
 SUFFIX = "|".join(map(re.escape, SAMPLE_SUFFIXES))
 # A file's name and a label, either of which may hold spaces.
 SPACED = re.compile(rf"(.*?(?:{SUFFIX})) (.+)", re.IGNORECASE)
+FILE_CELL = re.compile(rf"""(?:{SUFFIX})["']?\s*(?:[,;|\t}}]|$| \S+\s*$)""", re.IGNORECASE)
+JUDGED_CHARACTERS = 16384
 
 
 class NoFilesError(InputError):
     """The table names no files, so it may hold the samples themselves."""
+
+
+def lists_files(path: Path) -> bool:
+    """Tell whether most of a table's first lines have a cell that is a file's name."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = [line for line in file.read(JUDGED_CHARACTERS).split("\n") if line.strip()]
+    return 2 * sum(bool(FILE_CELL.search(line)) for line in lines) >= max(1, len(lines))
 
 
 def read_label_list(path: Path, folder: Path) -> Dataset:

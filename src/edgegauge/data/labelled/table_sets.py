@@ -28,6 +28,7 @@ LABEL_HEADINGS = (
 )
 ROW_NUMBERS = ("", "id", "idx", "index", "unnamed0")
 SHOWN_CHARACTERS = 48
+MAX_LIST_COLUMNS = 16
 
 
 def read_text_set(path: Path, text_column: str | None, label_column: str | None) -> Dataset:
@@ -47,17 +48,28 @@ def read_text_set(path: Path, text_column: str | None, label_column: str | None)
     return Dataset(str(path), len(rows), columns, names, texts=texts, method=method)
 
 
-def read_feature_table(
-    path: Path, tensor: Tensor, label_column: str | None, classes: int | None
-) -> Dataset | None:
-    """Return None unless the rows are mostly numbers. `classes` is the model's count, if known."""
+def find_feature_table(path: Path) -> Table | None:
+    """Return None unless the rows are mostly numbers."""
     try:
-        table = read_columns(path, _is_header)
+        table = read_columns(path, _is_header, " ")
         first = next(table.read(), None)
     except InputError:
         return None
-    if not first or 2 * sum(map(_is_number, first.cells)) < table.width or table.width < 2:
-        return None
+    is_numeric = first and 2 * sum(map(_is_number, first.cells)) >= table.width > 1
+    return table if is_numeric else None
+
+
+def may_list_files(table: Table, tensor: Tensor) -> bool:
+    """A list may name its files by numbers, e.g. `id,label` for 1.png."""
+    size = math.prod(shape_of(tensor))
+    return table.width == 2 or (table.width <= MAX_LIST_COLUMNS and table.width != size + 1)
+
+
+def read_feature_table(
+    table: Table, tensor: Tensor, label_column: str | None, classes: int | None
+) -> Dataset:
+    """`classes` is how many the model has, if that is known."""
+    path = table.path
     size, places = math.prod(shape_of(tensor)), list(range(table.width))
     if table.width == size + 2 and table.header and plain_heading(table.header[0]) in ROW_NUMBERS:
         del places[0]

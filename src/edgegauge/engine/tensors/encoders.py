@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from edgegauge.contract.audio import given_a_recording, sound_inputs
 from edgegauge.contract.inputs import with_input_evidence
 from edgegauge.contract.text import given_a_tokenizer, token_rows
@@ -36,13 +38,13 @@ def with_text_and_audio_flags(
         names = _with_field(contract, "ids") or [t.name for t in token_rows(inputs)]
         contract = Contract(inputs=dict.fromkeys(names, given)).over(contract)
     if options.sample_rate is not None:
-        if not (takers := sound_inputs(inputs, _without_images(contract))):
+        if not (takers := sound_inputs(inputs, contract)):
             raise InputError("--sample-rate: no input takes sound. Leave the flag out.")
         given = InputMeaning(kind=None if takers[1:] else "audio", sample_rate=options.sample_rate)
         given = given.stated_by(Basis("user", "--sample-rate"))
         # Silero's frames follow from the rate, so they are found again.
         kept = {name: _without_framing_evidence(each) for name, each in contract.inputs.items()}
-        contract = Contract(inputs=kept, task=contract.task)
+        contract = replace(contract, inputs=kept)
         contract = Contract(inputs={t.name: given for t in takers}).over(contract)
     return with_input_evidence(contract, inputs, facts)
 
@@ -91,7 +93,7 @@ def audio_encoder(
     name: str, inputs: Sequence[Tensor], fixed: FixedInputs, contract: Contract
 ) -> tuple[AudioEncoder, Contract]:
     """`name` is the input that the user gave sound for, if any. The contract may learn from it."""
-    blind = _without_images(contract)
+    blind = _without_grey_images(contract, inputs)
     takers = [find_tensor(inputs, name, "--input")] if name else sound_inputs(inputs, blind)
     if takers[1:]:
         raise InputError(
@@ -121,9 +123,11 @@ def _with_field(contract: Contract, field: str | None) -> list[str]:
     return [name for name, each in contract.of_kind("text").items() if each.field == field]
 
 
-def _without_images(contract: Contract) -> Contract:
+def _without_grey_images(contract: Contract, inputs: Sequence[Tensor]) -> Contract:
     """A spectrogram has the shape of a grey image, so that shape is no reason to refuse sound."""
-    guessed = [n for n, each in contract.of_kind("image").items() if _is_evidence(each, "kind")]
+    images = contract.of_kind("image")
+    grey = [t.name for t in inputs if t.name in images and len(value_axes(t)) == 2]
+    guessed = [name for name in grey if _is_evidence(images[name], "kind")]
     return Contract(inputs={n: each for n, each in contract.inputs.items() if n not in guessed})
 
 

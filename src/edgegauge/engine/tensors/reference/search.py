@@ -66,18 +66,13 @@ class ReferenceSearch:
             workload.progress, workload.timing.time, len(self._candidates)
         )
         self._runners = reference_runners(session, artifact, self._candidates)
-        self._stream = None
-        # Of the user's samples, those that are checked.
-        self._picks: Sequence[int] = range(len(model.user_samples))
-        if model.stream:
-            frames = model.user_samples
-            self._stream = run_reference_stream(
-                model, frames, model.stream, session, artifact, self._candidates
-            )
-            self._picks = spread_over(len(self._stream.frames if self._stream else frames))
-        given = [
-            (self._stream.frames if self._stream else model.user_samples)[n] for n in self._picks
-        ]
+        self._stream = model.stream and run_reference_stream(
+            model, model.user_samples, model.stream, session, artifact, self._candidates
+        )
+        offered = self._stream.frames if self._stream else model.user_samples
+        # Of the user's samples, those that may be checked.
+        self._picks = spread_over(len(offered)) if model.stream else range(len(offered))
+        given = [offered[n] for n in self._picks]
         self._like, self._set = like, SampleSet(workload, model, artifact, like, given)
         self._cache = CachedSelection(model, session, artifact, self._runners, self._set)
         self._spreads = distinct_spreads(self._set.tensors)
