@@ -180,7 +180,7 @@ NEMO = [
     {"audio_filepath": f"/data/clips/{n}.wav", "text": t} for n, t in zip("ab", SAID, strict=True)
 ]
 TRANSCRIPTS = {
-    "metadata.csv": 'file_name,transcription\nclips/a.wav,"\'TIS ""SO"", HE SAID"\nclips/b.wav,007\n',
+    "metadata.csv": 'file_name,transcription\na.wav,"\'TIS ""SO"", HE SAID"\nb.wav,007\n',
     "test.tsv": "client_id\tpath\tsentence\tage\nx\ta.wav\t{}\t\ny\tb.wav\t{}\t\n".format(*SAID),
     "manifest.json": "\n".join(map(json.dumps, NEMO)),
     "rec_gt.txt": "clips/a.wav\t{}\nclips/b.wav\t{}\n".format(*SAID),

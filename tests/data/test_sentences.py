@@ -31,7 +31,7 @@ def tokenizer(tmp_path_factory):
 
 
 def sentiment(path, length="length", names=("input_ids", "attention_mask", "token_type_ids")):
-    """Counts "bad" for class 0 and "good" for class 1. Padding that is not masked counts as good."""
+    """Counts "bad" for class 0 and "good" for class 1. Unmasked padding counts as good."""
     table = np.zeros((len(WORDS), 2), "f")
     table[[0, 4, 5]] = [[0, 3], [0, 1], [1, 0]]
     inputs = ", ".join(f"int64[batch,{length}] {name}" for name in names)
