@@ -99,6 +99,7 @@ TABLES = {
     "plain.csv": "sentence,label\n{0},1\n{1},0\n{2},0\n",
     "excel.csv": "\ufeffLabel;Text;\r\n1;{0};\r\n0;{1};\r\n0;{2};\r\n;;\r\n",
     "titled.csv": "My reviews,\n\nreview,label\n{0},1\n{1},0\n{2},0\n",
+    "grouped.csv": "Data,Data\nreview,label\n{0},1\n{1},0\n{2},0\n",
     "bare.csv": "1,{0}\n0,{1}\n0,{2}\n",
     "foreign.csv": "Satz,Wert\n{0},1\n{1},0\n{2},0\n",
     "pandas.tsv": "\ttext\tlabel\n0\t{0}\t1\n1\t{1}\t0\n2\t{2}\t0\n",

@@ -114,8 +114,8 @@ class _Reading:
         self._width, even = max(widths.items(), key=lambda each: each[::-1], default=(0, 0))
         self._header, self._start = list[str](), 0
         for place, line in enumerate(self.first[:MAX_TITLES]):
-            is_title = sum(map(bool, line.cells)) == 1 and self._width > 1
-            later = [each for each in self.first[place + 1 :] if sum(map(bool, each.cells)) > 1]
+            is_title = len({*line.cells} - {""}) == 1 and self._width > 1
+            later = [each for each in self.first[place + 1 :] if len({*each.cells} - {""}) > 1]
             if is_title and later and is_header(later[0].cells, later[1:]):
                 continue
             if is_header(line.cells, self.first[place + 1 :]):

@@ -18,6 +18,7 @@ from edgegauge.check.probe import Probe, comparable, probing
 from edgegauge.check.reference_data import ReferenceData, RoughNoise
 from edgegauge.check.reference_runners import ReferenceRunner
 from edgegauge.check.spool import LazySamples, Spool, mapped
+from edgegauge.check.streams import ReferenceStream
 from edgegauge.check.tasks.choosing import task_of
 from edgegauge.check.tolerance import loosest
 from edgegauge.convert.artifact import Artifact
@@ -66,9 +67,11 @@ class ReferenceSearch:
             workload.progress, workload.timing.time, len(self._candidates)
         )
         self._runners = reference_runners(session, artifact, self._candidates)
-        self._stream = model.stream and run_reference_stream(
-            model, model.user_samples, model.stream, session, artifact, self._candidates
-        )
+        self._stream: ReferenceStream | None = None
+        if model.stream:
+            self._stream = run_reference_stream(
+                model, model.user_samples, model.stream, session, artifact, self._candidates
+            )
         offered = self._stream.frames if self._stream else model.user_samples
         # Of the user's samples, those that may be checked.
         self._picks = spread_over(len(offered)) if model.stream else range(len(offered))
