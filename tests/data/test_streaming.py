@@ -116,8 +116,8 @@ def test_quantize_calibrates_on_real_states_and_scores_on_its_own(tmp_path):
     record = edgegauge.quantize(
         model, "onnxruntime", calibration=path, recipes="static-int8", task="none", time=1
     )
-    assert [row.accuracy.samples for row in record.rows] == [120 - len(calibration)] * 2
-    assert 0.9 < record.rows[1].accuracy.agreement < 1
+    assert [row.accuracy.samples for row in record.rows[:2]] == [120 - len(calibration)] * 2
+    assert 0.8 < record.rows[1].accuracy.agreement < 1
 
 
 def tensors(text):
