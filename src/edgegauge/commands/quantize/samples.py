@@ -160,7 +160,8 @@ def _read(
         # Recordings may have made the samples larger.
         most = min(most, max(16, MAX_UNLABELLED_BYTES // feeder.sample_bytes))
         samples = _take(feeder, dataset.count, most)
-        return Pool(samples, feeder.encoder.describe() if feeder.encoder else "")
+        steps = [*feeder.methods, feeder.encoder.describe()] if feeder.encoder else []
+        return Pool(samples, ", ".join(steps))
     supplied, samples, stream = model.read_samples(
         path, "--calibration", most, preprocessing, sets_lengths=not scoring
     )
