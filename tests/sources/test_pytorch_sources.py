@@ -69,7 +69,7 @@ def test_missing_tensors_are_exit_2_and_nothing_is_exported(folder, tmp_path):
         ("timm_wrapped", None),
         ("no_decoder", "encoder"),
         ("llava", "language model"),
-        ("answers", "output start_logits"),
+        ("answers", None),
     ],
 )
 def test_sound_checkpoints_load_and_a_part_is_named(name, part, errors, folder):

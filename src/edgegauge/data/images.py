@@ -153,9 +153,9 @@ def size_of_image(path: Path) -> tuple[int, int] | None:
     from PIL import Image, ImageOps
 
     # Reading its pixels will name the cause.
-    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-        with Image.open(path) as image:
-            return ImageOps.exif_transpose(image).size
+    quietly = warnings.catch_warnings(action="ignore")
+    with contextlib.suppress(Exception), quietly, Image.open(path) as image:
+        return ImageOps.exif_transpose(image).size
     return None
 
 

@@ -88,6 +88,10 @@ class Supplied:
         return f"{os.path.basename(first.origin)}{more}{quantised}"
 
     @property
+    def images(self) -> dict[str, list[Path]]:
+        return {n: [e for e in each if isinstance(e, Path)] for n, each in self._entries.items()}
+
+    @property
     def has_images(self) -> bool:
         return any(isinstance(e, Path) for entries in self._entries.values() for e in entries)
 

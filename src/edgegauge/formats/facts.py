@@ -74,6 +74,8 @@ class Tensor(Struct, frozen=True):
     stored_shape: tuple[int, ...] | None = None
     # Its name in the signature.
     alias: str | None = None
+    # Whether `name` is its key in a dict. `alias` is then the name that the graph has for it.
+    has_key: bool = False
     quantization: Quantization | None = None
     layout: Layout | None = None
     role: Role | None = None

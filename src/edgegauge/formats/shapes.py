@@ -82,7 +82,7 @@ def find_tensor(tensors: Sequence[Tensor], name: str, flag: str) -> Tensor:
     for tensor in tensors:
         if name in (tensor.name, tensor.alias):
             return tensor
-    known = ", ".join(f'"{tensor.alias or tensor.name}"' for tensor in tensors)
+    known = ", ".join(f'"{t.name if t.has_key else t.alias or t.name}"' for t in tensors)
     if name:
         raise InputError(f'{flag}: the model has no tensor "{name}". Choose from {known}.')
     raise InputError(f"{flag}: say which tensor is meant, as NAME=... Choose from {known}.")

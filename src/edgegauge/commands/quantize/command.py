@@ -62,7 +62,9 @@ def quantize(
     options, reading = split_flags(flags, has_data=data is not None or calibration is not None)
     (read,) = read_models(model, options, progress)
     samples = gather_samples(read, calibration, data, reading)
-    read.options = replace(read.options, has_data=bool(read.user_samples))
+    read.options = replace(
+        read.options, has_data=bool(read.user_samples and not read.example.samples)
+    )
     folder, record = make_folder("--export", export), call.record
     advice = record.advice = Advice(
         max_accuracy_drop=max_accuracy_drop, calibration_samples=len(samples.calibration)

@@ -83,7 +83,12 @@ DEFAULTS = {
     "MobileNetV1": _MOBILENET,
     "MobileNetV2": _MOBILENET,
     "MobileViT": replace(
-        _MOBILENET, size=224, crop_size=256, do_normalize=False, do_flip_channel_order=True
+        _MOBILENET,
+        size=224,
+        resample=3,
+        crop_size=256,
+        do_normalize=False,
+        do_flip_channel_order=True,
     ),
     "CLIP": _CLIP,
     "Bit": _CLIP,

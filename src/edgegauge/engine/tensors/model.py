@@ -11,11 +11,13 @@ from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.contract.outputs.task import with_task
 from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
+from edgegauge.data.image_shapes import shapes_for_images, warn_of_stretching
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.supplied import Supplied, holds_data_sets
 from edgegauge.engine.names import numbered
 from edgegauge.engine.options import ModelOptions, PathText
 from edgegauge.engine.tensors.contract import find_contract, first_image, paired, with_image_flags
+from edgegauge.engine.tensors.example import Example, find_example
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts, Role, Tensor
@@ -47,6 +49,10 @@ class ModelUnderTest:
             inputs = self._declared_inputs()
             self.contract = self._find_contract(inputs)
             self.fixed = self._read_inputs(inputs)
+            self.example = Example()
+            if not self.supplied and not options.has_data:
+                self.example = find_example(source.model, self.fixed.tensors)
+                self.user_samples = list(self.example.samples)
             self._read_expected()
             self.counted_outputs = self._counted_outputs()
             self._own_files = {key: self._read_own(path) for key, path in options.files.items()}
@@ -92,7 +98,8 @@ class ModelUnderTest:
 
     @property
     def generated_inputs(self) -> list[Tensor]:
-        given = self.supplied.names if self.supplied else ()
+        example = self.example.samples[0] if self.example.samples else ()
+        given = self.supplied.names if self.supplied else example
         return [tensor for tensor in self.fixed.tensors if tensor.name not in given]
 
     def describe(self) -> ModelRun:
@@ -100,6 +107,8 @@ class ModelUnderTest:
         entry.sweep, entry.contract = self.sweep, self.contract
         others = (text for each in self._other_sources for text in _warnings_on(each))
         entry.warnings = list(dict.fromkeys([*entry.warnings, *others]))
+        images = None if self.options.has_data else self.supplied.images if self.supplied else {}
+        entry.warnings += warn_of_stretching(images, self.fixed.tensors, self.options.preprocessing)
         entry.inputs = [
             UsedInput(
                 name=t.name,
@@ -141,7 +150,9 @@ class ModelUnderTest:
         if given is not None:
             self.supplied = Supplied(given, inputs, "input")
             # Flags win. A file may hold a stack of samples, or a bare count of values.
-            shapes |= _without_conflicts(self.supplied.implied_shapes(), inputs, options.dims)
+            implied = self.supplied.implied_shapes()
+            implied |= shapes_for_images(self.supplied.images, inputs, options.preprocessing)
+            shapes |= _without_conflicts(implied, inputs, options.dims)
         shapes |= {find_tensor(inputs, n, "--shape").name: s for n, s in options.shapes.items()}
         fixed = fix_shapes(inputs, shapes, options.dims)
         # Some inputs show what they are only at their full size.

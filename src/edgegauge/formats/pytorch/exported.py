@@ -18,6 +18,7 @@ from edgegauge.formats.graph import Graph, Node, is_random, selection_of
 from edgegauge.formats.origins import origin_of
 from edgegauge.formats.pytorch.archive import Archive
 from edgegauge.formats.pytorch.training import training_effect
+from edgegauge.formats.pytorch.trees import names_from_keys, places_of_tensors
 from edgegauge.formats.roles import with_roles
 from edgegauge.formats.training import RANDOM_EFFECTS
 from edgegauge.worker.pytorch.notes import NOTES
@@ -62,11 +63,18 @@ def read(data: Any) -> Facts:
     outputs = _ports(signature["output_specs"], "user_output")
     weights = _ports(signature["input_specs"], "parameter")
     counts = dict(Counter(map(_operator, nodes)))
-    tensors = with_roles([_port(name, values[name], notes) for name in inputs], graph)
+    input_names = names_from_keys(inputs, places_of_tensors(program, "input"), values)
+    ports = [_port(name, values[name], notes) for name in inputs]
+    tensors = with_roles([*map(_with_key, ports, input_names)], graph, inputs)
     effects = sorted({*filter(None, map(_training_effect, _with_nested(nodes)))})
     # One tensor may be returned twice.
     names = notes.outputs or [
         n if outputs.count(n) == 1 else f"{n}_{i}" for i, n in enumerate(outputs)
+    ]
+    keys = names_from_keys(names, places_of_tensors(program, "output"), {*values, *input_names})
+    results = [
+        replace(_port(key, values[key], notes), name=name, origin=origin_of(graph, key))
+        for name, key in zip(names, outputs, strict=True)
     ]
     image = replace(notes.image or InputMeaning(), kind="image")
     mean, std = image.mean or notes.mean, image.std or notes.std
@@ -74,10 +82,7 @@ def read(data: Any) -> Facts:
     return Facts(
         format="pt2",
         inputs=[replace(t, mean=mean, std=std) if t.layout else t for t in tensors],
-        outputs=[
-            replace(_port(key, values[key], notes), name=name, origin=origin_of(graph, key))
-            for name, key in zip(names, outputs, strict=True)
-        ],
+        outputs=[*map(_with_key, results, keys)],
         operators=counts,
         arithmetic=_arithmetic(counts, {DTYPES.get(values[name]["dtype"]) for name in weights}),
         parameters=sum(math.prod(filter(None, graph.shapes[name])) for name in weights),
@@ -91,6 +96,12 @@ def read(data: Any) -> Facts:
         cropping=notes.cropping,
         declared=Contract(inputs=stated).stated_by(Basis("metadata", notes.image_source)),
     )
+
+
+def _with_key(tensor: Tensor, key: str) -> Tensor:
+    if key == tensor.name:
+        return tensor
+    return replace(tensor, name=key, alias=tensor.name, has_key=True)
 
 
 def _operator(node: Any) -> str:

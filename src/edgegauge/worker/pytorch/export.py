@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgegauge.worker.pytorch.loading import flat_module, import_torch
+from edgegauge.worker.pytorch.loading import flat_module, import_torch, load_program
 
 # As PyTorch and its exporters spell one: aten.foo.default, aten::foo or torch.ops.mine.foo.
 OPERATOR = re.compile(r"(?:\b(?:torch\.ops\.|op=')(\w+)\.|\b(aten|prim)(?:\.|::))(\w+)")
@@ -38,7 +38,7 @@ class Request(NamedTuple):
 def to_onnx(request: Request) -> None:
     torch = import_torch()
     torch.onnx.export(
-        torch.export.load(request.source),
+        load_program(request.source),
         f=request.destination,
         input_names=list(request.examples),
         output_names=request.outputs,

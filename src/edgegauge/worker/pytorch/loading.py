@@ -5,7 +5,12 @@ from __future__ import annotations
 import functools
 import importlib.metadata
 import importlib.util
+import re
+import zipfile
 from typing import Any
+
+# The module of a type in the JSON of a call's structure, which is itself a JSON string.
+OUTPUT_CLASS = re.compile(rb'"type\\": \\"(transformers(?:\.\w+)+)\.\w+\\"')
 
 
 def import_torch() -> Any:
@@ -29,12 +34,24 @@ def allow_torchvision() -> None:
             torch.library.define(f"torchvision::{name}", schema)
 
 
+def load_program(path: str) -> Any:
+    """Load a .pt2 file. If it returns one of transformers' classes, that must be imported first."""
+    torch = import_torch()
+    with zipfile.ZipFile(path) as archive:
+        graphs = [name for name in archive.namelist() if name.endswith("/models/model.json")]
+        modules = {found for name in graphs for found in OUTPUT_CLASS.findall(archive.read(name))}
+    for module in modules:
+        allow_torchvision()
+        importlib.import_module(module.decode())
+    return torch.export.load(path)
+
+
 def flat_module(path: str, *, for_export: bool = False) -> Any:
     torch = import_torch()
     from torch.utils import _pytree as trees
 
     if path.endswith(".pt2"):
-        program = torch.export.load(path)
+        program = load_program(path)
         inner, layout = program.module(check_guards=not for_export), program.call_spec.in_spec
         # The export has baked in arguments that are no tensors, and wants them again.
         specs = program.graph_signature.input_specs

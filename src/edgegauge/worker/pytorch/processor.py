@@ -23,8 +23,6 @@ FILTERS = ("bilinear", "bicubic", "nearest", "lanczos", "box")
 PROBE_SIZES = ((640, 480), (301, 452), (517, 331), (97, 61), (823, 211))
 # In levels of 255. PyTorch and Pillow round each of a resize's two passes in their own way.
 MAX_LEVELS = 2.5
-# Where "nearest" meets a tie, they may take neighbouring rows.
-MAX_SHARE_OFF = 0.02
 # LeViT resizes by this much more than its settings say.
 USUAL_CROP = 224 / 256
 
@@ -108,8 +106,7 @@ def _reproduce(processor: Processor, channels: int) -> Reproduced:
             yield np.abs(ours.reshape(theirs.shape) - theirs)
 
     def fits(resizing: Resizing) -> bool:
-        share = MAX_SHARE_OFF if resizing.filter == "nearest" else 0
-        return all((each > MAX_LEVELS).mean() <= share for each in errors(resizing))
+        return all(each.max() <= MAX_LEVELS for each in errors(resizing))
 
     rules = [rule for rule in processor.sides if [*map(rule.size_for, PROBE_SIZES)] == sizes]
     best = next(filter(fits, _resizings(processor, sizes)), None)

@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 # A width and a height.
 Size = tuple[int, int]
 # An image of extreme proportions is cut first, since it could otherwise fill the memory.
@@ -35,7 +37,10 @@ class Resizing(NamedTuple):
             inside = (*box[:2], min(box[2], image.width), min(box[3], image.height))
             return image.resize(wanted, method, inside), box
         result = Image.new(image.mode, wanted, fill)
-        result.paste(image.resize(resized, method), (-left, -top))
+        if (self.library, self.filter) == ("transformers", "nearest"):
+            result.paste(_nearest_as_pytorch(image, resized), (-left, -top))
+        else:
+            result.paste(image.resize(resized, method), (-left, -top))
         return result, box
 
     def _resized(self, size: Size, wanted: Size) -> Size:
@@ -51,6 +56,19 @@ class Resizing(NamedTuple):
     def _margin(self, excess: int) -> int:
         """Return how much is cut from the first edge. A negative amount is added."""
         return round(excess / 2) if self.library == "timm" and excess > 0 else int(excess / 2)
+
+
+def _nearest_as_pytorch(image: Any, size: Size) -> Any:
+    """Where two pixels are equally near, float32's rounding decides, and Pillow's differs."""
+    from PIL import Image
+
+    columns, rows = (
+        ((np.arange(new, dtype=np.float32) + 0.5) * np.float32(old / new))
+        .astype(int)
+        .clip(0, old - 1)
+        for old, new in zip(image.size, size, strict=True)
+    )
+    return Image.fromarray(np.asarray(image)[rows][:, columns])
 
 
 class Sides(NamedTuple):

@@ -53,7 +53,7 @@ class SampleSet:
         given = self._model.user_samples[: self.user_sample_count()[0]]
         if self.shared:
             self.samples = self.shared.samples
-        elif given and len(given[0]) == len(self.tensors):
+        elif given and all(len(sample) == len(self.tensors) for sample in given):
             self.samples = [{t.name: sample[t.name] for t in self.tensors} for sample in given]
         else:
             filler = self.samples = choice.samples(self.tensors, self.seed)

@@ -118,7 +118,7 @@ class ReferenceSearch:
         values = [
             supplied.describe(tensor, preprocessing)
             if supplied and tensor.name in supplied.names
-            else describe(tensor, choice.spread)
+            else self._model.example.describe(tensor) or describe(tensor, choice.spread)
             for tensor in self._set.tensors
         ]
         reference = ReferenceData(
