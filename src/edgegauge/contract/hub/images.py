@@ -49,8 +49,9 @@ class _Settings(Struct, frozen=True):
     do_rescale: bool | None = None
     rescale_factor: Positive | None = None
     do_normalize: bool | None = None
-    image_mean: float | tuple[float, float, float] | None = None
-    image_std: Positive | tuple[Positive, Positive, Positive] | None = None
+    # No constraints here: on a union with a tuple, they make msgspec 0.23 crash.
+    image_mean: float | tuple[float, ...] | None = None
+    image_std: float | tuple[float, ...] | None = None
     do_flip_channel_order: bool | None = None
 
 
@@ -114,6 +115,9 @@ def read_image_inputs(facts: Facts, files: SideFiles) -> dict[str, InputMeaning]
     )
     if not (geometry := _geometry(family, settings)):
         raise UnusableError(f"{basis.detail} resizes in a way that edgegauge cannot reproduce")
+    scaling = _scaling(settings)
+    if any(len(part) not in (1, 3) for part in scaling.values()) or min(scaling["std"]) <= 0:
+        raise UnusableError(f"{basis.detail} has no mean and deviation for three channels")
     (width, height), resizing = geometry
     sizes = (3, None, None) if "short_side" in resizing else (3, height, width)
     fits = all(
@@ -130,7 +134,7 @@ def read_image_inputs(facts: Facts, files: SideFiles) -> dict[str, InputMeaning]
         bgr=family == "MobileViT" and bool(settings.do_flip_channel_order),
         filter=FILTERS[settings.resample or 0],
         resize_as="transformers",
-        **_scaling(settings),
+        **scaling,
         **resizing,
     )
     return {tensor.name: meaning.stated_by(basis)}

@@ -37,11 +37,17 @@ class Resizing(NamedTuple):
             inside = (*box[:2], min(box[2], image.width), min(box[3], image.height))
             return image.resize(wanted, method, inside), box
         result = Image.new(image.mode, wanted, fill)
-        if (self.library, self.filter) == ("transformers", "nearest"):
-            result.paste(_nearest_as_pytorch(image, resized), (-left, -top))
-        else:
-            result.paste(image.resize(resized, method), (-left, -top))
+        result.paste(self._resample(image, resized, method), (-left, -top))
         return result, box
+
+    def _resample(self, image: Any, size: Size, method: Any) -> Any:
+        """timm resizes with Pillow, and transformers with PyTorch."""
+        if self.library == "timm":
+            return image.resize(size, method)
+        if self.filter == "nearest":
+            return _nearest_as_pytorch(image, size)
+        # Each pass is rounded, and Pillow would choose their order by the sizes.
+        return image.resize((size[0], image.height), method).resize(size, method)
 
     def _resized(self, size: Size, wanted: Size) -> Size:
         whole = math.floor if self.library == "timm" else round
