@@ -92,8 +92,7 @@ def write(folder, **files):
 def assert_same_pixels(ours, theirs, std):
     assert ours.shape == (1, *theirs.shape)
     levels = np.abs(ours[0] - theirs) * np.reshape(std, (-1, 1, 1))
-    print(f"levels: largest {levels.max():.2f}, mean {levels.mean():.4f}")
-    assert levels.max() < 2.1 and levels.mean() < 0.05
+    assert levels.max() < 2.1 and levels.mean() < 0.02
 
 
 @pytest.mark.parametrize("family", PROBED)
@@ -144,14 +143,15 @@ def test_images_are_refused_where_the_processor_cannot_be_reproduced(exported):
     assert under_test(path, inputs=image, preset="unit").user_samples
 
 
-def test_a_detector_gives_transformers_own_boxes_at_the_images_shape(exported, tmp_path):
-    given = {"inputs": exported / "tall.png", "save_outputs": tmp_path / "out"}
-    (model,) = quick(exported / "detector", "pytorch", **given).models
-    assert model.inputs[0].shape == [1, 3, 160, 75] and not model.warnings
-    saved = [np.load(path) for path in tmp_path.rglob("*.npz")]
-    ours = next(each for each in saved if "pred_boxes" in each)
-    for name, theirs in np.load(exported / "detected.npz").items():
-        np.testing.assert_allclose(ours[name], theirs, atol=2e-3)
+def test_a_detector_gives_transformers_own_boxes_at_the_images_shape(exported):
+    model = under_test(exported / "detector", inputs=exported / "tall.png")
+    pixels = model.user_samples[0]["pixel_values"]
+    assert_same_pixels(pixels, np.load(exported / "detector_pixels.npy"), 58)
+    assert pixels.shape == (1, 3, 160, 75) and not model.describe().warnings
+    # The export was made with another shape.
+    for ours, theirs in np.load(exported / "detected.npz").values():
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert [tensor.name for tensor in model.facts.outputs] == ["logits", "pred_boxes"]
     facts = resolve(exported / "detector").model.facts
     assert (facts.declared.task.background, facts.labels) == (3, ["ant", "bee", "cat"])
     both = under_test(exported / "detector", inputs=[exported / f"{n}.png" for n in PICTURES])
@@ -289,8 +289,18 @@ def test_an_example_is_not_used_if_it_is_zeros_or_the_user_gives_inputs(folder):
 
 
 @pytest.mark.parametrize("name", ["live.pt2", "model_output.pt2"])
-def test_a_transformers_module_keeps_its_names_and_its_tokens(name, folder, tmp_path):
-    quick(folder / name, "pytorch", save_outputs=tmp_path / "out")
-    saved = [np.load(path) for path in tmp_path.rglob("*.npz")]
-    ours = next(each for each in saved if "pooler_output" in each)
-    np.testing.assert_allclose(ours["last_hidden_state"], np.load(folder / "hidden.npy"), atol=1e-5)
+def test_a_transformers_module_keeps_its_names_and_its_tokens(name, folder):
+    model = under_test(folder / name)
+    assert [t.name for t in model.facts.outputs] == ["last_hidden_state", "pooler_output"]
+    (sample,) = model.user_samples
+    tokens = {key: values[0].tolist() for key, values in sample.items()}
+    assert tokens == json.loads((folder / "pair.json").read_text())
+
+
+def test_a_file_that_names_a_model_output_loads_in_a_fresh_process(folder):
+    code = (
+        "import sys; sys.path += sys.argv[1:]; from edgegauge.worker.pytorch import loading; "
+        "loading.load_program('live.pt2'); assert 'transformers' not in sys.modules; "
+        "loading.load_program('model_output.pt2')"
+    )
+    subprocess.run([PYTORCH.python, "-c", code, ROOT / "src", *sys.path], cwd=folder, check=True)

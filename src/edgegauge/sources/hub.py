@@ -92,7 +92,7 @@ def _export(address: str, name: str, revision: str | None) -> Path:
 
     # Before gigabytes are downloaded.
     repository_files.require_pytorch(address)
-    return repository_files.export(address, find)
+    return repository_files.export(address, find, _WARNINGS.get([]).append)
 
 
 def fetch_if_present(repository: str, revision: str | None, name: str) -> Path | None:

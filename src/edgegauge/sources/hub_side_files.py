@@ -19,6 +19,9 @@ SUBFOLDERS = ("onnx", "openvino")
 
 def read_side_files(text: str, path: Path, facts: Facts, *, is_own_export: bool) -> list[str]:
     """Add what they declare to `facts`, and return warnings. `text` is what the user typed."""
+    # Another description, e.g. that of an export, has been read already.
+    if facts.side_files and not is_own_export:
+        return []
     problems = []
     if is_own_export:
         files = SideFiles(partial(_existing, path.parent), is_own_export=True)
@@ -28,10 +31,13 @@ def read_side_files(text: str, path: Path, facts: Facts, *, is_own_export: bool)
         files = SideFiles(partial(_on_hub, text))
     else:
         files = SideFiles(partial(_on_disk, Path(os.path.abspath(path)).parent))
+    problems += add_side_files(facts, files)
+    if not is_own_export:
+        facts.side_files += map(str, files.found)
     return [
         f"{Path(text).name}: {problem}. What that would say of the model stays unknown. Get the "
         "model's own files again, or state the facts with --contract."
-        for problem in [*problems, *add_side_files(facts, files)]
+        for problem in problems
     ]
 
 

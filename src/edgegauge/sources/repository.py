@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.contract.hub.side_files import Find
+from edgegauge.contract.hub.side_files import PREPROCESSOR, PROCESSOR, Find
 from edgegauge.envs import tools
 from edgegauge.envs.cache import cached, code_version, key_of, remove
 from edgegauge.envs.hashing import sha256_of
@@ -13,7 +14,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.llm.facts import read_json
 from edgegauge.formats.weight_files import read_safetensors_header, require_content
 from edgegauge.targets.local import BOOT, execute_here
-from edgegauge.worker.pytorch.side_files import PROCESSORS, VOCABULARIES
+from edgegauge.worker.pytorch.side_files import VOCABULARIES
 from edgegauge.worker.pytorch.weights import UNLOADED
 
 CONFIG = "config.json"
@@ -46,7 +47,7 @@ def files_of(name: str, find: Find) -> list[Path]:
             f"{name} has no {WEIGHTS}. Pickled weights can run code, so they are not loaded: name "
             "a model file in it, or save the weights as safetensors."
         )
-    settings = [path for path in (config, *map(find, PROCESSORS), index) if path]
+    settings = [path for path in (config, find(PREPROCESSOR), index) if path]
     for path in settings:
         _require_settings(path)
     tensor_files = [weights] if weights else []
@@ -61,16 +62,6 @@ def files_of(name: str, find: Find) -> list[Path]:
     for path in tensor_files:
         read_safetensors_header(path)
     return [*settings, *tensor_files]
-
-
-def _tokenizer_files(config: Path, find: Find) -> list[Path]:
-    if not {"vocab_size", "text_config"} & read_json(config).keys():
-        return []
-    try:
-        return [path for path in map(find, TOKENIZER_FILES) if path]
-    except InputError:
-        # The model runs without a tokenizer, but a part of one would give wrong tokens.
-        return []
 
 
 def _require_settings(path: Path) -> None:
@@ -89,10 +80,17 @@ def finder_in(folder: Path) -> Find:
     return lambda name: folder / name if (folder / name).is_file() else None
 
 
-def export(name: str, find: Find) -> Path:
+def export(name: str, find: Find, warn: Callable[[str], object] = lambda text: None) -> Path:
     """Return a .pt2 file that holds its preprocessing and class names, among its side files."""
     files = files_of(name, find)
-    files += _tokenizer_files(files[0], find)
+    has_text = {"vocab_size", "text_config"} & read_json(files[0]).keys()
+    for group in ((PROCESSOR,), TOKENIZER_FILES if has_text else ()):
+        try:
+            files += [path for path in map(find, group) if path]
+        except InputError:
+            # The model runs without them, but a part of a tokenizer would give wrong tokens.
+            what = "tokenizer" if group is TOKENIZER_FILES else PROCESSOR
+            warn(f"{name}: any {what} that it has is not used, since the Hub did not answer.")
     require_pytorch(name)
 
     def digests() -> list[tuple[str, str]]:

@@ -86,9 +86,9 @@ def resolve_all(source: str | os.PathLike[str], signature: str | None = None) ->
             "was not loaded. If you trust its author, name that file itself."
         )
     warnings += model.warnings
+    add_exported(model.facts, path)
     with hub.collecting(warnings):
         warnings += read_side_files(shown, path, model.facts, is_own_export=is_own_export)
-    add_exported(model.facts, path)
     return [Source(shown, short, model, is_own_export=is_own_export, warnings=tuple(warnings))]
 
 

@@ -169,6 +169,22 @@ def _image_example(folder: Path, config: Any) -> tuple[dict[str, Any], Notes]:
     return {"pixel_values": import_torch().zeros(EXAMPLE_BATCH, channels, height, width)}, notes
 
 
+def _program(model: Any, inputs: dict[str, Any], open_axes: dict[str, Any]) -> Any:
+    torch = import_torch()
+    shapes = torch.export.ShapesCollection()
+    for name, tensor in inputs.items():
+        shapes[tensor] = dict.fromkeys(open_axes[name], torch.export.Dim.AUTO)
+    with torch.no_grad():
+        program = torch.export.export(model.eval(), (), inputs, dynamic_shapes=shapes, strict=False)
+    first = next(n for n in program.graph.nodes if n.name == next(iter(inputs)))
+    batch = first.meta["val"].shape[0]
+    is_open = isinstance(batch, torch.SymInt) and not batch.node.expr.is_number
+    if not is_open and batch > 1:
+        # A model that fixes its batch, as RT-DETR does, would be timed on two samples a call.
+        return _program(model, {name: each[:1].clone() for name, each in inputs.items()}, open_axes)
+    return program
+
+
 def export(folder: Path, destination: str) -> None:
     torch = import_torch()
     allow_torchvision()
@@ -176,11 +192,14 @@ def export(folder: Path, destination: str) -> None:
     load = from_timm if "architecture" in config else from_transformers
     loaded, model, inputs, notes, part = load(folder, config)
     axes = {name: {0: ("batch", 1), **notes.get("axes", {}).get(name, {})} for name in inputs}
-    shapes = torch.export.ShapesCollection()
-    for name, tensor in inputs.items():
-        shapes[tensor] = dict.fromkeys(axes[name], torch.export.Dim.AUTO)
-    with torch.no_grad():
-        program = torch.export.export(model.eval(), (), inputs, dynamic_shapes=shapes, strict=False)
+    try:
+        program = _program(model, inputs, axes)
+    except Exception:
+        if not notes.get("image", {}).get("short_side"):
+            raise
+        # Not every model can leave an image's size open.
+        traceback.print_exc()
+        program = _program(model, inputs, dict.fromkeys(inputs, (0,)))
     used = tensors_run_by(program, model)
     loaded.require(used)
     notes |= {"axes": axes, "part": part(used)}
