@@ -75,7 +75,7 @@ class BatchCalls:
         setup = self.probe.setup
         for place, index in enumerate(batch.indices):
             shapes = batch.own_shapes.get(index, {})
-            sample = {
+            sample = batch.own_samples.get(index) or {
                 name: _cropped(stack[place, ...], shapes.get(name, ()))
                 for name, stack in batch.stacks.items()
             }

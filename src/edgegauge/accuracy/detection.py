@@ -63,6 +63,8 @@ class DetectionMetrics(Metrics):
             outputs = {name: stack[n] for name, stack in predictions.outputs.items()}
             detector = Detector(self._meaning, outputs)
             size = self._eval_data.feeder.image_size
+            if self._eval_data.feeder.preprocessing.sides and predictions.inputs:
+                size = next(iter(predictions.inputs.values())).shape[-2:]
             objects = objects_in(detector, outputs, size, obey_count=self._obey_count)
             if not self._scored and not self._is_tensorflows:
                 width = detector.read(outputs).scores.shape[1]

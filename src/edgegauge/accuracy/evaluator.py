@@ -109,7 +109,13 @@ class Evaluator:
         for key in sorted(self._evaluated, key=lambda key: key is not first_key):
             if row := rows.get(key):
                 row.accuracy, metrics = self._evaluated[key]
-                if count := self._padded[key]:
+                count = self._padded[key]
+                if count and any(e.feeder.preprocessing.sides for e in self.eval_sets.values()):
+                    record.warnings.append(
+                        f"{row.id} takes one shape only, so {count} images of other proportions "
+                        "were stretched for it. Its score is with the stretching."
+                    )
+                elif count:
                     record.warnings.append(
                         f"{row.id} takes one length only, so {count} shorter samples were padded "
                         "for it. That can change its answers, and its score is with the padding."

@@ -72,6 +72,7 @@ class HeldOutFeeder(Feeder):
                         for n in (batch.indices[k] for k in kept)
                         if n in batch.own_shapes
                     },
+                    batch.own_samples,
                 )
 
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from edgegauge.data.encoding import Encoder
 from edgegauge.data.fitting import as_input
 from edgegauge.data.generate import SPREADS, generate
+from edgegauge.data.image_shapes import in_own_shape
 from edgegauge.data.images import MODES, ImageInput, image_layout, pixel_table
 from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.preprocessing import Preprocessing, View, spell_numbers
@@ -38,6 +39,8 @@ class Batch:
     unreadable: dict[int, str] = field(default_factory=dict)
     # For each sample whose padding may change the answer, by its place: the shapes without it.
     own_shapes: dict[int, dict[str, Shape]] = field(default_factory=dict)
+    # Of those, the images: the stacks hold them stretched, so they cannot be cut from there.
+    own_samples: dict[int, Sample] = field(default_factory=dict)
     # Set if the samples are consecutive frames. Those held out only carry the state forward.
     stream: Stream | None = None
     held_out: frozenset[int] = frozenset()
@@ -116,7 +119,7 @@ class Feeder:
         batch, indices, samples = Batch(), [], []
         for index in places:
             try:
-                samples.append(self._from_file(self.dataset.paths[index], batch))
+                samples.append(self._from_file(self.dataset.paths[index], index, batch))
                 indices.append(index)
             except InputError as error:
                 batch.unreadable[index] = str(error).replace(f"{self.dataset.paths[index]} ", "")
@@ -126,7 +129,7 @@ class Feeder:
         batch.stacks = {self.tensors[0].name: np.concatenate(samples)} if samples else {}
         return batch
 
-    def _from_file(self, path: str | None, batch: Batch) -> Array:
+    def _from_file(self, path: str | None, index: int, batch: Batch) -> Array:
         if path is None:
             raise InputError("does not exist.")
         tensor, kind = self.tensors[0], kind_by_suffix(Path(path))
@@ -141,6 +144,11 @@ class Feeder:
             (values,) = read_named(Path(path), kind).values()
             return self._convert(np.asarray(values.array)[None], tensor)
         pixels, view = self._image_input.read(Path(path))
+        if (own := in_own_shape(Path(path), view.size, tensor, self.preprocessing)) is not None:
+            batch.own_shapes[index] = {tensor.name: own.shape}
+            batch.own_samples[index] = {tensor.name: own}
+        if self.preprocessing.sides:
+            self.methods["each image in its own proportions"] = None
         batch.views.append(view)
         self._note_pixels(tensor)
         return self._image_input.values(pixels[None])
@@ -251,7 +259,7 @@ class Feeder:
 
     def _note_pixels(self, tensor: Tensor) -> None:
         if not self.has_pixels:
-            self.methods[self.preprocessing.describe(tensor)] = None
+            self.methods[replace(self.preprocessing, sides=None).describe(tensor)] = None
             self.has_pixels = True
 
 

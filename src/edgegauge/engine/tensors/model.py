@@ -15,6 +15,7 @@ from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
 from edgegauge.data.encoding import Encoder
 from edgegauge.data.generate import is_continuous
+from edgegauge.data.image_shapes import shapes_for_images, warn_of_stretching
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.streams import Stream, from_zero_state
 from edgegauge.data.supplied import Given, Supplied, holds_data_sets
@@ -22,10 +23,18 @@ from edgegauge.engine.names import numbered
 from edgegauge.engine.options import ModelOptions, PathText
 from edgegauge.engine.tensors import encoders
 from edgegauge.engine.tensors.contract import find_contract, first_image, paired, with_image_flags
+from edgegauge.engine.tensors.example import Example, find_example
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts, Role, Tensor
-from edgegauge.formats.shapes import FixedInputs, Shape, default_shape, find_tensor, fix_shapes
+from edgegauge.formats.shapes import (
+    BATCH,
+    FixedInputs,
+    Shape,
+    default_shape,
+    find_tensor,
+    fix_shapes,
+)
 from edgegauge.record.schema import ModelRun, SweepPoint, UsedInput
 from edgegauge.sources.model import Model
 from edgegauge.sources.resolve import Source, resolve
@@ -56,6 +65,10 @@ class ModelUnderTest:
             inputs = self._declared_inputs()
             self.contract = self._find_contract(inputs)
             self._read_inputs(inputs)
+            self.example = Example()
+            if not self.supplied and not options.has_data:
+                self.example = find_example(source.model, self.fixed.tensors)
+                self.user_samples = list(self.example.samples)
             self._read_expected()
             self.counted_outputs = self._counted_outputs()
             self._own_files = {key: self._read_own(path) for key, path in options.files.items()}
@@ -151,7 +164,8 @@ class ModelUnderTest:
     @property
     def _given_names(self) -> list[str]:
         states = self.stream.fed_by if self.stream else ()
-        return [*(self.supplied.names if self.supplied else ()), *states]
+        example = self.example.samples[0] if self.example.samples else ()
+        return [*(self.supplied.names if self.supplied else example), *states]
 
     def describe(self) -> ModelRun:
         entry = describe_source(self.source, self.name)
@@ -159,6 +173,8 @@ class ModelUnderTest:
         entry.audio_seconds = self.audio_seconds
         others = (text for each in self._other_sources for text in _warnings_on(each))
         entry.warnings = list(dict.fromkeys([*entry.warnings, *others]))
+        images = self.supplied.images if self.supplied else {}
+        entry.warnings += warn_of_stretching(images, self.fixed.tensors, self.options.preprocessing)
         entry.inputs = [
             UsedInput(
                 name=t.name,
@@ -191,6 +207,9 @@ class ModelUnderTest:
         options = self.options
         contract = find_contract(inputs, self.facts, self.reference_facts, options)
         preprocessing = options.preprocessing.completed_by(first_image(contract))
+        if options.shapes or options.dims.keys() - {BATCH}:
+            # The user has chosen the one shape for all images.
+            preprocessing = dataclasses.replace(preprocessing, sides=None)
         self.options = dataclasses.replace(options, preprocessing=preprocessing)
         # The flags have their own rules for integer inputs, so the tensors do not carry them.
         self._without_flags = contract
@@ -205,7 +224,9 @@ class ModelUnderTest:
         if given is not None:
             self.supplied = self._supply(given, inputs, "--input", limits.USER_SAMPLES)
             # Flags win. A file may hold a stack of samples, or a bare count of values.
-            shapes |= _without_conflicts(self.supplied.implied_shapes(), inputs, options.dims)
+            implied = self.supplied.implied_shapes()
+            implied |= shapes_for_images(self.supplied.images, inputs, options.preprocessing)
+            shapes |= _without_conflicts(implied, inputs, options.dims)
         shapes |= {find_tensor(inputs, n, "--shape").name: s for n, s in options.shapes.items()}
         self._inputs, self._shapes = inputs, shapes
         # Sentences and recordings set only the lengths that all else leaves open.

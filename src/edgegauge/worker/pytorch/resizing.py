@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 # A width and a height.
 Size = tuple[int, int]
 # An image of extreme proportions is cut first, since it could otherwise fill the memory.
@@ -35,8 +37,17 @@ class Resizing(NamedTuple):
             inside = (*box[:2], min(box[2], image.width), min(box[3], image.height))
             return image.resize(wanted, method, inside), box
         result = Image.new(image.mode, wanted, fill)
-        result.paste(image.resize(resized, method), (-left, -top))
+        result.paste(self._resample(image, resized, method), (-left, -top))
         return result, box
+
+    def _resample(self, image: Any, size: Size, method: Any) -> Any:
+        """timm resizes with Pillow, and transformers with PyTorch."""
+        if self.library == "timm":
+            return image.resize(size, method)
+        if self.filter == "nearest":
+            return _nearest_as_pytorch(image, size)
+        # Each pass is rounded, and Pillow would choose their order by the sizes.
+        return image.resize((size[0], image.height), method).resize(size, method)
 
     def _resized(self, size: Size, wanted: Size) -> Size:
         whole = math.floor if self.library == "timm" else round
@@ -51,6 +62,19 @@ class Resizing(NamedTuple):
     def _margin(self, excess: int) -> int:
         """Return how much is cut from the first edge. A negative amount is added."""
         return round(excess / 2) if self.library == "timm" and excess > 0 else int(excess / 2)
+
+
+def _nearest_as_pytorch(image: Any, size: Size) -> Any:
+    """Where two pixels are equally near, float32's rounding decides, and Pillow's differs."""
+    from PIL import Image
+
+    columns, rows = (
+        ((np.arange(new, dtype=np.float32) + 0.5) * np.float32(old / new))
+        .astype(int)
+        .clip(0, old - 1)
+        for old, new in zip(image.size, size, strict=True)
+    )
+    return Image.fromarray(np.asarray(image)[rows][:, columns])
 
 
 class Sides(NamedTuple):

@@ -151,7 +151,7 @@ class ReferenceSearch:
             return describe_state(model, tensor.name, self._stream)
         if model.supplied and model.user_samples[1:] and tensor.role == Role("state"):
             return f"{describe(tensor, spread)} (if an output feeds it, set fed_by in --contract)"
-        return describe(tensor, spread)
+        return model.example.describe(tensor) or describe(tensor, spread)
 
     def _with_expectation(
         self, reference: ReferenceData, selected: Selected | None
