@@ -20,8 +20,10 @@ from edgegauge.check.rules import CandidateOutputs, as_check
 from edgegauge.check.spool import LazySamples, mapped
 from edgegauge.check.tolerance import loosest
 from edgegauge.check.verdict import Evidence, NotRepeatedError
+from edgegauge.convert.artifact import Artifact
 from edgegauge.formats.facts import Facts
 from edgegauge.formats.graph import plain_name
+from edgegauge.formats.weight_precision import coarsest, weight_precision
 from edgegauge.record.check import Check, OutputChange
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.setup import Setup
@@ -85,10 +87,12 @@ class OutputCheck:
             source.arithmetic,
             facts.arithmetic,
             "requantized" if is_requantized else None,
+            _rounding_of_weights(artifact, source) if is_foreign else None,
             artifact.rounding,
             self._precision,
         )
         self._is_repeatable = not blind and not facts.random and facts.has_weights
+        self._is_comparable = self._is_repeatable or (not blind and bool(reference.with_noise))
         self._expectation = None if blind else reference.expectation
         self._steps = quantization_steps(facts)
         self.matches: dict[str, Match] = {}
@@ -100,7 +104,22 @@ class OutputCheck:
         else:
             self.matches = {name: Match(name, ()) for name in self._stored[0]}
             comparison = Check(reason=blind or reference.unchecked_reason)
-        self.evidence = Evidence(comparison, self._mismatch_after_reset(given))
+        self.evidence = Evidence(
+            comparison,
+            self._mismatch_after_reset(given),
+            excusing_weights=self._excusing_weights(comparison),
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """How it was checked, where that was not the usual way."""
+        reference, artifact = self._reference, self._setup.artifact
+        notes = [*filter(None, [reference.how_checked])] if self._expectation else []
+        is_foreign = reference.foreign or artifact.foreign
+        rounding = _rounding_of_weights(artifact, reference.facts or self._facts)
+        if is_foreign and rounding and self._expectation and self._facts.arithmetic == "fp32":
+            notes.append(f"judged at the precision of its weights, {artifact.given_weights}")
+        return notes
 
     @property
     def stored_outputs(self) -> Sample:
@@ -140,8 +159,8 @@ class OutputCheck:
 
     def change_from(self, baseline: "OutputCheck") -> OutputChange:
         """Compare the outputs with those of another candidate that had the same inputs."""
-        if not (self._is_repeatable and baseline._is_repeatable):
-            blind = self if not self._is_repeatable else baseline
+        if not (self._is_comparable and baseline._is_comparable):
+            blind = self if not self._is_comparable else baseline
             return OutputChange(changed=None, reason=blind.evidence.comparison.reason)
         ours, theirs = (each._reference.facts for each in (self, baseline))
         return output_change(
@@ -208,6 +227,20 @@ class OutputCheck:
         ).verdict(diff)
         return structs.replace(check, reference=reference.label)
 
+    def _excusing_weights(self, comparison: Check) -> str | None:
+        """Return the weights' precision, if it explains the distance from the user's own outputs.
+
+        Those may have come from this file, or from one with finer weights.
+        """
+        expectation, weights = self._expectation, self._setup.artifact.given_weights
+        is_open = comparison.verdict == "wrong" and comparison.error is not None
+        if not (expectation and is_open) or self._reference.runner:
+            return None
+        if loosest(self.arithmetic, weights) == self.arithmetic:
+            return None
+        diff = compare_outputs(expectation, self.outputs, weights, self._steps)
+        return None if diff.problem else weights
+
     def _may_be_noise(self, expectation: ExpectedOutputs, diff: OutputDiff) -> bool:
         # The noise also decides which entries of a list may be missing.
         if not diff.problem or (diff.error is None and expectation.selection != "ranking"):
@@ -243,6 +276,14 @@ def _assumed_precision(setup: Setup) -> str:
     """Assume a low precision on an accelerator that reports none, unless one was asked for."""
     asked = setup.options.get("precision", "fp32" if setup.backend.device == "cpu" else "auto")
     return "fp16" if asked == "auto" else asked
+
+
+def _rounding_of_weights(artifact: Artifact, source: Facts) -> str | None:
+    """Return the tolerance for weights that are coarser than those of the reference's file."""
+    ours, theirs = artifact.given_weights, weight_precision(source)
+    if coarsest(ours, theirs) == theirs:
+        return None
+    return "requantized" if ours == "int8" else ours
 
 
 def _is_quantized(facts: Facts) -> bool:

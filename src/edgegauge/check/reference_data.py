@@ -61,7 +61,12 @@ class ReferenceData:
     branches: Sequence[Branch] = ()
     # Why no candidate can run the model at all.
     error: CandidateError | None = None
+    # Where `samples` switch a model's noise off: the normal ones, and a note for each row.
+    with_noise: "ReferenceData | None" = None
+    how_checked: str | None = None
 
     @property
     def timed_samples(self) -> list[Sample]:
+        if self.with_noise:
+            return self.with_noise.timed_samples
         return self.samples[: len(self.samples) - len(self.branches)]

@@ -9,6 +9,7 @@ from edgegauge import limits
 from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.accuracy.detection import DetectionMetrics
 from edgegauge.accuracy.evaluator import Evaluator
+from edgegauge.accuracy.row_losses import with_losses
 from edgegauge.engine.comparison import compare_pairs
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import PathText, make_folder
@@ -73,6 +74,7 @@ def evaluate(
 def _measure(evaluator: Evaluator, workloads: Sequence[TensorWorkload]) -> list[TensorResult]:
     """Let all rows take turns, and compare each with the first."""
     models = [_check_and_evaluate(evaluator, each) for each in workloads]
+    models = [with_losses(evaluator, each, models) for each in models]
     checked = [each for model in models for each in model.checked]
     workloads[0].session.attempt(partial(evaluator.scoreboard.require_any, checked))
     timings = time_candidates(models, lambda timed: WhichIsFastest([[*timed.values()]], True))

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from edgegauge.convert.binding import Binding, BindingError, Channels, bind, pair_by_name
 from edgegauge.convert.edits import exposing
 from edgegauge.convert.step import Announce, ConversionError, Converter, apply
-from edgegauge.formats.facts import Facts, Tensor
+from edgegauge.formats.facts import Facts, Tensor, WeightPrecision
 from edgegauge.formats.shapes import Shape
+from edgegauge.formats.weight_precision import weight_precision
 from edgegauge.sources.model import Model
 from edgegauge.worker.tensors import Sample
 
@@ -30,6 +31,8 @@ class Artifact:
     foreign: bool = False
     # The tolerance that its quantisation earns, which the file need not show.
     rounding: str | None = None
+    # Of the weights in the user's file, which a conversion may store more finely than they are.
+    given_weights: WeightPrecision = "fp32"
 
     @property
     def shapes(self) -> dict[str, Shape]:
@@ -46,7 +49,8 @@ class Artifact:
 def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
     """`inputs` are the model's own, with their shapes fixed."""
     bindings = tuple(bind(tensor, tensor, None) for tensor in inputs)
-    return Artifact(model, bindings, {tensor.name: tensor.name for tensor in model.facts.outputs})
+    names = {tensor.name: tensor.name for tensor in model.facts.outputs}
+    return Artifact(model, bindings, names, given_weights=weight_precision(model.facts))
 
 
 def advance(artifact: Artifact, step: Converter, announce: Announce | None = None) -> Artifact:
@@ -65,7 +69,16 @@ def advance(artifact: Artifact, step: Converter, announce: Announce | None = Non
     names = {ours: pairs[old].name for ours, old in artifact.output_names.items() if old in pairs}
     converted = artifact.converted or result.facts.format != artifact.model.facts.format
     route = (*artifact.route, step.label)
-    return Artifact(result, bindings, names, route, channels, converted, artifact.foreign)
+    return Artifact(
+        result,
+        bindings,
+        names,
+        route,
+        channels,
+        converted,
+        artifact.foreign,
+        given_weights=artifact.given_weights,
+    )
 
 
 def expose(artifact: Artifact, names: Sequence[str], *, cut: bool) -> Artifact:
@@ -96,7 +109,10 @@ def twin(artifact: Artifact, other: Model) -> Artifact:
     """Another file that the user says is the same model, bound to the same inputs."""
     pairs = pair_by_name(artifact.model.facts.outputs, other.facts.outputs)
     names = {ours: tensor.name for ours, tensor in pairs.items()}
-    return Artifact(other, rebind(artifact, other, None), names, converted=True)
+    weights = weight_precision(other.facts)
+    return Artifact(
+        other, rebind(artifact, other, None), names, converted=True, given_weights=weights
+    )
 
 
 def rebind(artifact: Artifact, model: Model, channels: Channels) -> tuple[Binding, ...]:

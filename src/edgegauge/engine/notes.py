@@ -56,6 +56,7 @@ def notes_on_setup(
             what = " > ".join(earlier.route) if earlier.route != checked.route else ""
             what = what or (earlier.setup.backend.name if earlier.setup else "")
             yield f"{what} was tried first: {earlier.reason}"
+    yield from checked.output_check.notes if checked.output_check else ()
     yield from checked.loaded.notes
     yield from from_program
     if setup.backend.caveat:

@@ -14,6 +14,7 @@ UNNAMED = "?"
 Layout = Literal["NHWC", "NCHW", "HWC", "CHW"]
 # "hybrid" is float activations with integer weights.
 Arithmetic = Literal["fp32", "fp16", "hybrid", "int16", "int8"]
+WeightPrecision = Literal["fp32", "fp16", "bf16", "int8"]
 
 
 class Quantization(Struct, frozen=True):
@@ -130,6 +131,8 @@ class Facts(Struct, kw_only=True):
     outputs: list[Tensor]
     operators: dict[str, int]
     arithmetic: Arithmetic = "fp32"
+    # Where weights are stored in a narrow type, and widened before they are used.
+    stored_weights: WeightPrecision = "fp32"
     parameters: int | None = None
     # For one call with the default shapes. None where the file does not hold the shapes.
     multiply_accumulates: int | None = None

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgegauge.formats.facts import Facts
+from edgegauge.formats.facts import Facts, WeightPrecision
 from edgegauge.formats.graph import Operator
 
 
 @dataclass(frozen=True)
 class Format:
-    """Only `recognises` is called in the controller. All other functions run in a child."""
+    """Only `recognises` and `precision_of_weights` run in the controller, the rest in a child."""
 
     name: str
     # With its article, as in "it starts like an ONNX model".
@@ -49,6 +49,8 @@ class Format:
     is_program: bool = False
     # For a program: the suffixes beside `suffix` that say what it is. No other name is loaded.
     other_suffixes: tuple[str, ...] = ()
+    # Gets the file of weights, where the graph does not say how they are stored.
+    precision_of_weights: Callable[[Path], WeightPrecision] | None = None
 
     def weights_beside(self, graph: Path) -> Path | None:
         """Where the runtime looks for weights that the graph does not name."""

@@ -23,7 +23,8 @@ class Agreement(Struct, kw_only=True):
 class Check(Struct, frozen=True, kw_only=True):
     """The worst part's error, as a fraction of that part's own scale."""
 
-    # "inexact": past the tolerance, with the same answer in the task's terms. Such a row is timed.
+    # "inexact": past the tolerance, with the same answer in the task's terms, or with a score
+    # that is somewhat lower than a baseline's. Such a row is timed.
     verdict: Literal["ok", "inexact", "wrong", "unchecked"] = "unchecked"
     error: float | None = None
     tolerance: float | None = None

@@ -99,8 +99,8 @@ def describe_error(error: float | None) -> str:
 def describe_doubt(row: Row) -> str:
     """To follow a row's time in a sentence."""
     agreement = row.check.agreement
-    if row.check.verdict == "inexact" and agreement:
-        return f", with its output inexact ({agreement.summary})"
+    if row.check.verdict == "inexact":
+        return ", with its output inexact" + (f" ({agreement.summary})" if agreement else "")
     return "" if row.check.verdict == "ok" else ", with its output unchecked"
 
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.accuracy.evaluator import Evaluator
+from edgegauge.accuracy.loss import measure_loss, with_loss
 from edgegauge.check.output_check import OutputCheck
+from edgegauge.check.verdict import Loss
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.workload import TensorWorkload
@@ -74,13 +76,24 @@ class AccuracyLimit:
 
     def review(self, checked: CheckedCandidate) -> CheckedCandidate:
         """Return the candidate with what scoring it added to the evidence on its outputs."""
-        checked = self.evaluator.scoreboard.review(checked)
+        checked = with_loss(self.evaluator.scoreboard.review(checked), self._loss(checked))
         is_all_scored = not self._model.counted_outputs[1:]
         if not (checked.error and checked.evidence and is_all_scored and self.is_met(checked)):
             return checked
         return replace(
             checked, evidence=replace(checked.evidence, accurate_samples=len(self.choosing))
         )
+
+    def _loss(self, checked: CheckedCandidate) -> Loss | None:
+        ours = self.evaluator.result_of(checked)
+        theirs = self.baseline and self.evaluator.result_of(self.baseline)
+        if not (ours and theirs):
+            return None
+        loss = measure_loss(ours.metrics, theirs.metrics, f"the {self._name}")
+        if not loss or self.obstacle:
+            return loss
+        is_past = loss.points > self.points or bool(self.excess(checked))
+        return replace(loss, limit=self.points, is_past_limit=is_past)
 
     def drop(self, checked: CheckedCandidate, samples: Sequence[int]) -> float | None:
         """Return the percentage points that it loses against the baseline on those samples."""

@@ -110,6 +110,8 @@ class Trials(Generic[Key]):
             checked = tried.checked = limit.review(tried.checked)
             is_accurate = tried.is_sound and limit.is_met(checked) and limit.confirm(checked)
             tried.is_rejected |= not is_accurate
+            # The confirming half may have shown a loss too.
+            tried.checked = limit.review(checked)
         return tried.is_sound and not tried.is_rejected
 
     def confirm(self, challenger: Tried, default: Tried | None, seconds: float) -> Confirmation:

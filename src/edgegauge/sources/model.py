@@ -198,6 +198,8 @@ def _add_sidecar(path: Path, model_format: Format, facts: Facts) -> None:
         least = (facts.parameters or 0) * width if model_format.weights_suffix else 0
         stated = [companion.least_bytes for companion in facts.companions if not companion.location]
         facts.companions = [Companion(sidecar.name, max(stated, default=least))]
+        if model_format.precision_of_weights:
+            facts.stored_weights = model_format.precision_of_weights(sidecar)
     elif model_format.generate_weights:
         facts.has_weights = False
     elif sidecar and model_format.weights_suffix and (facts.parameters or facts.companions):

@@ -33,7 +33,7 @@ def count_point_values(paths: Sequence[Path], kpt_shape: object, *, is_described
     `kpt_shape` is that of the set's data.yaml, and `is_described` says that there is such a file.
     """
     match kpt_shape:
-        case [points, "2" | "3" as each] if str(points).isdecimal():
+        case [str(points), str(each)] if points.isdecimal() and each in ("2", "3"):
             return int(points) * int(each)
         case None:
             pass

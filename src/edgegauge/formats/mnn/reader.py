@@ -1,5 +1,6 @@
 """Facts of an .mnn file. Field numbers are those of MNN's schema."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from edgegauge.formats.facts import UNNAMED, DamagedModelError, Facts, Tensor
 from edgegauge.formats.flat_table import FlatTable
 from edgegauge.formats.graph import Graph, is_random, selection_of
 from edgegauge.formats.roles import with_role
+from edgegauge.formats.weight_precision import precision_of_constants
 from edgegauge.worker.runtimes._mnn_graph import (
     NET_OPERATORS,
     OP_INPUTS,
@@ -26,7 +28,9 @@ UNARY_OPERATION = 0
 INPUT_DIMS, INPUT_DTYPE = 0, 1
 CONVOLUTION_WEIGHTS, CONVOLUTION_BIAS, CONVOLUTION_QUANTIZED, CONVOLUTION_INT8 = 1, 2, 3, 4
 CONVOLUTION_EXTERNAL = 6
-CONSTANT_FLOATS = 7
+# MNN's converter stores fp16 weights as one kind of quantised ones.
+QUANTIZED_KIND, IS_HALF = 2, 3
+CONSTANT_DIMS, CONSTANT_DTYPE, CONSTANT_FLOATS, HALF_DTYPE = 0, 2, 7, 19
 CONVOLUTIONS = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise")
 # MNN computes in 32 bits whatever the source said.
 DTYPES = {
@@ -69,6 +73,9 @@ def read(data: Any) -> Facts:
         name in CONVOLUTIONS and len(op.array(OP_INPUTS, "<i4")) > 1 for name, op in operators
     )
     has_weights = not convolutions or any(weights) or any(opaque) or fed
+    halves = sum(map(_has_half_weights, convolutions))
+    constants = [_type_and_size(table) for name, table in tables if name == "Const"]
+    constants += [("float32", count) for count in weights]
     is_int8 = any("Int8" in name or "Quantized" in name for name in counts)
     reason = why_module_api(data)
     facts = Facts(
@@ -76,7 +83,8 @@ def read(data: Any) -> Facts:
         inputs=inputs,
         outputs=[Tensor(name, "unknown", None) for name in net.texts(NET_OUTPUT_NAMES) or ends],
         operators=counts,
-        arithmetic="int8" if is_int8 else "hybrid" if any(opaque) else "fp32",
+        arithmetic="int8" if is_int8 else "hybrid" if sum(opaque) > halves else "fp32",
+        stored_weights="fp16" if halves else precision_of_constants(constants),
         parameters=parameters if has_weights and not any(opaque) else None,
         random=is_random(counts),
         selection=selection_of(counts),
@@ -90,6 +98,17 @@ def read(data: Any) -> Facts:
 def input_sizes(data: Any) -> dict[str, Array]:
     """Views of the sizes that the file stores for each input. An open size is -1."""
     return {name: table.array(INPUT_DIMS, "<i4") for name, table in _inputs(FlatTable.root(data))}
+
+
+def _has_half_weights(convolution: FlatTable) -> bool:
+    quantized = convolution.table(CONVOLUTION_QUANTIZED)
+    return bool(quantized and quantized.scalar(QUANTIZED_KIND, "int32") == IS_HALF)
+
+
+def _type_and_size(constant: FlatTable) -> tuple[str, int]:
+    types = {1: "float32", HALF_DTYPE: "float16"}
+    size = math.prod(constant.array(CONSTANT_DIMS, "<i4").tolist())
+    return types.get(constant.scalar(CONSTANT_DTYPE, "int32", default=1), ""), size
 
 
 def _name(op: FlatTable) -> str:

@@ -14,6 +14,7 @@ NCNN = Format(
     imported_on_use(f"{__name__}.reader:read"),
     is_text=True,
     weights_suffix=".bin",
+    precision_of_weights=imported_on_use(f"{__name__}.weights:stored_precision"),
     list_operators=imported_on_use(f"{__name__}.reader:list_operators"),
     generate_weights=imported_on_use(f"{__name__}.weights:generate_weights"),
     exposes_all=True,

@@ -1,16 +1,26 @@
-"""Weights for a graph that came without any."""
+"""ncnn's file of weights: how it stores them, and one for a graph that came without any."""
 
 from pathlib import Path
 
 import numpy as np
 
 from edgegauge import limits
+from edgegauge.formats.facts import WeightPrecision
 from edgegauge.formats.ncnn.reader import Layer, count_parameters, parse
 
 # Room for each layer's look-up table, scales and other small arrays.
 BYTES_PER_LAYER = 4096
 ARRAYS_PER_CHANNEL = 8
 BLOCK_VALUES = 1 << 18
+# It stands before each array of fp16 weights. Read as a float32 it is 3e-38, which no weight is.
+FP16_TAG = 0x01306B47
+
+
+def stored_precision(weights: Path) -> WeightPrecision:
+    """Converters store all layers alike, so the start of the file is enough."""
+    with weights.open("rb") as file:
+        start = file.read(limits.MIB)
+    return "fp16" if FP16_TAG in np.frombuffer(start, "<u4", len(start) // 4) else "fp32"
 
 
 def generate_weights(source: Path, destination: Path) -> None:

@@ -36,6 +36,7 @@ from edgegauge.formats.origins import origin_of
 from edgegauge.formats.roles import with_roles
 from edgegauge.formats.shapes import default_shapes
 from edgegauge.formats.training import DROPOUT
+from edgegauge.formats.weight_precision import precision_of_constants
 
 BUILT_IN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 # ONNX Runtime's optimiser writes these, for its own layouts of memory.
@@ -46,6 +47,15 @@ KEPT_ELEMENTS = 4 * SMALL_CONSTANT_ELEMENTS
 OVERRIDABLE_INITIALIZERS_IR = 4
 DYNAMICALLY_QUANTIZED = ("DynamicQuantize", "MatMulInteger", "ConvInteger", "MatMulNBits")
 WIDE_INTEGERS = {onnx.TensorProto.INT16, onnx.TensorProto.UINT16}
+WEIGHT_TYPES = {
+    onnx.TensorProto.FLOAT: "float32",
+    onnx.TensorProto.FLOAT16: "float16",
+    onnx.TensorProto.BFLOAT16: "bfloat16",
+    onnx.TensorProto.INT8: "int8",
+    onnx.TensorProto.UINT8: "uint8",
+}
+# What turns integers that were cast to floats into weights.
+SCALING = ("Mul", "Div", "Sub")
 # protobuf reads 100 levels of messages, and each subgraph takes three.
 MAX_NESTING = 31
 # Fused or quantised operator: a standard one with the same output shape, and which inputs it takes.
@@ -100,6 +110,7 @@ def facts_of(model: Any) -> Facts:
         outputs=outputs,
         operators=operators,
         arithmetic=_arithmetic(nodes, stored),
+        stored_weights=precision_of_constants(_weight_types(nodes, stored)),
         parameters=sum(math.prod(t.dims) for t in stored if t.data_type != onnx.TensorProto.INT64),
         random=is_random(operators) or DROPOUT in effects,
         training_effects=effects,
@@ -193,6 +204,20 @@ def _arithmetic(nodes: list[Any], stored: list[Any]) -> Arithmetic:
         return "hybrid"
     half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in stored)
     return "fp16" if half else "fp32"
+
+
+def _weight_types(nodes: list[Any], stored: list[Any]) -> Iterator[tuple[str, int]]:
+    """Yield each constant's type and size. Integers are weights only if they become floats."""
+    sources = {n.output[0]: n.input[0] for n in nodes if n.op_type == "Gather" and n.input}
+    cast = {"".join(n.input[:1]) for n in nodes if n.op_type in ("Cast", "DequantizeLinear")}
+    # A mask is cast as well, but not scaled.
+    scaled = {name for node in nodes if node.op_type in SCALING for name in node.input}
+    cast -= {n.input[0] for n in nodes if n.op_type == "Cast" and not {*n.output} & scaled}
+    widened = {sources.get(name, name) for name in cast}
+    for tensor in stored:
+        dtype = WEIGHT_TYPES.get(tensor.data_type, "")
+        if "float" in dtype or tensor.name in widened:
+            yield dtype, math.prod(tensor.dims)
 
 
 def _defects(model: Any, weights: set[str]) -> list[Defect]:

@@ -22,6 +22,7 @@ from edgegauge.formats.openvino_ir.layers import Layer, Port, parse_xml, read_la
 from edgegauge.formats.openvino_ir.neutral import PLUMBING, constant_keys, neutral_graph
 from edgegauge.formats.origins import origin_of
 from edgegauge.formats.roles import with_roles
+from edgegauge.formats.weight_precision import precision_of_constants
 
 TYPES = {
     "FP16": "float16", "FP32": "float32", "FP64": "float64", "BF16": "bfloat16", "BOOL": "bool",
@@ -63,6 +64,9 @@ def read(data: Any) -> Facts:
         ],
         operators=operators,
         arithmetic=_arithmetic(layers, computing),
+        stored_weights=precision_of_constants(
+            (_weight_type(c.outputs[0]), _size(c.outputs[0]) or 0) for c in stored
+        ),
         parameters=sum(
             _size(c.outputs[0]) or 0 for c in stored if c.outputs[0].precision not in NOT_WEIGHTS
         ),
@@ -159,6 +163,11 @@ def _arithmetic(layers: list[Layer], computing: list[Layer]) -> Arithmetic:
     # Weights that are only stored in fp16 are converted before they reach these.
     products = (layer for layer in computing if layer.type in (*CONVOLUTIONS, "MatMul"))
     return "fp16" if any(layer.outputs[0].precision == "FP16" for layer in products) else "fp32"
+
+
+def _weight_type(port: Port) -> str:
+    is_narrow = port.precision in COMPRESSED_WEIGHTS or port.precision.startswith(("F8", "F4"))
+    return "int8" if is_narrow else TYPES.get(port.precision, "")
 
 
 def _multiplies(layer: Layer) -> bool:

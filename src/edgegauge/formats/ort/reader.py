@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 
 from edgegauge.formats.facts import DamagedModelError, Facts
@@ -29,6 +30,9 @@ ATTRIBUTE_TEXTS = 10
 # Values of TYPE_KIND and of DIMENSION_KIND. The other enumerations are those of ONNX.
 IS_TENSOR, IS_SEQUENCE, IS_MAP = 1, 2, 3
 IS_SIZE, IS_NAME = 1, 2
+# A float32 has 13 more bits of mantissa than a float16.
+LAST_FP16_BIT = 1 << 13
+SAMPLED_VALUES, MIN_FULL_VALUES = 4096, 16
 
 
 def read(data: Any) -> Facts:
@@ -36,12 +40,27 @@ def read(data: Any) -> Facts:
     facts = facts_of(_as_onnx(session))
     # What the optimiser could fold, it has folded, and no copy can be repaired.
     facts.format, facts.defects = "ort", []
+    if facts.stored_weights == "fp32" and _has_widened_weights(session):
+        facts.stored_weights = "fp16"
     facts.metadata["ort_format_version"] = session.text(SESSION_VERSION)
     return facts
 
 
 def list_operators(data: Any, input_shapes: Mapping[str, Sequence[int]]) -> list[Operator]:
     return operators_of(_as_onnx(FlatTable.root(data)), input_shapes)
+
+
+def _has_widened_weights(session: FlatTable) -> bool:
+    """Whether a tensor was fp16 until the optimiser folded its cast. Only its values show that."""
+    graph = _required(_required(session, SESSION_MODEL), MODEL_GRAPH)
+    for tensor in graph.tables(GRAPH_WEIGHTS):
+        if tensor.scalar(TENSOR_TYPE, "int32") == onnx.TensorProto.FLOAT:
+            bits = tensor.array(TENSOR_BYTES, "u1")[: 4 * SAMPLED_VALUES].view("<u4")
+            # Round numbers, such as a grid's, also fit fp16, but seldom need its last bit.
+            needs_last_bit = np.unique(bits[bits & LAST_FP16_BIT > 0])
+            if not (bits % LAST_FP16_BIT).any() and len(needs_last_bit) >= MIN_FULL_VALUES:
+                return True
+    return False
 
 
 def _as_onnx(session: FlatTable) -> Any:

@@ -32,6 +32,7 @@ from edgegauge.formats.graph import (
 from edgegauge.formats.origins import origin_of
 from edgegauge.formats.roles import with_roles
 from edgegauge.formats.tflite import metadata as tflite_metadata
+from edgegauge.formats.weight_precision import precision_of_constants
 
 OPERATOR_NAMES = {v: k for k, v in vars(schema.BuiltinOperator).items() if isinstance(v, int)}
 DTYPES = {v: k.lower() for k, v in vars(schema.TensorType).items() if isinstance(v, int)}
@@ -93,6 +94,9 @@ def read(data: Any, signature: str | None = None) -> Facts:
         ],
         operators=operators,
         arithmetic=_arithmetic(subgraphs),
+        stored_weights=precision_of_constants(
+            (tensor.dtype, math.prod(tensor.shape)) for tensor in filter(_is_weight, tensors)
+        ),
         parameters=_count_parameters(tensors),
         # A count without the subgraphs that it calls would be a wrong one.
         multiply_accumulates=None
@@ -293,14 +297,15 @@ def _arithmetic(subgraphs: list[_Subgraph]) -> Arithmetic:
     return "fp16" if "float16" in activations else "fp32"
 
 
+def _is_weight(tensor: _Tensor) -> bool:
+    """Whether it holds weights or biases. Plain integer constants are shapes and axes."""
+    if not tensor.is_constant:
+        return False
+    return "float" in tensor.dtype or bool((q := tensor.table.Quantization()) and q.ScaleLength())
+
+
 def _count_parameters(tensors: list[_Tensor]) -> int:
-    """Weights and biases. Plain integer constants are shapes and axes."""
-    sizes = {
-        tensor.table.Buffer(): math.prod(tensor.shape)
-        for tensor in tensors
-        if tensor.is_constant
-        and ("float" in tensor.dtype or ((q := tensor.table.Quantization()) and q.ScaleLength()))
-    }
+    sizes = {t.table.Buffer(): math.prod(t.shape) for t in filter(_is_weight, tensors)}
     return sum(sizes.values())
 
 

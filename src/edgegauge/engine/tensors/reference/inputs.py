@@ -34,6 +34,7 @@ def shared_samples(model: ModelUnderTest, like: ReferenceData) -> SharedSamples 
 
     None if they do not fit. Inputs are paired by name if all names agree, and otherwise by order.
     """
+    like = like.with_noise or like
     tensors, first = model.fixed.tensors, like.samples[0]
     ours, theirs = [tensor.name for tensor in tensors], list(first)
     if len(ours) != len(theirs):

@@ -27,6 +27,11 @@ from edgegauge.engine.session import TargetSession
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reference.cached import CachedSelection, Selected, SelectionSummary
 from edgegauge.engine.tensors.reference.inputs import supplied_outputs
+from edgegauge.engine.tensors.reference.noise_switch import (
+    find_noise_switch,
+    timed_as_normal,
+    without_noise,
+)
 from edgegauge.engine.tensors.reference.progress import ReferenceProgress, planned_calls
 from edgegauge.engine.tensors.reference.sample_set import SampleSet
 from edgegauge.engine.workload import Workload
@@ -52,8 +57,11 @@ class ReferenceSearch:
         session: TargetSession,
         artifact: Artifact,
         like: ReferenceData | None,
+        *,
+        is_noise_off: bool = False,
     ) -> None:
         """`session` is the host's, and `artifact` the file whose outputs are the expected ones."""
+        self._workload, self._is_noise_off = workload, is_noise_off
         self._candidates = workload.candidates
         self._session, self._model, self._artifact = session, model, artifact
         self._progress = ReferenceProgress(
@@ -79,10 +87,10 @@ class ReferenceSearch:
         model = self._model
         if (size := declared_bytes(model.reference_facts.outputs)) > self._max_output_bytes:
             raise OutputSizeError(size, self._max_output_bytes)
-        if not model.facts.has_weights or model.reference_facts.random:
+        if not model.facts.has_weights or (model.reference_facts.random and not self._is_noise_off):
             reference = self._new_reference(self._set.start_from(self._spreads[0]))
             reason = RANDOM if model.facts.has_weights else NO_WEIGHTS
-            return replace(reference, unchecked_reason=reason)
+            return self._without_noise(reference) or replace(reference, unchecked_reason=reason)
         if cached := self._cache.read(self._spool):
             count = len(self._set.samples)
             self._progress.plan(self._set.call_seconds, 0 if cached.stored else count, count)
@@ -112,6 +120,17 @@ class ReferenceSearch:
                 self._cache.write(selected.summary, stored)
         self._progress.finish()
         return reference
+
+    def _without_noise(self, normal: ReferenceData) -> ReferenceData | None:
+        runners = self._runners.quickest_first() if self._model.facts.has_weights else []
+        found = self._first_able(runners, functools.partial(find_noise_switch, normal.samples))
+        if not (switch := found and found[1]) or (self._model.expected and not switch.is_off):
+            return None
+        quiet = without_noise(self._model, normal, switch)
+        search = ReferenceSearch(
+            self._workload, quiet, self._session, self._artifact, None, is_noise_off=True
+        )
+        return timed_as_normal(search.find(), normal, switch)
 
     def _new_reference(self, choice: input_selection.Choice) -> ReferenceData:
         supplied, preprocessing = self._model.supplied, self._model.options.preprocessing
