@@ -21,6 +21,7 @@ REFERENCE_ENTRY_BYTES, REFERENCE_CACHE_BYTES = 32 * MIB, 512 * MIB
 USER_SAMPLES = 64
 # Numbers as text are parsed in memory.
 TEXT_FILE_BYTES = 32 * MIB
+SAMPLE_RATES = (1000, 384_000)
 # Labelled samples in a data set, and the label list or COCO file that names them.
 DATA_SAMPLES = 2_000_000
 LABEL_FILE_BYTES = 512 * MIB

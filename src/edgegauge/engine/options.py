@@ -42,6 +42,9 @@ class ModelOptions:
     # One of `TaskName`, or "none". Where it is not given, it is worked out from the model.
     task: str | None = None
     contract: PathText | None = None
+    tokenizer: PathText | None = None
+    text_column: str | None = None
+    sample_rate: int | None = None
 
     def __post_init__(self) -> None:
         declared.SHAPES.check(self.shapes)
@@ -49,6 +52,7 @@ class ModelOptions:
         declared.TOLERANCE.check(self.tolerance)
         declared.SEED.check(self.seed)
         declared.TASK.check(self.task)
+        declared.SAMPLE_RATE.check(self.sample_rate)
         if self.expect is not None and self.reference is not None:
             raise InputError("--expect and --reference both say what is right. Give one of them.")
 
@@ -74,6 +78,9 @@ class ModelFlags(TypedDict, total=False):
     tolerance: float | None
     task: str | None
     contract: PathText | None
+    tokenizer: PathText | None
+    text_column: str | None
+    sample_rate: int | None
 
 
 def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
@@ -106,6 +113,9 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         seed=flags.get("seed", 0),
         task=flags.get("task"),
         contract=flags.get("contract"),
+        tokenizer=flags.get("tokenizer"),
+        text_column=flags.get("text_column"),
+        sample_rate=flags.get("sample_rate"),
     )
 
 

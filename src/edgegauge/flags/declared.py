@@ -101,7 +101,7 @@ INPUTS = Flag(
     "--input",
     str,
     "[NAME=]FILE",
-    "Real input: .npy, .npz, .pb, raw bytes, CSV, an image or a folder.",
+    "Real input: .npy, .npz, .pb, raw .bin, CSV, sentences, audio, an image or a folder.",
     Topic.INPUTS,
     api_name="inputs",
     repeats=True,
@@ -188,6 +188,31 @@ FILTER = Flag(
     Topic.IMAGES,
     default="bilinear",
     choices=("bilinear", "bicubic", "nearest", "box", "lanczos"),
+)
+
+TOKENIZER = Flag(
+    "--tokenizer",
+    str,
+    "FILE",
+    "What turns text into tokens: a tokenizer.json, its folder or hf://OWNER/REPO.",
+    Topic.TEXT_AND_AUDIO,
+    default="the model's own",
+)
+TEXT_COLUMN = Flag(
+    "--text-column",
+    str,
+    "NAME",
+    "A table's column of texts, by heading or number. For pairs, name two: NAME,NAME.",
+    Topic.TEXT_AND_AUDIO,
+)
+SAMPLE_RATE = Flag(
+    "--sample-rate",
+    int,
+    "HZ",
+    "The sample rate that the model takes. Recordings are resampled to it.",
+    Topic.TEXT_AND_AUDIO,
+    default="from the model",
+    bounds=limits.SAMPLE_RATES,
 )
 
 EXPECT = Flag(

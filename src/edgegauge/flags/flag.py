@@ -19,6 +19,7 @@ class Topic(enum.StrEnum):
     DEVICE = "Heat and sustained load"
     INPUTS = "Model inputs"
     IMAGES = "Image preprocessing"
+    TEXT_AND_AUDIO = "Text and audio"
     CHECK = "Output check"
     SUITE = "Suites"
     LAB = "Lab"
