@@ -1,13 +1,13 @@
 """A loss of accuracy lowers a row's verdict."""
 
+import models
 import numpy as np
 import pytest
+from support import need_tool, verdicts
 
 import edgegauge
 from edgegauge.check.verdict import Evidence, Loss, decide
 from edgegauge.record.check import Check
-from tests import models
-from tests.support import need_tool, verdicts
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 """A model that draws noise is checked where its inputs switch the noise off."""
 
+import models
 import numpy as np
 import pytest
+from support import only_row, quick
 
 from edgegauge.timing.measurement import Measurement
-from tests import models
-from tests.support import only_row, quick
 
 # As a speech synthesiser: noise, a gain and more noise. A gain of 0 also hides the second noise.
 GRAPH = """(float[1,64] x, float[3] knobs) => (float[1,64] y) {

@@ -160,3 +160,22 @@ def test_the_examples():
         "Runtime(version),MobileNet v1,MobileNet v2"
     )
     assert "20 rows on adb" in cli("run", EXAMPLES / "phone.toml", "--dry-run").stdout
+
+
+def test_a_changed_contract_or_side_file_is_measured_again(suite, tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEGAUGE_DATA_DIR", str(tmp_path / "data"))
+    (contract := tmp_path / "c.toml").write_text('[task]\nname = "classification"')
+    path = suite('runtimes = "litert"\n[[models]]\npath = "net.tflite"\ncontract = "c.toml"')
+    assert edgegauge.run_suite(path).models[0].contract.task.basis["name"].detail == "c.toml"
+    contract.write_text('[task]\nname = "none"')
+    assert edgegauge.run_suite(path, resume=True).models[0].contract.task.name == "none"
+    (tmp_path / "metadata.yaml").write_text("stride: 1\nnames: [a]")
+    (image,) = edgegauge.run_suite(path, resume=True).models[0].contract.inputs.values()
+    assert image.resize == "letterbox"
+
+
+def test_a_bundle_stands_for_its_models(suite, test_data):
+    bundle = test_data / "cases" / "mediapipe_task_bundle" / "hands.task"
+    path = suite(f'runtimes = "litert"\nmodels = ["{bundle}", "{bundle}/palm_finder"]')
+    parts = [model.part for model in edgegauge.run_suite(path).models]
+    assert parts == ["palm_finder", "joint_points", "palm_finder"]

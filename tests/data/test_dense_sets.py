@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from support import cli
 
 import edgegauge
 from edgegauge.data.labelled.mask_files import MaskReader
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Unmatched
-from tests.support import cli
 
 OBJECT = np.array([[0, 1, 1], [0, 0, 1]], np.uint8)
 CLASSES = np.array([[0, 1, 2], [0, 2, 2]], np.uint8)

@@ -4,12 +4,12 @@ import io
 import zipfile
 
 import pytest
+from support import need_runtime, quick
 
 import edgegauge
 from edgegauge import limits
 from edgegauge.errors import InputError
 from edgegauge.sources.resolve import resolve, resolve_all
-from tests.support import need_runtime, quick
 
 
 def zipped(entries, start=b"\0\0"):

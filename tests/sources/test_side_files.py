@@ -4,15 +4,15 @@ import json
 import shutil
 import zipfile
 
+import models
 import onnx
 import pytest
 import yaml
+from support import cli, need_runtime, quick
 
 import edgegauge
 from edgegauge.errors import InputError
 from edgegauge.sources.resolve import resolve
-from tests import models
-from tests.support import cli, need_runtime, quick
 
 DESCRIBED = {
     "stride": 32,

@@ -133,6 +133,11 @@ class Contract(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def input(self, name: str) -> InputMeaning:
         return self.inputs.get(name) or InputMeaning()
 
+    @property
+    def tokenizers(self) -> list[str]:
+        """The paths that it names."""
+        return [*dict.fromkeys(each.tokenizer for each in self.inputs.values() if each.tokenizer)]
+
     def of_kind(self, kind: InputKind) -> dict[str, InputMeaning]:
         return {name: each for name, each in self.inputs.items() if each.kind == kind}
 

@@ -22,6 +22,7 @@ TENSORFLOW = re.compile(rb"\x12(\x0bPlaceholder|\x05Const)[\x1a\x22\x2a]")
 NOT_MODELS = (
     (0, b"version https://git-lfs", "a Git LFS pointer, not the model. Run `git lfs pull`."),
     (0, b"PK\x03\x04", f"a zip archive. {UNPACK}"),
+    (0, b"\0\0PK\x03\x04", "a MediaPipe bundle. Give it a name that ends in .task."),
     (0, b"\x1f\x8b\x08", f"a gzip archive. {UNPACK}"),
     (257, b"ustar", f"a tar archive. {UNPACK}"),
     (0, b"GGUF", "a GGUF file, which holds a language model. Measure it with `edgegauge llm`."),

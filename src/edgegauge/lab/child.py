@@ -18,12 +18,14 @@ RECORD = "record.json"
 FAILURE = "failure.json"
 PROGRESS = "progress"
 FILES = "files"
-UPLOAD_FOLDERS = r"(?:model|inputs|expect)\d*|reference|data|labels|rules|baseline"
+UPLOAD_FOLDERS = (
+    r"(?:model|inputs|expect)\d*|reference|data|labels|rules|baseline|contract|tokenizer"
+)
 # The lab chose these, and not the job's sender.
 OWN_FLAGS = ("--target", "--images")
 # The function of the Python API for each kind of job.
 JOBS = {"run": "run", "tune": "tune", "eval": "evaluate", "score": "score", "validate": "validate"}
-PATHS = ("reference", "data", "images", "labels", "rules", "baseline")
+PATHS = ("reference", "data", "images", "labels", "rules", "baseline", "contract", "tokenizer")
 
 
 def main() -> None:

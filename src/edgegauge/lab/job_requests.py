@@ -12,7 +12,7 @@ from edgegauge.flags.commands import BY_NAME
 from edgegauge.flags.timing import TimingFlags
 from edgegauge.runtimes.candidates import parse_candidates, split_options
 from edgegauge.runtimes.registry import find_runtime
-from edgegauge.sources import zoo
+from edgegauge.sources import bundles, zoo
 from edgegauge.sources.packages import YAML_SUFFIXES
 
 MAX_FILES, MAX_MODELS, MAX_CANDIDATES, MAX_DEPTH = 100_000, 16, 32, 16
@@ -96,6 +96,10 @@ class Arguments(TimingArguments, BaseModel):  # type: ignore[valid-type, misc]
     outputs: list[Text] | None = None
     tolerance: float | None = None
     task: Text | None = None
+    contract: Name | None = None
+    tokenizer: Name | None = None
+    text_column: Text | None = None
+    sample_rate: int | None = None
     preset: Text | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
@@ -165,12 +169,16 @@ class JobRequest(Strict):
         if both := folders & self.files.keys():
             raise ValueError(f"{min(both)} is both a file and a folder")
         for model in filter(None, [*given.models, given.reference]):
+            bundle = member[1] if (member := bundles.MEMBER.fullmatch(model)) else None
             # A deployment file or a suite would name further paths.
-            is_sent = model in self.files and not model.lower().endswith((*YAML_SUFFIXES, ".toml"))
+            is_sent = (model in self.files or bundle in self.files) and not model.lower().endswith(
+                (*YAML_SUFFIXES, ".toml")
+            )
             if not is_sent and not zoo.NAME.fullmatch(model):
                 raise ValueError(f"{model} is not a model among the files")
         tensors = [name for _, name in (*(given.inputs or ()), *(given.expect or ()))]
-        for name in filter(None, [*tensors, given.data, given.images, given.labels]):
+        others = given.data, given.images, given.labels, given.contract, given.tokenizer
+        for name in filter(None, [*tensors, *others]):
             if name not in self.files and name not in folders:
                 raise ValueError(f"{name} is not among the files")
         return self

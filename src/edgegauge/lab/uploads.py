@@ -2,19 +2,26 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
+from edgegauge.contract.file import read_contract, spell_contract
+from edgegauge.contract.hub.side_files import TOKENIZER
 from edgegauge.data.labelled.files import walk
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.labelled.yolo import YAML
 from edgegauge.data.supplied import named_items
 from edgegauge.engine.options import PathText, as_list
+from edgegauge.envs.cache import cached, key_of
 from edgegauge.errors import InputError
 from edgegauge.files.guard import note_read
 from edgegauge.sources import zoo
-from edgegauge.sources.resolve import resolve
+from edgegauge.sources.bundles import split_member
+from edgegauge.sources.resolve import Source, resolve_all
+from edgegauge.sources.tokenizer import tokenizer_file
 
 # They name the target, or files to write on the device's host.
 ONLY_HERE = ("target", "export", "save_outputs", "detections", "lock_clocks")
@@ -68,6 +75,10 @@ class UploadBundle:
                 (name, self.add(f"{key}{n}", item))
                 for n, (name, item) in enumerate(named_items(given[key]))
             ]
+        if "contract" in given:
+            given["contract"] = self.add_contract(given["contract"])
+        if "tokenizer" in given:
+            given["tokenizer"] = self.add("tokenizer", tokenizer_file(given["tokenizer"]))
         if "data" in given:
             self.add_data(given, for_detector=self._has_several_outputs and "outputs" not in given)
         return given
@@ -87,7 +98,9 @@ class UploadBundle:
     def add_model(self, folder: str, given: PathText) -> str:
         if os.fspath(given).startswith(zoo.PREFIX):
             return os.fspath(given)
-        source = resolve(given)
+        source, *_ = sources = resolve_all(given)
+        if source.bundle:
+            return self._add_bundle(folder, given, sources)
         model = source.model
         # With weights beside it, its own name is part of the model.
         is_alone = not model.companions and Path(os.fspath(given)).is_file()
@@ -96,10 +109,43 @@ class UploadBundle:
         self.paths[name] = model.path
         for companion in model.companions:
             self.paths[f"{folder}/{os.path.normpath(companion)}"] = model.path.parent / companion
+        # The lab finds these beside the model, and reads them as this machine did.
+        for side_file in map(Path, (*model.facts.side_files, *model.facts.declared.tokenizers)):
+            self.paths.setdefault(f"{folder}/{side_file.name}", side_file)
         self.sources[name] = source.text
         self.warnings += source.warnings
         self._has_several_outputs |= len(model.facts.outputs) > 2
         return name
+
+    def _add_bundle(self, folder: str, given: PathText, sources: Sequence[Source]) -> str:
+        """Send the whole file, so that the lab names its models as this machine would."""
+        name = self.add(folder, sources[0].bundle)
+        for source in sources:
+            self.sources[f"{name}/{split_member(source.text)[1]}"] = source.text
+        self.warnings += sources[0].warnings
+        self._has_several_outputs |= len(sources[0].model.facts.outputs) > 2
+        return "/".join(filter(None, [name, split_member(os.fspath(given))[1]]))
+
+    def add_contract(self, given: PathText) -> str:
+        """Send a copy that names its tokenizers by their places in the upload."""
+        path = Path(given).expanduser()
+        note_read(path)
+        contract = read_contract(path)
+        if not contract.tokenizers:
+            return self.add("contract", path)
+        places = {file: f"{n}/{TOKENIZER}" for n, file in enumerate(contract.tokenizers)}
+        self.paths |= {f"contract/{place}": Path(file) for file, place in places.items()}
+        inputs = {
+            name: replace(meaning, tokenizer=places.get(meaning.tokenizer or ""))
+            for name, meaning in contract.inputs.items()
+        }
+        text = spell_contract(replace(contract, inputs=inputs))
+        folder = cached(
+            "staged",
+            key_of(path.name, text),
+            lambda draft: (draft / path.name).write_text(text, "utf-8"),
+        )
+        return self.add("contract", folder / path.name)
 
     def add_data(self, given: dict[str, Any], *, for_detector: bool) -> None:
         """Only what the data set uses. It rewrites the arguments that name it."""

@@ -16,7 +16,7 @@ from edgegauge.formats.tflite import TFLITE
 
 SUFFIX = ".task"
 # MediaPipe puts zeros first, so that the models are aligned in memory.
-ZIP_START = re.compile(rb"(\0{0,15})PK\x03\x04")
+ZIP_START = re.compile(rb"\0{0,15}PK\x03\x04")
 MEMBER = re.compile(r"(.*?\.task)/(.+)", re.IGNORECASE | re.DOTALL)
 HEAD_BYTES = 32
 MAX_FILES, MAX_NESTING = 64, 3
@@ -30,14 +30,14 @@ def split_member(text: str) -> tuple[str, str | None]:
 
 
 def is_bundle(path: Path) -> bool:
-    if not os.path.isfile(path):
+    if path.suffix.lower() != SUFFIX or not os.path.isfile(path):
         return False
     try:
         with path.open("rb") as file:
             match = ZIP_START.match(file.read(HEAD_BYTES))
     except OSError:
         return False
-    return bool(match and (match[1] or path.suffix.lower() == SUFFIX))
+    return bool(match)
 
 
 def models_in(path: Path, shown: str, member: str | None = None) -> dict[str, Path]:

@@ -28,10 +28,12 @@ def read_side_files(text: str, path: Path, facts: Facts, *, is_own_export: bool)
         files = SideFiles(partial(_on_hub, text))
     else:
         files = SideFiles(partial(_on_disk, Path(os.path.abspath(path)).parent))
+    problems += add_side_files(facts, files)
+    facts.side_files += (str(each.absolute()) for each in files.found)
     return [
         f"{Path(text).name}: {problem}. What that would say of the model stays unknown. Get the "
         "model's own files again, or state the facts with --contract."
-        for problem in [*problems, *add_side_files(facts, files)]
+        for problem in problems
     ]
 
 

@@ -24,6 +24,8 @@ class Source:
     is_own_export: bool = False
     # What the download left in doubt.
     warnings: tuple[str, ...] = ()
+    # The .task file that holds it.
+    bundle: Path | None = None
 
     @property
     def name(self) -> str:
@@ -72,6 +74,7 @@ def resolve_all(source: str | os.PathLike[str], signature: str | None = None) ->
                 short,
                 _read_member(file, shown, name, signature),
                 warnings=tuple(warnings),
+                bundle=path,
             )
             for name, file in bundles.models_in(path, shown, member).items()
         ]

@@ -89,11 +89,12 @@ class _Runner:
             self._targets = choose_targets(plan.targets)
         self._jobs, self._keys = read_jobs(plan, progress), []
         self._names_targets = len(self._targets) > 1
-        for part, job in zip(plan.parts, self._jobs, strict=True):
+        for job in self._jobs:
+            part = job.part
             # What is resumed must be the same work, on the same files.
             stamps = [
                 (file, os.stat(file).st_size, os.stat(file).st_mtime_ns)
-                for file in part.files
+                for file in (*part.files, *job.side_files)
                 if file != part.source
             ]
             lines, suite = [line.text for line in part.lines], plan.suite

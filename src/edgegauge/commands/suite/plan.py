@@ -23,13 +23,16 @@ from edgegauge.runtimes.language import find_language_runtime, is_only_for_token
 from edgegauge.runtimes.registry import KnownRuntime, find_runtime
 from edgegauge.runtimes.setup import spell
 from edgegauge.runtimes.worker_choice import ON_TARGET
-from edgegauge.sources import hub, zoo
+from edgegauge.sources import bundles, hub, zoo
 from edgegauge.sources.language_model import is_ready_language_model
 
 WORKER_KEYS = ("program", "python", "libraries", "worker")
 MAX_CANDIDATES = 1000
 # A model's keys that are the keywords of `run` just as they are.
-PLAIN_KEYS = ("dims", "signature", "outputs", "task", "preset", "bgr", "crop", "resize", "filter")
+PLAIN_KEYS = (
+    *("dims", "signature", "outputs", "task", "text_column", "sample_rate"),
+    *("preset", "bgr", "crop", "resize", "filter"),
+)
 
 
 @dataclass(frozen=True)
@@ -134,13 +137,21 @@ class SuitePlan:
                 inputs=inputs,
                 expect=expect,
                 reference=entry.reference and self.resolve(entry.reference),
+                contract=entry.contract and self.resolve(entry.contract),
+                tokenizer=entry.tokenizer and self.resolve(entry.tokenizer),
                 tolerance=self.suite.tolerance if entry.tolerance is None else entry.tolerance,
                 mean=entry.mean if isinstance(entry.mean, list) else [entry.mean],
                 std=entry.std if isinstance(entry.std, list) else [entry.std],
                 **{key: getattr(entry, key) for key in PLAIN_KEYS},
             )
         source = self.resolve(entry.path)
-        files = [source, points[0][1].reference, *own.values()]
+        first = points[0][1]
+        models = (os.fspath(each) for each in (source, first.reference, *own.values()) if each)
+        files = [
+            *(bundles.split_member(each)[0] for each in models),
+            first.contract,
+            first.tokenizer,
+        ]
         files += (file for line in lines for file in line.files)
         for each in (inputs, expect):
             files += each.values() if isinstance(each, dict) else each or ()

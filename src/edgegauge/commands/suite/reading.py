@@ -28,50 +28,57 @@ from edgegauge.errors import InputError
 from edgegauge.record.timing import Timing
 from edgegauge.runtimes.candidates import parse_candidates
 from edgegauge.runtimes.language import find_language_runtime
-from edgegauge.sources.resolve import Source, resolve
+from edgegauge.sources.resolve import Source, resolve_all
 
 
 class Job(NamedTuple):
     """One part of the suite, ready to be run."""
 
+    part: Part
     name: str
     sha256: str
     timing: Timing
     # Called when its turn comes, so that its reference is kept in memory only for that long.
     workloads: Callable[[], Workloads[Workload]]
+    # What it reads besides the files that the suite names.
+    side_files: Sequence[str] = ()
 
 
 def read_jobs(plan: SuitePlan, progress: Progress) -> list[Job]:
-    """Return one for each part. The parts of a sweep share their place and their model."""
-    entries = {part.place: part for part in plan.parts}
-    sources, names = [], []
-    for place, part in entries.items():
+    """Return one for each part, and for each model of a bundle.
+
+    The parts of a sweep share their place and their model.
+    """
+    found: list[tuple[Part, Source | LanguageModelUnderTest]] = []
+    for place, part in {part.place: part for part in plan.parts}.items():
         progress(f"reading {part.source}", None)
         with plan.blamed(place):
             _require_files(plan, part)
-            sources.append(source := _read(plan, part))
-        if isinstance(source, Source):
-            names.append(source.with_part(part.model_name or source.short_text))
-        else:
-            names.append(part.model_name or source.source.name)
+            found += ((part, source) for source in _read(plan, part))
+    names = [
+        source.with_part(part.model_name or source.short_text)
+        if isinstance(source, Source)
+        else part.model_name or source.source.name
+        for part, source in found
+    ]
     jobs = []
-    for (place, first), source, name in zip(entries.items(), sources, numbered(names), strict=True):
-        with plan.blamed(place):
+    for (first, source), name in zip(found, numbered(names), strict=True):
+        with plan.blamed(first.place):
             if isinstance(source, Source):
-                parts = [each for each in plan.parts if each.place == place]
+                parts = [each for each in plan.parts if each.place == first.place]
                 jobs += _tensor_jobs(plan, parts, source, name)
             else:
                 jobs.append(_language_job(plan, first, source, name))
     return jobs
 
 
-def _read(plan: SuitePlan, part: Part) -> Source | LanguageModelUnderTest:
+def _read(plan: SuitePlan, part: Part) -> Sequence[Source | LanguageModelUnderTest]:
     if part.language is None:
-        return resolve(part.source, part.options.signature)
+        return resolve_all(part.source, part.options.signature)
     # The runtimes at the top of the file may be meant for other models.
     own = [line.text for line in part.lines if line.place[0] == "models"]
     named = LanguageRequest(own, None, plan.suite.cpus, plan.is_remote).named()
-    return read_language_models(part.source, language_options(**part.language), named)[0]
+    return read_language_models(part.source, language_options(**part.language), named)[:1]
 
 
 def _tensor_jobs(plan: SuitePlan, parts: Sequence[Part], source: Source, name: str) -> list[Job]:
@@ -84,8 +91,24 @@ def _tensor_jobs(plan: SuitePlan, parts: Sequence[Part], source: Source, name: s
     named = parse_candidates(texts, plan.threads, cpus, remote=plan.is_remote)
     request = Request(named, plan.threads, cpus)
     return [
-        Job(each.name, source.model.sha256, plan.timing, partial(tensor_workloads, [each], request))
-        for each in sizes
+        Job(
+            part,
+            each.name,
+            source.model.sha256,
+            plan.timing,
+            partial(tensor_workloads, [each], request),
+            _side_files(each),
+        )
+        for part, each in zip(parts, sizes, strict=True)
+    ]
+
+
+def _side_files(model: ModelUnderTest) -> list[str]:
+    stated = (*model.facts.side_files, *model.reference_facts.side_files)
+    return [
+        file
+        for file in dict.fromkeys((*stated, *model.contract.tokenizers))
+        if os.path.isfile(file)
     ]
 
 
@@ -99,7 +122,7 @@ def _language_job(plan: SuitePlan, part: Part, model: LanguageModelUnderTest, na
     request.named()
     timing = structs.replace(plan.timing, timeout=suite.timeout or limits.PREFILL_SECONDS)
     sha256 = model.source.fetch().files.sha256
-    return Job(name, sha256, timing, lambda: partial(request.workloads, [model]))
+    return Job(part, name, sha256, timing, lambda: partial(request.workloads, [model]))
 
 
 def _require_files(plan: SuitePlan, part: Part) -> None:

@@ -38,6 +38,11 @@ class SideFiles:
             note_read(self._paths[name])
         return self._paths[name]
 
+    @property
+    def found(self) -> list[Path]:
+        """The files that were asked for, and exist."""
+        return [path for path in self._paths.values() if path]
+
     def read(self, name: str, kind: type[T]) -> T | None:
         """Return None for an absent file. Raises UnusableError."""
         if not (path := self.path(name)):
