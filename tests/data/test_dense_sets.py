@@ -143,6 +143,7 @@ def test_a_coco_set_counts_what_is_unmatched(tmp_path):
     [
         ([("pets", "none"), ("cat", "pets"), ("dog", "pets")], 1, [1, 2]),
         ([("cat", "none"), ("cat", "cat")], 1, [1]),
+        ([("renamed", "none"), ("cat", "pets")], "1", [1]),
         ([("pets", "none"), ("cat", "pets")], 0, [0, 1]),
         ([("person", "person"), ("rider", "person")], 1, [0, 1]),
         ([("cat", "none"), ("dog", "none")], 1, [0, 1]),

@@ -41,7 +41,8 @@ class Annotations(msgspec.Struct):
 
 def read_coco(path: Path, folder: Path | None) -> Dataset:
     try:
-        found = msgspec.json.decode(read_text(path), type=Annotations)
+        # Some exports write numbers as text, or ids as 1.0.
+        found = msgspec.json.decode(read_text(path), type=Annotations, strict=False)
     except msgspec.DecodeError as error:
         raise InputError(
             f"{path} is not a COCO file of objects ({error}). Name instances_*.json."
@@ -71,7 +72,9 @@ def _is_root(category: Category, found: Annotations) -> bool:
     if category.supercategory != "none":
         return False
     parents = [each.supercategory for each in found.categories if each is not category]
-    is_parent = bool(parents) and all(parent == category.name for parent in parents)
+    # Its own name may have been changed since, so it is enough that all others have one parent.
+    is_parent = bool(parents) and parents[0] not in (None, "", "none")
+    is_parent &= category is found.categories[0] and all(each == parents[0] for each in parents)
     return is_parent and all(each.category_id != category.id for each in found.annotations)
 
 
