@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from edgegauge import limits
+from edgegauge.accuracy.feeders import feeder_for, open_for
 from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.classes import Labelling, label_classes
@@ -112,7 +113,11 @@ class EvalDataset:
         self.use.unreadable = [
             Unreadable(name_of(n), why) for n, why in sorted(self._unreadable.items())
         ]
-        self.use.preprocessing = ", ".join(self.feeder.methods)
+        methods = list(self.feeder.methods)
+        if encoder := self.feeder.encoder:
+            methods.append(encoder.describe(own_lengths=True))
+            self.warnings += filter(None, [encoder.warning])
+        self.use.preprocessing = ", ".join(methods)
         return self.use
 
     def first_samples(self) -> list[Sample]:
@@ -149,7 +154,9 @@ def prepare_datasets(
     images, labels = (
         Path(p).expanduser() if p else None for p in (flags.get("images"), flags.get("labels"))
     )
-    dataset = _open_for(models, Path(data).expanduser(), images, task)
+    path = Path(data).expanduser()
+    open_files = partial(_open_files, models, path, images, task)
+    dataset = open_for(models[0], path, flags.get("label_column"), open_files)
     if task and (task == "detect") != bool(dataset.coco):
         kind = "COCO annotations" if task == "detect" else "a label for each sample"
         raise InputError(f"the rules' task is to {task}, so --data needs {kind}. Name such a set.")
@@ -167,7 +174,9 @@ def prepare_datasets(
             preprocessing = model.options.preprocessing
             if dataset.coco and _is_like_yolo(model) and not first_image(model.contract).resize:
                 preprocessing = preprocessing.completed_by(InputMeaning(resize="letterbox"))
-            feeder = Feeder(dataset, model.fixed.tensors, preprocessing, raw_type, siblings)
+            feeder = feeder_for(
+                model, dataset, preprocessing, raw_type, siblings, lengths_from=use.samples
+            )
             eval_data = eval_sets[model] = EvalDataset(
                 feeder,
                 names,
@@ -183,7 +192,7 @@ def prepare_datasets(
     return eval_sets
 
 
-def _open_for(
+def _open_files(
     models: Sequence[ModelUnderTest], path: Path, images: Path | None, task: str | None
 ) -> Dataset:
     """Open the data for whichever model it suits, so that one odd file does not decide for all."""

@@ -1,7 +1,7 @@
 """A file that a runtime can load, and how its tensors correspond to those of the user's model."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -51,6 +51,21 @@ def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
     bindings = tuple(bind(tensor, tensor, None) for tensor in inputs)
     names = {tensor.name: tensor.name for tensor in model.facts.outputs}
     return Artifact(model, bindings, names, given_weights=weight_precision(model.facts))
+
+
+def resized(artifact: Artifact, shapes: Mapping[str, Shape]) -> Artifact:
+    """Return it for other shapes of the user's model's inputs. Raises BindingError."""
+    declared = {tensor.name: tensor.shape for tensor in artifact.model.facts.inputs}
+
+    def rebound(binding: Binding) -> Binding:
+        shape = shapes.get(binding.source.name, binding.source.shape)
+        if shape == binding.source.shape:
+            return binding
+        # The target may carry the sizes that were chosen for the file's open dimensions.
+        target = replace(binding.target, shape=declared[binding.target.name] or binding.shape)
+        return bind(replace(binding.source, shape=shape), target, artifact.channels)
+
+    return dataclasses.replace(artifact, bindings=tuple(map(rebound, artifact.bindings)))
 
 
 def advance(artifact: Artifact, step: Converter, announce: Announce | None = None) -> Artifact:

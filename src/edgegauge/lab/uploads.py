@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from edgegauge.contract.file import read_contract, spell_contract
 from edgegauge.contract.hub.side_files import TOKENIZER
+from edgegauge.data.labelled.dataset import Dataset
 from edgegauge.data.labelled.files import walk
+from edgegauge.data.labelled.label_list import NoFilesError
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.labelled.yolo import YAML
 from edgegauge.data.supplied import named_items
@@ -156,9 +158,13 @@ class UploadBundle:
                 f"--data: a lab takes a YOLO set whole. Name the folder that holds {path.name} "
                 "and the images."
             )
-        dataset = open_dataset(
-            path, images and Path(images), for_detector=for_detector, is_dense=True
-        )
+        try:
+            dataset = open_dataset(
+                path, images and Path(images), for_detector=for_detector, is_dense=True
+            )
+        # A table of sentences or of features is the whole data set.
+        except NoFilesError:
+            dataset = Dataset(str(path), 0)
         given["data"] = self.add("data", dataset.source)
         for companion in () if os.path.isdir(dataset.source) else dataset.companions:
             self.add("data", companion)
