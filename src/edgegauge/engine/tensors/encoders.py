@@ -1,7 +1,6 @@
 """Chooses how sentences and recordings reach a model, or says what must be known first."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -13,12 +12,12 @@ from edgegauge.data.audio.ports import may_hold_sound, value_axes
 from edgegauge.data.encoding import Encoder
 from edgegauge.data.text.encoder import StringEncoder, TokenEncoder
 from edgegauge.data.text.sentences import Text
-from edgegauge.engine.options import ModelOptions, PathText
+from edgegauge.engine.options import ModelOptions
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Basis, Contract, InputMeaning
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import FixedInputs, find_tensor
-from edgegauge.sources import hub
+from edgegauge.sources.tokenizer import tokenizer_file
 
 TOKENIZER = "tokenizer.json"
 IN_A_CONTRACT = "in a file for --contract, which `inspect --save-contract` starts"
@@ -32,7 +31,7 @@ def with_text_and_audio_flags(
             contract = contract.over(Contract(inputs=given_a_tokenizer(inputs)))
         if not token_rows(inputs):
             raise InputError("--tokenizer: no input takes tokens. Leave the flag out.")
-        given = InputMeaning(tokenizer=str(_tokenizer_file(options.tokenizer)))
+        given = InputMeaning(tokenizer=str(tokenizer_file(options.tokenizer)))
         given = given.stated_by(Basis("user", "--tokenizer"))
         # If the input of ids is still unknown, `--input NAME=FILE` may yet name it.
         names = _with_field(contract, "ids") or [t.name for t in token_rows(inputs)]
@@ -139,18 +138,3 @@ def _without_framing_evidence(meaning: InputMeaning) -> InputMeaning:
 
 def _is_evidence(meaning: InputMeaning, fact: str) -> bool:
     return fact in meaning.basis and meaning.basis[fact].source == "evidence"
-
-
-def _tokenizer_file(given: PathText) -> Path:
-    if str(given).startswith(hub.PREFIX):
-        repository, revision, name = hub.parse_address(str(given))
-        name = name if name and name.endswith(".json") else str(Path(name or "", TOKENIZER))
-        return hub.fetch(repository, revision, name)
-    path = Path(given).expanduser()
-    path = path / TOKENIZER if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(
-            f"--tokenizer: {path} does not exist. Name a {TOKENIZER}, which transformers' "
-            "save_pretrained() writes."
-        )
-    return path

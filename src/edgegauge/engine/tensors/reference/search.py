@@ -128,7 +128,10 @@ class ReferenceSearch:
         return reference
 
     def _without_noise(self, normal: ReferenceData) -> ReferenceData | None:
-        runners = self._runners.quickest_first() if self._model.facts.has_weights else []
+        # A stream's states were computed with the noise on.
+        if self._model.stream or not self._model.facts.has_weights:
+            return None
+        runners = self._runners.quickest_first()
         found = self._first_able(runners, functools.partial(find_noise_switch, normal.samples))
         if not (switch := found and found[1]) or (self._model.expected and not switch.is_off):
             return None
