@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from support import cli
 
 import edgegauge
 from edgegauge.data.labelled.mask_files import MaskReader
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.errors import InputError
 from edgegauge.record.accuracy import Unmatched
-from tests.support import cli
 
 OBJECT = np.array([[0, 1, 1], [0, 0, 1]], np.uint8)
 CLASSES = np.array([[0, 1, 2], [0, 2, 2]], np.uint8)
@@ -143,6 +143,7 @@ def test_a_coco_set_counts_what_is_unmatched(tmp_path):
     [
         ([("pets", "none"), ("cat", "pets"), ("dog", "pets")], 1, [1, 2]),
         ([("cat", "none"), ("cat", "cat")], 1, [1]),
+        ([("renamed", "none"), ("cat", "pets")], "1", [1]),
         ([("pets", "none"), ("cat", "pets")], 0, [0, 1]),
         ([("person", "person"), ("rider", "person")], 1, [0, 1]),
         ([("cat", "none"), ("dog", "none")], 1, [0, 1]),

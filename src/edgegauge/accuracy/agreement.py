@@ -1,6 +1,5 @@
 """Without labels, a row is marked by how far it agrees with the float model."""
 
-from edgegauge.errors import InputError
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,6 +15,7 @@ from edgegauge.check.spool import LazySamples, Spool
 from edgegauge.check.tasks.choosing import task_of
 from edgegauge.check.tasks.sequence import Decoding
 from edgegauge.check.tasks.task import Task
+from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts
 from edgegauge.record.accuracy import Accuracy

@@ -71,7 +71,7 @@ def _read(source: Source, options: ModelOptions) -> ModelUnderTest | str:
     try:
         return ModelUnderTest(source, source.name, options)
     except InputError as error:
-        if replace(options, signature=None) != ModelOptions():
+        if replace(options, signature=None, outputs=()) != ModelOptions():
             raise
         return str(error).removeprefix(f"{source.name}: ")
 

@@ -33,7 +33,7 @@ def read_side_files(text: str, path: Path, facts: Facts, *, is_own_export: bool)
         files = SideFiles(partial(_on_disk, Path(os.path.abspath(path)).parent))
     problems += add_side_files(facts, files)
     if not is_own_export:
-        facts.side_files += map(str, files.found)
+        facts.side_files += (str(each.absolute()) for each in files.found)
     return [
         f"{Path(text).name}: {problem}. What that would say of the model stays unknown. Get the "
         "model's own files again, or state the facts with --contract."
