@@ -5,6 +5,7 @@ from pathlib import Path
 
 import models
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 from support import cli, need_runtime, quick
@@ -222,3 +223,30 @@ def test_quantize_gives_no_agreement_on_a_decision_that_is_never_made(tmp_path):
     np.save(tmp_path / "quiet.npy", -np.random.default_rng(0).random((40, 1, 16), "f"))
     with pytest.raises(InputError, match=r"no input took .* above 0\.5"):
         edgegauge.quantize(model, "onnxruntime", calibration=tmp_path / "quiet.npy", recipes="fp16")
+
+
+def test_a_paddleocr_file_reads_lines_of_any_length_without_flags(tmp_path):
+    """Each block of 8 columns is a frame, and its blue level names its class."""
+    graph = """(float[1,3,h,w] x) => (float[1,t,13] y) {
+        b = Gather<axis=1>(x, blue)
+        p = AveragePool<kernel_shape=[48,8], strides=[48,8]>(b)
+        f = Reshape(p, shape)
+        d = Sub(f, levels)
+        s = Mul(d, d)
+        u = Mul(s, sharp)
+        y = Softmax<axis=2>(u) }"""
+    levels = np.arange(13, dtype="f") * 10 / 127.5
+    constants = {"blue": np.array([0]), "shape": np.array([1, -1, 1]), "levels": levels}
+    path = models.write_onnx(tmp_path / "m.onnx", graph, constants | {"sharp": np.float32(-2e3)})
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {"character": "\n".join(LETTERS)})
+    onnx.save(model, path)
+    texts = ["bad", "a big bad kid did hide a badge" * 2]
+    for number, text in enumerate(texts):
+        ids = np.array([each for c in text for each in (1 + f"{LETTERS} ".index(c), 0)])
+        pixels = np.zeros((48, 8 * len(ids), 3), np.uint8)
+        pixels[..., 2] = np.repeat(128 + 10 * ids, 8)
+        Image.fromarray(pixels).save(tmp_path / f"{number}.png")
+    (tmp_path / "gt.txt").write_text("".join(f"{n}.png\t{t}\n" for n, t in enumerate(texts)))
+    found = edgegauge.evaluate(path, data=tmp_path / "gt.txt", time=0.01).rows[0].accuracy
+    assert (found.samples, found.cer) == (2, 0)

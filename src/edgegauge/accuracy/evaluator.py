@@ -113,7 +113,7 @@ class Evaluator:
                 if count and any(e.feeder.preprocessing.sides for e in self.eval_sets.values()):
                     record.warnings.append(
                         f"{row.id} takes one shape only, so {count} images of other proportions "
-                        "were stretched for it. Its score is with the stretching."
+                        "were stretched or padded for it, and its score is with that."
                     )
                 elif count:
                     record.warnings.append(

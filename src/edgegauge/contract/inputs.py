@@ -11,6 +11,7 @@ from edgegauge.formats.contract import Basis, Contract, InputMeaning
 from edgegauge.formats.facts import Facts, Role, Tensor
 
 METADATA = Basis("metadata", "the model's file")
+LINE_HEIGHTS = (32, 48, 64)
 # Gets the inputs and what is known so far, and returns what more it can show.
 Finder = Callable[[Sequence[Tensor], Facts, Contract], dict[str, InputMeaning]]
 
@@ -42,5 +43,16 @@ def _images(inputs: Sequence[Tensor], facts: Facts, known: Contract) -> dict[str
     }
 
 
+def _lines(inputs: Sequence[Tensor], facts: Facts, known: Contract) -> dict[str, InputMeaning]:
+    """A low image of any width is a line of text, which must keep its proportions."""
+    line = InputMeaning(kind="image", resize="line")
+    return {
+        tensor.name: line.stated_by(Basis("evidence", "its height is fixed and its width open"))
+        for tensor in inputs
+        if tensor.layout == "NCHW" and tensor.shape and isinstance(tensor.shape[3], str)
+        if tensor.shape[2] in LINE_HEIGHTS
+    }
+
+
 # An earlier one's word counts before a later one's.
-FINDERS: tuple[Finder, ...] = (find_states, find_text, find_audio, _images)
+FINDERS: tuple[Finder, ...] = (find_states, find_text, find_audio, _images, _lines)

@@ -1,6 +1,7 @@
 """Images as the values of a model's input."""
 
 import contextlib
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ class ImageInput:
         # Height, width and channels.
         self.size = image_size_of(self._shape, layout) if "C" in layout else (*self._shape[-2:], 1)
         self._table = pixel_table(tensor, preprocessing, self.size[2])
-        # timm pads with the mean colour.
+        # timm and PaddleOCR pad with the mean colour.
         mean = (preprocessing.normalisation(tensor) or ((0.0,),))[0]
         self._fill = tuple(round(level) for level in np.resize(mean, self.size[2]).clip(0, 255))
 
@@ -94,6 +95,8 @@ class ImageInput:
             image = image.convert(MODES[channels])
         if self._preprocessing.resize == "letterbox":
             return self._letterbox(image)
+        if self._preprocessing.resize == "line":
+            return self._line(image)
         if (steps := self._preprocessing).resize_as:
             resizing = Resizing(steps.resize_as, steps.resize, steps.crop or 1, steps.filter)
             fitted, (left, top, right, bottom) = resizing.apply(image, (width, height), self._fill)
@@ -103,6 +106,17 @@ class ImageInput:
             image = image.crop(view[:4])
         image = image.resize((width, height), Image.Resampling[self._preprocessing.filter.upper()])
         return np.asarray(image).reshape(self.size), view
+
+    def _line(self, image: Any) -> tuple[Array, View]:
+        from PIL import Image
+
+        height, width, _ = self.size
+        columns = min(width, math.ceil(height * image.width / image.height))
+        method = Image.Resampling[self._preprocessing.filter.upper()]
+        pixels = np.full(self.size, self._fill, np.uint8)
+        inner = np.asarray(image.resize((columns, height), method))
+        pixels[:, :columns] = inner.reshape(height, columns, -1)
+        return pixels, View(0, 0, image.width * width / columns, image.height, image.size)
 
     def _letterbox(self, image: Any) -> tuple[Array, View]:
         from PIL import Image

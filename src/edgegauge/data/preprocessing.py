@@ -11,7 +11,14 @@ from edgegauge.formats.facts import Tensor
 from edgegauge.worker.pytorch.resizing import Sides
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
-RESIZE_WORDS = {"crop": ["cut to fit"], "pad": ["padded to fit"], "letterbox": ["letterboxed"]}
+# A longer line is squeezed.
+MAX_LINE_RATIO = 100
+RESIZE_WORDS = {
+    "crop": ["cut to fit"],
+    "pad": ["padded to fit"],
+    "letterbox": ["letterboxed"],
+    "line": ["as a line of text"],
+}
 
 
 class View(NamedTuple):
@@ -25,6 +32,17 @@ class View(NamedTuple):
     size: tuple[int, int]
 
 
+class LineSides(NamedTuple):
+    """For a line of text, in an input of one height and an open width."""
+
+    height: int
+    least_width: int
+
+    def size_for(self, size: tuple[int, int]) -> tuple[int, int]:
+        width = math.ceil(self.height * size[0] / size[1])
+        return min(max(width, self.least_width), MAX_LINE_RATIO * self.height), self.height
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """real = (pixel - mean) / std, for pixels from 0 to 255 in the model's channel order."""
@@ -35,7 +53,7 @@ class Preprocessing:
     # The central fraction of each side to keep before resizing.
     crop: float | None = None
     # To reach the input's proportions: distort, cut the longer side, or add bars: black ones, or
-    # for a letterbox YOLO's grey ones.
+    # for a letterbox YOLO's grey ones. A line of text fills the height, and is padded on the right.
     resize: str = "stretch"
     filter: str = "bilinear"
     # An integer input gets the pixels themselves, whatever its metadata says.
@@ -43,7 +61,7 @@ class Preprocessing:
     # The library whose steps are followed exactly. It resizes first, and then cuts.
     resize_as: str | None = None
     # Where the model's own processor gives each image a shape of its own.
-    sides: Sides | None = None
+    sides: Sides | LineSides | None = None
     # Why no image can be fed. The text follows "since".
     refusal: str | None = None
     # The fields that nobody chose, which the model's own configuration may fill.
@@ -115,7 +133,7 @@ class Preprocessing:
     def describe(self, tensor: Tensor) -> str:
         steps = [f"central {self.crop:.1%}"] if self.crop else []
         steps += RESIZE_WORDS.get(self.resize, [])
-        if self.sides and tensor.layout == "NCHW" and tensor.shape:
+        if isinstance(self.sides, Sides) and tensor.layout == "NCHW" and tensor.shape:
             steps.append(f"resized to {tensor.shape[3]}x{tensor.shape[2]}")
         steps += [] if self.filter == "bilinear" else [self.filter]
         shape, layout = tensor.shape or (), tensor.layout or ""

@@ -175,10 +175,10 @@ RESIZE = Flag(
     "--resize",
     str,
     "METHOD",
-    "How to fit the model's size: stretch, crop, pad, or letterbox as for YOLO.",
+    "How to fit the model's size: stretch, crop, pad, letterbox as for YOLO, or line for text.",
     Topic.IMAGES,
     default="stretch",
-    choices=("stretch", "crop", "pad", "letterbox"),
+    choices=("stretch", "crop", "pad", "letterbox", "line"),
 )
 FILTER = Flag(
     "--filter",

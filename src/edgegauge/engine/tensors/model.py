@@ -15,7 +15,7 @@ from edgegauge.convert.artifact import inherit_scales
 from edgegauge.convert.binding import axis_orders, pair_by_name
 from edgegauge.data.encoding import Encoder
 from edgegauge.data.generate import is_continuous
-from edgegauge.data.image_shapes import shapes_for_images, warn_of_stretching
+from edgegauge.data.image_shapes import shapes_for_images, warn_of_stretching, with_line_sides
 from edgegauge.data.preprocessing import Preprocessing
 from edgegauge.data.streams import Stream, from_zero_state
 from edgegauge.data.supplied import Given, Supplied, holds_data_sets
@@ -207,6 +207,7 @@ class ModelUnderTest:
         options = self.options
         contract = find_contract(inputs, self.facts, self.reference_facts, options)
         preprocessing = options.preprocessing.completed_by(first_image(contract))
+        preprocessing = with_line_sides(preprocessing, inputs)
         if options.shapes or options.dims.keys() - {BATCH}:
             # The user has chosen the one shape for all images.
             preprocessing = dataclasses.replace(preprocessing, sides=None)

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from msgspec.structs import replace
 
 from edgegauge.errors import InputError
-from edgegauge.formats import ultralytics
+from edgegauge.formats import paddle_ocr, ultralytics
 from edgegauge.formats.facts import (
     Arithmetic,
     Companion,
@@ -124,9 +124,7 @@ def facts_of(model: Any) -> Facts:
     _drop_weights(stored)
     graph = _neutral_graph(model)
     facts.inputs = with_roles(inputs, graph)
-    # RapidOCR and its relatives keep their characters there, one on each line.
-    if characters := facts.metadata.get("character"):
-        facts.labels = characters.rstrip("\n").split("\n")
+    paddle_ocr.add_to(facts)
     ultralytics.add_to(facts, facts.metadata)
     _fix_input_shapes(model, default_shapes(facts.inputs))
     _substitute_standard_operators(nodes)
