@@ -110,7 +110,7 @@ def test_samples_that_calibrate_never_score_even_as_copies(tmp_path):
     model = perceptron(tmp_path / "m.onnx")
     outcomes = quantize(model, calibration=calibration, data=data).rows[1].accuracy.outcomes
     assert outcomes == "1" * 5 + "-" * 10 + "1" * 25
-    record = quantize(model, calibration=data, max_accuracy_drop=20)
+    record = quantize(model, calibration=data, max_accuracy_drop=20, task="classification")
     assert (record.advice.calibration_samples, record.rows[1].accuracy.samples) == (10, 30)
     assert record.rows[1].accuracy.agreement > 0.9 and record.rows[1].accuracy.top1 is None
 
@@ -177,7 +177,7 @@ def test_a_variant_that_computes_in_float_gets_no_time(tmp_path):
     random = np.random.default_rng(0)
     model = models.write_onnx(tmp_path / "m.onnx", graph, {"k": random.random((4, 4, 3, 3), "f")})
     np.save(tmp_path / "cal.npy", random.random((16, 4, 8, 8), "f"))
-    row = quantize(model, ["static-16x8"], calibration=tmp_path / "cal.npy").rows[1]
+    row = quantize(model, ["static-16x8"], calibration=tmp_path / "cal.npy", task="none").rows[1]
     assert (row.status, row.variant.integer_kernels, row.generations) == ("fallback", 0, [])
 
 

@@ -250,3 +250,13 @@ def test_a_paddleocr_file_reads_lines_of_any_length_without_flags(tmp_path):
     (tmp_path / "gt.txt").write_text("".join(f"{n}.png\t{t}\n" for n, t in enumerate(texts)))
     found = edgegauge.evaluate(path, data=tmp_path / "gt.txt", time=0.01).rows[0].accuracy
     assert (found.samples, found.cer) == (2, 0)
+
+
+def test_the_scores_behind_a_first_output_of_classes_name_the_task(tmp_path):
+    graph = """(int64[1,9] ids) => (int64[1,9] tags, float[1,9,4] logits) {
+        logits = Gather(table, ids)
+        tags = ArgMax<axis=2, keepdims=0>(logits) }"""
+    table = np.random.default_rng(0).normal(size=(30, 4)).astype("f")
+    model = models.write_onnx(tmp_path / "m.onnx", graph, {"table": table})
+    task = edgegauge.inspect(model).model.contract.task
+    assert (task.name, task.output) == ("sequence", "logits")

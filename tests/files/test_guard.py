@@ -93,13 +93,17 @@ CASES = {
     },
     "compare": {"old.json latest": "old.json data/records/*"},
     "report": {"old.json latest": "old.json data/records/*", "saved": "data/records/saved.json"},
-    "inspect": {"models/net.onnx": WEIGHTS},
+    "inspect": {"models/net.onnx": WEIGHTS, "net.tflite --input job/inputs": "job/inputs/*"},
     "doctor": {"-r litert,program=tools/benchmark": "tools/*"},
     "import": {"phone.log": "phone.log"},
     "lab submit": {f"models/net.onnx {LAB}": WEIGHTS},
     "lab status": {},
     "lab leaderboard": {},
 }
+for command in ("run", "tune", "eval", "quantize", "profile", "micro", "inspect"):
+    data = " --data val" if command == "eval" else ""
+    line = f"net.tflite --contract contract.toml --tokenizer checkpoint/tokenizer.json{data}"
+    CASES[command][line] = "contract.toml checkpoint/tokenizer.json"
 # With these, a command that writes a folder does its work and has something to write.
 WORKING = {
     "run": f"net.tflite {CHECKED} -r onnxruntime --runs 1 --warmup 0",
@@ -215,6 +219,7 @@ def _world(tmp_path_factory, net):
             os.chmod(name, 0o755)
         write("suite.toml", SUITE)
         write("cup.toml", RULES)
+        write("contract.toml", '[task]\nname = "classification"\n')
         write("frontier.csv", "latency,accuracy\n10,0.5\n20,0.6\n30,0.65\n")
         write("phone.log", "loop_count = 8\n  net  min = 5.32  max = 5.42  avg = 5.38\n")
         for name in ("old.json", "data/records/saved.json"):

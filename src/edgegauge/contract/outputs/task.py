@@ -6,6 +6,7 @@ So where two readings fit, or none, the task stays unknown.
 
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from edgegauge.contract.outputs import (
@@ -93,7 +94,7 @@ def _inferred(observed: Observed) -> Reading:
     if found and found[0].meaning.name == "detection":
         return found[0]
     # A later output may be a by-product, e.g. the confidence or the mask beside a pose.
-    main = next((each.name for each in observed.outputs if each.values.size), None)
+    main = _main_output(observed)
     fitting = [each for each in found if each.meaning.output == main]
     shown = [each for each in fitting if each.evidence]
     if len(shown) == 1:
@@ -107,6 +108,18 @@ def _inferred(observed: Observed) -> Reading:
     else:
         doubt = f"nothing shows what it gives: {_describe(observed)}"
     return Reading(TaskMeaning(), None, doubt)
+
+
+def _main_output(observed: Observed) -> str | None:
+    """Return the first output, or the scores from which that one picks its classes."""
+    filled = [each for each in observed.outputs if each.values.size]
+    for scores in filled[1:] if filled and filled[0].is_labels else ():
+        pairs = zip(filled[0].arrays, scores.arrays, strict=True)
+        if all(
+            s.ndim and s.size and np.array_equal(n.ravel(), s.argmax(-1).ravel()) for n, s in pairs
+        ):
+            return scores.name
+    return filled[0].name if filled else None
 
 
 def _outputs(contract: Contract, facts: Facts, outputs: Sequence[Sample]) -> list[Output]:
