@@ -63,6 +63,7 @@ def test_eval_gives_a_recognisers_error_rates(lines):
     assert (found.wer, found.cer, found.exact) == (2 / 9, 3 / 28, 0.5)
     assert [each.text for each in found.misreadings] == ["hide", "a big kid"]
     assert "a word error rate of 22.22%" in page_of(record) and "CTC" in page_of(record)
+    assert "guess nothing says how x is scaled" in page_of(record)
     with pytest.raises(InputError, match="no list of characters"):
         edgegauge.evaluate(model, data=data, time=0.01)
 
@@ -142,6 +143,13 @@ def test_labels_that_contradict_a_reading_stop_eval_until_the_contract_is_edited
     assert record.rows[0].accuracy.map == pytest.approx(1)
     assert "task detection, given by contract.toml" in page_of(record)
 
+    # Now the model's classes 0 and 1 are the second and the third category.
+    coco = json.loads(data.read_text())
+    coco["categories"].insert(0, {"id": 0, "name": "z"})
+    data.write_text(json.dumps(coco))
+    with pytest.raises(InputError, match="--label-offset -1"):
+        edgegauge.evaluate(model, data=data, contract=path, time=0.01)
+
 
 def test_flags_override_the_contract_and_the_export_carries_the_result(tmp_path):
     model, path = models.classifier_tflite(tmp_path / "m.tflite"), tmp_path / "c.toml"
@@ -171,6 +179,7 @@ def test_flags_override_the_contract_and_the_export_carries_the_result(tmp_path)
         ('[inputs.x]\n\nkind = "picture"', "line 3: .*picture"),
         ("[inputs.x]\nmeen = [1]", 'Did you mean "mean"'),
         ("[inputs.x]\nstd = [0]", "line 2: .*std"),
+        ("[inputs.x]\nstd = [0.229]", "line 2: .*255"),
         ("[inputs.x]\ncrop = 7", "line 2: .*crop"),
         ('[inputs.x]\nresize = "squash"', "line 2: .*squash"),
         ('[task]\nboxes = "y"', "line 2: .*name"),
@@ -250,6 +259,14 @@ def test_a_paddleocr_file_reads_lines_of_any_length_without_flags(tmp_path):
     (tmp_path / "gt.txt").write_text("".join(f"{n}.png\t{t}\n" for n, t in enumerate(texts)))
     found = edgegauge.evaluate(path, data=tmp_path / "gt.txt", time=0.01).rows[0].accuracy
     assert (found.samples, found.cer) == (2, 0)
+    scaled = edgegauge.evaluate(
+        path, data=tmp_path / "gt.txt", preset="signed", bgr=True, time=0.01
+    )
+    assert scaled.rows[0].accuracy.cer == 0 and scaled.models[0].inputs[0].shape[3] == 960
+    narrow = edgegauge.evaluate(
+        path, data=tmp_path / "gt.txt", shapes={"x": (1, 3, 48, 480)}, time=0.01
+    )
+    assert "1 of the lines had to be squeezed" in narrow.warnings[0]
 
 
 def test_the_scores_behind_a_first_output_of_classes_name_the_task(tmp_path):

@@ -109,6 +109,7 @@ def test_a_class_too_many_in_the_data_is_not_taken_for_the_objectness():
         ({"boxes": "y[0:4]", "scores": "y[9]"}, "lacks the scores"),
         ({"boxes": "y[0:4]", "scores": "y[0]", "classes": "y[5]"}, "scores from 0 to 1"),
         ({"boxes": "y[0:4]", "scores": "y[4]", "classes": "y[4]"}, "whole numbers"),
+        ({"boxes": "y[0:4]", "scores": "y[4]", "box_units": "fractions"}, "so it is in pixels"),
         ({"boxes": "y[0:4]", "scores": "y[4]", "classes": "y[5]", "box_format": "xyxy"}, "corners"),
     ],
 )

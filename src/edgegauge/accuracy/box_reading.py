@@ -36,17 +36,17 @@ class BoxReading:
             self._hits[name] += sum(iou(box, labelled).max() >= MIN_IOU for box in boxes)
 
     def require_confirmed(self) -> None:
-        """Raise InputError if the labels contradict a format that was only inferred."""
+        """Raise InputError if the labels contradict the format, or fail to confirm a guess."""
         ours, basis = str(self._meaning.box_format), self._meaning.basis.get("box_format")
-        if not basis or basis.source != "evidence" or not self._boxes:
+        if not self._boxes:
             return
         (best, hits), own = self._hits.most_common(1)[0], self._hits[ours]
         if hits > 2 * own + 2:
             raise InputError(
-                f"its boxes look like {ours}, but {hits} of {self._boxes} lie on a labelled object "
-                f'as {best}, and {own} as {ours}. {ADVICE}, with box_format = "{best}".'
+                f"its boxes are read as {ours}, but {hits} of {self._boxes} lie on a labelled "
+                f'object as {best}, and {own} as {ours}. {ADVICE}, with box_format = "{best}".'
             )
-        if not own and self._boxes >= MIN_BOXES:
+        if not own and self._boxes >= MIN_BOXES and basis and basis.source == "evidence":
             raise InputError(
                 f"none of its {self._boxes} confident boxes lies on a labelled object, so they may "
                 f"not be {ours} in {self._meaning.box_units}. Check the data and the preprocessing."

@@ -24,6 +24,8 @@ BY_ID = "category = class + 1"
 # The objects of this many images stay in memory, to try other label offsets on.
 OPENING_IMAGES = 64
 NO_CATEGORY = -1
+# In mAP. Less than this may be a poor detector's luck.
+MIN_GAIN = 0.1
 
 
 class DetectionMetrics(Metrics):
@@ -109,6 +111,7 @@ class DetectionMetrics(Metrics):
 
     def accuracy(self) -> Accuracy:
         self._reading.require_confirmed()
+        self._require_numbering()
         self._warn_of_unnamed_classes()
         precisions = self._precision.precisions(self._scored)
         result = Accuracy(samples=len(self._scored), map=(whole := mean_of(precisions)))
@@ -148,8 +151,29 @@ class DetectionMetrics(Metrics):
         is_known = places != NO_CATEGORY
         return Boxes(objects[is_known, :4], objects[is_known, 4], places[is_known])
 
+    def _require_numbering(self) -> None:
+        """Without names, nothing says whether a list's classes count from 0 or from 1."""
+        is_named = self._eval_data.use.labelling.startswith("by name")
+        if is_named or self._is_tensorflows or self._eval_data.offset:
+            return
+        ours = self.opening_figure(0)
+        for shift in (1, -1):
+            if (theirs := self.opening_figure(shift)) > 2 * ours + MIN_GAIN:
+                raise InputError(
+                    f"its classes seem to count from another number than the data's. With "
+                    f"`--label-offset {shift}`, mAP on {len(self.opening)} images is {theirs:.1%}, "
+                    f"against {ours:.1%}. Pass that, or the model's class names with --labels."
+                )
+
     def _count_through_categories(self, classes: int) -> None:
         """A head's classes count through the categories, whatever ids those have."""
+        wanted, is_head = self._eval_data.hint.classes, str(self._meaning.scores).endswith("]")
+        if is_head and not self._meaning.classes and classes != wanted:
+            raise InputError(
+                f'"{self._meaning.scores}" has scores for {classes} classes, and '
+                f"{self._eval_data.hint.counted_in} has {wanted}. A range leaves out its end. "
+                "Correct it, or pass the model's class names with --labels."
+            )
         in_order = dict(enumerate(sorted(each["id"] for each in self._coco["categories"])))
         if classes == len(in_order) and self._by_name.items() < in_order.items():
             self._by_name, use = in_order, self._eval_data.use

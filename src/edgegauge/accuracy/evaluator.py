@@ -131,7 +131,7 @@ class Evaluator:
             result.run.contract = eval_data.contract or result.run.contract
             if not result.workload.model.supplied:
                 for used in result.run.inputs:
-                    used.values = "from the data set"
+                    used.values, used.from_images = "from the data set", eval_data.feeder.has_pixels
             warnings = dict.fromkeys([*_left_out(use), *eval_data.warnings])
             record.warnings += [each for each in warnings if each not in record.warnings]
             result.run.notes += _lopsided(eval_data)

@@ -73,7 +73,7 @@ def feeder_for(
     *,
     lengths_from: int = 0,
 ) -> Feeder:
-    """The model's open lengths grow to fit the first `lengths_from` sentences or recordings."""
+    """Open lengths grow to fit the first `lengths_from` sentences, recordings or lines."""
     encoder = None
     if dataset.texts or _holds_recordings(dataset):
         if states := [n for n, each in model.contract.of_kind("state").items() if each.fed_by]:
@@ -86,6 +86,8 @@ def feeder_for(
         recordings = [Path(path) for path in dataset.paths[:lengths_from] if path]
         if lengths_from:
             model.lengthen(encoder.shapes_for(dataset.texts[:lengths_from] or recordings))
+    elif lengths_from:
+        model.fit_lines([Path(path) for path in dataset.paths[:lengths_from] if path])
     return Feeder(dataset, model.fixed.tensors, preprocessing, raw_type, siblings, encoder)
 
 

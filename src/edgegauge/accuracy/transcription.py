@@ -15,12 +15,14 @@ from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.unusable import changing_shape
 from edgegauge.accuracy.vocabulary import Vocabulary
 from edgegauge.data.labelled.class_names import plain
+from edgegauge.data.preprocessing import View
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
 from edgegauge.record.accuracy import Accuracy, Misreading
 
 TEXT_HEADING = re.compile(r"(text|sentence|transcript(ion)?|label|words?|truth|gt)", re.IGNORECASE)
 MAX_MISREADINGS = 20
+MAX_SQUEEZE = 1.5
 
 
 class Errors(NamedTuple):
@@ -43,8 +45,10 @@ class TranscriptionMetrics(Metrics):
         self._vocabulary: Vocabulary | None = None
         self._errors: dict[int, Errors] = {}
         self._misreadings: list[Misreading] = []
+        self._squeezed = 0
 
     def take(self, predictions: Predictions) -> None:
+        self._count_squeezed(predictions.views)
         name, blank = str(self._task.output), self._task.blank or 0
         for index, scores in zip(predictions.indices, predictions.outputs[name], strict=True):
             require_numbers(f'output "{name}"', scores, are_scores=True)
@@ -72,6 +76,12 @@ class TranscriptionMetrics(Metrics):
     def accuracy(self) -> Accuracy:
         if not self._errors:
             raise InputError(f"no sample of {self._eval_data.use.source} has a text. Add them.")
+        if self._squeezed:
+            self._eval_data.warnings.append(
+                f"{self._squeezed} of the lines had to be squeezed into the input's width, "
+                "which raises the error rates. If the model's width is open, leave out "
+                "--shape and pass --resize line."
+            )
         total, count = self._total(self.scored), len(self._errors)
         result = Accuracy(samples=count, misreadings=self._misreadings)
         result.wer = total.word_edits / total.words
@@ -81,6 +91,13 @@ class TranscriptionMetrics(Metrics):
         if low is not None and high is not None and result.wer <= 1:
             result.wer_low, result.wer_high = 1 - high, 1 - low
         return result
+
+    def _count_squeezed(self, views: Sequence[View]) -> None:
+        feeder = self._eval_data.feeder
+        if views and not feeder.preprocessing.sides:
+            height, width = feeder.image_size
+            ratios = (view.size[0] / view.size[1] for view in views)
+            self._squeezed += sum(each > MAX_SQUEEZE * width / height for each in ratios)
 
     def _add(self, index: int, label: str, text: str) -> None:
         edits, words = Levenshtein.distance(label, text), label.split()

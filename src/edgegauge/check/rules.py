@@ -93,8 +93,8 @@ class CandidateOutputs:
             return replace(check, verdict="unchecked", reason=reason)
         if agreement and agreement.agrees is False and expected.tolerance is None:
             reason = (
-                f"the answer differs ({agreement.summary}), but on these inputs rounding alone "
-                f"could do that; {self._remedy}"
+                f"the answer differs (agreement: {agreement.summary}), but on these inputs "
+                f"rounding alone could do that; {self._remedy}"
             )
             return replace(check, verdict="unchecked", reason=reason)
         return check
@@ -116,7 +116,7 @@ class CandidateOutputs:
         if diff.is_broken or self.supplied:
             return check
         if agreement and agrees is False:
-            reason = f"{check.reason}, and the answer differs ({agreement.summary})"
+            reason = f"{check.reason}, and the answer differs (agreement: {agreement.summary})"
             return replace(check, reason=reason)
         if agreement and self.approximates and self._is_only_inexact(diff):
             # Only the answer can say whether a known approximation matters, and there is none.

@@ -73,6 +73,12 @@ def _require_usable(file: TomlFile, name: str, meaning: InputMeaning) -> None:
     for key, values in (("mean", meaning.mean or ()), ("std", meaning.std or ())):
         if not all(map(math.isfinite, values)) or (key == "std" and 0 in values):
             raise file.error(("inputs", name, key), "mean and std are finite, and std is not 0.")
+    if meaning.std and max(map(abs, meaning.std)) < 1:
+        raise file.error(
+            ("inputs", name, "std"),
+            "mean and std are for pixels from 0 to 255, and these look like fractions. Multiply "
+            "both by 255.",
+        )
 
 
 def spell_contract(contract: Contract) -> str:

@@ -11,13 +11,15 @@ from edgegauge.formats.facts import Tensor
 from edgegauge.worker.pytorch.resizing import Sides
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
+# As a member of `unset`: a preset that only scales leaves a line of text its proportions.
+LINE = "line"
 # A longer line is squeezed.
 MAX_LINE_RATIO = 100
 RESIZE_WORDS = {
     "crop": ["cut to fit"],
     "pad": ["padded to fit"],
     "letterbox": ["letterboxed"],
-    "line": ["as a line of text"],
+    "line": ["lines of text"],
 }
 
 
@@ -81,6 +83,8 @@ class Preprocessing:
     def completed_by(self, known: InputMeaning) -> "Preprocessing":
         """Fill in what nobody chose. The input's tensor carries the contract's scaling."""
         facts = {name: value for name, value in known.facts.items() if name in self.unset}
+        if known.resize == LINE and LINE in self.unset:
+            facts["resize"] = LINE
         if self.crop and known.resize == "letterbox":
             facts.pop("resize", None)
         if facts.get("crop") == 1 or self.resize == "letterbox":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from edgegauge.data.preprocessing import Preprocessing, find_preset
+from edgegauge.data.preprocessing import LINE, Preprocessing, find_preset
 from edgegauge.data.supplied import Given
 from edgegauge.engine.sweep import Dims, Point, Shapes, single_point, sweep_points
 from edgegauge.errors import InputError
@@ -88,6 +88,9 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     point = single_point(flags.get("shapes"), flags.get("dims"))
     preset, crop = find_preset(flags.get("preset")), flags.get("crop")
+    unset = {name for name in CHOICES if not flags.get(name) and not flags.get("preset")}
+    if not (flags.get("resize") or crop or preset.crop):
+        unset.add(LINE)
     preprocessing = replace(
         preset,
         mean=tuple(flags.get("mean", ())) or preset.mean,
@@ -96,9 +99,7 @@ def model_options(**flags: Unpack[ModelFlags]) -> ModelOptions:
         crop=preset.crop if crop is None else crop,
         resize=flags.get("resize") or preset.resize,
         filter=flags.get("filter") or preset.filter,
-        unset=frozenset(
-            name for name in CHOICES if not flags.get(name) and not flags.get("preset")
-        ),
+        unset=frozenset(unset),
     )
     return ModelOptions(
         shapes=point.shapes,

@@ -347,6 +347,8 @@ class UsedInput(Struct, kw_only=True):
     values: str = ""
     # Whether edgegauge made them up.
     generated: bool | None = None
+    # Whether they are the pixels of the user's images.
+    from_images: bool | None = None
 
 
 class SweepPoint(Struct, kw_only=True):

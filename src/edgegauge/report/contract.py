@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from edgegauge.formats.contract import Basis, Contract, Meaning
+from edgegauge.record.schema import ModelRun
 
 SOURCES = {"user": "given by", "metadata": "from the metadata:", "evidence": "inferred, since"}
 DECODINGS = {
@@ -31,6 +32,17 @@ def describe_task(contract: Contract) -> str:
         task.basis[key].source == "evidence" for key in ("name", "box_format") if key in task.basis
     )
     return f"{text}. Change it with --task or --contract" if is_inferred else text
+
+
+def assumptions(model: ModelRun) -> Iterator[str]:
+    """Say where the user's images were scaled by a default, since the contract has no scaling."""
+    images = model.contract.of_kind("image") if model.contract else {}
+    for used in (each for each in model.inputs if each.name in images and each.from_images):
+        if "float" in used.dtype and not (images[used.name].mean or images[used.name].std):
+            yield (
+                f"nothing says how {used.name} is scaled, so it gets 0 to 1. Change that with "
+                "--preset, or --mean and --std"
+            )
 
 
 def list_facts(meaning: Meaning) -> Iterator[str]:

@@ -14,7 +14,7 @@ from edgegauge.report.conditions import (
     write_paced,
     write_sustained,
 )
-from edgegauge.report.contract import describe_task
+from edgegauge.report.contract import assumptions, describe_task
 from edgegauge.report.phrases import (
     agreement_columns,
     describe_interval,
@@ -126,6 +126,8 @@ def write_setup(page: Page, model: ModelRun, *, named: bool = False) -> None:
         groups.setdefault(what, []).append(used.name)
     for what, names in groups.items():
         page.say(f"{first_few(names, MAX_INPUTS_LISTED)}: {what}", lead="  input  ")
+    for assumed in assumptions(model):
+        page.say(assumed, lead="  guess  ", lead_style="yellow")
     if model.reference and model.samples:
         page.say(f"{plural(model.samples, 'sample')} against {model.reference}", lead="  check  ")
     write_timing(page, model)

@@ -78,6 +78,9 @@ def _tested(observed: Observed, found: Reading) -> Reading:
     units: Literal["pixels", "fractions"] = (
         "pixels" if np.abs(boxes).max() > MAX_FRACTION else "fractions"
     )
+    if meaning.box_units not in (None, units) and meaning.box_format != "offsets":
+        largest = np.abs(boxes).max()
+        raise MisfitError(f'"{meaning.boxes}" reaches {largest:.3g}, so it is in {units}')
     formats = _formats(boxes, units, meaning)
     if meaning.box_format in ("xyxy", "yxyx") and not _are_ordered(boxes):
         raise MisfitError(f'"{meaning.boxes}" does not hold corners')

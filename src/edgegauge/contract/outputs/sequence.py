@@ -20,6 +20,7 @@ NEEDS = "an output of [batch, positions, tokens]"
 MIN_ALPHABET = 11
 # A CTC model gives its blank for at least this fraction of the frames.
 MIN_BLANK_FRACTION = 0.3
+MAX_RIVAL = 0.25
 # An image of a line of text is at least this many times as wide as it is high.
 MIN_LINE_RATIO = 2
 
@@ -77,6 +78,9 @@ def _blank(output: Output) -> tuple[int | None, bool]:
     blank = int(counts.argmax())
     if blank not in (0, classes - 1) or counts[blank] < MIN_BLANK_FRACTION * counts.sum():
         return None, False
+    # In a crowded line the space, at the other end, may win more frames than the blank.
+    if counts[classes - 1 - blank] > MAX_RIVAL * counts[blank]:
+        return blank, False
     resumes = sum(int(((ids[:-1] == blank) & (ids[1:] != blank)).sum()) for ids in lines)
     written = sum(bool((ids != blank).any()) for ids in lines)
     return blank, resumes > written

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from edgegauge.convert.binding import axis_orders, pair_by_name
 from edgegauge.data.encoding import Encoder
 from edgegauge.data.generate import is_continuous
 from edgegauge.data.image_shapes import shapes_for_images, warn_of_stretching, with_line_sides
-from edgegauge.data.preprocessing import Preprocessing
+from edgegauge.data.preprocessing import LineSides, Preprocessing
 from edgegauge.data.streams import Stream, from_zero_state
 from edgegauge.data.supplied import Given, Supplied, holds_data_sets
 from edgegauge.engine.names import numbered
@@ -104,6 +105,12 @@ class ModelUnderTest:
             self._fix_shapes()
             self._take_supplied()
 
+    def fit_lines(self, paths: Sequence[Path]) -> None:
+        """Grow an open width to that of the longest of these images, if they are lines of text."""
+        if isinstance(self.options.preprocessing.sides, LineSides):
+            images = dict.fromkeys(self.contract.of_kind("image"), paths)
+            self.lengthen(shapes_for_images(images, self._inputs, self.options.preprocessing))
+
     def read_samples(
         self,
         given: Given,
@@ -116,7 +123,9 @@ class ModelUnderTest:
         """Read more samples as --input is read, with the shapes that the model already has."""
         supplied = self._supply(given, self.fixed.tensors, flag, most)
         lengths = self._add_encoders(supplied)
-        self.lengthen(lengths if sets_lengths else {})
+        if sets_lengths:
+            self.lengthen(lengths)
+            self.fit_lines([path for paths in supplied.images.values() for path in paths])
         return supplied, *self._samples_of(supplied, preprocessing)
 
     @property
@@ -181,6 +190,7 @@ class ModelUnderTest:
                 dtype=t.dtype,
                 shape=[*self.fixed.shapes[t.name]],
                 quantization=t.quantization,
+                from_images=bool(images.get(t.name)),
                 generated=not any(t.name in sample for sample in self.user_samples[:1])
                 or bool(self.stream and t in self.generated_inputs),
             )
@@ -214,7 +224,7 @@ class ModelUnderTest:
         self.options = dataclasses.replace(options, preprocessing=preprocessing)
         # The flags have their own rules for integer inputs, so the tensors do not carry them.
         self._without_flags = contract
-        return with_image_flags(contract, options)
+        return with_image_flags(contract, self.options)
 
     def _read_inputs(self, declared: Sequence[Tensor]) -> None:
         options, given = self.options, self.options.inputs
