@@ -16,7 +16,8 @@ from edgegauge.engine.options import ModelFlags, ModelOptions, PathText, model_o
 from edgegauge.engine.session import TargetSession, now, open_session
 from edgegauge.engine.tensors.checking import CandidateChecker
 from edgegauge.engine.tensors.conversions import ConversionCache
-from edgegauge.engine.tensors.model import ModelUnderTest, describe_source
+from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.naming import describe_source
 from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from edgegauge.contract.file import read_contract
 from edgegauge.contract.inputs import with_input_evidence
-from edgegauge.convert.binding import pair_by_name
 from edgegauge.engine.options import ModelOptions
 from edgegauge.engine.tensors.encoders import with_text_and_audio_flags
+from edgegauge.engine.tensors.inheriting import paired
 from edgegauge.formats.contract import Basis, Contract, InputMeaning, TaskMeaning
 from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import find_tensor
@@ -46,11 +46,3 @@ def with_image_flags(contract: Contract, options: ModelOptions) -> Contract:
 
 def first_image(contract: Contract) -> InputMeaning:
     return next(iter(contract.of_kind("image").values()), InputMeaning())
-
-
-def paired(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> dict[str, Tensor]:
-    """Return each input's original: by name, or else by order."""
-    pairs = pair_by_name(inputs, originals)
-    if not pairs and len(inputs) == len(originals):
-        return {ours.name: theirs for ours, theirs in zip(inputs, originals, strict=True)}
-    return pairs

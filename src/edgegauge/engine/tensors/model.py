@@ -6,33 +6,31 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec.structs import replace
-
 from edgegauge import limits
 from edgegauge.contract.inputs import as_contract_says, with_input_evidence
 from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.contract.outputs.task import with_task
 from edgegauge.convert.artifact import inherit_scales
-from edgegauge.convert.binding import axis_orders, pair_by_name
+from edgegauge.convert.binding import pair_by_name
 from edgegauge.data.encoding import Encoder
 from edgegauge.data.generate import is_continuous
 from edgegauge.data.image_shapes import shapes_for_images, warn_of_stretching, with_line_sides
 from edgegauge.data.preprocessing import LineSides, Preprocessing
 from edgegauge.data.streams import Stream, from_zero_state
 from edgegauge.data.supplied import Given, Supplied, holds_data_sets
-from edgegauge.engine.names import numbered
 from edgegauge.engine.options import ModelOptions, PathText
 from edgegauge.engine.tensors import encoders
-from edgegauge.engine.tensors.contract import find_contract, first_image, paired, with_image_flags
+from edgegauge.engine.tensors.contract import find_contract, first_image, with_image_flags
 from edgegauge.engine.tensors.example import Example, find_example
+from edgegauge.engine.tensors.inheriting import completed_from
+from edgegauge.engine.tensors.naming import describe_source, warnings_on
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
-from edgegauge.formats.facts import Facts, Role, Tensor
+from edgegauge.formats.facts import Facts, Tensor
 from edgegauge.formats.shapes import (
     BATCH,
     FixedInputs,
     Shape,
-    default_shape,
     find_tensor,
     fix_shapes,
 )
@@ -145,7 +143,7 @@ class ModelUnderTest:
         self._other_sources.append(source := resolve(path))
         model = source.model
         inherit_scales(model.facts, self.facts)
-        model.facts.inputs = _completed_from(model.facts.inputs, self.fixed.tensors)
+        model.facts.inputs = completed_from(model.facts.inputs, self.fixed.tensors)
         return model
 
     @contextmanager
@@ -180,7 +178,7 @@ class ModelUnderTest:
         entry = describe_source(self.source, self.name)
         entry.sweep, entry.contract = self.sweep, self.contract
         entry.audio_seconds = self.audio_seconds
-        others = (text for each in self._other_sources for text in _warnings_on(each))
+        others = (text for each in self._other_sources for text in warnings_on(each))
         entry.warnings = list(dict.fromkeys([*entry.warnings, *others]))
         images = self.supplied.images if self.supplied else {}
         entry.warnings += warn_of_stretching(images, self.fixed.tensors, self.options.preprocessing)
@@ -211,7 +209,7 @@ class ModelUnderTest:
             raise InputError(
                 "the model has no inputs, so it is a constant. Export it with its inputs."
             )
-        return _completed_from(inputs, self.reference_facts.inputs) if self.reference else inputs
+        return completed_from(inputs, self.reference_facts.inputs) if self.reference else inputs
 
     def _find_contract(self, inputs: Sequence[Tensor]) -> Contract:
         options = self.options
@@ -357,43 +355,6 @@ def require_distinct_sizes(models: Sequence[ModelUnderTest]) -> None:
                 )
 
 
-def describe_source(source: Source, name: str) -> ModelRun:
-    model = source.model
-    return ModelRun(
-        name=name,
-        source=source.text,
-        sha256=model.sha256,
-        bytes=model.bytes,
-        format=model.facts.format,
-        untrained=source.untrained,
-        signature=model.facts.signature,
-        part=model.facts.part,
-        warnings=list(_warnings_on(source)),
-    )
-
-
-def _warnings_on(source: Source) -> Iterator[str]:
-    """Yield why this may not be the model that the user means to ship."""
-    yield from source.warnings
-    facts = source.model.facts
-    if facts.training_effects:
-        yield (
-            f"{source.name} was exported in training mode: {', and '.join(facts.training_effects)}"
-            ". Its times and outputs are not those of inference, and a converter that computes "
-            "the inference result fails the check. Call model.eval(), and export it again."
-        )
-    elif facts.needs_eval:
-        yield (
-            f"{source.name} was saved in training mode, and is measured after eval(). Call "
-            "model.eval() before saving it, or wherever it is loaded."
-        )
-
-
-def distinct_names(sources: Sequence[Source]) -> list[str]:
-    shorts = [source.name for source in sources]
-    return numbered([s.name if shorts.count(s.name) == 1 else s.with_part(s.text) for s in sources])
-
-
 def _without_conflicts(
     implied: Mapping[str, Shape], inputs: Sequence[Tensor], dims: Mapping[str, int]
 ) -> Mapping[str, Shape]:
@@ -403,27 +364,3 @@ def _without_conflicts(
         if dims:
             return {}
     return implied
-
-
-def _completed_from(inputs: Sequence[Tensor], originals: Sequence[Tensor]) -> list[Tensor]:
-    """A conversion loses what its source knew of an input: its shape, its role, its scaling."""
-    pairs = paired(inputs, originals)
-    completed = []
-    for tensor in inputs:
-        if (original := pairs.get(tensor.name)) and original.shape is not None:
-            if tensor.shape is None:
-                tensor = replace(tensor, shape=_without_batch(original))
-            if tensor.role == Role("values") and original.role and not original.layout:
-                tensor = replace(tensor, role=original.role, sets_size=original.sets_size)
-            if not tensor.mean:
-                tensor = replace(tensor, mean=original.mean, std=original.std)
-        completed.append(tensor)
-    return completed
-
-
-def _without_batch(original: Tensor) -> Shape:
-    """A file that leaves out whole shapes (e.g. ncnn's) has no batch axis, and channels first."""
-    shape = default_shape(original)
-    if original.layout == "NHWC":
-        shape = tuple(shape[axis] for axis in axis_orders(4, "first")[0])
-    return shape[1:] if len(shape) > 1 and shape[0] == 1 else shape

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from edgegauge.engine.options import ModelOptions, PathText
 from edgegauge.engine.session import Progress, silent
 from edgegauge.engine.sweep import Point
-from edgegauge.engine.tensors.model import ModelUnderTest, distinct_names, require_distinct_sizes
+from edgegauge.engine.tensors.model import ModelUnderTest, require_distinct_sizes
+from edgegauge.engine.tensors.naming import distinct_names
 from edgegauge.errors import InputError
 from edgegauge.sources.resolve import resolve, resolve_all
 
