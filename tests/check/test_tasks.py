@@ -6,6 +6,7 @@ from contracts import IMAGE, SOUND, contract_of, raw_head
 
 from edgegauge.check.compare import compare_outputs
 from edgegauge.check.expected import ExpectedOutputs
+from edgegauge.check.parts import Part
 from edgegauge.check.rules import CandidateOutputs
 from edgegauge.check.tasks import choosing
 from edgegauge.errors import InputError
@@ -137,7 +138,8 @@ def test_key_points_agree_within_a_twentieth_of_their_spread(random):
 
 
 def verdict(expected, actual, precision="fp32", **evidence):
-    held = ExpectedOutputs(expected)
+    parts = [Part(name, evidence["operator"]) for name in expected[0] if "operator" in evidence]
+    held = ExpectedOutputs(expected, known_parts=parts)
     outputs = CandidateOutputs(held, actual, precision, {}, task_of(expected, **evidence))
     return outputs.verdict(compare_outputs(held, actual, precision))
 
@@ -147,8 +149,9 @@ def verdict(expected, actual, precision="fp32", **evidence):
     [
         ((1, 1), 0.05, 0.45, "above 0.5"),
         ((1, 1), 0.55, 0.95, "below 0.5"),
-        ((1, 1, 64, 64), 0.05, 0.45, "mask is empty"),
-        ((1, 257), 0.05, 0.45, None),
+        ((1, 1, 64, 64), 0.05, 0.45, "above 0.5"),
+        ((1, 1, 64, 64), 0.04, 0.06, "mask is empty"),
+        ((1, 257), 0.05, 0.95, None),
         ((1, 1), 0.05, 0.95, None),
         ((1, 1, 64, 64), 0.05, 0.95, None),
     ],
@@ -180,3 +183,27 @@ def test_boxes_count_where_something_is_detected(precision, random):
         each["output0"][0, 4:, :3] *= 0.05
     assert verdict(samples, samples, precision).verdict == "unchecked"
     assert moved(anchor=100) == ("wrong" if precision == "fp32" else "unchecked")
+
+
+def test_points_that_the_reference_did_not_find_do_not_count(random):
+    def moved(y):
+        y[..., 8:, :2] = 0
+        return y
+
+    pose = random.uniform(0.5, 0.9, (1, 1, 17, 3))
+    assert agreement([{"y": pose}], moved).agrees is False
+    pose[..., 8:, 2] = 0.1
+    assert agreement([{"y": pose}], moved).agrees
+
+
+def test_several_labels_agree_only_if_all_do():
+    samples = [{"scores": np.array([[0.99, p, *[0.01] * 30]])} for p in (0.9, 0.1)]
+    found = agreement(samples, lambda y: np.where(y == 0.9, 0.2, y), operator="sigmoid")
+    assert (found.agrees, found.summary) == (False, "same decision 1/2")
+
+
+def test_a_mask_that_loses_a_class_to_many_near_ties_is_another(random):
+    logits = np.zeros((1, 3, 64, 64))
+    logits[0, 0, :40], logits[0, 1, 40:], logits[0, 2, 40:] = 9, 9, 8.8
+    shift = np.array([0, 0, 0.4])[:, None, None]
+    assert agreement([{"seg": logits}], lambda y: y + shift).agrees is False

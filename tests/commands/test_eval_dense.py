@@ -235,3 +235,19 @@ def test_models_take_turns_and_get_a_ratio_beside_the_difference(tmp_path):
     first, second = record.rows
     assert (second.versus.baseline, second.versus.estimator) == (first.id, "paired-rounds")
     assert second.accuracy.versus.verdict == "same" and "a mean IoU of" in edgegauge.render(record)
+
+
+def test_masks_whose_meaning_is_in_doubt_get_a_question_or_a_hint(tmp_path):
+    planes, data = segmenter(tmp_path / "m.onnx", "planes"), halves(tmp_path / "set", 255)
+    with pytest.raises(InputError, match="one kind of thing, and the model has 3"):
+        accuracy(planes, data)
+    Image.new("L", (64, 32), 1).save(data / "masks/0.png")
+    with pytest.raises(InputError, match="with 1 and others with 255"):
+        accuracy(segmenter(tmp_path / "one.onnx", "one probability"), data)
+    for n in range(3):
+        mask = Image.new("LA", (64, 32), (2, 0))
+        mask.paste((2, 255), (32, 0, 64, 32))
+        mask.save(data / f"masks/{n}.png")
+    record = edgegauge.evaluate(planes, data=data, time=0.01)
+    assert record.rows[0].accuracy.pixel_accuracy == 0.5
+    assert "(2 as 1), 100% come out right" in record.models[0].data.hints[0]

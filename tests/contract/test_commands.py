@@ -277,3 +277,20 @@ def test_the_scores_behind_a_first_output_of_classes_name_the_task(tmp_path):
     model = models.write_onnx(tmp_path / "m.onnx", graph, {"table": table})
     task = edgegauge.inspect(model).model.contract.task
     assert (task.name, task.output) == ("sequence", "logits")
+
+
+def test_a_table_as_pandas_saves_it(tmp_path):
+    def model(features):
+        graph = f"(float[1,{features}] x) => (float[1,2] logits) {{ logits = MatMul(x, w) }}"
+        return models.write_onnx(tmp_path / "m.onnx", graph, {"w": np.eye(features, 2, dtype="f")})
+
+    # Sorted, the names give the opposite order to the model's.
+    rows = [f"{n},{n % 2},{1 - n % 2},{('fraud', 'normal')[n % 2]}" for n in range(20)]
+    (data := tmp_path / "t.csv").write_text("\n".join([",a,b,target", *rows, "20,1,0,NA"]))
+    record = edgegauge.evaluate(model(2), data=data, time=0.01)
+    assert record.rows[0].accuracy.samples == 20
+    assert "in the model's order with --labels" in record.models[0].data.hints[0]
+    with pytest.raises(InputError, match="3 columns beside its row numbers"):
+        edgegauge.evaluate(model(3), data=data, time=0.01)
+    data.write_text(",a,b\n0,0.5,7\n1,1.5,8\n")
+    assert quick(model(2), "onnxruntime", inputs=data).models[0].samples == 2

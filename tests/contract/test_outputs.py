@@ -131,7 +131,7 @@ CASES = {
     "tags": (TOKENS, "softmax", softmax(normal(1, 12, 20), -1), "sequence", "best"),
     "classes": (SOUND, "div", softmax(normal(1, 7), -1), "classification", "best"),
     "speech or not": (SOUND, "sigmoid", np.array([[0.3]]), "classification", "threshold"),
-    "a matte": (IMAGE, "sigmoid", expit(normal(1, 1, 64, 64)), "segmentation", "threshold"),
+    "a matte": (IMAGE, "sigmoid", expit(9 * normal(1, 1, 64, 64)), "segmentation", "threshold"),
     "pixels": (IMAGE, "softmax", softmax(normal(1, 16, 16, 21), -1), "segmentation", "best"),
     "a pose": (IMAGE, "concat", RANDOM.uniform(0, 1, (1, 1, 17, 3)), "keypoints", None),
     "a face": (IMAGE, "batchnormalization", normal(1, 512), "embedding", None),
@@ -141,6 +141,9 @@ CASES = {
     "gains of its frames": (SPECTROGRAM, "sigmoid", expit(normal(1, 63, 257)), None, None),
     "depth": (IMAGE, "relu", RANDOM.uniform(0, 1, (1, 64, 64)), None, None),
     "an enlarged image": (IMAGE, "clip", RANDOM.uniform(0, 1, (1, 3, 128, 128)), None, None),
+    "a disparity": (IMAGE, "sigmoid", expit(normal(1, 1, 64, 64)), None, None),
+    "heat maps": (IMAGE, "resize", normal(1, 17, 64, 64), None, None),
+    "a rotation": (IMAGE, "lpnormalization", np.full((1, 4), 0.5), None, None),
     "a price": (SOUND, "gemm", np.array([[0.3]]), None, None),
     "ten values": (IMAGE, "gemm", normal(1, 10), None, None),
 }
@@ -163,3 +166,6 @@ def test_an_end_mark_is_no_blank():
     ended = [{"logits": frames([3, 4, 4, 5, *[0] * 20])}]
     assert contract_of(ended, LINE).task.blank is None
     assert contract_of([{"logits": frames(SPOKEN)}], LINE).task.blank == 0
+    moved = [each or 27 for each in SPOKEN]
+    assert contract_of([{"logits": frames(moved)}], SOUND).task.blank == 27
+    assert contract_of([{"y": frames(moved)}], SOUND).task.name is None

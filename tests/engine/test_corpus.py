@@ -121,10 +121,19 @@ def test_person_detect_runs_where_it_can_and_repaired_elsewhere(corpus):
     assert "quantized_dimension" in record.rows[0].reason
 
 
+def test_a_sound_pose_model_is_not_wrong_for_points_that_it_did_not_find(corpus):
+    model = corpus / "tflite/movenet_single_pose_lightning_ptq.tflite"
+    photographs = corpus.parent / "datasets/coco_val2017/images"
+    row = only_row(model, "onnxruntime", inputs=photographs)
+    assert row.status == "ok" and row.check.agreement.value > 0.8
+
+
 def test_silero_asks_for_its_shape(corpus):
     model = corpus / "onnx/silero_vad_16k_op15.onnx"
     assert "--shape input=" in only_row(model, "onnxruntime").reason
-    assert only_row(model, "onnxruntime", shapes={"input": (1, 576)}).check.verdict == "ok"
+    # Generated noise is never speech.
+    check = only_row(model, "onnxruntime", shapes={"input": (1, 576)}).check
+    assert check.verdict == "unchecked" and "above 0.5" in check.reason
 
 
 def test_upstream_expected_outputs_match(corpus):

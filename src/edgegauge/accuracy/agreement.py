@@ -66,7 +66,7 @@ class AgreementMetrics(Metrics):
         if self._task and (untested := self._task.untested(expected)):
             raise InputError(
                 f"{untested}, so a variant that loses that answer would agree. Add samples that "
-                "the model responds to, and check their preprocessing."
+                "the model responds to, or pass --task none if it makes no such decision."
             )
         whole = self.figure(self.scored)
         result = Accuracy(samples=len(self._values), agreement=whole, agreement_in=self._measure)

@@ -11,6 +11,8 @@ from edgegauge.accuracy.classification import UNSCORED, ClassMetrics
 from edgegauge.accuracy.detection import DetectionMetrics
 from edgegauge.accuracy.inference import InferencePass
 from edgegauge.accuracy.metrics import Metrics
+from edgegauge.accuracy.renumbering import other_order
+from edgegauge.accuracy.segmentation import SegmentationMetrics
 from edgegauge.data.images import pixel_table
 from edgegauge.data.labelled.feeding import Feeder
 from edgegauge.data.preprocessing import PRESETS, spell_numbers
@@ -19,6 +21,8 @@ from edgegauge.flags import declared
 from edgegauge.worker.tensors import Array
 
 TRIED_SAMPLES = 64
+# With fewer samples of each class, some order would fit by chance.
+MIN_PER_CLASS = 8
 # "Far better": by this fraction of the samples, and this many standard errors.
 MIN_GAIN, STANDARD_ERRORS = 0.15, 1.7
 # All the tries together may take about this long.
@@ -28,6 +32,9 @@ TRYING_SECONDS = 30
 def hints_for(inference: InferencePass, metrics: Metrics) -> list[str]:
     if isinstance(metrics, DetectionMetrics):
         return list(_for_detector(inference, metrics))
+    if isinstance(metrics, SegmentationMetrics):
+        found = other_order(metrics.confusion)
+        return [f"{found} Save the masks with the model's numbers."] if found else []
     if not isinstance(metrics, ClassMetrics):
         return []
     offset, is_scored = inference.eval_data.offset, metrics.ranks != UNSCORED
@@ -36,12 +43,19 @@ def hints_for(inference: InferencePass, metrics: Metrics) -> list[str]:
         (theirs, f"--label-offset {offset + shift}")
         for shift in (1, -1)
         if _is_far_better(theirs := metrics.predicted[is_scored] == labels + shift, right)
+        # Shifted, one of two classes is right whatever the model says.
+        and (theirs.sum() > np.bincount(labels).max() or theirs.all())
     ]
     for order in declared.LABEL_ORDER.choices:
         with contextlib.suppress(InputError):
             others = inference.eval_data.labelling_in(order, metrics.classes).classes
             theirs = (metrics.predicted == others[: len(is_scored)])[is_scored]
             better += [(theirs, f"--label-order {order}")] if _is_far_better(theirs, right) else []
+    if not better and MIN_PER_CLASS * metrics.classes <= len(labels):
+        confusion = np.zeros((metrics.classes,) * 2, int)
+        np.add.at(confusion, (labels, metrics.predicted[is_scored]), 1)
+        if found := other_order(confusion):
+            return [f"{found} Pass the class names in the model's order with --labels."]
     if not better:
         right = (metrics.ranks == 1)[:TRIED_SAMPLES][is_scored[:TRIED_SAMPLES]]
         if right.sum() < (1 - MIN_GAIN) * len(right):

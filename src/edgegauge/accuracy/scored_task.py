@@ -74,6 +74,11 @@ def _require_scorable(contract: Contract, wanted: str, source: str) -> None:
             )
     elif not task.name:
         raise InputError(f"{lead}, but {contract.doubt}. Check the model. {ADVICE}.")
+    elif task.name == "sequence" and wanted == "classification":
+        raise InputError(
+            f"{lead}, and it gives a class for each position, which has a score only as CTC's "
+            f'text. {ADVICE}, with decoding = "ctc" and the `blank`, if that is what it is.'
+        )
     elif task.name != wanted:
         raise InputError(
             f"{lead}, but its output is read as {task.name} ({task.basis['name'].detail}). If that "

@@ -30,6 +30,8 @@ class SegmentationMetrics(Metrics):
         self._counts: dict[int, Array] = {}
         self._classes, self._is_black_and_white = 0, False
         self._plane_count = 0
+        # Of all the pixels: a row for each class of the masks, and a column for each answer.
+        self.confusion = np.zeros((0, 0), int)
         self._reader = MaskReader(self._masks)
 
     def take(self, predictions: Predictions) -> None:
@@ -105,7 +107,8 @@ class SegmentationMetrics(Metrics):
 
     def _choose_reading(self, planes: Array) -> None:
         """Whether 255 is the object or a border to ignore shows only across the masks."""
-        seen = self._reader.sampled_values()
+        by_mask = self._reader.sampled_values()
+        seen = set[int]().union(*by_mask)
         self._plane_count = len(planes)
         holds_classes = len(planes) == 1 and _is_whole(planes)
         self._classes = MAX_CLASSES if holds_classes else max(2, len(planes))
@@ -114,6 +117,8 @@ class SegmentationMetrics(Metrics):
         self._is_black_and_white = self._reader.is_by_alpha or (
             IGNORED in seen and (not between or has_soft_edges)
         )
+        self._require_one_meaning(by_mask, holds_classes)
+        self.confusion = np.zeros((self._classes,) * 2, int)
         marked = "what is opaque" if self._reader.is_by_alpha else "white"
         offset, names = self._eval_data.offset, self._eval_data.names
         self._eval_data.use.labelling = (
@@ -123,6 +128,20 @@ class SegmentationMetrics(Metrics):
         )
         if names.names and not holds_classes and not names.fit(self._classes):
             self._eval_data.warnings.append(names.misfit(self._classes, can_shift=False))
+
+    def _require_one_meaning(self, by_mask: Sequence[set[int]], holds_classes: bool) -> None:
+        source = self._eval_data.use.source
+        if self._is_black_and_white and self._classes > 2 and not holds_classes:
+            raise InputError(
+                f"the masks of {source} mark one kind of thing, and the model has {self._classes} "
+                "classes, so it is unknown which. Save them with that class's number as the value."
+            )
+        marks = {frozenset(values - {0}) for values in by_mask} - {frozenset()}
+        if self._classes == 2 and marks == {frozenset({1}), frozenset({IGNORED})}:
+            raise InputError(
+                f"some masks of {source} mark the object with 1 and others with 255, which also "
+                "means a border to ignore. Save them all in one way."
+            )
 
     def _count(self, index: int, mask: Array, planes: Array, view: View) -> Array:
         """Of the part of the image that the model saw."""
@@ -155,6 +174,8 @@ class SegmentationMetrics(Metrics):
         )
         answer = _classes_in(planes, box, (right - left, bottom - top)).clip(0, self._classes - 1)
         truth, answer = truth[truth >= 0], answer[truth >= 0]
+        pairs = np.bincount(truth * self._classes + answer, minlength=self._classes**2)
+        self.confusion += pairs.reshape(self.confusion.shape)
         parts = truth, answer, truth[truth == answer]
         return np.stack([np.bincount(each, minlength=self._classes) for each in parts])
 

@@ -10,6 +10,9 @@ from edgegauge.check.padding import Padding
 from edgegauge.check.tasks.task import Task
 from edgegauge.contract.outputs.observed import SIGMOIDS
 
+# A sigmoid, or what leaves its result a probability.
+PROBABILITY_ENDS = (*SIGMOIDS, "min", "clip", "resize", "upsample")
+
 
 def untested_decision(expected: ExpectedOutputs, task: Task | None) -> str | None:
     """Say what the reference never decided. A candidate that cannot decide it would pass."""
@@ -17,8 +20,8 @@ def untested_decision(expected: ExpectedOutputs, task: Task | None) -> str | Non
         return found
     for part in (p for p in expected.parts if not task or p.output not in task.outputs):
         scale = expected.scales[part.name]
-        is_sigmoid = scale.is_probability and part.operator in SIGMOIDS
-        if is_sigmoid and scale.largest <= DECISION_THRESHOLD:
+        is_decision = scale.is_probability and part.operator.startswith(PROBABILITY_ENDS)
+        if is_decision and scale.largest <= DECISION_THRESHOLD:
             return f"no input took {part.describe()} above {DECISION_THRESHOLD}"
     return None
 

@@ -45,7 +45,7 @@ class CandidateOutputs:
         return self._judge(diff, self.expected)
 
     def _only_what_is_read(self) -> ExpectedOutputs | None:
-        """Return the expected outputs without the boxes where nothing is detected, if any."""
+        """Return the expected outputs without the boxes or points that were not found."""
         expected, task = self.expected, self.task
         # With nothing detected, such boxes are all that can show a fault, and at fp32 they do.
         if not task or (self.precision == "fp32" and task.untested(expected.kept)):
@@ -94,7 +94,8 @@ class CandidateOutputs:
         if agreement and agreement.agrees is False and expected.tolerance is None:
             reason = (
                 f"the answer differs (agreement: {agreement.summary}), but on these inputs "
-                f"rounding alone could do that; {self._remedy}"
+                "rounding alone could do that; "
+                + (self._remedy if self.generated else "measure the loss with `eval`")
             )
             return replace(check, verdict="unchecked", reason=reason)
         return check

@@ -81,9 +81,20 @@ def _lines(text: str) -> list[tuple[int, list[str]]]:
         table = list(split_lines(lines, separator))
     except csv.Error as error:
         raise InputError(f"cannot be read as a table ({error}). Save it again.") from None
+    table = _without_row_numbers(table)
     _refuse_gaps(table)
     _refuse_grouped_digits(table)
     return [(line.number, " ".join(line.cells).split()) for line in table]
+
+
+def _without_row_numbers(table: list[Line]) -> list[Line]:
+    """pandas and R number the rows in a first column that has no heading."""
+    if not table[1:] or table[0].cells[0] or len(table[0].cells) != len(table[1].cells):
+        return table
+    is_headed = not any(map(NUMBER.fullmatch, table[0].cells))
+    if not (is_headed and all(line.cells[0].isdecimal() for line in table[1:])):
+        return table
+    return [line._replace(cells=line.cells[1:]) for line in table]
 
 
 def _refuse_spreadsheet_forms(number: int, line: str, separator: str) -> None:

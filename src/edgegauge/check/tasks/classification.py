@@ -21,8 +21,11 @@ class Classification(Task):
         same = total = overturned = 0
         for pair in pairs_of(self.outputs[0], expected, actual):
             found = self._scores.choices(*pair)
-            total += int(found.is_kept.sum())
-            same += int((found.is_kept & (found.expected == found.actual)).sum())
+            is_same = (found.expected == found.actual)[found.is_kept]
+            if self._scores.is_threshold:
+                # Most labels are a plain no, so only the whole set of them shows a change.
+                is_same = is_same.all(keepdims=True)
+            same, total = same + int(is_same.sum()), total + is_same.size
             overturned += int(found.is_overturned.sum())
         decision = "same decision" if self._scores.is_threshold else "top class"
         return Agreement(

@@ -12,6 +12,8 @@ from edgegauge.worker.tensors import Sample
 # Both as fractions of the pixels outside the commonest class. Most of a mask is background, so
 # 99% of all pixels can agree with the object lost.
 MAX_OVERTURNED, MAX_DIFFERENT = 0.02, 0.1
+# Each of so many changed pixels may be a near-tie, and still the mask is another one.
+MAX_TIED = 0.25
 # A mask with less foreground than this shows too little.
 MIN_FOREGROUND = 0.002
 
@@ -31,11 +33,13 @@ class Segmentation(Task):
             overturned += int(found.is_overturned.sum())
         least = MIN_FOREGROUND * total
         agrees = (foreground > least and different <= MAX_DIFFERENT * foreground) or None
+        is_other = overturned > max(MAX_OVERTURNED * foreground, least)
+        is_other |= foreground > least and different > MAX_TIED * foreground
         value = 1 - different / max(total, 1)
         return Agreement(
             task="segmentation",
             value=value,
-            agrees=False if overturned > max(MAX_OVERTURNED * foreground, least) else agrees,
+            agrees=False if is_other else agrees,
             summary=f"{percent(value)} of pixels" + ("" if foreground else ", empty mask"),
         )
 

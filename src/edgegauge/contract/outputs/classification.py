@@ -30,6 +30,8 @@ def readings(observed: Observed) -> Iterator[Reading]:
             decoding = "labels"
         elif output.wide_axes:
             evidence, decoding = _shows_classes(observed, output, axis), "best"
+            # Each of several sigmoids says yes or no by itself.
+            decoding = "threshold" if output.operator in SIGMOIDS else decoding
         else:
             evidence, decoding = _shows_probability(observed, output), "threshold"
         yield reading(

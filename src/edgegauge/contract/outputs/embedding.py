@@ -19,6 +19,8 @@ WORDS = {"embedding", "embeddings", "embeds", "embed", "embs", "hidden", "pooler
 NORMALIZING = ("layernormalization", "l2normalization", "lpnormalization")
 # No classifier's scores come out of these, unless it has ImageNet's count, as SqueezeNet has.
 BACKBONE_ENDS = ("batchnormalization", "globalaveragepool")
+# A direction or a rotation is normalised too.
+MAX_ROTATION_VALUES = 9
 MIN_FEATURES, MIN_BACKBONE_FEATURES = 32, 128
 
 
@@ -40,7 +42,10 @@ def _shows_features(observed: Observed, output: Output) -> str | None:
     return first_reason(
         (output.is_named(WORDS), f'its output is named "{output.name}"'),
         (is_unit, "its vectors have a length of 1"),
-        (output.operator in NORMALIZING, "it ends in a normalisation"),
+        (
+            output.operator in NORMALIZING and features > MAX_ROTATION_VALUES,
+            "it ends in a normalisation",
+        ),
         (
             is_vector and is_backbone and output.operator in BACKBONE_ENDS,
             f"it ends in {output.operator}, with no classifier after it",

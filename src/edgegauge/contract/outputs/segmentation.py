@@ -19,7 +19,9 @@ MIN_SIDE, MAX_STRIDE, MAX_CLASSES = 4, 8, 256
 # Padding and rounding make a map's two strides differ by up to this factor.
 SAME_STRIDE = 1.15
 # Nearly all of a mask is this close to 0 or to 1.
-DECIDED, MOST_PIXELS = 0.05, 0.8
+DECIDED, MOST_PIXELS = 0.1, 0.7
+# One heat map for each of COCO's key points is likelier than so many classes.
+KEY_POINTS = 17
 
 
 def readings(observed: Observed) -> Iterator[Reading]:
@@ -66,21 +68,22 @@ def _shows_mask(observed: Observed, output: Output, axis: int) -> str | None:
     classes, is_colour = output.shape[axis], observed.image_shape[2] > 1
     if output.is_named(DEPTH_WORDS) or classes > MAX_CLASSES:
         return None
-    # A grey input may be a spectrogram, and then a mask is a gain for each frequency.
+    # A map of depths or of gains also lies between 0 and 1, but not at the ends.
     is_decided = (abs(output.values - 0.5) > 0.5 - DECIDED).mean() >= MOST_PIXELS
     # One, three or four channels of free values are more often a depth map or an image.
-    is_logits = classes not in (1, 3, 4) and (
+    is_logits = classes not in (1, 3, 4, KEY_POINTS) and (
         output.operator.startswith(("resize", "upsample")) or output.is_named(SCORE_WORDS)
     )
     return first_reason(
         (output.is_labels, "it gives a class for each pixel"),
         (output.is_distribution(axis), "each pixel's probabilities add up to 1"),
         (
+            # A grey input may be a spectrogram, and then a mask is a gain for each frequency.
             output.is_named(SEGMENT_WORDS) or (is_colour and output.is_named(MASK_WORDS)),
             f'its output is named "{output.name}"',
         ),
         (
-            classes == 1 and output.is_bounded and (is_colour or is_decided),
+            classes == 1 and output.is_bounded and is_decided,
             "it gives one probability for each pixel",
         ),
         (is_logits, f"it gives {classes} scores for each pixel"),

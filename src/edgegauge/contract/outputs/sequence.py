@@ -33,14 +33,16 @@ def readings(observed: Observed) -> Iterator[Reading]:
                 yield reading(None, **facts, decoding="labels")
         elif _has_positions(observed, output):
             blank, separates = _blank(output)
-            is_ctc = _is_ctc(observed, output, blank is not None, separates)
+            # One feature of an encoder may outweigh the others too, but seldom the first or last.
+            is_at_end = blank in (0, output.shape[-1] - 1)
+            is_ctc = _is_ctc(observed, output, is_at_end, separates)
             evidence = first_reason(
                 (output.is_distribution(-1), "each position's probabilities add up to 1"),
                 (
                     output.is_named(SCORE_WORDS) and output.operator not in SIGMOIDS,
                     f'its output is named "{output.name}"',
                 ),
-                (is_ctc and blank is not None, "a blank wins most frames"),
+                (is_ctc and is_at_end, "a blank wins most frames"),
             )
             yield reading(
                 evidence if len(output.shape) == 3 else None,
@@ -62,13 +64,13 @@ def _is_ctc(observed: Observed, output: Output, has_blank: bool, separates: bool
         return False
     if output.shape[-1] < MIN_ALPHABET:
         # Few classes, of which one is frequent, may as well be speakers and silence.
-        return separates and observed.known.name == "sequence"
+        return separates and bool(observed.known.name or observed.data)
     image = observed.image_shape
     return separates or (image[1] >= MIN_LINE_RATIO * image[0] if image else has_blank)
 
 
 def _blank(output: Output) -> tuple[int | None, bool]:
-    """Return the first or last class if it wins many frames, and whether symbols follow it.
+    """Return the class that wins many frames, and whether symbols follow it.
 
     The end mark of an attention decoder is as frequent, and nothing follows it.
     """
@@ -76,10 +78,10 @@ def _blank(output: Output) -> tuple[int | None, bool]:
     lines = [each.reshape(-1, classes).argmax(-1) for each in output.arrays]
     counts = np.bincount(np.concatenate(lines), minlength=classes)
     blank = int(counts.argmax())
-    if blank not in (0, classes - 1) or counts[blank] < MIN_BLANK_FRACTION * counts.sum():
+    if counts[blank] < MIN_BLANK_FRACTION * counts.sum():
         return None, False
-    # In a crowded line the space, at the other end, may win more frames than the blank.
-    if counts[classes - 1 - blank] > MAX_RIVAL * counts[blank]:
+    # In a crowded line the space, which is the last class, may win more frames than the blank.
+    if any(counts[end] > MAX_RIVAL * counts[blank] for end in {0, classes - 1} - {blank}):
         return blank, False
     resumes = sum(int(((ids[:-1] == blank) & (ids[1:] != blank)).sum()) for ids in lines)
     written = sum(bool((ids != blank).any()) for ids in lines)

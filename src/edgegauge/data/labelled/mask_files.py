@@ -65,13 +65,13 @@ class MaskReader:
             _require_one_legend(legends)
         self._white = _white_of(wide_values)
 
-    def sampled_values(self) -> set[int]:
-        """Return the values that occur in the sampled masks."""
-        seen: set[int] = set()
+    def sampled_values(self) -> list[set[int]]:
+        """Return the values that occur in each sampled mask."""
+        found = []
         for path in self._sampled:
             with contextlib.suppress(InputError):
-                seen.update(np.unique(self.read(path)).tolist())
-        return seen
+                found.append({*np.unique(self.read(path)).tolist()})
+        return found
 
     def read(self, path: str | None) -> Array:
         """Return a number for each pixel. An InputError's text follows the image's name."""
@@ -83,7 +83,8 @@ class MaskReader:
         if numbers is None:
             raise InputError(IN_COLOURS)
         if colours is not None:
-            return numbers
+            # What is transparent was not painted, whatever its colour. A palette says otherwise.
+            return numbers if alpha is None or palette else np.where(alpha >= GREY, numbers, 0)
         if self._white:
             return np.rint(numbers * (WHITE / self._white)).astype(np.int32)
         return np.where(numbers == WHITE_IN_16_BITS, WHITE, numbers).astype(np.int32)

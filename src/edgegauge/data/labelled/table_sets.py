@@ -27,6 +27,8 @@ LABEL_HEADINGS = (
     re.compile("y"),
 )
 ROW_NUMBERS = ("", "id", "idx", "index", "unnamed0")
+# As R and pandas write them.
+MISSING_LABELS = ("NA", "NaN", "nan", "<NA>")
 SHOWN_CHARACTERS = 48
 MAX_LIST_COLUMNS = 16
 
@@ -62,7 +64,8 @@ def find_feature_table(path: Path) -> Table | None:
 def may_list_files(table: Table, tensor: Tensor) -> bool:
     """A list may name its files by numbers, e.g. `id,label` for 1.png."""
     size = math.prod(shape_of(tensor))
-    return table.width == 2 or (table.width <= MAX_LIST_COLUMNS and table.width != size + 1)
+    is_exact = table.width - _has_row_numbers(table) == size + 1
+    return table.width == 2 or (table.width <= MAX_LIST_COLUMNS and not is_exact)
 
 
 def read_feature_table(
@@ -71,12 +74,13 @@ def read_feature_table(
     """`classes` is how many the model has, if that is known."""
     path = table.path
     size, places = math.prod(shape_of(tensor)), list(range(table.width))
-    if table.width == size + 2 and table.header and plain_heading(table.header[0]) in ROW_NUMBERS:
+    if _has_row_numbers(table):
         del places[0]
     if len(places) != size + 1:
+        beside = " beside its row numbers" if _has_row_numbers(table) else ""
         raise InputError(
-            f'{path} has {table.width} columns, and input "{tensor.name}" takes {size} values. '
-            "Give each row those values and a label."
+            f'{path} has {len(places)} columns{beside}, and input "{tensor.name}" takes {size} '
+            "values. Give each row those values and a label."
         )
     label = _label_place(table, places, label_column, classes)
     places.remove(label)
@@ -92,6 +96,10 @@ def read_feature_table(
     method = f"the label in {heading}" if not table.header else f'the label in "{heading}"'
     columns = {heading: labels}
     return Dataset(str(path), len(names), columns, names, read_stacks=read_stacks, method=method)
+
+
+def _has_row_numbers(table: Table) -> bool:
+    return bool(table.header) and plain_heading(table.header[0]) in ROW_NUMBERS
 
 
 def _start(text: str) -> str:
@@ -161,7 +169,7 @@ def _read_rows(table: Table, places: list[int], label: int) -> tuple[list[str], 
     has_decimal_commas = False
     for number, cells, _ in table.rows():
         names.append(f"line {number}")
-        labels.append(cells[label])
+        labels.append("" if cells[label] in MISSING_LABELS else cells[label])
         for cell in (cells[n] for n in places):
             if cell.isascii() and cell.isdecimal():
                 values.append(float(cell))
