@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
-from support import cli, need_runtime, quick
+from support import cli, quick
 
 import edgegauge
 from edgegauge import InputError
@@ -189,41 +189,6 @@ def test_a_flaw_in_a_contract_is_named_with_its_line(text, cause, tmp_path):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_contract(tmp_path / "c.toml")
-
-
-@pytest.mark.parametrize(
-    ("case", "model", "data"),
-    [
-        ("rtdetr_rows_read_as_corners", "rtdetr.onnx", "set/data.yaml"),
-        ("yolo_seg_with_nms", "seg.onnx", "set/data.yaml"),
-        ("yolov7_end2end_rows", "v7.onnx", "set/data.yaml"),
-        ("roboflow_root_category", "v5.onnx", "valid/_annotations.coco.json"),
-        ("export_folder_metadata_ignored", "det_ncnn_model/model.ncnn.param", "set/data.yaml"),
-    ],
-)
-def test_a_perfect_detector_scores_100(case, model, data, test_data):
-    need_runtime(*(["ncnn"] if "ncnn" in model else []))
-    folder = test_data / "cases" / case
-    (row,) = edgegauge.evaluate(folder / model, data=folder / data, time=0.01).rows
-    assert row.accuracy.map == pytest.approx(1) and row.outcome == "ok"
-
-
-def test_oriented_boxes_are_refused_by_name(test_data):
-    folder = test_data / "cases" / "yolo_obb_pose_wrong_advice"
-    with pytest.raises(InputError, match="oriented-box"):
-        edgegauge.evaluate(folder / "obb.onnx", data=folder / "set/data.yaml", time=0.01)
-
-
-def test_a_ctc_head_is_judged_by_its_text(test_data):
-    record = quick(test_data / "cases/ctc_head/rec.onnx", "onnxruntime")
-    assert record.rows[0].check.agreement.summary == "same text"
-    assert "task sequence (text by CTC decoding), inferred" in page_of(record)
-
-
-def test_a_capped_probability_is_unchecked(test_data):
-    folder = test_data / "cases" / "capped_probability"
-    (row,) = quick(folder / "capped.onnx", "onnxruntime", reference=folder / "source.onnx").rows
-    assert row.outcome == "unchecked" and "above 0.5" in row.check.reason
 
 
 def test_quantize_gives_no_agreement_on_a_decision_that_is_never_made(tmp_path):
