@@ -6,7 +6,7 @@ import pytest
 import soundfile
 from feeding import data_for, read, recording, saved, tone, written
 from models import write_onnx
-from support import need_runtime, quick
+from support import need_runtime, need_tool, quick
 
 import edgegauge
 from edgegauge import InputError, limits
@@ -105,6 +105,7 @@ def test_each_recording_starts_afresh(tmp_path):
 
 
 def test_quantize_calibrates_on_real_states_and_scores_on_its_own(tmp_path):
+    need_tool("quantizers")
     frames, _ = stack_of(tmp_path, 120)
     np.savez(path := tmp_path / "frames.npz", input=frames)
     model = recurrent(tmp_path / "m.onnx")
