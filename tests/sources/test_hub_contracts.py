@@ -274,7 +274,12 @@ def test_a_lab_reads_nothing_outside_the_upload(sentences):
 
 
 def test_a_file_from_the_hub_comes_with_its_tokenizer():
-    source = resolve("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
+    try:
+        source = resolve("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
+    except InputError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip("needs the Hugging Face Hub")
     declared = source.model.facts.declared
     assert [each.field for each in declared.inputs.values()] == ["ids", "mask", "type_ids"]
     assert declared.task.name == "embedding" and not source.warnings
