@@ -45,7 +45,7 @@ class DetectionMetrics(Metrics):
         self._precision = AveragePrecision(self._truth)
         self._scored: list[int] = []
         # By the image's place: a line for each object, of x, y, width, height, score and class.
-        self.opening: dict[int, Array] = {}
+        self._opening: dict[int, Array] = {}
         self._spooled: dict[int, Callable[[], Sample]] = {}
         self._highest_class = 0.0
         self._meaning, self._reading = meaning, BoxReading(meaning)
@@ -53,6 +53,7 @@ class DetectionMetrics(Metrics):
         self._is_tensorflows = meaning.box_format == "yxyx"
         names = eval_data.box_names
         self._names, self._by_name = names, self._categories_by_name(names)
+        self._is_named = bool(self._by_name)
         offset = f", offset {eval_data.offset:+}" if eval_data.offset else ""
         eval_data.use.labelling = ("by name" if self._by_name else BY_ID) + offset
 
@@ -73,7 +74,7 @@ class DetectionMetrics(Metrics):
                 self._count_through_categories(
                     self._eval_data.hint.classes or 0 if detector.is_list else width
                 )
-            if len(self.opening) < OPENING_IMAGES:
+            if len(self._opening) < OPENING_IMAGES:
                 self._reading.add(objects, view, self._truth.objects(index).sides)
             boxes = in_pixels(objects[:, :4], view)
             if not self._is_tensorflows:
@@ -102,12 +103,22 @@ class DetectionMetrics(Metrics):
                 separator = b","
         yield b"]"
 
-    def opening_figure(self, shift: int) -> float:
+    def better_offsets(self, min_gain: float) -> Iterator[str]:
+        """Describe each neighbouring label offset that does far better on the first images."""
+        ours = self._opening_figure(0)
+        for shift in (1, -1):
+            if (theirs := self._opening_figure(shift)) > 2 * ours + min_gain:
+                yield (
+                    f"With `--label-offset {self._eval_data.offset + shift}`, mAP on "
+                    f"{len(self._opening)} images is {theirs:.1%}, against {ours:.1%}"
+                )
+
+    def _opening_figure(self, shift: int) -> float:
         """Return the mAP on the first images, if the label offset were greater by `shift`."""
         precision = AveragePrecision(self._truth)
-        for index, objects in self.opening.items():
+        for index, objects in self._opening.items():
             precision.add(index, self._boxes(objects, shift))
-        return mean_of(precision.precisions([*self.opening]))
+        return mean_of(precision.precisions([*self._opening]))
 
     def accuracy(self) -> Accuracy:
         self._reading.require_confirmed()
@@ -137,8 +148,8 @@ class DetectionMetrics(Metrics):
         self._scored.append(index)
         self._precision.add(index, self._boxes(objects))
         self._highest_class = objects[:, 5].max(initial=self._highest_class)
-        if len(self.opening) < OPENING_IMAGES:
-            self.opening[index] = objects
+        if len(self._opening) < OPENING_IMAGES:
+            self._opening[index] = objects
         if self._spool:
             self._spooled[index] = self._spool.put({"objects": objects})
 
@@ -153,17 +164,13 @@ class DetectionMetrics(Metrics):
 
     def _require_numbering(self) -> None:
         """Without names, nothing says whether a list's classes count from 0 or from 1."""
-        is_named = self._eval_data.use.labelling.startswith("by name")
-        if is_named or self._is_tensorflows or self._eval_data.offset:
+        if self._is_named or self._is_tensorflows or self._eval_data.offset:
             return
-        ours = self.opening_figure(0)
-        for shift in (1, -1):
-            if (theirs := self.opening_figure(shift)) > 2 * ours + MIN_GAIN:
-                raise InputError(
-                    f"its classes seem to count from another number than the data's. With "
-                    f"`--label-offset {shift}`, mAP on {len(self.opening)} images is {theirs:.1%}, "
-                    f"against {ours:.1%}. Pass that, or the model's class names with --labels."
-                )
+        if better := next(self.better_offsets(MIN_GAIN), None):
+            raise InputError(
+                f"its classes seem to count from another number than the data's. {better}. Pass "
+                "that, or the model's class names with --labels."
+            )
 
     def _count_through_categories(self, classes: int) -> None:
         """A head's classes count through the categories, whatever ids those have."""

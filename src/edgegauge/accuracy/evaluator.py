@@ -33,6 +33,8 @@ MAX_NAMED = 3
 class Evaluated(NamedTuple):
     accuracy: Accuracy
     metrics: Metrics
+    # How many samples it got in another shape than their own.
+    padded: int
 
 
 class Evaluator:
@@ -44,8 +46,6 @@ class Evaluator:
         self.eval_sets, self.scoreboard = eval_sets, Scoreboard()
         self._spool = Spool() if keeps_boxes else None
         self._evaluated: dict[OutputCheck | None, Evaluated] = {}
-        self._padded: dict[OutputCheck | None, int] = {}
-        self._hinted: set[EvalDataset] = set()
         self._float_outputs: Expected = {}
 
     def result_of(self, checked: CheckedCandidate) -> Evaluated | None:
@@ -69,11 +69,12 @@ class Evaluator:
             seconds = round(time.monotonic() - started, 3)
             accuracy = metrics.accuracy()
             accuracy.seconds = seconds
-            self._evaluated[checked.output_check] = Evaluated(accuracy, metrics)
-            self._padded[checked.output_check] = len(inference.calls.padded)
-            if eval_data not in self._hinted and not checked.error:
+            self._evaluated[checked.output_check] = Evaluated(
+                accuracy, metrics, len(inference.calls.padded)
+            )
+            # The first sound row settles the contract, and gives the hints.
+            if eval_data.contract is None and not checked.error:
                 eval_data.contract = contract
-                self._hinted.add(eval_data)
                 # Failing on inputs that are fed in another way costs only the hints.
                 with contextlib.suppress(CandidateError):
                     eval_data.use.hints = hints_for(inference, metrics)
@@ -108,8 +109,7 @@ class Evaluator:
         by_target: dict[str, list[tuple[Row, Metrics]]] = {}
         for key in sorted(self._evaluated, key=lambda key: key is not first_key):
             if row := rows.get(key):
-                row.accuracy, metrics = self._evaluated[key]
-                count = self._padded[key]
+                row.accuracy, metrics, count = self._evaluated[key]
                 if count and any(e.feeder.preprocessing.sides for e in self.eval_sets.values()):
                     record.warnings.append(
                         f"{row.id} takes one shape only, so {count} images of other proportions "

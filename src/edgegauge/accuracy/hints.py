@@ -25,13 +25,15 @@ TRIED_SAMPLES = 64
 MIN_PER_CLASS = 8
 # "Far better": by this fraction of the samples, and this many standard errors.
 MIN_GAIN, STANDARD_ERRORS = 0.15, 1.7
+# For a detector: twice the mAP, and this much more.
+MIN_MAP_GAIN = 0.02
 # All the tries together may take about this long.
 TRYING_SECONDS = 30
 
 
 def hints_for(inference: InferencePass, metrics: Metrics) -> list[str]:
     if isinstance(metrics, DetectionMetrics):
-        return list(_for_detector(inference, metrics))
+        return [f"{each} as it is." for each in metrics.better_offsets(MIN_MAP_GAIN)]
     if isinstance(metrics, SegmentationMetrics):
         found = other_order(metrics.confusion)
         return [f"{found} Save the masks with the model's numbers."] if found else []
@@ -108,13 +110,3 @@ def _is_far_better(theirs: Array, ours: Array) -> bool:
     return gain > 0 and gain >= max(
         MIN_GAIN * len(ours), STANDARD_ERRORS * math.sqrt(disagreements)
     )
-
-
-def _for_detector(inference: InferencePass, metrics: DetectionMetrics) -> Iterator[str]:
-    images, ours = metrics.opening, metrics.opening_figure(0)
-    for shift in (1, -1):
-        if (theirs := metrics.opening_figure(shift)) > 2 * ours + 0.02:
-            yield (
-                f"With `--label-offset {inference.eval_data.offset + shift}`, mAP on {len(images)} "
-                f"images is {theirs:.1%}, against {ours:.1%} as it is."
-            )

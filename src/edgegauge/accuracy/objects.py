@@ -5,7 +5,7 @@ import numpy as np
 from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.unusable import OutputValuesError
 from edgegauge.check.tasks.detection import iou
-from edgegauge.contract.outputs.detector import Detector, MisfitError
+from edgegauge.contract.outputs.detector import Candidates, Detector, MisfitError
 from edgegauge.contract.outputs.detector_layouts import ROUNDING
 from edgegauge.worker.tensors import Array, Sample
 
@@ -24,8 +24,8 @@ def objects_in(
     meaning = detector.meaning
     try:
         with np.errstate(all="ignore"):
-            _require_sound(detector, outputs)
-            boxes, scores, named = detector.read(outputs, obey_count=obey_count)
+            found = _read_sound(detector, outputs)
+            boxes, scores, named = found if obey_count else detector.read(outputs, obey_count=False)
     except MisfitError as error:
         raise OutputValuesError(f"{error} for a sample of the data. Check the export.") from None
     if meaning.box_units == "pixels":
@@ -46,8 +46,8 @@ def objects_in(
     ]
 
 
-def _require_sound(detector: Detector, outputs: Sample) -> None:
-    """What lies past a list's count is memory that the model did not write."""
+def _read_sound(detector: Detector, outputs: Sample) -> Candidates:
+    """Read and test the rows up to a list's count. The model did not write those past it."""
     meaning = detector.meaning
     if meaning.count:
         require_numbers("its count of objects", outputs[detector.outputs[-1]])
@@ -62,6 +62,7 @@ def _require_sound(detector: Detector, outputs: Sample) -> None:
             f'"{meaning.scores}" does not hold scores from 0 to 1. Export the detector with its '
             "decoding, which turns offsets and logits into boxes and scores."
         )
+    return found
 
 
 def _survivors(corners: Array, classes: Array, max_iou: float) -> list[int]:

@@ -175,9 +175,9 @@ class SegmentationMetrics(Metrics):
         answer = _classes_in(planes, box, (right - left, bottom - top)).clip(0, self._classes - 1)
         truth, answer = truth[truth >= 0], answer[truth >= 0]
         pairs = np.bincount(truth * self._classes + answer, minlength=self._classes**2)
-        self.confusion += pairs.reshape(self.confusion.shape)
-        parts = truth, answer, truth[truth == answer]
-        return np.stack([np.bincount(each, minlength=self._classes) for each in parts])
+        pairs = pairs.reshape(self.confusion.shape)
+        self.confusion += pairs
+        return np.stack([pairs.sum(axis=1), pairs.sum(axis=0), pairs.diagonal()])
 
 
 def _classes_in(

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 from msgspec import structs
 
 from edgegauge.check.change import output_change
@@ -15,6 +14,7 @@ from edgegauge.check.matching import Match, MismatchError, arrange, arranged, ma
 from edgegauge.check.noise import Noise
 from edgegauge.check.parts import find_parts
 from edgegauge.check.probe import Probe, comparable
+from edgegauge.check.reductions import are_equal
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.check.rules import CandidateOutputs, as_check
 from edgegauge.check.spool import LazySamples, mapped
@@ -148,7 +148,7 @@ class OutputCheck:
         steps = self._reference.steps
         # After many calls a model's state is its own business, so it starts afresh.
         stored = worker.infer(sample, steps, reset=True) if steps else worker.last_outputs()
-        if stored is None or _is_repeated(self._stored[sample], stored):
+        if stored is None or are_equal(self._stored[sample], stored):
             return
         own = self._own_outputs
         latest = arrange(self.matches, comparable(stored, self._setup), own.shapes[sample])
@@ -259,10 +259,6 @@ def _approximated(setup: Setup, facts: Facts) -> list[str]:
     operators = {plain_name(name) for name in facts.operators}
     declared = setup.runtime.declared.approximates
     return [each.function for each in declared if operators.intersection(each.operators)]
-
-
-def _is_repeated(earlier: Sample, latest: Sample) -> bool:
-    return all(np.array_equal(latest[name], values) for name, values in earlier.items())
 
 
 def _grown(noise: Mapping[str, Noise]) -> dict[str, Noise]:

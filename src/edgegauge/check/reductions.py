@@ -159,3 +159,8 @@ def _update_mean(mean: Array, values: Array, count: int) -> float:
 
 def _summarize(errors: Array) -> Deviation:
     return Deviation(largest_finite(errors), float(np.square(errors).sum()), errors.size)
+
+
+def are_equal(ours: Sample, theirs: Sample) -> bool:
+    """Whether each tensor of `ours` has exactly the same values in `theirs`."""
+    return all(np.array_equal(values, theirs[name]) for name, values in ours.items())

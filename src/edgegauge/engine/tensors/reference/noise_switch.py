@@ -14,6 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgegauge.check.probe import Probe
+from edgegauge.check.reductions import are_equal
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.data.preprocessing import spell_numbers
 from edgegauge.engine.tensors.model import ModelUnderTest
@@ -119,10 +120,10 @@ def _useful_size(probe: Probe, samples: Sequence[Sample]) -> int:
         if not (outputs := _repeated_outputs(probe, sample, CONFIRMING_CALLS)):
             return 0
         found.append(outputs)
-    if _is_same(samples[0], samples[-1]):
+    if are_equal(samples[0], samples[-1]):
         is_useful = any(len(np.unique(values)) > 1 for values in found[0].values())
     else:
-        is_useful = not _is_same(found[0], found[-1])
+        is_useful = not are_equal(found[0], found[-1])
     return sum(values.size for values in found[0].values()) if is_useful else 0
 
 
@@ -130,14 +131,10 @@ def _repeated_outputs(probe: Probe, sample: Sample, calls: int) -> Sample | None
     """Return the outputs if all the calls give the same ones."""
     try:
         first = probe.stored_outputs(sample)
-        is_repeated = all(_is_same(first, probe.stored_outputs(sample)) for _ in range(calls - 1))
+        is_repeated = all(are_equal(first, probe.stored_outputs(sample)) for _ in range(calls - 1))
     except CandidateError as error:
         # The model may refuse a 0, e.g. as a divisor.
         if error.stage == "run":
             return None
         raise
     return first if is_repeated else None
-
-
-def _is_same(ours: Sample, theirs: Sample) -> bool:
-    return all(np.array_equal(values, theirs[name]) for name, values in ours.items())
