@@ -33,6 +33,8 @@ JSON_KEYS = 10_000
 # Labelled samples in a data set, and the label list or COCO file that names them.
 DATA_SAMPLES = 2_000_000
 LABEL_FILE_BYTES = 512 * MIB
+# The values in a capture. Past it, a call keeps its shapes and its time.
+CAPTURE_BYTES = 4 * GIB
 # Rules and suites.
 TOML_BYTES = 1 * MIB
 # The shared libraries in one archive.
