@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from edgegauge.commands.capture.command import capture
     from edgegauge.commands.challenge.score import score
     from edgegauge.commands.challenge.validate import validate
     from edgegauge.commands.compare import compare
@@ -37,6 +38,7 @@ __all__ = [
     "Record",
     "Row",
     "TargetError",
+    "capture",
     "clean",
     "compare",
     "doctor",
@@ -62,6 +64,7 @@ __all__ = [
 _HOMES = {
     "errors": ("EdgegaugeError", "InputError", "TargetError"),
     "engine.records": ("Interrupted",),
+    "commands.capture.command": ("capture",),
     "commands.doctor.command": ("doctor",),
     "commands.import_logs.command": ("import_logs",),
     "commands.inspect": ("inspect",),

@@ -10,7 +10,17 @@ import typer
 
 import edgegauge
 from edgegauge import limits
-from edgegauge.cli import cache, doctor, import_logs, inspect, install, lab, measuring, report
+from edgegauge.cli import (
+    cache,
+    capture,
+    doctor,
+    import_logs,
+    inspect,
+    install,
+    lab,
+    measuring,
+    report,
+)
 from edgegauge.cli.options import Command, CommandWithTopics
 from edgegauge.cli.streams import protect_streams, stdout_failure
 from edgegauge.errors import EdgegaugeError, InputError, VersionsWarning
@@ -24,6 +34,7 @@ app = typer.Typer(
 )
 COMMANDS: dict[str, Command] = {
     "run": measuring.run,
+    "capture": capture.capture,
     "tune": measuring.tune,
     "eval": measuring.evaluate,
     "quantize": measuring.quantize,
@@ -42,7 +53,9 @@ COMMANDS: dict[str, Command] = {
     "import": import_logs.import_logs,
 }
 for name, command in COMMANDS.items():
-    app.command(name, cls=CommandWithTopics)(command)
+    # What follows the name of a captured program is that program's, even without `--`.
+    settings = {"allow_interspersed_args": command is not capture.capture}
+    app.command(name, cls=CommandWithTopics, context_settings=settings)(command)
 app.add_typer(lab.app, name="lab")
 
 
@@ -91,13 +104,19 @@ def main() -> None:
         sys.exit(ending.code or 2)
 
 
-def _run() -> None:
-    warnings.showwarning = _show_warning  # type: ignore[assignment]
+def _prepare_to_measure() -> None:
     # The controller does no linear algebra, and an idle pool of threads would spin for a while.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A job runner's stop is a Ctrl-C: keep what was measured.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+
+
+def _run() -> None:
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
+    # A captured program must inherit the caller's environment and signals, not edgegauge's.
+    if sys.argv[1:2] != ["capture"]:
+        _prepare_to_measure()
     try:
         app(prog_name="edgegauge")
     except EdgegaugeError as error:

@@ -1,0 +1,1 @@
+"""`edgegauge capture`: records what a program asks of its models."""

@@ -1,0 +1,1 @@
+"""One module for each runtime. Its `wrap` gets the runtime's module once the program has it."""

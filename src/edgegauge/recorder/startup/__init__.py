@@ -1,0 +1,1 @@
+"""The folder that is put on the program's PYTHONPATH. It must hold no other module."""
