@@ -35,6 +35,9 @@ DATA_SAMPLES = 2_000_000
 LABEL_FILE_BYTES = 512 * MIB
 # The values in a capture. Past it, a call keeps its shapes and its time.
 CAPTURE_BYTES = 4 * GIB
+# One pass of a replay: the calls of one model, the values of all, and the time that the program
+# took for them unless --time says otherwise. Past these, a sample of the calls stands for all.
+REPLAY_CALLS, REPLAY_BYTES, REPLAY_SECONDS = 4096, 512 * MIB, 5.0
 # Rules and suites.
 TOML_BYTES = 1 * MIB
 # The shared libraries in one archive.

@@ -11,6 +11,7 @@ from edgegauge.convert.artifact import resized
 from edgegauge.convert.binding import BindingError
 from edgegauge.data.labelled.feeding import Batch
 from edgegauge.formats.shapes import Shape
+from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.worker.tensors import Array, Sample
 
@@ -46,6 +47,8 @@ class BatchCalls:
     def answer(self, batch: Batch) -> Iterator[Answers]:
         if batch.stream:
             return self._in_a_stream(batch)
+        if batch.is_one_call:
+            return self._in_one_call(batch)
         if batch.own_shapes and self._allows(batch.own_shapes.values()):
             return self._one_by_one(batch)
         self.padded.update(batch.own_shapes)
@@ -70,6 +73,15 @@ class BatchCalls:
             inputs = {name: stack[first:end] for name, stack in stacks.items()}
             yield Answers(start + first, inputs, stored, times)
             first = end
+
+    def _in_one_call(self, batch: Batch) -> Iterator[Answers]:
+        """A dynamically quantised model takes its ranges from the whole batch."""
+        together = {name: stack.swapaxes(0, 1) for name, stack in batch.stacks.items()}
+        ((_, _, stored, _),) = self._stacked(self.probe, together, 0)
+        for name, stack in stored.items():
+            if stack.shape[1:2] != (len(batch.indices),):
+                raise CandidateError("unsupported", f'output "{name}" does not follow the batch')
+        yield Answers(0, batch.stacks, {n: v.swapaxes(0, 1) for n, v in stored.items()}, None)
 
     def _one_by_one(self, batch: Batch) -> Iterator[Answers]:
         setup = self.probe.setup

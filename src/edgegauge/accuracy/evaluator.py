@@ -129,7 +129,7 @@ class Evaluator:
             eval_data = self.eval_sets[result.workload.model]
             use = result.run.data = eval_data.describe()
             result.run.contract = eval_data.contract or result.run.contract
-            if not result.workload.model.supplied:
+            if not (result.workload.model.supplied or result.workload.model.captured):
                 for used in result.run.inputs:
                     used.values, used.from_images = "from the data set", eval_data.feeder.has_pixels
             warnings = dict.fromkeys([*_left_out(use), *eval_data.warnings])

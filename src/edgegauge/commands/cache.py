@@ -27,6 +27,7 @@ KINDS = {
     "references": "inputs and expected outputs",
     "logits": "language models' predictions and scores",
     "inputs": "inputs for makers' programs",
+    "calls": "inputs of replays that were killed",
     "scratch": "runtimes' compiled kernels and tuning files",
     "backends": "which backends exist",
     "libraries": "runtimes' libraries for devices",

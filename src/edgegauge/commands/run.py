@@ -1,6 +1,7 @@
 """`run`: which candidate is fastest, and is its output right?"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 from edgegauge.engine.gate import Gating
@@ -8,12 +9,16 @@ from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import ModelFlags, PathText, make_folder, sweep_options
 from edgegauge.engine.ranking import rank_candidates
 from edgegauge.engine.records import Invocation
+from edgegauge.engine.replay.gate import gate_jobs
+from edgegauge.engine.replay.ranking import rank_replays
+from edgegauge.engine.replay.reading import read_replays
+from edgegauge.engine.replay.workload import replay_workloads
 from edgegauge.engine.runner import Measure, each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.export import require_room_for_outputs, write_files
+from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reading import Models, read_sweep
 from edgegauge.engine.tensors.selection import parse_request
-from edgegauge.engine.tensors.workload import TensorWorkload, tensor_workloads
 from edgegauge.errors import InputError
 from edgegauge.flags.parsing import parse_percentage
 from edgegauge.flags.timing import TimingFlags
@@ -31,7 +36,7 @@ def run(
     runtimes: str | Sequence[str] = (),
     *,
     target: str | Sequence[str] = "local",
-    threads: Threads = 1,
+    threads: Threads | None = None,
     cpus: str | None = None,
     fail_if_slower: float | str | None = None,
     fail_if_changed: bool = False,
@@ -47,6 +52,9 @@ def run(
     `fail_if_slower` as 0.03 or "3%". `progress` is called between measurements with a text and,
     where known, the fraction done. `command` is noted in the record.
 
+    A model may be a capture's folder, whose calls are then replayed. Without `threads`, those get
+    as many as the captured program had, and any other model gets one.
+
     A list of sizes in `dims`, or of shapes in `shapes`, is a sweep: each size gets its own ranking.
 
     Raises InputError for bad usage or an unreadable file, TargetError if no target can be reached,
@@ -59,7 +67,8 @@ def run(
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=is_gated)
     points = sweep_options(**call.without_timing(flags))
     # A gate takes its models for versions of one, which the parts of a bundle are not.
-    read = read_sweep(models, points, progress, opens_bundles=not is_gated)
+    replays = read_replays(models, points[0][1], call.timing, progress)
+    read = replays or read_sweep(models, points, progress, opens_bundles=not is_gated)
     if fail_if_changed and len({m.sweep.model if m.sweep else m.name for m in read}) < 2:
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
     exports = make_folder("--export", export)
@@ -67,11 +76,18 @@ def run(
     if outputs:
         require_room_for_outputs(outputs, read, [each.name for each in targets])
     gates: dict[str, Any] = {"fail_if_slower": limit, "fail_if_changed": fail_if_changed or None}
-    measure: Measure[TensorWorkload] = each_model(rank_candidates)
-    if is_gated:
-        measure = Gating(limit, fail_if_changed).measure
+    measure = _measure_for(replays, Gating(limit, fail_if_changed) if is_gated else None)
     results = call.measure(
-        targets, tensor_workloads(read, request), measure, read[0].options, **gates
+        targets, replay_workloads(read, request), measure, read[0].options, **gates
     )
-    write_files(call.record, results, exports, outputs)
+    write_files(call.record, [each for each in results if not each.run.job], exports, outputs)
     return call.conclude()
+
+
+def _measure_for(replays: Sequence[ModelUnderTest], gating: Gating | None) -> Measure[Any]:
+    if not gating:
+        return rank_replays if replays else each_model(rank_candidates)
+    in_jobs = [bool(each.captured and each.captured.job) for each in replays]
+    if any(in_jobs) and not all(in_jobs):
+        raise InputError("a gate compares whole captures or single models. Name only one kind.")
+    return partial(gate_jobs, gating) if any(in_jobs) else gating.measure

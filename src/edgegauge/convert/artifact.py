@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from edgegauge.formats.shapes import Shape
 from edgegauge.formats.weight_precision import weight_precision
 from edgegauge.sources.model import Model
 from edgegauge.worker.tensors import Sample
+
+# How a file is called: with its inputs in place, or as an application does, from arrays to arrays.
+CallStyle = Literal["prepared", "one shape", "any shape"]
 
 
 @dataclass(frozen=True)
@@ -33,24 +37,30 @@ class Artifact:
     rounding: str | None = None
     # Of the weights in the user's file, which a conversion may store more finely than they are.
     given_weights: WeightPrecision = "fp32"
+    call_style: CallStyle = "prepared"
 
     @property
     def shapes(self) -> dict[str, Shape]:
         return {binding.target.name: binding.shape for binding in self.bindings}
 
     def translate(self, sample: Sample) -> Sample:
-        return {b.target.name: b.translate(sample[b.source.name]) for b in self.bindings}
+        """Raises BindingError for a sample of other shapes that the file cannot take."""
+        bindings = resized(self, {name: values.shape for name, values in sample.items()}).bindings
+        return {b.target.name: b.translate(sample[b.source.name]) for b in bindings}
 
     def translate_stacks(self, stacks: Sample) -> Sample:
         """Of several samples at once, along a first axis."""
         return {b.target.name: b.translate_stack(stacks[b.source.name]) for b in self.bindings}
 
 
-def as_it_is(model: Model, inputs: Sequence[Tensor]) -> Artifact:
+def as_it_is(
+    model: Model, inputs: Sequence[Tensor], call_style: CallStyle = "prepared"
+) -> Artifact:
     """`inputs` are the model's own, with their shapes fixed."""
     bindings = tuple(bind(tensor, tensor, None) for tensor in inputs)
     names = {tensor.name: tensor.name for tensor in model.facts.outputs}
-    return Artifact(model, bindings, names, given_weights=weight_precision(model.facts))
+    weights = weight_precision(model.facts)
+    return Artifact(model, bindings, names, given_weights=weights, call_style=call_style)
 
 
 def resized(artifact: Artifact, shapes: Mapping[str, Shape]) -> Artifact:
@@ -93,6 +103,7 @@ def advance(artifact: Artifact, step: Converter, announce: Announce | None = Non
         converted,
         artifact.foreign,
         given_weights=artifact.given_weights,
+        call_style=artifact.call_style,
     )
 
 
@@ -126,7 +137,12 @@ def twin(artifact: Artifact, other: Model) -> Artifact:
     names = {ours: tensor.name for ours, tensor in pairs.items()}
     weights = weight_precision(other.facts)
     return Artifact(
-        other, rebind(artifact, other, None), names, converted=True, given_weights=weights
+        other,
+        rebind(artifact, other, None),
+        names,
+        converted=True,
+        given_weights=weights,
+        call_style=artifact.call_style,
     )
 
 

@@ -61,11 +61,13 @@ def find_routes(source: str, target: str) -> Iterator[Route]:
 class ConversionRoutes:
     """The routes from one model to one runtime, sorted into usable ones and reasons why not."""
 
-    def __init__(self, facts: Facts, formats: Sequence[str]) -> None:
+    def __init__(self, facts: Facts, formats: Sequence[str], shapes: int = 1) -> None:
+        """`shapes` is how many different shapes of the inputs the file must take."""
         self.usable: list[Route] = []
         self._refusals: list[str] = []
         self._missing: list[Route] = []
-        self._facts, self._formats = facts, formats
+        self._fixing: list[Converter] = []
+        self._facts, self._formats, self._shapes = facts, formats, shapes
         if facts.is_among(formats):
             self.usable.append(())
             return
@@ -78,6 +80,8 @@ class ConversionRoutes:
         for route in (r for name in formats for r in find_routes(facts.format, name)):
             if refusals := [reason for step in route if (reason := step.refusal(facts))]:
                 self._refusals.append(refusals[-1])
+            elif shapes > 1 and (fixing := [step for step in route if step.bakes_shapes]):
+                self._fixing += fixing
             elif missing := tuple(step for step in route if step.version() is None):
                 self._missing.append(missing)
             else:
@@ -94,6 +98,12 @@ class ConversionRoutes:
         if self.install_command:
             names = " and ".join(step.name for step in self._missing[0])
             return f"needs {names} to convert this model: run `{self.install_command}`"
+        if self._fixing:
+            return (
+                f"{self._fixing[0].name} converts for one shape, and the calls have "
+                f"{self._shapes:,}. It would take a conversion and a loaded copy for each, and for "
+                "every new one that the application meets; or inputs padded to one shape"
+            )
         if self._refusals:
             return self._refusals[-1]
         targets = [f.partition(":")[2] for f in self._formats if f.startswith(f"{facts.format}:")]

@@ -48,7 +48,9 @@ def choose_policy(
     clock: Callable[[], float],
 ) -> Policy:
     if timing.runs:
-        return ByCount(timing.runs)
+        # A worker has only one first pass of a replay.
+        is_replay = any(each.calls.replay for each in measurements)
+        return ByCount(timing.runs, timing.runs) if is_replay else ByCount(timing.runs)
     seconds = max(budget - spent, MIN_TIMING_FRACTION * budget)
     fewest = MIN_GENERATIONS_WITH_TIME if timing.time else MIN_GENERATIONS
     common = seconds, measurements, clock, fewest, timing.max_runs, question

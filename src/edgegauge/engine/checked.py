@@ -9,8 +9,10 @@ from edgegauge.check.output_check import OutputCheck
 from edgegauge.check.streams import OwnStream
 from edgegauge.check.verdict import Evidence, NotRepeatedError, decide
 from edgegauge.convert.routes import Route
+from edgegauge.data.capture.script import TURNS
 from edgegauge.engine.session import TargetSession
 from edgegauge.record.check import Check
+from edgegauge.record.replay import RepeatedPass, Replayed
 from edgegauge.record.schema import Asked, Row
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.worker import Loaded
@@ -122,6 +124,10 @@ class CheckedCandidate:
             row.libraries = setup.runtime.library.hashes() if setup.runtime.library else {}
         if self.loaded:
             row.applied, row.program = self.loaded.applied, self.loaded.program
+        if self.calls and self.calls.replay:
+            turns = [*self.calls.replay.stretches]
+            repeated = RepeatedPass(inputs=[TURNS + number for number in turns])
+            row.replay = Replayed(inputs=turns, repeated=repeated)
         if self.error:
             row.status, row.log = self.error.status, self.error.log or None
         return row

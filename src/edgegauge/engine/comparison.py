@@ -4,7 +4,7 @@ Every series of every group is another chance of a false verdict, so they share 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from edgegauge.engine.series import RowSeries, series_of
@@ -14,6 +14,9 @@ from edgegauge.stats import ratio
 from edgegauge.stats.intervals import ALPHA
 from edgegauge.stats.paired import Estimate, estimate
 
+# From a row, and whether a series' parts are to be added up.
+SeriesOf = Callable[[Row, bool], Sequence[RowSeries]]
+
 
 class Timed(NamedTuple):
     series: RowSeries
@@ -21,13 +24,17 @@ class Timed(NamedTuple):
 
 
 def compare_groups(
-    groups: Sequence[Sequence[Row]], alpha: float = ALPHA, *, named: bool = False
+    groups: Sequence[Sequence[Row]],
+    alpha: float = ALPHA,
+    *,
+    named: bool = False,
+    series: SeriesOf = series_of,
 ) -> Row | None:
     """Rank each group's rows: against its first if the user `named` them, else the fastest.
 
     Return the baseline, if all the rows have the same one.
     """
-    tables = [table for group in groups for table in _side_by_side(group) if table]
+    tables = [table for group in groups for table in _side_by_side(group, series) if table]
     contests = max(1, sum(len(table) > 1 for table in tables))
     baselines = [_rank(table, named, alpha / contests) for table in tables]
     for number, group in enumerate(groups, 1):
@@ -50,14 +57,14 @@ def compare_pairs(pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA) -> Non
                 _derive_time(ours, base, paired)
 
 
-def _side_by_side(rows: Sequence[Row]) -> list[list[Timed]]:
+def _side_by_side(rows: Sequence[Row], find: SeriesOf = series_of) -> list[list[Timed]]:
     """Return one table for each series, with the rows that were timed in it."""
     whole = any(row.program for row in rows)
     tables: list[list[Timed]] = []
-    for column in zip(*(series_of(row, whole=whole) for row in rows), strict=True):
+    for column in zip(*(find(row, whole) for row in rows), strict=True):
         tables.append([])
         for series in (series for series in column if series.generations):
-            latency = latency_of(series.generations) if series.phase else series.row.latency_ms
+            latency = series.stored or latency_of(series.timed)
             series.store(latency)
             tables[-1].append(Timed(series, latency))
     return tables

@@ -66,7 +66,7 @@ class Gating:
     def _compare(
         self, models: Sequence[CheckedModel[AnyWorkload]], gates: int
     ) -> list[ModelResult[AnyWorkload]]:
-        pairs = _pairs(models)
+        pairs = pair_up([model.checked for model in models])
 
         def is_any_slower(timed: Measurements) -> IsAnySlower | None:
             both = [(timed[a], timed[b]) for a, b in pairs.items() if a in timed and b in timed]
@@ -79,14 +79,23 @@ class Gating:
             for ours in (each for each in later.checked if each in pairs):
                 rows[ours].output_change = later.workload.output_change(ours, pairs[ours])
         paired = [(rows[ours], rows[theirs]) for ours, theirs in pairs.items()]
-        timed = [pair for pair in paired if all(row.status == "ok" for row in pair)]
         # Every gate is another chance of a false alarm.
-        compare_pairs(timed, timings.alpha / gates)
+        self.judge(results, paired, timings.alpha / gates, timings.is_complete)
+        return results
+
+    def judge(
+        self,
+        results: Sequence[ModelResult[AnyWorkload]],
+        paired: Sequence[tuple[Row, Row]],
+        alpha: float,
+        is_complete: bool,
+    ) -> None:
+        """Give each row its ratio to its baseline, and its verdict."""
+        compare_pairs([pair for pair in paired if all(r.status == "ok" for r in pair)], alpha)
         for row, baseline in paired:
-            row.gate = self._gate(row, baseline, timings.is_complete)
+            row.gate = self._gate(row, baseline, is_complete)
         for result in results if paired else ():
             result.run.baseline = paired[0][1].id
-        return results
 
     def _gate(self, row: Row, baseline: Row, is_complete: bool) -> Gate | None:
         if row.status == baseline.status == "ok":
@@ -114,12 +123,14 @@ def _judge_worst_series(row: Row, limit: float) -> Gate:
     return gate
 
 
-def _pairs(models: Sequence[CheckedModel[AnyWorkload]]) -> dict[CheckedCandidate, CheckedCandidate]:
+def pair_up(
+    models: Sequence[Sequence[CheckedCandidate]],
+) -> dict[CheckedCandidate, CheckedCandidate]:
     """Return each gated candidate's baseline.
 
     That is the first model's most similar row or, of one model, the first row of the same variant.
     """
-    first, *later = ([c for c in each.checked if not c.repaired] for each in models)
+    first, *later = ([c for c in each if not c.repaired] for each in models)
 
     def baseline_of(place: int, ours: CheckedCandidate) -> CheckedCandidate:
         def likeness(theirs: CheckedCandidate) -> tuple[bool, bool, bool]:

@@ -7,6 +7,7 @@ from typing import Generic
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.names import numbered
 from edgegauge.engine.notes import notes_on_row
+from edgegauge.engine.session import TargetSession
 from edgegauge.engine.summary import summarize_paced, summarize_row, summarize_sustained
 from edgegauge.engine.timing import CheckedModel, Timings
 from edgegauge.engine.workload import AnyWorkload, Workload
@@ -27,8 +28,7 @@ def build_result(
     """Return the model's rows, with their times and no ratios yet."""
     timings = timings or Timings()
     rows = {each: _row_of(workload, each, timings) for each in checked}
-    for row, name in zip(rows.values(), numbered([row.id for row in rows.values()]), strict=True):
-        row.id = f"{name}@{row.target}" if workload.session.names_target else name
+    name_rows([*rows.values()], workload.session)
     run = workload.describe(rows)
     run.target = workload.session.connection.target.name
     run.generations = max((len(row.generations) for row in rows.values()), default=0) or None
@@ -38,6 +38,12 @@ def build_result(
     run.seconds, run.budget_seconds = timings.seconds, timings.budget_seconds
     run.cooling_seconds = timings.cooling_seconds
     return ModelResult(workload, run, rows)
+
+
+def name_rows(rows: Sequence[Row], session: TargetSession) -> None:
+    """Make the ids of one model's rows distinct, also from those on other targets."""
+    for row, name in zip(rows, numbered([row.id for row in rows]), strict=True):
+        row.id = f"{name}@{row.target}" if session.names_target else name
 
 
 def build_results(

@@ -29,7 +29,7 @@ def summarize_row(row: Row, generations: list[Generation]) -> None:
     row.prepare_ms = _median_ms(generation.prepare_ns for generation in generations)
     row.first_ms = _median_ms(generation.first_ns for generation in generations)
     for series in series_of(row):
-        series.store(latency_of(series.generations))
+        series.store(latency_of(series.timed))
     if copies := _median_ms(time for generation in generations for time in generation.copies_ns):
         row.with_copies_ms = (row.latency_ms.typical or 0) + copies
 

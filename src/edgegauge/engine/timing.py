@@ -56,11 +56,13 @@ class Timings:
     warnings: list[str] = field(default_factory=list)
 
 
-def check_models(workloads: Sequence[AnyWorkload]) -> list[CheckedModel[AnyWorkload]]:
+def check_models(
+    workloads: Sequence[AnyWorkload], *, share_inputs: bool = True
+) -> list[CheckedModel[AnyWorkload]]:
     """Take the first two steps for models that will be timed together."""
     models: list[CheckedModel[AnyWorkload]] = []
     for workload in workloads:
-        workload.compute_reference(like=workloads[0] if models else None)
+        workload.compute_reference(like=workloads[0] if models and share_inputs else None)
         checked = workload.check_candidates(keep_workers=True)
         models.append(CheckedModel(workload, checked, workload.seconds))
     return models

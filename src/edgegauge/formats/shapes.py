@@ -131,6 +131,11 @@ def fix_shapes(
     return FixedInputs(fixed, guessed)
 
 
+def at_shapes(inputs: Sequence[Tensor], shapes: Mapping[str, Shape]) -> FixedInputs:
+    """Return the inputs at shapes that are known to work, whatever their dimensions are named."""
+    return FixedInputs([_with_shape(tensor, shapes[tensor.name]) for tensor in inputs], [])
+
+
 def _sized(tensor: Tensor, sizes: Mapping[str, int]) -> Shape:
     defaults = enumerate(default_shape(tensor))
     return tuple(sizes.get(_axis_name(tensor, axis) or "", size) for axis, size in defaults)

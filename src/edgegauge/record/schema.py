@@ -12,9 +12,11 @@ from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
+from edgegauge.record.latency import Latency as Latency
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
 from edgegauge.record.quantization import Advice, Variant
+from edgegauge.record.replay import CapturedUse, Job, Replayed
 from edgegauge.record.timing import Timing
 from edgegauge.record.tuning import Objective, Search, Trial
 from edgegauge.record.versus import Estimator as Estimator
@@ -114,30 +116,6 @@ class Applied(Struct, kw_only=True):
     delegated_nodes: int | None = None
     total_nodes: int | None = None
     options: dict[str, str] = {}
-
-
-class Latency(Struct, kw_only=True):
-    """Steady calls. `low` and `high` are the 95% interval of `typical`."""
-
-    # What rows are ranked by: the typical call for each input, averaged over the inputs. The
-    # quotient of two rows' times is their ratio.
-    time: float | None = None
-    median: float | None = None
-    low: float | None = None
-    high: float | None = None
-    mean: float | None = None
-    min: float | None = None
-    max: float | None = None
-    p90: float | None = None
-    p99: float | None = None
-    count: int | None = None
-    # The median for each input, where the cost depends on the input. Null for one not timed.
-    by_input: list[float | None] = []
-
-    @property
-    def typical(self) -> float | None:
-        """`time`; where there is none, the median; and where a program prints none, the mean."""
-        return self.time or self.median or self.mean
 
 
 class Gate(Struct, kw_only=True):
@@ -317,6 +295,7 @@ class Row(Struct, kw_only=True):
     variant: Variant | None = None
     # For `llm`, whose rows have rates in place of `latency_ms`.
     llm: LanguageResult | None = None
+    replay: Replayed | None = None
     score: Score | None = None
     gate: Gate | None = None
     output_change: OutputChange | None = None
@@ -383,6 +362,9 @@ class ModelRun(Struct, kw_only=True):
     # What its tensors were taken to mean, and why. Null before version 0.2.0.
     contract: Contract | None = None
     sweep: SweepPoint | None = None
+    # Where its calls are those of a capture.
+    captured: CapturedUse | None = None
+    job: Job | None = None
     samples: int | None = None
     reference: str | None = None
     # For a language model: where the text came from that prompts and checks it.
@@ -495,10 +477,12 @@ class Tuning(Record, kw_only=True, tag="tune"):
     """The result of `tune`. The winner's row is the first."""
 
     search: Search = field(default_factory=lambda: Search(objective="median"))
+    # For a capture of several models: those of the second and later entries of `models`.
+    more_searches: list[Search] = []
 
     @property
     def succeeded(self) -> bool:
-        return bool(self.search.winner) and not self.errors
+        return all(each.winner for each in (self.search, *self.more_searches)) and not self.errors
 
 
 class Evaluation(Record, kw_only=True, tag="eval"):

@@ -30,6 +30,7 @@ from edgegauge.report.phrases import describe_time, label_of
 from edgegauge.report.quantization import advice_conclusion, write_advice
 from edgegauge.report.ranking import without_language_models, write_machines, write_record
 from edgegauge.report.ranking_answer import across_models, ranking_conclusion
+from edgegauge.report.replay import job_conclusion, jobs_in
 from edgegauge.report.standing import Standing, count_statuses, time_of
 from edgegauge.report.sweep import sweep_conclusion
 from edgegauge.report.text import Page, listed, plural
@@ -98,6 +99,8 @@ def _answer(record: Record) -> str:
     if any(row.llm for row in record.rows):
         others = without_language_models(record)
         return " ".join([rates_conclusion(record), *([_answer(others)] if others.rows else [])])
+    if jobs_in(record):
+        return job_conclusion(record)
     if sentence := sweep_conclusion(record):
         return sentence
     if record.models[1:]:

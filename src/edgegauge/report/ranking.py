@@ -27,6 +27,7 @@ from edgegauge.report.phrases import (
     short_labels,
 )
 from edgegauge.report.ranking_answer import ranking_conclusion
+from edgegauge.report.replay import is_whole_of_a_job, write_calls, write_passes, write_shares
 from edgegauge.report.standing import Standing, is_timed, time_of
 from edgegauge.report.text import GAP, Column, Page, figure, first_few, listed, plural, span
 
@@ -48,14 +49,22 @@ def write_record(page: Page, record: Record, more: Section = lambda *given: None
         standing, is_run = Standing(rows), type(record) is Record
         timed, labels = standing.timed, short_labels(standing.timed)
         write_heading(page, record, model)
-        if record.models[1:]:
+        if is_whole_of_a_job(model, record):
+            write_setup(page, model)
+            write_remarks(page, timed, label_of, model.notes)
+            continue
+        if record.models[1:] and not model.job:
             page.conclude(ranking_conclusion(rows))
         page.draw(partial(charts.ranking, timed, labels, standing.leaders))
         if rows:
             _write_ranking(page, model, standing)
         write_remarks(page, standing.untimed, label_of)
+        if timed and model.captured:
+            write_passes(page, timed)
+        if model.job:
+            write_shares(page, record, model, rows)
         write_setup(page, model)
-        if timed and is_run:
+        if timed and is_run and not model.captured:
             page.table(_details(timed))
             page.draw(partial(charts.in_depth, timed, labels, model))
             write_paced(page, timed, labels)
@@ -95,6 +104,7 @@ def write_heading(page: Page, record: Record, model: ModelRun) -> None:
     )
     if model.contract:
         page.say(describe_task(model.contract), lead="  task  ")
+    write_calls(page, model)
     for warning in model.warnings:
         page.say(warning, lead="  warning  ", lead_style="yellow")
 
@@ -110,6 +120,8 @@ def write_common_heading(page: Page, record: Record, title: str | None = None) -
     for task, owners in tasks.items():
         whose = f"{listed([*dict.fromkeys(owners)])}: " if len(tasks) > 1 else ""
         page.say(whose + task, lead="  task  ")
+    for model in record.models if len({each.name for each in record.models}) == 1 else ():
+        write_calls(page, model)
     for warning in dict.fromkeys(text for model in record.models for text in model.warnings):
         page.say(warning, lead="  warning  ", lead_style="yellow")
 
@@ -119,6 +131,7 @@ def write_setup(page: Page, model: ModelRun, *, named: bool = False) -> None:
     page.gap()
     if named:
         page.say(model.name, lead="  model  ")
+        write_calls(page, model)
     groups: dict[str, list[str]] = {}
     for used in model.inputs:
         tensor = describe_tensor(used.dtype, tuple(used.shape))

@@ -48,6 +48,8 @@ def _keep_code_working(original: Record, copy: Record, home: Home) -> None:
             copied.program.command = home.hide_in_shell(row.program.command)
     if isinstance(original, Quantizing) and isinstance(copy, Quantizing):
         copy.advice.eval_command = original.advice.eval_command
-    if isinstance(original, Tuning) and isinstance(copy, Tuning) and original.search.snippet:
-        hide = home.hide_in_shell if original.search.snippet in commands else home.hide_in_python
-        copy.search.snippet = hide(original.search.snippet)
+    if isinstance(original, Tuning) and isinstance(copy, Tuning):
+        searches = ([each.search, *each.more_searches] for each in (original, copy))
+        for ours, theirs in zip(*searches, strict=True):
+            hide = home.hide_in_shell if ours.snippet in commands else home.hide_in_python
+            theirs.snippet = ours.snippet and hide(ours.snippet)

@@ -29,7 +29,19 @@ from edgegauge.report.text import Column, Page, figure, filled, first_clauses, p
 OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start"}
 
 
+def _each_search(record: Tuning) -> list[Tuning]:
+    """Return a record for each model of a capture."""
+    searches = zip((record.search, *record.more_searches), record.by_model(), strict=False)
+    return [
+        replace(record, search=search, more_searches=[], models=[model], rows=rows, machines=[])
+        for search, (model, rows) in searches
+    ]
+
+
 def tuning_conclusion(record: Tuning) -> str:
+    if record.more_searches and record.models:
+        parts = _each_search(record)
+        return " ".join(f"{each.models[0].name}: {tuning_conclusion(each)}" for each in parts)
     return " ".join(filter(None, [_describe_winner(record), _describe_shortage(record.search)]))
 
 
@@ -59,6 +71,8 @@ def _describe_winner(record: Tuning) -> str:
         return "No configuration qualifies."
     versus, objective = challenger and challenger.versus, OBJECTIVES[search.objective]
     ms = _as_shown(winner, search.objective).objective_ms(search.objective)
+    if winner.replay:
+        objective = "time for the captured calls"
     takes = f" Its {objective} is {describe_time(ms)}." if ms else ""
     if winner is default:
         nearest = ""
@@ -76,6 +90,11 @@ def _describe_winner(record: Tuning) -> str:
 
 
 def write_tuning(page: Page, record: Tuning) -> None:
+    if record.more_searches:
+        for each in _each_search(record):
+            write_tuning(page, each)
+        write_machines(page, record)
+        return
     search = record.search
     rows = [_as_shown(row, search.objective) for row in record.rows]
     write_common_heading(page, record)

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgegauge.formats.shapes import Shape
 from edgegauge.record.schema import Applied
+from edgegauge.runners.call_file import CallFile
 from edgegauge.runners.failure import CandidateError, from_reply
 from edgegauge.runners.sizes import OutputSizeError
 from edgegauge.runners.worker import (
@@ -78,6 +79,12 @@ class ResidentWorker(Worker):
             frame["file"], frame.body = path, b""
         self._request(frame, max(self._timeout, MIN_START_SECONDS), "taking inputs")
 
+    def set_calls(self, calls: CallFile) -> None:
+        """Until the next `set_samples`, turns make these calls in order, and loading makes none."""
+        path = self._connection.store.push(calls.path)
+        frame = Frame(calls.index, command="ask", op="calls", file=path)
+        self._request(frame, max(self._timeout, MIN_START_SECONDS), "taking inputs")
+
     def load(self, setup: Setup, cores: Sequence[int] = ()) -> Loaded:
         with setup.artifact.model.unchanged():
             return self._load(setup, cores)
@@ -86,6 +93,7 @@ class ResidentWorker(Worker):
         self._shapes = setup.artifact.shapes
         self.setup, model, store = setup, setup.artifact.model, self._connection.store
         library = setup.runtime.library
+        style = "prepared" if setup.profiling else setup.artifact.call_style
         frame = Frame(
             command="ask",
             op="load",
@@ -94,6 +102,8 @@ class ResidentWorker(Worker):
             threads=setup.threads,
             cache_folder=cache_folder(setup, store, self.version),
             profile=setup.profiling,
+            whole_calls=style != "prepared",
+            open_shapes=style == "any shape",
         )
         frame.put_list("core", cores)
         if library and library.gpu and setup.backend.device == "gpu":
@@ -112,11 +122,15 @@ class ResidentWorker(Worker):
         self._note_cpu_time(first)
         idle, peak = reply.integer("idle_bytes"), first.integer("peak_bytes")
         self.memory_bytes = None if idle is None or peak is None else peak - idle
-        self.resident_bytes, first_ns = peak or 0, int(first["first_ns"])
+        self.resident_bytes, first_ns = peak or 0, first.integer("first_ns")
         notes = [f"not on {reply['backend']}: {rest}"] if (rest := reply.get("elsewhere")) else []
+        if style == "any shape" and reply.flag("reloads"):
+            notes.append(
+                "it loads the model again for each change of shape, which its time includes"
+            )
         times = int(reply["load_ns"]), int(reply["prepare_ns"]), first_ns
         allowed = [int(core) for core in first.get_list("core")]
-        return Loaded(*times, first_ns, _applied(setup, reply), allowed, notes)
+        return Loaded(*times, first_ns or 0, _applied(setup, reply), allowed, notes)
 
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
         frame = Frame(command="ask", op="infer", sample=sample, steps=steps, reset=reset)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgegauge.contract.exported import add_exported
+from edgegauge.data.capture.lines import MODELS, is_capture
 from edgegauge.errors import InputError
 from edgegauge.formats.registry import FORMATS
 from edgegauge.sources import bundles, hub, packages, repository, zoo
@@ -61,6 +62,11 @@ def resolve_all(source: str | os.PathLike[str], signature: str | None = None) ->
         is_own_export = not hub.parse_address(text)[2]
         with hub.collecting(warnings):
             path = hub.download(text)
+    elif is_capture(text):
+        raise InputError(
+            f"{shown} is a capture, which `run`, `tune` and `quantize` take on this machine. Here, "
+            f"name a model's file in {Path(shown, MODELS)}, with --input {shown} for its calls."
+        )
     else:
         path = _graph_file(Path(text))
         is_own_export = os.path.isfile(path / repository.CONFIG) and any(path.glob("*.safetensors"))

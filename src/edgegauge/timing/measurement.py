@@ -1,10 +1,12 @@
 """A candidate that passed the check, and what has been measured of it so far."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from edgegauge.data.capture.script import TURNS, Stretch
 from edgegauge.record.schema import DeviceState, Generation, Window
+from edgegauge.runners.call_file import CallFile
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.pool import KeptWorker, WorkerPool
 from edgegauge.runners.resident_worker import PacedCalls, ResidentWorker
@@ -26,6 +28,15 @@ MAX_CALLS_A_TURN = 128
 
 
 @dataclass(frozen=True)
+class Replay:
+    """An application's calls, which each worker makes in order and with no warm-up."""
+
+    # By the number of their turn in the first pass.
+    stretches: Mapping[int, Stretch]
+    file: CallFile
+
+
+@dataclass(frozen=True)
 class Calls:
     """What a candidate is timed on."""
 
@@ -42,6 +53,11 @@ class Calls:
     # What `--sustain` repeats, if not the samples, and the units of work in one call of it.
     sustained: Sequence[Sample] = ()
     sustained_units: int = 1
+    # Timed in place of the samples, of which the first then only gives the shapes to load with.
+    replay: Replay | None = None
+
+    def stretch(self, turn: int) -> Stretch | None:
+        return self.replay.stretches.get(turn % TURNS) if self.replay else None
 
 
 @dataclass(eq=False)

@@ -54,9 +54,9 @@ class Policy(ABC):
 class ByCount(Policy):
     is_exact = True
 
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: int, generations: int = COUNTED_GENERATIONS) -> None:
         self.seconds = math.inf
-        self._calls = split(runs, min(COUNTED_GENERATIONS, runs))
+        self._calls = split(runs, min(generations, runs))
 
     def rounds(
         self, planner: RoundPlanner, live: Sequence[Measurement], opening: float, overhead: float

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from edgegauge.errors import DeviceFullError
 from edgegauge.record.schema import Generation
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.pool import WorkerPool
@@ -165,15 +166,23 @@ class Scheduler:
         worker = kept.worker if kept else self._pool.acquire(measurement.setup.runtime)
         try:
             worker.set_samples(measurement.calls.samples)
+            if replay := measurement.calls.replay:
+                worker.set_calls(replay.file)
             cores = measurement.setup.cores_in(index, self._plan.cores)
             loaded = kept.loaded if kept else worker.load(measurement.setup, cores)
-            if plan.warmup is None:
+            if replay:
+                warmup_ns = []
+            elif plan.warmup is None:
                 seconds = MAX_WARMUP_FRACTION * self._policy.seconds / rivals
                 warmup_ns = warm_up(measurement, worker, loaded.call_ns, seconds, is_fresh=not kept)
             else:
                 warmup_ns = worker.time_calls(0, plan.warmup, measurement.call_seconds)
         except CandidateError as error:
             measurement.failure = error
+            self._pool.stop([worker])
+            return None
+        except DeviceFullError as error:
+            measurement.failure = CandidateError("failed", str(error))
             self._pool.stop([worker])
             return None
         result = Generation(
@@ -253,7 +262,7 @@ def _keep(measurement: Measurement, generation: Generation) -> None:
     measurement.generations.append(generation)
     measurement.turns_by_input.update(generation.inputs)
     measurement.is_dropped |= len(measurement.generations) == measurement.max_generations
-    if len(measurement.generations) == 1:
+    if len(measurement.generations) == 1 and not measurement.calls.replay:
         # Fixed from here on: turns of equal count weigh fast and slow periods alike.
         if generation.summary:
             measurement.call_seconds = generation.summary.centre_ns / 1e9

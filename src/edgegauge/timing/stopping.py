@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from edgegauge.stats import ratio
 from edgegauge.stats.latency import summarize
-from edgegauge.stats.paired import Samples, estimate
+from edgegauge.stats.paired import Estimate, Samples, estimate
 from edgegauge.timing.measurement import Measurement
 
 # One that surely takes more than this many times the fastest's time gets no more generations.
@@ -87,9 +87,13 @@ class IsAnySlower:
     def evidence(self, alpha: float) -> Evidence:
         sound = (pair for pair in self.pairs if not any(each.failure for each in pair))
         estimates = [estimate(ours, theirs) for pair in sound for ours, theirs in _by_series(pair)]
-        found = [each for each in ratio.with_intervals(estimates, alpha) if each]
-        is_undecided = any((r.low or 0) <= 1 + self.limit < (r.high or math.inf) for r in found)
-        return Evidence(is_undecided, max((each.margin for each in found), default=0))
+        return evidence_on_limit(estimates, self.limit, alpha)
+
+
+def evidence_on_limit(estimates: Sequence[Estimate | None], limit: float, alpha: float) -> Evidence:
+    found = [each for each in ratio.with_intervals(estimates, alpha) if each]
+    is_undecided = any((r.low or 0) <= 1 + limit < (r.high or math.inf) for r in found)
+    return Evidence(is_undecided, max((each.margin for each in found), default=0))
 
 
 def _by_series(measurements: Sequence[Measurement]) -> Iterator[list[Samples]]:

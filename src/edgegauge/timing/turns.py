@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from edgegauge.data.capture.script import Stretch
 from edgegauge.record.schema import Generation
 from edgegauge.runners.pool import Played, Turn, WorkerPool
 from edgegauge.runners.resident_worker import ResidentWorker
@@ -33,15 +34,18 @@ class LoadedWorker:
 class QueuedTurn(NamedTuple):
     owner: LoadedWorker
     round: int
+    sample: int
     turn: Turn
     lead_in: int
+    stretch: Stretch | None = None
 
     def record(self, played: Played) -> None:
         owner, result = self.owner, self.owner.result
         result.rounds.append(self.round)
-        result.inputs.append(self.turn.sample)
-        result.lead_ins_ns.append(played.times[: self.lead_in])
-        result.turns_ns.append(played.times[self.lead_in :])
+        times = [self.stretch.total_ns(played.times)] if self.stretch else played.times
+        result.inputs.append(self.sample)
+        result.lead_ins_ns.append(times[: self.lead_in])
+        result.turns_ns.append(times[self.lead_in :])
         owner.cpu_ns += played.cpu_ns
         owner.wall_ns += played.wall_ns
 
@@ -59,10 +63,14 @@ def queue_turns(
     for number, each in enumerate(rounds):
         playing = [owner for owner in workers if owner.measurement in each.players]
         for owner in shuffler.sample(playing, len(playing)):
+            if stretch := owner.measurement.calls.stretch(each.sample):
+                turn = Turn(owner.worker, stretch.first, len(stretch.weights), stretch.seconds)
+                queue.append(QueuedTurn(owner, number, each.sample, turn, 0, stretch))
+                continue
             lead_in, most = lengths[owner.measurement]
             calls = lead_in + (each.calls if exact else min(each.calls, most))
             turn = Turn(owner.worker, each.sample, calls, calls * owner.measurement.call_seconds)
-            queue.append(QueuedTurn(owner, number, turn, lead_in))
+            queue.append(QueuedTurn(owner, number, each.sample, turn, lead_in))
     return queue
 
 

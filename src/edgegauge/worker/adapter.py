@@ -62,6 +62,8 @@ class Option(NamedTuple):
     start_only: bool = False
     # It changes nothing in a float model.
     integers_only: bool = False
+    # False for one that only exists to run a model as an application did.
+    searched: bool = True
 
     def applies_to(self, backend: str) -> bool:
         return not self.backends or backend.partition("+")[0] in self.backends
@@ -148,6 +150,8 @@ class Job(NamedTuple):
     cache_folder: str
     # Tensor name: its batch axis, for a runtime that keeps the batch apart from the shape.
     batch_axes: dict[str, int]
+    # Whether later calls have other shapes than `inputs`.
+    open_shapes: bool = False
 
 
 class Placement(NamedTuple):
@@ -203,6 +207,15 @@ class Adapter(ABC):
         self.job = self.job._replace(inputs=sample)
         self.load()
         self.prepare()
+
+    def call(self, sample: Sample) -> Sample:
+        """Computes a sample of any shapes, in the way that an application would."""
+        known = self.job.inputs
+        if any(values.shape != known[name].shape for name, values in sample.items()):
+            self.resize(sample)
+        self.set_inputs(sample)
+        self.invoke()
+        return self.read_outputs()
 
     def reset(self) -> None:
         """Forgets all state. Loading again is the one way that every runtime gets right."""

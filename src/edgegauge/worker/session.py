@@ -19,6 +19,7 @@ from edgegauge.worker.adapter import (
 )
 from edgegauge.worker.profiler import Profiler
 from edgegauge.worker.protocol import Frame
+from edgegauge.worker.replay import CallFile, WholeCalls
 from edgegauge.worker.tensors import Sample, pack_samples, pack_series, unpack_samples
 
 
@@ -28,12 +29,14 @@ class Session:
     def __init__(self, adapter_path: str) -> None:
         self._runtime = load_declaration(adapter_path)
         self._samples: list[Sample] = []
+        self._calls: CallFile | None = None
         self._stage = ""
 
     def answer(self, request: Frame) -> Frame:
         handlers = {
             "hello": self._hello,
             "inputs": self._inputs,
+            "calls": self._open_calls,
             "load": self._load,
             "first": self._first,
             "infer": self._infer,
@@ -70,7 +73,11 @@ class Session:
         if path := request.get("file"):
             with open(path, "rb") as file:
                 request.body = file.read()
-        self._samples = unpack_samples(request)
+        self._samples, self._calls = unpack_samples(request), None
+        return Frame()
+
+    def _open_calls(self, request: Frame) -> Frame:
+        self._calls = CallFile(request["file"], request.body)
         return Frame()
 
     def _load(self, request: Frame) -> Frame:
@@ -84,6 +91,7 @@ class Session:
             outputs=request.get_list("output"),
             cache_folder=request["cache_folder"],
             batch_axes={name: int(axis) for axis, name in batch_axes},
+            open_shapes=request.flag("open_shapes"),
         )
         cpu.confine([int(core) for core in request.get_list("core")])
         idle_bytes = memory.start_watching()
@@ -92,17 +100,22 @@ class Session:
         if request.flag("profile"):
             make = importlib.import_module(self._runtime.profiler or "").PROFILER
         assert make
-        adapter = self._adapter = make(job)
+        adapter = make(job)
+        if request.flag("whole_calls"):
+            adapter = WholeCalls(adapter)
+        self._adapter = adapter
         load_ns = loop.time_once(adapter.load)
         prepare_ns = loop.time_once(adapter.prepare)
         placement = adapter.placement()._asdict()
         options = dict(placement.pop("options"))
         reply = Frame(load_ns=load_ns, prepare_ns=prepare_ns, idle_bytes=idle_bytes, **placement)
+        reply["reloads"] = isinstance(adapter, WholeCalls) and adapter.reloads
         return reply.put_group("option", options)
 
     def _first(self, request: Frame) -> Frame:
         busy = time.process_time_ns()
-        (first_ns,) = loop.time_calls(self._adapter, self._samples[0], 1)
+        # A replay times its first call with the others.
+        first_ns = None if self._calls else loop.time_calls(self._adapter, self._samples[0], 1)[0]
         busy = time.process_time_ns() - busy
         reply = Frame(first_ns=first_ns, cpu_ns=busy, peak_bytes=memory.peak_bytes())
         return reply.put_list("core", cpu.allowed_cores(os.getpid()))
@@ -132,9 +145,13 @@ class Session:
         return pack_series(loop.time_each(self._adapter, samples, reset=request.flag("reset")))
 
     def _turn(self, request: Frame) -> Frame:
-        sample, calls = self._samples[int(request["sample"])], int(request["calls"])
+        index, calls = int(request["sample"]), int(request["calls"])
         wall, busy = time.perf_counter_ns(), time.process_time_ns()
-        times = loop.time_calls(self._adapter, sample, calls)
+        if self._calls:
+            samples = map(self._calls.read, range(index, index + calls))
+            times = [loop.time_calls(self._adapter, each, 1)[0] for each in samples]
+        else:
+            times = loop.time_calls(self._adapter, self._samples[index], calls)
         busy, wall = time.process_time_ns() - busy, time.perf_counter_ns() - wall
         return Frame(np.array(times, "<i8").tobytes(), wall_ns=wall, cpu_ns=busy)
 

@@ -26,7 +26,7 @@ def pack_samples(frame: Frame, samples: Sequence[Sample]) -> Frame:
     lines, chunks = [], []
     for index, sample in enumerate(samples):
         for name, array in sample.items():
-            dtype, data = _encode(array)
+            dtype, data = encode(array)
             shape = ",".join(map(str, array.shape))
             lines.append(f"{index} {dtype} [{shape}] {len(data)} {name}")
             chunks.append(data)
@@ -40,7 +40,7 @@ def unpack_samples(frame: Frame) -> list[Sample]:
     body, offset = memoryview(frame.body), 0
     for line in frame.get_list("tensor"):
         index, dtype, shape, size, name = line.split(" ", 4)
-        values = _decode(dtype, body[offset : offset + int(size)])
+        values = decode(dtype, body[offset : offset + int(size)])
         samples[int(index)][name] = values.reshape([int(n) for n in shape[1:-1].split(",") if n])
         offset += int(size)
     return samples
@@ -75,7 +75,8 @@ def unpack_series(frame: Frame, count: int) -> Iterator[tuple[Array, Sample]]:
         yield calls["ns"], {tensor[0]: calls[f"f{n}"] for n, tensor in enumerate(tensors)}
 
 
-def _encode(array: Array) -> tuple[str, bytes | memoryview]:
+def encode(array: Array) -> tuple[str, bytes | memoryview]:
+    """Return the name of its type, and its values as they travel."""
     if array.dtype.kind not in "OSUT":
         # A view, so that joining the chunks makes the only copy.
         return array.dtype.name, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
@@ -83,7 +84,8 @@ def _encode(array: Array) -> tuple[str, bytes | memoryview]:
     return STRING, b"".join(len(text).to_bytes(4, "little") + text for text in texts)
 
 
-def _decode(dtype: str, data: memoryview) -> Array:
+def decode(dtype: str, data: memoryview) -> Array:
+    """Return the values that `encode` gave, as a flat array."""
     if dtype != STRING:
         # The copy is aligned and writable, which runtimes assume of their inputs.
         return np.frombuffer(data, dtype).copy()

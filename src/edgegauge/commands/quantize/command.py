@@ -1,5 +1,6 @@
 """`quantize`: should this model be quantised, how, and for which runtime?"""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
@@ -12,18 +13,23 @@ from edgegauge.commands.quantize.search import VariantSearch
 from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, as_list, make_folder
+from edgegauge.engine.options import ModelOptions, PathText, as_list, make_folder
 from edgegauge.engine.records import Invocation
+from edgegauge.engine.replay.reading import read_replays
+from edgegauge.engine.replay.workload import replay_workloads
 from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
+from edgegauge.engine.tensors.captures import capture_named
 from edgegauge.engine.tensors.export import write_files
+from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reading import read_models
 from edgegauge.engine.tensors.selection import parse_request
-from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
 from edgegauge.record.quantization import Advice
 from edgegauge.record.schema import Quantizing
+from edgegauge.record.timing import Timing
 from edgegauge.runtimes.candidates import Threads
 from edgegauge.search.accuracy_limit import DEFAULT_POINTS, AccuracyLimit
 
@@ -38,7 +44,7 @@ def quantize(
     max_accuracy_drop: float = DEFAULT_POINTS,
     recipes: str | Sequence[str] = (),
     target: str = "local",
-    threads: Threads = 1,
+    threads: Threads | None = None,
     cpus: str | None = None,
     time: float | None = None,
     timeout: float = limits.CALL_SECONDS,
@@ -59,8 +65,10 @@ def quantize(
     targets, request = parse_request(target, runtimes, threads, cpus)
     if targets[1:]:
         raise InputError("quantize answers for one device. Name one --target.")
+    if calibration is None and capture_named(model):
+        calibration = model
     options, reading = split_flags(flags, has_data=data is not None or calibration is not None)
-    (read,) = read_models(model, options, progress)
+    read = _read_model(model, calibration if data is None else None, options, call.timing, progress)
     samples = gather_samples(read, calibration, data, reading)
     read.options = replace(
         read.options, has_data=bool(read.user_samples and not read.example.samples)
@@ -78,7 +86,7 @@ def quantize(
         return search.result(advice)
 
     measured = call.measure(
-        targets, tensor_workloads([read], request), each_model(measure), options
+        targets, replay_workloads([read], request), each_model(measure), options
     )
     if samples.scoring:
         limit.evaluator.add_to(record, measured, limit.baseline)
@@ -97,6 +105,28 @@ def quantize(
     if folder and not record.errors and not any(row.exported for row in record.rows):
         record.warnings.append("--export: nothing was written, since no new file is recommended.")
     return call.conclude()
+
+
+def _read_model(
+    model: PathText,
+    calibration: PathText | None,
+    options: ModelOptions,
+    timing: Timing,
+    progress: Progress | None,
+) -> ModelUnderTest:
+    """A model that is calibrated and scored on a capture is also timed on its calls."""
+    if calibration is None or not capture_named(calibration):
+        return read_models(model, options, progress)[0]
+    if calibration is not model:
+        options = replace(options, inputs=calibration)
+    first, *others = read_replays(model, options, timing, progress, as_jobs=False)
+    if others:
+        folders = (str(each.source.model.path.parent) for each in (first, *others))
+        raise InputError(
+            f"{model} has {1 + len(others)} models, and quantize takes one. Name one of "
+            f"{', '.join(map(os.path.relpath, folders))}."
+        )
+    return first
 
 
 def _withdraw(advice: Advice) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from edgegauge import limits
 from edgegauge.accuracy.dataset import CHECKED_SAMPLES, DataFlags, EvalDataset, prepare_datasets
 from edgegauge.accuracy.feeders import feeder_for, open_for
+from edgegauge.commands.quantize.captured import as_stream, divide_calls
 from edgegauge.convert.quantizers.recipe import digest_of
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.dataset import Dataset
@@ -19,6 +20,8 @@ from edgegauge.data.labelled.feeding import Batch, Feeder
 from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.data.streams import Stream
 from edgegauge.engine.options import PathText
+from edgegauge.engine.tensors.captured import CapturedInputs
+from edgegauge.engine.tensors.captures import OpenedCapture, capture_named
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reference.states import with_true_states
 from edgegauge.errors import InputError
@@ -30,6 +33,7 @@ MIN_CALIBRATION, MAX_CALIBRATION = 4, 64
 CALIBRATING_PART = 4
 # A set without labels is held in memory.
 MAX_UNLABELLED, MAX_UNLABELLED_BYTES = 512, 512 * limits.MIB
+OWN_STATE = "consecutive frames, with each row's own state fed back"
 NO_CALIBRATION = "it needs real inputs to calibrate with: pass --calibration or --data"
 
 
@@ -108,8 +112,19 @@ def gather_samples(
     is_apart = path and (data is None or path.resolve() != Path(data).expanduser().resolve())
     scoring = found.scoring
     try:
-        if path and is_apart:
-            pool = _read(path, model, scoring, reading)
+        captured = model.captured or _captured_in(path, model)
+        most = min(MAX_UNLABELLED, reading.get("limit") or MAX_UNLABELLED)
+        frames = as_stream(model, captured, most) if captured and not scoring else None
+        if captured and not frames:
+            part = 1 if scoring else CALIBRATING_PART
+            found.calibration, rest = divide_calls(model, captured, most, part, MAX_CALIBRATION)
+            found.scoring = scoring or rest
+        elif path and is_apart:
+            pool = (
+                Pool(frames[0], OWN_STATE, frames[1])
+                if frames
+                else _read(path, model, scoring, reading)
+            )
             size = len(pool.samples)
             count = min(MAX_CALIBRATION, size if scoring else size // CALIBRATING_PART)
             found.calibration = [pool.samples[n] for n in _spread(size, count)]
@@ -139,11 +154,19 @@ def gather_samples(
             old.encoder,
             digests,
         )
-    else:
+    elif not found.scoring:
         found.scoring = _unlabelled(str(path), model, pool, digests)
     # The check steers the search for sensitive layers, so it keeps off the scoring samples.
-    model.user_samples = (found.calibration or model.user_samples or pool.samples)[:CHECKED_SAMPLES]
+    # A replay can check samples of any shape. Another model has one, which its data set has.
+    if model.captured or not (path and capture_named(path)):
+        checked = found.calibration or model.user_samples or pool.samples
+        model.user_samples = checked[:CHECKED_SAMPLES]
     return found
+
+
+def _captured_in(path: Path | None, model: ModelUnderTest) -> CapturedInputs | None:
+    name = capture_named(path) if path else None
+    return OpenedCapture(name).inputs_for(model.source, None) if name else None
 
 
 def _read(
@@ -174,7 +197,7 @@ def _read(
     methods = [media.describe(media.names[0]) for media in supplied.media.values()]
     if stream:
         samples = with_true_states(model, samples[: reading.get("limit")], stream)
-        methods.append("consecutive frames, with each row's own state fed back")
+        methods.append(OWN_STATE)
     return Pool(samples, ", ".join(methods), stream)
 
 

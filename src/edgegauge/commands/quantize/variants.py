@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from edgegauge.check.probe import probing
 from edgegauge.convert.artifact import Artifact
+from edgegauge.convert.binding import BindingError
 from edgegauge.convert.quantizers.recipe import Build, Recipe
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.workload import TensorWorkload
@@ -54,7 +55,10 @@ class VariantMaker:
     ) -> Quantized:
         assert source.setup
         original, started = source.setup.artifact, self._workload.seconds
-        samples = [*map(original.translate, calibration)] if recipe.calibrates else []
+        try:
+            samples = [*map(original.translate, calibration)] if recipe.calibrates else []
+        except BindingError as error:
+            return self.refuse(source, recipe, f"its file cannot take every sample: {error}")
         build = Build(recipe, samples, keep_float)
         blank = self._blank(source, MIXED if keep_float else recipe.name)
         try:

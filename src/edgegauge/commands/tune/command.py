@@ -1,7 +1,6 @@
 """`tune`: the fastest configuration that is still right, proven against the default."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Unpack
 
 from edgegauge import limits
@@ -11,12 +10,14 @@ from edgegauge.commands.tune.tuner import TuneRequest, tune_model
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import PathText, as_list, make_folder
 from edgegauge.engine.records import Invocation
+from edgegauge.engine.replay.reading import read_replays
+from edgegauge.engine.replay.workload import replay_workloads
 from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.export import export_models, file_stems
 from edgegauge.engine.tensors.reading import read_models
 from edgegauge.engine.tensors.selection import parse_request
-from edgegauge.engine.tensors.workload import TensorResult, tensor_workloads
+from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.errors import InputError
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
@@ -50,42 +51,58 @@ def tune(
 ) -> Tuning:
     """Searches runtimes, backends, threads, cores and options. The winner's row is the first.
 
-    `runtimes` narrow the search, and what they set stays fixed. Otherwise it is like `run`.
+    `runtimes` narrow the search, and what they set stays fixed. Of a capture, each model has a
+    search of its own, the costliest first. Otherwise it is like `run`.
     """
     call = Invocation(Tuning, tune, locals())
     declared.OBJECTIVE.check(objective)
     targets, request = parse_request([target], runtimes, 1, cpus)
     counts = None if threads is None else parse_threads(threads)
     scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
-    search = call.record.search = Search(objective=objective, exhaustive=exhaustive)
-    search.max_memory_bytes = parse_size("--max-memory", max_memory)
+    max_bytes = parse_size("--max-memory", max_memory)
     if data is None and max_accuracy_drop is not None:
         raise InputError("--max-accuracy-drop needs labelled samples. Give them with --data.")
     declared.MAX_ACCURACY_DROP.check(max_accuracy_drop)
     options, reading = split_flags(flags, has_data=data is not None)
-    (read,), limit = read_models(model, options, progress), None
+    replays = read_replays(model, options, call.timing, progress, as_jobs=False)
+    read, limit = replays or read_models(model, options, progress), None
+    if replays and (objective != "median" or data is not None):
+        flag = "--objective" if data is None else "--data"
+        raise InputError(
+            f"{flag} does not go with a capture, which is tuned for the time of all its calls. "
+            "Leave it out."
+        )
     if data is not None:
         points = DEFAULT_POINTS if max_accuracy_drop is None else max_accuracy_drop
-        dataset = prepare_datasets(data, [read], None, **reading)[read]
-        limit = AccuracyLimit(read, dataset, points, "default")
+        dataset = prepare_datasets(data, read, None, **reading)[read[0]]
+        limit = AccuracyLimit(read[0], dataset, points, "default")
+    searches = {
+        each: Search(objective=objective, exhaustive=exhaustive, max_memory_bytes=max_bytes)
+        for each in read
+    }
+    call.record.search, *call.record.more_searches = searches.values()
     folder = make_folder("--export", export)
-    measure = each_model(partial(tune_model, TuneRequest(scopes, counts, cpus, limit), search))
-    measured = call.measure(targets, tensor_workloads([read], request), measure, options)
+    asked = TuneRequest(scopes, counts, cpus, limit)
+
+    def measure(workload: TensorWorkload) -> TensorResult:
+        return tune_model(asked, searches[workload.model], workload)
+
+    measured = call.measure(targets, replay_workloads(read, request), each_model(measure), options)
     if limit:
         limit.evaluator.add_to(call.record, measured)
     for result, stem in zip(measured, file_stems(measured), strict=True):
-        _hand_over(call.record, result, folder, stem)
+        _hand_over(call.record, searches[result.workload.model], result, folder, stem)
     return call.conclude()
 
 
 def _hand_over(
-    record: Tuning, result: TensorResult, export: OutputFolder | None, stem: str
+    record: Tuning, search: Search, result: TensorResult, export: OutputFolder | None, stem: str
 ) -> None:
     """Export the winner's file, and write its snippet."""
     for winner, row in result.rows.items():
-        if row.id != record.search.winner or not (setup := winner.setup):
+        if row.id != search.winner or not (setup := winner.setup):
             continue
         if export:
             export_models(record, result, export, stem, [winner])
         path = row.exported or str(setup.artifact.model.path)
-        record.search.snippet = row.program.command if row.program else snippet_for(setup, path)
+        search.snippet = row.program.command if row.program else snippet_for(setup, path)

@@ -19,6 +19,8 @@ from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.race import Screening
 from edgegauge.search.trials import Trials, Tried
 from edgegauge.timing.measurement import MAX_CALLS_A_TURN
+from edgegauge.timing.policies import ByCount
+from edgegauge.timing.scheduler import Plan, Scheduler
 
 # The start of the name of a family that is a runtime with its own settings.
 DEFAULT = "default "
@@ -35,7 +37,8 @@ class Screener(Trials[Config]):
     ) -> None:
         super().__init__(workload, limit, search.objective)
         self._search, self._checker = search, workload.checker()
-        self._checker.after_check = self._time_quickly
+        if workload.model.call_style == "prepared":
+            self._checker.after_check = self._time_quickly
         self._latest_ns: list[int] = []
         # Of the backend being screened, with nothing changed.
         self._usual_ns = math.inf
@@ -65,7 +68,9 @@ class Screener(Trials[Config]):
         checked = self._checker.check(candidate, repaired=repaired)
         if config.changes and self._has_no_effect(config, checked):
             return Screening("void")
-        if checked.calls and self._latest_ns:
+        if checked.passed and checked.calls and checked.calls.replay:
+            checked = self._replay_once(config, checked)
+        elif checked.calls and self._latest_ns:
             self.quick_calls_ns[config] = self._latest_ns
             seconds = statistics.median(self._latest_ns) / 1e9
             checked = replace(checked, calls=replace(checked.calls, seconds=seconds))
@@ -78,6 +83,16 @@ class Screener(Trials[Config]):
             size = limits.describe_bytes(used) if used else "unknown"
             tried.is_rejected, tried.reason = True, f"its memory is {size}, against --max-memory"
         return Screening("rejected" if tried.is_rejected else "ok", log_time)
+
+    def _replay_once(self, config: Config, checked: CheckedCandidate) -> CheckedCandidate:
+        """Time one pass in a fresh worker, since the one that was checked has met some shapes."""
+        measurement, pool = checked.new_measurement(self._session), self._session.pool
+        planner = self._workload.planner([measurement])
+        Scheduler(pool, ByCount(1), planner, Plan()).one_generation([measurement], 0)
+        if measurement.failure:
+            return checked.failed(measurement.failure)
+        self.quick_calls_ns[config] = [sum(map(sum, measurement.generations[0].turns_ns))]
+        return checked
 
     def _time_quickly(self, probe: Probe) -> None:
         worker, setup = probe.worker, probe.setup

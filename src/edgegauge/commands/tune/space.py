@@ -65,7 +65,8 @@ def families_of(
             **{
                 option.name: [c for c in option.choices if c not in (option.default, ITS_OWN)]
                 for option in asked.runtime.declared.options
-                if option.applies_to(backend.name)
+                if option.searched
+                and option.applies_to(backend.name)
                 and option.name not in asked.options
                 and not (option.integers_only and facts.arithmetic.startswith("fp"))
                 and (with_caches or not option.start_only)

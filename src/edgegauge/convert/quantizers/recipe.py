@@ -31,6 +31,17 @@ import numpy as np
 stacks = dict(np.load("{CALIBRATION}"))
 samples = [dict(zip(stacks, map(np.asarray, values))) for values in zip(*stacks.values())]
 """
+# For samples of different shapes, which cannot be stacked.
+READ_EACH_SAMPLE = f"""\
+import numpy as np
+
+samples = []
+for key, values in np.load("{CALIBRATION}").items():
+    number, name = key.split(":", 1)
+    if int(number) == len(samples):
+        samples.append({{}})
+    samples[-1][name] = values
+"""
 MIN_TRANSFORMER_PRODUCTS = 6
 
 
@@ -83,14 +94,23 @@ class Build(NamedTuple):
         ]
         if self.recipe.can_keep_float:
             lines.append(f"KEEP_FLOAT = {pprint.pformat([*self.keep_float], 4, width=400)}")
-        lines += ["", READ_SAMPLES] if self.recipe.calibrates else []
+        if self.recipe.calibrates:
+            lines += ["", READ_SAMPLES if self._has_one_shape else READ_EACH_SAMPLE]
         return "\n".join([*lines, textwrap.dedent(self.recipe.code)])
 
     def write(self, folder: Path, source: str, target: str) -> None:
         (folder / SCRIPT).write_text(self.script(source, target))
-        if self.recipe.calibrates:
-            stacks = {name: np.stack([s[name] for s in self.samples]) for name in self.samples[0]}
-            write_archive(folder / CALIBRATION, stacks)
+        if not self.recipe.calibrates:
+            return
+        if self._has_one_shape:
+            arrays = {name: np.stack([s[name] for s in self.samples]) for name in self.samples[0]}
+        else:
+            arrays = {f"{n}:{name}": v for n, s in enumerate(self.samples) for name, v in s.items()}
+        write_archive(folder / CALIBRATION, arrays)
+
+    @property
+    def _has_one_shape(self) -> bool:
+        return len({tuple(values.shape for values in each.values()) for each in self.samples}) < 2
 
     def step(self) -> Converter:
         quantizer, digest = self.recipe.quantizer, hashlib.sha256(self.script("", "").encode())

@@ -44,6 +44,8 @@ class Batch:
     # Set if the samples are consecutive frames. Those held out only carry the state forward.
     stream: Stream | None = None
     held_out: frozenset[int] = frozenset()
+    # Whether the samples, each a batch of one, go to the model together as one batch.
+    is_one_call: bool = False
 
 
 @dataclass

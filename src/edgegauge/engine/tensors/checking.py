@@ -78,10 +78,11 @@ class CandidateChecker:
 
     def prestart(self, candidates: Sequence[Candidate]) -> None:
         """Start their workers side by side, which is quicker than one by one."""
+        facts, shapes = self._model.facts, self._model.shape_count
         located = (
             self._session.locate(candidate.runtime, candidate.backends[0])
             for candidate in candidates
-            if ConversionRoutes(self._model.facts, candidate.runtime.declared.formats).usable
+            if ConversionRoutes(facts, candidate.runtime.declared.formats, shapes).usable
         )
         self._session.pool.prestart([runtime for runtime in located if runtime][:MAX_PRESTARTED])
 
@@ -112,7 +113,8 @@ class CandidateChecker:
                 f"its {candidate.backends[0].name} backend does not run on {architecture}"
             )
         options = [
-            (b, ConversionRoutes((own[b] or model).facts, runtime.formats(b))) for b in backends
+            (b, ConversionRoutes((own[b] or model).facts, runtime.formats(b), model.shape_count))
+            for b in backends
         ]
         failed: list[CheckedCandidate] = []
         for backend, routes in options:
@@ -201,15 +203,17 @@ class CandidateChecker:
         output_check = OutputCheck(self._reference, outputs)
         if output_check.needs_full_noise:
             output_check = OutputCheck(self._reference_with_full_noise, outputs)
-        samples = mapped(probe.setup.artifact.translate, self._reference.timed_samples)
-        calls = Calls(samples, probe.loaded.call_ns / 1e9, output_check.recheck)
         return replace(
             checked,
             output_check=output_check,
             evidence=output_check.evidence,
-            calls=calls,
+            calls=self.timed_calls(probe, output_check),
             stream=self._own_stream(probe, output_check),
         )
+
+    def timed_calls(self, probe: Probe, output_check: OutputCheck) -> Calls:
+        samples = mapped(probe.setup.artifact.translate, self._reference.timed_samples)
+        return Calls(samples, probe.loaded.call_ns / 1e9, output_check.recheck)
 
     def _own_stream(self, probe: Probe, output_check: OutputCheck) -> OwnStream | None:
         reference = self._reference

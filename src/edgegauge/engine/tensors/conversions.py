@@ -27,7 +27,7 @@ class ConversionCache:
     ) -> None:
         self.model, self._announce, self._lock = model, announce, lock or nullcontext()
         self._made: dict[tuple[str, ...], Artifact | CandidateError] = {}
-        self._given = as_it_is(model.source.model, model.fixed.tensors)
+        self._given = as_it_is(model.source.model, model.fixed.tensors, model.call_style)
         # Time spent converting, which no budget includes.
         self.seconds = 0.0
 

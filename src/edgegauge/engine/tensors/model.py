@@ -10,7 +10,7 @@ from edgegauge import limits
 from edgegauge.contract.inputs import as_contract_says, with_input_evidence
 from edgegauge.contract.outputs.observed import DataHint
 from edgegauge.contract.outputs.task import with_task
-from edgegauge.convert.artifact import inherit_scales
+from edgegauge.convert.artifact import CallStyle, inherit_scales
 from edgegauge.convert.binding import pair_by_name
 from edgegauge.data.encoding import Encoder
 from edgegauge.data.generate import is_continuous
@@ -20,6 +20,7 @@ from edgegauge.data.streams import Stream, from_zero_state
 from edgegauge.data.supplied import Given, Supplied, holds_data_sets
 from edgegauge.engine.options import ModelOptions, PathText
 from edgegauge.engine.tensors import encoders
+from edgegauge.engine.tensors.captured import CapturedInputs
 from edgegauge.engine.tensors.contract import find_contract, first_image, with_image_flags
 from edgegauge.engine.tensors.example import Example, find_example
 from edgegauge.engine.tensors.inheriting import completed_from
@@ -31,6 +32,7 @@ from edgegauge.formats.shapes import (
     BATCH,
     FixedInputs,
     Shape,
+    at_shapes,
     find_tensor,
     fix_shapes,
 )
@@ -42,8 +44,15 @@ from edgegauge.worker.tensors import Sample
 
 class ModelUnderTest:
     def __init__(
-        self, source: Source, name: str, options: ModelOptions, sweep: SweepPoint | None = None
+        self,
+        source: Source,
+        name: str,
+        options: ModelOptions,
+        sweep: SweepPoint | None = None,
+        captured: CapturedInputs | None = None,
     ) -> None:
+        """With `captured`, a capture's calls are its inputs."""
+        self.captured = captured
         self.source, self.name, self.options, self.sweep = source, name, options, sweep
         self.facts = source.model.facts
         self._has_image_flags = options.preprocessing != Preprocessing()
@@ -65,7 +74,7 @@ class ModelUnderTest:
             self.contract = self._find_contract(inputs)
             self._read_inputs(inputs)
             self.example = Example()
-            if not self.supplied and not options.has_data:
+            if not (self.supplied or captured or options.has_data):
                 self.example = find_example(source.model, self.fixed.tensors)
                 self.user_samples = list(self.example.samples)
             self._read_expected()
@@ -129,12 +138,23 @@ class ModelUnderTest:
     @property
     def audio_seconds(self) -> float | None:
         """How much sound one call takes, where that is known."""
+        if self.call_style != "prepared":
+            return None
         found = list(self._encoders)
         if not found and (names := [*self.contract.of_kind("audio")]):
             with suppress(InputError):
                 known = self._inputs, self._without_media, self.contract
                 found.append(encoders.audio_encoder(names[0], *known)[0])
         return next(filter(None, (each.seconds_in(self.fixed.shapes) for each in found)), None)
+
+    @property
+    def call_style(self) -> CallStyle:
+        return self.captured.call_style if self.captured else "prepared"
+
+    @property
+    def shape_count(self) -> int:
+        """The number of different shapes that it is called with."""
+        return len(self.captured.entry.shapes) if self.captured and self.captured.script else 1
 
     def own_file(self, runtime: str, backend: str) -> Model | None:
         return self._own_files.get(f"{runtime}:{backend}") or self._own_files.get(runtime)
@@ -170,6 +190,8 @@ class ModelUnderTest:
 
     @property
     def _given_names(self) -> list[str]:
+        if self.captured:
+            return [tensor.name for tensor in self.fixed.tensors]
         states = self.stream.fed_by if self.stream else ()
         example = self.example.samples[0] if self.example.samples else ()
         return [*(self.supplied.names if self.supplied else example), *states]
@@ -198,6 +220,8 @@ class ModelUnderTest:
             entry.notes.append(
                 f"--input holds more samples than the first {len(self.user_samples)} that are used."
             )
+        if self.captured and not self.captured.script and len(self.captured.entry.shapes) > 1:
+            entry.notes.append("Of the captured calls, only those of one common shape are used.")
         entry.notes += (
             note for files in (self.supplied, self.expected) if files for note in files.notes
         )
@@ -230,7 +254,10 @@ class ModelUnderTest:
         if given is None and options.expect is not None and holds_data_sets(options.expect):
             given = options.expect
         shapes: dict[str, Sequence[int]] = {}
-        if given is not None:
+        if self.captured:
+            self.user_samples = self.captured.checked_samples()
+            shapes |= {name: values.shape for name, values in self.user_samples[0].items()}
+        elif given is not None:
             self.supplied = self._supply(given, inputs, "--input", limits.USER_SAMPLES)
             # Flags win. A file may hold a stack of samples, or a bare count of values.
             implied = self.supplied.implied_shapes()
@@ -240,7 +267,7 @@ class ModelUnderTest:
         self._inputs, self._shapes = inputs, shapes
         # Sentences and recordings set only the lengths that all else leaves open.
         self._lengths: dict[str, Shape] = {}
-        self._without_media = fix_shapes(inputs, shapes, options.dims)
+        self._without_media = self._at(shapes)
         if self.supplied:
             self._lengths = self._add_encoders(self.supplied)
         self._fix_shapes()
@@ -251,8 +278,13 @@ class ModelUnderTest:
                 "--preset, --mean, --std, --bgr and --crop apply to images. Pass one with --input."
             )
 
+    def _at(self, shapes: Mapping[str, Sequence[int]]) -> FixedInputs:
+        if self.captured:
+            return at_shapes(self._inputs, {name: (*shape,) for name, shape in shapes.items()})
+        return fix_shapes(self._inputs, shapes, self.options.dims)
+
     def _fix_shapes(self) -> None:
-        fixed = fix_shapes(self._inputs, {**self._shapes, **self._lengths}, self.options.dims)
+        fixed = self._at({**self._shapes, **self._lengths})
         # Some inputs show what they are only at their full size.
         self.contract = with_input_evidence(self.contract, fixed.tensors, self.facts)
         tensors = []

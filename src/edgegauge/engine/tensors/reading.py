@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from edgegauge.engine.options import ModelOptions, PathText
 from edgegauge.engine.session import Progress, silent
 from edgegauge.engine.sweep import Point
+from edgegauge.engine.tensors.captures import OpenedCapture, capture_among
 from edgegauge.engine.tensors.model import ModelUnderTest, require_distinct_sizes
 from edgegauge.engine.tensors.naming import distinct_names
 from edgegauge.errors import InputError
@@ -43,8 +44,18 @@ def read_sweep(
         sources += resolve_all(model, signature) if opens_bundles else [resolve(model, signature)]
     if not sources:
         raise InputError("there is no model to run. Name a file, or zoo:mobilenet_v2.")
+    named = capture_among(points[0][1].inputs)
+    if named and (points[0][1].shapes or points[0][1].dims):
+        raise InputError("--shape and --dim do not go with a capture, whose calls have their own.")
+    opened = named and OpenedCapture(named)
     found = [
-        ModelUnderTest(source, point.name_for(name), options, point.describe(name))
+        ModelUnderTest(
+            source,
+            point.name_for(name),
+            options,
+            point.describe(name),
+            opened.inputs_for(source, None) if opened else None,
+        )
         for point, options in points
         for source, name in zip(sources, distinct_names(sources), strict=True)
     ]

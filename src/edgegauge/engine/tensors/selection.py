@@ -1,7 +1,8 @@
 """Which candidates a command measures: those that the user named, or those of the target."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.engine.options import as_list
@@ -32,6 +33,13 @@ class Request:
     cpus: str | None = None
     # Of those, only the first that reads the model as it is.
     own_runtime: bool = False
+    # Set if the user left the threads open: gives the named candidates for other counts.
+    named_with: Callable[[Sequence[int | None]], Sequence[Candidate]] | None = None
+
+    def with_default_threads(self, count: int | None) -> "Request":
+        if not self.named_with:
+            return self
+        return replace(self, named=self.named_with([count]), threads=[count])
 
     def candidates(self, session: TargetSession, model: Model) -> Sequence[Candidate]:
         if self.named:
@@ -46,17 +54,19 @@ class Request:
 def parse_request(
     target: str | Sequence[str],
     runtimes: str | Sequence[str],
-    threads: Threads,
+    threads: Threads | None,
     cpus: str | None,
     *,
     own_runtime: bool = False,
 ) -> tuple[list[Target], Request]:
-    targets, counts = choose_targets(target), parse_threads(threads)
+    targets, counts = choose_targets(target), parse_threads(1 if threads is None else threads)
     if cpus is not None:
         parse_cpus(cpus)
     remote = any(each.is_remote for each in targets)
-    named = parse_candidates(as_list(runtimes), counts, cpus, remote=remote)
-    return targets, Request(named, counts, cpus, own_runtime)
+    parse = partial(parse_candidates, as_list(runtimes), cpus=cpus, remote=remote)
+    return targets, Request(
+        parse(counts), counts, cpus, own_runtime, parse if threads is None else None
+    )
 
 
 def default_candidates(

@@ -139,7 +139,7 @@ class TensorWorkload(Workload):
             )
         if model.fixed.guessed:
             run.notes.append(model.fixed.advice())
-        if model.options.has_data:
+        if model.options.has_data or model.captured:
             return
         generated, first = model.generated_inputs, next(iter(timed)).output_check
         if note := describe_branches(generated, reference.samples[0], reference.branches):

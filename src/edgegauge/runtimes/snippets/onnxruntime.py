@@ -17,6 +17,8 @@ def write(setup: Setup, path: str) -> Iterator[str]:
     if not is_optimised(str(setup.artifact.model.path)):
         level = LEVELS[options["optimize"]]
         yield f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}"
+    if options.get("arena") == "off":
+        yield "options.enable_cpu_mem_arena = False"
     for entry in (entry for name, entry in SWITCH_ENTRIES.items() if options.get(name) == "on"):
         yield f"options.add_session_config_entry({entry!r}, '1')"
     if "ops" in options:

@@ -37,6 +37,8 @@ typedef struct {
     /* A profiler has one of these: the last call's events, or the path of a trace of all calls. */
     void (*add_events)(Buffer *events);
     const char *(*end_trace)(void);
+    /* Computes a sample of any shapes. Without it, the model is loaded again for each change. */
+    void (*call)(const Sample *sample);
 } Adapter;
 
 extern const Adapter LITERT, TFLITE, ONNXRUNTIME, NCNN;

@@ -33,6 +33,11 @@ void tensor_set_rank(Tensor *tensor, size_t rank) {
     tensor->rank = rank;
 }
 
+bool same_shape(const Tensor *first, const Tensor *second) {
+    return first->rank == second->rank &&
+           !memcmp(first->shape, second->shape, first->rank * sizeof first->shape[0]);
+}
+
 void take_top_of_stack(Tensor *tensor, size_t count) {
     if (!tensor->rank) fail(FAILED, "an input of the batch is no stack");
     tensor->rank--;
@@ -73,22 +78,27 @@ static char *next_word(char **line) {
     return word;
 }
 
-/* A line is "SAMPLE TYPE [SHAPE] BYTES NAME". */
+Tensor parse_tensor(char *line, size_t *sample) {
+    *sample = (size_t)strtol(next_word(&line), NULL, 10);
+    Tensor tensor = {.type = type_named(next_word(&line))};
+    for (char *size = next_word(&line); *size && *size != ']' && size[1] != ']';) {
+        tensor_set_rank(&tensor, tensor.rank + 1);
+        tensor.shape[tensor.rank - 1] = strtol(size + 1, &size, 10);
+    }
+    tensor.bytes = (size_t)strtol(next_word(&line), NULL, 10);
+    tensor.name = line;
+    return tensor;
+}
+
 Sample *unpack_samples(Frame *frame, size_t *count) {
     *count = (size_t)frame_integer(frame, "samples");
     Sample *samples = allocate(*count, sizeof(Sample));
     size_t lines_count, offset = 0;
     char **lines = frame_list(frame, "tensor", &lines_count);
     for (size_t i = 0; i < lines_count; i++) {
-        size_t index = (size_t)strtol(next_word(&lines[i]), NULL, 10);
-        Tensor tensor = {.type = type_named(next_word(&lines[i])),
-                         .data = frame->body.data + offset};
-        for (char *size = next_word(&lines[i]); *size && *size != ']' && size[1] != ']';) {
-            tensor_set_rank(&tensor, tensor.rank + 1);
-            tensor.shape[tensor.rank - 1] = strtol(size + 1, &size, 10);
-        }
-        tensor.bytes = (size_t)strtol(next_word(&lines[i]), NULL, 10);
-        tensor.name = lines[i];
+        size_t index;
+        Tensor tensor = parse_tensor(lines[i], &index);
+        tensor.data = frame->body.data + offset;
         if (index >= *count || tensor.bytes > frame->body.size - offset)
             fail(FAILED, "the inputs arrived incomplete");
         offset += tensor.bytes;

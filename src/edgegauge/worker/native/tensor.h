@@ -35,6 +35,7 @@ const ElementType *type_in_onnx(int number);
 
 size_t tensor_elements(const Tensor *tensor);
 void tensor_set_rank(Tensor *tensor, size_t rank);
+bool same_shape(const Tensor *first, const Tensor *second);
 /* From a stack of `count` tensors to the first of them. */
 void take_top_of_stack(Tensor *tensor, size_t count);
 /* The string at `*cursor`, which moves on to the next. */
@@ -43,5 +44,7 @@ void append_string(Buffer *strings, const char *text, uint32_t length);
 
 /* Copies a tensor to the end of a reply that holds one sample. */
 void pack_tensor(Frame *reply, const Tensor *tensor);
+/* From a line "SAMPLE TYPE [SHAPE] BYTES NAME", which its name points into. It has no data. */
+Tensor parse_tensor(char *line, size_t *sample);
 /* The tensors point into the frame. */
 Sample *unpack_samples(Frame *frame, size_t *count);

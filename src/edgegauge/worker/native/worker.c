@@ -2,12 +2,13 @@
 
 #include "loop.h"
 #include "process.h"
+#include "replay.h"
 
 static const Adapter *adapter;
 static int replies;
 static const char *stage;
-/* The samples point into the first of these requests, and the job into the second. */
-static Frame inputs_request, load_request;
+/* The samples, the calls and the job point into these requests. */
+static Frame inputs_request, calls_request, load_request;
 static Sample *samples;
 static size_t sample_count;
 static Job job;
@@ -45,6 +46,7 @@ static void keep(Frame *kept, Frame *request) {
 
 static void take_inputs(Frame *request, Frame *reply) {
     (void)reply;
+    close_calls();
     for (size_t i = 0; i < sample_count; i++) free(samples[i].tensors);
     free(samples);
     keep(&inputs_request, request);
@@ -52,6 +54,12 @@ static void take_inputs(Frame *request, Frame *reply) {
     if (file && !buffer_read_file(&inputs_request.body, file))
         fail(FAILED, "%s: %s", file, strerror(errno));
     samples = unpack_samples(&inputs_request, &sample_count);
+}
+
+static void take_calls(Frame *request, Frame *reply) {
+    (void)reply;
+    keep(&calls_request, request);
+    open_calls(&calls_request);
 }
 
 static void load(Frame *request, Frame *reply) {
@@ -64,6 +72,10 @@ static void load(Frame *request, Frame *reply) {
     if (job.profiling && !adapter->add_events && !adapter->end_trace)
         fail(UNSUPPORTED, "its C API has no profiler; use the Python worker");
     job.outputs = frame_list(&load_request, "output", &job.output_count);
+    if (frame_integer(&load_request, "whole_calls")) {
+        frame_put(reply, "reloads", "%d", !adapter->call);
+        adapter = whole_calls(adapter);
+    }
     pin_to_cores(&load_request);
     reset_peak();
     long idle_bytes = peak_bytes();
@@ -80,12 +92,15 @@ static void load(Frame *request, Frame *reply) {
 
 static void first(Frame *request, Frame *reply) {
     (void)request;
-    Buffer times = {0};
-    time_calls(adapter, sample_at(0), 1, &times);
-    int64_t first_ns;
-    memcpy(&first_ns, times.data, sizeof first_ns);
-    buffer_free(&times);
-    frame_put(reply, "first_ns", "%ld", (long)first_ns);
+    /* A replay times its first call with the others. */
+    if (!has_calls()) {
+        Buffer times = {0};
+        time_calls(adapter, sample_at(0), 1, &times);
+        int64_t first_ns;
+        memcpy(&first_ns, times.data, sizeof first_ns);
+        buffer_free(&times);
+        frame_put(reply, "first_ns", "%ld", (long)first_ns);
+    }
     long peak = peak_bytes();
     if (peak >= 0) frame_put(reply, "peak_bytes", "%ld", peak);
     report_cores(reply, getpid());
@@ -143,9 +158,11 @@ static void batch(Frame *request, Frame *reply) {
 }
 
 static void turn(Frame *request, Frame *reply) {
-    const Sample *sample = sample_at(frame_integer(request, "sample"));
+    long index = frame_integer(request, "sample"), calls = frame_integer(request, "calls");
     long wall = now_ns(), processor = processor_ns();
-    time_calls(adapter, sample, frame_integer(request, "calls"), &reply->body);
+    if (has_calls())
+        for (long i = 0; i < calls; i++) time_calls(adapter, read_call(index + i), 1, &reply->body);
+    else time_calls(adapter, sample_at(index), calls, &reply->body);
     processor = processor_ns() - processor;
     frame_put(reply, "wall_ns", "%ld", now_ns() - wall);
     frame_put(reply, "cpu_ns", "%ld", processor);
@@ -182,9 +199,9 @@ static void answer(Frame *request) {
         const char *name;
         void (*obey)(Frame *, Frame *);
     } OPERATIONS[] = {
-        {"inputs", take_inputs}, {"load", load},   {"first", first},   {"infer", infer},
-        {"outputs", outputs},    {"turn", turn},   {"copies", copies}, {"paced", paced},
-        {"profile", profile},    {"batch", batch},
+        {"inputs", take_inputs}, {"load", load},   {"first", first},      {"infer", infer},
+        {"outputs", outputs},    {"turn", turn},   {"copies", copies},    {"paced", paced},
+        {"profile", profile},    {"batch", batch}, {"calls", take_calls},
     };
     stage = "run";
     size_t i = 0;

@@ -70,6 +70,15 @@ class LiteRtInterpreter(Adapter):
         self._interpreter.allocate_tensors()
         self.invoke = functools.partial(self._native.Invoke, 0)
 
+    def resize(self, sample: Sample) -> None:
+        if self.job.backend == "external":
+            super().resize(sample)
+            return
+        self.job = self.job._replace(inputs=sample)
+        # It holds a reference to the wrapper, which would prevent the allocation.
+        del self.invoke
+        self.prepare()
+
     def set_inputs(self, sample: Sample) -> None:
         for index, value in zip(self._inputs, sample.values(), strict=True):
             self._native.SetTensor(index, value.astype(np.bytes_) if value.dtype == "O" else value)

@@ -86,16 +86,9 @@ class MnnSession(Adapter):
         self._inputs = {
             name: interpreter.getSessionInput(session, name) for name in self.job.inputs
         }
-        shapes = {name: value.shape for name, value in self.job.inputs.items()}
-        if any(self._inputs[name].getShape() != shape for name, shape in shapes.items()):
-            for name, shape in shapes.items():
-                interpreter.resizeTensor(self._inputs[name], shape)
-            interpreter.resizeSession(session)
+        self.resize(self.job.inputs)
         if options.get("cache") == "on":
             interpreter.updateCacheFile(session, 0)
-        self._outputs = {n: interpreter.getSessionOutput(session, n) for n in self.job.outputs}
-        self._staging = {name: _host_twin(tensor) for name, tensor in self._inputs.items()}
-        self._results = {name: _host_twin(tensor) for name, tensor in self._outputs.items()}
         run = interpreter.runSession
 
         def invoke() -> None:
@@ -108,6 +101,17 @@ class MnnSession(Adapter):
                 self._download()
 
         self.invoke = invoke
+
+    def resize(self, sample: Sample) -> None:
+        self.job = self.job._replace(inputs=sample)
+        interpreter, session = self._interpreter, self._session
+        if any(self._inputs[name].getShape() != value.shape for name, value in sample.items()):
+            for name, value in sample.items():
+                interpreter.resizeTensor(self._inputs[name], value.shape)
+            interpreter.resizeSession(session)
+        self._outputs = {n: interpreter.getSessionOutput(session, n) for n in self.job.outputs}
+        self._staging = {name: _host_twin(tensor) for name, tensor in self._inputs.items()}
+        self._results = {name: _host_twin(tensor) for name, tensor in self._outputs.items()}
 
     def set_inputs(self, sample: Sample) -> None:
         for name, value in sample.items():
@@ -190,6 +194,10 @@ class MnnModule(Adapter):
             self.set_inputs(self.job.inputs)
             invoke()
             self._manager.update_cache()
+
+    def resize(self, sample: Sample) -> None:
+        self.job = self.job._replace(inputs=sample)
+        self.prepare()
 
     def set_inputs(self, sample: Sample) -> None:
         from MNN import expr

@@ -109,6 +109,16 @@ class OnnxRuntime(Adapter):
             for name, value in zip(self.job.outputs, values, strict=True)
         }
 
+    def call(self, sample: Sample) -> Sample:
+        if not self._binding:
+            return super().call(sample)
+        # A plain run takes any shapes, and copies neither inputs nor outputs.
+        values = self._session.run(self.job.outputs, sample)
+        return {
+            name: value if type(value) is np.ndarray else _as_tensor(name, value, self._types[name])
+            for name, value in zip(self.job.outputs, values, strict=True)
+        }
+
     def placement(self) -> Placement:
         backend, options = self.job.backend, self.job.options
         threads = self._session.get_session_options().intra_op_num_threads or None
@@ -162,6 +172,7 @@ class OnnxRuntime(Adapter):
         options, settings = self.job.options, onnxruntime.SessionOptions()
         settings.log_severity_level = WARNINGS_AND_UP
         settings.intra_op_num_threads = self.job.threads or 0
+        settings.enable_cpu_mem_arena = options.get("arena") != "off"
         if not is_optimised(self.job.model):
             level = getattr(onnxruntime.GraphOptimizationLevel, LEVELS[options["optimize"]])
             settings.graph_optimization_level = level
@@ -362,6 +373,7 @@ RUNTIME = Runtime(
             ("cpu",),
             integers_only=True,
         ),
+        Option("arena", "keep freed memory for the next call", SWITCH, "on", searched=False),
         Option("precision", "float precision", ("fp32", "fp16"), "fp32", ("nnapi",)),
         Option(
             "cache", "keep the built engine in a file", SWITCH, "on", ("tensorrt",), start_only=True

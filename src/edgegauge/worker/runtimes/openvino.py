@@ -45,14 +45,15 @@ class OpenVino(Adapter):
         self._output_names = _name_ports(self._model.outputs, self.job.outputs)
         shapes = {i: list(self.job.inputs[name].shape) for i, name in enumerate(self._input_names)}
         # A dynamic dimension left open selects slower kernels.
-        if any(
+        if not self.job.open_shapes and any(
             port.partial_shape.is_dynamic or list(port.shape) != shapes[index]
             for index, port in enumerate(self._model.inputs)
         ):
             self._model.reshape(shapes)
         self._compiled = self._core.compile_model(self._model, device, self._config(device))
         self._request = self._compiled.create_infer_request()
-        self._inputs = [self._request.get_input_tensor(index) for index in shapes]
+        fixed = () if self.job.open_shapes else shapes
+        self._inputs = [self._request.get_input_tensor(index) for index in fixed]
         self.invoke = self._native_infer()
 
     def set_inputs(self, sample: Sample) -> None:
@@ -69,6 +70,12 @@ class OpenVino(Adapter):
             is_text = tensor.element_type.get_type_name() == "string"
             results[name] = tensor.bytes_data if is_text else tensor.data.copy()
         return results
+
+    def call(self, sample: Sample) -> Sample:
+        arrays = (sample[name] for name in self._input_names)
+        feed = [each.astype("S") if each.dtype == "O" else each for each in arrays]
+        results = self._request.infer(feed, share_inputs=True, decode_strings=False)
+        return dict(zip(self._output_names, results.to_tuple(), strict=True))
 
     def reset(self) -> None:
         self._request.reset_state()

@@ -167,6 +167,8 @@ class ReferenceSearch:
 
     def _describe(self, tensor: Tensor, spread: Spread) -> str:
         model = self._model
+        if model.captured:
+            return model.captured.describe(tensor)
         if model.supplied and tensor.name in model.supplied.names:
             return model.supplied.describe(tensor, model.options.preprocessing)
         if model.stream and tensor.name in model.stream.fed_by:

@@ -364,4 +364,4 @@ static void unload(void) {
 
 const Adapter LITERT = {"litert",         open_runtime, load,   prepare,
                         report_placement, set_inputs,   invoke, read_outputs,
-                        unload,           add_events,   NULL};
+                        unload,           add_events,   NULL,   NULL};

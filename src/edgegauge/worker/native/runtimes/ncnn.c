@@ -235,4 +235,4 @@ static void unload(void) {
 
 const Adapter NCNN = {"ncnn",           open_runtime, load,   prepare,
                       report_placement, set_inputs,   invoke, read_outputs,
-                      unload,           NULL,         NULL};
+                      unload,           NULL,         NULL,   NULL};

@@ -13,9 +13,12 @@ enum { NNAPI_FP16 = 1, NNAPI_WITHOUT_CPU = 4 };
 #define Run ENTRY(9, void *, void *, void *, char **, void **, size_t, char **, size_t, void **)
 #define CreateSessionOptions ENTRY(10, void *, void **)
 #define EnableProfiling ENTRY(14, void *, void *, const char *)
+#define DisableCpuMemArena ENTRY(19, void *, void *)
 #define SetSessionGraphOptimizationLevel ENTRY(23, void *, void *, int)
 #define SetIntraOpNumThreads ENTRY(24, void *, void *, int)
 #define CreateTensorAsOrtValue ENTRY(48, void *, void *, const int64_t *, size_t, int, void **)
+#define CreateTensorWithData \
+    ENTRY(49, void *, void *, const void *, size_t, const int64_t *, size_t, int, void **)
 #define IsTensor ENTRY(50, void *, void *, int *)
 #define GetTensorMutableData ENTRY(51, void *, void *, void **)
 #define FillStringTensor ENTRY(52, void *, void *, char **, size_t)
@@ -25,6 +28,7 @@ enum { NNAPI_FP16 = 1, NNAPI_WITHOUT_CPU = 4 };
 #define GetDimensionsCount ENTRY(61, void *, void *, size_t *)
 #define GetDimensions ENTRY(62, void *, void *, int64_t *, size_t)
 #define GetTensorTypeAndShape ENTRY(65, void *, void *, void **)
+#define CreateCpuMemoryInfo ENTRY(69, void *, int, int, void **)
 #define GetAllocatorWithDefaultOptions ENTRY(78, void *, void **)
 #define ReleaseSession ENTRY(95, void, void *)
 #define ReleaseValue ENTRY(96, void, void *)
@@ -136,6 +140,7 @@ static void load(const Job *asked) {
                                                     : equal(level, "basic")    ? 1
                                                     : equal(level, "extended") ? 2
                                                                                : 99));
+    if (equal(job_option(job, "arena"), "off")) check(DisableCpuMemArena(options));
     if (is_on("fast_math"))
         check(AddSessionConfigEntry(options, "mlas.enable_gemm_fastmath_arm64_bfloat16", "1"));
     if (is_on("exact_int8"))
@@ -151,18 +156,22 @@ static void load(const Job *asked) {
     ReleaseSessionOptions(options);
 }
 
+static void *new_value(const Tensor *tensor) {
+    void *allocator, *value;
+    check(GetAllocatorWithDefaultOptions(&allocator));
+    check(
+        CreateTensorAsOrtValue(allocator, tensor->shape, tensor->rank, tensor->type->onnx, &value));
+    return value;
+}
+
 static void prepare(const Sample *first) {
     input_count = first->count;
     input_names = allocate(input_count, sizeof(char *));
     inputs = allocate(input_count, sizeof(void *));
     outputs = allocate(job->output_count, sizeof(void *));
-    void *allocator;
-    check(GetAllocatorWithDefaultOptions(&allocator));
     for (size_t i = 0; i < input_count; i++) {
-        const Tensor *tensor = &first->tensors[i];
-        input_names[i] = format("%s", tensor->name);
-        check(CreateTensorAsOrtValue(allocator, tensor->shape, tensor->rank, tensor->type->onnx,
-                                     &inputs[i]));
+        input_names[i] = format("%s", first->tensors[i].name);
+        inputs[i] = new_value(&first->tensors[i]);
     }
 }
 
@@ -211,17 +220,18 @@ static void set_strings(void *value, const Tensor *tensor) {
     free(texts);
 }
 
-static void set_inputs(const Sample *sample) {
-    for (size_t i = 0; i < input_count; i++) {
-        const Tensor *tensor = &sample->tensors[i];
-        void *data;
-        if (!tensor->type->size) {
-            set_strings(inputs[i], tensor);
-        } else if (tensor->bytes) {
-            check(GetTensorMutableData(inputs[i], &data));
-            memcpy(data, tensor->data, tensor->bytes);
-        }
+static void copy_into(void *value, const Tensor *tensor) {
+    void *data;
+    if (!tensor->type->size) {
+        set_strings(value, tensor);
+    } else if (tensor->bytes) {
+        check(GetTensorMutableData(value, &data));
+        memcpy(data, tensor->data, tensor->bytes);
     }
+}
+
+static void set_inputs(const Sample *sample) {
+    for (size_t i = 0; i < input_count; i++) copy_into(inputs[i], &sample->tensors[i]);
 }
 
 static void release(void **values, size_t count) {
@@ -236,6 +246,21 @@ static void invoke(void) {
     release(outputs, job->output_count);
     check(Run(session, NULL, input_names, inputs, input_count, job->outputs, job->output_count,
               outputs));
+}
+
+/* The inputs are lent and not copied, where their type and their alignment allow that. */
+static void call(const Sample *sample) {
+    static void *memory;
+    if (!memory) check(CreateCpuMemoryInfo(0, 0, &memory));
+    release(inputs, input_count);
+    for (size_t i = 0; i < input_count; i++) {
+        const Tensor *tensor = &sample->tensors[i];
+        if (tensor->type->size && (uintptr_t)tensor->data % tensor->type->size == 0)
+            check(CreateTensorWithData(memory, tensor->data, tensor->bytes, tensor->shape,
+                                       tensor->rank, tensor->type->onnx, &inputs[i]));
+        else copy_into(inputs[i] = new_value(tensor), tensor);
+    }
+    invoke();
 }
 
 static Buffer read_strings(void *value, size_t count) {
@@ -302,6 +327,6 @@ static const char *end_trace(void) {
     return path;
 }
 
-const Adapter ONNXRUNTIME = {"onnxruntime",    open_runtime, load,     prepare,
-                             report_placement, set_inputs,   invoke,   read_outputs,
-                             unload,           NULL,         end_trace};
+const Adapter ONNXRUNTIME = {"onnxruntime",    open_runtime, load,      prepare,
+                             report_placement, set_inputs,   invoke,    read_outputs,
+                             unload,           NULL,         end_trace, call};

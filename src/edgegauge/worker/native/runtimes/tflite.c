@@ -321,21 +321,31 @@ static Tensor describe(void *theirs) {
     return tensor;
 }
 
-static void prepare(const Sample *first) {
-    for (int32_t i = 0; (size_t)i < first->count; i++) {
-        const Tensor *wanted = &first->tensors[i];
+/* Returns whether any input had another shape. */
+static bool resize_inputs(const Sample *sample) {
+    bool has_changed = false;
+    for (int32_t i = 0; (size_t)i < sample->count; i++) {
+        const Tensor *wanted = &sample->tensors[i];
         Tensor stored = describe(api.InterpreterGetInputTensor(interpreter, i));
-        if (stored.rank == wanted->rank &&
-            !memcmp(stored.shape, wanted->shape, sizeof stored.shape))
-            continue;
+        if (same_shape(&stored, wanted)) continue;
+        has_changed = true;
         int sizes[MOST_AXES];
         for (size_t axis = 0; axis < wanted->rank; axis++) sizes[axis] = (int)wanted->shape[axis];
         if (api.InterpreterResizeInputTensor(interpreter, i, sizes, (int32_t)wanted->rank))
             fail(FAILED, "input \"%s\" could not be resized", wanted->name);
     }
+    return has_changed;
+}
+
+static void allocate_tensors(void) {
+    if (api.InterpreterAllocateTensors(interpreter)) fail(FAILED, "tensors could not be allocated");
+}
+
+static void prepare(const Sample *first) {
+    resize_inputs(first);
     /* After the resize: a delegate plans for the shapes that it first sees. */
     apply_delegate();
-    if (api.InterpreterAllocateTensors(interpreter)) fail(FAILED, "tensors could not be allocated");
+    allocate_tensors();
 }
 
 static void report_placement(Frame *reply) {
@@ -431,6 +441,12 @@ static void read_outputs(Frame *reply) {
     }
 }
 
+static void call(const Sample *sample) {
+    if (resize_inputs(sample)) allocate_tensors();
+    set_inputs(sample);
+    invoke();
+}
+
 static void unload(void) {
     api.InterpreterDelete(interpreter);
     if (delegate) delete_delegate(delegate);
@@ -440,4 +456,4 @@ static void unload(void) {
 
 const Adapter TFLITE = {"tflite",         open_runtime, load,   prepare,
                         report_placement, set_inputs,   invoke, read_outputs,
-                        unload,           add_events,   NULL};
+                        unload,           add_events,   NULL,   call};
