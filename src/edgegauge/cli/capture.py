@@ -5,14 +5,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edgegauge import limits
-from edgegauge.cli.options import takes
 
 
-@takes()
 def capture(
     command: Annotated[
         list[str],
-        Argument(metavar="-- COMMAND...", help="A Python program, with its own arguments."),
+        Argument(
+            metavar="COMMAND",
+            help="After --, a Python program (e.g. python app.py).",
+        ),
     ],
     output: Annotated[
         str,

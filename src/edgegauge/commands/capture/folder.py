@@ -65,7 +65,7 @@ class CaptureFolder:
             notes = []
         shutil.rmtree(self.destination.notes, ignore_errors=True)
         self._header |= {"run_ns": run_ns, "ending": ending, "exit_status": exit_status}
-        # On a full disk the first header stays, and the calls can still be read.
+        # If this fails the first header stays, and the calls can still be read.
         with contextlib.suppress(OSError):
             self._write_header()
         return notes
@@ -74,6 +74,7 @@ class CaptureFolder:
         """Remove what was made for a program that never started."""
         if Path(self.destination.notes) in self._made:
             (self.path / HEADER).unlink(missing_ok=True)
+            shutil.rmtree(self.destination.notes, ignore_errors=True)
         for folder in reversed(self._made):
             with contextlib.suppress(OSError):
                 folder.rmdir()
@@ -93,6 +94,8 @@ class CaptureFolder:
             os.mkdir(name, 0o700)
             self._made.append(Path(name))
         self._write_header()
+        # Removed with the notes, which leaves room for the last header on a disk that has filled.
+        shutil.copyfile(self.path / HEADER, Path(self.destination.notes, HEADER))
 
     def _write_header(self) -> None:
         partial = self.path / f".{HEADER}"

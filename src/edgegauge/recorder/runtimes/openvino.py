@@ -76,6 +76,7 @@ def wrap(module: Any, recording: Recording) -> None:
     recording.watch(request, "cancel", wrapper.cancelled, wrapper.take_started)
     recording.watch(api.AsyncInferQueue, "__init__", wrapper.queue_created)
     recording.watch(api.AsyncInferQueue, "__getitem__", wrapper.request_created)
+    recording.replace(api.AsyncInferQueue, "__iter__", wrapper.requests_in_queue)
     recording.record(api.AsyncInferQueue, "start_async", wrapper.start_in_queue)
 
 
@@ -158,6 +159,11 @@ class _Wrapper:
     ) -> None:
         self._compiled.set(queue, self._compiled.get(model) or UNKNOWN)
 
+    def requests_in_queue(self, original: Any, queue: Any) -> Iterator[Any]:
+        for request in original(queue):
+            self._requests.set(request, _Request(self._compiled.get(queue) or UNKNOWN))
+            yield request
+
     def start_in_queue(self, queue: Any, /, *args: Any, **kwargs: Any) -> Call:
         model = (self._compiled.get(queue) or UNKNOWN).session.model
         return Call(Session(model, problem=IN_QUEUE))
@@ -195,9 +201,9 @@ def _options(compiled: Any) -> dict[str, str]:
 
 def _describe_port(port: Any) -> _Port:
     names = frozenset(port.names)
-    # Of several names, the node has the one from the model's file.
+    # Of several names, the node has the one from the model's file. PyTorch's others are numbers.
     own = port.get_node().get_friendly_name()
-    name = own if own in names else min(names, default="")
+    name = min(names, key=lambda name: (name != own, name.isdecimal(), name), default="")
     return _Port(name, names, port.element_type.get_type_name())
 
 
