@@ -260,7 +260,10 @@ def test_the_cases_leave_out_no_command_and_no_flag():
             and {"FILE", "DIR"} & {*(each.metavar or "").split("|")}
         }
         # The lab's database is read and written by design.
-        assert with_paths <= {*WRITING, *READING, "--database"}, f"{name} has an undeclared flag"
+        allowed = {*WRITING, *READING, "--database"}
+        # A capture goes only into a new or empty folder.
+        allowed |= {"--output"} if name == "capture" else set()
+        assert with_paths <= allowed, f"{name} has an undeclared flag"
         if name in CASES:
             assert spellings(command) & READING <= {*" ".join(CASES[name]).split()}, name
 
