@@ -24,6 +24,7 @@ def test_examples_run(page, tmp_path):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     commands = [line[2:] for block in blocks(page, "console") for line in block.splitlines()]
     scripts = [[sys.executable, "-c", block] for block in blocks(page, "python")]
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     for command in [*(["sh", "-c", line] for line in commands), *scripts]:
         environment = {**os.environ, "PATH": path}
         finished = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)

@@ -107,7 +107,8 @@ def _one_row_a_phase(record: Record) -> Record:
     def expanded(row: Row) -> Iterator[Row]:
         for series in series_of(row, whole=True):
             if not (row.llm and (phase := series.phase)):
-                yield row
+                # Of a replay, these are its whole first passes.
+                yield replace(row, generations=series.timed)
                 continue
             yield replace(
                 row,
@@ -137,6 +138,8 @@ def _pairs(before: Record, after: Record) -> dict[int, Row]:
             key = (
                 FOLDERS.sub("=", row.candidate),
                 row.repaired,
+                # The time of all a capture's calls does not compare with that of one call.
+                bool(row.replay),
                 *(getattr(row, name) for name in facts),
             )
             seen[key] += 1
@@ -226,4 +229,6 @@ def _circumstances(
             old_shapes, new_shapes = ([each.shape for each in m.inputs] for m in (was, now))
             yield f"{now.name}'s file", (was.sha256 or "")[:12], (now.sha256 or "")[:12]
             yield f"{now.name}'s shapes", old_shapes, new_shapes
+            old_calls, new_calls = (m.captured and m.captured.calls for m in (was, now))
+            yield f"{now.name}'s captured calls", old_calls, new_calls
             yield f"{now.name}'s data", was.data and was.data.source, now.data and now.data.source

@@ -19,10 +19,7 @@ def _convert(task: Task) -> Finished:
     finished = run_converter(task, *argv)
     if finished.status != 0 or not task.destination.is_file():
         return finished
-    open_axes = {
-        tensor.name: [axis for axis, size in enumerate(tensor.shape or ()) if isinstance(size, str)]
-        for tensor in task.facts.inputs
-    }
+    open_axes = task.facts.open_axes
     if not any(open_axes.values()):
         return finished
     # It writes an open batch as 1, and the sizes that a .tflite stores in place of open ones.

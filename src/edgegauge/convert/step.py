@@ -123,7 +123,7 @@ def apply(
         (folder / name).unlink(missing_ok=True)
         (folder / FAILURE).write_text(json.dumps([reason, log]))
 
-    baked = list(shapes.values()) if step.bakes_shapes else None
+    baked = list(shapes.values()) if step.bakes_shapes else model.facts.open_axes
     code = code_version("convert/**/*.py", "worker/pytorch/*.py"), readers_version()
     key = key_of(model.sha256, model.facts.signature, step.label, baked, code)
     failure = (path := cached("converted", key, build) / name).with_name(FAILURE)

@@ -27,17 +27,19 @@ TRACE = Flag("--trace", str, "FILE|-", "Write a trace that opens in Perfetto.", 
 SEARCH_TIME = timing.TIME.but(
     help="The time budget for the whole search.", default="30 to 300, by the model's latency"
 )
+A_CAPTURE = "Or the folder of `edgegauge capture`."
 OWN_RUNTIME = f.RUNTIMES.but(default="each model's own runtime")
 RULES_RUNTIME = f.RUNTIMES.but(default="the runtime that the rules name")
 
 RUN = (
-    *(f.MODELS, f.RUNTIMES, f.TARGETS, f.THREADS, f.CPUS),
+    f.MODELS.but(help=f"{f.MODELS.help} {A_CAPTURE}"),
+    *(f.RUNTIMES, f.TARGETS, f.THREADS.but(default="1, or a captured program's"), f.CPUS),
     *timing.FLAGS,
     *(f.FAIL_IF_SLOWER, f.FAIL_IF_CHANGED, *MODEL_FLAGS, f.EXPORT),
     Flag("--save-outputs", str, "DIR", "Save the inputs and every row's outputs.", Topic.OUTPUT),
 )
 TUNE = (
-    f.MODEL,
+    f.MODEL.but(help=f"{f.MODEL.help} {A_CAPTURE}"),
     f.RUNTIMES.but(help="Search only this runtime. What it sets stays fixed."),
     f.TARGET,
     f.THREADS.but(help="The thread counts to try.", default="up to the number of cores"),

@@ -166,6 +166,14 @@ class Facts(Struct, kw_only=True):
     # The one backend that the converter chose the kernels for, where the format has such a thing.
     made_for: str | None = None
 
+    @property
+    def open_axes(self) -> dict[str, list[int]]:
+        """For each input, the axes whose size the file leaves open."""
+        return {
+            each.name: [n for n, size in enumerate(each.shape or ()) if isinstance(size, str)]
+            for each in self.inputs
+        }
+
     def is_among(self, formats: Sequence[str]) -> bool:
         """`formats` are a runtime's, such as "onnx", or "nb:arm" for files made for one backend."""
         return any(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from edgegauge.record.schema import Comparison, Machine, ModelRun, Record, Row, Tuning
 from edgegauge.report.phrases import MARKS, describe_time, label_of, mark_of, style_of
+from edgegauge.report.replay import is_whole_of_a_job
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.report.standing import Standing, is_timed, time_of
 from edgegauge.report.sweep import sweeps_of, write_sweeps
@@ -117,7 +118,9 @@ def write_overview(page: Page, records: Sequence[Record]) -> None:
     # One record's sweeps may already hold every cell. A gate or an `eval` has one table anyway.
     swept = sum(len(sweep.points) for sweep in sweeps_of(first))
     has_sections = not first.is_gated and first.kind in ("run", "profile", "import")
-    if records[1:] or (has_sections and first.models[1:] and swept < len(first.models)):
+    # A job of one model would only repeat that model's times.
+    models = [model for model in first.models if not is_whole_of_a_job(model, first)]
+    if records[1:] or (has_sections and models[1:] and swept < len(models)):
         _write_matrix(page, records)
     for record in records:
         write_sweeps(page, record)
@@ -150,7 +153,10 @@ def _write_matrix(page: Page, records: Sequence[Record]) -> None:
             column(model, [cells.get((name, model)) for name in runtimes]) for model in models
         )
         page.table([Column("Runtime(version)", runtimes), *columns])
-    notes = [f"The typical call. * marks the lowest time of a model on a machine. {MARKS}"]
+    is_replayed = {bool(cell.row.replay) for cell in cells.values() if is_timed(cell.row)}
+    what = "The typical call" if True not in is_replayed else "All the captured calls together"
+    what = "The typical call, or all the calls of a capture" if len(is_replayed) > 1 else what
+    notes = [f"{what}. * marks the lowest time of a model on a machine. {MARKS}"]
     if records[1:]:
         notes.append("Separate records were not timed together, so small differences mean nothing.")
     if repeated:

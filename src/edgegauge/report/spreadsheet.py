@@ -116,6 +116,7 @@ COLUMNS: dict[str, Callable[[Row], object]] = {
     "recipe": lambda row: row.recipe,
     "file_bytes": lambda row: row.file_bytes,
     **{name: _part("accuracy", name) for name in ("wer", "wer_low", "wer_high", "cer")},
+    "repeated_ms": _part("replay", "repeated", "latency_ms", "typical"),
 }
 
 

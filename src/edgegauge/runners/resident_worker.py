@@ -103,7 +103,7 @@ class ResidentWorker(Worker):
             cache_folder=cache_folder(setup, store, self.version),
             profile=setup.profiling,
             whole_calls=style != "prepared",
-            open_shapes=style == "any shape",
+            open_axes=json.dumps(model.facts.open_axes) if style == "any shape" else None,
         )
         frame.put_list("core", cores)
         if library and library.gpu and setup.backend.device == "gpu":

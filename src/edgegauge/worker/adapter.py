@@ -150,8 +150,8 @@ class Job(NamedTuple):
     cache_folder: str
     # Tensor name: its batch axis, for a runtime that keeps the batch apart from the shape.
     batch_axes: dict[str, int]
-    # Whether later calls have other shapes than `inputs`.
-    open_shapes: bool = False
+    # Set if later calls have other shapes than `inputs`. For each input: its open axes.
+    open_axes: dict[str, list[int]] | None = None
 
 
 class Placement(NamedTuple):

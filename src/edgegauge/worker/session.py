@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import time
 
@@ -91,7 +92,7 @@ class Session:
             outputs=request.get_list("output"),
             cache_folder=request["cache_folder"],
             batch_axes={name: int(axis) for axis, name in batch_axes},
-            open_shapes=request.flag("open_shapes"),
+            open_axes=json.loads(axes) if (axes := request.get("open_axes")) else None,
         )
         cpu.confine([int(core) for core in request.get_list("core")])
         idle_bytes = memory.start_watching()
@@ -178,8 +179,6 @@ class Session:
 
     def _profile(self, request: Frame) -> Frame:
         """Calls come in pairs, since reading the events leaves the caches cold for the next."""
-        import json
-
         profiler, sample = self._adapter, self._samples[int(request["sample"])]
         assert isinstance(profiler, Profiler)
         times, lines = [], []

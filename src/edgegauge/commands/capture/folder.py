@@ -11,12 +11,11 @@ from typing import Literal
 
 import edgegauge
 from edgegauge import limits
+from edgegauge.data.capture.lines import FORMAT, MANIFEST
 from edgegauge.errors import InputError
 from edgegauge.flags.parsing import parse_size
 from edgegauge.recorder.destination import Destination
 
-FORMAT = 1
-HEADER = "capture.json"
 Ending = Literal["finished", "failed", "interrupted"]
 
 
@@ -73,7 +72,7 @@ class CaptureFolder:
     def discard(self) -> None:
         """Remove what was made for a program that never started."""
         if Path(self.destination.notes) in self._made:
-            (self.path / HEADER).unlink(missing_ok=True)
+            (self.path / MANIFEST).unlink(missing_ok=True)
             shutil.rmtree(self.destination.notes, ignore_errors=True)
         for folder in reversed(self._made):
             with contextlib.suppress(OSError):
@@ -95,13 +94,13 @@ class CaptureFolder:
             self._made.append(Path(name))
         self._write_header()
         # Removed with the notes, which leaves room for the last header on a disk that has filled.
-        shutil.copyfile(self.path / HEADER, Path(self.destination.notes, HEADER))
+        shutil.copyfile(self.path / MANIFEST, Path(self.destination.notes, MANIFEST))
 
     def _write_header(self) -> None:
-        partial = self.path / f".{HEADER}"
+        partial = self.path / f".{MANIFEST}"
         try:
             partial.touch(0o600)
             partial.write_text(json.dumps(self._header, indent=1) + "\n")
-            partial.replace(self.path / HEADER)
+            partial.replace(self.path / MANIFEST)
         finally:
             partial.unlink(missing_ok=True)

@@ -6,11 +6,13 @@ import shlex
 import shutil
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from edgegauge import limits
-from edgegauge.commands.capture.counts import Counts, count_calls
 from edgegauge.commands.capture.folder import CaptureFolder, Ending
+from edgegauge.data.capture.folder import Capture
+from edgegauge.errors import InputError
 from edgegauge.recorder.destination import FAULT, IMPORTED, STARTED
 from edgegauge.report.text import safe
 
@@ -29,21 +31,35 @@ def print_summary(
     exit_status: int | None = None,
 ) -> None:
     """Print it to stderr. A block inside a program has no command and no exit status."""
-    counts = count_calls(folder.path)
+    try:
+        lines = _summary(Capture(folder.path), folder, notes, ending, command, exit_status)
+    except InputError as error:
+        lines = [f"warning: the capture cannot be read: {error}"]
+    if sys.stderr:
+        print("\n".join(map(safe, lines)), file=sys.stderr)
+
+
+def _summary(
+    capture: Capture,
+    folder: CaptureFolder,
+    notes: Sequence[str],
+    ending: Ending,
+    command: Sequence[str],
+    exit_status: int | None,
+) -> list[str]:
     lines = []
     if ending != "finished":
-        kept = " What was recorded until then is kept." if counts.calls else ""
+        kept = " What was recorded until then is kept." if capture.models else ""
         lines.append(f"warning: {_describe_ending(ending, exit_status)}.{kept}")
-    lines += _losses(counts, notes, folder.destination.max_bytes)
-    if counts.calls:
-        lines += _contents(counts, folder.shown)
-    elif counts.skipped or any(note.startswith(FAULT) for note in notes):
+    lines += _losses(capture, notes, folder.destination.max_bytes)
+    if capture.models:
+        lines += _contents(capture, folder.shown)
+    elif capture.skipped or any(note.startswith(FAULT) for note in notes):
         lines.append(f"warning: nothing was recorded in {folder.shown}.")
     else:
         cause = _why_no_calls(notes, command, ending)
         lines.append(f"warning: nothing was recorded in {folder.shown}: {cause}")
-    if sys.stderr:
-        print("\n".join(map(safe, lines)), file=sys.stderr)
+    return lines
 
 
 def _describe_ending(ending: Ending, exit_status: int | None) -> str:
@@ -57,32 +73,36 @@ def _describe_ending(ending: Ending, exit_status: int | None) -> str:
     return f"the program was ended by {names.get(-exit_status, f'signal {-exit_status}')}"
 
 
-def _losses(counts: Counts, notes: Sequence[str], max_bytes: int) -> Iterator[str]:
-    for reason, count in counts.skipped.most_common(MOST_LISTED):
+def _losses(capture: Capture, notes: Sequence[str], max_bytes: int) -> Iterator[str]:
+    for reason, count in capture.skipped.most_common(MOST_LISTED):
         yield f"warning: {_count(count, 'call')} could not be recorded: {reason}."
-    if rest := counts.skipped.most_common()[MOST_LISTED:]:
+    if rest := capture.skipped.most_common()[MOST_LISTED:]:
         calls = _count(sum(count for _, count in rest), "call")
         yield f"warning: {calls} could not be recorded for other reasons."
     for note in notes:
         if note.startswith(FAULT):
             yield f"warning: calls may be missing: the recorder failed ({note[len(FAULT) :]})."
-    if counts.without_values:
+    if lacking := sum(each.calls - each.calls_with_values for each in capture.models):
         yield (
             f"warning: the inputs reached the limit of {limits.describe_bytes(max_bytes)}, so only "
-            f"shapes and times were kept for {_count(counts.without_values, 'call')}. Raise "
+            f"shapes and times were kept for {_count(lacking, 'call')}. Raise "
             "--max-size to keep more values."
         )
 
 
-def _contents(counts: Counts, shown: str) -> Iterator[str]:
-    calls, models = _count(counts.calls.total(), "call"), _count(len(counts.calls), "model")
-    yield f"captured {calls} of {models} in {shown} ({limits.describe_bytes(counts.bytes)})"
-    listed = {name.partition("/")[0]: n for name, n in counts.calls.most_common(MOST_LISTED)}
+def _contents(capture: Capture, shown: str) -> Iterator[str]:
+    counts = Counter[str]()
+    for each in capture.models:
+        counts[each.name] += each.calls
+    size = sum(path.stat().st_size for path in capture.folder.rglob("*") if path.is_file())
+    calls, models = _count(counts.total(), "call"), _count(len(counts), "model")
+    yield f"captured {calls} of {models} in {shown} ({limits.describe_bytes(size)})"
+    listed = dict(counts.most_common(MOST_LISTED))
     width = max(map(len, listed))
     for name, count in listed.items():
         yield f"  {name:<{width}}  {_count(count, 'call')}"
-    if len(counts.calls) > len(listed):
-        yield f"  and {len(counts.calls) - len(listed)} more"
+    if len(counts) > len(listed):
+        yield f"  and {len(counts) - len(listed)} more"
     yield "The folder holds your data: the inputs of every call. Share it only as you would those."
     yield f"Next: edgegauge run {shlex.quote(shown)}"
 

@@ -46,13 +46,12 @@ def build_job(models: Sequence[ReplayResult], grouping: Grouping) -> JobResult:
             if row.generations:
                 summarize_row(row, row.generations)
     name_rows([*rows.values()], workload.session)
-    run.generations = max((len(row.generations) for row in rows.values()), default=0) or None
     sums = {row.id: own for row, own in zip(rows.values(), parts, strict=True)}
     return JobResult(ModelResult(workload, run, rows), sums)
 
 
 def _describe(models: Sequence[ReplayResult]) -> ModelRun:
-    workload, last = models[0].workload, models[-1].run
+    workload = models[0].workload
     job = workload.captured.job
     assert job
     timeline, run_ns = job.capture.timeline, job.capture.manifest.run_ns
@@ -61,11 +60,9 @@ def _describe(models: Sequence[ReplayResult]) -> ModelRun:
     outside_ns = timeline.outside_ns
     return ModelRun(
         name=name_with_part(job.name, part),
-        target=last.target,
+        target=models[0].run.target,
         source=job.source,
         part=part,
-        schedule=last.schedule,
-        seconds=last.seconds,
         warnings=[*warnings_on_ending(job.capture), *_warnings_on_gaps(job)],
         captured=CapturedUse(
             source=job.source,

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from edgegauge.engine.comparison import compare_groups, compare_pairs
 from edgegauge.engine.ranking import rank_rows
@@ -29,7 +30,8 @@ def _rank(workloads: Sequence[ReplayWorkload]) -> list[ReplayResult]:
     workloads[0].repeats = True
     models = check_models(workloads, share_inputs=False)
     timings = time_candidates(models, workloads[0].which_is_fastest)
-    results = build_results(models, timings)
+    job_warnings = timings.warnings if workloads[0].captured.job else []
+    results = build_results(models, replace(timings, warnings=[]) if job_warnings else timings)
     for result in results:
         _rank_both_passes(result, timings.alpha)
     if not workloads[0].captured.job:
@@ -38,6 +40,7 @@ def _rank(workloads: Sequence[ReplayWorkload]) -> list[ReplayResult]:
     job = build_job(results, grouping)
     _rank_both_passes(job.result, timings.alpha)
     _show_sums(job)
+    job.result.run.warnings += job_warnings
     assert job.result.run.job
     job.result.run.job.mix = _best_mix(job, results, grouping)
     return [job.result, *results]

@@ -166,7 +166,7 @@ def _notes_on(captured: CapturedInputs) -> Iterator[str]:
         yield f"The calls have more than {MAX_SHAPES:,} shapes. The rest were not counted."
     if entry.sessions > 1:
         yield f"The program opened this model {entry.sessions} times. A replay opens it once."
-    is_open = any(isinstance(size, str) for each in facts.inputs for size in each.shape or ())
+    is_open = any(facts.open_axes.values())
     if is_open and captured.call_style == "one shape" and entry.calls < MIN_CALLS_OF_ONE_SHAPE:
         yield (
             "Its few calls have one shape, so each runtime was prepared for that alone. If the "

@@ -44,15 +44,17 @@ class OpenVino(Adapter):
         self._input_names = _name_ports(self._model.inputs, list(self.job.inputs))
         self._output_names = _name_ports(self._model.outputs, self.job.outputs)
         shapes = {i: list(self.job.inputs[name].shape) for i, name in enumerate(self._input_names)}
+        if self.job.open_axes:
+            self._open(self.job.open_axes)
         # A dynamic dimension left open selects slower kernels.
-        if not self.job.open_shapes and any(
+        elif any(
             port.partial_shape.is_dynamic or list(port.shape) != shapes[index]
             for index, port in enumerate(self._model.inputs)
         ):
             self._model.reshape(shapes)
         self._compiled = self._core.compile_model(self._model, device, self._config(device))
         self._request = self._compiled.create_infer_request()
-        fixed = () if self.job.open_shapes else shapes
+        fixed = () if self.job.open_axes else shapes
         self._inputs = [self._request.get_input_tensor(index) for index in fixed]
         self.invoke = self._native_infer()
 
@@ -98,6 +100,18 @@ class OpenVino(Adapter):
             device=None if device == "CPU" else self._core.get_property(device, "FULL_DEVICE_NAME"),
             options=(("cache", "on" if uses_cache else "off"),),
         )
+
+    def _open(self, axes: dict[str, list[int]]) -> None:
+        """Open the sizes that the calls change, where the file does not."""
+        shapes = {}
+        for index, port in enumerate(self._model.inputs):
+            shape = port.get_partial_shape()
+            for axis in axes[self._input_names[index]] if shape.rank.is_static else ():
+                if shape[axis].is_static:
+                    shape[axis] = -1
+                    shapes[index] = shape
+        if shapes:
+            self._model.reshape(shapes)
 
     def _config(self, device: str) -> dict[str, object]:
         config = latency_config(self.job, device)
