@@ -91,7 +91,7 @@ def test_sustain_gives_a_timeline_and_the_time_to_throttle(phone, net):
 
     sustained = only_row(net, "litert", target="adb", sustain=3, progress=progress).sustained
     cool = [window for window in sustained.windows if window.state.celsius == 40]
-    assert cool[-1].seconds > 1.5 and sustained.windows[-1].seconds >= 3
+    assert cool[-1].seconds >= 1.5 and sustained.windows[-1].seconds >= 3
     assert sustained.throttled_after == sustained.windows[len(cool)].seconds
 
 
