@@ -4,8 +4,8 @@
     python benchmarks/replay.py memory
 """
 
+import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,6 +17,7 @@ import onnx
 import psutil
 
 import edgegauge
+from edgegauge.stats.intervals import trimmed_interval
 
 EDGEGAUGE = [sys.executable, "-m", "edgegauge"]
 # The program's own time in its calls, from a clock that shares no code with the recorder.
@@ -50,7 +51,9 @@ def wall_seconds(command: list[str], **environment: str) -> float:
 
 
 def describe(ratios: list[float]) -> str:
-    return f"{statistics.median(ratios):.3f} (from {min(ratios):.3f} to {max(ratios):.3f})"
+    centre, half_width = trimmed_interval([*map(math.log, ratios)])
+    low, high = math.exp(centre - half_width), math.exp(centre + half_width)
+    return f"{math.exp(centre):.3f} [{low:.3f}, {high:.3f}]"
 
 
 def compare_with_program(folder: Path, pairs: int, command: list[str]) -> None:

@@ -11,6 +11,7 @@ from captures import sequences, write_capture
 from edgegauge import limits
 from edgegauge.data.capture.folder import Capture
 from edgegauge.data.capture.script import TURNS, spread_calls, write_scripts
+from edgegauge.data.capture.values import read_values
 from edgegauge.errors import InputError
 
 MS = 1_000_000
@@ -50,7 +51,7 @@ def test_a_short_capture_is_replayed_whole_and_in_order(tmp_path, model):
     scripts = write_scripts(capture, capture.models, 5.0)
 
     turns = sorted(
-        (number, int(call.read()[0][0]))
+        (number, int(read_values(call)[0][0]))
         for script in scripts.values()
         for number, each in script.stretches.items()
         for call in script.calls[each.first :][: len(each.weights)]
@@ -123,7 +124,7 @@ def test_memory_does_not_grow_with_the_calls(tmp_path, model, monkeypatch):
 def test_checked_calls_come_from_all_over_and_stay_within_their_bytes(tmp_path, model):
     calls = [(model, of_length(500, n)) for n in range(200)]
     capture = Capture(write_capture(tmp_path / "c", calls))
-    taken = [int(c.read()[0][0]) for c in spread_calls(capture, capture.models[0], 32, 10_000)]
+    taken = [int(read_values(c)[0][0]) for c in spread_calls(capture, capture.models[0], 32, 10_000)]
     assert len(taken) == 10 and taken == sorted(taken) and taken[0] == 0 and taken[-1] > 100
     assert {n % 2 for n in taken} == {0, 1}
 
@@ -161,4 +162,4 @@ def test_a_damaged_capture_is_refused_by_name(tmp_path, model, name, change, sai
     folder = write_capture(tmp_path / "c", [(model, each) for each in sequences(2, 3)])
     (folder / name).write_bytes(change((folder / name).read_bytes()))
     with pytest.raises(InputError, match=said):
-        [call.read() for call in Capture(folder).calls()]
+        [read_values(call) for call in Capture(folder).calls()]

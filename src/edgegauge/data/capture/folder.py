@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgegauge.data.capture import lines
-from edgegauge.data.capture.lines import CallLine, SessionLine, SkippedLine
+from edgegauge.data.capture.lines import CallLine, SessionLine, Shape, SkippedLine
 from edgegauge.errors import InputError
 from edgegauge.files.guard import note_read
-from edgegauge.formats.shapes import Shape
-from edgegauge.worker.tensors import Array
 
 # Further shapes are not remembered, so that memory does not grow. Each then counts as new.
 MAX_SHAPES = 20_000
@@ -66,9 +64,6 @@ class Call(NamedTuple):
     model: CapturedModel
     line: CallLine
     values_file: Path
-
-    def read(self) -> list[Array]:
-        return [lines.read_tensor(self.values_file, tensor) for tensor in self.line.inputs]
 
 
 @dataclass

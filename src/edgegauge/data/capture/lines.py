@@ -1,25 +1,21 @@
-"""A capture's files, read one line or one tensor at a time."""
+"""A capture's files, read one line at a time."""
 
-import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 
-from edgegauge import limits
 from edgegauge.errors import InputError
-from edgegauge.formats.shapes import NUMERIC, Shape
-from edgegauge.worker.tensors import STRING, Array, decode
 
 FORMAT = 1
 MANIFEST, MODELS, CALLS = "capture.json", "models", "calls"
 REMEDY = "Copy the whole folder again, or make a new capture."
 
 Count = Annotated[int, Meta(ge=0)]
+Shape = tuple[Count, ...]
 
 
 class Manifest(Struct):
@@ -34,7 +30,7 @@ class Manifest(Struct):
 class StoredTensor(NamedTuple):
     name: str
     dtype: str
-    shape: tuple[Count, ...]
+    shape: Shape
     # In the process's file of values. None past the limit of size.
     offset: Count | None
     size: Count
@@ -122,26 +118,3 @@ def read_lines(path: Path) -> Iterator[Line]:
 
 def values_file(lines: Path) -> Path:
     return lines.with_suffix(".bin")
-
-
-def read_tensor(path: Path, tensor: StoredTensor) -> Array:
-    """Return the values of a tensor that has some."""
-    assert tensor.offset is not None
-    if tensor.dtype not in (*NUMERIC, STRING):
-        raise InputError(f'input "{tensor.name}" is {tensor.dtype}, which edgegauge cannot feed.')
-    if tensor.size > limits.TENSOR_BYTES:
-        raise InputError(
-            f'input "{tensor.name}" takes {limits.describe_bytes(tensor.size)}, and the limit for '
-            f"one tensor is {limits.describe_bytes(limits.TENSOR_BYTES)}."
-        )
-    try:
-        stored = np.fromfile(path, np.uint8, tensor.size, offset=tensor.offset)
-        is_text = tensor.dtype == STRING
-        values = decode(STRING, stored.data) if is_text else stored.view(tensor.dtype)
-        if stored.size != tensor.size or values.size != math.prod(tensor.shape):
-            raise ValueError
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. {REMEDY}") from None
-    except ValueError:
-        raise InputError(f"{path} lacks values that its list of calls names. {REMEDY}") from None
-    return values.reshape(tensor.shape)

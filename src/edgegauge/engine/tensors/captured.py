@@ -12,6 +12,7 @@ from edgegauge.convert.artifact import Artifact, CallStyle, as_it_is, twin
 from edgegauge.convert.binding import BindingError
 from edgegauge.data.capture.folder import Call, Capture, CapturedModel
 from edgegauge.data.capture.script import Script, spread_calls
+from edgegauge.data.capture.values import read_values
 from edgegauge.errors import InputError
 from edgegauge.formats.facts import UNNAMED, Tensor
 from edgegauge.formats.shapes import Shape, at_shapes
@@ -41,7 +42,7 @@ class CallReader:
         self.ranges = ranges
 
     def read(self, call: Call) -> Sample:
-        values = dict(zip(self._names_in(call), call.read(), strict=True))
+        values = dict(zip(self._names_in(call), read_values(call), strict=True))
         return {each.name: _in_type(values[each.name], each) for each in self.model.facts.inputs}
 
     def _names_in(self, call: Call) -> list[str]:
