@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 
 from edgegauge.engine.budget import budget_for, choose_policy
 from edgegauge.engine.comparison import compare_groups, compare_pairs
+from edgegauge.engine.gate import judge_latency
+from edgegauge.engine.machine_load import note_shifts
 from edgegauge.engine.series import series_for
 from edgegauge.engine.summary import summarize_row
 from edgegauge.engine.tokens.script import Prompts
@@ -19,7 +21,7 @@ from edgegauge.stats.paired import MAX_GROUPS, Estimate
 from edgegauge.stats.ratio import with_intervals
 from edgegauge.stats.settling import drift
 from edgegauge.timing.measurement import Calls, Measurement
-from edgegauge.timing.stopping import WhichIsFastest
+from edgegauge.timing.stopping import IsAnySlower, WhichIsFastest
 
 TRIALS = 600
 FLAT = [1.0] * 5
@@ -208,10 +210,10 @@ def test_inputs_in_order_of_cost_are_no_drift():
     assert drift(*zip(*((g.turns_ns, g.inputs) for g in row.generations), strict=True)) is None
 
 
-def follow_policy(timing, measurements, named, play):
+def follow_policy(timing, measurements, named, play, question=None):
     """The real policy, on a simulated machine where a generation takes a second."""
-    played, budget = [], budget_for(timing, measurements, 0, None)
-    question = WhichIsFastest([measurements], named)
+    played, question = [], question or WhichIsFastest([measurements], named)
+    budget = budget_for(timing, measurements, 0, None, question)
     policy, done = choose_policy(timing, budget, 0, measurements, question, played.__len__), 0
     while done < 1:
         live = [each for each in measurements if not each.is_dropped]
@@ -222,9 +224,9 @@ def follow_policy(timing, measurements, named, play):
     return policy
 
 
-def resident(each, **calls):
+def resident(each, call=0.01, **calls):
     setup = SimpleNamespace(side=each, runtime=SimpleNamespace(is_resident=True))
-    return Measurement(setup, Calls([], 0.01, **calls))
+    return Measurement(setup, Calls([], call, **calls))
 
 
 @pytest.fixture
@@ -278,7 +280,7 @@ def test_a_ranking_keeps_the_false_alarm_rate_over_all_its_phases(timing):
     assert alarms <= 0.05 * 200
 
 
-@pytest.mark.parametrize("timing", [Timing(), Timing(until=0.03)], ids=["extension", "until"])
+@pytest.mark.parametrize("timing", [Timing(), Timing(until=0.03)], ids=["decision", "until"])
 def test_stopping_on_the_evidence_keeps_the_coverage_and_the_false_alarm_rate(adaptive, timing):
     rows = [adaptive([side(bias=0.025)] * 2, timing)[0][1] for _ in range(300)]
     assert len({len(row.generations) for row in rows}) > 1
@@ -294,13 +296,66 @@ def test_until_stops_when_the_interval_is_tight_or_says_that_it_is_not(adaptive)
     assert len(row.generations) == 20 and "--until 0.01% was not reached" in shortfall
 
 
-def test_only_an_undecided_run_without_a_budget_goes_on(adaptive):
-    def generations(factor, timing):
-        bias = 0.05 if factor == 1 else 0.001
-        sides = [side(scaled(FLAT, each), bias=bias, spikes=0) for each in (1, factor)]
-        return len(adaptive(sides, timing)[0][0].generations)
+@pytest.mark.parametrize(("bias", "rows"), [(0.008, 2), (0.015, 2), (0.015, 3)])
+def test_many_looks_for_a_decision_keep_the_false_alarm_rate(adaptive, monkeypatch, bias, rows):
+    """The limit is raised, so that a run looks at its evidence up to 30 times."""
+    monkeypatch.setattr("edgegauge.engine.budget.PAIRS_TO_DECIDE", 1500)
+    tables = [adaptive([side(bias=bias)] * rows, Timing(), named=False)[0] for _ in range(150)]
+    alarms = [any(r.versus and r.versus.verdict == "slower" for r in table) for table in tables]
+    assert np.mean(alarms) <= 0.05 and max(len(table[0].generations) for table in tables) > 12
 
-    assert generations(1, Timing()) > generations(2, Timing()) == generations(1, Timing(time=4.8))
+
+def test_by_default_it_ends_with_the_decision_and_only_contenders_play_on(adaptive):
+    def run(*factors, bias=0.003, timing=Timing()):  # noqa: B008
+        sides = [side(scaled(FLAT, each), bias=bias, noise=0.005, spikes=0) for each in factors]
+        rows, shortfall = adaptive(sides, timing, named=False)
+        return [len(row.generations) for row in rows], rows, shortfall
+
+    counts, rows, shortfall = run(1, 1.2, 1.6, 9)
+    assert (counts, shortfall) == ([4, 4, 3, 3], None) and rows[1].versus.high < 1.2 * 1.025
+    assert all(row.versus.low < true < row.versus.high for row, true in zip(rows[2:], (1.6, 9), strict=True))
+    counts, rows, _ = run(1, 1.04, 1.6, bias=0.015)
+    assert counts[0] == counts[1] > 4 >= counts[2] and rows[1].versus.verdict == "slower"
+    counts, rows, shortfall = run(1, 1)
+    assert counts[0] < 8 and {row.versus and row.versus.verdict for row in rows} == {None, "same"}
+    counts, _, shortfall = run(1, 1, bias=0.1)
+    assert counts[0] >= 9 and "ran out before the answer was plain" in shortfall
+    assert run(1, 1.2, 1.6, timing=Timing(time=12))[0] == [12, 12, 12]
+
+
+def test_a_gate_finds_a_small_slowdown_and_spares_an_equal_model():
+    random = np.random.default_rng(6)
+
+    def fails(factor):
+        pair = [resident(side(scaled(FLAT, each), noise=0.05), call=0.09) for each in (1, factor)]
+
+        def play(live, index):
+            return generation(random, [each.setup.side for each in live], index, 5)
+
+        policy = follow_policy(Timing(), pair, True, play, IsAnySlower([pair[::-1]], 0.03))
+        old, new = as_rows([each.generations for each in pair], True)
+        compare_pairs([(new, old)], policy.alpha)
+        return judge_latency(new.versus, 0.03).verdict == "fail"
+
+    assert sum(fails(1.05) for _ in range(60)) >= 0.9 * 60
+    assert sum(fails(1.0) for _ in range(60)) <= 0.05 * 60
+
+
+@pytest.mark.parametrize(("sensitivity", "least", "most"), [(1.0, 0, 2), (1.5, 45, 50)])
+def test_a_ratio_that_moves_with_the_load_is_noticed(sensitivity, least, most):
+    """Another guest is busy in some generations, and one side may suffer more from it."""
+    random, noticed = np.random.default_rng(7), 0
+    for _ in range(50):
+        measured = []
+        for index in range(8):
+            load = 1.4 if index % 4 > 1 else 1
+            sides = [side(scaled(UNEVEN, load)), side(scaled(UNEVEN, 1.2 * load**sensitivity))]
+            measured.append([*generation(random, sides, index, 15)])
+        rows = as_rows(zip(*measured, strict=True), named=True)
+        compare_groups([rows], named=True)
+        note_shifts(rows)
+        noticed += any("moves with the machine's load" in note for note in rows[1].notes)
+    assert least <= noticed <= most
 
 
 def test_a_clear_loser_leaves_early_and_keeps_a_true_ratio(adaptive):

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import Counter
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -139,6 +140,22 @@ def test_every_round_has_each_worker_once_in_shuffled_order_on_one_input():
     assert {turns[0].sample for turns in rounds} == {0, 1, 2}
 
 
+@pytest.mark.parametrize("names", ["ab", "abc"])
+def test_no_worker_follows_itself_and_finds_its_caches_warm(names):
+    pool = measure([measurement(name, lambda call: 0.05) for name in names], seconds=20)
+    workers = [turn.worker for turns in pool.rounds for turn in turns]
+    assert len(workers) > 100 and all(a is not b for a, b in pairwise(workers))
+
+
+def test_a_call_of_some_milliseconds_has_a_lead_in_and_close_rivals_have_the_same():
+    field = [measurement(n, lambda call, ms=ms: ms / 1000) for n, ms in enumerate((4, 39, 41))]
+    measure(field[:1])
+    measure(field[1:])
+    for each in field:
+        assert {len(calls) for g in each.generations for calls in g.lead_ins_ns} == {1}
+        assert {len(calls) for g in each.generations for calls in g.turns_ns} == {2}
+
+
 def test_one_thread_workers_share_a_core_that_changes_with_the_generation():
     first, second, gpu = measurements = [
         measurement("a"),
@@ -232,10 +249,12 @@ def inputs_met(each):
 
 
 @pytest.mark.parametrize("call", [0.005, 0.03, 0.1])
-def test_most_of_the_budget_is_kept_calls_on_a_model_of_real_size(call):
+def test_most_of_the_budget_is_turns_and_most_of_a_turn_counts_on_a_model_of_real_size(call):
     pair = [measurement(name, lambda _: call) for name in "ab"]
     pool = measure(pair, seconds=10, fewest_generations=3)
-    assert 9 < pool.now < 11 and kept_seconds(pair) > 0.6 * pool.now
+    lead_ins = sum(sum(map(sum, g.lead_ins_ns)) for each in pair for g in each.generations) / 1e9
+    assert 9 < pool.now < 11 and kept_seconds(pair) + lead_ins > 0.6 * pool.now
+    assert kept_seconds(pair) >= 1.99 * lead_ins
     assert len(pair[0].generations) >= 5
 
 
@@ -338,7 +357,7 @@ def test_the_checks_calls_are_warm_up_enough_once_they_have_levelled(cold_calls,
 
 
 def test_one_slow_load_does_not_make_the_generations_uneven():
-    pair, pool = [measurement(name, lambda call: 0.02) for name in "ab"], FakePool()
+    pair, pool = [measurement(name, lambda call: 0.007) for name in "ab"], FakePool()
     delays, acquire = iter([0, 0, 0.6]), pool.acquire
 
     def acquire_late(runtime):

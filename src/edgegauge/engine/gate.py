@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.comparison import compare_pairs
+from edgegauge.engine.machine_load import note_shifts
 from edgegauge.engine.rows import ModelResult, build_results
 from edgegauge.engine.series import series_of
 from edgegauge.engine.timing import CheckedModel, Measurements, check_models, time_candidates
@@ -92,6 +93,7 @@ class Gating:
     ) -> None:
         """Give each row its ratio to its baseline, and its verdict."""
         compare_pairs([pair for pair in paired if all(r.status == "ok" for r in pair)], alpha)
+        note_shifts([row for result in results for row in result.rows.values()])
         for row, baseline in paired:
             row.gate = self._gate(row, baseline, is_complete)
         for result in results if paired else ():

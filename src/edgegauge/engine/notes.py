@@ -98,7 +98,7 @@ def notes_on_row(
 def _notes_on_sampling(row: Row, measurement: Measurement) -> Iterator[str]:
     if measurement.is_dropped and not measurement.max_generations:
         count = len(row.generations)
-        yield f"far behind, so timed in only {count} generation{'s' if count > 1 else ''}"
+        yield f"it cannot win, so it was timed in only {count} generation{'s' if count > 1 else ''}"
     met = {sample for generation in row.generations for sample in generation.inputs}
     inputs = len(measurement.calls.samples)
     if met and len(met) < inputs and len(row.generations) > 1:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from edgegauge.engine.comparison import compare_groups
+from edgegauge.engine.machine_load import note_shifts
 from edgegauge.engine.rows import ModelResult, build_results
 from edgegauge.engine.timing import check_models, time_candidates
 from edgegauge.engine.workload import AnyWorkload
@@ -27,5 +28,6 @@ def rank_rows(results: Sequence[ModelResult[AnyWorkload]], alpha: float) -> None
     groups = [[rows[each] for each in group] for group in results[0].workload.groups([*rows])]
     named = any(each.is_named for result in results for each in result.rows)
     baseline = compare_groups(groups, alpha, named=named)
+    note_shifts([*rows.values()])
     for result in results:
         result.run.baseline = baseline.id if baseline else None

@@ -121,8 +121,8 @@ class Timer:
         measurements = {each: each.new_measurement(session) for each in passed}
         names = {measurements[each]: _name_of(each, passed) for each in passed}
         plan = self._plan([*names], sum(each.resident_bytes for each in passed))
-        budget = budget_for(self._timing, [*names], spent, seconds_per_row)
         question = ask(measurements)
+        budget = budget_for(self._timing, [*names], spent, seconds_per_row, question)
         policy = choose_policy(self._timing, budget, spent, [*names], question, session.clock)
         session.attempt(partial(self._take_turns, [*names], policy, plan, spent))
         session.attempt(partial(self._under_other_loads, names))
@@ -155,10 +155,13 @@ class Timer:
     ) -> None:
         session, started = self._session, self._session.clock()
 
+        def show(done: float) -> None:
+            self._progress(policy.activity, None if policy.ends_early else done)
+
         def report(done: float) -> None:
             # The time limit of `--until` says nothing about how far it is.
             if not self._timing.until:
-                self._progress(policy.activity, done)
+                show(done)
 
         scheduler = Scheduler(
             session.pool,
@@ -171,7 +174,7 @@ class Timer:
         )
         self._keep_state(self._thermal.observe(), 0)
         self._keep_state(self._cool(), 0)
-        self._progress(policy.activity, 0.0)
+        show(0.0)
         before = self._thermal.latest
         for done in scheduler.generations(measurements):
             after = self._keep_state(self._thermal.observe(), policy.completed)
@@ -179,7 +182,7 @@ class Timer:
             for generation in (g for each in measurements for g in each.generations[-1:]):
                 if generation.index == policy.completed - 1:
                     generation.throttling = cause
-            self._progress(policy.activity, done)
+            show(done)
             before = self._keep_state(self._cool(), policy.completed) if done < 1 else None
         self._timings.notes += filter(None, [policy.shortfall()])
         self._timings.seconds = round(spent + session.clock() - started, 3)

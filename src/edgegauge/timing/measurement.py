@@ -20,9 +20,10 @@ from edgegauge.worker.tensors import Sample
 # and a GPU's clocks to rise.
 TURN_SECONDS = {"core": 0.001, "cpu": 0.008, "gpu": 0.1, "npu": 0.1}
 # After another process has run, caches and branch predictors take up to ten calls to recover. A
-# call that is long beside that recovery needs no lead-in at all.
+# call that is long beside that recovery needs no lead-in at all. Refilling a large cache takes
+# up to a millisecond, and longer for one runtime than for another.
 LEAD_IN_SECONDS, MAX_LEAD_IN = 0.003, 12
-NO_LEAD_IN_FROM_SECONDS = {"core": 0.002, "cpu": 0.025, "gpu": 0.3, "npu": 0.3}
+NO_LEAD_IN_FROM_SECONDS = {"core": 0.04, "cpu": 0.04, "gpu": 0.3, "npu": 0.3}
 # Bounds the record for models that take a microsecond.
 MAX_CALLS_A_TURN = 128
 

@@ -1,4 +1,4 @@
-"""How long to measure: by count, by time, or until the result is precise enough.
+"""How long to measure: by count, by time, or until the result is precise or the answer plain.
 
 A policy sizes each generation, and says after it how much of the work is done.
 """
@@ -25,6 +25,8 @@ class Policy(ABC):
     seconds: float
     # Whether the turns make exactly the planned calls, however long they take.
     is_exact = False
+    # Whether it may end at any time, so that the fraction done says nothing of the time left.
+    ends_early = False
     activity = "timing"
     completed = 0
 
@@ -90,11 +92,6 @@ class ByTime(Policy):
     PROGRAM_GENERATIONS, MIN_PROGRAM_CALLS = 16, 3
     # The evidence is weighed again when the generations have grown by this factor.
     GROWTH_BETWEEN_LOOKS = 1.15
-    # A run that may be extended has two chances of a false verdict, so each gets less than 5%:
-    # Pocock's level (1977), rounded down, for a first look at six sevenths of the data.
-    EXTENSION_ALPHA = 0.035
-    # It is extended if it is undecided, or if an interval is wider than this.
-    MAX_USUAL_MARGIN = 0.05
 
     seconds: float
     measurements: Sequence[Measurement]
@@ -102,13 +99,9 @@ class ByTime(Policy):
     fewest_generations: int = 2
     max_runs: int | None = None
     question: Question | None = None
-    # Added to `seconds`, once, if the question is still open by then.
-    extension: float = 0
 
     def __post_init__(self) -> None:
         self._started, self._is_last, self._next_look = self.clock(), False, 2.0
-        if self.question and self.extension:
-            self.alpha = self.EXTENSION_ALPHA
 
     def rounds(
         self, planner: RoundPlanner, live: Sequence[Measurement], opening: float, overhead: float
@@ -146,7 +139,7 @@ class ByTime(Policy):
         spent = 1 if is_late else self._elapsed / self.seconds
         done = min(spent, self.completed / self.fewest_generations)
         if done >= 1 or self._allowance() == 0:
-            return self.progress(0) if self._extend() else 1
+            return 1
         if self.question and self.completed >= self._next_look:
             self._next_look = self.completed * self.GROWTH_BETWEEN_LOOKS
             return max(done, self._look(self.question))
@@ -173,18 +166,55 @@ class ByTime(Policy):
         for loser in () if self.max_runs else evidence.losers:
             loser.is_dropped = True
 
-    def _extend(self) -> bool:
-        extra, self.extension = self.extension, 0
-        # A slow model's generation would be no brief addition.
-        if not self.question or self._elapsed / self.completed >= 2 * extra:
-            return False
-        evidence = self.question.evidence(self.alpha)
-        # A lone candidate's time follows the machine's speed, which a moment more does not fix.
-        is_loose = len(self.measurements) > 1 and evidence.margin > self.MAX_USUAL_MARGIN
-        if not (evidence.is_undecided or is_loose):
-            return False
-        self.seconds, self.activity = self._elapsed + extra, "timing a little longer"
-        return True
+
+@dataclass(eq=False)
+class ByDecision(ByTime):
+    """Ends as soon as the question is settled, and times only those that bear on it.
+
+    `seconds` is its limit.
+    """
+
+    # Every look is a chance of a false verdict. The table gets about half of the 5%. To act on a
+    # difference earlier, it must hold at the second figure over the number of generations.
+    alpha, EARLY_ALPHA = 0.025, 0.02
+    # Where a round scatters this many times as much as a process's bias, in variance, a generation
+    # gains most for its cost with sqrt(this * overhead / a round's time) rounds.
+    ROUND_OVER_PROCESS = 8
+    # Of the overhead. Turns that are a little too long or too short lose next to nothing.
+    USUAL_TURN_TIME = 0.4
+    ends_early = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.activity = f"timing until it is decided, for about {self.seconds:.0f} s at most"
+
+    def shortfall(self) -> str | None:
+        if not self.question or self.question.evidence(self.alpha).is_settled:
+            return None
+        return "The usual time ran out before the answer was plain. `--until 1%` measures longer."
+
+    def rounds(
+        self, planner: RoundPlanner, live: Sequence[Measurement], opening: float, overhead: float
+    ) -> list[Round]:
+        lengths, overhead = planner.turn_lengths(live), max(overhead, 1e-3)
+        a_round = len(live) * min(sum(lengths[each]) * each.call_seconds for each in live)
+        best = math.sqrt(self.ROUND_OVER_PROCESS * a_round * overhead)
+        # A table's first generations mostly show who can win, which takes few calls.
+        most = self.TURN_TIME_WITH_SPARE_CALLS if live[2:] else self.TURN_TIME
+        left = self.seconds - self._elapsed + opening
+        room = left / max(1, self.fewest_generations - self.completed) - overhead
+        seconds = max(min(best, most * overhead, room), self.USUAL_TURN_TIME * overhead)
+        return planner.timed(live, seconds, self.MAX_CALLS_A_GENERATION)
+
+    def _look(self, question: Question) -> float:
+        shown = question.evidence(self.alpha)
+        if not (shown.is_settled or shown.outpaced):
+            return 0
+        certain = question.evidence(self.EARLY_ALPHA / self.completed)
+        for measurement in certain.outpaced:
+            measurement.is_dropped = True
+        is_plain = shown.is_settled and certain.claims >= shown.claims
+        return float(is_plain and self.completed >= self.fewest_generations)
 
 
 @dataclass(eq=False, kw_only=True)

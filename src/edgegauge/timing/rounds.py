@@ -17,6 +17,8 @@ MAX_TIME_OVER_QUICKEST = 2.5
 MAX_GENERATIONS_A_PASS = 3
 # With `--runs`, a generation's calls are spread over this many rounds.
 FIXED_ROUNDS = 16
+# So that most of a turn counts.
+MIN_CALLS_AFTER_LEAD_IN, FEW_INPUTS = 2, 8
 QUICK_CALL_SECONDS = 0.002
 
 
@@ -55,6 +57,7 @@ class RoundPlanner:
     def turn_lengths(self, measurements: Sequence[Measurement]) -> dict[Measurement, TurnLength]:
         """Give close rivals the quickest one's length, since a longer turn is an advantage."""
         lengths, leader = {}, None
+        quickest = min(each.call_seconds for each in measurements)
         for measurement in sorted(
             measurements, key=lambda each: (-each.steady_calls, each.call_seconds)
         ):
@@ -64,7 +67,13 @@ class RoundPlanner:
                 or measurement.call_seconds > MAX_TIME_OVER_QUICKEST * leader.call_seconds
             ):
                 leader = measurement
-            lengths[measurement] = TurnLength(leader.lead_in_calls, leader.steady_calls)
+            lead_in, steady = leader.lead_in_calls, leader.steady_calls
+            # With many inputs, or the few turns of one that is far behind, each call is better
+            # spent on another input.
+            is_close = leader.call_seconds <= MAX_TIME_OVER_QUICKEST * quickest
+            if lead_in and is_close and self.inputs <= FEW_INPUTS:
+                steady = max(steady, MIN_CALLS_AFTER_LEAD_IN)
+            lengths[measurement] = TurnLength(lead_in, steady)
         return lengths
 
     def has_calls_to_spare(self, live: Sequence[Measurement]) -> bool:

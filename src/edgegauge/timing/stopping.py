@@ -13,16 +13,22 @@ from edgegauge.timing.measurement import Measurement
 # One that surely takes more than this many times the fastest's time gets no more generations.
 LOST_BEYOND = 2.0
 MIN_GENERATIONS_TO_DROP = 3
+# A lead is known well enough at this margin, or at this part of its size if that is more.
+LEAD_MARGIN, PART_OF_LEAD = 0.025, 0.05
 
 
 class Evidence(NamedTuple):
-    # Whether more time would be likely to change the answer.
-    is_undecided: bool
+    # Whether the answer is there, and every figure that goes with it is good enough.
+    is_settled: bool
     # The widest of the intervals that matter, as a fraction.
     margin: float
     losers: Sequence[Measurement] = ()
     # Whether `margin` includes theirs.
     losers_matter: bool = False
+    # Those that cannot win, and have had the generations that a fair figure needs.
+    outpaced: Sequence[Measurement] = ()
+    # How many differences it takes as proven. Each could be a false alarm.
+    claims: int = 0
 
 
 class Question(Protocol):
@@ -42,15 +48,16 @@ class WhichIsFastest:
         if not contests:
             alone = [each for group in timed for each in group if not each.is_dropped]
             margins = (_own_margin(each) for series in _by_series(alone) for each in series)
-            return Evidence(False, max(margins, default=0))
+            return Evidence(True, max(margins, default=0))
         rankings = [(group, series) for group in contests for series in _by_series(group)]
         found = [self._rank(group, series, alpha / len(rankings)) for group, series in rankings]
-        lost = [loser for each in found for loser in each.losers]
         return Evidence(
-            any(each.is_undecided for each in found),
+            all(each.is_settled for each in found),
             max(each.margin for each in found),
-            [loser for loser in lost if lost.count(loser) == len(loser.calls.series)],
+            _in_every_series([loser for each in found for loser in each.losers]),
             self.named,
+            _in_every_series([loser for each in found for loser in each.outpaced]),
+            sum(each.claims for each in found),
         )
 
     def _rank(
@@ -62,20 +69,21 @@ class WhichIsFastest:
         if not behind:
             return Evidence(False, math.inf)
         # The headline needs the runner-up, and every ratio needs the baseline.
-        lost = [
-            n
-            for each, n in behind[1:]
-            if (each.low or 0) > LOST_BEYOND
-            and len(timed[n].generations) >= MIN_GENERATIONS_TO_DROP
-            and n != shown.baseline
-        ]
+        spare = [(each, n) for each, n in behind[1:] if _may_leave(timed[n]) and n != shown.baseline]
+        lost = [n for each, n in spare if (each.low or 0) > LOST_BEYOND]
         margins = [
             each.margin
             for n, each in enumerate(shown.ratios)
             if each and not timed[n].is_dropped and (self.named or n not in lost)
         ]
-        is_undecided = any(each.verdict == "unclear" for each, _ in behind)
-        return Evidence(is_undecided, max(margins, default=0), [timed[n] for n in lost])
+        # No more time can help one that has left.
+        playing = [each for each, n in behind if not timed[n].is_dropped]
+        is_decided = all(each.verdict != "unclear" for each in playing)
+        is_settled = is_decided and all(map(_is_narrow, playing[:1]))
+        outpaced = [timed[n] for each, n in spare if each.verdict == "slower"]
+        losers = [timed[n] for n in lost]
+        claims = sum(each.verdict == "slower" for each in playing)
+        return Evidence(is_settled, max(margins, default=0), losers, False, outpaced, claims)
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,23 @@ class IsAnySlower:
 def evidence_on_limit(estimates: Sequence[Estimate | None], limit: float, alpha: float) -> Evidence:
     found = [each for each in ratio.with_intervals(estimates, alpha) if each]
     is_undecided = any((r.low or 0) <= 1 + limit < (r.high or math.inf) for r in found)
-    return Evidence(is_undecided, max((each.margin for each in found), default=0))
+    margin = max((each.margin for each in found), default=0)
+    claims = sum((each.low or 0) > 1 + limit for each in found)
+    return Evidence(not is_undecided, margin, claims=claims)
+
+
+def _is_narrow(lead: ratio.Ratio) -> bool:
+    return lead.margin <= max(LEAD_MARGIN, PART_OF_LEAD * math.log(lead.ratio))
+
+
+def _may_leave(measurement: Measurement) -> bool:
+    # A whole job has only the generations that all its models have.
+    fewest = MIN_GENERATIONS_TO_DROP + bool(measurement.calls.replay)
+    return len(measurement.generations) >= fewest
+
+
+def _in_every_series(found: Sequence[Measurement]) -> list[Measurement]:
+    return [each for each in found if found.count(each) == len(each.calls.series)]
 
 
 def _by_series(measurements: Sequence[Measurement]) -> Iterator[list[Samples]]:

@@ -59,10 +59,14 @@ def queue_turns(
     exact: bool,
 ) -> list[QueuedTurn]:
     """List the turns, each round shuffled. With `exact`, a turn has just its round's calls."""
-    queue = []
+    queue: list[QueuedTurn] = []
     for number, each in enumerate(rounds):
         playing = [owner for owner in workers if owner.measurement in each.players]
-        for owner in shuffler.sample(playing, len(playing)):
+        shuffler.shuffle(playing)
+        # One that follows itself finds its caches warm, which the others never do.
+        if queue and playing[1:] and playing[0] is queue[-1].owner:
+            playing.insert(shuffler.randrange(1, len(playing)), playing.pop(0))
+        for owner in playing:
             if stretch := owner.measurement.calls.stretch(each.sample):
                 turn = Turn(owner.worker, stretch.first, len(stretch.weights), stretch.seconds)
                 queue.append(QueuedTurn(owner, number, each.sample, turn, 0, stretch))

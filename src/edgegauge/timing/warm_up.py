@@ -28,9 +28,9 @@ def warm_up(
     # Where one call fills a turn, the first call is as good a burst as any.
     bursts, times = [[first_ns]] if measurement.steady_calls == 1 else [], list[int]()
     if not is_fresh and measurement.setup.uses_one_core and worker.cpu_times_ns:
-        # So are the check's, unless they lacked a lead-in. On one core processor time is time.
+        # So are the check's, unless they were mostly cold. On one core processor time is time.
         measurement.call_seconds = worker.cpu_times_ns[-1] / 1e9
-        bursts = [] if measurement.lead_in_calls else [[ns] for ns in worker.cpu_times_ns[-3:]]
+        bursts = [] if measurement.lead_in_calls > 1 else [[ns] for ns in worker.cpu_times_ns[-3:]]
     while len(bursts) < MAX_BURSTS and not has_settled(bursts, known):
         steady_calls = measurement.steady_calls
         if steady_calls == 1 and sum(times) / 1e9 + measurement.call_seconds > max_seconds:

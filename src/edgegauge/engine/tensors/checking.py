@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -33,7 +33,9 @@ NO_WEIGHTS = (
     "the file holds a graph without its weights, as MNN's benchmark models do, and MNN computes "
     "nothing for it. Convert the model from its source, or use -r mnn,program=PATH/benchmark.out"
 )
-MAX_PRESTARTED = 8
+MAX_PRESTARTED = 12
+# Room for a worker that has only imported its runtime, and for what it will load.
+SPARE_BYTES = 256 * limits.MIB
 # Of the free memory. Converters and the other candidates' checks need the rest.
 MAX_KEPT_MEMORY = 0.25
 
@@ -76,15 +78,29 @@ class CandidateChecker:
         # Gets each worker that has been checked, before it is stopped.
         self.after_check: Callable[[Probe], None] = lambda probe: None
 
-    def prestart(self, candidates: Sequence[Candidate]) -> None:
-        """Start their workers side by side, which is quicker than one by one."""
-        facts, shapes = self._model.facts, self._model.shape_count
-        located = (
-            self._session.locate(candidate.runtime, candidate.backends[0])
-            for candidate in candidates
-            if ConversionRoutes(facts, candidate.runtime.declared.formats, shapes).usable
-        )
-        self._session.pool.prestart([runtime for runtime in located if runtime][:MAX_PRESTARTED])
+    def convert_ahead(self, candidates: Sequence[Candidate]) -> None:
+        """Make the file that each will try first, side by side, while nothing is being timed."""
+        self._conversions.prepare([route for _, route in self._first_tries(candidates)])
+
+    def prestart(self, candidates: Sequence[Candidate], sets: int = 1) -> None:
+        """Start workers side by side, which is quicker than one by one: `sets` for each."""
+        runtimes = [runtime for runtime, _ in self._first_tries(candidates)][:MAX_PRESTARTED]
+        has_room = (self._session.device.available_bytes or 0) > sets * len(runtimes) * SPARE_BYTES
+        self._session.pool.prestart(runtimes * (sets if has_room else 1))
+
+    def _first_tries(self, candidates: Sequence[Candidate]) -> Iterator[tuple[KnownRuntime, Route]]:
+        """Yield the runtime and the route from the user's model, of each that has both."""
+        model, architecture = self._model, self._session.device.machine.architecture
+        for candidate in candidates if model.facts.has_weights or model.gets_generated_weights else ():
+            backend = candidate.backends[0]
+            runtime = self._session.locate(candidate.runtime, backend)
+            if not runtime or architecture not in (backend.architectures or architecture):
+                continue
+            if model.own_file(runtime.name, backend.name):
+                yield runtime, ()
+                continue
+            routes = ConversionRoutes(model.facts, runtime.formats(backend), model.shape_count)
+            yield from ((runtime, route) for route in routes.usable[:1])
 
     def check(self, candidate: Candidate, *, repaired: bool = False) -> CheckedCandidate:
         """Return the try that worked, or else the failure that says most."""

@@ -1,10 +1,13 @@
 """One model's converted, repaired and otherwise changed files. Each is made once."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial, reduce
 
+from edgegauge import limits
+from edgegauge.envs.side_by_side import side_by_side
 from edgegauge.convert.artifact import Artifact, advance, as_it_is, twin
 from edgegauge.convert.binding import BindingError
 from edgegauge.convert.edits import generate_weights, repair, select_signature
@@ -14,6 +17,9 @@ from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.errors import InputError
 from edgegauge.runners.failure import CandidateError, from_conversion
 from edgegauge.sources.model import Model
+
+# A converter holds a framework, and the model in several forms.
+CONVERTER_BYTES, COPIES_OF_WEIGHTS = 2 * limits.GIB, 8
 
 
 class ConversionCache:
@@ -43,6 +49,29 @@ class ConversionCache:
     def repaired(self, route: Route = ()) -> Artifact:
         facts = self.model.facts
         return self.original((repair(facts.format), *route) if facts.defects else route)
+
+    def prepare(self, routes: Sequence[Route]) -> None:
+        """Follow routes from the repaired file side by side, so that asking for them is quick.
+
+        Raises no CandidateError. A step that fails here is tried again alone when it is asked
+        for, since it may only have lacked memory.
+        """
+        groups: dict[str, list[Route]] = {}
+        for route in filter(None, routes):
+            groups.setdefault(route[0].name, []).append(route)
+
+        def follow(start: Artifact, group: Sequence[Route]) -> None:
+            for route in group:
+                with suppress(ConversionError):
+                    reduce(partial(advance, announce=self._announce), route, start)
+
+        with suppress(CandidateError):
+            if len(groups) > 1:
+                start, started = self.repaired(), time.monotonic()
+                with self._lock:
+                    jobs = [partial(follow, start, group) for group in groups.values()]
+                    side_by_side(jobs, CONVERTER_BYTES + COPIES_OF_WEIGHTS * start.model.bytes)
+                self.seconds += time.monotonic() - started
 
     def own(self, model: Model, route: Route = ()) -> Artifact:
         """A conversion that the user made."""

@@ -6,6 +6,7 @@ from typing import Self
 
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.data.branches import describe_branches
+from edgegauge.engine.budget import MIN_GENERATIONS_WITH_TIME
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.runner import Workloads
@@ -99,7 +100,11 @@ class TensorWorkload(Workload):
             found = session.attempt(partial(checker.check, candidate, repaired=repaired))
             return found or CheckedCandidate(candidate, self.name, repaired)
 
-        session.attempt(partial(checker.prestart, self.candidates))
+        session.attempt(partial(checker.convert_ahead, self.candidates))
+        # Every row plays these generations. One runtime that is slow to import would leave the
+        # other cores idle in each.
+        sets = MIN_GENERATIONS_WITH_TIME if checker.keeps_workers else 1
+        session.attempt(partial(checker.prestart, self.candidates, sets))
         for candidate in self.candidates:
             checked.append(check(candidate))
             if repair and deserves_repair(checked[-1], self.model.facts):
