@@ -279,7 +279,7 @@ def test_a_long_budget_is_used_to_its_end_and_the_record_stays_bounded():
 
 
 @pytest.mark.parametrize("inputs", [2, 5, 23])
-@pytest.mark.parametrize("plan", [{"seconds": 10}, {"runs": 138}, {"max_runs": 60, "seconds": 99}])
+@pytest.mark.parametrize("plan", [{"seconds": 12}, {"runs": 138}, {"max_runs": 60, "seconds": 99}])
 def test_everyone_meets_every_input_equally_often(inputs, plan):
     calls = (0.01, 0.012, 0.06, 0.15)
     field = [measurement(n, lambda _, c=c: c, weights=[1] * inputs) for n, c in enumerate(calls)]

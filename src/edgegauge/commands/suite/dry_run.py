@@ -30,7 +30,8 @@ def write_dry_run(page: Page, plan: SuitePlan) -> None:
     threads = ", ".join(str(each or "auto") for each in plan.threads)
     if plan.suite.threads is None and any(part.language is not None for part in plan.parts):
         threads += f" (up to {USUAL_THREADS} for a language model)"
-    caveat = "; with `runs`, the models' speed decides" if timing.runs else ""
+    caveat = "" if timing.time else "; a plain decision takes less, and a close one more"
+    caveat = "; with `runs`, the models' speed decides" if timing.runs else caveat
     caveat = "; `until` may end it sooner" if timing.until else caveat
     page.conclude(
         f"{about}{plural(count, 'row')} on {', '.join(plan.targets)} with threads {threads}, in "
