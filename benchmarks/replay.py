@@ -1,7 +1,7 @@
 """How true a replay is to its program, what recording costs, and the memory of long captures.
 
-    python benchmarks/replay.py program PAIRS COMMAND...    # a program that calls ONNX Runtime
-    python benchmarks/replay.py memory
+python benchmarks/replay.py program PAIRS COMMAND...    # a program that calls ONNX Runtime
+python benchmarks/replay.py memory
 """
 
 import math

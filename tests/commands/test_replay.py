@@ -250,7 +250,11 @@ def test_a_model_that_could_take_two_places_is_asked_about(tmp_path, tagger):
     folder = write_capture(tmp_path / "c", calls)
     with pytest.raises(edgegauge.InputError, match="c/models/tagger or c/models/twin"):
         edgegauge.run(new, inputs=folder)
-    for model, inputs in ((new, folder / "models/twin"), (twin, folder)):
+    for model, inputs in (
+        (new, folder / "models/twin"),
+        (twin, folder),
+        (folder / "models/twin", folder),
+    ):
         record = edgegauge.run(model, "onnxruntime", inputs=inputs, runs=1)
         assert record.succeeded and record.models[0].captured.calls == 3
 
@@ -290,6 +294,34 @@ def test_misuse_names_the_cause(tmp_path, job, words, said):
     finished = cli(*words, cwd=tmp_path)
     assert finished.returncode == 2 and said in finished.stderr, finished.stderr
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_ctrl_c_keeps_the_passes_that_were_finished(job, monkeypatch):
+    record = QueuedTurn.record
+
+    def until_the_third(turn, played):
+        if turn.owner.result.index == 2 and turn.sample:
+            raise KeyboardInterrupt
+        record(turn, played)
+
+    monkeypatch.setattr(QueuedTurn, "record", until_the_third)
+    with pytest.raises(edgegauge.Interrupted) as stopped:
+        edgegauge.run(job, ["onnxruntime", "onnxruntime,optimize=basic"], runs=5)
+    kept = reloaded(stopped.value.record)
+    assert {(row.status, row.latency_ms.count) for row in kept.rows} == {("interrupted", 2)}
+    assert "It was interrupted" in edgegauge.render(kept, "html")
+
+
+def test_a_job_that_no_candidate_runs_whole_may_still_have_a_mix(tmp_path, tagger):
+    """LiteRT cannot take the many shapes of one model, nor ONNX Runtime those of the other."""
+    tanh, random = models.chain_tflite(tmp_path / "tanh.tflite", "TANH"), np.random.default_rng(0)
+    calls = [(tanh, {"x": random.normal(size=(n, 16)).astype("f")}) for n in (1, 4)]
+    calls += [(tagger, each) for each in sequences(2, 3)]
+    record = edgegauge.run(write_capture(tmp_path / "c", calls), ["litert", "onnxruntime"], runs=2)
+    assert [row.status for row in record.rows[:2]] == ["unsupported"] * 2
+    mix = record.models[0].job.mix
+    assert mix.rows == ["tanh/litert", "tagger/onnxruntime"] and not mix.versus
+    assert "tanh on litert; tagger on onnxruntime" in edgegauge.render(record)
 
 
 def test_other_commands_take_the_calls_of_one_shape(job, tagger):

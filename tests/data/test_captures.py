@@ -124,7 +124,9 @@ def test_memory_does_not_grow_with_the_calls(tmp_path, model, monkeypatch):
 def test_checked_calls_come_from_all_over_and_stay_within_their_bytes(tmp_path, model):
     calls = [(model, of_length(500, n)) for n in range(200)]
     capture = Capture(write_capture(tmp_path / "c", calls))
-    taken = [int(read_values(c)[0][0]) for c in spread_calls(capture, capture.models[0], 32, 10_000)]
+    taken = [
+        int(read_values(c)[0][0]) for c in spread_calls(capture, capture.models[0], 32, 10_000)
+    ]
     assert len(taken) == 10 and taken == sorted(taken) and taken[0] == 0 and taken[-1] > 100
     assert {n % 2 for n in taken} == {0, 1}
 

@@ -313,7 +313,10 @@ def test_by_default_it_ends_with_the_decision_and_only_contenders_play_on(adapti
 
     counts, rows, shortfall = run(1, 1.2, 1.6, 9)
     assert (counts, shortfall) == ([4, 4, 3, 3], None) and rows[1].versus.high < 1.2 * 1.025
-    assert all(row.versus.low < true < row.versus.high for row, true in zip(rows[2:], (1.6, 9), strict=True))
+    assert all(
+        row.versus.low < true < row.versus.high
+        for row, true in zip(rows[2:], (1.6, 9), strict=True)
+    )
     counts, rows, _ = run(1, 1.04, 1.6, bias=0.015)
     assert counts[0] == counts[1] > 4 >= counts[2] and rows[1].versus.verdict == "slower"
     counts, rows, shortfall = run(1, 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from edgegauge.contract.exported import add_exported
 from edgegauge.data.capture.lines import MODELS, is_capture
 from edgegauge.errors import InputError
-from edgegauge.formats.registry import FORMATS
+from edgegauge.formats.registry import FORMATS, model_suffixes
 from edgegauge.sources import bundles, hub, packages, repository, zoo
 from edgegauge.sources.hub_side_files import read_side_files
 from edgegauge.sources.model import Model, name_with_part, read_model, refuse_program
@@ -114,6 +114,8 @@ def _graph_file(path: Path) -> Path:
     """Where a model is a graph and its weights, either may be named."""
     if os.path.isfile(path / packages.MANIFEST):
         return packages.model_in_nnpackage(path)
+    if path.is_dir() and path.parent.name == MODELS and is_capture(path.parent.parent):
+        return next((p for p in sorted(path.iterdir()) if p.suffix in model_suffixes()), path)
     if os.path.isfile(path / METADATA):
         return packages.model_in_export(path)
     for model_format in FORMATS.all.values():

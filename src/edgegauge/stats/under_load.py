@@ -45,7 +45,9 @@ def shift_under_load(ours: Samples, theirs: Samples) -> Shift | None:
     is_quick, is_slow = around <= QUICK, around >= SLOW
     if min(is_quick.sum(), is_slow.sum()) < MIN_PAIRS:
         return None
-    (quick, quick_error), (slow, slow_error) = (_median(ratios[each]) for each in (is_quick, is_slow))
+    (quick, quick_error), (slow, slow_error) = (
+        _median(ratios[each]) for each in (is_quick, is_slow)
+    )
     if abs(slow - quick) <= STANDARD_ERRORS * math.hypot(quick_error, slow_error, PROCESS_ERROR):
         return None
     slowdown = np.median(pace[is_slow]) - np.median(pace[is_quick])

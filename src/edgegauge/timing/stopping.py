@@ -69,7 +69,9 @@ class WhichIsFastest:
         if not behind:
             return Evidence(False, math.inf)
         # The headline needs the runner-up, and every ratio needs the baseline.
-        spare = [(each, n) for each, n in behind[1:] if _may_leave(timed[n]) and n != shown.baseline]
+        spare = [
+            (each, n) for each, n in behind[1:] if _may_leave(timed[n]) and n != shown.baseline
+        ]
         lost = [n for each, n in spare if (each.low or 0) > LOST_BEYOND]
         margins = [
             each.margin

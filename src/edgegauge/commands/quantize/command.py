@@ -117,7 +117,7 @@ def _read_model(
     """A model that is calibrated and scored on a capture is also timed on its calls."""
     if calibration is None or not capture_named(calibration):
         return read_models(model, options, progress)[0]
-    if calibration is not model:
+    if capture_named(calibration) != capture_named(model):
         options = replace(options, inputs=calibration)
     first, *others = read_replays(model, options, timing, progress, as_jobs=False)
     if others:

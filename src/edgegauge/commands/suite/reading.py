@@ -13,7 +13,8 @@ from edgegauge.commands.suite.plan import Part, SuitePlan
 from edgegauge.engine.names import numbered
 from edgegauge.engine.runner import Workloads
 from edgegauge.engine.session import Progress
-from edgegauge.engine.tensors.model import ModelUnderTest, require_distinct_sizes
+from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.reading import require_distinct_sizes
 from edgegauge.engine.tensors.selection import Request
 from edgegauge.engine.tensors.workload import tensor_workloads
 from edgegauge.engine.tokens.reading import (

@@ -91,7 +91,9 @@ class CandidateChecker:
     def _first_tries(self, candidates: Sequence[Candidate]) -> Iterator[tuple[KnownRuntime, Route]]:
         """Yield the runtime and the route from the user's model, of each that has both."""
         model, architecture = self._model, self._session.device.machine.architecture
-        for candidate in candidates if model.facts.has_weights or model.gets_generated_weights else ():
+        for candidate in (
+            candidates if model.facts.has_weights or model.gets_generated_weights else ()
+        ):
             backend = candidate.backends[0]
             runtime = self._session.locate(candidate.runtime, backend)
             if not runtime or architecture not in (backend.architectures or architecture):

@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from edgegauge import limits
-from edgegauge.envs.side_by_side import side_by_side
 from edgegauge.convert.artifact import Artifact, advance, as_it_is, twin
 from edgegauge.convert.binding import BindingError
 from edgegauge.convert.edits import generate_weights, repair, select_signature
 from edgegauge.convert.routes import Route
 from edgegauge.convert.step import ConversionError, Converter
 from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.envs.side_by_side import side_by_side
 from edgegauge.errors import InputError
 from edgegauge.runners.failure import CandidateError, from_conversion
 from edgegauge.sources.model import Model

@@ -374,19 +374,6 @@ class ModelUnderTest:
         return list(dict.fromkeys(chosen or available))
 
 
-def require_distinct_sizes(models: Sequence[ModelUnderTest]) -> None:
-    """A sweep whose sizes another flag overrides would chart one size under several names."""
-    seen: dict[tuple[str, tuple[Shape, ...]], SweepPoint] = {}
-    for model in models:
-        if point := model.sweep:
-            earlier = seen.setdefault((point.model, (*model.fixed.shapes.values(),)), point)
-            if earlier is not point:
-                raise InputError(
-                    f"{point.model}: {earlier.label} and {point.label} give the same input shapes. "
-                    "Leave out the --shape or --input that fixes the swept size."
-                )
-
-
 def _without_conflicts(
     implied: Mapping[str, Shape], inputs: Sequence[Tensor], dims: Mapping[str, int]
 ) -> Mapping[str, Shape]:

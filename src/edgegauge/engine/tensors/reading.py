@@ -7,9 +7,11 @@ from edgegauge.engine.options import ModelOptions, PathText
 from edgegauge.engine.session import Progress, silent
 from edgegauge.engine.sweep import Point
 from edgegauge.engine.tensors.captures import OpenedCapture, capture_among
-from edgegauge.engine.tensors.model import ModelUnderTest, require_distinct_sizes
+from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.naming import distinct_names
 from edgegauge.errors import InputError
+from edgegauge.formats.shapes import Shape
+from edgegauge.record.schema import SweepPoint
 from edgegauge.sources.resolve import resolve, resolve_all
 
 Models = PathText | Sequence[PathText]
@@ -61,3 +63,16 @@ def read_sweep(
     ]
     require_distinct_sizes(found)
     return found
+
+
+def require_distinct_sizes(models: Sequence[ModelUnderTest]) -> None:
+    """A sweep whose sizes another flag overrides would chart one size under several names."""
+    seen: dict[tuple[str, tuple[Shape, ...]], SweepPoint] = {}
+    for model in models:
+        if point := model.sweep:
+            earlier = seen.setdefault((point.model, (*model.fixed.shapes.values(),)), point)
+            if earlier is not point:
+                raise InputError(
+                    f"{point.model}: {earlier.label} and {point.label} give the same input shapes. "
+                    "Leave out the --shape or --input that fixes the swept size."
+                )

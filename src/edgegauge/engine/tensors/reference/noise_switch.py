@@ -85,7 +85,7 @@ def without_noise(
 
 
 def timed_as_normal(
-    quiet: ReferenceData, normal: ReferenceData, switch: NoiseSwitch
+    quiet: ReferenceData, normal: ReferenceData, switch: NoiseSwitch, *, hides_values: bool
 ) -> ReferenceData:
     """Return the reference that checks with the noise off, and times the normal samples."""
     names = dict.fromkeys(place.name for place in switch.places)
@@ -93,6 +93,8 @@ def timed_as_normal(
         f'"{name}" at {spell_numbers(tuple(quiet.samples[0][name].ravel().tolist()))}'
         for name in names
     )
+    if hides_values:
+        values = " and ".join(f'value {n} of "{name}"' for name, n in switch.places) + " at 0"
     timing = "" if switch.is_off else "; it is timed with the noise on"
     return dataclasses.replace(
         quiet,

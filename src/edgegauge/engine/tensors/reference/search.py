@@ -142,7 +142,7 @@ class ReferenceSearch:
         search = ReferenceSearch(
             self._workload, quiet, self._session, self._artifact, None, is_noise_off=True
         )
-        return timed_as_normal(search.find(), normal, switch)
+        return timed_as_normal(search.find(), normal, switch, hides_values=bool(quiet.captured))
 
     def _new_reference(self, choice: input_selection.Choice) -> ReferenceData:
         values = [self._describe(tensor, choice.spread) for tensor in self._set.tensors]
