@@ -9,6 +9,7 @@ from pathlib import Path
 
 import labelled
 import models
+import numpy as np
 import pytest
 from rigs.board import Board
 from rigs.phone import Phone
@@ -52,6 +53,13 @@ def _private_folders(tmp_path_factory):
     os.environ["EDGEGAUGE_DATA_DIR"] = str(tmp_path_factory.mktemp("data"))
     # Tests assert no speeds, so they run side by side, and beside the user's own jobs.
     os.environ["EDGEGAUGE_LOCK_DIR"] = str(tmp_path_factory.mktemp("lock"))
+
+
+@pytest.fixture(autouse=True)
+def _same_random_values(request, monkeypatch):
+    """Gives a test the same values from its module's RANDOM, whichever tests ran before it."""
+    if hasattr(request.module, "RANDOM"):
+        monkeypatch.setattr(request.module, "RANDOM", np.random.default_rng(1))
 
 
 @pytest.fixture

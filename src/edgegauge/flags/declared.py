@@ -101,7 +101,7 @@ INPUTS = Flag(
     "--input",
     str,
     "[NAME=]FILE",
-    "Real input: .npy, .npz, .pb, raw .bin, CSV, sentences, audio, an image, a folder or a capture.",
+    "Real input: .npy, .npz, .pb, raw .bin, CSV, text, audio, an image, a folder or a capture.",
     Topic.INPUTS,
     api_name="inputs",
     repeats=True,
