@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from edgegauge.commands.compare import compare
     from edgegauge.commands.doctor.command import doctor
     from edgegauge.commands.evaluate import evaluate
+    from edgegauge.commands.export import export
     from edgegauge.commands.import_logs.command import import_logs
     from edgegauge.commands.inspect import inspect
     from edgegauge.commands.install import clean, install
@@ -43,6 +44,7 @@ __all__ = [
     "compare",
     "doctor",
     "evaluate",
+    "export",
     "from_torch",
     "import_logs",
     "inspect",
@@ -72,6 +74,7 @@ _HOMES = {
     "commands.micro.command": ("micro",),
     "commands.profile": ("profile",),
     "commands.evaluate": ("evaluate",),
+    "commands.export": ("export",),
     "commands.challenge.validate": ("validate",),
     "commands.challenge.score": ("score",),
     "commands.quantize.command": ("quantize",),

@@ -12,8 +12,8 @@ from support import cli, quick
 
 import edgegauge
 from edgegauge import InputError
-from edgegauge.accuracy.vocabulary import Vocabulary
 from edgegauge.contract.file import read_contract
+from edgegauge.data.labelled.vocabulary import Vocabulary
 
 LETTERS = "abcdefghijk"
 FRAMES = 16

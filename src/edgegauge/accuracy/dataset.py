@@ -18,6 +18,7 @@ from edgegauge.data.labelled.opening import open_dataset
 from edgegauge.engine.options import ModelFlags, ModelOptions, PathText, model_options
 from edgegauge.engine.tensors.contract import first_image
 from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.usage import GivenByData
 from edgegauge.errors import InputError
 from edgegauge.flags import declared
 from edgegauge.formats.contract import Contract, InputMeaning
@@ -92,6 +93,13 @@ class EvalDataset:
         if names.names:
             return DataHint("detection", len(names.names) - names.has_background, names.source)
         return DataHint("detection", len(dataset.coco["categories"]), dataset.source)
+
+    @property
+    def given(self) -> GivenByData:
+        """What scoring has added to the model's own facts, for an export."""
+        shown = next((each.names for each in self._labellings.values()), None)
+        pixels = self.feeder.preprocessing if self.feeder.has_pixels else None
+        return GivenByData(pixels, self.box_names, self.offset, self.labels_file, shown)
 
     def labelling(self, classes: int) -> Labelling:
         """Some formats tell their number of classes only by running."""

@@ -21,6 +21,7 @@ from edgegauge.check.output_check import OutputCheck
 from edgegauge.check.spool import Spool
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.model import ModelUnderTest
+from edgegauge.engine.tensors.usage import describe_usage
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.formats.contract import Contract
 from edgegauge.record.accuracy import Accuracy, DataUse
@@ -129,6 +130,11 @@ class Evaluator:
             eval_data = self.eval_sets[result.workload.model]
             use = result.run.data = eval_data.describe()
             result.run.contract = eval_data.contract or result.run.contract
+            if result.run.usage and result.run.contract:
+                workload, given = result.workload, eval_data.given
+                result.run.usage = describe_usage(
+                    workload.model, workload.reference, result.run.contract, given
+                )
             if not (result.workload.model.supplied or result.workload.model.captured):
                 for used in result.run.inputs:
                     used.values, used.from_images = "from the data set", eval_data.feeder.has_pixels

@@ -13,8 +13,8 @@ from edgegauge.accuracy.inference import Predictions
 from edgegauge.accuracy.metrics import Metrics
 from edgegauge.accuracy.numbers import require_numbers
 from edgegauge.accuracy.unusable import changing_shape
-from edgegauge.accuracy.vocabulary import Vocabulary
 from edgegauge.data.labelled.class_names import plain
+from edgegauge.data.labelled.vocabulary import Vocabulary
 from edgegauge.data.preprocessing import View
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract

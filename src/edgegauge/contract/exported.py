@@ -1,7 +1,5 @@
 """The contract that `--export` leaves beside a model, and that later commands read back."""
 
-import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -21,15 +19,12 @@ class _Described(msgspec.Struct):
     labels: list[str] = []
 
 
-def with_side_files(contract: Contract, labels: Sequence[str], folder: Path) -> Contract:
-    """Write the tokenizer and the class names, and return the contract that points to them."""
-    if labels:
-        (folder / LABELS).write_text("".join(f"{name}\n" for name in labels), "utf-8")
+def with_own_tokenizer(contract: Contract, *, is_copied: bool) -> Contract:
+    """Return the contract that names the copy of its tokenizer in the export, or none."""
     inputs = dict(contract.inputs)
     for name, meaning in contract.inputs.items():
         if meaning.tokenizer:
-            shutil.copyfile(meaning.tokenizer, folder / TOKENIZER)
-            inputs[name] = replace(meaning, tokenizer=TOKENIZER)
+            inputs[name] = replace(meaning, tokenizer=TOKENIZER if is_copied else None)
     return replace(contract, inputs=inputs)
 
 

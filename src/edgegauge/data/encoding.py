@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from edgegauge.formats.shapes import Shape
+from edgegauge.record.export import Steps
 from edgegauge.worker.tensors import Sample
 
 Item = TypeVar("Item")
@@ -37,6 +38,10 @@ class Encoder(ABC, Generic[Item]):
     @abstractmethod
     def describe(self, *, own_lengths: bool = False) -> str:
         """Say what was done to the items so far, and what was assumed."""
+
+    @abstractmethod
+    def steps(self) -> Steps:
+        """Return what another program must do to get the same inputs."""
 
     @property
     def warning(self) -> str | None:

@@ -45,7 +45,7 @@ TUNE = (
     f.THREADS.but(help="The thread counts to try.", default="up to the number of cores"),
     SEARCH_TIME,
     f.DATA.but(required=False),
-    f.EXPORT.but(help="Save the winner's file, if it was converted."),
+    f.EXPORT.but(help="Save the winner, with an example that runs it."),
     *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, f.MAX_MEMORY, f.MAX_ACCURACY_DROP, timing.TIMEOUT),
     *(*DATA_FLAGS, *MODEL_FLAGS),
 )
@@ -79,7 +79,7 @@ QUANTIZE = (
         help="The percentage points of accuracy, or without --data of agreement, that may be lost."
     ),
     *(flag for flag in MODEL_FLAGS if flag not in (f.INPUTS, f.EXPECT, f.REFERENCE)),
-    f.EXPORT.but(help="Save the recommended file, with a script that rebuilds it."),
+    f.EXPORT.but(help="Save the recommended row, with an example that runs it."),
 )
 VALIDATE = (
     *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, timing.TIMEOUT),

@@ -331,7 +331,7 @@ EXPORT = Flag(
     "--export",
     str,
     "DIR",
-    "Save converted and repaired models, each with a description of its inputs and outputs.",
+    "Save the fastest row with an example that runs it, and each converted or repaired model.",
     Topic.OUTPUT,
 )
 JSON = Flag("--json", str, "FILE|-", "Write the record as JSON. - is stdout.", Topic.OUTPUT)

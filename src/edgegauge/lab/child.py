@@ -90,6 +90,11 @@ def _as_sent(record: "edgegauge.Record", inside: str) -> "edgegauge.Record":
     from edgegauge.report.sharing import for_sending
 
     record.path = None
+    # These name files on this host, and may hold the class names of a challenge's data.
+    for model in record.models:
+        model.usage = None
+    for row in record.rows:
+        row.file = None
     if record.repeat and (at := [n for n, word in enumerate(record.repeat) if word in OWN_FLAGS]):
         dropped = {*at, *(n + 1 for n in at)}
         record.repeat = [word for n, word in enumerate(record.repeat) if n not in dropped]

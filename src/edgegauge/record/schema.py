@@ -12,6 +12,7 @@ from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
+from edgegauge.record.export import Export, RowFile, Usage
 from edgegauge.record.latency import Latency as Latency
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
@@ -283,7 +284,11 @@ class Row(Struct, kw_only=True):
     throttled: bool = False
     paced: Paced | None = None
     sustained: Sustained | None = None
+    # What `export` needs, for a row that passed the check. Null in a lab's record.
+    file: RowFile | None = None
     exported: str | None = None
+    # Set where the folder of `exported` has this row's settings, and not those of another row.
+    export: Export | None = None
     profile: Profile | None = None
     divergence: Divergence | None = None
     fit: Fit | None = None
@@ -361,6 +366,7 @@ class ModelRun(Struct, kw_only=True):
     audio_seconds: float | None = None
     # What its tensors were taken to mean, and why. Null before version 0.2.0.
     contract: Contract | None = None
+    usage: Usage | None = None
     sweep: SweepPoint | None = None
     # Where its calls are those of a capture.
     captured: CapturedUse | None = None

@@ -8,6 +8,7 @@ from edgegauge.errors import InputError
 from edgegauge.record.files import to_json
 from edgegauge.record.schema import Record
 from edgegauge.report.conditions import describe_machine
+from edgegauge.report.export import exports_in, write_exports
 from edgegauge.report.junit import to_junit
 from edgegauge.report.kinds import conclusion_of, write_any
 from edgegauge.report.markdown import to_markdown
@@ -37,6 +38,7 @@ def write_records(page: Page, records: Sequence[Record]) -> None:
     """Every format opens with the answer. A terminal shows only its last lines, so it ends with the
     overview, and with the answer again if there are several parts."""
     page.conclude(conclusion_of(records))
+    write_exports(page, exports_in(records))
     is_terminal = page.wraps and not page.is_document
     if not is_terminal:
         write_overview(page, records)

@@ -16,6 +16,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.contract import InputMeaning
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.shapes import FixedInputs, Shape
+from edgegauge.record.export import AudioSteps
 from edgegauge.worker.tensors import Array, Sample
 
 FEATURE_NAMES = {"whisper": "Whisper's log-mel", "kaldi": "Kaldi's fbank"}
@@ -140,6 +141,24 @@ class AudioEncoder(Encoder[Path]):
             steps.append(f"{len(self._padded)} padded with zeros to {seconds}")
         steps += [f"{len(self._cut)} cut to {seconds}"] if self._cut else []
         return ", ".join(steps)
+
+    def steps(self) -> AudioSteps:
+        if not (self._rate and self._meaning.features):
+            raise InputError("its sample rate is unknown. Give it with --sample-rate.")
+        return AudioSteps(
+            input=self._tensor.name,
+            sample_rate=self._rate,
+            is_rate_assumed=not self._is_rate_known,
+            features=self._meaning.features,
+            normalize=bool(self._meaning.normalize),
+            time_axis=self._time,
+            bands_axis=self._bands,
+            context=self._context,
+            any_length=self._takes_any_length,
+            masks=[mask.name for mask in self._masks],
+            counts=[count.name for count in self._counts],
+            rate_input=self._rate_input.name if self._rate_input else None,
+        )
 
     @property
     def warning(self) -> str | None:

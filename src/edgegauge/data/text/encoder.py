@@ -14,6 +14,7 @@ from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.shapes import FixedInputs, Shape
+from edgegauge.record.export import StringSteps, TokenSteps
 
 PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<PAD>")
 # No token is longer, so the rest of a long document need not be tokenised to be cut off.
@@ -105,6 +106,14 @@ class TokenEncoder(Encoder[Text]):
         steps += [f"{len(self._cut)} truncated to {self._length} tokens"] if self._cut else []
         return ", ".join(steps)
 
+    def steps(self) -> TokenSteps:
+        return TokenSteps(
+            fields={name: str(field) for name, (field, _) in self._fields.items()},
+            pad_token=self._pad or 0,
+            max_tokens=self._most,
+            any_length=self._is_open,
+        )
+
     @property
     def _keeps_lengths(self) -> bool:
         """Padding changes no answer where a mask and the model's own token mark it."""
@@ -152,6 +161,9 @@ class StringEncoder(Encoder[Text]):
 
     def describe(self, *, own_lengths: bool = False) -> str:
         return "strings as they are"
+
+    def steps(self) -> StringSteps:
+        return StringSteps(inputs=self.names)
 
 
 def _table_size(tensor: Tensor) -> int | None:

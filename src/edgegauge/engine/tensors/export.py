@@ -1,64 +1,26 @@
 """`--export` and `--save-outputs`: the files that a run leaves for the user."""
 
 import contextlib
-import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
-from edgegauge.check.output_check import OutputCheck
-from edgegauge.contract import exported as exported_contract
-from edgegauge.contract.renaming import for_conversion
-from edgegauge.convert.artifact import Artifact
 from edgegauge.data.tensor_files import write_archive
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.names import numbered
+from edgegauge.engine.stems import stems_of
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.workload import TensorResult
-from edgegauge.envs.cache import key_of
+from edgegauge.errors import InputError
+from edgegauge.exporting.choice import fastest, recommended_rows
+from edgegauge.exporting.folder import Extras, export_row, folder_name, origin_in, plain_stem
 from edgegauge.files.home import Home
 from edgegauge.files.manifest import Origin
 from edgegauge.files.output_folder import OutputFolder
-from edgegauge.formats.contract import Contract
-from edgegauge.formats.facts import Quantization
-from edgegauge.formats.registry import model_suffixes
-from edgegauge.record.schema import Check, Record, SweepPoint
+from edgegauge.record.schema import Record, Row
 from edgegauge.worker.tensors import Sample
 
-MAX_STEM = 100
 INPUTS, EXPECTED = "inputs", "expected"
-# Adds files to an export, given the path that its model has for now.
-Extras = Callable[[Path], None]
-
-
-class Port(msgspec.Struct):
-    name: str
-    dtype: str
-    shape: tuple[int, ...]
-    layout: str | None
-    quantization: Quantization | None
-    # The tensor of the source model that it stands for, and that tensor's axes in this one's order.
-    source: str | None
-    source_axes: tuple[int, ...] | None
-
-
-class Description(msgspec.Struct):
-    file: str
-    format: str
-    source: str
-    source_sha256: str
-    # What the file holds, where that is not the whole source, e.g. "encoder".
-    part: str | None
-    route: tuple[str, ...]
-    check: Check
-    inputs: list[Port]
-    outputs: list[Port]
-    # What those take and give, and the names of its classes.
-    meaning: Contract
-    labels: list[str]
 
 
 def write_files(
@@ -70,10 +32,33 @@ def write_files(
     stems = file_stems(results)
     if export:
         for result, stem in zip(results, stems, strict=True):
-            export_models(record, result, export, stem, result.rows)
+            _export_each_file(record, result, export, stem)
     if outputs:
         for result, own in zip(results, _folders_for(outputs, stems), strict=True):
             save_outputs(record, result, own)
+
+
+def _export_each_file(
+    record: Record, result: TensorResult, folder: OutputFolder, stem: str
+) -> None:
+    """Write the recommended row, and each other converted file with its fastest row's settings."""
+    rows = [row for row in result.rows.values() if row.status == "ok"]
+    recommended = {row.id for row in recommended_rows(record)}
+    winner = next((row for row in rows if row.id in recommended), None) or fastest(rows)
+    if not winner:
+        return
+    sharing: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.file and row.route:
+            sharing.setdefault("".join(each.sha256 for each in row.file.files), []).append(row)
+    others = [group for group in sharing.values() if not any(row is winner for row in group)]
+    ids = [winner.id, *((fastest(group) or group[0]).id for group in others)]
+    by_id = {row.id: checked for checked, row in result.rows.items()}
+    export_models(record, result, folder, stem, [by_id[each] for each in ids])
+    for group in sharing.values():
+        path = next((row.exported for row in group if row.exported), None)
+        for row in group:
+            row.exported = path
 
 
 @contextlib.contextmanager
@@ -96,37 +81,28 @@ def export_models(
     folder: OutputFolder,
     stem: str,
     chosen: Iterable[CheckedCandidate],
-    extras: Extras = lambda path: None,
+    extras: Extras | None = None,
 ) -> None:
-    """Write each converted or repaired file that passed to its own folder, with its contract."""
-    exported: dict[str, Path] = {}
-
-    def export(name: str, artifact: Artifact, output_check: OutputCheck, check: Check) -> Path:
-        def fill(draft: Path) -> None:
-            (draft / name).mkdir()
-            path = artifact.model.copy_to(draft / name, stem)
-            described = Home().hide_all(_describe(result, path, artifact, output_check, check))
-            text = msgspec.json.format(msgspec.json.encode(described))
-            path.with_name(exported_contract.FILE).write_bytes(text + b"\n")
-            extras(path)
-
-        taken = [path.parent.name for path in exported.values()]
-        written = folder.add(fill, origin_of(result, folder), keep=taken)
-        record.warnings += written.warnings
-        return written.paths[name] / f"{stem}{artifact.model.format.suffix}"
-
+    """Write each of these rows that is `ok` into a folder of its own."""
+    taken: list[str] = []
     with reporting_failure(record, folder):
-        for checked in chosen:
-            row, setup, output_check = result.rows[checked], checked.setup, checked.output_check
-            if row.status != "ok" or not setup or not output_check:
+        for row in (result.rows[checked] for checked in chosen):
+            if row.status != "ok":
                 continue
-            artifact, model = setup.artifact, setup.artifact.model
-            if not artifact.route or not result.workload.model.facts.has_weights:
+            if not result.workload.model.facts.has_weights:
+                record.warnings.append(
+                    f"{folder.flag}: {row.model} was not written, since it has no weights."
+                )
+                return
+            try:
+                name = folder_name(stem, row)
+                done = export_row(record, result.run, row, folder, stem, name, extras, taken)
+            except InputError as error:
+                record.errors.append(f"{folder.flag}: {error}")
                 continue
-            if model.sha256 not in exported:
-                name = _plain(f"{stem}-{'repaired' if row.repaired else model.facts.format}")
-                exported[model.sha256] = export(name, artifact, output_check, row.check)
-            row.exported = str(exported[model.sha256])
+            row.export, row.exported = done, done.path
+            record.warnings += done.warnings
+            taken.append(Path(done.path).parent.name)
 
 
 def save_outputs(record: Record, result: TensorResult, folder: OutputFolder) -> None:
@@ -149,7 +125,7 @@ def save_outputs(record: Record, result: TensorResult, folder: OutputFolder) -> 
                 and checked.output_check.stored_outputs
             ):
                 name = row.id.removeprefix(result.workload.name).removesuffix(f"@{row.target}")
-                names.append(_plain(Home().hide(name)))
+                names.append(plain_stem(Home().hide(name)))
                 outputs.append(given.outputs)
         for name, samples in zip(numbered(names), outputs, strict=True):
             _save_samples(draft / name.replace(" #", "-"), samples)
@@ -160,12 +136,8 @@ def save_outputs(record: Record, result: TensorResult, folder: OutputFolder) -> 
 
 
 def origin_of(result: TensorResult, folder: OutputFolder) -> Origin:
-    """A file's place counts from the folder, so that a project can be moved with its exports."""
     source = result.workload.model.source
-    place = source.text
-    if os.path.exists(place):
-        place = os.path.relpath(os.path.abspath(place), os.path.abspath(folder.path))
-    return Origin(source.name, key_of(place), source.model.sha256)
+    return origin_in(folder, source.name, source.text, source.model.sha256)
 
 
 def require_room_for_outputs(
@@ -173,7 +145,7 @@ def require_room_for_outputs(
 ) -> None:
     """Raise InputError, before the work, if saving would lose an input or a file of the user's."""
     named = targets if targets[1:] else [""]
-    stems = _stems([(model.name, model.sweep, target) for target in named for model in models])
+    stems = stems_of([(model.name, model.sweep, target) for target in named for model in models])
     for own in _folders_for(folder, stems):
         if own.path.is_dir():
             own.require_room(INPUTS, EXPECTED)
@@ -183,17 +155,7 @@ def file_stems(results: Sequence[TensorResult]) -> list[str]:
     """Return one for each result, safe as a file name."""
     name_targets = any(result.workload.session.names_target for result in results)
     runs = (result.run for result in results)
-    return _stems([(run.name, run.sweep, run.target if name_targets else "") for run in runs])
-
-
-def _stems(results: Sequence[tuple[str, SweepPoint | None, str | None]]) -> list[str]:
-    # The name of a part follows the suffix, in brackets.
-    suffix = re.compile(rf"({'|'.join(map(re.escape, model_suffixes()))})(?=$| \()")
-    stems = []
-    for name, sweep, target in results:
-        model, size = (sweep.model, sweep.label) if sweep else (name, "")
-        stems.append(_plain("-".join(filter(None, [suffix.sub("", model), size, target]))))
-    return [stem.replace(" #", "-") for stem in numbered(stems)]
+    return stems_of([(run.name, run.sweep, run.target if name_targets else "") for run in runs])
 
 
 def _folders_for(folder: OutputFolder, stems: Sequence[str]) -> list[OutputFolder]:
@@ -201,65 +163,8 @@ def _folders_for(folder: OutputFolder, stems: Sequence[str]) -> list[OutputFolde
     return [replace(folder, path=folder.path / stem) if stems[1:] else folder for stem in stems]
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[^\w.]+", "-", name).strip("-.")[-MAX_STEM:] or "model"
-
-
 def _save_samples(folder: Path, samples: Sequence[Sample]) -> None:
     folder.mkdir()
     digits = max(2, len(str(len(samples) - 1)))
     for index, sample in enumerate(samples):
         write_archive(folder / f"sample_{index:0{digits}}.npz", sample)
-
-
-def _describe(
-    result: TensorResult, path: Path, artifact: Artifact, output_check: OutputCheck, check: Check
-) -> Description:
-    facts = artifact.model.facts
-    inputs = [
-        Port(
-            b.target.name,
-            b.target.dtype,
-            b.shape,
-            b.layout,
-            b.target.quantization,
-            b.source.name,
-            b.axes,
-        )
-        for b in artifact.bindings
-    ]
-    sources = {match.name: (name, match.axes) for name, match in output_check.matches.items()}
-    outputs = []
-    for tensor in facts.outputs:
-        values = output_check.stored_outputs.get(tensor.name)
-        if values is None:
-            continue
-        source, axes = sources.get(tensor.name, (None, ()))
-        inverse = tuple(sorted(range(len(axes)), key=axes.__getitem__)) or None
-        dtype = "string" if values.dtype == "O" else values.dtype.name
-        outputs.append(
-            Port(tensor.name, dtype, values.shape, None, tensor.quantization, source, inverse)
-        )
-    model, matches = result.workload.model, output_check.matches
-    labels = model.facts.labels or model.reference_facts.labels
-    meaning = for_conversion(
-        result.run.contract or model.contract,
-        {b.source.name: b.target.name for b in artifact.bindings},
-        {name: match.name for name, match in matches.items()},
-        [name for name, match in matches.items() if [*match.axes] != sorted(match.axes)],
-    )
-    meaning = exported_contract.with_side_files(meaning, labels, path.parent)
-    source_file, digest = result.run.source, result.workload.model.source.model.sha256
-    return Description(
-        path.name,
-        facts.format,
-        source_file,
-        digest,
-        result.run.part,
-        artifact.route,
-        check,
-        inputs,
-        outputs,
-        meaning,
-        labels,
-    )

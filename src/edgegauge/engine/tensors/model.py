@@ -69,6 +69,8 @@ class ModelUnderTest:
         # Set if `user_samples` are consecutive frames, whose states are still zero.
         self.stream: Stream | None = None
         self._encoders: list[Encoder[Any]] = []
+        # The inputs that have been given the user's images.
+        self.given_images: set[str] = set()
         with self.blamed():
             inputs = self._declared_inputs()
             self.contract = self._find_contract(inputs)
@@ -103,6 +105,19 @@ class ModelUnderTest:
             encoder, self.contract = encoders.audio_encoder(*known)
         self._encoders.append(encoder)
         return encoder
+
+    def known_encoder(self) -> Encoder[Any] | None:
+        """Return the encoder that was used, or the one that the contract describes.
+
+        Raises InputError if the contract says too little for one.
+        """
+        known = self._inputs, self._without_media, self.contract
+        if self._encoders:
+            return self._encoders[0]
+        if self.contract.of_kind("text"):
+            return encoders.text_encoder("", *known, self.facts)[0]
+        names = [*self.contract.of_kind("audio")]
+        return encoders.audio_encoder(names[0], *known)[0] if names else None
 
     def lengthen(self, shapes: Mapping[str, Shape]) -> None:
         """Grow the open lengths to those that some sentences or recordings need."""
@@ -345,6 +360,7 @@ class ModelUnderTest:
         self, supplied: Supplied, preprocessing: Preprocessing
     ) -> tuple[list[Sample], Stream | None]:
         samples = supplied.samples(self.fixed.tensors, preprocessing)
+        self.given_images |= {name for name, paths in supplied.images.items() if paths}
         if not (fed_by := self._fed_back(supplied)):
             return samples, None
         stream = Stream(fed_by, supplied.starts)

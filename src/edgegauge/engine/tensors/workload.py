@@ -16,13 +16,16 @@ from edgegauge.engine.tensors.conversions import ConversionCache
 from edgegauge.engine.tensors.input_warnings import warnings_on_inputs
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reference.search import ReferenceSearch
+from edgegauge.engine.tensors.row_file import describe_file
 from edgegauge.engine.tensors.selection import Request
+from edgegauge.engine.tensors.usage import describe_usage
 from edgegauge.engine.workload import Workload
 from edgegauge.record.check import OutputChange
 from edgegauge.record.schema import ModelRun, Row
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import Candidate
 
+FAILURES = ("wrong", "fallback", "unsupported", "failed")
 References = dict[ModelUnderTest, ReferenceData]
 
 
@@ -131,6 +134,9 @@ class TensorWorkload(Workload):
                 used.values = text
         for checked, row in rows.items():
             row.notes += filter(None, [checked.stream and checked.stream.note])
+            row.file = None if row.status in FAILURES else describe_file(self.model, checked)
+        if any(row.file for row in rows.values()):
+            run.usage = describe_usage(self.model, reference, run.contract or self.model.contract)
         if timed := {checked: row for checked, row in rows.items() if row.generations}:
             self._add_notes_on_inputs(run, timed)
         return run

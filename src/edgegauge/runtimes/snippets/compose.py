@@ -3,6 +3,7 @@
 Names and paths go in as Python's own literals, so no text of the user's becomes code.
 """
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import EntryPoint
 
@@ -49,6 +50,19 @@ def snippet_for(setup: Setup, path: str) -> str | None:
     except NoSnippetError:
         return None
     return "\n".join([*_preamble(setup), *lines]) + "\n"
+
+
+def takes_any_shape(setup: Setup) -> bool:
+    """Whether its `run` follows the inputs' shapes, once the artifact is called at any shape.
+
+    A snippet's module says so with a function `resizes(setup)`.
+    """
+    module = inspect.getmodule(SNIPPETS.all.get(setup.runtime.name))
+    return bool(module and hasattr(module, "resizes") and module.resizes(setup))
+
+
+def has_any_shape(setup: Setup) -> bool:
+    return setup.artifact.call_style == "any shape"
 
 
 def outputs_of(setup: Setup) -> list[str]:

@@ -3,16 +3,25 @@
 from collections.abc import Iterator
 
 from edgegauge.runtimes.setup import Setup
-from edgegauge.runtimes.snippets.compose import NoSnippetError, settings_of
+from edgegauge.runtimes.snippets.compose import NoSnippetError, has_any_shape, settings_of
 from edgegauge.worker.runtimes._litert_compiled import XNNPACK_FP16_FLAGS
 from edgegauge.worker.runtimes.litert import RESOLVERS
+
+
+def resizes(setup: Setup) -> bool:
+    return setup.backend.name != "external" and not _needs_compiled_model(setup)
+
+
+def _needs_compiled_model(setup: Setup) -> bool:
+    options, is_gpu = setup.options, setup.backend.name == "gpu"
+    return is_gpu or options.get("precision") == "fp16" or options.get("cache") == "on"
 
 
 def write(setup: Setup, path: str) -> Iterator[str]:
     options, backend = setup.options, setup.backend.name
     if backend == "nnapi" or "ops" in options:
         raise NoSnippetError
-    if backend == "gpu" or options.get("precision") == "fp16" or options.get("cache") == "on":
+    if _needs_compiled_model(setup):
         yield from _compiled(setup, path)
         return
     yield "from ai_edge_litert import interpreter as litert\n"
@@ -22,12 +31,17 @@ def write(setup: Setup, path: str) -> Iterator[str]:
         delegate = f"litert.load_delegate({options['library']!r}, {settings_of(setup)})"
         yield f"    experimental_delegates=[{delegate}],"
     yield ")\nports = {port['name']: port['index'] for port in model.get_input_details()}"
-    for name, shape in _resized(setup):
-        yield f"model.resize_tensor_input(ports[{name!r}], {shape})"
-    yield """model.allocate_tensors()
-
+    if has_any_shape(setup) and resizes(setup):
+        yield """
 def run(inputs):
     for name, values in inputs.items():
+        model.resize_tensor_input(ports[name], values.shape)
+    model.allocate_tensors()"""
+    else:
+        for name, shape in _resized(setup):
+            yield f"model.resize_tensor_input(ports[{name!r}], {shape})"
+        yield "model.allocate_tensors()\n\ndef run(inputs):"
+    yield """    for name, values in inputs.items():
         model.set_tensor(ports[name], values)
     model.invoke()
     return [model.get_tensor(port['index']) for port in model.get_output_details()]"""

@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 
 from edgegauge.runtimes.setup import Setup
-from edgegauge.runtimes.snippets.compose import outputs_of
+from edgegauge.runtimes.snippets.compose import has_any_shape, outputs_of
 from edgegauge.worker.runtimes.mnn import HINT_WINOGRAD_MEMORY, choose_api, schedule_config
+
+
+def resizes(setup: Setup) -> bool:
+    return True
 
 
 def write(setup: Setup, path: str) -> Iterator[str]:
@@ -53,14 +57,18 @@ def _session(setup: Setup, path: str, config: dict[str, object]) -> Iterator[str
     yield "model.resizeSession(session)"
     if options.get("cache") == "on":
         yield "model.updateCacheFile(session, 0)"
-    yield f"""
-def run(inputs):
-    for name, values in inputs.items():
+    yield "\ndef run(inputs):"
+    if has_any_shape(setup):
+        yield """    for name, values in inputs.items():
+        model.resizeTensor(model.getSessionInput(session, name), values.shape)
+    model.resizeSession(session)"""
+    yield f"""    for name, values in inputs.items():
         tensor = model.getSessionInput(session, name)
         host = MNN.Tensor(tensor, tensor.getDimensionType())
         host.getNumpyData().reshape(-1)[:] = values.reshape(-1)
         tensor.copyFrom(host)
-    assert model.runSession(session) == 0
+    if code := model.runSession(session):
+        raise RuntimeError(f"MNN failed with code {{code}}")
     tensors = [model.getSessionOutput(session, name) for name in {outputs_of(setup)}]
     hosts = [MNN.Tensor(tensor, tensor.getDimensionType()) for tensor in tensors]
     for tensor, host in zip(tensors, hosts):

@@ -7,6 +7,10 @@ from edgegauge.runtimes.snippets.compose import NoSnippetError, outputs_of, sett
 from edgegauge.worker.runtimes.onnxruntime import LEVELS, SUFFIX, SWITCH_ENTRIES, is_optimised
 
 
+def resizes(setup: Setup) -> bool:
+    return True
+
+
 def write(setup: Setup, path: str) -> Iterator[str]:
     options, backend, settings = setup.options, setup.backend.name, settings_of(setup)
     if backend == "nnapi":

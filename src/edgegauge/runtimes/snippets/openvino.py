@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 
 from edgegauge.runtimes.setup import Setup
+from edgegauge.runtimes.snippets.compose import has_any_shape, outputs_of
 from edgegauge.worker.runtimes.openvino import PRECISIONS
+
+
+def resizes(setup: Setup) -> bool:
+    return setup.backend.device != "npu"
 
 
 def write(setup: Setup, path: str) -> Iterator[str]:
@@ -15,13 +20,26 @@ def write(setup: Setup, path: str) -> Iterator[str]:
         config["INFERENCE_NUM_THREADS"] = setup.threads
     if options["cache"] == "on":
         config["CACHE_DIR"] = "compiled"
-    shapes = {name: [*shape] for name, shape in setup.artifact.shapes.items()}
-    yield f"""import openvino
+    yield f"""import sys
+sys.modules['openvino.tools.ovc'] = None  # The converter is not needed, and reports its use.
+import openvino
 
 core = openvino.Core()
 model = core.read_model({path!r})
-model.reshape({shapes})
-compiled = core.compile_model(model, {setup.backend.name.upper()!r}, {config})
+
+def ports_for(names, ports):
+    # OpenVINO may reorder the tensors of a file, or rename them.
+    named = {{name: index for index, port in enumerate(ports) for name in port.names}}
+    return [named[name] for name in names] if set(names) <= set(named) else range(len(names))
+
+names = {[*setup.artifact.shapes]}
+given = dict(zip(names, ports_for(names, model.inputs)))
+taken = ports_for({outputs_of(setup)}, model.outputs)"""
+    if not has_any_shape(setup):
+        shapes = ", ".join(f"given[{n!r}]: {[*s]}" for n, s in setup.artifact.shapes.items())
+        yield f"model.reshape({{{shapes}}})"
+    yield f"""compiled = core.compile_model(model, {setup.backend.name.upper()!r}, {config})
 
 def run(inputs):
-    return list(compiled(inputs).values())"""
+    results = compiled({{given[name]: values for name, values in inputs.items()}})
+    return [results[index] for index in taken]"""

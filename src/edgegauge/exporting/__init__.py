@@ -1,0 +1,1 @@
+"""From a row of a record to a folder that an application can use."""

@@ -1,0 +1,1 @@
+"""Writes example.py: one file for each kind of input, and one for the answer."""
