@@ -192,6 +192,10 @@ def _main(script: Script, arguments: list[str], *, decodes: bool) -> str:
     return "\n    ".join(['if __name__ == "__main__":', *lines])
 
 
+def _unquoted(word: str) -> str:
+    return word.strip("'")
+
+
 def _spelled(argument: str) -> str:
     return f"[{argument[:-1]}]" if argument.endswith("?") else argument
 
@@ -203,10 +207,12 @@ def _head(row: Row, setup: Setup, script: Script, run: str, takes: str) -> Itera
         package for module, package in PACKAGES.items() if f"\nimport {module}" in run
     }
     yield '"""Runs the model in this folder, with the settings that it was measured with."""\n'
-    yield f"# pip install {' '.join([*sorted(packages), declared.package])}"
+    yield f"# pip install {' '.join([declared.package, *sorted(packages, key=_unquoted)])}"
     yield f"# python {EXAMPLE} {takes}\n#"
     version = f" {row.version}" if row.version else ""
-    measured = f"Measured as {row.candidate} on {row.target}, with {declared.title}{version}."
+    measured = (
+        f"Measured with -r {row.candidate} --target {row.target}, on {declared.title}{version}."
+    )
     for note in (measured, *script.notes):
         plain = "".join(c if c.isprintable() else repr(c)[1:-1] for c in Home().hide(note))
         yield from textwrap.wrap(

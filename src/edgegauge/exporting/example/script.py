@@ -10,8 +10,12 @@ from pathlib import Path
 PIECES = "edgegauge.exporting.pieces"
 # The one name that a copied function may take from edgegauge.
 ARRAY = "Array"
-# The packages whose module has another name.
-PACKAGES = {"PIL": "pillow", "onnxruntime_ep_webgpu": "onnxruntime-ep-webgpu"}
+# What pip is given for a module, where that is not its name. tokenizers 1.0 has another API.
+PACKAGES = {
+    "PIL": "pillow",
+    "onnxruntime_ep_webgpu": "onnxruntime-ep-webgpu",
+    "tokenizers": "'tokenizers<1'",
+}
 
 
 class Script:
