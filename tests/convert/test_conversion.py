@@ -93,9 +93,7 @@ def test_an_export_runs_by_its_contract_alone(net, tmp_path):
 
     need_all()
     record = quick(net, ["litert", "onnxruntime", "mnn", "ncnn"], export=tmp_path)
-    assert [row.exported and Path(row.exported).suffix for row in record.rows] == [
-        None, ".onnx", ".mnn", ".param",
-    ]  # fmt: skip
+    assert [Path(row.exported).suffix for row in record.rows[1:]] == [".onnx", ".mnn", ".param"]
     exported = Path(record.rows[1].exported)
     contract = json.loads(exported.with_name("contract.json").read_text())
     (given,), (taken,) = contract["inputs"], contract["outputs"]

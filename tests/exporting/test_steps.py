@@ -16,6 +16,7 @@ from edgegauge.data.image_shapes import in_own_shape
 from edgegauge.data.images import ImageInput, image_layout
 from edgegauge.data.preprocessing import LineSides, Preprocessing
 from edgegauge.engine.tensors.row_file import _input
+from edgegauge.engine.tensors.usage import GivenByData, _class_names
 from edgegauge.exporting.description import input_changes
 from edgegauge.exporting.example import answers, audio, images, tensors
 from edgegauge.exporting.example.script import Script
@@ -210,3 +211,21 @@ def test_ctc_spells_its_classes(tmp_path):
     assert loaded(script, HERE=tmp_path).decode(scores) == [
         {"text": "aa b", "classes": [1, 1, 3, 2]}
     ]
+
+
+@pytest.mark.parametrize(
+    ("facts", "labels", "expected"),
+    [
+        ({"scores": "o[4:6]"}, ["a", "b"], ["a", "b"]),
+        ({"scores": "o[4:7]"}, ["a", "b"], []),
+        (
+            {"scores": "o[4]", "classes": "o[5]", "box_format": "yxyx"},
+            ["???", "a", "b"],
+            ["a", "b"],
+        ),
+        ({"scores": "o[4]", "classes": "o[5]", "box_format": "xyxy"}, ["background", "a"], []),
+    ],
+)
+def test_names_that_may_be_shifted_are_left_out(facts, labels, expected):
+    task = TaskMeaning(name="detection", boxes="o[0:4]", **facts)
+    assert _class_names(task, {"o": HEAD}, labels, GivenByData()) == expected

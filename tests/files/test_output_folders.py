@@ -61,7 +61,8 @@ def test_a_model_that_was_trained_again_replaces_its_export_and_says_so():
     path, warning = export(models.classifier_tflite(model, seed=1))
     after = shown("ship")
     assert path == "ship/m-onnx/m.onnx" and "replaced" in warning
-    assert [name for name in before if before[name] == after[name]] == ["m-onnx/notes.txt"]
+    same = {name for name in before if before[name] == after[name]}
+    assert same == {"m-onnx/notes.txt", "m-onnx/example.py"}
 
 
 def test_an_export_that_is_read_or_was_edited_is_kept(net):

@@ -62,7 +62,9 @@ def export_row(
     """
     file, usage = require_exportable(record, model, row)
     model_format = FORMATS.all[file.format]
-    done = Export(row=row.id, path="", input_changes=input_changes(file), notes=[*_doubts(row)])
+    done = Export(
+        row=row.id, path="", input_changes=input_changes(file), notes=[*_doubts(model, row)]
+    )
     graph, *weights = file.files
     file_name = f"{stem}{model_format.suffix}"
     copies = {file_name: graph} | ({TOKENIZER: usage.tokenizer} if usage.tokenizer else {})
@@ -146,7 +148,9 @@ def _how_to_repeat(record: Record, row: Row) -> str:
     )
 
 
-def _doubts(row: Row) -> Iterator[str]:
+def _doubts(model: ModelRun, row: Row) -> Iterator[str]:
+    if model.untrained:
+        yield "The model is untrained, so its answers mean nothing."
     if row.check.verdict != "ok":
         yield f"Its outputs are {row.check.verdict}: {(row.check.reason or '').rstrip('.')}."
     if row.variant and row.variant.rejected:

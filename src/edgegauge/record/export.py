@@ -63,6 +63,8 @@ class RowFile(Struct, kw_only=True):
     cores: list[int] = []
     # Defaults included.
     options: dict[str, str] = {}
+    # Whether it replayed calls of several shapes.
+    any_shape: bool = False
 
 
 class ImageSteps(Struct, kw_only=True, tag="image", tag_field="kind"):

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from edgegauge.exporting.choice import recommended_rows
 from edgegauge.record.export import EXAMPLE, Export
-from edgegauge.record.schema import Record
+from edgegauge.record.schema import Comparison, Record
 from edgegauge.report.text import Page, first_clauses
 
 # More would push the tables off the first screen, and each table names its own exports.
@@ -16,7 +16,8 @@ MAX_SHOWN = 4
 def exports_in(records: Sequence[Record]) -> list[Export]:
     """Return the first few: those of the recommended rows, or else any."""
     found = []
-    for record in records:
+    # A comparison repeats the rows of another record, and wrote nothing.
+    for record in (each for each in records if not isinstance(each, Comparison)):
         if written := [row.export for row in record.rows if row.export]:
             found += [row.export for row in recommended_rows(record) if row.export] or written
     return found[:MAX_SHOWN]

@@ -36,6 +36,7 @@ def describe_file(model: ModelUnderTest, checked: CheckedCandidate) -> RowFile |
         threads=setup.threads,
         cores=[*setup.cores],
         options=dict(setup.options),
+        any_shape=artifact.call_style == "any shape",
     )
 
 

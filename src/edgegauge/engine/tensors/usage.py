@@ -9,6 +9,7 @@ from typing import NamedTuple
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.check.tasks.choices import scores_of
 from edgegauge.check.tasks.choosing import SAMPLES_INSPECTED
+from edgegauge.contract.outputs.detector import Detector, MisfitError
 from edgegauge.data.images import MODES, image_layout
 from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.vocabulary import Vocabulary
@@ -142,7 +143,8 @@ def _class_names(
     """Return none where the names do not fit the classes, since a shifted name is a wrong one."""
     names = given.names or ClassNames.of(labels)
     if task.name == "detection":
-        return _listed(names.names, given.offset - names.has_background)
+        is_sure = given.names is not None or _fits_detector(task, outputs, names)
+        return _listed(names.names, given.offset - names.has_background) if is_sure else []
     if task.name not in ("classification", "sequence", "segmentation"):
         return []
     if task.decoding == "labels":
@@ -159,6 +161,18 @@ def _class_names(
         # One score says yes for the second of two classes.
         return [found[1]] if 1 in found else labels if len(labels) == 1 else []
     return _listed(found, 0)
+
+
+def _fits_detector(task: TaskMeaning, outputs: Sample, names: ClassNames) -> bool:
+    """Whether its classes count through the names, less a first one for the background."""
+    if task.classes:
+        # TensorFlow's lists leave the background out. Others may count it, as torchvision's do.
+        return task.box_format == "yxyx" or not names.has_background
+    try:
+        count = Detector(task, outputs).read(outputs).scores.shape[1]
+    except (MisfitError, KeyError):
+        return False
+    return bool(max(names.names, default=-1) + 1 - names.has_background == count)
 
 
 def _listed(names: Mapping[int, str], shift: int) -> list[str]:

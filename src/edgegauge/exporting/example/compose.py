@@ -88,7 +88,7 @@ def _leaves_size_open(steps: Steps | None, file: RowFile) -> bool:
             return text.takes_any_length(steps, file)
         case AudioSteps():
             return audio.takes_any_length(steps, file)
-    return False
+    return file.any_shape
 
 
 def _write_prepare(

@@ -14,7 +14,8 @@ ROWS = {
 
 
 def takes_any_length(steps: TokenSteps, file: RowFile) -> bool:
-    return steps.any_length and all(is_open(file, name, -1) for name in steps.fields)
+    is_allowed = steps.any_length or file.any_shape
+    return is_allowed and all(is_open(file, name, -1) for name in steps.fields)
 
 
 def token_count(steps: TokenSteps, file: RowFile) -> int:

@@ -35,9 +35,12 @@ def ports_for(names, ports):
 names = {[*setup.artifact.shapes]}
 given = dict(zip(names, ports_for(names, model.inputs)))
 taken = ports_for({outputs_of(setup)}, model.outputs)"""
-    if not has_any_shape(setup):
-        shapes = ", ".join(f"given[{n!r}]: {[*s]}" for n, s in setup.artifact.shapes.items())
-        yield f"model.reshape({{{shapes}}})"
+    open_axes = setup.artifact.model.facts.open_axes if has_any_shape(setup) else {}
+    shapes = []
+    for name, shape in setup.artifact.shapes.items():
+        sizes = [-1 if axis in open_axes.get(name, ()) else n for axis, n in enumerate(shape)]
+        shapes.append(f"given[{name!r}]: {sizes}")
+    yield f"model.reshape({{{', '.join(shapes)}}})"
     yield f"""compiled = core.compile_model(model, {setup.backend.name.upper()!r}, {config})
 
 def run(inputs):
