@@ -48,9 +48,12 @@ def export(record: RecordName, *, to: PathText, row: str | None = None) -> list[
         written: list[Export] = []
         for model, each, stem in chosen:
             variant = each.file and each.file.variant
-            name = plain_stem(f"{stem}-{Home().hide(_label(each))}")
+            # A variant must not replace the folder of `quantize --export`, which holds more.
+            if row is None and not variant:
+                name = folder_name(stem, each)
+            else:
+                name = plain_stem(f"{stem}-{Home().hide(_label(each))}")
             stem = f"{stem}-{plain_stem(variant)}" if variant else stem
-            name = folder_name(stem, each) if row is None else name
             keep = [os.path.basename(os.path.dirname(done.path)) for done in written]
             try:
                 done = export_row(found, model, each, folder, stem, name, keep=keep)
