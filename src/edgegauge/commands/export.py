@@ -82,7 +82,7 @@ def _named(record: Record, text: str) -> Row:
     for spellings in (
         lambda row: {row.id},
         lambda row: {_label(row), label_of(row)},
-        lambda row: {row.candidate, row.runtime},
+        lambda row: {row.candidate, row.runtime, f"{row.model}/{row.runtime}"},
     ):
         if len(rows := [row for row in record.rows if text in spellings(row)]) == 1:
             return rows[0]
