@@ -19,11 +19,11 @@ import time
 from collections.abc import Mapping, Sequence
 
 import edgegauge
-from edgegauge.commands.tune.screening import DEFAULT
-from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.record.schema import Row, Tuning
 from edgegauge.search.budget import MIN_DEFAULT_SECONDS, RACING_UNTIL
 from edgegauge.search.race import Screening
+from edgegauge.search.settings.screening import DEFAULT
+from edgegauge.search.settings.searcher import Config, Searcher
 
 REPLAYS, WITHIN, FRACTION_OF_TIME = 200, 1.02, 0.18
 LIVE_WITHIN, PAIRED_SECONDS = 1.03, 15

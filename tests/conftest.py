@@ -63,17 +63,32 @@ def _same_random_values(request, monkeypatch):
 
 
 @pytest.fixture
-def clock_by_size(monkeypatch):
-    """The real calls are made, and each is said to take a time that grows with its file's size."""
+def made_up_ms(monkeypatch):
+    """The real calls are made, and each is said to take `cost(setup, generation)` milliseconds."""
+    from edgegauge.search.settings.screening import Screener
     from edgegauge.timing.turns import QueuedTurn
 
     record = QueuedTurn.record
 
-    def with_made_up_times(turn, played):
-        size = turn.owner.measurement.setup.artifact.model.path.stat().st_size
-        record(turn, played._replace(times=[round(1000 * size**0.5)] * len(played.times)))
+    def use(cost):
+        def with_made_up_times(turn, played):
+            ns = round(1e6 * cost(turn.owner.measurement.setup, turn.owner.result.index))
+            record(turn, played._replace(times=[ns] * len(played.times)))
 
-    monkeypatch.setattr(QueuedTurn, "record", with_made_up_times)
+        def quick_ms(screener, config):
+            tried = screener.tried.get(config)
+            return cost(tried.checked.setup, 0) if tried and tried.checked.passed else None
+
+        monkeypatch.setattr(QueuedTurn, "record", with_made_up_times)
+        monkeypatch.setattr(Screener, "quick_ms", quick_ms)
+
+    return use
+
+
+@pytest.fixture
+def clock_by_size(made_up_ms):
+    """Each call is said to take a time that grows with its file's size."""
+    made_up_ms(lambda setup, generation: setup.artifact.model.path.stat().st_size ** 0.5 / 1000)
 
 
 @pytest.fixture(scope="session")

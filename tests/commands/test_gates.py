@@ -4,7 +4,6 @@ import copy
 import os
 import random
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,8 @@ from xml.etree import ElementTree
 
 import models
 import msgspec
+import numpy as np
+import onnx
 import pytest
 import yaml
 from support import ROOT, cli, quick
@@ -115,21 +116,47 @@ def test_rows_are_matched_whatever_their_order_and_the_lone_models_name(before):
         edgegauge.compare(before, after)
 
 
-def test_the_github_workflow_of_the_manual(net, tmp_path):
+def sorter(path, products=1, sign=1, notes=0):
+    """Names the largest of its inputs, after some matrix products that change nothing."""
+    steps = "\n".join(f"h{n + 1} = MatMul(h{n}, eye)" for n in range(products))
+    graph = f"""(float[1,10] x) => (float[1,10] logits) {{
+        h0 = MatMul(x, wide)
+        {steps}
+        logits = MatMul(h{products}, narrow) }}"""
+    eye = np.eye(400, dtype="f")
+    models.write_onnx(path, graph, {"wide": eye[:10], "eye": eye, "narrow": sign * eye[:, :10]})
+    model = onnx.load(path)
+    model.doc_string = " " * notes
+    onnx.save(model, path)
+
+
+@pytest.mark.parametrize(
+    ("change", "failure"),
+    [
+        ({}, None),
+        ({"products": 50}, "slower"),
+        ({"notes": 6_000_000}, "--max-size"),
+        ({"sign": -1}, "--max-accuracy-drop"),
+    ],
+)
+def test_the_github_workflow_of_the_manual(tmp_path, change, failure):
     manual = (ROOT / "docs" / "reports.md").read_text()
     steps = yaml.safe_load(re.search("```yaml\n(.*?)```", manual, re.S)[1])["jobs"]["gate"]["steps"]
     commands = [step["run"] for step in steps if "pip" not in step.get("run", "pip")]
-    shutil.copy(net, tmp_path / "model.tflite")
-    commit = (
-        "git init -q; git add .; git -c user.name=t -c user.email=t@example.invalid commit -qm m"
-    )
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "BASE": "HEAD", "GITHUB_STEP_SUMMARY": "summary.md"}
-    done = subprocess.run(
-        ["sh", "-ec", "\n".join([commit, *commands])], cwd=tmp_path, env=environment
-    )
-    summary = (tmp_path / "summary.md").read_text()
-    assert (
-        done.returncode == summary.startswith("**Regression") and "old.tflite on litert" in summary
-    )
-    assert (tmp_path / "gate.xml").exists() and (tmp_path / "gate.html").exists()
+
+    def shell(command):
+        return subprocess.run(["sh", "-ec", command], cwd=tmp_path, env=environment).returncode
+
+    sorter(tmp_path / "model.onnx")
+    shell("git init -q; git add .; git -c user.name=t -c user.email=t@example.invalid commit -qm m")
+    x = np.random.default_rng(0).normal(size=(40, 10)).astype("f")
+    np.savez(tmp_path / "val.npz", x=x, y=x.argmax(1))
+    sorter(tmp_path / "model.onnx", **change)
+    statuses = [*map(shell, commands)]
+
+    reports = (ElementTree.parse(each) for each in tmp_path.glob("gate*.xml"))
+    said = " ".join(each.get("message") for report in reports for each in report.iter("failure"))
+    assert max(statuses) == bool(said) and (tmp_path / "gate.html").exists()
+    assert failure in said if failure else "--max" not in said

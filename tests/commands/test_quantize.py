@@ -100,8 +100,20 @@ def test_the_search_finds_several_layers_in_few_tries(planted):
         tries.append(names)
         return min(1, math.hypot(*(1 if int(name) in planted else 0.004 for name in names)))
 
-    first = next(sensitive_operators([str(n) for n in range(64)], error_of))
+    names = [str(n) for n in range(64)]
+    first = next(sensitive_operators(names, lambda runs: [*map(error_of, runs)], 1, needed=0.2))
     assert {*map(int, first)} == planted and len(tries) <= MAX_TRIES
+
+
+def test_the_search_ends_early_where_every_layer_adds_its_noise():
+    tries = []
+
+    def errors_of(runs):
+        tries.extend(runs)
+        return [math.sqrt(len(run) / 64) for run in runs]
+
+    assert not [*sensitive_operators([str(n) for n in range(64)], errors_of, 1, needed=0.2)]
+    assert len(tries) == 4
 
 
 def test_samples_that_calibrate_never_score_even_as_copies(tmp_path):
@@ -212,3 +224,62 @@ def test_every_tool_makes_a_variant_that_runs_and_connects_nowhere(tmp_path):
     )
     made = [row for row in json.loads(output)["rows"] if row["variant"]]
     assert len(made) == 6 and all(row["accuracy"] for row in made) and attempts == []
+
+
+def is_small(setup):
+    return setup.artifact.model.facts.arithmetic != "fp32"
+
+
+def said(record):
+    return " ".join(edgegauge.render(record).split())
+
+
+def test_only_int8_on_two_threads_meets_the_latency(tmp_path, made_up_ms):
+    made_up_ms(lambda setup, generation: (10 if is_small(setup) else 20) / setup.threads)
+    model, data = perceptron(tmp_path / "m.onnx"), samples(tmp_path / "val.npz", 40)
+    record = edgegauge.quantize(
+        model, "onnxruntime", recipes="dynamic-int8", data=data, threads="1,2", max_latency="7ms"
+    )
+    rows = {row.id: row for row in record.rows}
+    winner, baseline = rows[record.advice.winner], rows[record.advice.baseline]
+    assert (winner.recipe, winner.asked.threads, baseline.asked.threads) == ("dynamic-int8", 2, 2)
+    assert winner.versus.ratio == pytest.approx(0.5) and winner.accuracy.top1 == 1
+    assert record.succeeded and winner.meets_limits and not baseline.meets_limits
+    assert "takes 5.00 ms" in said(record) and "against 7.00 ms" in said(record)
+
+
+def test_a_limit_that_nothing_meets_fails_and_names_the_nearest(tmp_path, made_up_ms):
+    made_up_ms(lambda setup, generation: 10 if is_small(setup) else 20)
+    model, data = perceptron(tmp_path / "m.onnx"), samples(tmp_path / "val.npz", 40)
+    flags = {"data": data, "threads": 1, "export": tmp_path / "out"}
+    for limit, miss in (
+        ({"max_latency": "7ms"}, "takes 10.0 ms, over --max-latency 7.00 ms"),
+        ({"max_size": "1MB"}, "MB, over --max-size 1.00 MB"),
+    ):
+        record = quantize(model, ["dynamic-int8"], **flags, **limit)
+        assert said(record).startswith("Nothing fits the limits. The nearest, onnxruntime dynamic")
+        assert miss in said(record) and not record.succeeded and not record.advice.winner
+        assert not any(row.exported for row in record.rows)
+
+
+@pytest.mark.parametrize(
+    ("flags", "lead", "detail"),
+    [
+        ({}, "Stay with float", "against float it is 5.00x"),
+        ({"objective": "size"}, "Use dynamic-int8", "5.00x"),
+        ({"max_size": "10MB"}, "Use dynamic-int8", "5.00x"),
+        ({"objective": "size", "max_latency": "20ms"}, "Stay with float", "within the limits"),
+        ({"max_size": "10MB", "max_accuracy_drop": 1}, "Nothing is proven", "could prove it"),
+    ],
+)
+def test_a_smaller_file_that_is_slower(tmp_path, made_up_ms, flags, lead, detail):
+    made_up_ms(lambda setup, generation: 50 if is_small(setup) else 10)
+    model, data = perceptron(tmp_path / "m.onnx"), samples(tmp_path / "val.npz", 40)
+    record = edgegauge.quantize(
+        model, "onnxruntime", recipes="dynamic-int8", data=data, threads=1, time=3,
+        export=tmp_path / "out", **flags,
+    )  # fmt: skip
+    assert said(record).startswith(lead) and detail in said(record)
+    exported = [row.recipe for row in record.rows if row.exported]
+    assert exported == {"Sta": ["float"], "Use": ["dynamic-int8"], "Not": []}[lead[:3]]
+    assert record.succeeded == bool(exported)

@@ -403,3 +403,32 @@ def test_quantize_reports_the_agreement_that_the_program_gets(tmp_path, tagger, 
     ]
     assert len(same) == 9 and 0.5 < np.mean(same) < 1
     assert winner.accuracy.agreement == pytest.approx(np.mean(same), abs=0.005)
+
+
+def test_a_gate_refuses_a_capture_whose_program_failed(tmp_path, job, tagger):
+    cut = write_capture(tmp_path / "cut", [(tagger, each) for each in sequences(3, 4)])
+    header = json.loads((cut / "capture.json").read_text())
+    (cut / "capture.json").write_text(json.dumps(header | {"ending": "failed"}))
+    with pytest.raises(edgegauge.InputError, match=r"failed, so cut has only.*capture it again"):
+        edgegauge.run([job, cut], fail_if_slower="5%", runs=2)
+
+
+def test_a_repaired_model_gives_the_job_a_repaired_row(tmp_path, tagger):
+    flawed = models.classifier_onnx(tmp_path / "flawed.onnx", weights_as_inputs=True)
+    (name,) = (each.name for each in edgegauge.inspect(flawed).facts.inputs)
+    picture = {name: np.random.default_rng(0).random((1, 3, models.SIDE, models.SIDE), "f")}
+    calls = [(flawed, picture), *((tagger, each) for each in sequences(3, 4))]
+    rows = by_id(edgegauge.run(write_capture(tmp_path / "c", calls), "onnxruntime", runs=2))
+    parts = rows["flawed/onnxruntime repaired"], rows["tagger/onnxruntime"]
+    whole = rows["c (whole job)/onnxruntime repaired"].latency_ms.typical
+    assert whole == pytest.approx(sum(part.latency_ms.typical for part in parts))
+
+
+def test_reference_kernels_replay_only_when_named(tmp_path):
+    need_runtime("tflite-micro")
+    path = models.chain_tflite(tmp_path / "tanh.tflite", "TANH")
+    calls = [(path, {"x": np.linspace(-n, n, 16, dtype="f")[None]}) for n in (1, 2)]
+    folder = write_capture(tmp_path / "c", calls) / "models/tanh"
+    (row,) = (r for r in edgegauge.run(folder, runs=1).rows if r.runtime == "tflite-micro")
+    assert row.status == "unsupported" and "Name it with -r" in row.reason
+    assert edgegauge.run(folder, "tflite-micro", runs=1).succeeded

@@ -130,6 +130,8 @@ def test_a_program_without_calls_is_told_why(programs, command, cause):
     assert (finished.returncode, finished.stdout) == (0, "")
     assert finished.stderr.startswith("warning: nothing was recorded in out: ")
     assert cause in finished.stderr and "Next:" not in finished.stderr
+    # The same command can be tried again.
+    assert programs.run(programs.capturing(command)).stderr == finished.stderr
 
 
 def test_usage_errors_change_nothing(programs):

@@ -148,3 +148,10 @@ def test_recorded_identical_pairs_are_covered_and_raise_no_alarm():
 
 def test_a_slowdown_planted_in_recorded_pairs_is_found():
     assert share(r.verdict == "slower" for r in recorded_pairs(1.03)) >= 0.9
+
+
+def test_a_row_far_behind_is_slower_before_its_interval_is_of_use():
+    for candidates in trials([1, 1, 1, 1, 1, 1, 500], 50, generations=2, bias=0.2):
+        *equals, far = ratio.rank(candidates, 0).ratios[1:]
+        assert far.verdict == "slower" and (far.low is None or far.low > 1)
+        assert all(each.low for each in equals)

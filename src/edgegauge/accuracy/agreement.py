@@ -39,6 +39,7 @@ class AgreementMetrics(Metrics):
         self._contract, self._facts, self._spool, self._expected = contract, facts, spool, expected
         # NaN where neither side has an answer, e.g. no detection.
         self._values: dict[int, float] = {}
+        self._with_answer: set[int] = set()
         self._measure = "the values"
         self._task: Task | None = None
 
@@ -50,11 +51,20 @@ class AgreementMetrics(Metrics):
                 padding = find_padding(self._facts, self._facts.inputs, inputs, outputs)
                 self._expected[index] = self._spool.put(padding.blank(outputs))
             with np.errstate(all="ignore"):
-                self._values[index] = self._agreement(self._expected[index](), outputs)
+                expected = self._expected[index]()
+                self._values[index] = self._agreement(expected, outputs)
+                # The float model agrees with itself wherever it has an answer.
+                can_be_silent = self._contract.task.name in ("detection", "sequence")
+                if not can_be_silent or not math.isnan(self._agreement(expected, expected)):
+                    self._with_answer.add(index)
 
     @property
     def scored(self) -> list[int]:
         return [*self._values]
+
+    @property
+    def telling(self) -> int:
+        return len(self._with_answer)
 
     def figure(self, samples: Sequence[int]) -> float:
         known = [value for index in samples if not math.isnan(value := self._values[index])]
@@ -70,6 +80,8 @@ class AgreementMetrics(Metrics):
             )
         whole = self.figure(self.scored)
         result = Accuracy(samples=len(self._values), agreement=whole, agreement_in=self._measure)
+        if self._contract.task.name == "detection":
+            result.with_objects = self.telling
         result.agreement_low, result.agreement_high = self.interval(whole)
         return result
 

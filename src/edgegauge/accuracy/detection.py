@@ -126,6 +126,7 @@ class DetectionMetrics(Metrics):
         self._warn_of_unnamed_classes()
         precisions = self._precision.precisions(self._scored)
         result = Accuracy(samples=len(self._scored), map=(whole := mean_of(precisions)))
+        result.with_objects = self.telling
         result.map50, result.map75 = mean_of(precisions[AT_50]), mean_of(precisions[AT_75])
         result.map_low, result.map_high = self.interval(whole)
         counts = self._truth.counts(self._scored).tolist()
@@ -139,6 +140,10 @@ class DetectionMetrics(Metrics):
     @property
     def scored(self) -> list[int]:
         return self._scored
+
+    @property
+    def telling(self) -> int:
+        return sum(bool(self._truth.counts([image]).any()) for image in self._scored)
 
     def figure(self, samples: Sequence[int]) -> float:
         """An image that was not reached has no detections."""

@@ -10,6 +10,7 @@ from edgegauge.accuracy.agreement import AgreementMetrics, Expected
 from edgegauge.accuracy.classification import ClassMetrics
 from edgegauge.accuracy.dataset import EvalDataset
 from edgegauge.accuracy.detection import DetectionMetrics
+from edgegauge.accuracy.drop_limit import Scored
 from edgegauge.accuracy.hints import hints_for
 from edgegauge.accuracy.inference import inference_pass
 from edgegauge.accuracy.metrics import Metrics
@@ -50,6 +51,10 @@ class Evaluator:
 
     def result_of(self, checked: CheckedCandidate) -> Evaluated | None:
         return self._evaluated.get(checked.output_check)
+
+    def scored(self, checked: CheckedCandidate) -> Scored | None:
+        found = self.result_of(checked)
+        return Scored(checked, found.metrics) if found else None
 
     def evaluate(self, workload: TensorWorkload, checked: CheckedCandidate) -> None:
         """Score a candidate that gave outputs. If that fails, `scoreboard` has the error."""
@@ -106,6 +111,9 @@ class Evaluator:
         """Give the rows their accuracy. Without a `baseline`, it is each target's first scored."""
         rows = {c.output_check: row for result in results for c, row in result.rows.items()}
         first_key = baseline.output_check if baseline else None
+        # Each row must prove a limit by itself, so its interval is that of one comparison.
+        limits = record.settings and record.settings.limits
+        is_gated = bool(limits and limits.accuracy_drop is not None)
         by_target: dict[str, list[tuple[Row, Metrics]]] = {}
         for key in sorted(self._evaluated, key=lambda key: key is not first_key):
             if row := rows.get(key):
@@ -124,7 +132,7 @@ class Evaluator:
         for (first, theirs), *others in by_target.values():
             for row, ours in others:
                 assert row.accuracy
-                row.accuracy.versus = ours.against(theirs, first.id, len(others))
+                row.accuracy.versus = ours.against(theirs, first.id, 1 if is_gated else len(others))
         for result in results:
             eval_data = self.eval_sets[result.workload.model]
             use = result.run.data = eval_data.describe()

@@ -28,6 +28,11 @@ class Metrics(ABC):
         """The main figure on some of those, from 0 to 1."""
 
     @property
+    def telling(self) -> int:
+        """How many of those could show a loss. An image with nothing to detect cannot."""
+        return len(self.scored)
+
+    @property
     def chance(self) -> float:
         """The main figure that the same answers would get with the labels shuffled."""
         return 0.0

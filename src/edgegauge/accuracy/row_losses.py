@@ -15,15 +15,16 @@ from edgegauge.runtimes.candidates import Candidate
 Model = CheckedModel[TensorWorkload]
 
 
-def with_losses(evaluator: Evaluator, model: Model, models: Sequence[Model]) -> Model:
-    """Return the model with each row's loss as evidence. `models` are all that were scored."""
+def with_losses(
+    evaluator: Evaluator, model: Model, reference_rows: Sequence[CheckedCandidate]
+) -> Model:
+    """Return the model with each row's loss as evidence."""
     own = _scores(evaluator, model.checked)
     if not own:
         return model
     baselines = {checked.label: metrics for checked, metrics in own.items()}
     if reference := model.workload.model.reference:
-        rows = _rows_of_reference(evaluator, model.workload, models)
-        for checked, metrics in _scores(evaluator, rows).items():
+        for checked, metrics in _scores(evaluator, reference_rows).items():
             baselines[f"{reference.name} on {checked.label}"] = metrics
     name, best = max(baselines.items(), key=lambda item: item[1].figure(item[1].scored))
     # Any of them could have been the best by luck.
@@ -42,12 +43,14 @@ def _scores(
     return {checked: result.metrics for checked, result in found if result}
 
 
-def _rows_of_reference(
+def rows_of_reference(
     evaluator: Evaluator, workload: TensorWorkload, models: Sequence[Model]
 ) -> Sequence[CheckedCandidate]:
-    """Return its rows if it is among the models, and otherwise score it on its own runtime."""
+    """Return the rows of --reference if it is among `models`, or score it on its own runtime."""
     reference, runner = workload.model.reference, workload.reference.runner
-    assert reference
+    own = next(model for model in models if model.workload is workload)
+    if not reference or not _scores(evaluator, own.checked):
+        return []
     for model in models:
         if model.workload.model.source.model.sha256 == reference.model.sha256:
             return [] if model.workload is workload else model.checked

@@ -18,6 +18,7 @@ from edgegauge.worker.tensors import Sample
 
 # From minus the output's scale to plus.
 WHOLE_RANGE = 2.0
+OTHER_INPUTS = "pass --input samples that the model responds to"
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class CandidateOutputs:
     def _remedy(self) -> str:
         if self.generated:
             return "pass real inputs with --input"
-        return "pass --input samples that the model responds to"
+        return OTHER_INPUTS
 
 
 def as_check(diff: OutputDiff, when: str = "") -> Check:

@@ -1,5 +1,6 @@
 """`eval`: how good is a model on labelled data, and how fast?"""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,23 +9,28 @@ from typing import Unpack
 from edgegauge import limits
 from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.accuracy.detection import DetectionMetrics
+from edgegauge.accuracy.drop_limit import check_drop
 from edgegauge.accuracy.evaluator import Evaluator
-from edgegauge.accuracy.row_losses import with_losses
+from edgegauge.accuracy.row_losses import rows_of_reference, with_losses
+from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.comparison import compare_pairs
 from edgegauge.engine.guarded import guarded
+from edgegauge.engine.limits import hold_to_limits, read_limits
 from edgegauge.engine.options import PathText, make_folder
 from edgegauge.engine.ranking import rank_rows
 from edgegauge.engine.records import Invocation
 from edgegauge.engine.rows import build_results
 from edgegauge.engine.runner import all_models
 from edgegauge.engine.session import Progress
-from edgegauge.engine.tensors.export import origin_of, reporting_failure
+from edgegauge.engine.tensors.export import export_models, file_stems, origin_of, reporting_failure
 from edgegauge.engine.tensors.reading import Models, read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.engine.timing import CheckedModel, time_candidates
+from edgegauge.errors import InputError
 from edgegauge.files.home import Home
 from edgegauge.files.output_folder import OutputFolder
+from edgegauge.record.limits import Limits
 from edgegauge.record.schema import Evaluation
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.runtimes.candidates import Threads
@@ -45,7 +51,12 @@ def evaluate(
     cpus: str | None = None,
     time: float | None = None,
     timeout: float = limits.CALL_SECONDS,
+    max_latency: float | str | None = None,
+    max_size: int | str | None = None,
+    max_memory: int | str | None = None,
+    max_accuracy_drop: float | None = None,
     detections: PathText | None = None,
+    export: PathText | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
     **flags: Unpack[LabelledFlags],
@@ -56,6 +67,7 @@ def evaluate(
     """
     call = Invocation(Evaluation, evaluate, locals())
     targets, request = parse_request(target, runtimes, threads, cpus, own_runtime=True)
+    most = read_limits(max_latency, max_size, max_memory, max_accuracy_drop)
     options, reading = split_flags(flags)
     read = read_models(models, options, progress)
     datasets = prepare_datasets(data, read, None, **reading)
@@ -63,30 +75,77 @@ def evaluate(
     folder = make_folder("--detections", detections)
     if folder:
         folder.require_room("row[0-9].json", "row[0-9][0-9].json", ROW_NAMES)
-    measure = all_models(partial(_measure, evaluator))
-    measured = call.measure(targets, tensor_workloads(read, request), measure, options)
+    exports = make_folder("--export", export)
+    measure = all_models(partial(_measure, evaluator, most))
+    measured = call.measure(targets, tensor_workloads(read, request), measure, options, limits=most)
     evaluator.add_to(call.record, measured)
+    if exports:
+        _export_fastest(call.record, measured, exports)
     if folder:
         _save_detections(call.record, measured, evaluator, folder)
     return call.conclude()
 
 
-def _measure(evaluator: Evaluator, workloads: Sequence[TensorWorkload]) -> list[TensorResult]:
+def _measure(
+    evaluator: Evaluator, most: Limits | None, workloads: Sequence[TensorWorkload]
+) -> list[TensorResult]:
     """Let all rows take turns, and compare each with the first."""
+    first, points = workloads[0], most.accuracy_drop if most else None
+    is_alone = not (workloads[1:] or first.candidates[1:] or first.model.reference)
+    if points is not None and is_alone:
+        raise InputError(
+            "--max-accuracy-drop needs something to compare with. Give the old model first, or "
+            "name it with --reference."
+        )
     models = [_check_and_evaluate(evaluator, each) for each in workloads]
-    models = [with_losses(evaluator, each, models) for each in models]
+    references = [rows_of_reference(evaluator, each.workload, models) for each in models]
+    models = [with_losses(evaluator, *pair) for pair in zip(models, references, strict=True)]
     checked = [each for model in models for each in model.checked]
     workloads[0].session.attempt(partial(evaluator.scoreboard.require_any, checked))
     timings = time_candidates(models, lambda timed: WhichIsFastest([[*timed.values()]], True))
     results = build_results(models, timings)
+    _compare_times(results, timings.alpha)
+    # The old model is only what the others are compared with.
+    held = results[1:] if points is not None and results[1:] else results
+    for result in held:
+        hold_to_limits(result.rows.values(), most)
+    if points is not None:
+        is_by_reference = first.model.reference and not results[1:]
+        baselines = references[0] if is_by_reference else models[0].checked
+        _hold_to_accuracy(evaluator, points, held, baselines)
+    return results
+
+
+def _compare_times(results: Sequence[TensorResult], alpha: float) -> None:
     if not results[1:]:
-        rank_rows(results, timings.alpha)
-        return results
+        rank_rows(results, alpha)
+        return
     timed = [row for result in results for row in result.rows.values() if row.generations]
-    compare_pairs([(row, timed[0]) for row in timed[1:]], timings.alpha)
+    compare_pairs([(row, timed[0]) for row in timed[1:]], alpha)
     for result in results if timed else ():
         result.run.baseline = timed[0].id
-    return results
+
+
+def _hold_to_accuracy(
+    evaluator: Evaluator,
+    points: float,
+    results: Sequence[TensorResult],
+    baselines: Sequence[CheckedCandidate],
+) -> None:
+    """The baseline is the first that has a score. It proves nothing if it is itself wrong."""
+    first = next(filter(None, map(evaluator.scored, baselines)), None)
+    baseline = first if first and first.checked.passed else None
+    for checked, row in (pair for result in results for pair in result.rows.items()):
+        if row.status == "ok" or evaluator.scored(checked):
+            row.limits.append(check_drop(points, evaluator.scored(checked), baseline))
+
+
+def _export_fastest(record: Evaluation, results: Sequence[TensorResult], to: OutputFolder) -> None:
+    for result, stem in zip(results, file_stems(results), strict=True):
+        rows = {c: row for c, row in result.rows.items() if row.status == "ok" and row.meets_limits}
+        if rows:
+            fastest = min(rows, key=lambda each: rows[each].latency_ms.typical or math.inf)
+            export_models(record, result, to, stem, [fastest])
 
 
 def _check_and_evaluate(

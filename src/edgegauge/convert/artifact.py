@@ -154,7 +154,7 @@ def rebind(artifact: Artifact, model: Model, channels: Channels) -> tuple[Bindin
     left = [binding for binding in old if binding.target.name not in by_name]
     unnamed = [tensor for tensor in new if tensor.name not in named]
     if unnamed and len(unnamed) != len(left):
-        raise BindingError(f"there are {len(new)} inputs, where the model has {len(old)}")
+        raise BindingError(f"the number of inputs is {len(new)}, where it should be {len(old)}")
     named |= {tensor.name: binding for tensor, binding in zip(unnamed, left, strict=False)}
     return tuple(_carry_over(named[tensor.name], tensor, channels) for tensor in new)
 

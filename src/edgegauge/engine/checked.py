@@ -78,6 +78,10 @@ class CheckedCandidate:
         return bool(self.calls) and not self.error
 
     @property
+    def file_bytes(self) -> int:
+        return self.setup.artifact.model.bytes if self.setup else 0
+
+    @property
     def call_seconds(self) -> float:
         return self.calls.seconds if self.calls else 0.0
 
@@ -120,6 +124,7 @@ class CheckedCandidate:
         )
         if setup := self.setup:
             row.arithmetic, row.worker = setup.artifact.model.facts.arithmetic, setup.runtime.kind
+            row.file_bytes = self.file_bytes
             row.context = setup.runtime.program.context if setup.runtime.program else "shell"
             row.libraries = setup.runtime.library.hashes() if setup.runtime.library else {}
         if self.loaded:

@@ -12,7 +12,7 @@ from edgegauge.engine.summary import latency_of
 from edgegauge.record.schema import Estimator, Latency, Row, Versus
 from edgegauge.stats import ratio
 from edgegauge.stats.intervals import ALPHA
-from edgegauge.stats.paired import Estimate, estimate
+from edgegauge.stats.paired import EQUAL, Estimate, estimate
 
 # From a row, and whether a series' parts are to be added up.
 SeriesOf = Callable[[Row, bool], Sequence[RowSeries]]
@@ -43,8 +43,14 @@ def compare_groups(
     return baselines[0] if len(baselines) == 1 else None
 
 
-def compare_pairs(pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA) -> None:
-    """Compare each row with its own baseline, whose time stays as it is."""
+def compare_pairs(
+    pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA, *, keeps_own_time: bool = False
+) -> None:
+    """Compare each row with its own baseline.
+
+    The baseline's time stays as it is, and the row's follows from the ratio. For one pair,
+    `keeps_own_time` turns that round.
+    """
     tables = _side_by_side([*{id(row): row for pair in pairs for row in pair}.values()])
     for table in tables:
         of = {id(each.series.row): each for each in table}
@@ -53,7 +59,9 @@ def compare_pairs(pairs: Sequence[tuple[Row, Row]], alpha: float = ALPHA) -> Non
         ratios = ratio.with_intervals(estimates, alpha / len(tables))
         for (ours, base), paired, found in zip(timed, estimates, ratios, strict=True):
             ours.series.figures.versus = _versus(ours, base, found)
-            if paired:
+            if paired and keeps_own_time:
+                _derive_time(base, ours, EQUAL.over(paired))
+            elif paired:
                 _derive_time(ours, base, paired)
 
 

@@ -67,6 +67,8 @@ def _texts(flag: Flag, value: Any) -> Iterator[str]:
             yield re.sub(r"(?<==)[^,]*[/.][^,]*", lambda path: absolute(path[0]), text)
     elif flag.metavar == "PERCENT" and flag.kind is str and not isinstance(value, str):
         yield f"{_text(round(100 * value, 10))}%"
+    elif flag.metavar == "LATENCY" and not isinstance(value, str):
+        yield f"{_text(value)}s"
     elif flag.repeats or flag.names_a_file:
         yield from map(absolute if flag.names_a_file else _text, _items(value))
     elif items := _items(value):

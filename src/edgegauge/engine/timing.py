@@ -156,7 +156,10 @@ class Timer:
         session, started = self._session, self._session.clock()
 
         def show(done: float) -> None:
-            self._progress(policy.activity, None if policy.ends_early else done)
+            if policy.ends_early:
+                self._progress(f"{policy.activity}: generation {policy.completed + 1}", None)
+            else:
+                self._progress(policy.activity, done)
 
         def report(done: float) -> None:
             # The time limit of `--until` says nothing about how far it is.
@@ -182,7 +185,8 @@ class Timer:
             for generation in (g for each in measurements for g in each.generations[-1:]):
                 if generation.index == policy.completed - 1:
                     generation.throttling = cause
-            show(done)
+            if done < 1 or not policy.ends_early:
+                show(done)
             before = self._keep_state(self._cool(), policy.completed) if done < 1 else None
         self._timings.notes += filter(None, [policy.shortfall()])
         self._timings.seconds = round(spent + session.clock() - started, 3)

@@ -1,7 +1,7 @@
 """Which flags each measuring command takes. They are the keywords of its Python function."""
 
 from edgegauge.flags import declared as f
-from edgegauge.flags import timing
+from edgegauge.flags import limits, timing
 from edgegauge.flags.flag import Flag, Topic
 from edgegauge.flags.llm import LLM as LLM
 
@@ -27,6 +27,9 @@ TRACE = Flag("--trace", str, "FILE|-", "Write a trace that opens in Perfetto.", 
 SEARCH_TIME = timing.TIME.but(
     help="The time budget for the whole search.", default="30 to 300, by the model's latency"
 )
+SEARCHED_THREADS = f.THREADS.but(
+    help="The thread counts to try.", default="up to the number of cores"
+)
 A_CAPTURE = "Or the folder of `edgegauge capture`."
 OWN_RUNTIME = f.RUNTIMES.but(default="each model's own runtime")
 RULES_RUNTIME = f.RUNTIMES.but(default="the runtime that the rules name")
@@ -35,23 +38,28 @@ RUN = (
     f.MODELS.but(help=f"{f.MODELS.help} {A_CAPTURE}"),
     *(f.RUNTIMES, f.TARGETS, f.THREADS.but(default="1, or a captured program's"), f.CPUS),
     *timing.FLAGS,
-    *(f.FAIL_IF_SLOWER, f.FAIL_IF_CHANGED, *MODEL_FLAGS, f.EXPORT),
+    *(f.FAIL_IF_SLOWER, f.FAIL_IF_CHANGED, *limits.MEASURED, *MODEL_FLAGS, f.EXPORT),
     Flag("--save-outputs", str, "DIR", "Save the inputs and every row's outputs.", Topic.OUTPUT),
 )
 TUNE = (
     f.MODEL.but(help=f"{f.MODEL.help} {A_CAPTURE}"),
     f.RUNTIMES.but(help="Search only this runtime. What it sets stays fixed."),
     f.TARGET,
-    f.THREADS.but(help="The thread counts to try.", default="up to the number of cores"),
+    SEARCHED_THREADS,
     SEARCH_TIME,
     f.DATA.but(required=False),
-    f.EXPORT.but(help="Save the winner's file, if it was converted."),
-    *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, f.MAX_MEMORY, f.MAX_ACCURACY_DROP, timing.TIMEOUT),
-    *(*DATA_FLAGS, *MODEL_FLAGS),
+    f.EXPORT.but(help="Save the winner, with an example of its use."),
+    *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, *limits.MEASURED, limits.MAX_ACCURACY_DROP),
+    *(timing.TIMEOUT, *DATA_FLAGS, *MODEL_FLAGS),
 )
 EVALUATE = (
     *(f.MODELS, OWN_RUNTIME, f.TARGETS, f.THREADS, f.CPUS, timing.TIME, timing.TIMEOUT),
-    *(f.DATA, *DATA_FLAGS, *MODEL_FLAGS),
+    *(f.DATA, *DATA_FLAGS, *MODEL_FLAGS, *limits.MEASURED),
+    limits.MAX_ACCURACY_DROP.but(
+        help="Fail unless each row is proven to lose at most this many points against the first.",
+        default=None,
+    ),
+    f.EXPORT.but(help="Save each model's fastest row, with an example of its use."),
     Flag("--detections", str, "DIR", "Save a detector's results in COCO's format.", Topic.OUTPUT),
 )
 CALIBRATION = Flag(
@@ -72,14 +80,23 @@ RECIPES = Flag(
     repeats=True,
     default="all",
 )
+KEEP_FLOAT = Flag(
+    "--keep-float",
+    str,
+    "PATTERN",
+    "Do not quantise the layers whose names match (e.g. '/model.22/*').",
+    Topic.CANDIDATES,
+    repeats=True,
+)
+QUANTIZE_OBJECTIVE = f.OBJECTIVE.but(
+    help="What to minimise: median latency, or size.", choices=("median", "size")
+)
 QUANTIZE = (
-    *(f.MODEL, f.RUNTIMES, RECIPES, f.TARGET, f.THREADS, f.CPUS, SEARCH_TIME, timing.TIMEOUT),
-    *(CALIBRATION, f.DATA.but(required=False), *DATA_FLAGS),
-    f.MAX_ACCURACY_DROP.but(
-        help="The percentage points of accuracy, or without --data of agreement, that may be lost."
-    ),
+    *(f.MODEL, f.RUNTIMES, RECIPES, KEEP_FLOAT, f.TARGET, SEARCHED_THREADS, f.CPUS),
+    *(SEARCH_TIME, timing.TIMEOUT, CALIBRATION, f.DATA.but(required=False), *DATA_FLAGS),
+    *(QUANTIZE_OBJECTIVE, *limits.MEASURED, limits.MAX_ACCURACY_DROP),
     *(flag for flag in MODEL_FLAGS if flag not in (f.INPUTS, f.EXPECT, f.REFERENCE)),
-    f.EXPORT.but(help="Save the recommended file, with a script that rebuilds it."),
+    f.EXPORT.but(help="Save the recommended row, with an example and a script that rebuilds it."),
 )
 VALIDATE = (
     *(f.MODEL, f.RULES, RULES_RUNTIME, f.TARGET, timing.TIMEOUT),

@@ -60,26 +60,10 @@ OBJECTIVE = Flag(
     "--objective",
     str,
     "NAME",
-    "What to minimise: median or p90 latency, or cold (load, prepare and first call).",
+    "What to minimise: median or p90 latency, cold (load, prepare and first call), or size.",
     Topic.GOAL,
     default="median",
-    choices=("median", "p90", "cold"),
-)
-MAX_MEMORY = Flag(
-    "--max-memory",
-    str,
-    "SIZE",
-    "Exclude configurations that use more memory than this (e.g. 64M).",
-    Topic.GOAL,
-)
-MAX_ACCURACY_DROP = Flag(
-    "--max-accuracy-drop",
-    float,
-    "POINTS",
-    "Exclude configurations that lose more percentage points of accuracy on --data.",
-    Topic.GOAL,
-    default="1",
-    bounds=(0, 100),
+    choices=("median", "p90", "cold", "size"),
 )
 EXHAUSTIVE = Flag(
     "--exhaustive",

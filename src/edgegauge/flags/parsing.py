@@ -1,9 +1,9 @@
 """The text forms of values: shapes, durations, sizes and percentages."""
 
+import math
 import re
 from collections.abc import Sequence
 
-from edgegauge import limits
 from edgegauge.errors import InputError
 from edgegauge.flags.flag import require_range
 
@@ -70,14 +70,27 @@ def parse_counts(flag: str, text: str) -> tuple[int, ...]:
     return tuple(map(int, parts))
 
 
-def parse_size(flag: str, size: int | str | None) -> int | None:
-    """K, M and G are powers of 1024, as in a linker script."""
+def parse_size(flag: str, size: int | str | None, *, has_decimal_units: bool = False) -> int | None:
+    """K, M and G are powers of 1024, as in a linker script. kB, MB and GB may be those of 1000."""
     if size is None:
         return None
-    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]?)(?:i?b)?", str(size).strip().lower())
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]?)(i?b)?", str(size).strip().lower())
     if not found:
-        raise InputError(f"{flag} {size}: write a size, e.g. 90000, 256K or 1.5M.")
-    return round(float(found[1]) * {"": 1, "k": 1024, "m": limits.MIB, "g": limits.GIB}[found[2]])
+        examples = "90000, 70MB or 64MiB" if has_decimal_units else "90000, 256K or 1.5M"
+        raise InputError(f"{flag} {size}: write a size, e.g. {examples}.")
+    base = 1000 if has_decimal_units and found[3] == "b" else 1024
+    return round(float(found[1]) * math.pow(base, ["", "k", "m", "g"].index(found[2])))
+
+
+def parse_latency(flag: str, latency: float | str | None) -> float | None:
+    """Return milliseconds. A number is in seconds, and a text must name its unit."""
+    if not isinstance(latency, str):
+        require_range(flag, latency, 0, 1e6)
+        return latency and round(1000 * latency, 9)
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+) ?([muµμ]?)s", latency.strip().lower())
+    if not found:
+        raise InputError(f"{flag} {latency}: write a time with its unit, e.g. 20ms, 500us or 1.5s.")
+    return round(float(found[1]) * {"": 1000, "m": 1}.get(found[2], 0.001), 9)
 
 
 def parse_percentage(flag: str, fraction: float | str | None) -> float | None:

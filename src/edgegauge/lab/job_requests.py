@@ -111,6 +111,8 @@ class Arguments(TimingArguments, BaseModel):  # type: ignore[valid-type, misc]
     fail_if_slower: float | Text | None = None
     fail_if_changed: bool | None = None
     objective: Text | None = None
+    max_latency: float | Text | None = None
+    max_size: int | Text | None = None
     max_memory: int | Text | None = None
     exhaustive: bool | None = None
     max_accuracy_drop: float | None = None

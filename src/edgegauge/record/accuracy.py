@@ -81,6 +81,8 @@ class Accuracy(Struct, kw_only=True):
     """Over the readable samples. Intervals are 95%."""
 
     samples: int
+    # For a detector: those that have an object, by their labels or else by the float model.
+    with_objects: int | None = None
     top1: float | None = None
     top1_low: float | None = None
     top1_high: float | None = None

@@ -13,6 +13,7 @@ from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
 from edgegauge.record.latency import Latency as Latency
+from edgegauge.record.limits import LimitCheck, Limits
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.profile import Divergence, Fit, Profile
 from edgegauge.record.quantization import Advice, Variant
@@ -54,6 +55,11 @@ class Machine(Struct, kw_only=True):
     locked_khz: dict[int, int] = {}
     # Of the files that this command had to copy there.
     pushed_bytes: int = 0
+
+    @property
+    def overflows_int8(self) -> bool:
+        """Whether it is an x86 processor that adds pairs of 8-bit products in 16 bits."""
+        return "avx2" in self.features and not any("vnni" in name for name in self.features)
 
 
 class Clock(Struct, kw_only=True):
@@ -291,6 +297,7 @@ class Row(Struct, kw_only=True):
     accuracy: Accuracy | None = None
     # For `quantize`. A float row's recipe is "float".
     recipe: str | None = None
+    # Of the file that ran.
     file_bytes: int | None = None
     variant: Variant | None = None
     # For `llm`, whose rows have rates in place of `latency_ms`.
@@ -298,6 +305,7 @@ class Row(Struct, kw_only=True):
     replay: Replayed | None = None
     score: Score | None = None
     gate: Gate | None = None
+    limits: list[LimitCheck] = []
     output_change: OutputChange | None = None
     change: Change | None = None
     generations: list[Generation] = []
@@ -306,6 +314,10 @@ class Row(Struct, kw_only=True):
     def outcome(self) -> str:
         """Its status, or for an `ok` row its check's verdict."""
         return self.check.verdict if self.status == "ok" else self.status
+
+    @property
+    def meets_limits(self) -> bool:
+        return all(each.verdict == "met" for each in self.limits)
 
     def objective_ms(self, objective: Objective) -> float | None:
         if objective == "cold":
@@ -391,6 +403,7 @@ class Settings(Timing, frozen=True, kw_only=True):
     task: str | None = None
     fail_if_slower: float | None = None
     fail_if_changed: bool | None = None
+    limits: Limits | None = None
 
 
 class Document(Struct, kw_only=True, tag_field="kind"):
@@ -433,11 +446,21 @@ class Record(Document, kw_only=True, tag="run"):
         return not any(row.gate and row.gate.verdict == "fail" for row in self.rows)
 
     @property
+    def over_limits(self) -> list[Row]:
+        """The rows that fail the limits: named ones, and all of a model's if none is within."""
+        failed = []
+        for _, rows in self.by_model():
+            has_fit = any(row.limits and row.meets_limits for row in rows)
+            failed += [row for row in rows if not row.meets_limits and (row.named or not has_fit)]
+        return failed
+
+    @property
     def succeeded(self) -> bool:
         """Every named candidate is ok, every model has an ok row on each target, and no error."""
         named_ok = all(row.status == "ok" for row in self.rows if row.named)
         each_ran = all(any(row.status == "ok" for row in rows) for _, rows in self.by_model())
-        return named_ok and each_ran and self.passes_gates and not self.errors
+        is_let_through = self.passes_gates and not self.over_limits
+        return named_ok and each_ran and is_let_through and not self.errors
 
     def by_model(self) -> list[tuple[ModelRun, list[Row]]]:
         groups: dict[tuple[str, str | None], list[Row]] = {}
@@ -502,7 +525,8 @@ class Quantizing(Evaluation, kw_only=True, tag="quantize"):
     @property
     def succeeded(self) -> bool:
         """To stay with float is an answer too."""
-        return self.is_finished and bool(self.advice.baseline) and not self.errors
+        has_answer = bool(self.advice.baseline) and not self.advice.nearest
+        return self.is_finished and has_answer and not self.errors
 
     @property
     def is_finished(self) -> bool:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Objective = Literal["median", "p90", "cold"]
+Objective = Literal["median", "p90", "cold", "size"]
 
 
 class Trial(Struct, kw_only=True):
@@ -52,6 +52,8 @@ class Search(Struct, kw_only=True):
     winner: str | None = None
     default: str | None = None
     challenger: str | None = None
+    # Where nothing is within the limits: the row that comes nearest.
+    nearest: str | None = None
     front: list[str] = []
     # In the space, after those without effect were dropped.
     configurations: int = 0

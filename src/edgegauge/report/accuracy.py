@@ -44,6 +44,13 @@ def describe_accuracy(accuracy: Accuracy | None) -> str:
     return _share(*accuracy.headline) if accuracy else "-"
 
 
+def describe_samples(accuracy: Accuracy) -> str:
+    text = plural(accuracy.samples, "sample")
+    if accuracy.with_objects in (None, accuracy.samples):
+        return text
+    return f"{text} ({accuracy.with_objects} with something to detect)"
+
+
 def name_of(accuracy: Accuracy) -> str:
     """Of its main figure."""
     if accuracy.agreement is not None:
@@ -85,7 +92,7 @@ def accuracy_conclusion(record: Evaluation) -> str:
 
     sentences = [
         f"{labels[0]} has {name_of(first)} of "
-        f"{describe_accuracy(first)} on {plural(first.samples, 'sample')}, {latency(rows[0])}."
+        f"{describe_accuracy(first)} on {describe_samples(first)}, {latency(rows[0])}."
     ]
     for label, row, each in list(zip(labels[1:], rows[1:], others, strict=True))[:MAX_COMPARED]:
         versus, how = each.versus, f"has {describe_accuracy(each)}"

@@ -28,7 +28,8 @@ def ranking(
         for label, row in zip(labels, rows, strict=True)
         if is_timed(row) and (each := row.latency_ms).typical
     ]
-    return [bars("Latency", "The typical call, with its 95% interval.", times)]
+    what = "All the captured calls" if any(row.replay for row in rows) else "The typical call"
+    return [bars("Latency", f"{what}, with the 95% interval.", times)]
 
 
 class Timed(NamedTuple):

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from edgegauge.record.schema import Comparison, Record, Row
+from edgegauge.record.schema import Comparison, Quantizing, Record, Row, Tuning
+from edgegauge.report.accuracy import describe_accuracy, name_of
 from edgegauge.report.kinds import conclusion_of
+from edgegauge.report.limits import describe_misses
 from edgegauge.report.phrases import describe_time, describe_versus, label_of
 from edgegauge.report.text import figure, safe
 
@@ -44,8 +46,15 @@ def _cases(record: Record) -> Iterator[Case]:
         for each in model.requirements:
             text = f"expected {each.expected}, found {each.found}"
             yield model.name, each.rule, "" if each.met else "failure", text
+    # In a search, a row that misses a limit is only one that did not win.
+    is_gate = not isinstance(record, Tuning | Quantizing | Comparison)
+    failed = {row.id for row in record.over_limits if is_gate}
     for row in record.rows:
         outcome, text = _outcome(row, must_run=row.named and not isinstance(record, Comparison))
+        if not row.meets_limits and not isinstance(record, Comparison):
+            said = [text] if outcome else []
+            text = "; ".join([*said, f"it {describe_misses(row)}"])
+            outcome = "failure" if row.id in failed else outcome or "skipped"
         yield row.model, f"{label_of(row)} on {row.target}", outcome, text
 
 
@@ -57,4 +66,7 @@ def _outcome(row: Row, must_run: bool) -> tuple[str, str]:
     if row.llm:
         rates = (f"{each.label}: {figure(each.tokens_per_s)} tokens/s" for each in row.llm.phases)
         return "", "; ".join(rates)
-    return "", f"{describe_time(row.latency_ms.typical)} {describe_versus(row, '')}".strip()
+    text = f"{describe_time(row.latency_ms.typical)} {describe_versus(row, '')}".strip()
+    if row.accuracy:
+        text += f"; {name_of(row.accuracy)} of {describe_accuracy(row.accuracy)}"
+    return "", text

@@ -23,6 +23,7 @@ from edgegauge.report.accuracy import (
 from edgegauge.report.fit import write_fits
 from edgegauge.report.gates import gate_conclusion, write_comparison, write_gated
 from edgegauge.report.imported import write_import
+from edgegauge.report.limits import limits_conclusion, write_limits
 from edgegauge.report.llm import rates_conclusion, write_rates
 from edgegauge.report.operators import write_profiles
 from edgegauge.report.overview import matrix_of
@@ -38,6 +39,8 @@ from edgegauge.report.tuning import tuning_conclusion, write_tuning
 
 
 def write_any(page: Page, record: Record) -> None:
+    if _has_gate_on_limits(record):
+        write_limits(page, record)
     match record:
         case Import():
             write_import(page, record)
@@ -72,7 +75,14 @@ def conclusion_of(records: Sequence[Record]) -> str:
     (record,) = records
     errors = [f"Error: {text}" for text in record.errors[:1]]
     stopped = ["It was interrupted, so the result is incomplete."] if record.interrupted else []
-    return " ".join([_answer(record), *stopped, *errors])
+    limits = [limits_conclusion(record)] if _has_gate_on_limits(record) else []
+    # What failed comes first.
+    parts = [*limits, _answer(record)] if record.over_limits else [_answer(record), *limits]
+    return " ".join(filter(None, [*parts, *stopped, *errors]))
+
+
+def _has_gate_on_limits(record: Record) -> bool:
+    return record.kind in ("run", "eval")
 
 
 def _answer(record: Record) -> str:

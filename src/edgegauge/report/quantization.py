@@ -4,15 +4,19 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from edgegauge.record.schema import Quantizing, Row, Versus
+from edgegauge.record.limits import LimitKind
+from edgegauge.record.quantization import Clipping
+from edgegauge.record.schema import Quantizing, Row
 from edgegauge.report.accuracy import (
     accuracy_columns,
     describe_accuracy,
+    describe_samples,
     name_of,
     write_data,
     write_hints,
 )
 from edgegauge.report.drawing import Chart, scatter
+from edgegauge.report.limits import describe_fit, describe_miss, nothing_fits
 from edgegauge.report.phrases import (
     describe_placement,
     describe_ratio,
@@ -23,6 +27,7 @@ from edgegauge.report.phrases import (
     short_labels,
 )
 from edgegauge.report.ranking import (
+    memory_column,
     real_time_columns,
     time_column,
     write_common_heading,
@@ -31,7 +36,7 @@ from edgegauge.report.ranking import (
     write_setup,
 )
 from edgegauge.report.standing import Standing, count_statuses, is_timed, time_of
-from edgegauge.report.text import Column, Page, figure, filled, listed, plural
+from edgegauge.report.text import Column, Page, figure, filled, first_clauses, listed, plural
 
 MB = 1e6
 # Worth a mention where nothing is faster.
@@ -47,12 +52,23 @@ def advice_conclusion(record: Quantizing) -> str:
     baseline = rows[advice.baseline]
     if advice.winner:
         sentences = [*_for(record, rows[advice.winner], baseline)]
+    elif advice.nearest and not rows[advice.nearest].meets_limits:
+        sentences = [nothing_fits(rows[advice.nearest])]
+    elif advice.nearest:
+        sentences = [f"Nothing is recommended: {label_of(baseline)} failed when timed again."]
     elif record.unconfirmed:
         sentences = [_undecided(record.unconfirmed)]
     else:
         sentences = [*_against(record, baseline)]
+    if (clipping := advice.clipping) and not advice.winner:
+        sentences.append(_describe_clipping(clipping))
+    if advice.nearest and advice.untried:
+        sentences.append(
+            f"Time ran out with settings untried ({first_clauses(advice.untried)}). Allow more "
+            "with --time."
+        )
     untried = {row.reason for row in record.rows}
-    for obstacle in advice.obstacles:
+    for obstacle in (each for each in advice.obstacles if each not in " ".join(sentences)):
         names = [*dict.fromkeys(r.recipe or "" for r in record.rows if r.reason == obstacle)]
         lead = f"Not tried: {listed(names)}" if obstacle in untried else "Nothing is proven"
         sentences.append(f"{lead}, since {obstacle}.")
@@ -60,26 +76,36 @@ def advice_conclusion(record: Quantizing) -> str:
 
 
 def _for(record: Quantizing, winner: Row, baseline: Row) -> Iterator[str]:
-    advice, accuracy = record.advice, winner.accuracy
-    assert advice.ratio and accuracy and winner.variant
-    gain = Versus(
-        baseline="", ratio=advice.ratio, low=advice.low, high=advice.high, verdict="faster"
-    )
-    lost = max(0, winner.variant.confirming_drop or 0)
+    advice, accuracy, gain = record.advice, winner.accuracy, winner.versus
+    assert gain and accuracy and winner.variant
+    than = "than" if gain.verdict in ("faster", "slower") else "against"
     yield (
         f"Use {winner.recipe} on {winner.candidate}: on fresh processes it is "
-        f"{describe_ratio(gain)} than the best float row, {label_of(baseline)}, and takes "
+        f"{describe_ratio(gain)} {than} the best float row, {label_of(baseline)}, and takes "
         f"{_size(winner)} in place of {_size(baseline)}."
     )
-    yield (
-        f"It has {name_of(accuracy)} of {describe_accuracy(accuracy)} on "
-        f"{plural(accuracy.samples, 'sample')}, and loses {lost:.2f} points on the "
-        f"{advice.confirming_samples} that did not choose it, where the limit is "
-        f"{advice.max_accuracy_drop:g}."
-    )
-    low = accuracy.versus.low if accuracy.versus else None
+    score = f"It has {name_of(accuracy)} of {describe_accuracy(accuracy)}"
+    score += f" on {describe_samples(accuracy)}"
+    if winner.limits:
+        yield from (f"{score}.", describe_fit(winner))
+    else:
+        lost = max(0, winner.variant.confirming_drop or 0)
+        yield (
+            f"{score}, and loses {lost:.2f} points on the {advice.confirming_samples} that did "
+            f"not choose it, where the limit is {advice.max_accuracy_drop:g}."
+        )
+    is_proven = any(each.kind == "accuracy" and each.high is not None for each in winner.limits)
+    low = accuracy.versus.low if accuracy.versus and not is_proven else None
     if low is not None and -100 * low > advice.max_accuracy_drop:
         yield f"So few samples do not rule out a loss of {-100 * low:.1f} points."
+
+
+def _describe_clipping(found: Clipping) -> str:
+    return (
+        f"{found.variant} loses {found.drop:.1f} points by clipping: the calibration samples do "
+        f"not reach the values of those that score. With {found.added_samples} of those added it "
+        f"loses {found.widened_drop:.1f}, so calibrate on inputs like the real ones."
+    )
 
 
 def _undecided(rows: Sequence[Row]) -> str:
@@ -95,12 +121,21 @@ def _against(record: Quantizing, baseline: Row) -> Iterator[str]:
     advice = record.advice
     lead = "Stay with float" if baseline.recipe else "Keep the model as it is"
     yield f"{lead}: {label_of(baseline)}, at {describe_time(time_of(baseline))}."
+    yield from filter(None, [describe_fit(baseline)])
     made = [row for row in record.rows if row.variant and is_timed(row)]
     if unproven := [r for r in made if r.variant and r.variant.open_because == "accuracy"]:
         best = min(unproven, key=time_of)
-        yield f"{label_of(best)} is {describe_versus(best, '')}, with its accuracy unproven."
+        lead = f"{label_of(best)} is {describe_versus(best, '')}"
+        has_score = any(each.kind == "accuracy" and each.value is not None for each in best.limits)
+        if has_score:
+            yield f"{lead}, and {describe_miss(best.limits[-1])}."
+        else:
+            yield f"{lead}, with its accuracy unproven."
     elif made:
-        yield "No variant is both clearly faster and within the limit."
+        merit = "smaller" if advice.objective == "size" else "clearly faster"
+        others = " and the other limits" if baseline.limits else ""
+        points = f"{advice.max_accuracy_drop:g} point{'' if advice.max_accuracy_drop == 1 else 's'}"
+        yield f"No variant is both {merit} and within a loss of {points}{others}."
     small = [
         row
         for row in made
@@ -109,15 +144,18 @@ def _against(record: Quantizing, baseline: Row) -> Iterator[str]:
         and row.variant.drop <= advice.max_accuracy_drop
         and (row.file_bytes or 0) <= MUCH_SMALLER * (baseline.file_bytes or 0)
     ]
-    if small and not unproven and not advice.obstacles:
+    if small and not (unproven or advice.obstacles or advice.objective == "size"):
         best = min(small, key=lambda row: row.file_bytes or 0)
-        yield f"If size matters more, {label_of(best)} takes only {_size(best)}."
+        yield (
+            f"If size matters more, {label_of(best)} takes only {_size(best)}, and against float "
+            f"it is {describe_versus(best, 'untimed')}. --objective size searches for that."
+        )
 
 
 def write_advice(page: Page, record: Quantizing) -> None:
     write_common_heading(page, record)
     rows, advice = Standing(record.rows).rows, record.advice
-    rows.sort(key=lambda row: row.id != (advice.winner or advice.baseline))
+    rows.sort(key=lambda row: row.id != (advice.winner or advice.nearest or advice.baseline))
     if rows:
         page.table(_figures(record, rows))
     page.draw(partial(_charts, rows))
@@ -129,10 +167,7 @@ def write_advice(page: Page, record: Quantizing) -> None:
             page.say(
                 f"{advice.calibration_samples} samples calibrate, and never score", lead="  split  "
             )
-        for row in rows:
-            if row.variant and (kept := row.variant.kept_float):
-                text = f"{label_of(row)} keeps {plural(len(kept), 'operator')}: {listed(kept, 6)}"
-                page.say(text, lead="  float  ")
+        _write_recipes(page, record, rows)
         write_remarks(page, rows, label_of, model.notes)
     if advice.eval_command and record.is_finished:
         page.gap()
@@ -141,13 +176,39 @@ def write_advice(page: Page, record: Quantizing) -> None:
     write_machines(page, record)
 
 
+def _write_recipes(page: Page, record: Quantizing, rows: Sequence[Row]) -> None:
+    advice, variants = record.advice, {label_of(row): row.variant for row in rows if row.variant}
+    if tuned := [label_of(row) for row in record.rows if row.id in advice.finalists]:
+        page.say(f"threads and options were searched only for {listed(tuned, 6)}", lead="  tuned  ")
+    if narrow := [label for label, each in variants.items() if each.seven_bits]:
+        text = f"{listed(narrow, 6)}: 7-bit weights, since 8 can overflow on this processor"
+        page.say(text, lead="  bits   ")
+    if ends := [each.float_end for each in variants.values() if each.float_end]:
+        text = "the static recipes keep the model's end, where no one scale suits all the values"
+        page.say(f"{text}: {listed(ends[0], 3)}", lead="  float  ")
+    by_layers: dict[tuple[str, ...], list[str]] = {}
+    for label, each in variants.items():
+        by_layers.setdefault(tuple(each.kept_float), []).append(label)
+    for kept, labels in by_layers.items():
+        if kept:
+            verb = "keep" if labels[1:] else "keeps"
+            text = f"{listed(labels)} {verb} {plural(len(kept), 'operator')}: {listed(kept, 6)}"
+            page.say(text, lead="  float  ")
+    if advice.clipping and advice.winner:
+        page.say(_describe_clipping(advice.clipping), lead="  clips  ")
+
+
 def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
+    advice = record.advice
+
     def verdict(row: Row) -> str:
         if not record.is_finished:
             return "-"
-        if row.id in (record.advice.winner, record.advice.baseline):
-            return "recommended" if row.id == record.advice.winner else "best float"
-        return (row.variant and row.variant.rejected) or "-"
+        if row.id == advice.winner:
+            return "recommended"
+        said = row.variant.rejected if row.variant else None
+        said = "best float" if row.id == advice.baseline else said
+        return ", ".join(filter(None, ["nearest" if row.id == advice.nearest else "", said])) or "-"
 
     variants = [row.variant for row in rows]
     return filled(
@@ -166,6 +227,7 @@ def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
                 [figure(r.file_bytes / MB) if r.file_bytes else "-" for r in rows],
                 numeric=True,
             ),
+            *([memory_column(rows)] if _has_limit(rows, "memory") else []),
             output_column(rows),
             Column("verdict", list(map(verdict, rows))),
             *accuracy_columns(rows),
@@ -193,6 +255,10 @@ def _charts(rows: Sequence[Row]) -> list[Chart | None]:
         scatter("Accuracy against latency", caption, by_time),
         scatter("Accuracy against size", caption, by_size, "file size", "MB"),
     ]
+
+
+def _has_limit(rows: Sequence[Row], kind: LimitKind) -> bool:
+    return any(each.kind == kind for row in rows for each in row.limits)
 
 
 def _size(row: Row) -> str:

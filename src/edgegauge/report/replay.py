@@ -93,7 +93,7 @@ def write_shares(page: Page, record: Record, whole: ModelRun, rows: Sequence[Row
             Column("share in the program", _shares([u.recorded_ms for _, u, _ in parts]), True),
         ]
         if best:
-            on_best = [_time_on(best.candidate, own) for _, _, own in parts]
+            on_best = [_time_on(best, own) for _, _, own in parts]
             columns.append(Column(f"on {short_label(best)}", _shares(on_best), numeric=True))
         leaders = [_describe_leaders(Standing(own)) for _, _, own in parts]
         page.table([*columns, Column("fastest", leaders)])
@@ -105,7 +105,7 @@ def _describe_calls(use: CapturedUse) -> str:
     calls = f"{use.calls:,} call{'' if use.calls == 1 else 's'}"
     shapes = f" of {plural(use.shapes, 'shape')}" if use.shapes else ""
     time = describe_time(use.recorded_ms)
-    text = f"{calls}{shapes}, which took {time} on {use.candidate} when captured"
+    text = f"{calls}{shapes}, which took the program {time} on {use.candidate}"
     if use.replayed_calls < use.calls:
         text += f"; {use.replayed_calls:,} are replayed, and stand for all"
     return text
@@ -114,7 +114,7 @@ def _describe_calls(use: CapturedUse) -> str:
 def _describe_outside(job: Job) -> str:
     whole = f"; the whole program took {figure(job.run_ms / 1000)} s" if job.run_ms else ""
     if job.outside_ms is None:
-        return f"calls ran at the same time, and are replayed one after the other{whole}"
+        return f"some calls ran at the same time, which those of a replay never do{whole}"
     share = percent(job.outside_ms / job.span_ms if job.span_ms else 0)
     return (
         f"{share} of the time from the first call to the last was outside the models "
@@ -141,9 +141,10 @@ def _describe_leaders(standing: Standing) -> str:
     return " or ".join([short_label(standing.best), *unproven])
 
 
-def _time_on(candidate: str, rows: Sequence[Row]) -> float:
-    ours = (row for row in rows if row.candidate == candidate and not row.repaired)
-    return next((time_of(row) for row in ours if is_timed(row)), 0.0)
+def _time_on(job: Row, rows: Sequence[Row]) -> float:
+    ours = [row for row in rows if row.candidate == job.candidate and is_timed(row)]
+    ours.sort(key=lambda row: row.repaired != job.repaired)
+    return time_of(ours[0]) if ours else 0.0
 
 
 def _shares(times: Sequence[float]) -> list[str]:

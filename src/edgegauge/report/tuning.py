@@ -9,6 +9,7 @@ from edgegauge.record.tuning import Effect, Objective, Search
 from edgegauge.report import charts
 from edgegauge.report.accuracy import describe_accuracy, write_data
 from edgegauge.report.drawing import Chart
+from edgegauge.report.limits import describe_bytes, describe_fit, nothing_fits
 from edgegauge.report.phrases import (
     describe_placement,
     describe_ratio,
@@ -26,7 +27,7 @@ from edgegauge.report.ranking import (
 )
 from edgegauge.report.text import Column, Page, figure, filled, first_clauses, plural
 
-OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start"}
+OBJECTIVES = {"median": "median", "p90": "90th percentile", "cold": "cold start", "size": "size"}
 
 
 def _each_search(record: Tuning) -> list[Tuning]:
@@ -42,7 +43,10 @@ def tuning_conclusion(record: Tuning) -> str:
     if record.more_searches and record.models:
         parts = _each_search(record)
         return " ".join(f"{each.models[0].name}: {tuning_conclusion(each)}" for each in parts)
-    return " ".join(filter(None, [_describe_winner(record), _describe_shortage(record.search)]))
+    fit = "".join(describe_fit(row) for row in record.rows if row.id == record.search.winner)
+    return " ".join(
+        filter(None, [_describe_winner(record), fit, _describe_shortage(record.search)])
+    )
 
 
 def _describe_shortage(search: Search) -> str | None:
@@ -68,12 +72,20 @@ def _describe_winner(record: Tuning) -> str:
     if not winner:
         if record.interrupted or record.errors:
             return "It was stopped before there was a winner."
-        return "No configuration qualifies."
+        return (
+            nothing_fits(rows[search.nearest]) if search.nearest else "No configuration qualifies."
+        )
     versus, objective = challenger and challenger.versus, OBJECTIVES[search.objective]
     ms = _as_shown(winner, search.objective).objective_ms(search.objective)
     if winner.replay:
         objective = "time for the captured calls"
     takes = f" Its {objective} is {describe_time(ms)}." if ms else ""
+    if search.objective == "size":
+        against = f", {describe_ratio(versus)} against the default" if versus else ""
+        return (
+            f"{label_of(winner)} is the fastest with the smallest file that qualifies, "
+            f"{describe_bytes(winner.file_bytes or 0)}. It takes {describe_time(ms)}{against}."
+        )
     if winner is default:
         nearest = ""
         if challenger and versus:
@@ -140,7 +152,7 @@ def _objective_chart(rows: Sequence[Row], search: Search) -> Chart | None:
     winner = next((row for row in rows if row.id == search.winner), None)
     if search.objective == "cold":
         return charts.cold_start(rows, labels, winner)
-    if search.objective == "median":
+    if search.objective in ("median", "size"):
         return charts.ranking(rows, labels, [winner] if winner else [])[0]
     times = [
         charts.Timed(label, row.latency_ms.p90, is_best=row is winner)
@@ -160,7 +172,7 @@ def _as_shown(row: Row, objective: Objective) -> Row:
     latency = row.latency_ms
     if objective == "p90":
         return replace(row, latency_ms=replace(latency, p90=ms))
-    if objective == "median":
+    if objective in ("median", "size"):
         factor = ms / (latency.typical or ms)
         # The search's estimate has no error of its own, so the interval keeps what was measured.
         low = latency.low and latency.low * min(factor, 1)
@@ -242,7 +254,8 @@ def _figures(heading: str, rows: Sequence[Row], search: Search) -> list[Column]:
         "steady": [row.latency_ms.typical for row in rows],
         "p90": [row.latency_ms.p90 for row in rows],
     }
-    leading = {"median": "steady", "p90": "p90", "cold": "cold start"}[search.objective]
+    leading = {"p90": "p90", "cold": "cold start"}.get(search.objective, "steady")
+    has_size = search.objective == "size" or any(c.kind == "size" for r in rows for c in r.limits)
     figures.pop(leading, None)
     marks = ["bold" if row.id == search.winner else "" for row in rows]
     return filled(
@@ -252,6 +265,11 @@ def _figures(heading: str, rows: Sequence[Row], search: Search) -> list[Column]:
             output_column(rows),
             *(times(name, values) for name, values in figures.items()),
             memory_column(rows),
+            Column(
+                "file",
+                [describe_bytes(r.file_bytes) if r.file_bytes and has_size else "-" for r in rows],
+                numeric=True,
+            ),
             Column("accuracy", [describe_accuracy(row.accuracy) for row in rows]),
             Column("ran on", [describe_placement(row) for row in rows]),
         ]

@@ -4,7 +4,10 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from msgspec.structs import replace as replace_struct
+
 from edgegauge.accuracy.dataset import EvalDataset
+from edgegauge.accuracy.drop_limit import check_drop
 from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.accuracy.loss import measure_loss, with_loss
 from edgegauge.check.output_check import OutputCheck
@@ -12,6 +15,7 @@ from edgegauge.check.verdict import Loss
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.workload import TensorWorkload
+from edgegauge.record.limits import LimitCheck
 
 DEFAULT_POINTS = 1.0
 MIN_SCORED = 20
@@ -26,9 +30,17 @@ NO_DATA = "generated inputs cannot show what a variant loses: pass --calibration
 
 class AccuracyLimit:
     def __init__(
-        self, model: ModelUnderTest, data: EvalDataset | None, points: float, baseline_name: str
+        self,
+        model: ModelUnderTest,
+        data: EvalDataset | None,
+        points: float | None,
+        baseline_name: str,
     ) -> None:
-        self._model, self._data, self.points, self._name = model, data, points, baseline_name
+        """The user's `points` must be proven. The default is held against the estimate."""
+        self._model, self._data, self._name = model, data, baseline_name
+        self.points, self._needs_proof = (
+            (DEFAULT_POINTS, False) if points is None else (points, True)
+        )
         self.evaluator = Evaluator({model: data} if data else {})
         self.baseline: CheckedCandidate | None = None
         self.choosing: list[int] = []
@@ -59,6 +71,11 @@ class AccuracyLimit:
         self.baseline, self.obstacle = checked, None
         if len(scored) < MIN_SCORED:
             self.obstacle = f"{len(scored)} samples are left to score on, and it takes {MIN_SCORED}"
+        elif found.metrics.telling < MIN_SCORED:
+            self.obstacle = (
+                f"only {found.metrics.telling} of the {len(scored)} samples have something to "
+                f"find, and it takes {MIN_SCORED}"
+            )
         elif self._data.use.hints:
             self.obstacle = f"the {self._name} is probably fed wrongly: see the hint"
         elif is_guessing or 100 * figure < min(50, max(MIN_POINTS, 2 * self.points)):
@@ -115,7 +132,23 @@ class AccuracyLimit:
         drop = self.drop(checked, self.confirming)
         if drop is not None:
             self._confirming_drops[checked.output_check] = drop
-        return drop is not None and drop <= self.points
+        return drop is not None and self.check(checked).verdict == "met"
+
+    def check(self, checked: CheckedCandidate) -> LimitCheck:
+        """Hold it to the limit on all the samples, and on each half that it was tried on."""
+        baseline = self.evaluator.scored(self.baseline) if self.baseline else None
+        found = check_drop(self.points, self.evaluator.scored(checked), baseline)
+        if self.obstacle:
+            return replace_struct(
+                found, value=None, high=None, verdict="unproven", reason=self.obstacle
+            )
+        if found.verdict != "missed" and (excess := self.excess(checked)):
+            return replace_struct(
+                found, value=None, high=None, verdict="missed", reason=f"it {excess}"
+            )
+        if found.verdict == "unproven" and found.value is not None and not self._needs_proof:
+            return replace_struct(found, high=None, verdict="met", reason=None)
+        return found
 
     @property
     def has_tries_left(self) -> bool:

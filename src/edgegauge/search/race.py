@@ -82,12 +82,18 @@ class RaceSearch(Generic[Key]):
         """Return those that passed their screening."""
         return [key for key, found in self.screenings.items() if found.state == "ok"]
 
-    def challenger(self, among: Iterable[Key] | None = None) -> Key | None:
+    def challenger(
+        self,
+        among: Iterable[Key] | None = None,
+        is_too_slow: Callable[[Key], bool] = lambda key: False,
+    ) -> Key | None:
         """Return the fastest that qualifies, by default of all the entrants."""
         entrants = self.entrants() if among is None else list(among)
         while entrants and self._trials.has_tries_left:
             alive, field = self._race(sorted(entrants, key=self._quick_time))
             leader = self._leader(alive, field) if alive else None
+            if leader and is_too_slow(leader):
+                return None
             if leader and self._trials.qualifies(leader):
                 return leader
             entrants = [each for each in entrants if each not in ([leader] if leader else field)]

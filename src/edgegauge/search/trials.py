@@ -7,16 +7,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple
 
+from msgspec.structs import replace as replace_struct
+
 from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
 from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.limits import check_bytes, check_latency
 from edgegauge.engine.machine_load import warnings_on_load
 from edgegauge.engine.rows import build_result
+from edgegauge.engine.summary import latency_of
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.engine.timing import NOTEWORTHY_OVERRUN, USABLE_MEMORY, Timer, Timings
+from edgegauge.record.latency import Latency
+from edgegauge.record.schema import Row
 from edgegauge.record.timing import Timing
-from edgegauge.record.tuning import Objective
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
+from edgegauge.search.goal import Goal
 from edgegauge.search.objectives import LACKS, has_figure, objective_logs, objective_ratio
 from edgegauge.search.race import Key
 from edgegauge.stats.ratio import Ratio
@@ -27,6 +33,8 @@ from edgegauge.timing.scheduler import Plan, Scheduler
 MAX_RESIDENT = 10
 # A generation takes at most half of its plan. Where loading is slow, this leaves time for calls.
 PLAN_PER_CHECK = 2.5
+# A race's time may lie this far over a limit, and the confirmation's still meet it.
+WITHIN_REACH = 1.1
 
 
 @dataclass(eq=False)
@@ -55,11 +63,9 @@ class Confirmation(NamedTuple):
 
 
 class Trials(Generic[Key]):
-    def __init__(
-        self, workload: TensorWorkload, limit: AccuracyLimit | None, objective: Objective = "median"
-    ) -> None:
+    def __init__(self, workload: TensorWorkload, limit: AccuracyLimit | None, goal: Goal) -> None:
         self._workload, self._session = workload, workload.session
-        self._limit, self._objective = limit, objective
+        self._limit, self._goal, self._objective = limit, goal, goal.timed
         self._random = random.Random(workload.seed)
         self._timings = Timings(schedule="interleaved")
         # Those that may play, under the search's keys for them.
@@ -114,9 +120,48 @@ class Trials(Generic[Key]):
             tried.checked = limit.review(checked)
         return tried.is_sound and not tried.is_rejected
 
-    def confirm(self, challenger: Tried, default: Tried | None, seconds: float) -> Confirmation:
+    def reject_if_too_large(self, tried: Tried) -> None:
+        checked = tried.checked
+        for each in check_bytes(self._goal.limits, checked.file_bytes, checked.memory_bytes):
+            if each.verdict != "met" and checked.passed:
+                tried.is_rejected, tried.reason = True, f"it is not within --max-{each.kind}"
+
+    def fits_file(self, tried: Tried) -> bool:
+        checks = check_bytes(self._goal.limits, tried.checked.file_bytes, 0)
+        return all(each.verdict == "met" for each in checks)
+
+    def is_in_time(self, tried: Tried) -> bool:
+        """Whether its calls so far are proven to be within the limit on latency, if any."""
+        checks = check_latency(self._goal.limits, _latency(tried))
+        return all(each.verdict == "met" for each in checks)
+
+    def is_out_of_reach(self, key: Key, speed_up: float = 1) -> bool:
+        """Whether a search for the smallest should pass it over, since it is clearly too slow."""
+        most, ms = self._goal.max_latency_ms, _latency(self.tried[key]).typical
+        is_slow = most is not None and ms is not None and ms / speed_up > WITHIN_REACH * most
+        return is_slow and self._goal.objective == "size"
+
+    def hold_to_limits(self, tried: Tried, row: Row, *, is_scored: bool) -> None:
+        """Give a row its checks. Only a confirmation proves a latency, since a race picks luck."""
+        limits = self._goal.limits
+        if not limits or row.status != "ok":
+            return
+        latency = (
+            row.latency_ms if tried.is_confirmed else replace_struct(row.latency_ms, high=None)
+        )
+        row.limits = check_latency(limits, latency)
+        row.limits += check_bytes(limits, row.file_bytes, tried.checked.memory_bytes)
+        if self._limit and is_scored:
+            row.limits.append(self._limit.check(tried.checked))
+
+    def confirm(
+        self, challenger: Tried, default: Tried | None, seconds: float, is_smaller: bool = False
+    ) -> Confirmation:
         """Time the pair in fresh processes, so that the luck that won the race is no part of the
-        gain. If that is finished, their measurements become those of the confirmation."""
+        gain. If that is finished, their measurements become those of the confirmation.
+
+        A challenger that `is_smaller` needs no gain, and the default cannot take its place.
+        """
 
         def report(text: str, done: float | None) -> None:
             done = RACING_UNTIL + (1 - RACING_UNTIL) * (done or 0)
@@ -138,7 +183,11 @@ class Trials(Generic[Key]):
         gain = None
         if pair[1:] and all(tried.is_sound for tried in pair):
             gain = objective_ratio(self._objective, *map(self._measurement, pair))
-        able = [tried for tried in pair if tried.is_sound and not tried.is_rejected]
+        able = [
+            tried
+            for tried in (pair[:1] if is_smaller else pair)
+            if tried.is_sound and not tried.is_rejected and self.is_in_time(tried)
+        ]
         has_gained = gain and gain.verdict == "faster"
         return Confirmation(able[0 if has_gained else -1] if able else None, gain)
 
@@ -203,3 +252,7 @@ class Trials(Generic[Key]):
         largest = max(self.tried[key].checked.resident_bytes for key in keys)
         room = USABLE_MEMORY * (self._session.device.available_bytes or math.inf)
         return max(2, int(min(MAX_RESIDENT, room / max(largest, 1))))
+
+
+def _latency(tried: Tried) -> Latency:
+    return latency_of(tried.measurement.generations) if tried.measurement else Latency()

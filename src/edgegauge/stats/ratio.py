@@ -16,6 +16,8 @@ SMALLEST_DIFFERENCE = math.log(1.01)
 SAME_WITHIN = math.log(1.02)
 # Two generations and many comparisons give an interval of any width; past this it says nothing.
 WIDEST = math.log(1e6)
+# A few generations give no useful interval, but chance does not put them all this far apart.
+BEYOND_CHANCE = math.log(8)
 # Pooling never makes an interval narrower than its own error would among this many comparisons.
 # With fewer, simulated tables with one noisy candidate missed the truth in over 5% of trials.
 LEAST_SHARED = 3
@@ -129,7 +131,11 @@ def with_intervals(
         )
         by_rounds = factor(ROUND_SETS - 1, len(undecided)) * each.least_error
         half_width = min(max(min(pooled, most), least, by_rounds), WIDEST)
-        return with_verdict(each.log, each.log - half_width, each.log + half_width)
+        found = with_verdict(each.log, each.log - half_width, each.log + half_width)
+        is_far = abs(each.log) - each.groups * each.error > BEYOND_CHANCE
+        if found.verdict == "unclear" and is_far:
+            return Ratio(found.ratio, None, None, "slower" if each.log > 0 else "faster")
+        return found
 
     return [each and finish(each) for each in found]
 

@@ -186,12 +186,13 @@ class ByDecision(ByTime):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.activity = f"timing until it is decided, for about {self.seconds:.0f} s at most"
+        self.activity = f"timing until it is decided, usually within {self.seconds:.0f} s"
 
     def shortfall(self) -> str | None:
-        if not self.question or self.question.evidence(self.alpha).is_settled:
+        if not self.question or (evidence := self.question.evidence(self.alpha)).is_settled:
             return None
-        return "The usual time ran out before the answer was plain. `--until 1%` measures longer."
+        what = "the size of the lead was precise" if evidence.is_decided else "the answer was plain"
+        return f"The usual time ran out before {what}. `--until 1%` measures longer."
 
     def rounds(
         self, planner: RoundPlanner, live: Sequence[Measurement], opening: float, overhead: float
@@ -213,7 +214,8 @@ class ByDecision(ByTime):
         certain = question.evidence(self.EARLY_ALPHA / self.completed)
         for measurement in certain.outpaced:
             measurement.is_dropped = True
-        is_plain = shown.is_settled and certain.claims >= shown.claims
+        # An end that comes with the precision, whatever the verdict, favours no false one.
+        is_plain = shown.is_settled and certain.claims + shown.is_precise >= shown.claims
         return float(is_plain and self.completed >= self.fewest_generations)
 
 

@@ -15,6 +15,8 @@ LOST_BEYOND = 2.0
 MIN_GENERATIONS_TO_DROP = 3
 # A lead is known well enough at this margin, or at this part of its size if that is more.
 LEAD_MARGIN, PART_OF_LEAD = 0.025, 0.05
+# At about this margin, every ratio is either a proven difference or a tie within 2%.
+DECIDING_MARGIN = 0.012
 
 
 class Evidence(NamedTuple):
@@ -29,6 +31,10 @@ class Evidence(NamedTuple):
     outpaced: Sequence[Measurement] = ()
     # How many differences it takes as proven. Each could be a false alarm.
     claims: int = 0
+    # Whether the lead is one of those, with an interval so narrow that a tie would end it too.
+    is_precise: bool = False
+    # Whether the order is known, even if the lead's size is not.
+    is_decided: bool = False
 
 
 class Question(Protocol):
@@ -58,6 +64,8 @@ class WhichIsFastest:
             self.named,
             _in_every_series([loser for each in found for loser in each.outpaced]),
             sum(each.claims for each in found),
+            all(each.is_precise for each in found),
+            all(each.is_decided for each in found),
         )
 
     def _rank(
@@ -85,7 +93,9 @@ class WhichIsFastest:
         outpaced = [timed[n] for each, n in spare if each.verdict == "slower"]
         losers = [timed[n] for n in lost]
         claims = sum(each.verdict == "slower" for each in playing)
-        return Evidence(is_settled, max(margins, default=0), losers, False, outpaced, claims)
+        margin = max(margins, default=0)
+        is_precise = any(r.verdict == "slower" and r.margin <= DECIDING_MARGIN for r in playing[:1])
+        return Evidence(is_settled, margin, losers, False, outpaced, claims, is_precise, is_decided)
 
 
 @dataclass(frozen=True)

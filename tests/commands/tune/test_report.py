@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 import edgegauge
-from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.commands.tune.summary import Confirmed, summarize_search
 from edgegauge.record.schema import Applied, Asked, Latency, ModelRun, Row, Tuning, Versus
 from edgegauge.record.tuning import Search, Trial
 from edgegauge.report.tuning import tuning_conclusion
 from edgegauge.search.race import Screening
+from edgegauge.search.settings.searcher import Config, Searcher
 from edgegauge.stats.ratio import Ratio
 
 DEFAULT, BASE, TWO = Config("default a"), Config("a"), Config("a", (("threads", "2"),))

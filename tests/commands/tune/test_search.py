@@ -4,10 +4,10 @@ import math
 import random
 import statistics
 
-from edgegauge.commands.tune.priorities import stages
-from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.search.budget import MAX_DEFAULT_SECONDS, MIN_DEFAULT_SECONDS, RACING_UNTIL
 from edgegauge.search.race import Screening
+from edgegauge.search.settings.priorities import stages
+from edgegauge.search.settings.searcher import Config, Searcher
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
 

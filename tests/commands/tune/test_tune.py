@@ -153,7 +153,7 @@ def test_nothing_wins_beyond_the_memory_limit(net):
         "tune", net, "-r", "litert:xnnpack", "--threads", 1, "--max-memory", "1K", "--time", 2
     )
     assert done.returncode == 1
-    assert "No configuration qualifies" in done.stdout and "--max-memory" in done.stdout
+    assert done.stdout.startswith("Nothing fits") and "over --max-memory" in done.stdout
 
 
 @pytest.mark.parametrize("objective", ["p90", "cold"])

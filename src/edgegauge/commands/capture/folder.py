@@ -78,7 +78,19 @@ class CaptureFolder:
             with contextlib.suppress(OSError):
                 folder.rmdir()
 
+    def _remove_if_blank(self) -> None:
+        """Make room for another try where the last one ended without recording anything."""
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            folders = [Path(self.destination.calls), Path(self.destination.models)]
+            is_bare = {*self.path.iterdir()} == {self.path / MANIFEST, *folders}
+            is_blank = is_bare and not any(any(each.iterdir()) for each in folders)
+            if is_blank and json.loads((self.path / MANIFEST).read_bytes())["ending"]:
+                for folder in folders:
+                    folder.rmdir()
+                (self.path / MANIFEST).unlink()
+
     def _create(self) -> None:
+        self._remove_if_blank()
         if os.path.lexists(self.path) and (not self.path.is_dir() or any(self.path.iterdir())):
             state = "is not empty" if self.path.is_dir() else "is not a folder"
             raise InputError(

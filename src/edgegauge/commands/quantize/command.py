@@ -3,16 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Literal, Unpack
 
 from edgegauge import limits
 from edgegauge.accuracy.dataset import LabelledFlags, split_flags
+from edgegauge.commands.quantize.advice import summarize_search
 from edgegauge.commands.quantize.export import eval_command, export_winner
+from edgegauge.commands.quantize.finalists import FinalistTuner
 from edgegauge.commands.quantize.samples import gather_samples
+from edgegauge.commands.quantize.screening import Screener
 from edgegauge.commands.quantize.search import VariantSearch
+from edgegauge.commands.quantize.variants import VariantMaker
 from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.engine.guarded import guarded
+from edgegauge.engine.limits import read_limits
 from edgegauge.engine.options import ModelOptions, PathText, as_list, make_folder
 from edgegauge.engine.records import Invocation
 from edgegauge.engine.replay.reading import read_replays
@@ -20,18 +25,20 @@ from edgegauge.engine.replay.workload import replay_workloads
 from edgegauge.engine.runner import each_model
 from edgegauge.engine.session import Progress
 from edgegauge.engine.tensors.captures import capture_named
-from edgegauge.engine.tensors.export import write_files
+from edgegauge.engine.tensors.export import export_models, file_stems
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.reading import read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.errors import InputError
-from edgegauge.flags import declared
+from edgegauge.flags.commands import QUANTIZE_OBJECTIVE
 from edgegauge.record.quantization import Advice
 from edgegauge.record.schema import Quantizing
 from edgegauge.record.timing import Timing
-from edgegauge.runtimes.candidates import Threads
-from edgegauge.search.accuracy_limit import DEFAULT_POINTS, AccuracyLimit
+from edgegauge.runtimes.candidates import Threads, parse_threads
+from edgegauge.search.accuracy_limit import AccuracyLimit
+from edgegauge.search.goal import Goal
+from edgegauge.search.settings.space import parse_scopes
 
 
 @guarded
@@ -41,8 +48,13 @@ def quantize(
     *,
     calibration: PathText | None = None,
     data: PathText | None = None,
-    max_accuracy_drop: float = DEFAULT_POINTS,
+    objective: Literal["median", "size"] = "median",
+    max_latency: float | str | None = None,
+    max_size: int | str | None = None,
+    max_memory: int | str | None = None,
+    max_accuracy_drop: float | None = None,
     recipes: str | Sequence[str] = (),
+    keep_float: str | Sequence[str] = (),
     target: str = "local",
     threads: Threads | None = None,
     cpus: str | None = None,
@@ -55,39 +67,49 @@ def quantize(
 ) -> Quantizing:
     """Makes, checks, scores and times quantised variants. The record's `advice` has the answer.
 
-    `max_accuracy_drop` is in percentage points. Otherwise it is like `evaluate`.
+    `max_accuracy_drop` is in percentage points, and `keep_float` holds patterns for the names of
+    layers. Otherwise it is like `evaluate`.
     """
     call = Invocation(Quantizing, quantize, locals())
-    declared.MAX_ACCURACY_DROP.check(max_accuracy_drop)
+    QUANTIZE_OBJECTIVE.check(objective)
+    goal = Goal(objective, read_limits(max_latency, max_size, max_memory, max_accuracy_drop))
     if unknown := flags.keys() & {"inputs", "expect", "reference"}:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     chosen = _recipes_named(as_list(recipes))
-    targets, request = parse_request(target, runtimes, threads, cpus)
+    counts = None if threads is None else parse_threads(threads)
+    # The variants are compared at the first count, and the finalists try the others.
+    first_count = (counts[0] or "auto") if counts else None
+    targets, request = parse_request(target, runtimes, first_count, cpus)
     if targets[1:]:
         raise InputError("quantize answers for one device. Name one --target.")
+    scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
     if calibration is None and capture_named(model):
         calibration = model
     options, reading = split_flags(flags, has_data=data is not None or calibration is not None)
     read = _read_model(model, calibration if data is None else None, options, call.timing, progress)
-    samples = gather_samples(read, calibration, data, reading)
+    runtime_names = {scope.candidate.runtime.name for scope in scopes}
+    usable = [r for r in chosen if not scopes or r.quantizer.runtime in runtime_names]
+    calibrates = any(recipe.calibrates for recipe in usable)
+    samples = gather_samples(read, calibration, data, reading, calibrates=calibrates)
     read.options = replace(
         read.options, has_data=bool(read.user_samples and not read.example.samples)
     )
     folder, record = make_folder("--export", export), call.record
-    advice = record.advice = Advice(
-        max_accuracy_drop=max_accuracy_drop, calibration_samples=len(samples.calibration)
-    )
     limit = AccuracyLimit(read, samples.scoring, max_accuracy_drop, "float model")
+    advice = record.advice = Advice(max_accuracy_drop=limit.points, objective=objective)
+    advice.calibration_samples = len(samples.calibration)
     searches: list[VariantSearch] = []
 
     def measure(workload: TensorWorkload) -> TensorResult:
-        searches.append(search := VariantSearch(workload, samples, limit, chosen))
+        workload.compute_reference()
+        screener = Screener(VariantMaker(workload, as_list(keep_float)), samples, limit, chosen)
+        tuner = FinalistTuner(workload, limit, goal, scopes, counts)
+        searches.append(search := VariantSearch(screener, tuner))
         workload.session.attempt(search.run)
-        return search.result(advice)
+        return summarize_search(search, advice)
 
-    measured = call.measure(
-        targets, replay_workloads([read], request), each_model(measure), options
-    )
+    workloads = replay_workloads([read], request)
+    measured = call.measure(targets, workloads, each_model(measure), options, limits=goal.limits)
     if samples.scoring:
         limit.evaluator.add_to(record, measured, limit.baseline)
     advice.finished = not (record.interrupted or record.errors)
@@ -99,11 +121,10 @@ def quantize(
             advice.eval_command = eval_command(
                 path, measured[0], winner, samples.scoring, call.given
             )
-    elif (baseline := searches[0].baseline) and not record.unconfirmed:
-        best = {baseline.checked: measured[0].rows[baseline.checked]}
-        write_files(record, [replace(measured[0], rows=best)], folder, None)
+    elif folder and (baseline := searches[0].recommended) and not record.unconfirmed:
+        export_models(record, measured[0], folder, file_stems(measured)[0], [baseline.checked])
     if folder and not record.errors and not any(row.exported for row in record.rows):
-        record.warnings.append("--export: nothing was written, since no new file is recommended.")
+        record.warnings.append("--export: nothing was written, since nothing is recommended.")
     return call.conclude()
 
 
@@ -131,7 +152,7 @@ def _read_model(
 
 def _withdraw(advice: Advice) -> None:
     """Take back the advice of a stopped search, which proves nothing."""
-    advice.winner = advice.ratio = advice.low = advice.high = None
+    advice.winner = advice.nearest = advice.ratio = advice.low = advice.high = None
     advice.obstacles = []
 
 

@@ -43,6 +43,13 @@ class Samples:
     scoring: EvalDataset | None = None
     # Why `calibration` is empty.
     problem: str | None = None
+    # Whether those that calibrate and those that score are two sets of the user's.
+    are_two_sets: bool = False
+
+    def some_that_score(self) -> list[Sample]:
+        if not self.scoring:
+            return []
+        return _take(self.scoring.feeder, self.scoring.use.samples, MAX_CALIBRATION)
 
 
 class Pool(NamedTuple):
@@ -101,9 +108,15 @@ class ReadyFeeder(Feeder):
 
 
 def gather_samples(
-    model: ModelUnderTest, calibration: PathText | None, data: PathText | None, reading: DataFlags
+    model: ModelUnderTest,
+    calibration: PathText | None,
+    data: PathText | None,
+    reading: DataFlags,
+    *,
+    calibrates: bool,
 ) -> Samples:
-    found, pool = Samples(), Pool([])
+    """Unless some recipe `calibrates`, all the samples score."""
+    found, pool, wanted = Samples(), Pool([]), MAX_CALIBRATION if calibrates else 0
     if data is not None:
         found.scoring = prepare_datasets(data, [model], None, **reading)[model]
     path = Path(calibration).expanduser() if calibration is not None else None
@@ -111,13 +124,14 @@ def gather_samples(
         raise InputError(f"--calibration: {path} does not exist. Check the path.")
     is_apart = path and (data is None or path.resolve() != Path(data).expanduser().resolve())
     scoring = found.scoring
+    found.are_two_sets = bool(is_apart and scoring)
     try:
         captured = model.captured or _captured_in(path, model)
         most = min(MAX_UNLABELLED, reading.get("limit") or MAX_UNLABELLED)
         frames = as_stream(model, captured, most) if captured and not scoring else None
         if captured and not frames:
             part = 1 if scoring else CALIBRATING_PART
-            found.calibration, rest = divide_calls(model, captured, most, part, MAX_CALIBRATION)
+            found.calibration, rest = divide_calls(model, captured, most, part, wanted)
             found.scoring = scoring or rest
         elif path and is_apart:
             pool = (
@@ -126,15 +140,15 @@ def gather_samples(
                 else _read(path, model, scoring, reading)
             )
             size = len(pool.samples)
-            count = min(MAX_CALIBRATION, size if scoring else size // CALIBRATING_PART)
+            count = min(wanted, size if scoring else size // CALIBRATING_PART)
             found.calibration = [pool.samples[n] for n in _spread(size, count)]
         elif scoring:
-            count = min(MAX_CALIBRATION, scoring.use.samples // CALIBRATING_PART)
-            found.calibration = _take(scoring.feeder, scoring.use.samples, count)
+            if count := min(wanted, scoring.use.samples // CALIBRATING_PART):
+                found.calibration = _take(scoring.feeder, scoring.use.samples, count)
         else:
             return Samples(problem=NO_CALIBRATION)
         distinct = len({*map(digest_of, found.calibration)})
-        if distinct < MIN_CALIBRATION:
+        if calibrates and distinct < MIN_CALIBRATION:
             needed = MIN_CALIBRATION * (1 if is_apart and scoring else CALIBRATING_PART)
             raise InputError(
                 f"{path or data} has too few different samples. Give at least {needed}."

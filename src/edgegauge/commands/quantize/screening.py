@@ -2,35 +2,57 @@
 
 from collections.abc import Iterator, Sequence
 
+from edgegauge.commands.quantize.float_layers import computing, matching
 from edgegauge.commands.quantize.samples import Samples
 from edgegauge.commands.quantize.sensitivity import sensitive_operators
 from edgegauge.commands.quantize.variants import Quantized, VariantMaker
 from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.envs.tools import QUANTIZERS
-from edgegauge.formats.graph import plain_name
+from edgegauge.errors import InputError
+from edgegauge.profiling.operator_times import is_weighted
+from edgegauge.record.quantization import Clipping
 from edgegauge.search.accuracy_limit import AccuracyLimit
-from edgegauge.sources.graph import operators_of
 
 FULL_INT8 = "static-int8"
 # The search for sensitive layers calibrates dozens of times.
 SEARCH_SAMPLES = 16
-NOT_COMPUTING = ("constant", "const", "shape", "shapeof", "parameter", "result", "dequantize")
+# A smaller loss can come and go with any change to the calibration.
+MIN_CLIPPED_POINTS, RUINOUS_POINTS = 5, 20
+# Clipping is the cause if wider ranges leave no more than this part of the loss.
+CURED = 1 / 3
 # A variant this much slower than float cannot win, so it is not scored if that would take long.
 HOPELESS_RATIO, WORTH_SAVING_SECONDS = 3, 20
 
 
 class Screener:
-    def __init__(self, workload: TensorWorkload, samples: Samples, limit: AccuracyLimit) -> None:
-        self._workload, self._samples, self._limit = workload, samples, limit
-        self._maker = VariantMaker(workload)
+    def __init__(
+        self, maker: VariantMaker, samples: Samples, limit: AccuracyLimit, recipes: Sequence[Recipe]
+    ) -> None:
+        self._workload, self._maker = maker.workload, maker
+        self._samples, self._limit, self._recipes = samples, limit, recipes
+        self.clipping: Clipping | None = None
         self.variants: list[Quantized] = []
         # Why recipes were not tried, each once.
         self.obstacles: dict[str, None] = {}
 
-    def run(self, floats: Sequence[CheckedCandidate], recipes: Sequence[Recipe]) -> None:
-        pairs = [*_pairs(floats, recipes)]
+    def read_patterns(self, floats: Sequence[CheckedCandidate]) -> None:
+        """Raise InputError, before the work, for a --keep-float that matches no layer anywhere."""
+        sources = {source: None for source, _ in _pairs(floats, self._recipes)}
+        for pattern in self._maker.patterns if sources else ():
+            graphs = [self._maker.graph_of(source) for source in sources]
+            if not any(matching(graph, pattern) for graph in graphs):
+                names = [op.name for graph in graphs[:1] for op in graph if is_weighted(op.type)]
+                example = f', e.g. "{names[-1]}"' if names else ""
+                raise InputError(
+                    f'--keep-float "{pattern}" matches no layer. It must match a whole name'
+                    f"{example}, and * stands for any text. `edgegauge profile` lists the names."
+                )
+
+    def run(self, floats: Sequence[CheckedCandidate]) -> None:
+        pairs = [*_pairs(floats, self._recipes)]
+        possible = [(source, recipe, ()) for source, recipe in pairs if not self._obstacle(recipe)]
+        self._maker.make_ahead(possible, self._samples.calibration)
         for done, (source, recipe) in enumerate(pairs):
             self._workload.progress(
                 f"making {source.candidate.text} {recipe.name}", done / len(pairs)
@@ -48,9 +70,10 @@ class Screener:
         ]
         if not self._limit.obstacle and not is_any_accurate:
             # In the user's own file, the layers have the names that they know.
-            full.sort(key=lambda each: (each.float_file.converted, each.checked.call_seconds))
+            full.sort(key=lambda v: (not v.checked.passed, v.float_file.converted, self._lost(v)))
             with self._workload.outside_budget():
-                any(map(self._mix, full))
+                if not any(map(self._is_clipped, full[:1])):
+                    any(map(self._mix, full))
 
     def _obstacle(self, recipe: Recipe) -> str | None:
         arithmetic = self._workload.model.facts.arithmetic
@@ -82,26 +105,59 @@ class Screener:
     def _is_accurate(self, made: Quantized) -> bool:
         return made.checked.passed and self._limit.is_met(made.checked)
 
+    def _lost(self, made: Quantized) -> float:
+        limit = self._limit
+        return limit.drop(made.checked, [*limit.choosing, *limit.confirming]) or 0
+
+    def _is_clipped(self, full: Quantized) -> bool:
+        """Whether its loss goes away once the calibration has seen the values of scoring samples.
+
+        Wider ranges only coarsen the steps, so that can mend nothing but clipping.
+        """
+        limit = self._limit
+        # A random part of one set spans about what the rest does.
+        least = MIN_CLIPPED_POINTS if self._samples.are_two_sets else RUINOUS_POINTS
+        if (lost := self._lost(full)) < least:
+            return False
+        self._workload.progress("trying whether the calibration's ranges are too narrow")
+        added = self._samples.some_that_score()
+        wider = self._maker.make(
+            full.source, full.build.recipe, [*self._samples.calibration, *added]
+        )
+        limit.score(self._workload, wider.checked)
+        left = limit.drop(wider.checked, [*limit.choosing, *limit.confirming])
+        if left is not None and left <= CURED * lost:
+            self.clipping = Clipping(
+                variant=full.checked.label, drop=lost, widened_drop=left, added_samples=len(added)
+            )
+        return bool(self.clipping)
+
     def _mix(self, full: Quantized) -> bool:
         """Keep the sensitive layers in float. Return False if the tool lacks their names."""
         source, recipe, calibration = full.source, full.build.recipe, self._samples.calibration
-        graph = operators_of(full.float_file.model, full.float_file.shapes)
-        names = [op.name for op in graph if plain_name(op.type) not in NOT_COMPUTING]
+        kept_anyway = {*full.build.keep_float}
+        graph = computing(self._maker.graph_of(source))
+        names = [op.name for op in graph if op.name not in kept_anyway]
         few = calibration[:: -(-len(calibration) // SEARCH_SAMPLES)]
 
-        def error_of(quantised: Sequence[str]) -> float:
+        def errors_of(choices: Sequence[Sequence[str]]) -> list[float]:
             self._workload.progress(
-                f"looking for sensitive layers: {len(quantised)} of {len(names)}"
+                f"looking for sensitive layers: {len(choices[-1])} of {len(names)}"
             )
-            chosen = set(quantised)
-            others = [name for name in names if name not in chosen]
-            error = self._maker.make(source, recipe, few, others).checked.check.error
+            others = [[name for name in names if name not in own] for own in map(set, choices)]
+            self._maker.make_ahead([(source, recipe, each) for each in others], few)
+            errors = (self._maker.make(source, recipe, few, o).checked.check.error for o in others)
             # A file that does not run, or gives NaN, has no error to measure.
-            return 1.0 if error is None else error
+            return [1.0 if error is None else error for error in errors]
 
-        if not names or error_of([]) > error_of(names) / 2:
+        least, most = errors_of([[], names]) if names else (1, 0)
+        if least > most / 2:
             return False
-        for kept in sensitive_operators(names, error_of):
+        # A ruinous loss has a few causes. A smaller one may be the noise of all the layers.
+        lost = self._lost(full)
+        is_ruinous = not full.checked.passed or lost >= RUINOUS_POINTS
+        needed = None if is_ruinous else min(1, max(self._limit.points, 0.1) / max(lost, 0.1))
+        for kept in sensitive_operators(names, errors_of, most, needed):
             self._add(mixed := self._maker.make(source, recipe, calibration, kept))
             if self._is_accurate(mixed):
                 break

@@ -3,48 +3,45 @@
 import math
 from collections.abc import Sequence
 
-from edgegauge.commands.quantize.samples import Samples
+from edgegauge.commands.quantize.finalists import FinalistTuner
 from edgegauge.commands.quantize.screening import Screener
-from edgegauge.commands.quantize.variants import Quantized, file_bytes
-from edgegauge.convert.quantizers.recipe import Recipe
-from edgegauge.engine.comparison import compare_pairs
-from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
-from edgegauge.record.quantization import Advice
-from edgegauge.record.schema import Row
-from edgegauge.search.accuracy_limit import AccuracyLimit
-from edgegauge.search.budget import PLANNED_ROUNDS
-from edgegauge.search.race import MIN_ROUNDS, RaceSearch, Screening
+from edgegauge.commands.quantize.variants import Quantized
+from edgegauge.record.schema import Generation
+from edgegauge.search.budget import PLANNED_FIELD, PLANNED_ROUNDS, RACING_UNTIL
+from edgegauge.search.goal import MAX_CONFIRMATIONS, SAME_SIZE
+from edgegauge.search.race import CLEARLY_SLOWER, MIN_ROUNDS, RaceSearch, Screening
 from edgegauge.search.trials import Confirmation, Trials, Tried
 
 # A smaller gain does not pay for another file to validate and ship.
 MIN_GAIN = 1.1
 # Of variants this close in time, the smaller file wins.
 TIED = 1.05
-# The part of the budget that may go into finding the fastest float row.
-FLOATS_UNTIL = 0.25
+# The parts of the budget that may go into finding the fastest float row, and into tuning one row.
+FLOATS_UNTIL, TUNING_PART = 0.25, 0.15
+MAX_FINALISTS = 2
+# Without --time, tuning a row takes as long as this many checks of it, and no less than that.
+TUNING_CHECKS, MIN_TUNING_SECONDS = 12, 6.0
 
 
 class VariantSearch(RaceSearch[Tried]):
-    def __init__(
-        self,
-        workload: TensorWorkload,
-        samples: Samples,
-        limit: AccuracyLimit,
-        recipes: Sequence[Recipe],
-    ) -> None:
-        self.trials = Trials[Tried](workload, limit)
+    def __init__(self, screener: Screener, tuner: FinalistTuner) -> None:
+        workload, limit = tuner.workload, tuner.limit
+        self.trials = Trials[Tried](workload, limit, tuner.goal)
         super().__init__(self.trials, workload.timing.time)
         self.trials.fraction, self.on_budget = lambda: self.fraction, self.trials.announce_budget
-        self._workload, self._limit, self._recipes = workload, limit, recipes
-        workload.compute_reference()
+        self.workload, self.limit, self.goal = workload, limit, tuner.goal
+        self.screener, self._tuner = screener, tuner
         started, checked = workload.seconds, workload.check_candidates()
-        self._floats = [
-            Tried(each, (workload.seconds - started) / len(checked)) for each in checked
-        ]
-        self._screener = Screener(workload, samples, limit)
+        self.floats = [Tried(each, (workload.seconds - started) / len(checked)) for each in checked]
         self.baseline: Tried | None = None
-        self._contenders: list[Tried] = []
-        self._challenger: Tried | None = None
+        # Each row whose settings were searched, and the row that came of it, if another is better.
+        self.finalists: dict[Tried, Tried | None] = {}
+        self.untried: list[str] = []
+        # The variants that were fast enough to win, and those of them that were timed again.
+        self.contenders: list[Tried] = []
+        self.challengers: list[Tried] = []
+        # The baseline's, from the last confirmation.
+        self.confirming_generations: list[Generation] = []
         self._confirmation = Confirmation(None, None)
 
     @property
@@ -52,51 +49,32 @@ class VariantSearch(RaceSearch[Tried]):
         winner = self._confirmation.winner
         return winner if isinstance(winner, Quantized) and self._confirmation.gain else None
 
+    @property
+    def recommended(self) -> Tried | None:
+        """The winner or, if it is within the limits, the float row."""
+        if self.winner or not self.baseline or self.baseline.is_rejected:
+            return self.winner
+        is_in_time = self.goal.max_latency_ms is None or self._confirmation.winner is self.baseline
+        return self.baseline if is_in_time else None
+
     def run(self) -> None:
+        sources = [each.checked for each in self.floats]
+        self.screener.read_patterns(sources)
         self._race_floats()
+        if fastest := self._sound_floats()[:1]:
+            self.floats += self._tune(fastest[0])
         if not self._choose_baseline():
             return
-        self._screener.run([each.checked for each in self._floats], self._recipes)
-        everyone = self._enter([*self._floats, *self._screener.variants])
-        self.plan_budget(self.trials.seconds, PLANNED_ROUNDS * self.round_seconds(everyone))
+        self.screener.run([self.limit.review(each) for each in sources])
+        everyone = self._enter([*self.floats, *self.screener.variants])
+        rounds = MIN_ROUNDS * self.round_seconds(everyone)
+        tuning = MAX_FINALISTS * self._tuning_seconds(everyone[0])
+        race = PLANNED_ROUNDS * self.round_seconds(everyone[:PLANNED_FIELD])
+        self.plan_budget(self.trials.seconds, rounds + tuning + race)
         # The table shows every row against the baseline, so they all play the first rounds.
-        for number in range(PLANNED_ROUNDS):
-            if not (baseline := self._choose_baseline()):
-                return
-            sound = [each for each in everyone if each.is_sound]
-            if number and not self.has_time_for(sound):
-                break
-            self.play_round([baseline, *(each for each in sound if each is not baseline)])
+        self._play_with_baseline(everyone)
         if baseline := self._choose_baseline():
             self._decide(baseline)
-
-    def result(self, advice: Advice) -> TensorResult:
-        """Return the rows, and fill in the advice."""
-        variants, limit, baseline = self._screener.variants, self._limit, self.baseline
-        result = self.trials.result([*self._floats, *variants], self.seconds)
-        is_float = self._workload.model.facts.arithmetic in ("fp32", "fp16")
-        rows = {each: result.rows[each.checked] for each in (*self._floats, *variants)}
-        for each, row in rows.items():
-            row.recipe = each.checked.variant or ("float" if is_float else None)
-            row.file_bytes = file_bytes(each) or None
-        if baseline and rows[baseline].generations:
-            advice.baseline = result.run.baseline = rows[baseline].id
-            timed = [each for each, row in rows.items() if row.generations and each is not baseline]
-            # The confirmation is one comparison, which was fixed before it was measured.
-            for is_confirmed in (False, True):
-                group = [rows[each] for each in timed if each.is_confirmed == is_confirmed]
-                compare_pairs([(row, rows[baseline]) for row in group])
-        for each in variants:
-            self._describe(each, rows[each])
-        if self.winner and (gain := rows[self.winner].versus):
-            advice.winner = rows[self.winner].id
-            advice.ratio, advice.low, advice.high = gain.ratio, gain.low, gain.high
-        advice.choosing_samples = len(limit.choosing)
-        advice.confirming_samples = len(limit.confirming)
-        advice.obstacles = [*self._screener.obstacles, *filter(None, [limit.obstacle])]
-        if baseline and not variants:
-            advice.obstacles = ["no recipe suits these runtimes and this file"]
-        return result
 
     def _enter(self, tried: Sequence[Tried]) -> list[Tried]:
         for each in tried:
@@ -104,78 +82,133 @@ class VariantSearch(RaceSearch[Tried]):
             self.trials.tried[each] = each
             self.screenings[each] = Screening("ok")
             self.screening_seconds[each] = each.check_seconds
+            self.trials.reject_if_too_large(each)
         return [each for each in tried if each.is_sound]
 
     def _race_floats(self) -> None:
-        alive = self._enter(self._floats)
+        sound = self._enter(self.floats)
+        alive = [each for each in sound if not each.is_rejected] or sound
         for number in range(MIN_ROUNDS):
             if len(alive) < 2 or (number and not self.has_time_for(alive, until=FLOATS_UNTIL)):
                 return
             alive = self.race.survivors([*self.play_round(alive)])
 
+    def _sound_floats(self) -> list[Tried]:
+        """Return those within the limits first, and of those the tuned and the fastest."""
+        scores, tuned = self.race.scores(), self.finalists.values()
+        sound = [each for each in self.floats if each.is_sound]
+        return sorted(sound, key=lambda f: (f.is_rejected, f not in tuned, scores.get(f, math.inf)))
+
     def _choose_baseline(self) -> Tried | None:
-        """Return the fastest float row that can be scored. It changes only if it fails."""
+        """Return the best float row that can be scored. It changes only if it fails."""
         if not (self.baseline and self.baseline.is_sound):
-            scores = self.race.scores()
-            sound = [each for each in self._floats if each.is_sound]
-            sound.sort(key=lambda each: scores.get(each, math.inf))
-            chosen = self._limit.set_baseline(self._workload, [each.checked for each in sound])
+            sound = self._sound_floats()
+            chosen = self.limit.set_baseline(self.workload, [each.checked for each in sound])
             self.baseline = next((each for each in sound if each.checked is chosen), None)
             for each in sound:
-                each.checked = self._limit.review(each.checked)
+                each.checked = self.limit.review(each.checked)
         return self.baseline
 
+    def _play_with_baseline(self, field: Sequence[Tried]) -> None:
+        for number in range(MIN_ROUNDS):
+            baseline = self._choose_baseline()
+            others = [each for each in field if each.is_sound and each is not baseline]
+            if not baseline or (number and not self.has_time_for([baseline, *others])):
+                return
+            self.play_round([baseline, *others])
+
+    def _tuning_seconds(self, finalist: Tried) -> float:
+        if self.workload.timing.time:
+            left = RACING_UNTIL * self.seconds - self.trials.seconds
+            return min(TUNING_PART * self.seconds, left)
+        return max(MIN_TUNING_SECONDS, TUNING_CHECKS * finalist.check_seconds)
+
+    def _tune(self, finalist: Tried) -> list[Tried]:
+        """Return the finalist with better settings, if there are any."""
+        tuned, untried = self._tuner.tune(finalist, self._tuning_seconds(finalist), self.fraction)
+        self.untried += [" ".join(filter(None, [t, finalist.checked.variant])) for t in untried]
+        if tuned and isinstance(finalist, Quantized):
+            tuned = finalist.with_settings(tuned)
+            self.screener.variants.append(tuned)
+        self.finalists[finalist] = tuned
+        return self._enter([tuned] if tuned else [])
+
     def _decide(self, baseline: Tried) -> None:
+        variants = [each for each in self.screener.variants if each.is_sound]
+        by_size = self.goal.objective == "size"
+        if by_size and not baseline.is_rejected:
+            most = baseline.checked.file_bytes / SAME_SIZE
+            variants = [each for each in variants if each.checked.file_bytes < most]
+        for group in self.goal.contests(variants, lambda each: each.checked.file_bytes):
+            if len(self.challengers) >= MAX_CONFIRMATIONS or not baseline.is_sound:
+                break
+            tuned = [new for each in self._finalists(group, baseline) for new in self._tune(each)]
+            if tuned:
+                self._play_with_baseline(tuned)
+            field = [each for each in (*group, *tuned) if not self.finalists.get(each)]
+            contenders = [each for each in field if self._may_win(each, baseline)]
+            self.contenders += contenders
+            accurate = [each for each in contenders if self._is_accurate(each)]
+            if challenger := self.challenger(accurate, self.trials.is_out_of_reach):
+                self.challengers.append(challenger)
+                self._confirm(challenger, baseline, is_smaller=by_size)
+            if self.winner:
+                return
+        has_answer = self.challengers and not by_size
+        if self.goal.max_latency_ms is not None and not (baseline.is_rejected or has_answer):
+            self._confirm(baseline, baseline, is_smaller=False)
+
+    def _finalists(self, group: Sequence[Tried], baseline: Tried) -> list[Tried]:
+        """Return the fastest accurate variants, of those that other settings could let win."""
+        scores, found = self.race.scores(), list[Tried]()
+        untuned = next((old for old, new in self.finalists.items() if new is baseline), baseline)
+        slowest = scores.get(untuned, math.inf) if self._needs_gain(baseline) else math.inf
+        # Settings may save memory, and cannot make a file smaller.
+        timed = [each for each in group if each in scores and self.trials.fits_file(each)]
+        for each in sorted(timed, key=lambda each: (each.is_rejected, scores[each])):
+            threads = self._tuner.most_threads(each.checked)
+            is_hopeless = scores[each] > slowest or self.trials.is_out_of_reach(each, threads)
+            if len(found) < MAX_FINALISTS and not is_hopeless and self._is_accurate(each):
+                slowest = min(slowest, scores[each] + CLEARLY_SLOWER)
+                found.append(each)
+        return found
+
+    def _needs_gain(self, baseline: Tried) -> bool:
+        """Whether float is an answer too, so that a variant must be faster to be worth it."""
+        is_answer = not baseline.is_rejected and self.trials.is_in_time(baseline)
+        return is_answer and self.goal.objective != "size"
+
+    def _may_win(self, variant: Tried, baseline: Tried) -> bool:
         scores = self.race.scores()
-        slowest = scores.get(baseline, -math.inf) - math.log(MIN_GAIN)
-        self._contenders = [
-            v for v in self._screener.variants if v.is_sound and scores.get(v, math.inf) <= slowest
-        ]
+        if not variant.is_sound or variant.is_rejected or variant not in scores:
+            return False
+        gain = scores.get(baseline, -math.inf) - scores[variant]
+        if baseline.is_rejected or self.goal.objective == "size":
+            return True
+        return gain >= (math.log(MIN_GAIN) if self._needs_gain(baseline) else 0)
+
+    def _is_accurate(self, variant: Tried) -> bool:
         # One whose first call was slow may not have been scored yet.
-        for each in self._contenders:
-            self._limit.score(self._workload, each.checked)
-            each.checked = self._limit.review(each.checked)
-        accurate = [
-            each for each in self._contenders if each.is_sound and self._limit.is_met(each.checked)
-        ]
-        self._challenger = self.challenger(accurate)
-        if not self._challenger or not (raced := baseline.measurement):
-            return
-        seconds = self.confirmation_seconds([self._challenger, baseline])
-        self._confirmation = self.trials.confirm(self._challenger, baseline, seconds)
+        self.limit.score(self.workload, variant.checked)
+        variant.checked = self.limit.review(variant.checked)
+        return variant.is_sound and self.limit.is_met(variant.checked)
+
+    def _confirm(self, challenger: Tried, baseline: Tried, *, is_smaller: bool) -> None:
+        raced, seconds = baseline.measurement, self.confirmation_seconds({challenger, baseline})
+        self._confirmation = self.trials.confirm(challenger, baseline, seconds, is_smaller)
         # The other rows pair up with the baseline's generations in the race, so it keeps them.
-        ours, theirs = self._challenger.measurement, baseline.measurement
-        if ours and theirs and theirs is not raced:
-            for generation in (*ours.generations, *theirs.generations):
+        ours, theirs = challenger.measurement, baseline.measurement
+        if raced and ours and theirs and theirs is not raced:
+            fresh = {id(each): each for each in (*ours.generations, *theirs.generations)}.values()
+            for generation in fresh:
                 generation.index += self.trials.generations
+            self.trials.generations = 1 + max((each.index for each in fresh), default=0)
+            self.confirming_generations = [*theirs.generations]
             theirs.generations[:0] = raced.generations
 
     def _leader(self, alive: Sequence[Tried], field: Sequence[Tried]) -> Tried:
         scores = self.race.scores()
-        slowest = scores[alive[0]] + math.log(TIED)
+        # Under a limit on latency, the faster of two may be the only one that meets it.
+        slowest = scores[alive[0]] + (math.log(TIED) if self.goal.max_latency_ms is None else 0)
         tied = (each for each in field if each.is_sound and scores[each] <= slowest)
-        return min(tied, key=lambda each: (file_bytes(each), scores[each]), default=alive[0])
-
-    def _describe(self, made: Quantized, row: Row) -> None:
-        limit, checked, variant, versus = self._limit, made.checked, made.variant, row.versus
-        row.variant = variant
-        variant.drop = limit.drop(checked, [*limit.choosing, *limit.confirming])
-        variant.choosing_drop = limit.drop(checked, limit.choosing)
-        variant.confirming_drop = limit.confirming_drop(checked)
-        if row.status != "ok" or not versus or made is self.winner:
-            return
-        if excess := limit.excess(checked):
-            variant.rejected = excess
-        elif made not in self._contenders:
-            is_slower = versus.verdict == "slower" or versus.ratio > MIN_GAIN
-            variant.rejected = "slower" if is_slower else "little or no gain"
-        elif not limit.is_met(checked):
-            variant.rejected, variant.open_because = "accuracy unproven", "accuracy"
-        elif self.winner:
-            variant.rejected = "not the fastest"
-        elif made is not self._challenger:
-            variant.rejected, variant.open_because = "not confirmed", "tries"
-        elif versus.verdict == "unclear" and versus.ratio <= 1 / MIN_GAIN:
-            variant.rejected, variant.open_because = "too few timings to confirm", "time"
-        else:
-            variant.rejected = "its gain did not repeat"
+        return min(tied, key=lambda each: (each.checked.file_bytes, scores[each]), default=alive[0])

@@ -5,9 +5,9 @@ from typing import Unpack
 
 from edgegauge import limits
 from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_flags
-from edgegauge.commands.tune.space import parse_scopes
 from edgegauge.commands.tune.tuner import TuneRequest, tune_model
 from edgegauge.engine.guarded import guarded
+from edgegauge.engine.limits import read_limits
 from edgegauge.engine.options import PathText, as_list, make_folder
 from edgegauge.engine.records import Invocation
 from edgegauge.engine.replay.reading import read_replays
@@ -21,12 +21,13 @@ from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.errors import InputError
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
-from edgegauge.flags.parsing import parse_size
 from edgegauge.record.schema import Tuning
 from edgegauge.record.tuning import Objective, Search
 from edgegauge.runtimes.candidates import Threads, parse_threads
 from edgegauge.runtimes.snippets.compose import snippet_for
-from edgegauge.search.accuracy_limit import DEFAULT_POINTS, AccuracyLimit
+from edgegauge.search.accuracy_limit import AccuracyLimit
+from edgegauge.search.goal import Goal
+from edgegauge.search.settings.space import parse_scopes
 
 
 @guarded
@@ -39,6 +40,8 @@ def tune(
     cpus: str | None = None,
     time: float | None = None,
     objective: Objective = "median",
+    max_latency: float | str | None = None,
+    max_size: int | str | None = None,
     max_memory: int | str | None = None,
     exhaustive: bool = False,
     data: PathText | None = None,
@@ -59,10 +62,9 @@ def tune(
     targets, request = parse_request([target], runtimes, 1, cpus)
     counts = None if threads is None else parse_threads(threads)
     scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
-    max_bytes = parse_size("--max-memory", max_memory)
+    most = read_limits(max_latency, max_size, max_memory, max_accuracy_drop)
     if data is None and max_accuracy_drop is not None:
         raise InputError("--max-accuracy-drop needs labelled samples. Give them with --data.")
-    declared.MAX_ACCURACY_DROP.check(max_accuracy_drop)
     options, reading = split_flags(flags, has_data=data is not None)
     replays = read_replays(model, options, call.timing, progress, as_jobs=False)
     read, limit = replays or read_models(model, options, progress), None
@@ -72,22 +74,28 @@ def tune(
             f"{flag} does not go with a capture, which is tuned for the time of all its calls. "
             "Leave it out."
         )
+    if read[1:] and (max_latency, max_size) != (None, None):
+        raise InputError(
+            "--max-latency and --max-size are for one model, and this capture has several. Name "
+            "one model's folder in it."
+        )
     if data is not None:
-        points = DEFAULT_POINTS if max_accuracy_drop is None else max_accuracy_drop
         dataset = prepare_datasets(data, read, None, **reading)[read[0]]
-        limit = AccuracyLimit(read[0], dataset, points, "default")
+        limit = AccuracyLimit(read[0], dataset, max_accuracy_drop, "default")
+    max_bytes = most.memory_bytes if most else None
     searches = {
         each: Search(objective=objective, exhaustive=exhaustive, max_memory_bytes=max_bytes)
         for each in read
     }
     call.record.search, *call.record.more_searches = searches.values()
     folder = make_folder("--export", export)
-    asked = TuneRequest(scopes, counts, cpus, limit)
+    asked = TuneRequest(scopes, counts, cpus, limit, Goal(objective, most))
 
     def measure(workload: TensorWorkload) -> TensorResult:
         return tune_model(asked, searches[workload.model], workload)
 
-    measured = call.measure(targets, replay_workloads(read, request), each_model(measure), options)
+    workloads = replay_workloads(read, request)
+    measured = call.measure(targets, workloads, each_model(measure), options, limits=most)
     if limit:
         limit.evaluator.add_to(call.record, measured)
     for result, stem in zip(measured, file_stems(measured), strict=True):

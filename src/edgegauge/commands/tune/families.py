@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from edgegauge.commands.tune.space import Family, Scope, families_of
 from edgegauge.convert.routes import ConversionRoutes
 from edgegauge.engine.tensors.backend_probe import find_backends
 from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.record.tuning import Search
 from edgegauge.runtimes.setup import spell
+from edgegauge.search.settings.space import Family, Scope, families_of
 
 
 def choose_families(

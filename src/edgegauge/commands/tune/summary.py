@@ -5,11 +5,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from edgegauge.commands.tune.screening import Screener, is_alike
-from edgegauge.commands.tune.search import Config, Searcher
 from edgegauge.record.schema import Row
 from edgegauge.record.tuning import Effect, Search
 from edgegauge.search.budget import PLANNED_ROUNDS
+from edgegauge.search.settings.screening import Screener, is_alike
+from edgegauge.search.settings.searcher import Config, Searcher
 from edgegauge.stats import ratio
 from edgegauge.stats.front import front
 
@@ -41,7 +41,7 @@ def summarize_search(
     search.untried = [
         screener.families[c.family].candidate(c.changes).text for c in searcher.untried
     ]
-    search.race_cut_short = searcher.race_cut_short
+    search.race_cut_short, search.no_effect = searcher.race_cut_short, screener.no_effect
     scores, pinned = _scores(searcher), {}
     known: dict[tuple[Config, Config], ratio.Ratio] = {}
     if confirmed:

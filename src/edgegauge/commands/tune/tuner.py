@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgegauge.commands.tune.families import choose_families
-from edgegauge.commands.tune.screening import DEFAULT, Screener, is_alike
-from edgegauge.commands.tune.search import Config, Searcher
-from edgegauge.commands.tune.space import Family, Scope, own_settings
 from edgegauge.commands.tune.summary import Confirmed, summarize_search
 from edgegauge.engine.backend_cache import BackendCache
 from edgegauge.engine.budget import SECONDS_PER_CANDIDATE
 from edgegauge.engine.comparison import compare_pairs
+from edgegauge.engine.limits import nearest_row
 from edgegauge.engine.notes import notes_on_setup
 from edgegauge.engine.rows import build_result
 from edgegauge.engine.summary import summarize_quick_calls
@@ -24,7 +22,11 @@ from edgegauge.record.tuning import Search, Trial
 from edgegauge.runtimes.registry import owner_of
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.budget import RACING_UNTIL
+from edgegauge.search.goal import MAX_CONFIRMATIONS, Goal
 from edgegauge.search.race import MIN_ROUNDS
+from edgegauge.search.settings.screening import DEFAULT, Screener, is_alike
+from edgegauge.search.settings.searcher import Config, Searcher
+from edgegauge.search.settings.space import Family, Scope, own_settings
 from edgegauge.search.trials import Confirmation
 
 
@@ -35,6 +37,7 @@ class TuneRequest:
     threads: Sequence[int | None] | None
     cpus: str | None
     limit: AccuracyLimit | None
+    goal: Goal
 
 
 def tune_model(request: TuneRequest, search: Search, workload: TensorWorkload) -> TensorResult:
@@ -50,9 +53,10 @@ def tune_model(request: TuneRequest, search: Search, workload: TensorWorkload) -
 class Tuner:
     def __init__(self, workload: TensorWorkload, search: Search, request: TuneRequest) -> None:
         self._workload, self._search, self._request = workload, search, request
-        self._screener = screener = Screener(workload, request.limit, search)
+        self._screener = screener = Screener(workload, request.limit, request.goal)
         self._tried = screener.tried
         self._searcher = Searcher(screener, workload.timing.time, exhaustive=search.exhaustive)
+        self._searcher.leaves_slow_backends &= search.objective != "size"
         screener.fraction = lambda: self._searcher.fraction
         self._searcher.on_budget = screener.announce_budget
         self._default: Config | None = None
@@ -80,12 +84,24 @@ class Tuner:
             rounds = MIN_ROUNDS * searcher.round_seconds(entrants)
             race = max(SECONDS_PER_CANDIDATE * len(entrants), rounds)
             searcher.seconds = (workload.seconds + race) / RACING_UNTIL
-        leader = searcher.challenger()
-        self._search.out_of_tries = not leader and not self._screener.has_tries_left
-        if self._default and not self._tried[self._default].is_sound:
-            self._default = None
-        if leader := self._default if self._search.out_of_tries else leader:
-            self._confirm(leader)
+        self._decide()
+
+    def _decide(self) -> None:
+        searcher, screener, confirmations = self._searcher, self._screener, 0
+        for group in self._request.goal.contests(
+            searcher.entrants(), lambda config: self._tried[config].checked.file_bytes
+        ):
+            leader = searcher.challenger(group, screener.is_out_of_reach)
+            self._search.out_of_tries = not leader and not screener.has_tries_left
+            if self._default and not self._tried[self._default].is_sound:
+                self._default = None
+            if leader := self._default if self._search.out_of_tries else leader:
+                is_by_size = self._search.objective == "size"
+                self._confirm(leader, is_smaller=is_by_size and self._default not in group)
+                confirmations += 1
+            is_spent = self._search.out_of_tries or confirmations == MAX_CONFIRMATIONS
+            if self._confirmation.winner or is_spent:
+                return
 
     def result(self) -> TensorResult:
         """Return the rows, the winner's first. A search that was stopped has them too."""
@@ -103,13 +119,20 @@ class Tuner:
         result.run.generations = len(result.rows[winner.checked].generations) if winner else None
         confirmed = None
         if gain and default and challenger and self._default and self._challenger:
-            if search.objective == "median":
+            if self._request.goal.timed == "median":
                 # The same ratio, and times that agree with it.
-                compare_pairs([(challenger, default)])
+                compare_pairs([(challenger, default)], keeps_own_time=search.winner != default.id)
             else:
                 challenger.versus = Versus(baseline=default.id, **gain._asdict())
             confirmed = Confirmed(self._challenger, self._default, gain)
         summarize_search(search, self._searcher, self._screener, rows, confirmed)
+        for config, row in rows.items():
+            self._screener.hold_to_limits(self._tried[config], row, is_scored=True)
+        if not winner and not self._workload.session.stopped_by:
+            # The fastest that was timed again says best how far off a limit on latency is.
+            again = [challenger] if challenger and search.objective != "size" else []
+            nearest = nearest_row(again) or nearest_row([*rows.values()])
+            search.nearest = nearest.id if nearest else None
 
         def place(row: Row) -> tuple[bool, float, bool]:
             relative = (row.trial and row.trial.relative) or math.inf
@@ -136,6 +159,8 @@ class Tuner:
             trial.stage = "confirmed"
         if limit and (excess := limit.excess(tried.checked)):
             trial.reason = f"it {excess} of the data, past --max-accuracy-drop"
+        elif limit and tried.is_rejected and limit.confirming_drop(tried.checked) is not None:
+            trial.reason = "these samples do not prove it to be within --max-accuracy-drop"
         if tried.is_sound and not row.generations and trial.glance_calls_ns:
             assert tried.checked.loaded
             summarize_quick_calls(row, tried.checked.loaded, trial.glance_calls_ns)
@@ -212,11 +237,16 @@ class Tuner:
         ]
         return len(ran_on) == 2 and ran_on[0] == ran_on[1]
 
-    def _confirm(self, leader: Config) -> None:
+    def _confirm(self, leader: Config, *, is_smaller: bool) -> None:
+        if self._challenger:
+            # Its partner's timings are about to be replaced.
+            self._tried[self._challenger].is_confirmed = False
         default = self._tried[self._default] if self._default else None
         if self._default and default and not default.is_rejected:
             is_default = is_alike(self._tried[leader].checked, default.checked)
             leader = self._default if is_default else leader
         self._challenger = leader
         seconds = self._searcher.confirmation_seconds({leader, self._default or leader})
-        self._confirmation = self._screener.confirm(self._tried[leader], default, seconds)
+        self._confirmation = self._screener.confirm(
+            self._tried[leader], default, seconds, is_smaller
+        )

@@ -6,6 +6,8 @@ from edgegauge.convert.quantizers.recipe import Quantizer, Recipe
 TOOL = Quantizer("litert", "ai-edge-quantizer", ("tflite",), "tflite", r"\bQ[A-Z]+\d|^[A-Z0-9_]+$")
 
 LOAD = """
+import re
+
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import quantizer, recipe
@@ -28,36 +30,43 @@ builder.Finish(model.Pack(builder), b"TFL3")
 
 tool = quantizer.Quantizer(builder.Output())
 """
-WEIGHTS = f"""{LOAD}\
-tool.load_quantization_recipe(recipe.{{}}())
-tool.quantize().export_model(TARGET, overwrite=True)
-"""
-HALF = f"""{LOAD}\
-tool.add_weight_only_config(".*", "*", 16, algorithm_key="float_casting")
-tool.quantize().export_model(TARGET, overwrite=True)
-"""
-STATIC = """\
-tool.load_quantization_recipe(recipe.{}())
+HALF = 'tool.add_weight_only_config(".*", "*", 16, algorithm_key="float_casting")\n'
+READY_MADE = "tool.load_quantization_recipe(recipe.{}())\n"
+KEEP = """\
 for name in KEEP_FLOAT:
-    tool.update_quantization_recipe(f"^{{re.escape(name)}};", "*", algorithm_key="no_quantize")
+    tool.update_quantization_recipe(f"^{re.escape(name)};", "*", algorithm_key="no_quantize")
+"""
+WEIGHTS = "tool.quantize().export_model(TARGET, overwrite=True)\n"
+STATIC = """\
 signature = model.signatureDefs[0]
-names = {{p.name.decode(): graph.tensors[p.tensorIndex].name.decode() for p in signature.inputs}}
-feeds = [{{alias: sample[name] for alias, name in names.items()}} for sample in samples]
-ranges = tool.calibrate({{signature.signatureKey.decode(): feeds}}, num_threads=1)
+names = {p.name.decode(): graph.tensors[p.tensorIndex].name.decode() for p in signature.inputs}
+feeds = [{alias: sample[name] for alias, name in names.items()} for sample in samples]
+# Over one batch, the tool takes a moving average of each tensor's extremes.
+ranges = {}
+for batch in [[feed] for feed in feeds] if FULL_RANGE else [feeds]:
+    found = tool.calibrate({signature.signatureKey.decode(): batch}, num_threads=1)
+    for name, own in found.items():
+        known = ranges.setdefault(name, own)
+        if "min" in own:
+            known["min"] = np.minimum(known["min"], own["min"])
+            known["max"] = np.maximum(known["max"], own["max"])
 tool.quantize(ranges).export_model(TARGET, overwrite=True)
 """
 
 
+def _code(function: str, end: str = WEIGHTS) -> str:
+    return LOAD + READY_MADE.format(function) + KEEP + end
+
+
 def _static(name: str, function: str) -> Recipe:
-    code = f"import re\n{LOAD}{STATIC.format(function)}"
-    return Recipe(TOOL, name, code, calibrates=True, is_integer=True, can_keep_float=True)
+    return Recipe(TOOL, name, _code(function, STATIC), calibrates=True, is_integer=True)
 
 
 RECIPES = (
-    Recipe(TOOL, "fp16", HALF),
-    Recipe(TOOL, "weight-int8", WEIGHTS.format("weight_only_wi8_afp32")),
-    Recipe(TOOL, "dynamic-int8", WEIGHTS.format("dynamic_wi8_afp32"), is_integer=True),
+    Recipe(TOOL, "fp16", LOAD + HALF + KEEP + WEIGHTS),
+    Recipe(TOOL, "weight-int8", _code("weight_only_wi8_afp32")),
+    Recipe(TOOL, "dynamic-int8", _code("dynamic_wi8_afp32"), is_integer=True),
     _static("static-int8", "static_wi8_ai8"),
     _static("static-16x8", "static_wi8_ai16"),
-    Recipe(TOOL, "dynamic-int4", WEIGHTS.format("dynamic_wi4_afp32"), is_integer=True),
+    Recipe(TOOL, "dynamic-int4", _code("dynamic_wi4_afp32"), is_integer=True),
 )

@@ -4,26 +4,55 @@ from edgegauge.convert.quantizers.recipe import Quantizer, Recipe, is_transforme
 
 TOOL = Quantizer("onnxruntime", "onnxruntime", ("onnx",), "onnx", "^Q|Integer|Quantize|NBits")
 
-LOAD = """
+READ = """
 import onnx
-from onnxruntime import quantization
 
 model = onnx.load(SOURCE)
 for node in model.graph.node:
     node.name = node.name or node.output[0]
+"""
+PREPARE = f"""
+import tempfile
+{READ}\
+from onnxruntime import quantization
+
 # A scale for each channel needs operator set 13.
 if any(each.domain in ("", "ai.onnx") and each.version < 13 for each in model.opset_import):
     model = onnx.version_converter.convert_version(model, 13)
     model.ir_version = max(model.ir_version, 7)
-    weights = {tensor.name for tensor in model.graph.initializer}
-    for value in [value for value in model.graph.input if value.name in weights]:
-        model.graph.input.remove(value)
+# The optimiser folds no weight that is also listed as an input.
+weights = {{tensor.name for tensor in model.graph.initializer}}
+for value in [value for value in model.graph.input if value.name in weights]:
+    model.graph.input.remove(value)
+
+kept = {{name for node in model.graph.node if node.name in KEEP_FLOAT for name in node.output}}
+# It folds batch normalisation into the convolutions, which would otherwise stay in float.
+with tempfile.TemporaryDirectory() as folder:
+    plain, prepared = f"{{folder}}/plain.onnx", f"{{folder}}/prepared.onnx"
+    onnx.save(model, plain)
+    try:
+        quantization.quant_pre_process(plain, prepared)
+    except Exception:  # Its symbolic shape inference does not know every operator.
+        quantization.quant_pre_process(plain, prepared, skip_symbolic_shape=True)
+    model = onnx.load(prepared)
+# A fused node has the output of its last part, and a name that starts with that of its first.
+excluded = [
+    node.name
+    for node in model.graph.node
+    if node.name.split("/MatMulAddFusion")[0] in KEEP_FLOAT or kept.intersection(node.output)
+]
 """
-HALF = """
-import onnx
+HALF = f"""{READ}\
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-onnx.save(convert_float_to_float16(onnx.load(SOURCE), keep_io_types=True), TARGET)
+onnx.save(convert_float_to_float16(model, keep_io_types=True, node_block_list=KEEP_FLOAT), TARGET)
+"""
+DYNAMIC = """\
+# The tool turns each Gemm into a MatMul of this name.
+excluded += [f"{name}_MatMul" for name in excluded]
+quantization.quantize_dynamic(
+    model, TARGET, per_channel=True, reduce_range=SEVEN_BITS, nodes_to_exclude=excluded
+)
 """
 STATIC = """
 
@@ -35,34 +64,29 @@ class Feeds(quantization.CalibrationDataReader):
 
 
 quantization.quantize_static(
-    model, TARGET, Feeds(), nodes_to_exclude=KEEP_FLOAT,{}
+    model, TARGET, Feeds(), nodes_to_exclude=excluded,{}
 )
 """
 PER_CHANNEL = "\n    per_channel=True, activation_type=quantization.QuantType.{},"
-FOUR_BITS = """
-import onnx
+FOUR_BITS = f"""{READ}\
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-tool = MatMulNBitsQuantizer(onnx.load(SOURCE), block_size=32, is_symmetric=True, accuracy_level=4)
+tool = MatMulNBitsQuantizer(
+    model, block_size=32, is_symmetric=True, accuracy_level=4, nodes_to_exclude=KEEP_FLOAT
+)
 tool.process()
 tool.model.save_model_to_file(TARGET)
 """
 
 
 def _static(name: str, arguments: str) -> Recipe:
-    code = LOAD + STATIC.format(arguments)
-    return Recipe(TOOL, name, code, calibrates=True, is_integer=True, can_keep_float=True)
+    return Recipe(TOOL, name, PREPARE + STATIC.format(arguments), calibrates=True, is_integer=True)
 
 
 RECIPES = (
     Recipe(TOOL, "fp16", HALF),
-    Recipe(
-        TOOL,
-        "dynamic-int8",
-        LOAD + "quantization.quantize_dynamic(model, TARGET, per_channel=True)\n",
-        is_integer=True,
-    ),
-    _static("static-int8", PER_CHANNEL.format("QUInt8")),
+    Recipe(TOOL, "dynamic-int8", PREPARE + DYNAMIC, is_integer=True),
+    _static("static-int8", PER_CHANNEL.format("QUInt8") + " reduce_range=SEVEN_BITS,"),
     # The call with no options, which most guides show.
     _static("static-int8-default", ""),
     _static("static-16x8", PER_CHANNEL.format("QUInt16")),

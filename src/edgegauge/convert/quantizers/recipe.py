@@ -72,9 +72,17 @@ class Recipe:
     calibrates: bool = False
     # Whether it is meant to compute in integers, and not only to store them.
     is_integer: bool = False
-    # Whether the code leaves the operators named in KEEP_FLOAT alone.
-    can_keep_float: bool = False
     suits: Callable[[Facts], bool] = lambda facts: True
+
+    @property
+    def can_keep_float(self) -> bool:
+        """Whether the code leaves the operators named in KEEP_FLOAT alone."""
+        return "KEEP_FLOAT" in self.code
+
+    @property
+    def can_avoid_overflow(self) -> bool:
+        """Whether the code gives the weights 7 bits where SEVEN_BITS is true."""
+        return "SEVEN_BITS" in self.code
 
 
 class Build(NamedTuple):
@@ -83,6 +91,9 @@ class Build(NamedTuple):
     recipe: Recipe
     samples: Sequence[Sample] = ()
     keep_float: Sequence[str] = ()
+    seven_bits: bool = False
+    # Whether each range must hold the most extreme sample, since that is the one that matters.
+    full_range: bool = False
 
     def script(self, source: str, target: str) -> str:
         quantizer = self.recipe.quantizer
@@ -94,6 +105,12 @@ class Build(NamedTuple):
         ]
         if self.recipe.can_keep_float:
             lines.append(f"KEEP_FLOAT = {pprint.pformat([*self.keep_float], 4, width=400)}")
+        if self.recipe.can_avoid_overflow:
+            lines.append("# For x86 processors without VNNI, whose 8-bit sums overflow.")
+            lines.append(f"SEVEN_BITS = {self.seven_bits}")
+        if "FULL_RANGE" in self.recipe.code:
+            lines.append("# For a detector, whose high scores are rare and must not be clipped.")
+            lines.append(f"FULL_RANGE = {self.full_range}")
         if self.recipe.calibrates:
             lines += ["", READ_SAMPLES if self._has_one_shape else READ_EACH_SAMPLE]
         return "\n".join([*lines, textwrap.dedent(self.recipe.code)])

@@ -14,7 +14,7 @@ from edgegauge.engine.replay.sums import (
     add_latencies,
     common_turns,
 )
-from edgegauge.engine.replay.workload import ReplayWorkload
+from edgegauge.engine.replay.workload import ReplayWorkload, warnings_on_ending
 from edgegauge.engine.rows import build_results
 from edgegauge.engine.timing import CheckedModel, Measurements, check_models, time_candidates
 from edgegauge.errors import InputError
@@ -57,6 +57,9 @@ def gate_jobs(gating: Gating, workloads: Sequence[ReplayWorkload]) -> Iterator[R
             "--fail-if-slower compares rows. Give two captures, a capture and a new model, or two "
             "candidates with -r."
         )
+    for capture in (job[0].captured.capture for job in jobs if jobs[1:]):
+        for warning in warnings_on_ending(capture):
+            raise InputError(f"{warning} A gate compares whole jobs, so capture it again.")
     with workloads[0].exclusive():
         results = _compare(gating, gating.limit, jobs)
     yield from results

@@ -1,5 +1,6 @@
 """The entry of a whole job in the record: one row for each candidate that all its models have."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -32,16 +33,18 @@ def build_job(models: Sequence[ReplayResult], grouping: Grouping) -> JobResult:
     workload = models[0].workload
     run = _describe(models)
     by_text = [
-        {each.candidate.text: row for each, row in model.rows.items() if not each.repaired}
+        {(each.candidate.text, each.repaired): row for each, row in model.rows.items()}
         for model in models
     ]
     rows: dict[CheckedCandidate, Row] = {}
     parts: list[list[Row]] = []
-    for candidate in workload.candidates:
-        if all(candidate.text in own for own in by_text):
-            blank = CheckedCandidate(candidate, run.name)
+    for candidate, repaired in itertools.product(workload.candidates, (False, True)):
+        plain, key = (candidate.text, False), (candidate.text, repaired)
+        if all(plain in own for own in by_text) and any(key in own for own in by_text):
+            blank = CheckedCandidate(candidate, run.name, repaired)
             row = rows[blank] = blank.new_row(workload.session)
-            parts.append([own[candidate.text] for own in by_text])
+            # Only the models that have a defect are repaired.
+            parts.append([own.get(key) or own[plain] for own in by_text])
             add_rows(row, parts[-1], grouping)
             if row.generations:
                 summarize_row(row, row.generations)

@@ -94,6 +94,12 @@ def add_rows(job: Row, parts: Sequence[Row], grouping: Grouping) -> None:
     applied = [replace(row.applied, delegated_nodes=None, total_nodes=None) for row in parts]
     if len({(each.backend, each.precision, each.threads) for each in applied}) == 1:
         job.applied = replace(applied[0], options={})
+    # The precision is that of float operators, and says little of a model that has few.
+    kinds = {row.arithmetic for row in parts}
+    if len(kinds) == 1:
+        job.arithmetic = kinds.pop()
+    elif kinds - {"fp32", "fp16"}:
+        job.applied = replace(job.applied, precision="mixed precision")
     memory = [row.memory_bytes for row in parts]
     job.memory_bytes = None if None in memory else sum(filter(None, memory))
 

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from edgegauge import limits
 from edgegauge.check.output_check import OutputCheck
 from edgegauge.check.probe import Probe
+from edgegauge.check.rules import OTHER_INPUTS
 from edgegauge.convert.artifact import Artifact
 from edgegauge.convert.binding import BindingError
 from edgegauge.data.capture.folder import MAX_SHAPES, Capture
@@ -101,6 +104,8 @@ class ReplayWorkload(TensorWorkload):
             recorded_ms=entry.ns / 1e6,
         )
         run.notes += _notes_on(captured)
+        for row in (row for row in rows.values() if row.check.reason):
+            row.check = structs.replace(row.check, reason=_for_a_capture(row.check.reason or ""))
         if not captured.job:
             run.warnings += warnings_on_ending(captured.capture)
         return run
@@ -116,7 +121,12 @@ class ReplayChecker(CandidateChecker):
     ) -> CheckedCandidate:
         runtime = self._session.locate(blank.candidate.runtime, backend)
         reason = "a maker's program repeats one input, so it cannot replay an application's calls"
-        if runtime and runtime.is_resident:
+        if backend.slow and not (blank.candidate.named or blank.candidate.backend):
+            reason = (
+                f"{backend.name} has only reference kernels, on which a replay would take very "
+                "long. Name it with -r to try it"
+            )
+        elif runtime and runtime.is_resident:
             try:
                 self._workload.call_file(artifact)
                 return super().check_file(blank, backend, artifact)
@@ -139,12 +149,20 @@ class ReplayChecker(CandidateChecker):
         return Calls(first, probe.loaded.call_ns / 1e9, recheck, [first_pass], replay=replay)
 
 
+def _for_a_capture(reason: str) -> str:
+    """A replay takes no --input."""
+    return reason.replace(OTHER_INPUTS, "capture a run with inputs that the model responds to")
+
+
 def warnings_on_ending(capture: Capture) -> Iterator[str]:
     manifest = capture.manifest
     if manifest.ending != "finished":
         endings = {"failed": "failed", "interrupted": "was interrupted"}
         how = endings.get(manifest.ending or "", "was killed or is still running")
-        yield f"The captured program {how}, so these are only the calls that it had made by then."
+        yield (
+            f"The captured program {how}, so {capture.folder.name} has only the calls that it had "
+            "made by then."
+        )
 
 
 def _notes_on(captured: CapturedInputs) -> Iterator[str]:

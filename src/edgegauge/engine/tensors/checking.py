@@ -259,9 +259,8 @@ class CandidateChecker:
         return announce
 
     def _likely_causes(self, setup: Setup) -> tuple[str, ...]:
-        features = self._session.device.machine.features
         advice = setup.runtime.declared.overflow_advice
-        overflows = "avx2" in features and not any("vnni" in name for name in features)
+        overflows = self._session.device.machine.overflows_int8
         if advice and overflows and setup.artifact.model.facts.arithmetic == "int8":
             cause = "Its int8 kernels can overflow on this x86 processor, which lacks VNNI"
             return (f"{cause}; {advice}",)

@@ -60,18 +60,27 @@ class ConversionCache:
         for route in filter(None, routes):
             groups.setdefault(route[0].name, []).append(route)
 
-        def follow(start: Artifact, group: Sequence[Route]) -> None:
-            for route in group:
+        with suppress(CandidateError):
+            if len(groups) > 1:
+                self._side_by_side([(self.repaired(), group) for group in groups.values()])
+
+    def quantize_ahead(self, steps: Sequence[tuple[Artifact, Converter]]) -> None:
+        """Like `prepare`, for the files that `quantized` will be asked for."""
+        distinct = {(start.model.sha256, step.label): (start, [(step,)]) for start, step in steps}
+        if len(distinct) > 1:
+            self._side_by_side([*distinct.values()])
+
+    def _side_by_side(self, jobs: Sequence[tuple[Artifact, Sequence[Route]]]) -> None:
+        def follow(start: Artifact, routes: Sequence[Route]) -> None:
+            for route in routes:
                 with suppress(ConversionError):
                     reduce(partial(advance, announce=self._announce), route, start)
 
-        with suppress(CandidateError):
-            if len(groups) > 1:
-                start, started = self.repaired(), time.monotonic()
-                with self._lock:
-                    jobs = [partial(follow, start, group) for group in groups.values()]
-                    side_by_side(jobs, CONVERTER_BYTES + COPIES_OF_WEIGHTS * start.model.bytes)
-                self.seconds += time.monotonic() - started
+        started, largest = time.monotonic(), max(start.model.bytes for start, _ in jobs)
+        with self._lock:
+            calls = [partial(follow, *job) for job in jobs]
+            side_by_side(calls, CONVERTER_BYTES + COPIES_OF_WEIGHTS * largest)
+        self.seconds += time.monotonic() - started
 
     def own(self, model: Model, route: Route = ()) -> Artifact:
         """A conversion that the user made."""

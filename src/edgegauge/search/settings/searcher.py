@@ -1,4 +1,4 @@
-"""Chooses which configurations `tune` screens: the promising ones first, as time allows."""
+"""Chooses which configurations to screen: the promising ones first, as time allows."""
 
 import itertools
 import math
@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from edgegauge.commands.tune.priorities import Change, Factors, max_gain, stages
 from edgegauge.search.budget import (
     OPENING_UNTIL,
     PLANNED_FIELD,
@@ -15,6 +14,7 @@ from edgegauge.search.budget import (
     SCREENING_UNTIL,
 )
 from edgegauge.search.race import CLEARLY_SLOWER, MIN_ROUNDS, RaceSearch, Screening, TrialSource
+from edgegauge.search.settings.priorities import Change, Factors, max_gain, stages
 
 # A promise adds up several quick timings. One that looked worse than the second figure may only
 # have been unlucky.
@@ -43,6 +43,8 @@ class Searcher(RaceSearch[Config]):
         super().__init__(runner, seconds, exhaustive=exhaustive)
         self._runner = runner
         self._default_family: str | None = None
+        # Where the smallest file wins, a backend counts however far behind it is.
+        self.leaves_slow_backends = not exhaustive
         # By backend: why some of its settings were left out.
         self.not_tried: dict[str, str] = {}
         # What could have won and was not screened for lack of time, the most important first.
@@ -100,7 +102,7 @@ class Searcher(RaceSearch[Config]):
 
     def _try_changes(self, family: str, changes: Sequence[Change], until: float) -> None:
         """Screen each change by itself, and then together those that have helped so far."""
-        may_give_up = not self._exhaustive and family != self._default_family
+        may_give_up = self.leaves_slow_backends and family != self._default_family
         for change in changes:
             if may_give_up and self._is_hopeless(family):
                 self.not_tried.setdefault(family, TOO_FAR_BEHIND)

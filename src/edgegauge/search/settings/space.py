@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from edgegauge.commands.tune.priorities import Change
 from edgegauge.engine.session import TargetSession
 from edgegauge.formats.facts import Facts
 from edgegauge.runtimes.candidates import Candidate, parse_candidates
 from edgegauge.runtimes.registry import KnownRuntime
+from edgegauge.search.settings.priorities import Change
 from edgegauge.targets.topology import NAMES, Topology
 from edgegauge.worker.adapter import Backend
 
@@ -54,25 +54,44 @@ def families_of(
     scope: Scope, session: TargetSession, facts: Facts, *, with_caches: bool
 ) -> Iterator[Family]:
     """Yield a family for each backend of the scope, the usual backend first."""
-    asked, cores = scope.candidate, session.device.machine.cores
-    usual = [*(count for count in USUAL_THREADS if count < cores), cores]
+    asked = scope.candidate
     for backend in _backends(asked, session.device.machine.architecture):
-        first, *counts = (scope.threads or usual) if backend.sets_threads else [1]
+        first, *counts = thread_counts(scope, session) if backend.sets_threads else [1]
         base = replace(asked, backend=backend.name, threads=first)
-        factors = {
-            "threads": [str(count or ITS_OWN) for count in counts],
-            "cpus": [] if asked.cpus or backend.device != "cpu" else _sets(session.device.topology),
-            **{
-                option.name: [c for c in option.choices if c not in (option.default, ITS_OWN)]
-                for option in asked.runtime.declared.options
-                if option.searched
-                and option.applies_to(backend.name)
-                and option.name not in asked.options
-                and not (option.integers_only and facts.arithmetic.startswith("fp"))
-                and (with_caches or not option.start_only)
-            },
-        }
-        yield Family(base, {name: values for name, values in factors.items() if values})
+        yield Family(
+            base, factors_of(asked, backend, counts, session, facts, with_caches=with_caches)
+        )
+
+
+def thread_counts(scope: Scope, session: TargetSession) -> Sequence[int | None]:
+    cores = session.device.machine.cores
+    return scope.threads or [*(count for count in USUAL_THREADS if count < cores), cores]
+
+
+def factors_of(
+    asked: Candidate,
+    backend: Backend,
+    counts: Sequence[int | None],
+    session: TargetSession,
+    facts: Facts,
+    *,
+    with_caches: bool,
+) -> dict[str, list[str]]:
+    """Return the other values of each setting that `asked` leaves open."""
+    factors = {
+        "threads": [str(count or ITS_OWN) for count in counts if backend.sets_threads],
+        "cpus": [] if asked.cpus or backend.device != "cpu" else _sets(session.device.topology),
+        **{
+            option.name: [c for c in option.choices if c not in (option.default, ITS_OWN)]
+            for option in asked.runtime.declared.options
+            if option.searched
+            and option.applies_to(backend.name)
+            and option.name not in asked.options
+            and not (option.integers_only and facts.arithmetic.startswith("fp"))
+            and (with_caches or not option.start_only)
+        },
+    }
+    return {name: values for name, values in factors.items() if values}
 
 
 def own_settings(runtime: KnownRuntime, given: dict[str, str], cpus: str | None) -> Candidate:

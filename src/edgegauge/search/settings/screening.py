@@ -6,17 +6,17 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from edgegauge import limits
 from edgegauge.check.probe import Probe
-from edgegauge.commands.tune.priorities import Factors
-from edgegauge.commands.tune.search import Config
-from edgegauge.commands.tune.space import Family
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.workload import TensorWorkload
-from edgegauge.record.tuning import Search
 from edgegauge.runners.resident_worker import ResidentWorker
+from edgegauge.runtimes.candidates import Candidate
 from edgegauge.search.accuracy_limit import AccuracyLimit
+from edgegauge.search.goal import Goal
 from edgegauge.search.race import Screening
+from edgegauge.search.settings.priorities import Factors
+from edgegauge.search.settings.searcher import Config
+from edgegauge.search.settings.space import Family
 from edgegauge.search.trials import Trials, Tried
 from edgegauge.timing.measurement import MAX_CALLS_A_TURN
 from edgegauge.timing.policies import ByCount
@@ -32,11 +32,11 @@ MAX_LONG_CALLS, LONG_CALLS_SECONDS = 4, 0.25
 
 
 class Screener(Trials[Config]):
-    def __init__(
-        self, workload: TensorWorkload, limit: AccuracyLimit | None, search: Search
-    ) -> None:
-        super().__init__(workload, limit, search.objective)
-        self._search, self._checker = search, workload.checker()
+    def __init__(self, workload: TensorWorkload, limit: AccuracyLimit | None, goal: Goal) -> None:
+        super().__init__(workload, limit, goal)
+        self._checker = workload.checker()
+        # By backend: the changes that the runtime read back as none.
+        self.no_effect: dict[str, list[str]] = {}
         if workload.model.call_style == "prepared":
             self._checker.after_check = self._time_quickly
         self._latest_ns: list[int] = []
@@ -50,7 +50,7 @@ class Screener(Trials[Config]):
 
     def quick_ms(self, config: Config) -> float | None:
         times = self.quick_calls_ns.get(config)
-        return _typical_ns(times) / 1e6 if times and self._search.objective != "cold" else None
+        return _typical_ns(times) / 1e6 if times and self._objective != "cold" else None
 
     def screen(self, config: Config) -> Screening:
         started, candidate = self.seconds, self.families[config.family].candidate(config.changes)
@@ -58,14 +58,11 @@ class Screener(Trials[Config]):
         if config.changes and cores and (candidate.threads or 1) > len(cores):
             return Screening("void")
         self.progress(f"checking {candidate.text}")
-        defects = self._workload.model.facts.defects
-        # The default is the file as it is, if that loads at all.
-        repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
         if located := self._session.locate(candidate.runtime, candidate.backends[0]):
             self._session.pool.prestart([located], ahead=bool(config.changes))
         self._usual_ns = 1e6 * (self.quick_ms(Config(config.family)) or math.inf)
         self._latest_ns = []
-        checked = self._checker.check(candidate, repaired=repaired)
+        checked = self._check(config, candidate)
         if config.changes and self._has_no_effect(config, checked):
             return Screening("void")
         if checked.passed and checked.calls and checked.calls.replay:
@@ -78,11 +75,14 @@ class Screener(Trials[Config]):
         log_time = math.log(ms) if (ms := self.quick_ms(config)) else None
         if not checked.passed:
             return Screening("rejected" if checked.output_check else "void", log_time)
-        limit, used = self._search.max_memory_bytes, checked.memory_bytes
-        if limit and (used is None or used > limit):
-            size = limits.describe_bytes(used) if used else "unknown"
-            tried.is_rejected, tried.reason = True, f"its memory is {size}, against --max-memory"
+        self.reject_if_too_large(tried)
         return Screening("rejected" if tried.is_rejected else "ok", log_time)
+
+    def _check(self, config: Config, candidate: Candidate) -> CheckedCandidate:
+        defects = self._workload.model.facts.defects
+        # The default is the file as it is, if that loads at all.
+        repaired = any(d.blocks_loading or not config.family.startswith(DEFAULT) for d in defects)
+        return self._checker.check(candidate, repaired=repaired)
 
     def _replay_once(self, config: Config, checked: CheckedCandidate) -> CheckedCandidate:
         """Time one pass in a fresh worker, since the one that was checked has met some shapes."""
@@ -123,7 +123,7 @@ class Screener(Trials[Config]):
         if not is_ignored and not any(is_alike(checked, twin) for twin in twins):
             return False
         if len(config.changes) == 1:
-            listed = self._search.no_effect.setdefault(config.family, [])
+            listed = self.no_effect.setdefault(config.family, [])
             listed.append("=".join(config.changes[0]))
         return True
 

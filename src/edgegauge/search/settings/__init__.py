@@ -1,0 +1,1 @@
+"""The search among threads, cores and options."""
