@@ -77,7 +77,7 @@ def test_a_detector_keeps_its_decoding_and_its_rare_detections(runtime, tmp_path
     need_runtime(runtime)
     if runtime == "litert":
         need_tool("onnx2tf")
-    graph = f"""(float[1,3,128,128] images) => (float[1,6,64] output0) {{
+    graph = """(float[1,3,128,128] images) => (float[1,6,64] output0) {
         raw = Conv<strides=[16,16]>(images, stem)
         features = Relu(raw)
         offsets = Conv(features, box, zeros)
@@ -86,7 +86,7 @@ def test_a_detector_keeps_its_decoding_and_its_rare_detections(runtime, tmp_path
         boxes = Add(flat, anchors)
         scores = Sigmoid(logits)
         listed = Reshape(scores, two)
-        output0 = Concat<axis=1>(boxes, listed) }}"""
+        output0 = Concat<axis=1>(boxes, listed) }"""
     centres = 16 * np.indices((8, 8)).reshape(2, 64) + 8
     constants = {
         "stem": np.full((CHANNELS, 3, 16, 16), 1 / 768, "f"),
