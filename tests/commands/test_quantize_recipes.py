@@ -120,10 +120,11 @@ def test_the_layers_of_keep_float_stay_so_in_every_recipe_that_is_made(tmp_path)
     need_runtime("mnn", "openvino")
     model, values = two_layers(tmp_path / "m.onnx"), weights(40, 256)
     recipes = ["fp16", "weight-int8", "dynamic-int8", "static-int8"]
-    record = quantize(model, values, ["onnxruntime", "openvino", "mnn"], recipes, keep_float="fir*")
+    runtimes = ["onnxruntime", "openvino", "mnn"]
+    record = quantize(model, values, runtimes, recipes, keep_float="fir*", max_accuracy_drop=10)
     variants = [row for row in record.rows if row.variant]
     made = [row for row in variants if row.file_bytes]
-    assert [row.variant.kept_float for row in made] == [["first"]] * 6
+    assert [row.variant.kept_float for row in made] == [["first"]] * 5
     assert all(0.6 < row.file_bytes / model.stat().st_size < 0.8 for row in made)
     assert all("--keep-float" in row.reason for row in variants if row not in made)
     with pytest.raises(edgegauge.InputError, match=r'"fir" matches no layer.*e.g. "y"'):

@@ -29,6 +29,12 @@ class Goal:
     def max_latency_ms(self) -> float | None:
         return self.limits.latency_ms if self.limits else None
 
+    @property
+    def wants_small(self) -> bool:
+        """Whether a slower row may win by its size or its memory."""
+        limits = self.limits or Limits()
+        return self.objective == "size" or (limits.size_bytes, limits.memory_bytes) != (None, None)
+
     def contests(
         self, entrants: Iterable[Entrant], size_of: Callable[[Entrant], int]
     ) -> list[list[Entrant]]:

@@ -40,7 +40,7 @@ def summarize_search(search: VariantSearch, advice: Advice) -> TensorResult:
         advice.nearest = nearest.id if nearest else advice.baseline
     advice.choosing_samples = len(limit.choosing)
     advice.confirming_samples = len(limit.confirming)
-    advice.finalists = [rows[each].id for each in search.finalists]
+    advice.finalists = [rows[new or old].id for old, new in search.finalists.items()]
     advice.untried = search.untried
     advice.clipping = search.screener.clipping
     advice.obstacles = [*search.screener.obstacles, *filter(None, [limit.obstacle])]
@@ -82,8 +82,8 @@ def _describe(search: VariantSearch, made: Quantized, row: Row) -> None:
     elif made not in search.contenders and by_size:
         variant.rejected = "not the smallest"
     elif made not in search.contenders:
-        is_slower = versus.verdict == "slower" or versus.ratio > MIN_GAIN
-        variant.rejected = "slower" if is_slower else "little or no gain"
+        unproven = "no gain" if versus.ratio > MIN_GAIN else "little or no gain"
+        variant.rejected = "slower" if versus.verdict == "slower" else unproven
     elif limit.check(checked).verdict != "met":
         variant.rejected, variant.open_because = "accuracy unproven", "accuracy"
     elif made in search.challengers and not row.meets_limits:

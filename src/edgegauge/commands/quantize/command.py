@@ -102,7 +102,8 @@ def quantize(
 
     def measure(workload: TensorWorkload) -> TensorResult:
         workload.compute_reference()
-        screener = Screener(VariantMaker(workload, as_list(keep_float)), samples, limit, chosen)
+        maker = VariantMaker(workload, as_list(keep_float))
+        screener = Screener(maker, samples, limit, chosen, goal)
         tuner = FinalistTuner(workload, limit, goal, scopes, counts)
         searches.append(search := VariantSearch(screener, tuner))
         workload.session.attempt(search.run)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from edgegauge.accuracy.drop_limit import gives_same_outputs
 from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.tensors.checking import CandidateChecker
 from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.search.accuracy_limit import AccuracyLimit
@@ -54,6 +55,19 @@ class FinalistTuner:
             return Tuned(None, untried)
         found = screener.tried[leader]
         return Tuned(Tried(found.checked, found.check_seconds), untried)
+
+    def on_threads(self, tried: Tried, count: int | None) -> Tried:
+        """Return the row checked again on that many threads, or itself if it cannot take them."""
+        old, started = tried.checked, self.workload.seconds
+        is_open = old.setup and old.setup.backend.sets_threads and tried.is_sound
+        if (
+            not is_open
+            or count == old.candidate.threads
+            or count not in self._thread_counts(old.candidate)
+        ):
+            return tried
+        new = _check_again(self.workload.checker(), old, replace(old.candidate, threads=count))
+        return Tried(new, self.workload.seconds - started) if new.passed else tried
 
     def most_threads(self, checked: CheckedCandidate) -> int:
         cores = self.workload.session.device.machine.cores
@@ -103,16 +117,22 @@ class _FileScreener(Screener):
         return tried.is_sound and limit.is_met(tried.checked)
 
     def _check(self, config: Config, candidate: Candidate) -> CheckedCandidate:
-        finalist = self._finalist
-        assert finalist.setup
-        blank = CheckedCandidate(
-            candidate,
-            finalist.model_name,
-            finalist.repaired,
-            finalist.variant,
-            steps=finalist.steps,
-        )
-        checked = self._checker.check_file(blank, finalist.setup.backend, finalist.setup.artifact)
-        # The finalist's score may have outweighed the check, and holds for the same outputs too.
-        is_same = not checked.failure and gives_same_outputs(checked, finalist)
-        return replace(checked, evidence=finalist.evidence, advice=()) if is_same else checked
+        return _check_again(self._checker, self._finalist, candidate)
+
+
+def _check_again(
+    checker: CandidateChecker, finalist: CheckedCandidate, candidate: Candidate
+) -> CheckedCandidate:
+    """Check the finalist's file with other settings."""
+    assert finalist.setup
+    blank = CheckedCandidate(
+        candidate,
+        finalist.model_name,
+        finalist.repaired,
+        finalist.variant,
+        steps=finalist.steps,
+    )
+    checked = checker.check_file(blank, finalist.setup.backend, finalist.setup.artifact)
+    # The finalist's score may have outweighed the check, and holds for the same outputs too.
+    is_same = not checked.failure and gives_same_outputs(checked, finalist)
+    return replace(checked, evidence=finalist.evidence, advice=()) if is_same else checked

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from edgegauge.commands.quantize.float_layers import computing, matching
 from edgegauge.commands.quantize.samples import Samples
 from edgegauge.commands.quantize.sensitivity import sensitive_operators
-from edgegauge.commands.quantize.variants import Quantized, VariantMaker
+from edgegauge.commands.quantize.variants import MIXED, Quantized, VariantMaker
 from edgegauge.convert.quantizers.recipe import Recipe
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.envs.tools import QUANTIZERS
@@ -13,6 +13,7 @@ from edgegauge.errors import InputError
 from edgegauge.profiling.operator_times import is_weighted
 from edgegauge.record.quantization import Clipping
 from edgegauge.search.accuracy_limit import AccuracyLimit
+from edgegauge.search.goal import Goal
 
 FULL_INT8 = "static-int8"
 # The search for sensitive layers calibrates dozens of times.
@@ -21,14 +22,22 @@ SEARCH_SAMPLES = 16
 MIN_CLIPPED_POINTS, RUINOUS_POINTS = 5, 20
 # Clipping is the cause if wider ranges leave no more than this part of the loss.
 CURED = 1 / 3
-# A variant this much slower than float cannot win, so it is not scored if that would take long.
-HOPELESS_RATIO, WORTH_SAVING_SECONDS = 3, 20
+# Scoring that takes longer than this waits until the race shows that the variant can win.
+WORTH_SAVING_SECONDS = 2
+# One that fails the check cannot race unscored, so its first calls must show that it cannot win.
+HOPELESS_RATIO = 1.5
 
 
 class Screener:
     def __init__(
-        self, maker: VariantMaker, samples: Samples, limit: AccuracyLimit, recipes: Sequence[Recipe]
+        self,
+        maker: VariantMaker,
+        samples: Samples,
+        limit: AccuracyLimit,
+        recipes: Sequence[Recipe],
+        goal: Goal,
     ) -> None:
+        self._wants_small = goal.wants_small
         self._workload, self._maker = maker.workload, maker
         self._samples, self._limit, self._recipes = samples, limit, recipes
         self.clipping: Clipping | None = None
@@ -96,9 +105,10 @@ class Screener:
         limit, seconds = self._limit, made.checked.call_seconds
         if not limit.baseline:
             return
+        is_quick = seconds * (len(limit.choosing) + len(limit.confirming)) <= WORTH_SAVING_SECONDS
         is_slow = seconds > HOPELESS_RATIO * limit.baseline.call_seconds
-        scoring_seconds = seconds * (len(limit.choosing) + len(limit.confirming))
-        if not is_slow or scoring_seconds <= WORTH_SAVING_SECONDS:
+        needs_score = not made.checked.passed or made.checked.variant in (FULL_INT8, MIXED)
+        if is_quick or (needs_score and (self._wants_small or not is_slow)):
             limit.score(self._workload, made.checked)
             made.checked = limit.review(made.checked)
 

@@ -11,6 +11,7 @@ from edgegauge.search.budget import PLANNED_FIELD, PLANNED_ROUNDS, RACING_UNTIL
 from edgegauge.search.goal import MAX_CONFIRMATIONS, SAME_SIZE
 from edgegauge.search.race import CLEARLY_SLOWER, MIN_ROUNDS, RaceSearch, Screening
 from edgegauge.search.trials import Confirmation, Trials, Tried
+from edgegauge.stats.ratio import BEYOND_CHANCE
 
 # A smaller gain does not pay for another file to validate and ship.
 MIN_GAIN = 1.1
@@ -19,6 +20,8 @@ TIED = 1.05
 # The parts of the budget that may go into finding the fastest float row, and into tuning one row.
 FLOATS_UNTIL, TUNING_PART = 0.25, 0.15
 MAX_FINALISTS = 2
+# With fewer, the intervals of so many rows say next to nothing.
+TABLE_ROUNDS = 5
 # Without --time, tuning a row takes as long as this many checks of it, and no less than that.
 TUNING_CHECKS, MIN_TUNING_SECONDS = 12, 6.0
 
@@ -58,16 +61,13 @@ class VariantSearch(RaceSearch[Tried]):
         return self.baseline if is_in_time else None
 
     def run(self) -> None:
-        sources = [each.checked for each in self.floats]
-        self.screener.read_patterns(sources)
-        self._race_floats()
-        if fastest := self._sound_floats()[:1]:
-            self.floats += self._tune(fastest[0])
+        self.screener.read_patterns([each.checked for each in self.floats])
+        sources = self._find_best_float()
         if not self._choose_baseline():
             return
-        self.screener.run([self.limit.review(each) for each in sources])
+        self.screener.run([self.limit.review(each.checked) for each in sources])
         everyone = self._enter([*self.floats, *self.screener.variants])
-        rounds = MIN_ROUNDS * self.round_seconds(everyone)
+        rounds = TABLE_ROUNDS * self.round_seconds(everyone)
         tuning = MAX_FINALISTS * self._tuning_seconds(everyone[0])
         race = PLANNED_ROUNDS * self.round_seconds(everyone[:PLANNED_FIELD])
         self.plan_budget(self.trials.seconds, rounds + tuning + race)
@@ -75,6 +75,14 @@ class VariantSearch(RaceSearch[Tried]):
         self._play_with_baseline(everyone)
         if baseline := self._choose_baseline():
             self._decide(baseline)
+            self._score_smallest(baseline)
+
+    def _score_smallest(self, baseline: Tried) -> None:
+        """Where float stays, the answer names the smallest variant that is accurate."""
+        sound = [each for each in self.screener.variants if each.is_sound]
+        if self.recommended is baseline:
+            sound.sort(key=lambda each: each.checked.file_bytes)
+            any(map(self._is_accurate, sound[:MAX_FINALISTS]))
 
     def _enter(self, tried: Sequence[Tried]) -> list[Tried]:
         for each in tried:
@@ -85,8 +93,26 @@ class VariantSearch(RaceSearch[Tried]):
             self.trials.reject_if_too_large(each)
         return [each for each in tried if each.is_sound]
 
-    def _race_floats(self) -> None:
-        sound = self._enter(self.floats)
+    def _find_best_float(self) -> list[Tried]:
+        """Race and tune the float rows, and return those that the variants start from.
+
+        All get the best row's threads, so that the table compares like with like.
+        """
+        sources = [*self.floats]
+        self._race_floats(sources)
+        fastest = next(iter(self._sound_floats()), None)
+        if not fastest or not (tuned := self._tune(fastest)):
+            return sources
+        threads = tuned[0].checked.candidate.threads
+        sources = [self._tuner.on_threads(each, threads) for each in sources]
+        labels = {tuned[0].checked.label, fastest.checked.label}
+        others = [each for each in sources if each.checked.label not in labels]
+        self.floats = [*tuned, *others]
+        self._race_floats(self.floats)
+        return sources
+
+    def _race_floats(self, floats: Sequence[Tried]) -> None:
+        sound = self._enter(floats)
         alive = [each for each in sound if not each.is_rejected] or sound
         for number in range(MIN_ROUNDS):
             if len(alive) < 2 or (number and not self.has_time_for(alive, until=FLOATS_UNTIL)):
@@ -94,10 +120,10 @@ class VariantSearch(RaceSearch[Tried]):
             alive = self.race.survivors([*self.play_round(alive)])
 
     def _sound_floats(self) -> list[Tried]:
-        """Return those within the limits first, and of those the tuned and the fastest."""
-        scores, tuned = self.race.scores(), self.finalists.values()
+        """Return those within the limits first, and of those the fastest."""
+        scores = self.race.scores()
         sound = [each for each in self.floats if each.is_sound]
-        return sorted(sound, key=lambda f: (f.is_rejected, f not in tuned, scores.get(f, math.inf)))
+        return sorted(sound, key=lambda f: (f.is_rejected, scores.get(f, math.inf)))
 
     def _choose_baseline(self) -> Tried | None:
         """Return the best float row that can be scored. It changes only if it fails."""
@@ -110,10 +136,15 @@ class VariantSearch(RaceSearch[Tried]):
         return self.baseline
 
     def _play_with_baseline(self, field: Sequence[Tried]) -> None:
-        for number in range(MIN_ROUNDS):
-            baseline = self._choose_baseline()
+        for number in range(TABLE_ROUNDS):
+            if not (baseline := self._choose_baseline()):
+                return
             others = [each for each in field if each.is_sound and each is not baseline]
-            if not baseline or (number and not self.has_time_for([baseline, *others])):
+            if number >= 2:
+                scores = self.race.scores()
+                slowest = scores.get(baseline, math.inf) + BEYOND_CHANCE + CLEARLY_SLOWER
+                others = [each for each in others if scores.get(each, math.inf) < slowest]
+            if number and not self.has_time_for([baseline, *others]):
                 return
             self.play_round([baseline, *others])
 
@@ -161,13 +192,14 @@ class VariantSearch(RaceSearch[Tried]):
     def _finalists(self, group: Sequence[Tried], baseline: Tried) -> list[Tried]:
         """Return the fastest accurate variants, of those that other settings could let win."""
         scores, found = self.race.scores(), list[Tried]()
-        untuned = next((old for old, new in self.finalists.items() if new is baseline), baseline)
-        slowest = scores.get(untuned, math.inf) if self._needs_gain(baseline) else math.inf
+        slowest = scores.get(baseline, math.inf) if self._needs_gain(baseline) else math.inf
         # Settings may save memory, and cannot make a file smaller.
         timed = [each for each in group if each in scores and self.trials.fits_file(each)]
         for each in sorted(timed, key=lambda each: (each.is_rejected, scores[each])):
-            threads = self._tuner.most_threads(each.checked)
-            is_hopeless = scores[each] > slowest or self.trials.is_out_of_reach(each, threads)
+            threads = self._tuner.most_threads(each.checked) / (each.checked.candidate.threads or 1)
+            is_hopeless = scores[each] > slowest or self.trials.is_out_of_reach(
+                each, max(1, threads)
+            )
             if len(found) < MAX_FINALISTS and not is_hopeless and self._is_accurate(each):
                 slowest = min(slowest, scores[each] + CLEARLY_SLOWER)
                 found.append(each)
