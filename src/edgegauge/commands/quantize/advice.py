@@ -40,7 +40,8 @@ def summarize_search(search: VariantSearch, advice: Advice) -> TensorResult:
         advice.nearest = nearest.id if nearest else advice.baseline
     advice.choosing_samples = len(limit.choosing)
     advice.confirming_samples = len(limit.confirming)
-    advice.finalists = [rows[new or old].id for old, new in search.finalists.items()]
+    tuned = (new or old for old, new in search.finalists.items())
+    advice.finalists = [rows[each].id for each in tuned if each in rows]
     advice.untried = search.untried
     advice.clipping = search.screener.clipping
     advice.obstacles = [*search.screener.obstacles, *filter(None, [limit.obstacle])]
