@@ -106,6 +106,7 @@ def test_a_detector_keeps_its_decoding_and_its_rare_detections(runtime, tmp_path
     row = record.rows[-1]
     assert row.recipe == "static-int8" and row.variant.float_end and row.accuracy.agreement == 1
     assert 20 <= row.accuracy.with_objects < row.accuracy.samples / 2
+    assert row.accuracy.agreement_low == pytest.approx(0.025 ** (1 / row.accuracy.with_objects))
 
 
 def two_layers(path):

@@ -3,7 +3,9 @@
 import os
 import threading
 
+import models
 import pytest
+from support import need_runtime, need_tool, quick
 
 from edgegauge.envs.side_by_side import side_by_side
 from edgegauge.envs.waiting import wait
@@ -39,3 +41,15 @@ def test_an_interrupt_stops_the_job_beside_it():
     with pytest.raises(KeyboardInterrupt):
         side_by_side([interrupted, endless], job_bytes=1)
     assert stopped
+
+
+def test_real_converters_each_run_once_and_before_any_check(tmp_path, monkeypatch):
+    need_runtime("mnn", "ncnn")
+    need_tool("pnnx")
+    monkeypatch.setenv("EDGEGAUGE_CACHE_DIR", str(tmp_path / "cache"))
+    said = []
+    model = models.classifier_onnx(tmp_path / "net.onnx")
+    record = quick(model, ["mnn", "ncnn"], progress=lambda text, done: said.append(text))
+    steps = [text.split()[1] for text in said if "converting" in text or "checking" in text]
+    assert steps[:3] == ["converting:", "converting:", "checking"] and record.succeeded
+    assert steps.count("converting:") == 2

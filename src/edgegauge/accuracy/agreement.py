@@ -18,7 +18,8 @@ from edgegauge.check.tasks.task import Task
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts
-from edgegauge.record.accuracy import Accuracy
+from edgegauge.record.accuracy import Accuracy, Difference
+from edgegauge.stats.proportions import SAME_WITHIN, unseen_share
 from edgegauge.worker.tensors import Sample
 
 WORDS = {
@@ -83,7 +84,17 @@ class AgreementMetrics(Metrics):
         if self._contract.task.name == "detection":
             result.with_objects = self.telling
         result.agreement_low, result.agreement_high = self.interval(whole)
+        if whole == 1:
+            result.agreement_low = 1 - unseen_share(self.telling)
         return result
+
+    def against(self, other: Metrics, baseline: str, comparisons: int) -> Difference | None:
+        found = super().against(other, baseline, comparisons)
+        if found and found.low == found.high == 0:
+            # No sample differed, which says little if they are few.
+            found.low = -unseen_share(self.telling)
+            found.verdict = "same" if found.low >= -SAME_WITHIN else "unclear"
+        return found
 
     def _agreement(self, expected: Sample, actual: Sample) -> float:
         task = self._task = self._task or task_of(self._contract, [expected])

@@ -9,7 +9,7 @@ from edgegauge.accuracy.metrics import Metrics
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.limits import check_limit
 from edgegauge.record.limits import LimitCheck
-from edgegauge.stats.intervals import ALPHA
+from edgegauge.stats.proportions import unseen_share
 
 # Outputs that are closer than this, relative to their size, differ only by float32's rounding.
 ROUNDING_ERROR = 1e-4
@@ -35,8 +35,8 @@ def check_drop(points: float, ours: Scored | None, baseline: Scored | None) -> L
         return check_limit("accuracy", points, lost, lost)
     high = None if found.low is None or not count else -100 * found.low
     if high is not None and found.low == found.high:
-        # No sample differed, which leaves as many open as the exact binomial interval does.
-        high += 100 * (1 - (ALPHA / 2) ** (1 / count))
+        # No sample differed, and the interval from their spread has no width.
+        high += 100 * unseen_share(count)
     check = check_limit("accuracy", points, lost, high)
     if check.verdict != "unproven" or high is None or lost >= points:
         return check

@@ -29,6 +29,11 @@ def share_interval(hits: int, count: int) -> tuple[float, float]:
     return (low if hits else 0.0), (high if hits < count else 1.0)
 
 
+def unseen_share(count: int) -> float:
+    """Return the upper end of the exact interval for something that no sample of `count` showed."""
+    return 1 - math.pow(ALPHA / 2, 1 / count) if count else 1.0
+
+
 def paired_shares(wins: int, losses: int, count: int, comparisons: int = 1) -> Paired:
     """McNemar's exact test decides. The interval is Bonett and Price's (2012)."""
     from scipy.special import bdtr
