@@ -18,7 +18,8 @@ from edgegauge.check.tasks.task import Task
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract
 from edgegauge.formats.facts import Facts
-from edgegauge.record.accuracy import Accuracy
+from edgegauge.record.accuracy import Accuracy, Difference
+from edgegauge.stats.proportions import SAME_WITHIN, unseen_share
 from edgegauge.worker.tensors import Sample
 
 WORDS = {
@@ -39,6 +40,7 @@ class AgreementMetrics(Metrics):
         self._contract, self._facts, self._spool, self._expected = contract, facts, spool, expected
         # NaN where neither side has an answer, e.g. no detection.
         self._values: dict[int, float] = {}
+        self._with_answer: set[int] = set()
         self._measure = "the values"
         self._task: Task | None = None
 
@@ -50,11 +52,20 @@ class AgreementMetrics(Metrics):
                 padding = find_padding(self._facts, self._facts.inputs, inputs, outputs)
                 self._expected[index] = self._spool.put(padding.blank(outputs))
             with np.errstate(all="ignore"):
-                self._values[index] = self._agreement(self._expected[index](), outputs)
+                expected = self._expected[index]()
+                self._values[index] = self._agreement(expected, outputs)
+                # The float model agrees with itself wherever it has an answer.
+                can_be_silent = self._contract.task.name in ("detection", "sequence")
+                if not can_be_silent or not math.isnan(self._agreement(expected, expected)):
+                    self._with_answer.add(index)
 
     @property
     def scored(self) -> list[int]:
         return [*self._values]
+
+    @property
+    def telling(self) -> int:
+        return len(self._with_answer)
 
     def figure(self, samples: Sequence[int]) -> float:
         known = [value for index in samples if not math.isnan(value := self._values[index])]
@@ -70,8 +81,20 @@ class AgreementMetrics(Metrics):
             )
         whole = self.figure(self.scored)
         result = Accuracy(samples=len(self._values), agreement=whole, agreement_in=self._measure)
+        if self._contract.task.name == "detection":
+            result.with_objects = self.telling
         result.agreement_low, result.agreement_high = self.interval(whole)
+        if whole == 1:
+            result.agreement_low = 1 - unseen_share(self.telling)
         return result
+
+    def against(self, other: Metrics, baseline: str, comparisons: int) -> Difference | None:
+        found = super().against(other, baseline, comparisons)
+        if found and found.low == found.high == 0:
+            # No sample differed, which says little if they are few.
+            found.low = -unseen_share(self.telling)
+            found.verdict = "same" if found.low >= -SAME_WITHIN else "unclear"
+        return found
 
     def _agreement(self, expected: Sample, actual: Sample) -> float:
         task = self._task = self._task or task_of(self._contract, [expected])
