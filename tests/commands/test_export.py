@@ -98,3 +98,12 @@ def test_a_runtime_without_python_gets_no_example(measured, tmp_path):
     (done,) = edgegauge.export(record, row="litert", to=tmp_path)
     assert contents(done.path).keys() == {"net.tflite", "contract.json"}
     assert done.example_takes is None and "cannot apply the row's settings" in done.notes[-1]
+
+
+def test_a_row_beyond_a_limit_is_written_only_by_name(net, tmp_path):
+    record = quick(net, "litert", max_size="1K", export=tmp_path / "ship")
+    assert not record.rows[0].exported and "no row of net.tflite" in record.warnings[-1]
+    with pytest.raises(InputError, match="recommends no row"):
+        edgegauge.export(record, to=tmp_path / "ship")
+    (done,) = edgegauge.export(record, row="litert", to=tmp_path / "ship")
+    assert "within the limits" in done.notes[0]

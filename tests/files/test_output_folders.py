@@ -93,7 +93,7 @@ def test_old_labels_do_not_reach_the_eval_command(pictures, monkeypatch):
         )
 
     # No test asserts a speed, so the variant wins whatever its time.
-    monkeypatch.setattr(VariantSearch, "winner", property(lambda self: self._screener.variants[0]))
+    monkeypatch.setattr(VariantSearch, "winner", property(lambda self: self.screener.variants[0]))
     assert quantize("abcdefghij") == (True, True)
     assert quantize(None) == (False, False)
 

@@ -11,7 +11,7 @@ def recommended_rows(record: Record) -> list[Row]:
         ids = [search.winner for search in (record.search, *record.more_searches)]
     elif isinstance(record, Quantizing):
         advice = record.advice
-        stays_with_float = record.is_finished and not record.unconfirmed
+        stays_with_float = record.is_finished and not (record.unconfirmed or advice.nearest)
         ids = [advice.winner or (advice.baseline if stays_with_float else None)]
     else:
         ids = [row.id for model, rows in record.by_model() if (row := _best(record, model, rows))]
@@ -27,10 +27,17 @@ def _best(record: Record, model: ModelRun, rows: list[Row]) -> Row | None:
     """A captured model follows the answer for its whole job, which itself has no file."""
     if model.job:
         return None
+    rows = _within_limits(rows)
     for whole, sums in record.by_model():
         if whole.job and whole.target == model.target and model.name in whole.job.models:
             if whole.job.mix:
                 return next((row for row in rows if row.id in whole.job.mix.rows), None)
-            if best := fastest(sums):
+            if best := fastest(_within_limits(sums)):
                 return fastest(r for r in rows if r.candidate == best.candidate and not r.repaired)
+            if fastest(sums):
+                return None
     return fastest(rows)
+
+
+def _within_limits(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.meets_limits]

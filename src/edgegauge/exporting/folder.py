@@ -153,6 +153,8 @@ def _doubts(model: ModelRun, row: Row) -> Iterator[str]:
         yield "The model is untrained, so its answers mean nothing."
     if row.check.verdict != "ok":
         yield f"Its outputs are {row.check.verdict}: {(row.check.reason or '').rstrip('.')}."
+    if not row.meets_limits:
+        yield "It is not shown to be within the limits that were given."
     if row.variant and row.variant.rejected:
         yield f"quantize did not recommend it: {row.variant.rejected.rstrip('.')}."
     if row.trial and row.trial.stage == "rejected" and row.trial.reason:

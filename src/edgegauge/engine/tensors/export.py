@@ -44,15 +44,18 @@ def _export_each_file(
     """Write the recommended row, and each other converted file with its fastest row's settings."""
     rows = [row for row in result.rows.values() if row.status == "ok"]
     recommended = {row.id for row in recommended_rows(record)}
-    winner = next((row for row in rows if row.id in recommended), None) or fastest(rows)
-    if not winner:
-        return
+    winners = [row for row in rows if row.id in recommended]
+    if rows and not winners:
+        record.warnings.append(
+            f"{folder.flag}: no row of {result.run.name} is recommended. "
+            "`edgegauge export latest --row ID --to DIR` writes any that passed the check."
+        )
     sharing: dict[str, list[Row]] = {}
     for row in rows:
         if row.file and row.route:
             sharing.setdefault("".join(each.sha256 for each in row.file.files), []).append(row)
-    others = [group for group in sharing.values() if not any(row is winner for row in group)]
-    ids = [winner.id, *((fastest(group) or group[0]).id for group in others)]
+    others = [group for group in sharing.values() if not any(r.id in recommended for r in group)]
+    ids = [row.id for row in (*winners, *(fastest(group) or group[0] for group in others))]
     by_id = {row.id: checked for checked, row in result.rows.items()}
     export_models(record, result, folder, stem, [by_id[each] for each in ids])
     for group in sharing.values():
