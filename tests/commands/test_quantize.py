@@ -150,7 +150,7 @@ def test_labels_that_the_model_only_guesses_prove_no_limit(search, tmp_path, clo
         return
     record = quantize(model, ["dynamic-int8"], export=tmp_path / "out", **flags)
     assert not record.advice.winner and record.rows[1].variant.open_because == "accuracy"
-    assert "nothing was written" in record.warnings[-1]
+    assert record.rows[0].exported and not record.rows[1].exported
 
 
 def test_a_variant_that_looked_hopeless_is_scored_once_it_proves_fast(
