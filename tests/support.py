@@ -118,6 +118,13 @@ def installed_runtimes():
         return {runtime.name for runtime in session.installed}
 
 
+def sound_int8(runtime):
+    """ONNX Runtime's usual int8 kernels really give wrong outputs on x86 without VNNI."""
+    features = Path("/proc/cpuinfo").read_text()
+    overflows = runtime == "onnxruntime" and "avx2" in features and "vnni" not in features
+    return f"{runtime},exact_int8=on" if overflows else runtime
+
+
 def need_runtime(*names):
     for name in set(names) - installed_runtimes():
         pytest.skip(f"{name} is not installed: {known_runtimes()[name].declared.install}")

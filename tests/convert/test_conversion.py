@@ -6,7 +6,7 @@ from pathlib import Path
 import models
 import numpy as np
 import pytest
-from support import need_runtime, need_tool, only_row, quick, verdicts
+from support import need_runtime, need_tool, only_row, quick, sound_int8, verdicts
 
 import edgegauge
 from edgegauge.convert.step import ConversionError, Converter, apply
@@ -59,7 +59,7 @@ def test_onnx_reaches_litert_through_onnx2tf(onnx_net):
 
 def test_int8_reaches_onnx_runtime_and_mnn_is_never_ranked_on_garbage():
     need_runtime("mnn")
-    converted, mnn = quick("zoo:mobilenet_v1_0.25_96_int8", ["onnxruntime", "mnn"]).rows
+    converted, mnn = quick("zoo:mobilenet_v1_0.25_96_int8", [sound_int8("onnxruntime"), "mnn"]).rows
     assert (steps(converted), converted.check.verdict) == (["tflite-to-onnx"], "ok")
     assert mnn.status in ("wrong", "failed", "unsupported") and mnn.latency_ms.median is None
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from support import need_runtime, need_tool, only_row, quick
+from support import need_runtime, need_tool, only_row, quick, sound_int8
 from tflite_graphs import Net, assert_same, converted, kinds, open_session
 
 from edgegauge.convert.tflite_to_onnx.source import UnsupportedError
@@ -251,7 +251,7 @@ def test_state_is_refused_and_not_dropped():
 def test_public_models_pass_the_check(name, runtimes, corpus):
     need_runtime(*runtimes)
     need_tool("pnnx")
-    rows = quick(corpus / "tflite" / f"{name}.tflite", runtimes).rows
+    rows = quick(corpus / "tflite" / f"{name}.tflite", [*map(sound_int8, runtimes)]).rows
     assert [row.check.verdict for row in rows] == ["ok"] * len(runtimes)
     assert all(any(step.startswith("tflite-to-onnx") for step in row.route) for row in rows)
 

@@ -109,7 +109,7 @@ def test_quantize_calibrates_on_real_states_and_scores_on_its_own(tmp_path):
     frames, _ = stack_of(tmp_path, 120)
     np.savez(path := tmp_path / "frames.npz", input=frames)
     model = recurrent(tmp_path / "m.onnx")
-    calibration = gather_samples(read(model), path, None, {}).calibration
+    calibration = gather_samples(read(model), path, None, {}, calibrates=True).calibration
     before = np.concatenate([np.zeros((1, 1, 4)), states_after(frames)])
     for sample in calibration:
         (place,) = np.flatnonzero((frames == sample["input"]).all((1, 2)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import need_runtime, need_tool, only_row, quick, verdicts
+from support import need_runtime, need_tool, only_row, quick, sound_int8, verdicts
 
 import edgegauge
 
@@ -124,7 +124,7 @@ def test_person_detect_runs_where_it_can_and_repaired_elsewhere(corpus):
 def test_a_sound_pose_model_is_not_wrong_for_points_that_it_did_not_find(corpus):
     model = corpus / "tflite/movenet_single_pose_lightning_ptq.tflite"
     photographs = corpus.parent / "datasets/coco_val2017/images"
-    row = only_row(model, "onnxruntime", inputs=photographs)
+    row = only_row(model, sound_int8("onnxruntime"), inputs=photographs)
     assert row.status == "ok" and row.check.agreement.value > 0.8
 
 

@@ -263,6 +263,8 @@ def test_the_cases_leave_out_no_command_and_no_flag():
         allowed = {*WRITING, *READING, "--database"}
         # A capture goes only into a new or empty folder.
         allowed |= {"--output"} if name == "capture" else set()
+        # tests/commands/test_export.py has its cases.
+        allowed |= {"--to"} if name == "export" else set()
         assert with_paths <= allowed, f"{name} has an undeclared flag"
         if name in CASES:
             assert spellings(command) & READING <= {*" ".join(CASES[name]).split()}, name

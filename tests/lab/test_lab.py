@@ -52,7 +52,8 @@ def test_one_command_is_a_lab_that_gives_the_records_of_a_local_run(alone, net, 
     here = json.loads(edgegauge.to_json(quick(net, ["litert", "onnxruntime"], inputs=picture)))
     for record in (here, there):
         del record["models"][0]["seconds"], record["models"][0]["states"]
-        del record["models"][0]["warnings"]
+        # What an export needs names the files of the machine that measured.
+        del record["models"][0]["warnings"], record["models"][0]["usage"]
     assert there["models"] == here["models"] and there["machines"] == here["machines"]
     for key in ("id", "status", "check", "applied", "route", "version"):
         assert [row[key] for row in there["rows"]] == [row[key] for row in here["rows"]]

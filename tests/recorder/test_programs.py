@@ -85,7 +85,13 @@ def test_an_interruption_reaches_the_program_once(programs, double, send, number
         """,
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    process = subprocess.Popen(programs.capturing(command), start_new_session=True, **pipes)
+    process = subprocess.Popen(
+        programs.capturing(command),
+        start_new_session=True,
+        # Tests that a shell started in the background ignore Ctrl-C, and so would their children.
+        preexec_fn=lambda: signal.signal(signal.Signals[number], signal.SIG_DFL),
+        **pipes,
+    )
     assert process.stdout.readline() == "[2.0]\n"
     assert programs.read().header["ending"] is None
     send(process.pid, signal.Signals[number])

@@ -128,7 +128,7 @@ def _derive_time(timed: Timed, anchor: Timed, paired: Estimate) -> None:
     latency.by_input = [each and each * ms / own for each in latency.by_input]
     row.with_copies_ms = row.with_copies_ms and row.with_copies_ms + ms - own
     # A time is no comparison, so it does not share the table's 5%.
-    (alone,) = ratio.with_intervals([paired])
+    (alone,) = ratio.intervals_of([paired])
     if alone and alone.high and base.low and base.high and latency.low and latency.high:
         error = math.log(alone.high / alone.ratio)
         below = math.hypot(math.log(base.typical / base.low), error)

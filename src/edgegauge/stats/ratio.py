@@ -98,7 +98,22 @@ def rank(
 def with_intervals(
     found: Sequence[Estimate | None], alpha: float = ALPHA, unseen: Sequence[Estimate] = ()
 ) -> list[Ratio | None]:
-    """They share `alpha` with the `unseen` ones by Holm's step-down (Holm 1979).
+    """Like `intervals_of`, but a ratio that is far from 1 has a verdict in any case."""
+
+    def decided(each: Estimate, own: Ratio) -> Ratio:
+        is_far = each.groups > 1 and abs(each.log) - each.groups * each.error > BEYOND_CHANCE
+        if own.verdict == "unclear" and is_far:
+            return Ratio(own.ratio, None, None, "slower" if each.log > 0 else "faster")
+        return own
+
+    pairs = zip(found, intervals_of(found, alpha, unseen), strict=True)
+    return [decided(each, own) if each and own else None for each, own in pairs]
+
+
+def intervals_of(
+    found: Sequence[Estimate | None], alpha: float = ALPHA, unseen: Sequence[Estimate] = ()
+) -> list[Ratio | None]:
+    """Return ratios that share `alpha` with the `unseen` ones by Holm's step-down (Holm 1979).
 
     A difference that is beyond doubt cannot be a false alarm, so only the rest widen the intervals.
     Those pool their degrees of freedom, at the largest of their errors, since spreads differ.
@@ -131,11 +146,7 @@ def with_intervals(
         )
         by_rounds = factor(ROUND_SETS - 1, len(undecided)) * each.least_error
         half_width = min(max(min(pooled, most), least, by_rounds), WIDEST)
-        found = with_verdict(each.log, each.log - half_width, each.log + half_width)
-        is_far = abs(each.log) - each.groups * each.error > BEYOND_CHANCE
-        if found.verdict == "unclear" and is_far:
-            return Ratio(found.ratio, None, None, "slower" if each.log > 0 else "faster")
-        return found
+        return with_verdict(each.log, each.log - half_width, each.log + half_width)
 
     return [each and finish(each) for each in found]
 

@@ -62,7 +62,9 @@ def planted(objective="median", fp16_ms=None, confirmed=CONFIRMED):
     winner.versus = Versus(baseline=default.id, **GAIN._asdict())
     search = Search(objective=objective, winner=winner.id, challenger=winner.id, default=default.id)
     rows = {config: entry.row for config, entry in entries.items()}
-    summarize_search(search, searcher, SimpleNamespace(tried=entries), rows, confirmed)
+    summarize_search(
+        search, searcher, SimpleNamespace(tried=entries, no_effect={}), rows, confirmed
+    )
     return Tuning(
         edgegauge="0",
         created="2020-01-01T00:00:00+00:00",
