@@ -107,3 +107,10 @@ def test_a_row_beyond_a_limit_is_written_only_by_name(net, tmp_path):
         edgegauge.export(record, to=tmp_path / "ship")
     (done,) = edgegauge.export(record, row="litert", to=tmp_path / "ship")
     assert "within the limits" in done.notes[0]
+
+
+def test_no_export_is_written_over_a_file(measured, net):
+    before = net.read_bytes()
+    with pytest.raises(edgegauge.InputError, match=r"^--to"):
+        edgegauge.export(measured[0], to=net)
+    assert net.read_bytes() == before

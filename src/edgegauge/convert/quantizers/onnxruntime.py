@@ -35,6 +35,17 @@ with tempfile.TemporaryDirectory() as folder:
     except Exception:  # Its symbolic shape inference does not know every operator.
         quantization.quant_pre_process(plain, prepared, skip_symbolic_shape=True)
     model = onnx.load(prepared)
+# A product that was fused with the addition of a computed tensor has no integer kernel.
+weights = {{tensor.name for tensor in model.graph.initializer}}
+for index, node in reversed(list(enumerate(model.graph.node))):
+    is_fused = node.op_type == "Gemm" and "/MatMulAddFusion" in node.name
+    is_plain = not any(each.name.startswith("trans") and each.i for each in node.attribute)
+    if is_fused and is_plain and node.input[2] not in weights:
+        del node.attribute[:]
+        product = f"{{node.output[0]}}/product"
+        add = onnx.helper.make_node("Add", [product, node.input.pop()], node.output, product)
+        node.op_type, node.output[0] = "MatMul", product
+        model.graph.node.insert(index + 1, add)
 # A fused node has the output of its last part, and a name that starts with that of its first.
 excluded = [
     node.name
