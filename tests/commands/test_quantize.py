@@ -237,9 +237,9 @@ def said(record):
 def test_only_int8_on_two_threads_meets_the_latency(tmp_path, made_up_ms):
     made_up_ms(lambda setup, generation: (10 if is_small(setup) else 20) / setup.threads)
     model, data = perceptron(tmp_path / "m.onnx"), samples(tmp_path / "val.npz", 40)
-    record = edgegauge.quantize(
-        model, "onnxruntime", recipes="dynamic-int8", data=data, threads="1,2", max_latency="7ms"
-    )
+    # Float is too large to win, and is tuned all the same.
+    flags = {"threads": "1,2", "max_latency": "7ms", "max_size": "10MB"}
+    record = edgegauge.quantize(model, "onnxruntime", recipes="dynamic-int8", data=data, **flags)
     rows = {row.id: row for row in record.rows}
     winner, baseline = rows[record.advice.winner], rows[record.advice.baseline]
     assert (winner.recipe, winner.asked.threads, baseline.asked.threads) == ("dynamic-int8", 2, 2)

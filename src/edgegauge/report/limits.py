@@ -37,7 +37,7 @@ def describe_miss(check: LimitCheck) -> str:
     cause = f": {check.reason}" if check.reason else ""
     if check.value is None:
         return f"cannot be held to {limit}{cause or f': its {check.kind} is unknown'}"
-    found = VERBS[check.kind].format(_amount(check, check.value))
+    found = _finding(check, check.value)
     if check.verdict == "missed":
         return f"{found}, over {limit}{cause}"
     if check.high is None:
@@ -54,9 +54,9 @@ def describe_fit(row: Row) -> str:
     parts = []
     for each in row.limits:
         assert each.value is not None
-        text = VERBS[each.kind].format(_amount(each, each.value))
+        text = _finding(each, each.value)
         if each.high is not None and each.high != each.value:
-            text += f" (at most {_amount(each, each.high)})"
+            text += f" (at worst {_amount(each, each.high)})"
         parts.append(f"{text} against {_amount(each, each.limit)}")
     return f"It is within the limits: it {listed(parts)}." if parts else ""
 
@@ -96,6 +96,10 @@ def write_limits(page: Page, record: Record) -> None:
         columns.append(Column(heading, [*map(_cell, checks)], styles=styles))
     if rows:
         page.table(columns)
+
+
+def _finding(check: LimitCheck, value: float) -> str:
+    return "loses nothing" if value < 0 else VERBS[check.kind].format(_amount(check, value))
 
 
 def _cell(check: LimitCheck | None) -> str:

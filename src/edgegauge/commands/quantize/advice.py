@@ -85,6 +85,8 @@ def _describe(search: VariantSearch, made: Quantized, row: Row) -> None:
     elif made not in search.contenders:
         unproven = "no gain" if versus.ratio > MIN_GAIN else "little or no gain"
         variant.rejected = "slower" if versus.verdict == "slower" else unproven
+    elif limit.check(checked).verdict == "missed":
+        variant.rejected = f"loses {variant.drop:.1f} points"
     elif limit.check(checked).verdict != "met":
         variant.rejected, variant.open_because = "accuracy unproven", "accuracy"
     elif made in search.challengers and not row.meets_limits:

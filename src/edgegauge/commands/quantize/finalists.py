@@ -42,7 +42,9 @@ class FinalistTuner:
         family = self._family(finalist.checked)
         if not family.factors:
             return Tuned(None, [])
-        screener = _FileScreener(self, finalist.checked)
+        # A float row that is too large to win is still the measure of the variants' speed.
+        is_only_baseline = finalist.is_rejected and not finalist.checked.variant
+        screener = _FileScreener(self, finalist.checked, Goal() if is_only_baseline else self.goal)
         screener.fraction = lambda: fraction
         base, searcher = Config(finalist.checked.label), Searcher(screener, max(seconds, 1e-3))
         screener.families[base.family] = family
@@ -98,8 +100,8 @@ class FinalistTuner:
 
 
 class _FileScreener(Screener):
-    def __init__(self, tuner: FinalistTuner, finalist: CheckedCandidate) -> None:
-        super().__init__(tuner.workload, None, tuner.goal)
+    def __init__(self, tuner: FinalistTuner, finalist: CheckedCandidate, goal: Goal) -> None:
+        super().__init__(tuner.workload, None, goal)
         self._accuracy, self._finalist = tuner.limit, finalist
         self._started = tuner.workload.seconds
 
