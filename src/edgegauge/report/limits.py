@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from edgegauge.record.limits import LimitCheck, LimitKind
 from edgegauge.record.schema import Record, Row
-from edgegauge.report.phrases import describe_time, full_labels, label_of
+from edgegauge.report.phrases import describe_time, full_label, label_of
 from edgegauge.report.text import Column, Page, figure, first_clauses, listed
 
 FLAGS: dict[LimitKind, str] = {
@@ -71,10 +71,10 @@ def nothing_fits(nearest: Row) -> str:
 
 def limits_conclusion(record: Record) -> str:
     """For `run` and `eval`, whose limits are a gate."""
-    labels = {row.id: name for row, name in zip(record.rows, full_labels(record.rows), strict=True)}
     held = [row for row in record.rows if row.limits]
     if not held or record.interrupted:
         return ""
+    labels = {row.id: full_label(row, record.rows) for row in held}
     if failed := record.over_limits:
         is_open = all(each.verdict != "missed" for row in failed for each in row.limits)
         lead = "Not proven to be within the limits" if is_open else "Over the limits"
@@ -85,8 +85,7 @@ def limits_conclusion(record: Record) -> str:
 
 
 def write_limits(page: Page, record: Record) -> None:
-    labelled = zip(full_labels(record.rows), record.rows, strict=True)
-    rows = {label: row for label, row in labelled if row.limits}
+    rows = {full_label(row, record.rows): row for row in record.rows if row.limits}
     kinds = {each.kind: each for row in rows.values() for each in row.limits}
     columns = [Column("against the limits", [*rows])]
     for kind, first in kinds.items():

@@ -121,6 +121,10 @@ class AccuracyLimit:
         # Rounded, so that one sample in a hundred is exactly one point.
         return round(100 * (theirs.metrics.figure(samples) - ours.metrics.figure(samples)), 9)
 
+    def whole_drop(self, checked: CheckedCandidate) -> float | None:
+        """Return the points that it loses on both halves together."""
+        return self.drop(checked, [*self.choosing, *self.confirming])
+
     def confirming_drop(self, checked: CheckedCandidate) -> float | None:
         return self._confirming_drops.get(checked.output_check)
 

@@ -67,7 +67,7 @@ def _compare(search: VariantSearch, baseline: Tried, rows: Mapping[Tried, Row]) 
 def _describe(search: VariantSearch, made: Quantized, row: Row) -> None:
     limit, checked, variant, versus = search.limit, made.checked, made.variant, row.versus
     row.variant = variant
-    variant.drop = limit.drop(checked, [*limit.choosing, *limit.confirming])
+    variant.drop = limit.whole_drop(checked)
     variant.choosing_drop = limit.drop(checked, limit.choosing)
     variant.confirming_drop = limit.confirming_drop(checked)
     if row.status != "ok" or not versus or made is search.winner:
@@ -85,9 +85,9 @@ def _describe(search: VariantSearch, made: Quantized, row: Row) -> None:
     elif made not in search.contenders:
         unproven = "no gain" if versus.ratio > MIN_GAIN else "little or no gain"
         variant.rejected = "slower" if versus.verdict == "slower" else unproven
-    elif limit.check(checked).verdict == "missed":
+    elif (accuracy := limit.check(checked).verdict) == "missed":
         variant.rejected = f"loses {variant.drop:.1f} points"
-    elif limit.check(checked).verdict != "met":
+    elif accuracy != "met":
         variant.rejected, variant.open_because = "accuracy unproven", "accuracy"
     elif made in search.challengers and not row.meets_limits:
         variant.rejected = "latency unproven"

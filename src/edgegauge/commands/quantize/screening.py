@@ -116,8 +116,7 @@ class Screener:
         return made.checked.passed and self._limit.is_met(made.checked)
 
     def _lost(self, made: Quantized) -> float:
-        limit = self._limit
-        return limit.drop(made.checked, [*limit.choosing, *limit.confirming]) or 0
+        return self._limit.whole_drop(made.checked) or 0
 
     def _is_clipped(self, full: Quantized) -> bool:
         """Whether its loss goes away once the calibration has seen the values of scoring samples.
@@ -135,7 +134,7 @@ class Screener:
             full.source, full.build.recipe, [*self._samples.calibration, *added]
         )
         limit.score(self._workload, wider.checked)
-        left = limit.drop(wider.checked, [*limit.choosing, *limit.confirming])
+        left = limit.whole_drop(wider.checked)
         if left is not None and left <= CURED * lost:
             self.clipping = Clipping(
                 variant=full.checked.label, drop=lost, widened_drop=left, added_samples=len(added)

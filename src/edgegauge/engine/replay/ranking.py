@@ -13,6 +13,7 @@ from edgegauge.engine.rows import build_results
 from edgegauge.engine.series import RepeatedSeries
 from edgegauge.engine.summary import latency_of, summarize_row
 from edgegauge.engine.timing import check_models, time_candidates
+from edgegauge.exporting.choice import fastest
 from edgegauge.record.replay import Mix, RepeatedPass
 from edgegauge.record.schema import Row
 
@@ -82,7 +83,7 @@ def _repeated_pass(row: Row) -> Row | RepeatedPass:
 
 def _best_mix(job: JobResult, models: Sequence[ReplayResult], grouping: Grouping) -> Mix | None:
     """Start from the fastest single candidate, and move a model only where the gain is proven."""
-    single = _fastest([*job.result.rows.values()])
+    single = fastest(job.result.rows.values())
     present = job.parts[single.id] if single else [None] * len(models)
     chosen = [_choice([*m.rows.values()], own) for m, own in zip(models, present, strict=True)]
     parts = [row for row in chosen if row]
@@ -102,16 +103,11 @@ def _best_mix(job: JobResult, models: Sequence[ReplayResult], grouping: Grouping
 
 
 def _choice(rows: Sequence[Row], present: Row | None) -> Row | None:
-    fastest = _fastest(rows)
-    if not (present and fastest):
-        return fastest
+    best = fastest(rows)
+    if not (present and best):
+        return best
     ratios = (present.versus, present.versus_fastest)
-    is_behind = any(v and v.baseline == fastest.id and v.verdict == "slower" for v in ratios)
-    lead = fastest.versus
+    is_behind = any(v and v.baseline == best.id and v.verdict == "slower" for v in ratios)
+    lead = best.versus
     is_ahead = lead and lead.baseline == present.id and lead.verdict == "faster"
-    return fastest if is_behind or is_ahead else present
-
-
-def _fastest(rows: Sequence[Row]) -> Row | None:
-    timed = [row for row in rows if row.status == "ok" and row.latency_ms.typical]
-    return min(timed, key=lambda row: row.latency_ms.typical or 0, default=None)
+    return best if is_behind or is_ahead else present
