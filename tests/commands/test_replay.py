@@ -16,6 +16,7 @@ from support import cli, need_runtime, need_tool, need_zig, reloaded, repeat_of
 import edgegauge
 from edgegauge.data.capture.script import TURNS
 from edgegauge.envs.folders import cache_folder
+from edgegauge.exporting.choice import recommended_rows
 from edgegauge.timing.turns import QueuedTurn
 
 BOTH = ["onnxruntime", "openvino"]
@@ -418,10 +419,22 @@ def test_a_repaired_model_gives_the_job_a_repaired_row(tmp_path, tagger):
     (name,) = (each.name for each in edgegauge.inspect(flawed).facts.inputs)
     picture = {name: np.random.default_rng(0).random((1, 3, models.SIDE, models.SIDE), "f")}
     calls = [(flawed, picture), *((tagger, each) for each in sequences(3, 4))]
-    rows = by_id(edgegauge.run(write_capture(tmp_path / "c", calls), "onnxruntime", runs=2))
+    record = edgegauge.run(write_capture(tmp_path / "c", calls), "onnxruntime", runs=2)
+    rows = by_id(record)
     parts = rows["flawed/onnxruntime repaired"], rows["tagger/onnxruntime"]
-    whole = rows["c (whole job)/onnxruntime repaired"].latency_ms.typical
-    assert whole == pytest.approx(sum(part.latency_ms.typical for part in parts))
+    whole = rows["c (whole job)/onnxruntime repaired"].latency_ms
+    assert whole.typical == pytest.approx(sum(part.latency_ms.typical for part in parts))
+    record.models[0].job.mix, whole.time = None, 1e-6
+    assert recommended_rows(record) == [*parts]
+
+
+def test_a_capture_of_one_model_is_held_to_a_size(tmp_path, tagger, job):
+    folder = write_capture(tmp_path / "one", [(tagger, each) for each in sequences(3, 4)])
+    size = tagger.stat().st_size
+    assert edgegauge.run(folder, "onnxruntime", runs=1, max_size=size).succeeded
+    assert not edgegauge.run(folder, "onnxruntime", runs=1, max_size=size - 1).succeeded
+    with pytest.raises(InputError, match="has several"):
+        edgegauge.run(job, "onnxruntime", max_size=size)
 
 
 def test_reference_kernels_replay_only_when_named(tmp_path):

@@ -1,6 +1,5 @@
 """`eval`: how good is a model on labelled data, and how fast?"""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -28,6 +27,7 @@ from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
 from edgegauge.engine.timing import CheckedModel, time_candidates
 from edgegauge.errors import InputError
+from edgegauge.exporting.choice import recommended_rows
 from edgegauge.files.home import Home
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.record.limits import Limits
@@ -141,11 +141,9 @@ def _hold_to_accuracy(
 
 
 def _export_fastest(record: Evaluation, results: Sequence[TensorResult], to: OutputFolder) -> None:
+    ids = {row.id for row in recommended_rows(record)}
     for result, stem in zip(results, file_stems(results), strict=True):
-        rows = {c: row for c, row in result.rows.items() if row.status == "ok" and row.meets_limits}
-        if rows:
-            fastest = min(rows, key=lambda each: rows[each].latency_ms.typical or math.inf)
-            export_models(record, result, to, stem, [fastest])
+        export_models(record, result, to, stem, [c for c, r in result.rows.items() if r.id in ids])
 
 
 def _check_and_evaluate(

@@ -77,8 +77,8 @@ def run(
     read = replays or read_sweep(models, points, progress, opens_bundles=not is_gated)
     if fail_if_changed and _count_models(read) < 2:
         raise InputError("--fail-if-changed compares models. Give the old one, then the new one.")
-    is_job = any(each.captured and each.captured.job for each in replays)
-    if is_job and (max_size, max_memory) != (None, None):
+    jobs = [each.captured.job for each in replays if each.captured and each.captured.job]
+    if len(jobs) > len({*jobs}) and (max_size, max_memory) != (None, None):
         raise InputError(
             "--max-size and --max-memory are for one model, and this capture has several. Name "
             "one model's folder in it."
@@ -97,7 +97,7 @@ def run(
         # In a gate, the old model is only what the new one is compared with.
         rows = [*result.rows.values()]
         is_old = is_gated and _count_models(read) > 1 and not any(row.gate for row in rows)
-        if not is_old and (result.run.job or not is_job):
+        if not is_old and (result.run.job or not jobs):
             hold_to_limits(rows, limits)
     write_files(call.record, [each for each in results if not each.run.job], exports, outputs)
     return call.conclude()

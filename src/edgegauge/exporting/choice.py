@@ -33,7 +33,9 @@ def _best(record: Record, model: ModelRun, rows: list[Row]) -> Row | None:
             if whole.job.mix:
                 return next((row for row in rows if row.id in whole.job.mix.rows), None)
             if best := fastest(_within_limits(sums)):
-                return fastest(r for r in rows if r.candidate == best.candidate and not r.repaired)
+                own = [row for row in rows if row.candidate == best.candidate]
+                # A repaired job has the repaired copy of each model that has one.
+                return fastest([row for row in own if row.repaired == best.repaired] or own)
             if fastest(sums):
                 return None
     return fastest(rows)

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from edgegauge.record.limits import LimitKind
 from edgegauge.record.quantization import Clipping
 from edgegauge.record.schema import Quantizing, Row
@@ -76,8 +78,12 @@ def advice_conclusion(record: Quantizing) -> str:
 
 
 def _for(record: Quantizing, winner: Row, baseline: Row) -> Iterator[str]:
-    advice, accuracy, gain = record.advice, winner.accuracy, winner.versus
-    assert gain and accuracy and winner.variant
+    advice, accuracy = record.advice, winner.accuracy
+    assert advice.ratio and winner.versus and accuracy and winner.variant
+    # In older records the row has the race's ratio, and only the advice has the confirmation's.
+    gain = winner.versus
+    if gain.ratio != advice.ratio:
+        gain = replace(gain, ratio=advice.ratio, low=advice.low, high=advice.high, verdict="faster")
     than = "than" if gain.verdict in ("faster", "slower") else "against"
     yield (
         f"Use {winner.recipe} on {winner.candidate}: on fresh processes it is "

@@ -215,7 +215,8 @@ class ByDecision(ByTime):
         for measurement in certain.outpaced:
             measurement.is_dropped = True
         # An end that comes with the precision, whatever the verdict, favours no false one.
-        is_plain = shown.is_settled and certain.claims + shown.is_precise >= shown.claims
+        waived = max(0, shown.leads - certain.leads) if shown.is_precise else 0
+        is_plain = shown.is_settled and certain.claims + waived >= shown.claims
         return float(is_plain and self.completed >= self.fewest_generations)
 
 

@@ -31,7 +31,8 @@ class Evidence(NamedTuple):
     outpaced: Sequence[Measurement] = ()
     # How many differences it takes as proven. Each could be a false alarm.
     claims: int = 0
-    # Whether the lead is one of those, with an interval so narrow that a tie would end it too.
+    # How many of those are leads, and whether each is so narrow that a tie would end it too.
+    leads: int = 0
     is_precise: bool = False
     # Whether the order is known, even if the lead's size is not.
     is_decided: bool = False
@@ -64,6 +65,7 @@ class WhichIsFastest:
             self.named,
             _in_every_series([loser for each in found for loser in each.outpaced]),
             sum(each.claims for each in found),
+            sum(each.leads for each in found),
             all(each.is_precise for each in found),
             all(each.is_decided for each in found),
         )
@@ -94,8 +96,11 @@ class WhichIsFastest:
         losers = [timed[n] for n in lost]
         claims = sum(each.verdict == "slower" for each in playing)
         margin = max(margins, default=0)
-        is_precise = any(r.verdict == "slower" and r.margin <= DECIDING_MARGIN for r in playing[:1])
-        return Evidence(is_settled, margin, losers, False, outpaced, claims, is_precise, is_decided)
+        leads = [each for each in playing[:1] if each.verdict == "slower"]
+        is_precise = all(each.margin <= DECIDING_MARGIN for each in leads)
+        return Evidence(
+            is_settled, margin, losers, False, outpaced, claims, len(leads), is_precise, is_decided
+        )
 
 
 @dataclass(frozen=True)

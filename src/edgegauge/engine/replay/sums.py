@@ -101,6 +101,7 @@ def add_rows(job: Row, parts: Sequence[Row], grouping: Grouping) -> None:
     elif kinds - {"fp32", "fp16"}:
         job.applied = replace(job.applied, precision="mixed precision")
     memory = [row.memory_bytes for row in parts]
+    job.file_bytes = sum(row.file_bytes or 0 for row in parts) or None
     job.memory_bytes = None if None in memory else sum(filter(None, memory))
 
 
