@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/language_models.py WHAT [TRIALS [CHECKPOINT]]
 
-WHAT is table, identical, identical-short, llama-bench or faults.
-It needs `edgegauge install llm llama.cpp`.
+WHAT is table, identical, families, llama-bench or faults. It needs `edgegauge install llm
+llama.cpp`, and for llama-bench that program of the same release on the path.
 """
 
 import json
@@ -13,15 +13,15 @@ import statistics
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 import edgegauge
 from edgegauge.convert.checkpoint import convert_checkpoint
-from edgegauge.envs.tools import LLAMA_CPP
+from edgegauge.formats.llm.weights import Weights
 from edgegauge.sources.language_model import find_language_model
 
-sys.path.append(str(Path(__file__).parent.parent / "tests" / "plugin"))
+TESTS = Path(__file__).parent.parent / "tests"
+sys.path += [str(TESTS), str(TESTS / "plugin")]
 CHECKPOINT = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"
 QUICKLY = {"prompt": 16, "generate": 2, "runs": 1}
 
@@ -43,12 +43,10 @@ def ratios_by_phase(records: list[edgegauge.Record]) -> dict[str, list[float]]:
     return found
 
 
-def identical(checkpoint: str, trials: int, **workload: int) -> None:
+def identical(checkpoint: str, trials: int) -> None:
     pair = ["onnxruntime-genai"] * 2
     edgegauge.llm(checkpoint, pair[0], weights=4, **QUICKLY)
-    records = [
-        edgegauge.llm(checkpoint, pair, weights=4, time=30, **workload) for _ in range(trials)
-    ]
+    records = [edgegauge.llm(checkpoint, pair, weights=4) for _ in range(trials)]
     for label, ratios in ratios_by_phase(records).items():
         error = math.sqrt(statistics.fmean(math.log(ratio) ** 2 for ratio in ratios))
         print(f"{label}: rms error {error:.2%}")
@@ -58,10 +56,9 @@ def identical(checkpoint: str, trials: int, **workload: int) -> None:
 
 
 def llama_bench(checkpoint: str, trials: int) -> None:
-    """With the context that llama-bench allocates, which changes a prefill's speed."""
-    bench = f"llama.cpp,program={LLAMA_CPP.folder / 'bin' / 'llama-bench'}"
-    pair, workload = [bench, "llama.cpp,context=128"], {"prompt": 104, "generate": 24, "threads": 1}
-    record = edgegauge.llm(checkpoint, pair, weights=8, time=15 * trials, **workload)
+    """Both are at their defaults."""
+    pair = ["llama.cpp,program=llama-bench", "llama.cpp"]
+    record = edgegauge.llm(checkpoint, pair, weights=4, time=15 * trials)
     for phase in record.rows[1].llm.phases:
         versus = phase.versus
         print(
@@ -82,15 +79,25 @@ def faults(checkpoint: str, trials: int) -> None:
             json.dumps(config | {"rope_theta": config["rope_theta"] / 10})
         )
         broken = find_language_model(folder).fetch()
-        files = [convert_checkpoint(broken, "mnn", bits, print).files.path for bits in (8, 4)]
+        files = [convert_checkpoint(broken, "mnn", Weights(n), print).files.path for n in (8, 4)]
     rows += edgegauge.llm([file.parent for file in files], reference=checkpoint, **QUICKLY).rows
     for row in rows:
         print(row.id, row.status, row.llm.kl, row.check.tolerance, row.reason)
 
 
+def families(checkpoint: str, trials: int) -> None:
+    from checkpoints import write_families
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_families(Path(folder))
+        for family in sorted(filter(Path.is_dir, Path(folder).iterdir())):
+            for row in edgegauge.llm(family, **QUICKLY).rows:
+                print(row.id, row.outcome, row.llm.kl, row.reason or "", flush=True)
+
+
 def main(what: str, trials: str = "10", checkpoint: str = CHECKPOINT) -> None:
     jobs = {"table": table, "identical": identical, "llama-bench": llama_bench, "faults": faults}
-    jobs["identical-short"] = partial(identical, prompt=128)
+    jobs["families"] = families
     jobs[what](checkpoint, int(trials))
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import ci_conda
 
 from edgegauge.envs.conda import CHANNEL, find_conda, pinned_specs
-from edgegauge.envs.tools import TOOLS, TORCH, Tool, run_uv
+from edgegauge.envs.tools import ALL_BUILDS, TOOLS, TORCH, Tool, run_uv
 from edgegauge.envs.versions import UnmetError, VersionList
 from edgegauge.envs.wheels import board_list, requirements_of
 from edgegauge.errors import InstallError
@@ -86,6 +86,7 @@ def for_tool(tool: Tool, liked: Pins) -> Pins:
         return resolve_everywhere(tool.requirements, pythons, liked, "--no-deps")
     # setuptools builds the packages that have no wheel, and pip fetches PyTorch's CPU build.
     installers = ["setuptools", "pip"] if TORCH in tool.requirements else ["setuptools"]
+    installers += ["cmake", "ninja", "scikit-build-core"] if tool.prebuilt else []
     return resolve_everywhere([*tool.requirements, *installers], pythons, liked)
 
 
@@ -136,7 +137,7 @@ def resolvers() -> dict[VersionList, Callable[[Pins], Pins]]:
         board_list(PYTHONS[0]): partial(for_boards, PYTHONS),
         board_list("3.10"): partial(for_boards, ["3.10"]),
     }
-    for tool in TOOLS.values():
+    for tool in ALL_BUILDS:
         found[tool.tested] = (
             partial(for_conda, tool.requirements) if tool.from_conda else partial(for_tool, tool)
         )

@@ -1,10 +1,17 @@
-"""A tiny Llama checkpoint with random weights and a real tokenizer, made without PyTorch."""
+"""Tiny checkpoints with random weights and a real tokenizer. Llama's needs no PyTorch."""
 
 import json
+import os
+import struct
+import subprocess
+from pathlib import Path
 
 import numpy as np
 
-WIDTH, HEADS, CACHED_HEADS, LAYERS, VOCABULARY, CONTEXT = 128, 2, 1, 2, 512, 640
+from edgegauge.envs.tools import LLM
+
+WIDTH, HEADS, CACHED_HEADS, LAYERS, VOCABULARY, CONTEXT = 128, 2, 1, 2, 544, 640
+CHAT = "{% for m in messages %}{{ m['role'] }}: {{ m['content'] }}\n{% endfor %}assistant:"
 
 
 def write_checkpoint(folder, edit=lambda tensors: tensors, **changes):
@@ -29,16 +36,44 @@ def write_checkpoint(folder, edit=lambda tensors: tensors, **changes):
     } | changes
     (folder / "config.json").write_text(json.dumps(config))
     _write_safetensors(folder / "model.safetensors", edit(dict(_weights(config["model_type"]))))
+    _write_tokenizer(folder)
+    return folder
+
+
+def write_families(folder, *names):
+    """Write each of these families, or all, into a folder of its own in `folder`."""
+    _write_tokenizer(folder)
+    script = Path(__file__).with_name("fixtures") / "llm_families.py"
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    subprocess.run([LLM.python, script, folder, folder, *names], env=offline, check=True)
+
+
+def write_gguf(path, elements):
+    """Its weights are a hole in the file."""
+
+    def text(value):
+        return struct.pack("<Q", len(value)) + value
+
+    head = b"GGUF" + struct.pack("<IQQ", 3, 1, 1)
+    head += text(b"general.architecture") + struct.pack("<I", 8) + text(b"llama")
+    head += text(b"output.weight") + struct.pack("<IQIQ", 1, elements, 0, 0)
+    with path.open("wb") as file:
+        file.write(head)
+        file.truncate(len(head) + 32 + 4 * elements)
+    return path
+
+
+def _write_tokenizer(folder):
     (folder / "tokenizer.json").write_text(json.dumps(_byte_tokenizer()))
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<end>"}
-    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
-    return folder
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"chat_template": CHAT}))
 
 
 def _byte_tokenizer():
     """A token for each byte, under the names that GPT-2 gave them."""
     shown = [*range(33, 127), *range(161, 173), *range(174, 324)]
     names = ["<end>", *map(chr, shown), "th", "the"]
+    names += [f"unused{number}" for number in range(len(names), VOCABULARY)]
     level = {
         "type": "ByteLevel",
         "add_prefix_space": False,

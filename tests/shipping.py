@@ -21,10 +21,10 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
-def run_example(model, *arguments):
+def run_example(model, *arguments, python=sys.executable):
     """Return what the example beside this model prints. It runs from another folder."""
     script = model.absolute().with_name("example.py")
-    command = [sys.executable, "-I", "-c", WITHOUT_EDGEGAUGE, script, *arguments]
+    command = [python, "-I", "-c", WITHOUT_EDGEGAUGE, script, *arguments]
     done = subprocess.run(command, cwd="/", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -99,6 +99,14 @@ def test_eval_fails_a_less_accurate_model(net, pictures, tmp_path):
         edgegauge.evaluate(net, **flags)
 
 
+def test_an_old_model_that_is_fed_wrongly_proves_no_limit(net, pictures, tmp_path):
+    flags = {"data": pictures.folder, "time": 0.01, "max_accuracy_drop": 100}
+    shipped = edgegauge.run(net, "litert", runs=1, preset="imagenet", export=tmp_path)
+    record = edgegauge.evaluate([net, shipped.rows[0].exported], **flags)
+    assert verdicts(record.rows[1]) == {"accuracy": "unproven"} and not record.succeeded
+    assert net.name in failures(record)[0] or "--preset" in failures(record)[0]
+
+
 def scaled(path, factor):
     """Whatever the factor, it gives the same classes."""
     graph = "(float[1,4] x) => (float[1,4] logits) { logits = Mul(x, k) }"

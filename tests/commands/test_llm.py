@@ -9,11 +9,13 @@ import shutil
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from checkpoints import CONTEXT, write_checkpoint
-from support import COMMAND, ROOT, SCREENS, cli, cut_off, need_tool, repeat_of
+from checkpoints import CONTEXT, write_checkpoint, write_families
+from shipping import run_example
+from support import COMMAND, SCREENS, cli, cut_off, need_tool, repeat_of
 from tracing import traced
 
 import edgegauge
@@ -21,6 +23,7 @@ from edgegauge import InputError
 from edgegauge.convert.checkpoint import convert_checkpoint
 from edgegauge.engine.tokens.text import BUILT_IN
 from edgegauge.envs.tools import LLAMA_CPP, LLM
+from edgegauge.formats.llm.weights import Weights
 from edgegauge.record.files import from_json
 from edgegauge.sources.language_model import find_language_model
 from edgegauge.stats.latency import median_call
@@ -40,7 +43,7 @@ def quick(models, runtimes=(), **options):
 
 def converted(checkpoint, model_format, bits=8):
     model = find_language_model(checkpoint).fetch()
-    path = convert_checkpoint(model, model_format, bits, lambda text: None).files.path
+    path = convert_checkpoint(model, model_format, Weights(bits), lambda text: None).files.path
     return path if model_format == "gguf" else path.parent
 
 
@@ -100,10 +103,11 @@ def test_only_rows_of_like_quality_are_ranked_together(table):
 
 
 def test_a_build_without_avx_is_flagged_and_not_ranked(table):
-    row, has_avx = table.rows[0], "avx2" in table.machines[0].features
+    row = table.rows[0]
+    has_avx = "avx2" in table.machines[0].features and LLAMA_CPP.prebuilt.is_current
     assert row.llm.instruction_sets and row.llm.context == 256
     assert ("AVX2" in row.llm.missing_instruction_sets) == has_avx
-    assert ("lacks AVX2" in edgegauge.render(table).splitlines()[0]) == has_avx
+    assert ("lacks AVX2" in edgegauge.render(table)) == has_avx
     assert any(other.llm.group == row.llm.group for other in table.rows[1:]) != has_avx
 
 
@@ -148,6 +152,65 @@ print(json.dumps([x.item() for x in (*figures, torch.nn.functional.nll_loss(q, i
     assert row.llm.perplexity == pytest.approx(perplexity, rel=1e-3)
 
 
+def test_the_answer_is_one_sentence_on_the_quickest_row_of_the_best_quality(table):
+    eights = [r for r in table.rows if r.llm.weights == 8 and not r.llm.missing_instruction_sets]
+    best = min(
+        eights, key=lambda r: 16 / r.llm.prefill_tokens_per_s + 6 / r.llm.decode_tokens_per_s
+    )
+    answer = edgegauge.render(table).strip().splitlines()[0]
+    assert answer.startswith(f"Use {best.runtime} 8-bit: it picks the same next token")
+    assert f"{best.llm.top1_agreement:.1%}" in answer and ". " not in answer
+
+
+def test_limits_choose_a_row_or_name_the_nearest(table, checkpoint, tmp_path):
+    eight, four = (row.file_bytes for row in table.rows if row.runtime == "mnn")
+    fits = quick(checkpoint, "mnn", runs=3, max_size=four, max_latency="20s", export=tmp_path)
+    assert fits.succeeded and [bool(row.exported) for row in fits.rows] == [False, True]
+    assert "Within the limits, use mnn 4-bit" in edgegauge.render(fits) and eight > four
+    none = quick(checkpoint, "mnn", max_latency="1us", export=tmp_path / "none")
+    assert not none.succeeded and not [*(tmp_path / "none").iterdir()]
+    assert "to the first token after a prompt of 12" in edgegauge.render(none).splitlines()[0]
+
+
+def test_each_export_chats_as_the_checkpoint_does(table, checkpoint, tmp_path):
+    script = """
+import sys
+sys.modules["torchvision"] = None
+from transformers import AutoModelForCausalLM, AutoTokenizer
+words = AutoTokenizer.from_pretrained(sys.argv[1])
+ids = words.apply_chat_template([{"role": "user", "content": "the"}], return_tensors="pt")
+print(words.decode(AutoModelForCausalLM.from_pretrained(sys.argv[1])(**ids).logits[0, -1].argmax()))
+"""
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1"}
+    first = subprocess.check_output([LLM.python, "-c", script, checkpoint], env=offline, text=True)
+    assert first.strip()
+    for row in table.rows[::2]:
+        assert row.llm.splits_text_alike is not False
+        path = Path(edgegauge.export(table, row=row.id, to=tmp_path)[0].path)
+        assert {"tokenizer.json", "chat_template.jinja"} <= {p.name for p in path.parent.iterdir()}
+        python = LLAMA_CPP.python if row.runtime == "llama.cpp" else sys.executable
+        said = run_example(path, "the", "--max-tokens", "3", python=python)
+        assert said.splitlines()[-1].startswith(first.strip()), row.id
+        again = find_language_model(path.parent).fetch().facts
+        assert again.bytes == row.file_bytes
+
+
+def test_llama_cpp_takes_its_own_names_for_weights(table, checkpoint):
+    rows = quick(checkpoint, weights="q5_k_m,Q4_0").rows
+    assert [(r.runtime, r.llm.scheme, r.llm.weights, r.outcome) for r in rows] == [
+        ("llama.cpp", "Q5_K_M", 5, "ok"),
+        ("llama.cpp", "Q4_0", 4, "ok"),
+    ]
+    assert table.rows[1].llm.scheme == "Q4_K_M" and rows[0].file_bytes > rows[1].file_bytes
+
+
+def test_a_fault_that_4_bits_hide_is_found_at_8(table, checkpoint):
+    alone = quick(converted(checkpoint, "genai", 4), "cold-logits", reference=checkpoint).rows
+    (row,) = quick(checkpoint, "cold-logits", weights=4).rows
+    assert (alone[0].outcome, row.outcome) == ("ok", "wrong")
+    assert row.reason.startswith("the same conversion is wrong with 8-bit weights")
+
+
 def test_planted_faults_are_wrong_and_get_no_rate(table, checkpoint):
     record = quick(checkpoint, ["shifted-ids", "stale-cache", "onnxruntime-genai"], weights=4)
     shifted, stale, sound = record.rows
@@ -176,9 +239,11 @@ def test_ready_files_run_as_they_are(table, checkpoint):
     assert [row.llm.kl for row in rows] == pytest.approx([row.llm.kl for row in table.rows[::2]])
     alone = quick(files[1:]).rows
     assert [(row.outcome, row.llm.kl) for row in alone] == [("unchecked", None)] * 3
-    assert [r.llm.perplexity for r in alone] == pytest.approx(
-        [r.llm.perplexity for r in rows[1:]], 0.05
+    assert [r.llm.perplexity for r in alone[:2]] == pytest.approx(
+        [r.llm.perplexity for r in rows[1:3]]
     )
+    # MNN's files state no context, so alone it is scored in longer passages.
+    assert alone[2].llm.scored_tokens == rows[3].llm.scored_tokens
 
 
 def test_a_ready_file_can_be_the_reference(table, checkpoint):
@@ -188,28 +253,10 @@ def test_a_ready_file_can_be_the_reference(table, checkpoint):
     assert other.llm.kl == pytest.approx(table.rows[3].llm.kl, rel=0.1)
 
 
-def test_a_gguf_alone_uses_its_own_tokenizer(table, checkpoint, tmp_path):
-    script = """
-import json, pathlib, sys, gguf
-sys.modules["torchvision"] = None
-from edgegauge.worker.llm.gguf_writer import write_gguf
-folder = pathlib.Path(sys.argv[1])
-model = json.loads((folder / "tokenizer.json").read_text())["model"]
-def add_tokenizer(writer, name):
-    writer.add_string("tokenizer.ggml.model", "gpt2")
-    writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list([*model["vocab"], *(f"<{n}>" for n in range(len(model["vocab"]), 512))])
-    writer.add_token_merges(model["merges"])
-gguf.GGUFWriter.add_tokenizer_model = add_tokenizer
-write_gguf(folder, sys.argv[2], 8)
-"""
-    file = tmp_path / "whole.gguf"
-    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONPATH": str(ROOT / "src")}
-    subprocess.run([LLM.python, "-c", script, checkpoint, file], env=environment, check=True)
-    whole, bare = quick([file, converted(checkpoint, "gguf")]).rows
-    assert whole.outcome == "unchecked" and whole.llm.decode_tokens_per_s
-    assert whole.llm.perplexity == pytest.approx(table.rows[0].llm.perplexity)
-    assert bare.status == "unsupported" and "--reference" in bare.reason
+def test_a_gguf_alone_uses_its_own_tokenizer(table, checkpoint):
+    (row,) = quick(converted(checkpoint, "gguf")).rows
+    assert row.outcome == "unchecked" and row.llm.decode_tokens_per_s
+    assert row.llm.perplexity == pytest.approx(table.rows[0].llm.perplexity)
 
 
 def test_the_whole_context_can_be_used(table, checkpoint):
@@ -231,6 +278,8 @@ def test_options_apply_or_say_why_not(table, checkpoint):
 
 
 def test_llama_bench_does_the_same_phases_unchecked(table, checkpoint):
+    if not LLAMA_CPP.prebuilt.is_current:
+        pytest.skip("needs the llama-bench of `edgegauge install llama.cpp --prebuilt`")
     ours, theirs = quick(checkpoint, ["llama.cpp", BENCH], weights=8, runs=2).rows
     assert (theirs.outcome, theirs.worker, theirs.llm.kl) == ("unchecked", "program", None)
     assert "-p 0 -n 6 -d 12" in theirs.program.command
@@ -352,26 +401,24 @@ def test_a_phone_takes_only_llama_bench(table, checkpoint, phone, test_data, tmp
     assert (bench.llm.prefill_tokens_per_s, bench.llm.decode_tokens_per_s) == pytest.approx((6, 3))
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"]},
-        {"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"], "head_dim": 64},
-        {
-            "rope_scaling": {
-                "rope_type": "llama3",
-                "factor": 8.0,
-                "low_freq_factor": 1.0,
-                "high_freq_factor": 4.0,
-                "original_max_position_embeddings": 64,
-            }
-        },
-    ],
-    ids=["qwen2", "qwen3", "llama3"],
-)
-def test_other_families_become_exact_ggufs(checkpoint, tmp_path, changes):
-    (row,) = quick(write_checkpoint(tmp_path / "m", **changes), "llama.cpp", weights=32).rows
-    assert (row.outcome, row.reason) == ("ok", None) and row.llm.kl < 1e-4
+@pytest.fixture(scope="module")
+def families(checkpoint, tmp_path_factory):
+    """benchmarks/language_models.py tries every family on every runtime."""
+    write_families(folder := tmp_path_factory.mktemp("families"), "gemma3-vision", "lfm2")
+    return folder
+
+
+def test_the_text_part_of_a_model_with_two_rope_bases(families):
+    record = quick(families / "gemma3-vision", ["genai", "mnn"], weights=8)
+    assert [(row.outcome, row.reason, row.notes) for row in record.rows] == [("ok", None, [])] * 2
+    assert record.models[0].name == "gemma3-vision (language model)"
+    # Of the text part alone, which has six layers.
+    assert 8 < record.rows[1].llm.bits_per_weight < 10
+
+
+def test_a_model_whose_state_cannot_be_rewound(families):
+    (row,) = quick(families / "lfm2", "genai", weights=8).rows
+    assert (row.outcome, row.reason) == ("ok", None)
 
 
 def test_unused_tensors_and_a_tie_under_the_other_name_are_sound(checkpoint, tmp_path):

@@ -1,10 +1,9 @@
 """What `llm` refuses before any work, and llama-bench's logs. None of it needs a runtime."""
 
 import json
-import struct
 
 import pytest
-from checkpoints import write_checkpoint
+from checkpoints import write_checkpoint, write_gguf
 
 import edgegauge
 from edgegauge import InputError
@@ -29,21 +28,6 @@ def checkpoint(tmp_path_factory):
     return write_checkpoint(tmp_path_factory.mktemp("llm") / "tiny")
 
 
-def write_gguf(path, elements):
-    """Its weights are a hole in the file."""
-
-    def text(value):
-        return struct.pack("<Q", len(value)) + value
-
-    head = b"GGUF" + struct.pack("<IQQ", 3, 1, 1)
-    head += text(b"general.architecture") + struct.pack("<I", 8) + text(b"llama")
-    head += text(b"output.weight") + struct.pack("<IQIQ", 1, elements, 0, 0)
-    with path.open("wb") as file:
-        file.write(head)
-        file.truncate(len(head) + 32 + 4 * elements)
-    return path
-
-
 def imported(tmp_path, text):
     (tmp_path / "log").write_text(text, newline="")
     return edgegauge.import_logs(tmp_path / "log")
@@ -61,6 +45,7 @@ def rates(row):
         ({"prompt": "1k"}, "write whole numbers"),
         ({"generate": 0}, "--generate cannot be 0"),
         ({"weights": 5}, "--weights takes 4, 8"),
+        ({"weights": "Q4_K_M", "runtimes": "mnn"}, "only for llama.cpp"),
         ({"runtimes": "ncnn"}, "no runtime of language models"),
         ({"runtimes": "mnn,program=/bin/sh"}, "program= names llama-bench"),
         ({"runtimes": "mnn", "fail_if_slower": "5%"}, "compares rows"),

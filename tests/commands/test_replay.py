@@ -433,7 +433,7 @@ def test_a_capture_of_one_model_is_held_to_a_size(tmp_path, tagger, job):
     size = tagger.stat().st_size
     assert edgegauge.run(folder, "onnxruntime", runs=1, max_size=size).succeeded
     assert not edgegauge.run(folder, "onnxruntime", runs=1, max_size=size - 1).succeeded
-    with pytest.raises(InputError, match="has several"):
+    with pytest.raises(edgegauge.InputError, match="has several"):
         edgegauge.run(job, "onnxruntime", max_size=size)
 
 

@@ -266,3 +266,13 @@ def test_a_failing_conda_channel_is_not_an_unmet_list(pin, conda_tool, index, st
     with pytest.raises(InstallError, match=r"micromamba said: \S") as raised:
         edgegauge.install("sample")
     assert not isinstance(raised.value, versions.UnmetError)
+
+
+def test_llama_cpp_is_compiled_only_where_there_is_a_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEGAUGE_ENVS_DIR", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CXX", raising=False)
+    assert tools.choose_build("llama.cpp").from_conda
+    (tmp_path / "c++").touch(0o755)
+    assert "minutes" in tools.choose_build("llama.cpp").description
+    assert tools.choose_build("llama.cpp", prebuilt=True).from_conda

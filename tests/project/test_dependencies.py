@@ -12,7 +12,7 @@ from support import DEVELOPMENT_LIST, ROOT
 
 import edgegauge
 from edgegauge.envs.marker import read_marker
-from edgegauge.envs.tools import TOOLS
+from edgegauge.envs.tools import ALL_BUILDS, TOOLS
 from edgegauge.envs.versions import LISTS, package_name
 from edgegauge.envs.wheels import board_list, requirements_of
 from edgegauge.runtimes.registry import find_runtime
@@ -51,7 +51,8 @@ def test_every_import_of_the_controller_is_declared():
     providers, undeclared = importlib.metadata.packages_distributions(), set()
     for path in PACKAGE.rglob("*.py"):
         name = path.relative_to(PACKAGE).as_posix()
-        if name.startswith("worker/"):
+        # A piece of an example is copied, and never imported.
+        if name.startswith(("worker/", "exporting/pieces/chat_")):
             continue
         own = [EXTRAS[extra] for start, extra in USERS_OF_EXTRAS.items() if name.startswith(start)]
         declared = {package_name(each) for group in (BASE, *own) for each in group}
@@ -90,7 +91,7 @@ def test_the_development_list_covers_what_its_packages_need():
     assert checked
 
 
-@pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
+@pytest.mark.parametrize("tool", ALL_BUILDS, ids=lambda tool: tool.tested.path.stem)
 def test_a_tools_list_meets_its_ranges(tool):
     if tool.from_conda:
         pins = tool.tested.read()
@@ -102,6 +103,7 @@ def test_a_tools_list_meets_its_ranges(tool):
 
 @pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
 def test_an_installed_tool_holds_nothing_but_its_list(tool):
+    tool = tool.prebuilt if tool.prebuilt and tool.prebuilt.is_current else tool
     if not tool.version() or tool.is_outdated or read_marker(tool.folder).from_ranges:
         pytest.skip(f"needs `{tool.install_command}`, at the tested versions")
     if tool.from_conda:

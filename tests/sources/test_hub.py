@@ -8,6 +8,7 @@ import threading
 
 import models
 import pytest
+from checkpoints import write_gguf
 from support import cli, need_tool
 
 from edgegauge.sources import hub as hub_source
@@ -130,3 +131,11 @@ def test_a_plain_404_means_that_a_repository_lacks_the_file(hub, tmp_path):
     need_tool("pytorch")
     (tmp_path / "owner/repo/resolve/main/config.json").write_text("{}")
     assert "has no model.safetensors" in cli("run", "hf://owner/repo", **hub).stderr
+
+
+def test_every_part_of_a_split_gguf_is_fetched(hub, tmp_path):
+    for number in (1, 2):
+        write_gguf(tmp_path / f"owner/repo/resolve/main/m-0000{number}-of-00002.gguf", 8)
+    model, cache = "hf://owner/repo/m-00001-of-00002.gguf", tmp_path / "cache"
+    done = cli("llm", model, "-r", "mnn", **hub, EDGEGAUGE_CACHE_DIR=str(cache))
+    assert "Add -r llama.cpp" in done.stderr and len([*cache.glob("hub/*/*.gguf")]) == 2

@@ -74,6 +74,20 @@ def compare_predictions(scores: Scores, expected: Expected | None) -> Check:
     )
 
 
+def untested_in(scores: Scores, expected: Expected) -> list[str]:
+    """Return a text for each of the check's tests that could not be made."""
+    summary = expected.summary
+    if expected.tolerance is not None or all(expected.rope_bases):
+        return []
+    if summary.rounding_kl is None:
+        return ["its rope base was not tested, since the reference is no checkpoint"]
+    if not summary.rope_ranges:
+        return ["no rope base was tested, since the checkpoint states none"]
+    if float(scores.whole[KL].mean()) > min(summary.rope_ranges.values()):
+        return ["its rope base was not tested, since its rounding could imitate a wrong one"]
+    return []
+
+
 def perplexity_of(losses: Array) -> float:
     return math.exp(min(float(losses.mean(dtype=np.float64)), 700))
 

@@ -32,6 +32,9 @@ def install(
     python: Annotated[
         str | None, Option(metavar="PATH", help="The interpreter for a converter's environment.")
     ] = None,
+    prebuilt: Annotated[
+        bool, Option("--prebuilt", help="Take conda-forge's llama.cpp, and do not compile it.")
+    ] = False,
     force: Annotated[
         bool, Option("--force", help="Install it again, even if it is up to date.")
     ] = False,
@@ -52,6 +55,7 @@ def install(
                 source=source,
                 native=native,
                 python=python,
+                prebuilt=prebuilt,
                 force=force,
                 progress=progress,
             )

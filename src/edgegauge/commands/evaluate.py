@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+from msgspec.structs import replace
+
 from edgegauge import limits
 from edgegauge.accuracy.dataset import LabelledFlags, prepare_datasets, split_flags
 from edgegauge.accuracy.detection import DetectionMetrics
@@ -13,6 +15,7 @@ from edgegauge.accuracy.evaluator import Evaluator
 from edgegauge.accuracy.row_losses import rows_of_reference, with_losses
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.comparison import compare_pairs
+from edgegauge.engine.exports import reporting_failure
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.limits import hold_to_limits, read_limits
 from edgegauge.engine.options import PathText, make_folder
@@ -21,7 +24,7 @@ from edgegauge.engine.records import Invocation
 from edgegauge.engine.rows import build_results
 from edgegauge.engine.runner import all_models
 from edgegauge.engine.session import Progress
-from edgegauge.engine.tensors.export import export_models, file_stems, origin_of, reporting_failure
+from edgegauge.engine.tensors.export import export_models, file_stems, origin_of
 from edgegauge.engine.tensors.reading import Models, read_models
 from edgegauge.engine.tensors.selection import parse_request
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload, tensor_workloads
@@ -113,6 +116,8 @@ def _measure(
         is_by_reference = first.model.reference and not results[1:]
         baselines = references[0] if is_by_reference else models[0].checked
         _hold_to_accuracy(evaluator, points, held, baselines)
+        for result in () if is_by_reference else held:
+            _withdraw_unfair_passes(evaluator, first, result)
     return results
 
 
@@ -138,6 +143,24 @@ def _hold_to_accuracy(
     for checked, row in (pair for result in results for pair in result.rows.items()):
         if row.status == "ok" or evaluator.scored(checked):
             row.limits.append(check_drop(points, evaluator.scored(checked), baseline))
+
+
+def _withdraw_unfair_passes(evaluator: Evaluator, old: TensorWorkload, new: TensorResult) -> None:
+    """An old model that is fed wrongly scores so badly that any new one would pass."""
+    theirs, ours = (evaluator.eval_sets[each.model] for each in (old, new.workload))
+    scalings = [each.feeder.preprocessing for each in (theirs, ours)]
+    is_stated = [bool(each.mean or each.std) for each in scalings]
+    if theirs.use.hints:
+        reason = f"a setting is probably wrong for {old.name}. {theirs.use.hints[0].rstrip('.')}"
+    elif theirs.feeder.has_pixels and is_stated == [False, True]:
+        reason = (
+            "only the new model states how images are scaled. Add --preset, or --mean and --std"
+        )
+    else:
+        return
+    for row in new.rows.values():
+        if row.limits and (last := row.limits[-1]).kind == "accuracy" and last.verdict == "met":
+            row.limits[-1] = replace(last, verdict="unproven", high=None, reason=reason)
 
 
 def _export_fastest(record: Evaluation, results: Sequence[TensorResult], to: OutputFolder) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from edgegauge.engine.options import PathText, make_folder
 from edgegauge.engine.saving import RecordName, find_record
-from edgegauge.engine.stems import stems_of
+from edgegauge.engine.stems import model_stems
 from edgegauge.envs.cache_lock import using_cache
 from edgegauge.errors import EdgegaugeError, InputError
 from edgegauge.exporting.choice import recommended_rows
@@ -15,7 +15,7 @@ from edgegauge.files.home import Home
 from edgegauge.flags import declared
 from edgegauge.flags.export import TO
 from edgegauge.record.export import Export
-from edgegauge.record.schema import ModelRun, Record, Row
+from edgegauge.record.schema import Record, Row
 from edgegauge.report.phrases import label_of
 from edgegauge.report.text import first_few
 
@@ -35,7 +35,7 @@ def export(record: RecordName, *, to: PathText, row: str | None = None) -> list[
         ids = [each.id for each in (_default_rows(found) if row is None else [_named(found, row)])]
         chosen = [
             (model, each, stem)
-            for (model, rows), stem in zip(found.by_model(), _stems(found), strict=True)
+            for (model, rows), stem in zip(found.by_model(), model_stems(found), strict=True)
             for each in rows
             if each.id in ids
         ]
@@ -49,11 +49,11 @@ def export(record: RecordName, *, to: PathText, row: str | None = None) -> list[
         for model, each, stem in chosen:
             variant = each.file and each.file.variant
             # A variant must not replace the folder of `quantize --export`, which holds more.
-            if row is None and not variant:
+            if row is None and (each.llm or not variant):
                 name = folder_name(stem, each)
             else:
                 name = plain_stem(f"{stem}-{Home().hide(_label(each))}")
-            stem = f"{stem}-{plain_stem(variant)}" if variant else stem
+            stem = f"{stem}-{plain_stem(variant)}" if variant and not each.llm else stem
             keep = [os.path.basename(os.path.dirname(done.path)) for done in written]
             try:
                 done = export_row(found, model, each, folder, stem, name, keep=keep)
@@ -96,10 +96,3 @@ def _named(record: Record, text: str) -> Row:
 def _label(row: Row) -> str:
     """Return its id without the model and the target."""
     return row.id.removeprefix(f"{row.model}/").removesuffix(f"@{row.target}")
-
-
-def _stems(record: Record) -> list[str]:
-    def target(model: ModelRun) -> str | None:
-        return model.target if len({each.target for each in record.models}) > 1 else None
-
-    return stems_of([(model.name, model.sweep, target(model)) for model in record.models])

@@ -51,6 +51,7 @@ def install(
     source: PathText | None = None,
     native: bool = False,
     python: str | None = None,
+    prebuilt: bool = False,
     force: bool = False,
     progress: Progress | None = None,
 ) -> str:
@@ -58,16 +59,17 @@ def install(
 
     For a device with Python that is the runtime's wheels, there. For one without, and with `native`
     or `source`, it is the libraries for the native worker, which are kept here and pushed on use.
+    `prebuilt` takes conda-forge's llama.cpp, where it would be compiled.
     The version is empty where only running the library will tell.
     """
     report = progress or silent
     place = choose_target(target)
     if not isinstance(place, RemoteTarget) and not native and source is None:
-        tool = tools.find_tool(name)
-        if force or not tool.version() or tool.is_outdated:
+        tool = tools.choose_build(name, prebuilt=prebuilt)
+        if force or not tool.is_current:
             verb = "renewing" if tool.is_outdated else "installing"
             report(f"{verb} {tool.name} ({tool.description})", None)
-        return tools.install(name, python=python, force=force)
+        return tools.install(tool, python=python, force=force)
     if name == tools.LLAMA_CPP.name:
         raise InputError(
             f"llama.cpp has no wheels. On {place.name}, run `pip install llama-cpp-python`, or use "

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 from edgegauge import limits
+from edgegauge.engine.exports import export_recommended
 from edgegauge.engine.gate import Gating
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.options import PathText, as_list
+from edgegauge.engine.limits import hold_to_limits, read_limits
+from edgegauge.engine.options import PathText, as_list, make_folder
 from edgegauge.engine.ranking import rank_together
 from edgegauge.engine.records import Invocation
 from edgegauge.engine.runner import Measure, all_models
@@ -34,6 +36,10 @@ def llm(
     threads: Threads | None = None,
     cpus: str | None = None,
     fail_if_slower: float | str | None = None,
+    max_latency: float | str | None = None,
+    max_size: int | str | None = None,
+    max_memory: int | str | None = None,
+    export: PathText | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
     **flags: Unpack[LlmFlags],
@@ -45,14 +51,22 @@ def llm(
     """
     call = Invocation(TokenRates, llm, locals(), timeout=limits.PREFILL_SECONDS)
     limit = parse_percentage("--fail-if-slower", fail_if_slower)
+    most = read_limits(max_latency, max_size, max_memory)
     options, targets = language_options(**call.without_timing(flags)), choose_targets(target)
     counts = None if threads is None else parse_threads(threads)
     request = LanguageRequest(as_list(runtimes), counts, cpus, any(t.is_remote for t in targets))
     read = read_language_models(models, options, request.named())
+    folder = make_folder("--export", export)
     call.record.text = options.text.name
     measure: Measure[TokenWorkload] = all_models(rank_together)
     if limit is not None:
         measure = Gating(limit, fail_if_changed=False).measure
     workloads = partial(request.workloads, read)
-    call.measure(targets, workloads, measure, tolerance=options.tolerance, fail_if_slower=limit)
+    settings: dict[str, Any] = {"tolerance": options.tolerance, "fail_if_slower": limit}
+    call.measure(targets, workloads, measure, limits=most, **settings)
+    # In a gate, the old model is only what the new one is compared with.
+    gated = [row for row in call.record.rows if row.gate]
+    hold_to_limits(gated or call.record.rows, most)
+    if folder:
+        export_recommended(call.record, folder)
     return call.conclude()

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from edgegauge.flags.limits import MAX_ACCURACY_DROP, MAX_LATENCY, MAX_MEMORY, MAX_SIZE
 from edgegauge.flags.parsing import parse_latency, parse_size
 from edgegauge.record.latency import Latency
@@ -59,10 +61,12 @@ def check_latency(limits: Limits | None, latency: Latency) -> list[LimitCheck]:
 def hold_to_limits(rows: Iterable[Row], limits: Limits | None) -> None:
     """Give each row that ran its checks of latency, size and memory."""
     for row in (row for row in rows if row.status == "ok"):
-        row.limits[:0] = [
-            *check_latency(limits, row.latency_ms),
-            *check_bytes(limits, row.file_bytes, row.memory_bytes),
-        ]
+        timed = check_latency(limits, row.llm.first_token if row.llm else row.latency_ms)
+        if timed and row.llm:
+            tokens = row.llm.phases[0].tokens
+            reason = f"that is to the first token after a prompt of {tokens}"
+            timed = [replace(timed[0], reason=reason)]
+        row.limits[:0] = [*timed, *check_bytes(limits, row.file_bytes, row.memory_bytes)]
 
 
 def nearest_row(rows: Sequence[Row]) -> Row | None:

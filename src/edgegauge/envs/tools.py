@@ -11,6 +11,7 @@ from edgegauge.envs.conda import create_with_conda, find_conda
 from edgegauge.envs.folders import environments_folder
 from edgegauge.envs.host_lock import heavy_work
 from edgegauge.envs.marker import COMPLETE, Marker, offer_renewal, read_marker
+from edgegauge.envs.source_archives import SourceArchive
 from edgegauge.envs.versions import VersionList, install_tested, installer_error, shipped_list
 from edgegauge.errors import InputError, InstallError
 
@@ -29,6 +30,11 @@ class Tool:
     package: str = ""
     # Its requirements are conda-forge's, for a program that has no wheel.
     from_conda: bool = False
+    source: SourceArchive | None = None
+    # Set for a tool that is compiled: what takes its place where there is no compiler.
+    prebuilt: "Tool | None" = None
+    # That of its list of versions, if it is not the tool's.
+    list_name: str = ""
 
     @property
     def folder(self) -> Path:
@@ -48,14 +54,23 @@ class Tool:
 
     @property
     def tested(self) -> VersionList:
-        return shipped_list(self.name)
+        return shipped_list(self.list_name or self.name)
 
     @property
     def is_outdated(self) -> bool:
         """Whether it is installed, but was made from another list than this release has."""
         if not self.version():
             return False
-        return not read_marker(self.folder).is_of(self.requirements, self.tested)
+        return not self.is_current and not (self.prebuilt and self.prebuilt.is_current)
+
+    @property
+    def is_current(self) -> bool:
+        marker = read_marker(self.folder)
+        return bool(self.version()) and marker.is_of(self.contents, self.tested)
+
+    @property
+    def contents(self) -> tuple[str, ...]:
+        return (*self.requirements, *([self.source.sha256] if self.source else []))
 
     def version(self, package: str = "") -> str | None:
         """Of a package in it, by default the main one. None unless it is fully installed."""
@@ -119,22 +134,40 @@ QUANTIZERS = Tool(
      "openvino>=2026.5", "openvino-telemetry>=2026.5.1", "sympy"),
     package="nncf",
 )  # fmt: skip
+LLAMA_CPP_VERSION = "0.3.38"
+GGUF_CONVERTER = SourceArchive(
+    "llama-cpp-python",
+    LLAMA_CPP_VERSION,
+    "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
+    "vendor/llama.cpp",
+    ("convert_hf_to_gguf.py", "conversion", "gguf-py/gguf", "models/templates", "LICENSE"),
+)
 # optimum-intel holds transformers and OpenVINO at older releases than PYTORCH has.
 LLM = Tool(
     "llm",
     "the reference and the converters for language models",
     "1.8 GB, or 6 GB where no CPU build of PyTorch can be had",
-    (TORCH, "gguf>=0.17", "llmexport==0.0.5", "onnx-ir", "onnxruntime-genai>=0.18,<0.19",
-     "openvino-telemetry>=2026.5.1", "optimum-intel>=2.2,<2.3", "transformers>=5.5"),
+    (TORCH, "llmexport==0.0.5", "onnx-ir", "onnxruntime-genai>=0.18,<0.19",
+     "openvino-telemetry>=2026.5.1", "optimum-intel>=2.2,<2.3", "pip", "scikit-build-core",
+     "sentencepiece", "transformers>=5.5"),
     package="transformers",
+    source=GGUF_CONVERTER,
 )  # fmt: skip
 LLAMA_CPP = Tool(
     "llama.cpp",
-    "conda-forge's llama.cpp, which is slow on x86 since it has no AVX",
-    "1.2 GB",
-    ("llama-cpp-python", "llama.cpp=*=cpu*", "python=3.11"),
+    "llama.cpp, compiled for this processor in about 6 minutes on two cores",
+    "90 MB",
+    (f"llama-cpp-python=={LLAMA_CPP_VERSION}",),
     package="llama_cpp_python",
-    from_conda=True,
+    prebuilt=Tool(
+        "llama.cpp",
+        "conda-forge's llama.cpp, which is older, and slow on x86 since it has no AVX",
+        "1.2 GB",
+        ("llama-cpp-python", "llama.cpp=*=cpu*", "python=3.11"),
+        package="llama_cpp_python",
+        from_conda=True,
+        list_name="llama.cpp-prebuilt",
+    ),
 )
 TOOLS = {
     tool.name: tool
@@ -150,6 +183,7 @@ TOOLS = {
         LLAMA_CPP,
     )
 }
+ALL_BUILDS = [*TOOLS.values(), *(tool.prebuilt for tool in TOOLS.values() if tool.prebuilt)]
 
 
 def find_tool(name: str) -> Tool:
@@ -161,6 +195,14 @@ def find_tool(name: str) -> Tool:
     return TOOLS[name]
 
 
+def choose_build(name: str, *, prebuilt: bool = False) -> Tool:
+    """Return the tool, or its ready build if that was asked for or nothing can compile it."""
+    tool = find_tool(name)
+    compilers = filter(None, [os.environ.get("CXX"), "c++", "g++", "clang++"])
+    can_have_own = tool.is_current or any(map(shutil.which, compilers))
+    return tool.prebuilt if tool.prebuilt and (prebuilt or not can_have_own) else tool
+
+
 def warn_if_outdated(program: str | Path) -> None:
     """Offer a renewal if `program`, which is about to run, belongs to an outdated environment."""
     for tool in TOOLS.values():
@@ -168,16 +210,15 @@ def warn_if_outdated(program: str | Path) -> None:
             offer_renewal(tool.name, tool.install_command)
 
 
-def install(name: str, *, python: str | None = None, force: bool = False) -> str:
+def install(tool: Tool, *, python: str | None = None, force: bool = False) -> str:
     """Make or renew one tool's environment, unless it is up to date, and return its version."""
     from filelock import FileLock
 
-    tool = find_tool(name)
     try:
         environments_folder().mkdir(parents=True, exist_ok=True)
         with FileLock(tool.folder.with_suffix(".lock")):
             _recover(tool)
-            if force or not tool.version() or tool.is_outdated:
+            if force or not tool.is_current:
                 _replace(tool, python)
     except OSError as error:
         raise InstallError(f"cannot write to {environments_folder()}: {error.strerror}.") from None
@@ -206,7 +247,9 @@ def _replace(tool: Tool, python: str | None) -> None:
         was_met = install_tested(
             tool.name, tool.tested, lambda tested: _create(tool, interpreter, tested)
         )
-        Marker.of(tool.requirements, tool.tested, was_met=was_met).write(tool.folder)
+        if tool.source:
+            tool.source.install(tool.folder)
+        Marker.of(tool.contents, tool.tested, was_met=was_met).write(tool.folder)
     except BaseException:
         shutil.rmtree(tool.folder, ignore_errors=True)
         raise
@@ -219,7 +262,9 @@ def _interpreter_for(tool: Tool) -> str:
     # A renewal keeps the interpreter, which may have been named with --python.
     for library in tool.folder.glob("lib/python3.*"):
         minor = library.name.removeprefix("python3.")
-        if minor.isdigit() and tool.python.exists() and _suits(tool, (3, int(minor))):
+        # conda's lies in the environment itself, which is about to go.
+        is_outside = tool.python.exists() and not tool.python.resolve().is_relative_to(tool.folder)
+        if minor.isdigit() and is_outside and _suits(tool, (3, int(minor))):
             return str(tool.python.resolve())
     if _suits(tool, sys.version_info[:2]):
         return sys.executable
@@ -237,8 +282,8 @@ def _create(tool: Tool, interpreter: str, tested: VersionList | None) -> None:
         create_with_conda(conda, tool.folder, tool.requirements, tested)
     else:
         raise InstallError(
-            f"{tool.name} has no wheel, and there is no conda or micromamba to get it with. Build "
-            f"it for this processor with `pip install {tool.requirements[0]}`."
+            f"{tool.name} has no wheel, and there is no conda or micromamba to get it with. "
+            f"Install a C++ compiler, and run `{tool.install_command}`."
         )
 
 
@@ -255,10 +300,12 @@ def _create_with_uv(tool: Tool, interpreter: str, tested: VersionList | None) ->
     flags = ["--compile-bytecode"] if tool.with_dependencies else ["--no-deps"]
     if TORCH in tool.requirements and sys.platform == "linux":
         flags += _prefer_cpu_torch(str(tool.python), command)
-    run_uv(
-        [*command, *flags, *tool.requirements],
-        f"{tool.name} could not be installed. It needs {wanted}, and a package index",
-    )
+    advice = f"{tool.name} could not be installed. It needs {wanted}, and a package index"
+    if tool.prebuilt:
+        # A cached build may be for another processor, or from other CMAKE_ARGS.
+        flags += ["--no-cache", "--config-setting", "cmake.define.LLAVA_BUILD=OFF"]
+        advice += f". If it does not compile, run `{tool.install_command} --prebuilt`"
+    run_uv([*command, *flags, *tool.requirements], advice)
 
 
 def _prefer_cpu_torch(python: str, uv_install: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from edgegauge.contract.renaming import for_conversion
 from edgegauge.formats.contract import Contract, TaskMeaning
 from edgegauge.formats.facts import Quantization
 from edgegauge.record.export import Port, RowFile, Steps, Usage
+from edgegauge.record.llm import LanguageResult
 from edgegauge.record.schema import Check, ModelRun, Row
 
 
@@ -45,6 +46,35 @@ class Description(Struct, kw_only=True):
     class_names: list[str]
 
 
+class LanguageDescription(Struct, kw_only=True):
+    file: str
+    format: str
+    source: str
+    source_sha256: str | None
+    part: str | None
+    route: list[str]
+    check: Check
+    settings: Settings
+    # Its weights, its quality and its rates.
+    measured: LanguageResult | None
+
+
+def describe_language_model(
+    model: ModelRun, row: Row, file: RowFile, name: str
+) -> LanguageDescription:
+    return LanguageDescription(
+        file=name,
+        format=file.format,
+        source=model.source,
+        source_sha256=model.sha256,
+        part=model.part,
+        route=row.route,
+        check=row.check,
+        settings=_settings(row, file),
+        measured=row.llm,
+    )
+
+
 def describe(model: ModelRun, usage: Usage, row: Row, file: RowFile, name: str) -> Description:
     """`name` is that of the exported file."""
     contract = model.contract or Contract()
@@ -55,16 +85,6 @@ def describe(model: ModelRun, usage: Usage, row: Row, file: RowFile, name: str) 
         {source: port.name for source, port in outputs.items()},
         [source for source, port in outputs.items() if _is_moved(port)],
     )
-    settings = Settings(
-        runtime=row.runtime,
-        version=row.version,
-        backend=file.backend,
-        threads=file.threads,
-        cores=file.cores,
-        options=file.options,
-        candidate=row.candidate,
-        target=row.target,
-    )
     return Description(
         file=name,
         format=file.format,
@@ -73,7 +93,7 @@ def describe(model: ModelRun, usage: Usage, row: Row, file: RowFile, name: str) 
         part=model.part,
         route=row.route,
         check=row.check,
-        settings=settings,
+        settings=_settings(row, file),
         inputs=file.inputs,
         outputs=file.outputs,
         meaning=with_own_tokenizer(meaning, is_copied=bool(usage.tokenizer)),
@@ -81,6 +101,19 @@ def describe(model: ModelRun, usage: Usage, row: Row, file: RowFile, name: str) 
         decoding=contract.task,
         labels=usage.labels,
         class_names=usage.class_names,
+    )
+
+
+def _settings(row: Row, file: RowFile) -> Settings:
+    return Settings(
+        runtime=row.runtime,
+        version=row.version,
+        backend=file.backend,
+        threads=file.threads,
+        cores=file.cores,
+        options=file.options,
+        candidate=row.candidate,
+        target=row.target,
     )
 
 

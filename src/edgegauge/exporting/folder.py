@@ -9,19 +9,17 @@ from pathlib import Path
 
 import msgspec
 
-from edgegauge.contract.exported import FILE, LABELS, TOKENIZER
+from edgegauge.contract.exported import FILE
 from edgegauge.envs.cache import key_of
 from edgegauge.envs.folders import cache_folder
 from edgegauge.errors import InputError
-from edgegauge.exporting.description import describe, input_changes
-from edgegauge.exporting.example import compose
+from edgegauge.exporting.contents import contents_of
+from edgegauge.exporting.description import input_changes
 from edgegauge.exporting.example.runtime import NoExampleError
 from edgegauge.files.guard import note_read
 from edgegauge.files.home import Home
 from edgegauge.files.manifest import Origin, checksum
 from edgegauge.files.output_folder import OutputFolder
-from edgegauge.formats.contract import Contract
-from edgegauge.formats.registry import FORMATS
 from edgegauge.record.export import EXAMPLE, Export, RowFile, StoredFile, Usage
 from edgegauge.record.schema import ModelRun, Record, Row
 
@@ -36,7 +34,8 @@ def plain_stem(name: str) -> str:
 
 def folder_name(stem: str, row: Row) -> str:
     kind = "repaired" if row.repaired else row.file.format if row.file else ""
-    return plain_stem(f"{stem}-{kind}")
+    weights = row.file.variant if row.llm and row.file else None
+    return plain_stem("-".join(filter(None, [stem, kind, weights])))
 
 
 def origin_in(folder: OutputFolder, name: str, place: str, sha256: str) -> Origin:
@@ -61,27 +60,20 @@ def export_row(
     Raises InputError if the row cannot be exported, and OSError if the folder cannot be written.
     """
     file, usage = require_exportable(record, model, row)
-    model_format = FORMATS.all[file.format]
-    done = Export(
-        row=row.id, path="", input_changes=input_changes(file), notes=[*_doubts(model, row)]
-    )
-    graph, *weights = file.files
-    file_name = f"{stem}{model_format.suffix}"
-    copies = {file_name: graph} | ({TOKENIZER: usage.tokenizer} if usage.tokenizer else {})
-    for each in weights:
-        copies[str(model_format.weights_beside(Path(file_name)) or each.location)] = each
-    note_read(*(each.path for each in copies.values()))
+    contents = contents_of(model, usage, row, file, stem)
+    file_name, notes = contents.name, [*_doubts(model, row)]
+    done = Export(row=row.id, path="", input_changes=input_changes(file), notes=notes)
+    note_read(*(each.path for each in contents.copies.values()))
 
     def fill(draft: Path) -> None:
         own = draft / name
-        for location, stored in copies.items():
+        for location, stored in contents.copies.items():
             _copy(record, row, stored, own, location)
-        described = Home().hide_all(describe(model, usage, row, file, file_name))
+        described = Home().hide_all(contents.description)
         (own / FILE).write_bytes(msgspec.json.format(msgspec.json.encode(described)) + b"\n")
-        if labels := (usage.has_given_names and usage.class_names) or usage.labels:
-            (own / LABELS).write_text("".join(f"{label}\n" for label in labels), "utf-8")
+        done.notes += contents.add_files(own)
         try:
-            example = compose.write_example(row, model.contract or Contract(), usage, stem)
+            example = contents.example()
             (own / EXAMPLE).write_text(example.code, "utf-8")
             done.example_takes = example.takes
             done.notes += example.notes
@@ -103,18 +95,15 @@ def require_exportable(record: Record, model: ModelRun, row: Row) -> tuple[RowFi
         raise InputError(f"{row.id} is not exported, since it is {row.status}: {reason}.")
     if model.job:
         raise InputError(f"{row.id} is the sum of a job. Name a row of one of its models.")
-    if row.llm or row.imported_from:
-        kind = "a language model's" if row.llm else "read from a log"
-        raise InputError(f"{row.id} is {kind}, so the record knows no file that can be exported.")
+    if row.imported_from:
+        raise InputError(f"{row.id} is read from a log, so the record knows no file to export.")
+    if row.llm and model.format == "checkpoint" and not row.route:
+        raise InputError(f"{row.id} ran the checkpoint itself. Name a row that converts it.")
     if not (row.file and model.usage):
         raise InputError(
             f"the record does not say which file {row.id} ran. That is so for a lab's record, for "
             "one from before `edgegauge export` existed, and for a graph without weights. "
             f"{_how_to_repeat(record, row)}"
-        )
-    if row.file.format not in FORMATS.all:
-        raise InputError(
-            f'{row.id} ran a file of the format "{row.file.format}". Install its plug-in.'
         )
     return row.file, model.usage
 
@@ -153,8 +142,11 @@ def _doubts(model: ModelRun, row: Row) -> Iterator[str]:
         yield "The model is untrained, so its answers mean nothing."
     if row.check.verdict != "ok":
         yield f"Its outputs are {row.check.verdict}: {(row.check.reason or '').rstrip('.')}."
-    if not row.meets_limits:
-        yield "It is not shown to be within the limits that were given."
+    if row.llm and row.llm.splits_text_alike is False:
+        yield "Its own tokenizer splits a text into other tokens than tokenizer.json does."
+    for limit in (each for each in row.limits if each.verdict != "met"):
+        finding = "is over" if limit.verdict == "missed" else "was not measured well enough for"
+        yield f"It {finding} the limit on {limit.kind}."
     if row.variant and row.variant.rejected:
         yield f"quantize did not recommend it: {row.variant.rejected.rstrip('.')}."
     if row.trial and row.trial.stage == "rejected" and row.trial.reason:

@@ -4,16 +4,17 @@ from edgegauge import limits
 from edgegauge.flags import declared as f
 from edgegauge.flags import timing
 from edgegauge.flags.flag import Flag, Topic
+from edgegauge.flags.limits import MAX_LATENCY, MAX_MEMORY, MAX_SIZE
 from edgegauge.flags.parsing import parse_counts
 
 WEIGHTS = Flag(
     "--weights",
     str,
     "BITS",
-    "The bits to convert a checkpoint's weights to, each with its own row: 4, 8, 16 or 32.",
+    "The bits to convert a checkpoint's weights to, each with its own row: 4, 8, 16 or 32. "
+    "llama.cpp also takes its own names, e.g. Q5_K_M.",
     Topic.CANDIDATES,
     default="8,4",
-    parse=parse_counts,
 )
 PROMPT = Flag(
     "--prompt",
@@ -74,4 +75,9 @@ LLM = (
         if flag.keyword in timing.COMMON
     ),
     f.FAIL_IF_SLOWER.but(help="Fail if any phase takes this much longer than the first model's."),
+    MAX_LATENCY.but(
+        help="The longest that the first prompt may take to its first token (e.g. 1s)."
+    ),
+    *(MAX_SIZE, MAX_MEMORY),
+    f.EXPORT.but(help="Save the recommended row with its tokenizer, and an example that chats."),
 )

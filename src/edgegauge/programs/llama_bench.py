@@ -27,7 +27,8 @@ class LlamaBench(Program):
         flags: dict[str, object] = {"-m": call.model, "-r": call.calls, "-o": "json"}
         flags |= {"-p": 0, "-n": tokens, "-d": depth} if depth else {"-p": tokens, "-n": 0}
         flags |= {"-ctk": options["cache"], "-ctv": options["cache"]}
-        flags["-fa"] = int(options["flash_attention"] == "on")
+        if options["flash_attention"] != "auto" or options["cache"].startswith("q"):
+            flags["-fa"] = int(options["flash_attention"] != "off")
         flags["-ngl"] = llama_cpp.ALL_LAYERS if call.backend == "gpu" else 0
         if call.backend == "cpu" and "--no-op-offload" in call.help_text:
             flags["-nopo"] = 1

@@ -3,6 +3,8 @@
 They hold paths, shapes and settings, and none of the values that a model was given.
 """
 
+import os
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -10,6 +12,11 @@ from msgspec import Struct
 from edgegauge.formats.facts import Dimension, Quantization
 
 EXAMPLE = "example.py"
+
+
+def path_text(path: str | Path) -> str:
+    """Return it as an absolute path that JSON can hold, which has no undecodable bytes."""
+    return os.fsencode(os.path.abspath(path)).decode(errors="replace")
 
 
 class StoredFile(Struct, frozen=True):

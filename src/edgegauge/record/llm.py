@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from edgegauge.record.latency import Latency
 from edgegauge.record.versus import Versus
 
 
@@ -48,6 +49,10 @@ class LanguageResult(Struct, kw_only=True):
     group: int | None = None
     # What `--weights` asked for, and the files' bits over the model's parameters.
     weights: int | None = None
+    # llama.cpp's name for the weights of a converted file, e.g. "Q4_K_M".
+    scheme: str | None = None
+    # Whether its own tokenizer gives the reference's tokens. Null where that was not tried.
+    splits_text_alike: bool | None = None
     bits_per_weight: float | None = None
     # Tokens that the cache was allocated for. Null where it grows with use.
     context: int | None = None
@@ -56,6 +61,20 @@ class LanguageResult(Struct, kw_only=True):
     instruction_sets: list[str] | None = None
     # Those of the processor that it needs to be at its best, and lacks.
     missing_instruction_sets: list[str] = []
+
+    @property
+    def first_token(self) -> Latency:
+        """The time of the first prompt's prefill, with its interval."""
+        first = self.phases[0]
+        rates = first.tokens_per_s, first.high, first.low
+        time, low, high = (rate and 1000 * first.tokens / rate for rate in rates)
+        return Latency(time=time, low=low, high=high)
+
+    @property
+    def reply_ms(self) -> float | None:
+        """The time for the first prompt and the decoding after it."""
+        times = [p.tokens_per_s and 1000 * p.tokens / p.tokens_per_s for p in self.phases[:2]]
+        return sum(filter(None, times)) if times[1:] and all(times) else None
 
     def copy_first_rates(self) -> None:
         for phase in reversed([each for each in self.phases if each.tokens_per_s]):

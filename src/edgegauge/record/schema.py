@@ -555,6 +555,15 @@ class TokenRates(Record, kw_only=True, tag="llm"):
     # Where the text came from.
     text: str = ""
 
+    @property
+    def over_limits(self) -> list[Row]:
+        """The limits choose among the rows, so they fail only on a target where none is within."""
+        held = [row for row in self.rows if row.limits]
+        if self.is_gated:
+            return [row for row in held if not row.meets_limits]
+        fitting = {row.target for row in held if row.meets_limits}
+        return [row for row in held if row.target not in fitting]
+
 
 class Validation(Record, kw_only=True, tag="validate"):
     """The result of `validate`. Each model lists the requirements."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from edgegauge.exporting.choice import recommended_rows
+from edgegauge.exporting.example.chat import TAKES
 from edgegauge.record.export import EXAMPLE, Export
 from edgegauge.record.schema import Comparison, Record
 from edgegauge.report.text import Page, first_clauses
@@ -32,7 +33,7 @@ def write_exports(page: Page, exports: Sequence[Export]) -> None:
         say("exported", f"{each.path}, for {each.row}")
         if each.input_changes:
             say("input", first_clauses(each.input_changes), "yellow")
-        else:
+        elif each.example_takes != TAKES:
             say("input", "the same types and layouts as the original model's")
         if each.example_takes:
             script = _quoted(PurePath(each.path).with_name(EXAMPLE))

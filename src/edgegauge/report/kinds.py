@@ -52,6 +52,8 @@ def write_any(page: Page, record: Record) -> None:
             write_tuning(page, record)
         case TokenRates():
             write_rates(page, record)
+            if not record.is_gated:
+                write_limits(page, record)
             write_machines(page, record)
         case Quantizing():
             write_advice(page, record)
@@ -82,7 +84,7 @@ def conclusion_of(records: Sequence[Record]) -> str:
 
 
 def _has_gate_on_limits(record: Record) -> bool:
-    return record.kind in ("run", "eval")
+    return record.kind in ("run", "eval") or (record.kind == "llm" and record.is_gated)
 
 
 def _answer(record: Record) -> str:

@@ -46,7 +46,10 @@ def describe_miss(check: LimitCheck) -> str:
 
 
 def describe_misses(row: Row) -> str:
-    return ", and ".join(describe_miss(each) for each in row.limits if each.verdict != "met")
+    """Beside a limit that is missed, it does not matter that another is unproven."""
+    missed = [each for each in row.limits if each.verdict == "missed"]
+    unmet = missed or [each for each in row.limits if each.verdict != "met"]
+    return ", and ".join(map(describe_miss, unmet))
 
 
 def describe_fit(row: Row) -> str:
@@ -61,11 +64,12 @@ def describe_fit(row: Row) -> str:
     return f"It is within the limits: it {listed(parts)}." if parts else ""
 
 
-def nothing_fits(nearest: Row) -> str:
+def nothing_fits(nearest: Row, label: str = "") -> str:
     """For a search without a winner."""
     is_open = all(each.verdict != "missed" for each in nearest.limits)
     lead = "Nothing is proven to fit" if is_open else "Nothing fits"
-    text = f"{lead} the limits. The nearest, {label_of(nearest)}, {describe_misses(nearest)}."
+    label = label or label_of(nearest)
+    text = f"{lead} the limits. The nearest, {label}, {describe_misses(nearest)}."
     return " ".join([text, *_remedies([nearest])])
 
 
@@ -111,7 +115,8 @@ def _cell(check: LimitCheck | None) -> str:
 
 
 def _remedies(rows: Sequence[Row]) -> Iterator[str]:
-    open_kinds = {each.kind for row in rows for each in row.limits if each.verdict == "unproven"}
+    undecided = (row for row in rows if all(each.verdict != "missed" for each in row.limits))
+    open_kinds = {each.kind for r in undecided for each in r.limits if each.verdict == "unproven"}
     if "latency" in open_kinds:
         yield "More --time narrows the interval of a latency."
 

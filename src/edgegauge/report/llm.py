@@ -5,27 +5,30 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from edgegauge.exporting.choice import best_language_row
 from edgegauge.record.llm import LanguageResult, Phase
-from edgegauge.record.schema import Latency, Record, Row, TokenRates
+from edgegauge.record.schema import Record, Row, TokenRates
 from edgegauge.report.conditions import write_sustained
 from edgegauge.report.drawing import Axis, Chart, Point, Tick
 from edgegauge.report.gates import gate_column, gate_conclusion
+from edgegauge.report.llm_answer import (
+    LEAST_KL,
+    describe_kl,
+    has_rates,
+    language_answer,
+    language_labels,
+    result_of,
+)
 from edgegauge.report.phrases import (
     describe_interval,
     describe_placement,
     describe_ratio,
-    short_labels,
     style_of,
-    times,
 )
 from edgegauge.report.ranking import LOCAL, write_common_heading, write_remarks, write_timing
-from edgegauge.report.standing import Standing, count_statuses
 from edgegauge.report.text import Column, Page, figure, filled, listed, plural
 
 MB = 1e6
-# A logarithmic axis needs a floor, and below this nothing differs.
-LEAST_KL = 1e-5
-MAX_GROUPS_NAMED = 3
 
 
 def language_tables(record: Record) -> list[Record]:
@@ -48,58 +51,14 @@ def rates_conclusion(record: Record) -> str:
         return gate_conclusion(record)
     tables = language_tables(record) or [record]
     if isinstance(record, TokenRates) and not tables[1:]:
-        return _table_answer(tables[0])
-    return " ".join(f"{_title_of(record, each)}: {_table_answer(each)}" for each in tables)
+        return language_answer(tables[0].rows)
+    return " ".join(f"{_title_of(record, each)}: {language_answer(each.rows)}" for each in tables)
 
 
 def _title_of(record: Record, table: Record) -> str:
     names = listed([model.name for model in table.models])
     is_local = all(machine.target == LOCAL for machine in record.machines)
     return names if is_local else f"{names} on {table.models[0].target}"
-
-
-def _table_answer(record: Record) -> str:
-    labels, groups = _labels(record.rows), _groups(record.rows)
-    untimed = [row for row in record.rows if not _has_rates(row)]
-    if not groups:
-        return f"No row has a rate: {count_statuses(untimed) or 'there is no row'}."
-    # Slow builds are left to their own sentence, unless there is nothing else.
-    ranked = [
-        g for g in groups if not all(_of(row).missing_instruction_sets for row in g)
-    ] or groups
-    sentences = [_group_answer(group, labels) for group in ranked[:MAX_GROUPS_NAMED]]
-    if slow := [row for group in groups for row in group if _of(row).missing_instruction_sets]:
-        missing = listed(_of(slow[0]).missing_instruction_sets)
-        sentences.append(
-            f"This build of {slow[0].runtime} lacks {missing}, so it is not at its best."
-        )
-    if untimed:
-        names = listed([f"{labels[row.id]} ({row.status})" for row in untimed])
-        sentences.append(
-            f"{len(untimed)} of {plural(len(record.rows), 'row')} got no rate: {names}."
-        )
-    return " ".join(sentences)
-
-
-def _group_answer(rows: Sequence[Row], labels: dict[str, str]) -> str:
-    def clause(place: int) -> str:
-        phase = _of(rows[0]).phases[place]
-        standing = Standing([_timed(row, place) for row in rows])
-        if not standing.best:
-            return f"nothing has a {phase.name} rate"
-        rate = figure(1000 * phase.tokens / (standing.best.latency_ms.time or 0))
-        text = f"{labels[standing.best.id]} {phase.name}s {rate} tokens/s"
-        if close := [labels[each.row.id] for each in standing.rivals if each.verdict != "slower"]:
-            return f"{text} (no proven lead over {listed(close)})"
-        return f"{text} ({times(standing.rivals[0].ratio)}x the next)" if standing.rivals else text
-
-    kls = [kl for row in rows if (kl := _of(row).kl) is not None]
-    quality = "With its output unchecked"
-    if kls and any(row.check.verdict == "ok" for row in rows):
-        ends = dict.fromkeys([_kl(min(kls)), _kl(max(kls))])
-        quality = f"At a KL divergence of {' to '.join(ends)}"
-    prompt = _of(rows[0]).phases[0].tokens
-    return f"{quality}, with a prompt of {prompt}, {clause(1)}, and {clause(0)}."
 
 
 def write_rates(page: Page, record: Record) -> None:
@@ -109,17 +68,17 @@ def write_rates(page: Page, record: Record) -> None:
 
 
 def _write_table(page: Page, record: Record) -> None:
-    labels, groups = _labels(record.rows), _groups(record.rows)
+    labels, groups = language_labels(record.rows), _groups(record.rows)
     timed = record.rows if record.is_gated else [row for group in groups for row in group]
-    timed = [row for row in timed if _has_rates(row)]
-    untimed = [row for row in record.rows if not _has_rates(row)]
+    timed = [row for row in timed if has_rates(row)]
+    untimed = [row for row in record.rows if not has_rates(row)]
     if rows := [*timed, *untimed]:
         page.table(_overview(rows, labels, record.is_gated))
     write_remarks(page, untimed, lambda row: labels[row.id])
     page.draw(partial(_charts, timed, labels))
-    phases = _of(timed[0]).phases if timed else []
+    phases = result_of(timed[0]).phases if timed else []
     for place, phase in enumerate(phases):
-        if not any(_of(row).phases[place].tokens_per_s for row in timed):
+        if not any(result_of(row).phases[place].tokens_per_s for row in timed):
             continue
         page.heading(_title(phase))
         name = Column("row", [labels[row.id] for row in timed])
@@ -137,7 +96,7 @@ def _write_table(page: Page, record: Record) -> None:
 
 
 def imported_columns(rows: Sequence[Row]) -> list[Column]:
-    lines = [(row, phase) for row in rows for phase in _of(row).phases]
+    lines = [(row, phase) for row in rows for phase in result_of(row).phases]
     return filled(
         [
             Column("model", [row.model for row, _ in lines]),
@@ -152,23 +111,28 @@ def imported_columns(rows: Sequence[Row]) -> list[Column]:
 
 def _overview(rows: Sequence[Row], labels: dict[str, str], is_gated: bool) -> list[Column]:
     outcomes = [row.outcome for row in rows]
-    flags = ["no " + "/".join(m) if (m := _of(r).missing_instruction_sets) else "" for r in rows]
+    best = None if is_gated else best_language_row(rows)
+    flags = [
+        "no " + "/".join(m) if (m := result_of(r).missing_instruction_sets) else "" for r in rows
+    ]
     return filled(
         [
             Column("row", [labels[row.id] for row in rows]),
             *([gate_column(rows)] if is_gated else _group_column(rows)),
             _numbers(rows, "prefill tokens/s", lambda each: figure(each.prefill_tokens_per_s)),
             _numbers(rows, "decode tokens/s", lambda each: figure(each.decode_tokens_per_s)),
-            _numbers(rows, "KL", lambda each: _kl(each.kl)),
-            _numbers(rows, "bits/weight", lambda each: figure(each.bits_per_weight)),
+            _numbers(rows, "same top-1", _top1),
+            _numbers(rows, "KL", lambda each: describe_kl(each.kl)),
+            Column("file MB", [figure(r.file_bytes and r.file_bytes / MB) for r in rows], True),
             Column("output", outcomes, styles=[*map(style_of, outcomes)]),
             Column("build", flags, styles=["yellow"] * len(rows)),
+            Column("", ["recommended" if row is best else "" for row in rows]),
         ]
     )
 
 
 def _phase_columns(rows: Sequence[Row], place: int, record: Record) -> Iterator[Column]:
-    phases = [_of(row).phases[place] for row in rows]
+    phases = [result_of(row).phases[place] for row in rows]
     baselines = {phase.versus.baseline for phase in phases if phase.versus}
 
     def verdict(row: Row, phase: Phase) -> str:
@@ -190,38 +154,39 @@ def _title(phase: Phase) -> str:
     return f"Prefill of {plural(phase.tokens, 'token')}"
 
 
-def _quality(rows: Sequence[Row], labels: dict[str, str]) -> list[Column]:
-    def top(each: LanguageResult) -> str:
-        return "-" if each.top1_agreement is None else f"{each.top1_agreement:.1%}"
+def _top1(result: LanguageResult) -> str:
+    return "-" if result.top1_agreement is None else f"{result.top1_agreement:.1%}"
 
+
+def _quality(rows: Sequence[Row], labels: dict[str, str]) -> list[Column]:
     def column(heading: str, read: Callable[[Row], float | None]) -> Column:
         return Column(heading, [figure(read(row)) for row in rows], numeric=True)
 
     return filled(
         [
             Column("row", [labels[row.id] for row in rows]),
-            _numbers(rows, "same top-1", top),
-            column("perplexity", lambda row: _of(row).perplexity),
-            column("first token ms", lambda row: _of(row).first_token_ms),
+            Column("weights", [result_of(row).scheme or "-" for row in rows]),
+            _numbers(rows, "bits/weight", lambda each: figure(each.bits_per_weight)),
+            column("perplexity", lambda row: result_of(row).perplexity),
+            column("first token ms", lambda row: result_of(row).first_token_ms),
             column("load ms", lambda row: row.load_ms and row.load_ms + (row.prepare_ms or 0)),
             column("peak MiB", lambda row: row.memory_bytes and row.memory_bytes / 2**20),
-            column("file MB", lambda row: row.file_bytes and row.file_bytes / MB),
         ]
     )
 
 
 def _settings(rows: Sequence[Row], labels: dict[str, str]) -> list[Column]:
     def instructions(row: Row) -> str:
-        built = _of(row).instruction_sets
+        built = result_of(row).instruction_sets
         return "-" if row.program else "chosen at run time" if built is None else " ".join(built)
 
-    contexts = [str(_of(row).context or ("-" if row.program else "grows")) for row in rows]
+    contexts = [str(result_of(row).context or ("-" if row.program else "grows")) for row in rows]
     return filled(
         [
             Column("row", [labels[row.id] for row in rows]),
             Column("ran on", [*map(describe_placement, rows)]),
             Column("context", contexts),
-            Column("cache", [_of(row).cache_type or "-" for row in rows]),
+            Column("cache", [result_of(row).cache_type or "-" for row in rows]),
             Column("instruction sets", [*map(instructions, rows)]),
         ]
     )
@@ -234,13 +199,13 @@ def _write_method(page: Page, record: Record, timed: Sequence[Row]) -> None:
         f"{each.scored_tokens} tokens of {text} against {row.check.reference}, whose "
         f"perplexity is {figure(each.reference_perplexity)}": None
         for row in record.rows
-        if (each := _of(row)).reference_perplexity
+        if (each := result_of(row)).reference_perplexity
     }
     for check in checks:
         page.say(check, lead="  check  ")
-    if len({_of(row).group for row in timed}) > 1:
+    if len({result_of(row).group for row in timed}) > 1:
         rule = "only rows of like quality are ranked against each other"
-        has_slow = any(_of(row).missing_instruction_sets for row in timed)
+        has_slow = any(result_of(row).missing_instruction_sets for row in timed)
         page.say(f"{rule}, and a slow build apart" if has_slow else rule, lead="  group  ")
     for model in record.models[-1:]:
         write_timing(page, model)
@@ -251,7 +216,8 @@ def _charts(rows: Sequence[Row], labels: dict[str, str]) -> list[Chart | None]:
         found = [
             (row, max(kl, LEAST_KL), phase, phase.tokens_per_s)
             for row in rows
-            if (kl := _of(row).kl) is not None and (phase := _of(row).phases[place]).tokens_per_s
+            if (kl := result_of(row).kl) is not None
+            and (phase := result_of(row).phases[place]).tokens_per_s
         ]
         if not found:
             return None
@@ -263,8 +229,9 @@ def _charts(rows: Sequence[Row], labels: dict[str, str]) -> list[Chart | None]:
 
         points = [
             Point(
-                labels[row.id] + (", a slow build" if _of(row).missing_instruction_sets else ""),
-                f"{figure(rate)} tokens/s at KL {_kl(_of(row).kl)}",
+                labels[row.id]
+                + (", a slow build" if result_of(row).missing_instruction_sets else ""),
+                f"{figure(rate)} tokens/s at KL {describe_kl(result_of(row).kl)}",
                 across.place(kl),
                 height(rate),
                 (height(phase.high), height(phase.low)) if phase.low and phase.high else None,
@@ -283,47 +250,21 @@ def _charts(rows: Sequence[Row], labels: dict[str, str]) -> list[Chart | None]:
     return [chart(1), chart(0)]
 
 
-def _of(row: Row) -> LanguageResult:
-    return row.llm or LanguageResult()
-
-
-def _has_rates(row: Row) -> bool:
-    return bool(_of(row).prefill_tokens_per_s)
-
-
-def _labels(rows: Sequence[Row]) -> dict[str, str]:
-    has_models = len({row.model for row in rows}) > 1
-    return {
-        row.id: f"{row.model} on {label}" if has_models else label
-        for row, label in zip(rows, short_labels(rows), strict=True)
-    }
-
-
 def _groups(rows: Sequence[Row]) -> list[list[Row]]:
     """The closest to the reference first, and in each the quickest to decode first."""
     groups: dict[int, list[Row]] = {}
-    for row in sorted(filter(_has_rates, rows), key=lambda r: -(_of(r).decode_tokens_per_s or 0)):
-        groups.setdefault(_of(row).group or 0, []).append(row)
+    for row in sorted(
+        filter(has_rates, rows), key=lambda r: -(result_of(r).decode_tokens_per_s or 0)
+    ):
+        groups.setdefault(result_of(row).group or 0, []).append(row)
     return [groups[number] for number in sorted(groups)]
 
 
-def _timed(row: Row, place: int) -> Row:
-    phase = _of(row).phases[place]
-    latency = Latency(time=phase.tokens_per_s and 1000 * phase.tokens / phase.tokens_per_s)
-    return replace(
-        row, latency_ms=latency, versus=phase.versus, versus_fastest=phase.versus_fastest
-    )
-
-
 def _group_column(rows: Sequence[Row]) -> list[Column]:
-    numbers = [_of(row).group for row in rows]
+    numbers = [result_of(row).group for row in rows]
     cells = [str(number or "-") for number in numbers]
     return [Column("group", cells, numeric=True)] if len({*numbers} - {None}) > 1 else []
 
 
 def _numbers(rows: Sequence[Row], heading: str, read: Callable[[LanguageResult], str]) -> Column:
-    return Column(heading, [read(_of(row)) for row in rows], numeric=True)
-
-
-def _kl(value: float | None) -> str:
-    return f"<{LEAST_KL:.5f}" if value is not None and value < LEAST_KL else figure(value, 2)
+    return Column(heading, [read(result_of(row)) for row in rows], numeric=True)

@@ -64,7 +64,11 @@ def advice_conclusion(record: Quantizing) -> str:
         sentences = [*_against(record, baseline)]
     if (clipping := advice.clipping) and not advice.winner:
         sentences.append(_describe_clipping(clipping))
-    if advice.nearest and advice.untried:
+    # No setting changes a file's size.
+    misses = [
+        each.kind for each in rows[advice.nearest or baseline.id].limits if each.verdict == "missed"
+    ]
+    if advice.nearest and advice.untried and "size" not in misses:
         sentences.append(
             f"Time ran out with settings untried ({first_clauses(advice.untried)}). Allow more "
             "with --time."

@@ -16,7 +16,7 @@ from edgegauge.files.guard import note_model_folder, note_read
 from edgegauge.formats.detect import detect
 from edgegauge.formats.facts import Companion, Facts
 from edgegauge.formats.llm.facts import LanguageFacts, from_config, read_json
-from edgegauge.formats.llm.gguf import MAGIC
+from edgegauge.formats.llm.gguf import MAGIC, other_parts
 from edgegauge.sources import hub, repository
 from edgegauge.sources.checkpoint import require_weights
 from edgegauge.sources.model import Model, name_with_part
@@ -24,7 +24,10 @@ from edgegauge.targets.local import execute_module
 
 TOKENIZER = "tokenizer.json"
 # What the converters read beside the weights.
-TOKENIZER_FILES = (TOKENIZER, "tokenizer_config.json", "tokenizer.model", "generation_config.json")
+TOKENIZER_FILES = (
+    *(TOKENIZER, "tokenizer_config.json", "tokenizer.model", "generation_config.json"),
+    *("special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json"),
+)
 # The file that marks a folder: its format, and the file that a runtime is given.
 FOLDERS = {
     "genai_config.json": ("genai", "genai_config.json"),
@@ -84,6 +87,8 @@ def find_language_model(source: str | os.PathLike[str]) -> LanguageSource:
         if not file.endswith(".gguf"):
             raise InputError(f"{shown} is no .gguf file. Download its folder, and name that.")
         with hub.collecting(warnings):
+            for part in other_parts(Path(file)):
+                hub.fetch(repo, revision, part.as_posix())
             text = str(hub.fetch(repo, revision, file))
     path, model_format = _main_file(Path(text))
     if model_format == "checkpoint":
@@ -122,14 +127,17 @@ def _on_hub(text: str, name: str, repo: str, revision: str | None) -> LanguageSo
     with hub.collecting(warnings):
         path = hub.fetch(repo, revision, repository.CONFIG)
     _require_causal(text, config := read_json(path))
-    return LanguageSource(text, name, from_config(config, "checkpoint"), cache(fetch), warnings)
+    facts = from_config(config, "checkpoint")
+    return LanguageSource(text, name_with_part(name, facts.part), facts, cache(fetch), warnings)
 
 
 def _require_causal(name: str, config: dict[str, object]) -> None:
     classes = str(config.get("architectures"))
-    if "ForCausalLM" not in classes and "LMHeadModel" not in classes:
+    has_text_part = "ForConditionalGeneration" in classes and "text_config" in config
+    is_causal = "ForCausalLM" in classes or "LMHeadModel" in classes or has_text_part
+    if not is_causal or config.get("is_encoder_decoder"):
         raise InputError(
-            f"{name} is no text-only model that predicts the next token: its architectures are "
+            f"{name} is no model that only predicts the next token: its architectures are "
             f"{classes}. Measure it with `edgegauge run`."
         )
     if "quantization_config" in config:

@@ -144,6 +144,8 @@ class VariantSearch(RaceSearch[Tried]):
                 scores = self.race.scores()
                 slowest = scores.get(baseline, math.inf) + BEYOND_CHANCE + CLEARLY_SLOWER
                 others = [each for each in others if scores.get(each, math.inf) < slowest]
+                # The other float rows have had their own race, and lost it.
+                others = [each for each in others if each not in self.floats]
             if number and not self.has_time_for([baseline, *others]):
                 return
             self.play_round([baseline, *others])

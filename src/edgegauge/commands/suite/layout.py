@@ -51,7 +51,7 @@ class ModelEntry(Struct, kw_only=True):
     resize: str | None = None
     filter: str | None = None
     # Any of these makes it a language model.
-    weights: int | list[int] | None = None
+    weights: int | str | list[int | str] | None = None
     prompt: int | list[int] | None = None
     generate: int | None = None
     text: str | None = None

@@ -1,19 +1,18 @@
 """`--export` and `--save-outputs`: the files that a run leaves for the user."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from edgegauge.data.tensor_files import write_archive
 from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.exports import export_rows, reporting_failure
 from edgegauge.engine.names import numbered
 from edgegauge.engine.stems import stems_of
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.engine.tensors.workload import TensorResult
-from edgegauge.errors import InputError
 from edgegauge.exporting.choice import fastest, recommended_rows
-from edgegauge.exporting.folder import Extras, export_row, folder_name, origin_in, plain_stem
+from edgegauge.exporting.folder import Extras, origin_in, plain_stem
 from edgegauge.files.home import Home
 from edgegauge.files.manifest import Origin
 from edgegauge.files.output_folder import OutputFolder
@@ -64,20 +63,6 @@ def _export_each_file(
             row.exported = path
 
 
-@contextlib.contextmanager
-def reporting_failure(record: Record, folder: OutputFolder) -> Iterator[None]:
-    """A file that cannot be written raises nothing: the measurements must still reach the user."""
-    try:
-        yield
-    except OSError as error:
-        record.errors.append(
-            f"{folder.flag}: {folder.path} could not be written: {error.strerror}. Nothing was "
-            "left half written. Free some space, or name another folder."
-        )
-    except KeyboardInterrupt:
-        record.interrupted = True
-
-
 def export_models(
     record: Record,
     result: TensorResult,
@@ -87,25 +72,13 @@ def export_models(
     extras: Extras | None = None,
 ) -> None:
     """Write each of these rows that is `ok` into a folder of its own."""
-    taken: list[str] = []
-    with reporting_failure(record, folder):
-        for row in (result.rows[checked] for checked in chosen):
-            if row.status != "ok":
-                continue
-            if not result.workload.model.facts.has_weights:
-                record.warnings.append(
-                    f"{folder.flag}: {row.model} was not written, since it has no weights."
-                )
-                return
-            try:
-                name = folder_name(stem, row)
-                done = export_row(record, result.run, row, folder, stem, name, extras, taken)
-            except InputError as error:
-                record.errors.append(f"{folder.flag}: {error}")
-                continue
-            row.export, row.exported = done, done.path
-            record.warnings += done.warnings
-            taken.append(Path(done.path).parent.name)
+    rows = [result.rows[checked] for checked in chosen]
+    if result.workload.model.facts.has_weights:
+        export_rows(record, result.run, rows, folder, stem, extras)
+    elif any(row.status == "ok" for row in rows):
+        record.warnings.append(
+            f"{folder.flag}: {result.run.name} was not written, since it has no weights."
+        )
 
 
 def save_outputs(record: Record, result: TensorResult, folder: OutputFolder) -> None:

@@ -1,15 +1,12 @@
 """What a record keeps of the file that a row ran, so that the row can be exported."""
 
-import os
-from pathlib import Path
-
 from edgegauge.check.output_check import OutputCheck
 from edgegauge.convert.binding import Binding
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.tensors.model import ModelUnderTest
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.formats.facts import Facts, Tensor
-from edgegauge.record.export import Port, RowFile, SourceTensor, StoredFile
+from edgegauge.record.export import Port, RowFile, SourceTensor, StoredFile, path_text
 from edgegauge.sources.model import Model
 from edgegauge.worker.tensors import Array
 
@@ -38,11 +35,6 @@ def describe_file(model: ModelUnderTest, checked: CheckedCandidate) -> RowFile |
         options=dict(setup.options),
         any_shape=artifact.call_style == "any shape",
     )
-
-
-def path_text(path: str | Path) -> str:
-    """Return it as an absolute path that JSON can hold, which has no undecodable bytes."""
-    return os.fsencode(os.path.abspath(path)).decode(errors="replace")
 
 
 def _files_of(model: Model) -> list[StoredFile]:

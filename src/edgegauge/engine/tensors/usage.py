@@ -15,13 +15,12 @@ from edgegauge.data.labelled.class_names import ClassNames
 from edgegauge.data.labelled.vocabulary import Vocabulary
 from edgegauge.data.preprocessing import LineSides, Preprocessing
 from edgegauge.engine.tensors.model import ModelUnderTest
-from edgegauge.engine.tensors.row_file import path_text
 from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import InputError
 from edgegauge.formats.contract import Contract, TaskMeaning
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.shapes import shape_of
-from edgegauge.record.export import AudioSteps, ImageSteps, Steps, StoredFile, Usage
+from edgegauge.record.export import AudioSteps, ImageSteps, Steps, StoredFile, Usage, path_text
 from edgegauge.worker.pytorch.resizing import Sides
 from edgegauge.worker.tensors import Sample
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.session import TargetSession
+from edgegauge.formats.llm.weights import Weights
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.schema import Row
 from edgegauge.sources.language_model import LanguageModel
@@ -20,6 +21,10 @@ class LanguageCandidate(CheckedCandidate):
     # The files that ran.
     model: LanguageModel | None = None
     result: LanguageResult = field(default_factory=LanguageResult)
+    # What its checkpoint is converted to.
+    weights: Weights | None = None
+    # A text for each of the check's tests that could not be made.
+    untested: tuple[str, ...] = ()
     # False where all the rows have the same number of threads.
     names_threads: bool = False
 

@@ -18,13 +18,14 @@ from edgegauge.check.predictions import (
     Scores,
     compare_predictions,
     perplexity_of,
+    untested_in,
 )
 from edgegauge.check.verdict import Evidence
 from edgegauge.convert.artifact import Artifact
-from edgegauge.convert.checkpoint import convert_checkpoint, converter_label
-from edgegauge.convert.step import ConversionError
+from edgegauge.convert.checkpoint import route_of
 from edgegauge.engine.series import series_for
 from edgegauge.engine.tokens.candidate import LanguageCandidate
+from edgegauge.engine.tokens.conversions import Conversions
 from edgegauge.engine.tokens.reading import LanguageModelUnderTest
 from edgegauge.engine.tokens.reference import Reference, loaded, passage_for
 from edgegauge.engine.tokens.runtimes import locate
@@ -36,7 +37,7 @@ from edgegauge.envs.hashing import sha256_of
 from edgegauge.errors import DeviceFullError
 from edgegauge.record.check import Check
 from edgegauge.runners import language_worker
-from edgegauge.runners.failure import MISSING_OPERATOR, CandidateError
+from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runners.worker import Worker
 from edgegauge.runtimes.registry import KnownRuntime
@@ -46,6 +47,7 @@ from edgegauge.timing.measurement import Calls
 from edgegauge.worker.tensors import Array, Sample
 
 PROBE_TOKENS, STEPS_PROMPT, STEPS = 8, 64, 24
+SPLIT_CHARACTERS, MAX_START_TOKENS = 4000, 2
 # The processor's name for one that decides a build's speed, and llama.cpp's.
 DECISIVE_INSTRUCTIONS = {"avx2": "AVX2", "asimddp": "DOTPROD"}
 NOT_RESET = "the same tokens give other logits after a reset, so its cache is not emptied"
@@ -56,7 +58,7 @@ class LanguageChecker:
         self, workload: Workload, model: LanguageModelUnderTest, reference: Reference | None
     ) -> None:
         self._workload, self._session, self._reference = workload, workload.session, reference
-        self._source = model.source
+        self._source, self.conversions = model.source, Conversions(workload, model.source)
         self._options = model.options
         self._prompts = model.options.prompts
         # Of a model with no reference, by its hash.
@@ -75,11 +77,11 @@ class LanguageChecker:
 
     def _stages(self, checked: LanguageCandidate) -> Iterator[LanguageCandidate]:
         """Yield the result so far after each stage."""
-        runtime, weights = locate(self._session, checked.candidate.runtime), checked.result.weights
+        runtime, weights = locate(self._session, checked.candidate.runtime), checked.weights
         (own,) = runtime.declared.formats
-        yield (checked := replace(checked, route=(converter_label(own),) if weights else ()))
+        yield (checked := replace(checked, route=route_of(own, weights) if weights else ()))
         with self._workload.outside_budget():
-            model = self._convert(own, weights) if weights else self._source.fetch()
+            model = self.conversions.result((own, weights)) if weights else self._source.fetch()
         self._workload.progress(f"checking {runtime.name}")
         original = self._source.fetch() if weights else self._reference and self._reference.model
         # A tied embedding may be stored twice, so the source's count is the true one.
@@ -87,6 +89,7 @@ class LanguageChecker:
         script = self._prompts.script(in_parts=runtime.is_resident)
         bits = 8 * model.facts.bytes / parameters if parameters else None
         result = structs.replace(checked.result, bits_per_weight=bits, phases=script.phases)
+        result.scheme = weights.gguf_scheme if weights and own == "gguf" else None
         yield (checked := replace(checked, model=model, result=result))
         setup = self._setup(checked, model, runtime)
         yield (checked := replace(checked, setup=setup))
@@ -100,22 +103,15 @@ class LanguageChecker:
             worker.set_samples(script.samples(ids))
             yield (checked := self._load(checked, worker, setup))
             if isinstance(worker, ResidentWorker):
-                yield self._check_logits(checked, worker, script, ids, passage)
+                yield (checked := self._check_logits(checked, worker, script, ids, passage))
+                if checked.passed and self._reference:
+                    is_alike = self._splits_text_alike(worker, ids)
+                    result = structs.replace(checked.result, splits_text_alike=is_alike)
+                    yield replace(checked, result=result)
             else:
                 evidence = Evidence(Check(reason="llama-bench gives no logits"))
                 calls = self._calls(checked, script, ids, 0)
                 yield replace(checked, evidence=evidence, calls=calls)
-
-    def _convert(self, target: str, weights: int) -> LanguageModel:
-        source = self._source.fetch()
-        try:
-            with self._session.host_lock:
-                return convert_checkpoint(source, target, weights, self._workload.progress)
-        except ConversionError as error:
-            is_refusal = MISSING_OPERATOR.search(str(error))
-            raise CandidateError(
-                "unsupported" if is_refusal else "failed", str(error), error.log
-            ) from None
 
     def _setup(
         self, checked: LanguageCandidate, model: LanguageModel, runtime: KnownRuntime
@@ -145,6 +141,17 @@ class LanguageChecker:
                 ids = language_worker.tokenize(worker, text.content)
             self._ids[key] = text.require_enough(ids)
         return self._ids[key]
+
+    def _splits_text_alike(self, worker: ResidentWorker, ids: Array) -> bool | None:
+        """The rows are given token ids, but an application relies on the files' own tokenizer."""
+        try:
+            own = language_worker.tokenize(worker, self._options.text.content[:SPLIT_CHARACTERS])
+        except CandidateError:
+            return None
+        # Start tokens may be added or left out, and the text ends in the middle of a word.
+        inner = own[MAX_START_TOKENS:-8]
+        starts = range(2 * MAX_START_TOKENS + 1)
+        return any(np.array_equal(inner, ids[n : n + len(inner)]) for n in starts)
 
     def _load(self, checked: LanguageCandidate, worker: Worker, setup: Setup) -> LanguageCandidate:
         """Load the model with `setup`, and describe it as it will be timed."""
@@ -233,7 +240,9 @@ class LanguageChecker:
                 model.files.sha256 == source.files.sha256 and source.facts.format != "checkpoint",
             )
         evidence = Evidence(compare_predictions(scores, expected))
-        return replace(checked, result=result, evidence=evidence)
+        is_sound = evidence.comparison.verdict == "ok"
+        untested = untested_in(scores, expected) if expected and is_sound else []
+        return replace(checked, result=result, evidence=evidence, untested=tuple(untested))
 
     def _calls(
         self, checked: LanguageCandidate, script: Script, ids: Array, step_seconds: float

@@ -1,5 +1,6 @@
 """From what the user typed to language models, each with its reference. Nothing has run yet."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,18 +16,20 @@ from edgegauge.errors import InputError
 from edgegauge.flags import llm
 from edgegauge.flags.parsing import parse_counts
 from edgegauge.formats.llm.facts import LanguageFacts
+from edgegauge.formats.llm.weights import BITS, GGUF_SCHEMES, Weights
 from edgegauge.runtimes.candidates import Candidate
 from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
 from edgegauge.sources.language_model import LanguageSource, find_language_model
+from edgegauge.worker.llm.forcing import is_same_vocabulary
 
 Counts = int | str | Sequence[int]
-WEIGHTS = (4, 8, 16, 32)
+USUAL_WEIGHTS = (Weights(8), Weights(4))
 
 
 class LanguageFlags(TypedDict, total=False):
     """The keyword arguments that say how to prompt a language model and check it."""
 
-    weights: Counts | None
+    weights: int | str | Sequence[int | str] | None
     prompt: Counts | None
     generate: int | None
     text: PathText | None
@@ -38,8 +41,8 @@ class LanguageFlags(TypedDict, total=False):
 class LanguageOptions:
     prompts: Prompts
     text: Text
-    # The bits to convert a checkpoint to, if the user gave them.
-    weights: Sequence[int] | None
+    # What to convert a checkpoint to, if the user said.
+    weights: Sequence[Weights] | None
     reference: PathText | None
     tolerance: float | None
 
@@ -50,11 +53,18 @@ class LanguageModelUnderTest:
     reference: LanguageSource | None
     options: LanguageOptions
 
-    def weights_for(self, candidate: Candidate) -> Sequence[int | None]:
-        """Return the bits of each of the candidate's rows. None is the file as it is."""
-        if self.source.outline.format in candidate.runtime.declared.formats:
+    def weights_for(self, candidate: Candidate) -> Sequence[Weights | None]:
+        """Return the weights of each of the candidate's rows. None is the file as it is."""
+        formats, asked = candidate.runtime.declared.formats, self.options.weights or USUAL_WEIGHTS
+        if self.source.outline.format in formats:
             return [None]
-        return self.options.weights or (8, 4)
+        own = [each for each in asked if "gguf" in formats or not each.scheme]
+        if candidate.named and not own:
+            raise InputError(
+                f"--weights {asked[0].label} is only for llama.cpp. For -r {candidate.text}, add "
+                "a number of bits, e.g. 4."
+            )
+        return own
 
     def require_converters(self) -> None:
         """Raise InputError now, before a download and conversions that take minutes."""
@@ -72,9 +82,7 @@ def language_options(**flags: Unpack[LanguageFlags]) -> LanguageOptions:
     if unknown := flags.keys() - LanguageFlags.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     prompt, generate, weights = flags.get("prompt"), flags.get("generate"), flags.get("weights")
-    bits = None if weights is None else _counts("--weights", weights)
-    if bits is not None and not (bits and {*bits} <= {*WEIGHTS}):
-        raise InputError(f"--weights takes {', '.join(map(str, WEIGHTS))}, e.g. 8,4.")
+    bits = None if weights is None else _weights(weights)
     llm.TOLERANCE.check(flags.get("tolerance"))
     prompts = Prompts(
         _counts("--prompt", (128, 512) if prompt is None else prompt),
@@ -101,6 +109,8 @@ def read_language_models(
     if options.weights and not any(source.is_checkpoint for source in sources):
         raise InputError("--weights is for a checkpoint, and these files run as they are.")
     _require_matches(sources, named)
+    for model, candidate in itertools.product(read, named):
+        model.weights_for(candidate)
     return read
 
 
@@ -108,6 +118,19 @@ def _counts(flag: str, given: Counts) -> list[int]:
     if isinstance(given, str):
         given = parse_counts(flag, given)
     return list(dict.fromkeys([given] if isinstance(given, int) else given))
+
+
+def _weights(given: int | str | Sequence[int | str]) -> list[Weights]:
+    known = {str(bits): Weights(bits) for bits in BITS}
+    known |= {name: Weights(bits, name) for name, bits in GGUF_SCHEMES.items()}
+    words = str(given).split(",") if isinstance(given, int | str) else map(str, given)
+    names = [*dict.fromkeys(word.strip().upper() for word in words)]
+    if not names or {*names} - {*known}:
+        raise InputError(
+            f"--weights takes {', '.join(map(str, BITS))}, e.g. 8,4, and llama.cpp's "
+            f"{', '.join(GGUF_SCHEMES)}."
+        )
+    return [known[name] for name in names]
 
 
 def _reference_among(
@@ -134,8 +157,10 @@ def _with_reference(
 
 
 def _is_alike(ours: LanguageFacts, theirs: LanguageFacts) -> bool:
-    pairs = ((ours.layers, theirs.layers), (ours.vocabulary, theirs.vocabulary))
-    return all(a == b for a, b in pairs if a and b)
+    if ours.layers and theirs.layers and ours.layers != theirs.layers:
+        return False
+    sizes = ours.vocabulary, theirs.vocabulary
+    return not (sizes[0] and sizes[1]) or is_same_vocabulary(sizes[0], sizes[1])
 
 
 def _require_matches(sources: Sequence[LanguageSource], named: Sequence[Candidate]) -> None:

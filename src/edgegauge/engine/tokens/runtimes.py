@@ -40,8 +40,6 @@ def locate(session: TargetSession, runtime: KnownRuntime) -> KnownRuntime:
     advice = f"Run `{command}`" if command else NO_PYTHON
     if command and runtime.name in TOOL_OF and session.connection.target.is_remote:
         advice += " there"
-    elif command and (tool := TOOL_OF.get(runtime.name)) is tools.LLAMA_CPP:
-        advice += f", which builds it for this processor, or `{tool.install_command}`"
     raise CandidateError("unsupported", f"{runtime.name} is not installed. {advice}")
 
 
@@ -52,4 +50,5 @@ def remedy(session: TargetSession, runtime: KnownRuntime) -> str:
         return ""
     if target.is_remote and runtime.name not in TOOL_OF:
         return f"edgegauge install {runtime.name} --target {target.name}"
-    return runtime.declared.install
+    tool = None if target.is_remote else TOOL_OF.get(runtime.name)
+    return tool.install_command if tool else runtime.declared.install

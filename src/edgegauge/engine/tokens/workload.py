@@ -1,8 +1,9 @@
 """The workload of a language model: prefills and decoding, checked by its predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Self
 
 from edgegauge import limits
@@ -12,14 +13,19 @@ from edgegauge.engine.tokens.candidate import LanguageCandidate, of_like_quality
 from edgegauge.engine.tokens.checking import LanguageChecker
 from edgegauge.engine.tokens.reading import LanguageModelUnderTest
 from edgegauge.engine.tokens.reference import Reference, compute_reference, passage_for
-from edgegauge.engine.tokens.runtimes import takes
+from edgegauge.engine.tokens.row_file import describe_file
+from edgegauge.engine.tokens.runtimes import find, takes
+from edgegauge.engine.tokens.widths import TELLING_BITS, held_to_finer, needs_finer
 from edgegauge.engine.workload import Workload
 from edgegauge.errors import InputError
+from edgegauge.formats.llm.weights import Weights
+from edgegauge.record.export import Usage, path_text
 from edgegauge.record.llm import LanguageResult
 from edgegauge.record.schema import ModelRun, Row
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import Candidate, parse_candidates
 from edgegauge.runtimes.language import LANGUAGE_RUNTIMES, choose_language_runtime
+from edgegauge.sources import hub
 from edgegauge.timing.in_order import InOrderPlanner
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.rounds import RoundPlanner
@@ -77,17 +83,11 @@ class TokenWorkload(Workload):
         super().__init__(session, source.name, [c for c in candidates if takes(c.runtime, source)])
         self._model, self._script = model, model.options.prompts.script()
         self._reference: Reference | None = None
+        self._threads = threads
         self._blanks = [
-            LanguageCandidate(
-                candidate,
-                self.name,
-                variant=f"{bits}-bit" if bits else None,
-                failure=self._lack_of_memory(bits),
-                result=LanguageResult(weights=bits, phases=self._script.phases),
-                names_threads=[candidate.threads] != list(threads),
-            )
+            self._blank(candidate, weights)
             for candidate in self.candidates
-            for bits in model.weights_for(candidate)
+            for weights in model.weights_for(candidate)
         ]
         smallest = min(self._blanks, key=lambda each: each.result.weights or 32)
         if smallest.error:
@@ -106,10 +106,29 @@ class TokenWorkload(Workload):
 
     def check_candidates(self, *, keep_workers: bool = False) -> list[CheckedCandidate]:
         checker = LanguageChecker(self, self._model, self._reference)
-        return [
-            each if each.error else self.session.attempt(partial(checker.check, each)) or each
-            for each in self._blanks
-        ]
+        orders = (
+            (blank.candidate.runtime.declared.formats[0], blank.weights)
+            for blank in self._blanks
+            if blank.weights and not blank.error and find(self.session, blank.candidate.runtime)
+        )
+        self.session.attempt(partial(checker.conversions.prepare, orders))
+
+        def check(blank: LanguageCandidate) -> LanguageCandidate:
+            if blank.error:
+                return blank
+            return self.session.attempt(partial(checker.check, blank)) or blank
+
+        found: list[CheckedCandidate] = []
+        for _, blanks in groupby(self._blanks, lambda each: id(each.candidate)):
+            widths = known = [*map(check, blanks)]
+            if widths[0].weights and self._model.options.tolerance is None:
+                if needs_finer(widths):
+                    with self.outside_budget():
+                        finer = self._blank(widths[0].candidate, Weights(TELLING_BITS))
+                        known = [*widths, check(finer)]
+                widths = [held_to_finer(each, known) for each in widths]
+            found += widths
+        return found
 
     def planner(self, measurements: Sequence[Measurement]) -> RoundPlanner:
         return InOrderPlanner(len(self._script.spans))
@@ -133,13 +152,12 @@ class TokenWorkload(Workload):
         is_fetched = any(row.file_bytes or row.route for row in rows.values())
         if files := source.fetch().files if is_fetched else None:
             files.require_unchanged()
-        for row in rows.values():
-            if row.generations and row.llm and (missing := row.llm.missing_instruction_sets):
-                row.notes.append(
-                    f"this build lacks {' and '.join(missing)}, which the processor has, so it is "
-                    "far from its best. Beside other runtimes it is timed only briefly, and not "
-                    "ranked. `pip install llama-cpp-python` builds one for this processor"
-                )
+        checkpoint = other.fetch() if other and other.is_checkpoint and self._reference else None
+        for checked, row in rows.items():
+            if row.generations and isinstance(checked, LanguageCandidate):
+                row.notes += _notes_on(checked)
+                row.file = describe_file(checked, checkpoint)
+        place = source.text if source.text.startswith(hub.PREFIX) else path_text(source.text)
         return ModelRun(
             name=self.name,
             source=source.text,
@@ -148,8 +166,21 @@ class TokenWorkload(Workload):
             format=source.outline.format,
             part=source.outline.part,
             reference=self._reference.label if self._reference else None,
+            usage=Usage(source_name=source.name, source_path=place),
             text=self._model.options.text.name,
             warnings=list(dict.fromkeys([*source.warnings, *(other or source).warnings])),
+        )
+
+    def _blank(self, candidate: Candidate, weights: Weights | None) -> LanguageCandidate:
+        bits = weights.bits if weights else None
+        return LanguageCandidate(
+            candidate,
+            self.name,
+            variant=weights.label if weights else None,
+            failure=self._lack_of_memory(bits),
+            result=LanguageResult(weights=bits, phases=self._script.phases),
+            weights=weights,
+            names_threads=[candidate.threads] != list(self._threads),
         )
 
     def _lack_of_memory(self, bits: int | None) -> CandidateError | None:
@@ -166,4 +197,19 @@ class TokenWorkload(Workload):
             f"{what} needs at least {limits.describe_bytes(needed)} of memory with {tokens} tokens "
             f"of context, and {self.session.connection.target.name} has "
             f"{limits.describe_bytes(available)} free",
+        )
+
+
+def _notes_on(checked: LanguageCandidate) -> Iterator[str]:
+    yield from checked.untested
+    if checked.result.splits_text_alike is False:
+        yield (
+            "its own tokenizer splits the text into other tokens than the reference's, so an "
+            "application must use the reference's to get this quality"
+        )
+    if missing := checked.result.missing_instruction_sets:
+        yield (
+            f"this build lacks {' and '.join(missing)}, which the processor has, so it is far from "
+            "its best. Beside other runtimes it is timed only briefly, and not ranked. With a C++ "
+            "compiler, `edgegauge install llama.cpp` builds one for this processor"
         )

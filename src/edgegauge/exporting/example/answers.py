@@ -22,6 +22,11 @@ def why_tensors(contract: Contract, usage: Usage, file: RowFile) -> str | None:
         return _why_no_objects(task, usage, file)
     if task.output not in outputs:
         return "the output with the answer was not checked"
+    if task.name == "embedding" and len(outputs[task.output].shape) == 3:
+        return (
+            f"{task.output!r} has a vector for each position. Their mean was scored, so pool them "
+            "as the model's makers say"
+        )
     if task.name not in ("classification", "sequence"):
         return f"the {task.name} is the output {task.output!r} itself"
     if not task.decoding:

@@ -21,8 +21,8 @@ from edgegauge.record.export import (
     Usage,
 )
 from edgegauge.record.schema import Row
-from edgegauge.runtimes.setup import Setup
 from edgegauge.runtimes.snippets.compose import outputs_of, takes_any_shape
+from edgegauge.worker.adapter import Runtime
 
 WIDTH = 100
 
@@ -69,8 +69,11 @@ def write_example(row: Row, contract: Contract, usage: Usage, stem: str) -> Exam
     script.require("pathlib", "Path")
     imports = script.import_lines()
     run = "\n".join(line for line in run.splitlines() if not line or line not in imports)
+    packages = script.packages | {
+        package for module, package in PACKAGES.items() if f"\nimport {module}" in run
+    }
     head = [
-        *_head(row, setup, script, run, takes),
+        *head_of(row, setup.runtime.declared, packages, takes, script.notes),
         "",
         *imports,
         "",
@@ -200,12 +203,10 @@ def _spelled(argument: str) -> str:
     return f"[{argument[:-1]}]" if argument.endswith("?") else argument
 
 
-def _head(row: Row, setup: Setup, script: Script, run: str, takes: str) -> Iterator[str]:
+def head_of(
+    row: Row, declared: Runtime, packages: set[str], takes: str, notes: list[str]
+) -> Iterator[str]:
     """The user's texts are in comments, on one line each, so that none can end the docstring."""
-    declared = setup.runtime.declared
-    packages = script.packages | {
-        package for module, package in PACKAGES.items() if f"\nimport {module}" in run
-    }
     yield '"""Runs the model in this folder, with the settings that it was measured with."""\n'
     yield f"# pip install {' '.join([declared.package, *sorted(packages, key=_unquoted)])}"
     yield f"# python {EXAMPLE} {takes}\n#"
@@ -213,7 +214,7 @@ def _head(row: Row, setup: Setup, script: Script, run: str, takes: str) -> Itera
     measured = (
         f"Measured with -r {row.candidate} --target {row.target}, on {declared.title}{version}."
     )
-    for note in (measured, *script.notes):
+    for note in (measured, *notes):
         plain = "".join(c if c.isprintable() else repr(c)[1:-1] for c in Home().hide(note))
         yield from textwrap.wrap(
             plain, WIDTH, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False

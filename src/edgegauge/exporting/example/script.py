@@ -45,6 +45,8 @@ class Script:
         node, text = definitions[name]
         if name == ARRAY:
             self._copied[name] = f"{ARRAY} = np.ndarray"
+        elif isinstance(node, ast.ImportFrom) and node.module and PIECES in node.module:
+            self.copy(name, node.module)
         elif isinstance(node, ast.ImportFrom):
             assert node.module and not node.module.startswith("edgegauge"), f"{module}: {name}"
             self.require(node.module, name)

@@ -12,6 +12,7 @@ from edgegauge.errors import InputError
 
 # A small model's embedding can hold most of its weights, and often gets more bits than the rest.
 MIN_SHARE = 0.1
+TEXT_PART = "language model"
 
 
 class LanguageFacts(Struct, kw_only=True):
@@ -60,6 +61,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def from_config(config: dict[str, Any], model_format: str) -> LanguageFacts:
     """Of transformers' config.json. The parameters are an estimate, until the weights are read."""
+    if has_towers := isinstance(config.get("text_config"), dict):
+        config = config["text_config"]
 
     def size(*names: str) -> int:
         return next((value for name in names if type(value := config.get(name)) is int), 0)
@@ -80,4 +83,5 @@ def from_config(config: dict[str, Any], model_format: str) -> LanguageFacts:
         context=size("max_position_embeddings", "n_positions") or None,
         cached_values_per_token=2 * layers * keys or None,
         rope_base=rope.get("rope_theta", config.get("rope_theta")) if is_plain else None,
+        part=TEXT_PART if has_towers else None,
     )

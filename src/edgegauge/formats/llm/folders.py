@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgegauge.errors import InputError
 from edgegauge.formats.flat_table import FlatTable
-from edgegauge.formats.llm.facts import LanguageFacts, from_config, read_json, usual_bits
+from edgegauge.formats.llm.facts import TEXT_PART, LanguageFacts, from_config, read_json, usual_bits
 from edgegauge.formats.mnn.reader import CONVOLUTION_QUANTIZED
 from edgegauge.formats.openvino_ir.layers import parse_xml, read_layers
 from edgegauge.formats.weight_files import read_safetensors_header, require_content
@@ -24,6 +24,7 @@ MNN_FILES = {
     "llm_weight": "llm.mnn.weight",
 }
 EMBEDDING = re.compile("embed|wte")
+TEXT_TENSOR = re.compile("language_model|text_model|^lm_head")
 MNN_OPTIONAL_FILES = {"embedding_file": "embeddings_bf16.bin", "ple_embed_file": ""}
 
 
@@ -39,6 +40,8 @@ def read_checkpoint(path: Path) -> LanguageFacts:
         for shard in shards
         for name, tensor in read_safetensors_header(path.with_name(shard)).items()
     }
+    if facts.part:
+        sizes = {name: size for name, size in sizes.items() if TEXT_TENSOR.search(name)} or sizes
     # A tied matrix may be stored under both its names, or under either.
     if config.get("tie_word_embeddings") and any(map(EMBEDDING.search, sizes)):
         sizes.pop("lm_head.weight", None)
@@ -142,7 +145,7 @@ def read_mnn(path: Path) -> LanguageFacts:
         bits=min(usual_bits(tensors) or at_most, at_most),
         layers=config.get("layer_nums"),
         context=config.get("max_position_embeddings"),
-        part="language model" if config.get("is_visual") or config.get("is_audio") else None,
+        part=TEXT_PART if config.get("is_visual") or config.get("is_audio") else None,
     )
 
 

@@ -73,7 +73,7 @@ class _Header:
 
 
 def read(path: Path) -> LanguageFacts:
-    header, parts = _Header(path), _other_parts(path)
+    header, parts = _Header(path), other_parts(path)
     tensors = [*header.tensors, *(t for part in parts for t in _Header(part).tensors)]
     architecture = header.settings.get("general.architecture")
     if not tensors or not architecture:
@@ -91,7 +91,7 @@ def read(path: Path) -> LanguageFacts:
         companions=[part.name for part in parts],
         parameters=sum(count for count, *_ in tensors),
         bits=usual_bits((count, BITS[kind]) for count, kind, _ in tensors if kind in BITS),
-        layers=size("block_count") or None,
+        layers=size("block_count") - size("nextn_predict_layers") or None,
         vocabulary=len(header.settings.get("tokenizer.ggml.tokens", ()))
         or size("vocab_size")
         or None,
@@ -101,7 +101,8 @@ def read(path: Path) -> LanguageFacts:
     )
 
 
-def _other_parts(path: Path) -> list[Path]:
+def other_parts(path: Path) -> list[Path]:
+    """Return the later parts of a split file. Raises InputError if it is itself one."""
     if not (split := SPLIT.fullmatch(path.name)):
         return []
     stem, number, count = split.groups()

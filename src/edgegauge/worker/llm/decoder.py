@@ -17,6 +17,8 @@ CONTEXT = Option("context", "the tokens to allocate the cache for", kind="count"
 class Decoder(Adapter):
     # A call fills the cache, which `set_inputs` has to undo.
     overwrites_inputs = True
+    # The most tokens that `feed_for_all` gets in one call, or None for a whole passage.
+    block_tokens: int | None = 128
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)

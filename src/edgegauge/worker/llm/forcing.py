@@ -13,9 +13,15 @@ import numpy as np
 from edgegauge.worker.llm.decoder import Decoder
 from edgegauge.worker.tensors import Array, Sample
 
-BLOCK_TOKENS = 128
+SCORED_AT_ONCE = 128
 # A reference stores -log p in 16 bits. The step adds 1e-8 to a divergence.
 STEPS_PER_NAT = 2048
+MAX_PADDING = 0.005
+
+
+def is_same_vocabulary(size: int, other: int) -> bool:
+    """Embeddings are padded to a round size, and a converter may cut those unused rows off."""
+    return abs(size - other) <= MAX_PADDING * max(size, other)
 
 
 def log_softmax(logits: Array) -> Array:
@@ -39,12 +45,14 @@ def divergence(expected: Array, found: Array) -> Array:
 def in_blocks(decoder: Decoder, ids: list[int], passage: int) -> Iterator[tuple[int, Array]]:
     """Every position's logits, each block with its first position. Passages start afresh."""
     decoder.reset()
-    size = BLOCK_TOKENS if len(decoder.feed_for_all(ids[:2])) == 2 else 1
+    size = (decoder.block_tokens or passage) if len(decoder.feed_for_all(ids[:2])) == 2 else 1
     for start in range(0, len(ids), passage):
         decoder.reset()
         end = min(start + passage, len(ids))
         for first in range(start, end, size):
-            yield first, decoder.feed_for_all(ids[first : min(first + size, end)])
+            logits = decoder.feed_for_all(ids[first : min(first + size, end)])
+            for row in range(0, len(logits), SCORED_AT_ONCE):
+                yield first + row, logits[row : row + SCORED_AT_ONCE]
 
 
 def as_timed(decoder: Decoder, ids: list[int], prompt: int) -> Iterator[tuple[int, Array]]:
@@ -64,14 +72,15 @@ def score(blocks: Iterator[tuple[int, Array]], ids: Array, references: Mapping[s
     columns: dict[str, list[Array]] = defaultdict(list)
     for first, logits in blocks:
         end, width = first + len(logits), logits.shape[-1]
-        if width <= ids.max() or any(each.shape[1] != width for each in stored.values()):
+        widths = [width, *(each.shape[1] for each in stored.values())]
+        if min(widths) <= ids.max() or not is_same_vocabulary(min(widths), max(widths)):
             return {"vocabulary": np.array(width)}
-        ours, places = log_softmax(logits), np.arange(len(logits))
+        ours, places = log_softmax(logits[:, : min(widths)]), np.arange(len(logits))
         columns["loss"].append(-ours[places, ids[first + 1 : end + 1]])
         for name, rows in stored.items():
             skipped = max(0, len(ids) - 1 - len(rows))
             if end > skipped:
-                steps = rows[max(0, first - skipped) : end - skipped]
+                steps = rows[max(0, first - skipped) : end - skipped, : min(widths)]
                 theirs = log_softmax(steps * np.float32(-1 / STEPS_PER_NAT))
                 found = ours[-len(steps) :]
                 columns[f"kl_{name}"].append(divergence(theirs, found))

@@ -8,7 +8,6 @@ import re
 import numpy as np
 
 from edgegauge.worker.adapter import (
-    SWITCH,
     Backend,
     FallbackError,
     Option,
@@ -24,6 +23,8 @@ CACHE_TYPES = {"f16": 1, "f32": 0, "q8_0": 8, "q4_0": 2}
 # What the build prints beside its instruction sets.
 NOT_INSTRUCTIONS = ("OPENMP", "LLAMAFILE", "REPACK", "AARCH64_REPACK", "KLEIDIAI", "ACCELERATE")
 ALL_LAYERS = 999
+# llama_flash_attn_type
+FLASH_ATTENTION = {"auto": -1, "on": 1, "off": 0}
 
 
 class LlamaCpp(Decoder):
@@ -57,10 +58,16 @@ class LlamaCpp(Decoder):
         settings.op_offload = settings.offload_kqv = self._on_gpu
         if self.job.threads:
             settings.n_threads = settings.n_threads_batch = self.job.threads
-        field = "flash_attn_type" if hasattr(settings, "flash_attn_type") else "flash_attn"
-        setattr(settings, field, options["flash_attention"] == "on")
-        if options["cache"].startswith("q") and options["flash_attention"] == "off":
+        # As its own programs do. The API's default keeps a whole cache for a sliding window.
+        settings.swa_full = False
+        flash, is_quantized = options["flash_attention"], options["cache"].startswith("q")
+        if is_quantized and flash == "off":
             raise UnsupportedError("a quantised cache needs flash_attention=on")
+        if hasattr(settings, "flash_attn_type"):
+            settings.flash_attn_type = FLASH_ATTENTION[flash]
+        else:
+            # Older builds cannot choose, and leave it off.
+            settings.flash_attn = flash == "on" or is_quantized
         self._context = api.llama_init_from_model(self._model, settings)
         if not self._context:
             raise RuntimeError("llama.cpp cannot make a context of this size")
@@ -131,7 +138,7 @@ RUNTIME = Runtime(
     options=(
         CONTEXT,
         Option("cache", "the type of the cached keys and values", tuple(CACHE_TYPES), "f16"),
-        Option("flash_attention", "the fused attention kernel", SWITCH, "off"),
+        Option("flash_attention", "the fused attention kernel", tuple(FLASH_ATTENTION), "auto"),
     ),
     adapter=LlamaCpp,
     import_runtime=LlamaCpp.import_runtime,

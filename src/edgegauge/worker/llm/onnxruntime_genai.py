@@ -37,7 +37,17 @@ class GenAi(Decoder):
         self._generator = onnxruntime_genai.Generator(self._model, settings)
 
     def clear(self) -> None:
-        self._generator.rewind_to(0)
+        try:
+            self._generator.rewind_to(0)
+        except RuntimeError:
+            # It refuses to rewind the convolutions' state of e.g. LFM2.
+            del self._generator
+            self.prepare()
+
+    def tokenize(self, text: str) -> list[int]:
+        import onnxruntime_genai
+
+        return [*map(int, onnxruntime_genai.Tokenizer(self._model).encode(text))]
 
     def feed(self, ids: list[int]) -> Array:
         self._generator.append_tokens(np.array(ids, np.int32))

@@ -16,6 +16,9 @@ ROUNDED_GROUP, ROUNDED_STEPS = 64, 7
 
 
 class Transformers(Decoder):
+    # For several tokens at once, transformers ignores the cached state of e.g. LFM2 and Qwen3.5.
+    block_tokens = None
+
     @staticmethod
     def import_runtime() -> str:
         allow_torchvision()
@@ -36,9 +39,13 @@ class Transformers(Decoder):
         folder = Path(self.job.model).parent
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if factor := self.job.options.get("rope_factor"):
-            if "rope_theta" not in (getattr(config, "rope_parameters", None) or ()):
-                raise UnsupportedError("the model has no single rope base")
-            config.rope_parameters["rope_theta"] *= float(factor)
+            stated = getattr(config.get_text_config(), "rope_parameters", None) or {}
+            # Either one base, or one for each kind of layer.
+            kinds = (each for each in (stated, *stated.values()) if isinstance(each, dict))
+            if not (with_base := [each for each in kinds if "rope_theta" in each]):
+                raise UnsupportedError("the model states no rope base")
+            for each in with_base:
+                each["rope_theta"] *= float(factor)
         self._model = load_language_model(folder, config=config, dtype=torch.float32)
 
     def prepare(self) -> None:
@@ -93,7 +100,7 @@ RUNTIME = Runtime(
     default_backends=("cpu",),
     options=(
         Option("round_weights", "round the weights to 4 bits", SWITCH, "off"),
-        Option("rope_factor", "multiply the rope base by this"),
+        Option("rope_factor", "multiply every rope base by this"),
     ),
     environment=(("HF_HUB_OFFLINE", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1")),
     own_family_only=True,

@@ -52,7 +52,7 @@ class Loaded:
             if name in self._unloaded and id(tensor) in wanted
         }
         if shapes:
-            raise UnloadedError(_explain(shapes, _stored_shapes(self._folder)))
+            raise UnloadedError(_explain(shapes, stored_shapes(self._folder)))
 
 
 def load_transformers(kind: Any, folder: Path, **options: Any) -> Loaded:
@@ -71,11 +71,17 @@ def load_transformers(kind: Any, folder: Path, **options: Any) -> Loaded:
 
 
 def load_language_model(folder: Path, **options: Any) -> Any:
-    """Raises UnloadedError. A language model runs all its tensors."""
-    from transformers import AutoModelForCausalLM
+    """Raises UnloadedError. A language model runs all its tensors but those of its towers."""
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-    loaded = load_transformers(AutoModelForCausalLM, folder, **options)
-    loaded.require()
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if config.get_text_config() is config:
+        loaded = load_transformers(AutoModelForCausalLM, folder, **options)
+        loaded.require()
+    else:
+        loaded = load_transformers(AutoModelForImageTextToText, folder, **options)
+        parts = loaded.model.get_decoder(), loaded.model.get_output_embeddings()
+        loaded.require(t for part in parts for t in part.state_dict(keep_vars=True).values())
     return loaded.model.eval()
 
 
@@ -105,7 +111,7 @@ def load_timm(folder: Path) -> Loaded:
     return Loaded(model, folder, [name for name, t in tensors.items() if id(t) not in known])
 
 
-def _stored_shapes(folder: Path) -> dict[str, list[int]]:
+def stored_shapes(folder: Path) -> dict[str, list[int]]:
     from safetensors import safe_open
 
     shapes: dict[str, list[int]] = {}
