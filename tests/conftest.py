@@ -239,3 +239,10 @@ def reseed(request):
     """A module's `RANDOM` gives a test the same values, whichever tests ran before it."""
     if random := getattr(request.module, "RANDOM", None):
         random.bit_generator.state = type(random.bit_generator)(0).state
+
+
+@pytest.fixture(scope="session")
+def paged_lab(tmp_path_factory, pictures):
+    from rigs.lab_pages import lab_with_cups
+
+    yield from lab_with_cups(tmp_path_factory.mktemp("lab"), pictures)

@@ -9,63 +9,17 @@ import httpx
 import pytest
 from generated_records import planted, record_of
 from playwright.sync_api import expect
-from rigs.lab import RULES, RunningLab
-from support import FIXTURES, SCREENS, cut_off
+from rigs.lab_pages import CLASS, LONG, PATIENTLY, User, scored
+from support import SCREENS, cut_off
 
-import edgegauge
-from edgegauge.lab import challenges, queue, tables
-from edgegauge.lab.device_config import DeviceConfig, register
+from edgegauge.lab import queue, tables
 
 pytestmark = pytest.mark.xdist_group("lab pages")
-LONG = "efficientdet_lite4_640x640_int8_v2.tflite"
-CLASS = "intel-xeon-processor-2-60ghz-with-a-long-name"
-PATIENTLY = {"timeout": 60_000}
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory, pictures):
-    folder = tmp_path_factory.mktemp("lab")
-    running = RunningLab(folder, str(folder / "lab.sqlite"))
-    running.serve()
-    (folder / "cup.toml").write_text(RULES)
-    for name, device_class in (("cup", CLASS), ("other cup", "absent")):
-        challenges.add_challenge(
-            running.database, name, folder / "cup.toml", device_class, 3, data=pictures.folder
-        )
-    device = DeviceConfig(
-        database="", target="local", name=f"{CLASS}/local", device_class=CLASS, description=CLASS
-    )
-    register(running.database, device, None)
-    yield running
-    running.stop()
-
-
-class User:
-    def __init__(self, lab, browser, name):
-        self.lab, self.name, self.token = lab, name, lab.token(name, "member")
-        self.client, self.page = edgegauge.Lab(lab.url, self.token), browser.new_page()
-        self.page.set_default_timeout(PATIENTLY["timeout"])
-        self.page.context.add_cookies(
-            [{"name": "edgegauge_token", "value": self.token, "url": lab.url}]
-        )
-
-    def open(self, path="/"):
-        self.page.goto(self.lab.url + path)
-        return self.page
-
-    def add(self, title=LONG, challenge=None):
-        entered = challenge and challenges.find_challenge(self.lab.database, challenge)
-        terms = (
-            "score" if entered else "run",
-            {"models": [title]},
-            {},
-            entered.device_class if entered else CLASS,
-        )
-        return queue.admit(self.lab.database, self.name, *terms, entered)
-
-    def finish(self, job, record):
-        queue.claim(self.lab.database, job, 1, f"{CLASS}/local")
-        queue.finish(self.lab.database, job, 1, record, f"A long answer about {LONG}. " * 3)
+@pytest.fixture
+def lab(paged_lab):
+    return paged_lab
 
 
 @pytest.fixture
@@ -73,10 +27,6 @@ def user(lab, browser, request):
     made = User(lab, browser, request.node.name[-41:])
     yield made
     made.page.close()
-
-
-def scored():
-    return edgegauge.load_record(FIXTURES / "released/format1/score.json")
 
 
 @pytest.mark.parametrize(("width", "media"), SCREENS)
@@ -104,7 +54,8 @@ def test_no_column_or_action_is_cut_off(width, media, user):
 def test_focus_scroll_and_sort_survive_an_update(user):
     jobs = [user.add(f"m{n:02}.onnx") for n in range(30)]
     page = user.open()
-    page.get_by_role("button", name="model").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="model").click()
     page.mouse.move(0, 0)
     cancel = page.locator(f"#job-{jobs[20]}").get_by_role("button", name="Cancel")
     cancel.focus()
@@ -178,7 +129,7 @@ def test_two_presses_of_submit_make_one_job(user, net):
         r"input 0\s+float32 \[1, 8..32, any, 3\].*score\s+Top-1", page.inner_text("#rules"), re.S
     )
     page.get_by_role("link", name="Enter this challenge").click()
-    page.locator("input[type=file]").set_input_files(net)
+    page.locator("[name=files]").set_input_files(net)
     form = {"key": page.locator("[name=key]").input_value(), "purpose": "score:other cup"}
     with page.expect_navigation():
         press = "(button) => { button.click(); button.click(); return button.disabled; }"
@@ -212,14 +163,14 @@ def test_the_form_drops_no_model_and_keeps_its_choices(user, net, tmp_path):
     page = user.open("/submit")
     assert page.get_by_label("What for").input_value() == ""
     page.get_by_label("What for").select_option("score:other cup")
-    page.locator("input[type=file]").set_input_files(both)
+    page.locator("[name=files]").set_input_files(both)
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("main [role=alert]")).to_contain_text("are each a model")
     assert page.get_by_label("What for").input_value() == "score:other cup"
 
     page.get_by_label("What for").select_option(f"run:{CLASS}")
     page.get_by_label("Shapes").fill("picture=1,24,24,3")
-    page.locator("input[type=file]").set_input_files(both)
+    page.locator("[name=files]").set_input_files(both)
     with page.expect_navigation():
         page.get_by_role("button", name="Submit").click()
     stored = user.lab.database.row(tables.jobs.select().filter_by(owner=user.name))

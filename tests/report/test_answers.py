@@ -10,12 +10,13 @@ import pytest
 from bs4 import BeautifulSoup
 from generated_records import planted, random_rows, record_of
 from markdown_it import MarkdownIt
-from support import FIXTURES, quick, reloaded
+from support import FIXTURES, cli, quick, reloaded
 
 import edgegauge
 from edgegauge.record.profile import Divergence, LayerError
 from edgegauge.record.schema import Gate, Profiling, Settings, Support, Versus
 from edgegauge.report.phrases import describe_interval, describe_ratio
+from edgegauge.report.standing import Standing
 from edgegauge.report.support import _write_supports
 from edgegauge.report.terminal import to_text
 from edgegauge.report.text import Page
@@ -104,11 +105,14 @@ def test_several_records_never_share_a_cell(seed):
     times = sorted(float(cell) for line in lines for cell in line[1:] if cell)
     assert times == sorted(row.latency_ms.typical for row in rows if row.status == "ok")
 
-    contests = [r for r in records if r.rows[1:] and any(row.status == "ok" for row in r.rows)]
-    lowest = [min(row.latency_ms.typical for row in r.rows if row.status == "ok") for r in contests]
+    standings = [Standing(record.rows) for record in records]
+    proven = [s for s in standings if s.rivals and all(r.verdict == "slower" for r in s.rivals)]
     marked = sorted(float(cell.split()[0]) for cell in filled if cell.endswith("*"))
-    assert marked == pytest.approx(sorted(lowest), rel=0.01)
-    assert f"{len(records)} records" in answer
+    assert marked == pytest.approx(sorted(s.best.latency_ms.typical for s in proven), rel=0.01)
+    wins = re.search(r"is fastest on (.*?)\.( |$)", answer)
+    counts = re.findall(r"(?:^|on )(\d+)", wins[1]) if wins else []
+    assert sum(map(int, counts)) == len(proven) or "more" in wins[1]
+    assert ("not proven" in answer) == any(s.rivals and s not in proven for s in standings)
     assert ("did not succeed" in answer) == (not all(record.succeeded for record in records))
     links = page.select("nav a")
     assert len(links) == len(records) and all(page.select(link["href"]) for link in links)
@@ -242,3 +246,31 @@ def test_doctor_gives_the_remedy_in_place_of_a_fallback(falls_back):
     gpu.falls_back = falls_back
     _write_supports(page := Page(None), [("gpu", gpu)])
     assert to_text(page).rstrip().endswith("  how" if falls_back else "  why; how")
+
+
+def test_several_records_prove_only_a_wide_lead_and_leave_none_out():
+    def answer(ms):
+        return headline([record_of([planted({name: t})]) for name, t in (("a", 1), ("b", ms))])
+
+    assert "2.00x as fast as the next" in answer(2) and "too close" in answer(1.02)
+    language = edgegauge.load_record(FIXTURES / "released/5a13c47/llm.json")
+    failed = record_of([planted({"a": 1, "b": "wrong"}, named=True)])
+    said = headline([failed, language])
+    assert "tokens/s" in said and "run of net.onnx at 2026-01-01 00:00 (b is wrong)" in said
+
+
+def test_one_installed_runtime_has_one_line():
+    ran, refused = (record_of([planted({"onert": t}, m)]) for t, m in ((1, "a"), ("failed", "b")))
+    ran.rows[0].version, refused.rows[0].version = "1.30.0", "0.1.0"
+    assert [line[0] for line in cells(html([ran, refused]).table)] == ["onert(1.30.0)"]
+
+
+def test_the_terminal_has_one_table_until_the_rest_is_asked_for(tmp_path):
+    (path := tmp_path / "r.json").write_bytes(
+        edgegauge.to_json(record_of([planted({"a": 1, "b": 2})]))
+    )
+    brief, whole = (
+        cli("report", path, *flags, COLUMNS="80").stdout for flags in ([], ["--details"])
+    )
+    assert brief.count("\nruntime ") == 1 and "p90" not in brief and "--details" in brief
+    assert "p90" in whole and "Some CPU" in whole

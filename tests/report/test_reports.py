@@ -86,7 +86,7 @@ def test_saved_records_are_listed_and_the_latest_is_found(net, tmp_path, monkeyp
     older, newer = quick(net, "litert"), quick(net, "litert:builtin")
     names = [line.split()[0] for line in cli("report").stdout.splitlines()[1:3]]
     assert names == [Path(record.path).stem for record in (newer, older)]
-    assert cli("report", "latest").stdout == edgegauge.render(newer)
+    assert cli("report", "latest", "--details").stdout == edgegauge.render(newer)
     assert edgegauge.render("latest~1") == edgegauge.render(names[1]) == edgegauge.render(older)
 
 

@@ -48,6 +48,7 @@ class Evidence:
     is_cross_checked: bool = True
     # The labelled samples on which its only output was within the user's limit on accuracy.
     accurate_samples: int = 0
+    accuracy_limit: float = 0
     loss: Loss | None = None
     # The precision of its weights, if only that explains its distance from `--expect`.
     excusing_weights: str | None = None
@@ -93,7 +94,8 @@ def _from_outputs(evidence: Evidence) -> Check:
             return check
         # The comparison saw a few samples. A score on many says more.
         reason = (
-            f"{check.reason}, but it is within the limit on {evidence.accurate_samples} samples"
+            f"{check.reason}, but on {evidence.accurate_samples} samples it loses no more than "
+            f"the limit, {evidence.accuracy_limit:.2f} points"
         )
         check = replace(check, verdict="inexact", reason=reason)
     if evidence.mismatch:

@@ -177,6 +177,7 @@ app = _group(
     serve=lab_hosting.serve,
     agent=lab_hosting.agent,
     restore=lab_hosting.restore,
+    disqualify=lab_hosting.disqualify,
 )
 app.add_typer(
     _group(
@@ -187,4 +188,13 @@ app.add_typer(
     ),
     name="token",
 )
-app.add_typer(_group("Set up challenges.", add=lab_hosting.add_challenge), name="challenge")
+app.add_typer(
+    _group(
+        "Set up, close and remove challenges.",
+        add=lab_hosting.add_challenge,
+        close=lab_hosting.close_challenge,
+        open=lab_hosting.open_challenge,
+        remove=lab_hosting.remove_challenge,
+    ),
+    name="challenge",
+)

@@ -1,4 +1,4 @@
-"""`edgegauge lab serve`, `agent`, `token`, `challenge` and `restore`, which use the database."""
+"""`edgegauge lab serve`, `agent`, and the other commands that use the database."""
 
 import contextlib
 import importlib.util
@@ -179,13 +179,15 @@ def list_tokens(database: Address = None) -> None:
 
 
 def revoke_token(
-    which: Annotated[str, Argument(metavar="ID|USER")], database: Address = None
+    which: Annotated[str, Argument(metavar="ID|USER")],
+    reason: Annotated[str | None, Option(metavar="TEXT", help="What its holder is told.")] = None,
+    database: Address = None,
 ) -> None:
     """Revoke one token, or all of a user's."""
     with _opened(database) as opened:
         from edgegauge.lab.accounts import revoke
 
-        print(f"Revoked: {revoke(opened, which)}.")
+        print(f"Revoked: {revoke(opened, which, reason)}.")
 
 
 @takes(given=(declared.RULES, declared.DATA, *DATA_FLAGS))
@@ -208,6 +210,48 @@ def add_challenge(
         print(f"The challenge is open, with {count} files.")
         if cause := views.why_no_device(device_class, views.list_devices(opened)):
             warn(f"warning: its jobs will wait, because {cause}.")
+
+
+def close_challenge(
+    name: Annotated[str, Argument(metavar="NAME")], database: Address = None
+) -> None:
+    """Take no more entries. The leaderboard stays."""
+    with _opened(database) as opened:
+        from edgegauge.lab.moderation import set_closed
+
+        set_closed(opened, name, True)
+
+
+def open_challenge(
+    name: Annotated[str, Argument(metavar="NAME")], database: Address = None
+) -> None:
+    """Take entries again."""
+    with _opened(database) as opened:
+        from edgegauge.lab.moderation import set_closed
+
+        set_closed(opened, name, False)
+
+
+def remove_challenge(
+    name: Annotated[str, Argument(metavar="NAME")], database: Address = None
+) -> None:
+    """Delete a closed challenge with its data, its leaderboard and its entries."""
+    with _opened(database) as opened:
+        from edgegauge.lab import moderation
+
+        print(f"Entries deleted: {moderation.remove_challenge(opened, name)}.")
+
+
+def disqualify(
+    job: Annotated[str, Argument(metavar="JOB")],
+    reason: Annotated[str, Option(metavar="TEXT", help="What the entrant is told.")],
+    database: Address = None,
+) -> None:
+    """Take an entry off its leaderboard. Its owner's next best one stands."""
+    with _opened(database) as opened:
+        from edgegauge.lab import moderation
+
+        moderation.disqualify(opened, job, reason)
 
 
 def restore(device: Annotated[str, Argument(metavar="DEVICE")], database: Address = None) -> None:

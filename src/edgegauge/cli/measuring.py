@@ -126,6 +126,7 @@ def _run_suite(given: Keywords, suite: Keywords, delivery: Keywords) -> NoReturn
     (given["suite"],) = given.pop("models")
     if DRY_RUN.keyword not in suite:
         measure(edgegauge.run_suite, given | suite, delivery)
+    given.pop("label", None)
     plan = plan_suite(**given)
     deliver(lambda page: write_dry_run(page, plan), [])
     raise typer.Exit

@@ -15,10 +15,11 @@ from edgegauge.errors import InputError
 from edgegauge.files.guard import STDOUT
 from edgegauge.record.files import to_json, write_atomically
 from edgegauge.record.schema import Record
-from edgegauge.report.formats import FORMATS, write_records
+from edgegauge.report.formats import FORMATS, TREND_FORMATS, write_records
 from edgegauge.report.sharing import AnyDocument, for_sending
 from edgegauge.report.terminal import lay_out, to_text
 from edgegauge.report.text import UNLIMITED, Page, safe
+from edgegauge.report.trend import Trend
 
 
 def warn(message: str) -> None:
@@ -26,7 +27,10 @@ def warn(message: str) -> None:
 
 
 def deliver(
-    write_page: Callable[[Page], None], files: Sequence[tuple[str | None, Callable[[], bytes]]]
+    write_page: Callable[[Page], None],
+    files: Sequence[tuple[str | None, Callable[[], bytes]]],
+    *,
+    is_brief: bool = False,
 ) -> None:
     """The page goes to stdout, unless a file does."""
     failures = []
@@ -41,7 +45,7 @@ def deliver(
         sys.stdout.buffer.write(piped[0]())
         sys.stdout.flush()
     else:
-        _print_page(write_page)
+        _print_page(write_page, is_brief)
     if failures:
         raise InputError(" ".join(failures))
 
@@ -52,7 +56,14 @@ def wants_files(delivery: Keywords) -> bool:
 
 def deliver_records(records: Sequence[Record], delivery: Keywords) -> None:
     files = [(delivery.get(name), partial(encode, records)) for name, encode in FORMATS.items()]
-    deliver(lambda page: write_records(page, records), files)
+    deliver(lambda page: write_records(page, records), files, is_brief="details" not in delivery)
+
+
+def deliver_trend(records: Sequence[Record], delivery: Keywords) -> None:
+    if others := [name for name in FORMATS if name in delivery and name not in TREND_FORMATS]:
+        raise InputError(f"--trend does not go with --{others[0]}. Use --html or --markdown.")
+    files = [(delivery.get(name), partial(write, records)) for name, write in TREND_FORMATS.items()]
+    deliver(lambda page: Trend(records).write(page), files, is_brief="details" not in delivery)
 
 
 def deliver_document(
@@ -86,10 +97,13 @@ def deliver_record(record: Record, delivery: Keywords) -> None:
             warn(f"record saved as {record.path}")
 
 
-def _print_page(write_page: Callable[[Page], None]) -> None:
+def _print_page(write_page: Callable[[Page], None], is_brief: bool) -> None:
     has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
-    page = Page(shutil.get_terminal_size().columns if has_width else None)
+    page = Page(shutil.get_terminal_size().columns if has_width else None, is_brief=is_brief)
     write_page(page)
+    if page.has_left_out:
+        page.gap()
+        page.say("--details, also on `edgegauge report latest`, shows the rest.", "dim")
     console = Console(soft_wrap=True)
     if not console.is_terminal:
         sys.stdout.write(to_text(page))

@@ -4,7 +4,7 @@ import gc
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 import edgegauge
 from edgegauge.cli.measuring import command_line
@@ -17,10 +17,13 @@ from edgegauge.flags.commands import A_RECORD, COMPARE, DELIVERY_FLAGS
 def report(
     *,
     records: Annotated[list[str] | None, Argument(metavar="[RECORD]...", help=A_RECORD)] = None,
+    trend: Annotated[
+        bool, Option("--trend", help="Show latency, size, memory and accuracy over the records.")
+    ] = False,
     delivery: Keywords,
 ) -> None:
     """Report on saved records, or list them."""
-    from edgegauge.cli.output import deliver, deliver_records, wants_files
+    from edgegauge.cli.output import deliver, deliver_records, deliver_trend, wants_files
     from edgegauge.engine.saving import find_record, saved_records
     from edgegauge.report.listing import write_listing
 
@@ -32,8 +35,8 @@ def report(
             gc.freeze()
         finally:
             gc.enable()
-        deliver_records(found, delivery)
-    elif wants_files(delivery):
+        (deliver_trend if trend else deliver_records)(found, delivery)
+    elif trend or wants_files(delivery):
         raise InputError("there is no record to write. Name one, or `latest`.")
     else:
         deliver(lambda page: write_listing(page, saved_records()), [])

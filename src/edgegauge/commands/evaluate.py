@@ -60,6 +60,7 @@ def evaluate(
     max_accuracy_drop: float | None = None,
     detections: PathText | None = None,
     export: PathText | None = None,
+    label: str | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
     **flags: Unpack[LabelledFlags],

@@ -40,6 +40,7 @@ def llm(
     max_size: int | str | None = None,
     max_memory: int | str | None = None,
     export: PathText | None = None,
+    label: str | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
     **flags: Unpack[LlmFlags],

@@ -46,6 +46,7 @@ def run(
     max_memory: int | str | None = None,
     export: PathText | None = None,
     save_outputs: PathText | None = None,
+    label: str | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
     **flags: Unpack[RunFlags],

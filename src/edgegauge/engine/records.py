@@ -18,9 +18,11 @@ from edgegauge.flags.commands import BY_NAME
 from edgegauge.flags.timing import FLAGS
 from edgegauge.record.schema import ModelRun, Record, Row, Settings
 from edgegauge.record.timing import Timing
+from edgegauge.sources.commit import commit_of
 from edgegauge.targets.target import Target
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
+MAX_LABEL = 80
 
 
 def new_record(
@@ -39,6 +41,14 @@ def new_record(
     )
 
 
+def read_label(label: str | None) -> str | None:
+    if label is not None and not (
+        label.strip() and label.isprintable() and len(label) <= MAX_LABEL
+    ):
+        raise InputError(f"--label takes 1 to {MAX_LABEL} printable characters.")
+    return label
+
+
 def settings_of(timing: Timing, options: ModelOptions | None = None, /, **others: Any) -> Settings:
     if options:
         others |= {"seed": options.seed, "tolerance": options.tolerance, "task": options.task}
@@ -52,6 +62,7 @@ def add_results(
     for result in results:
         for each in result.models:
             _add_real_time_factors(each.run, each.rows.values())
+            each.run.commit = commit_of(each.run.source)
         rows = [row for each in result.models for row in each.rows.values()]
         record.machines += [result.machine] if result.machine else []
         record.models += (each.run for each in result.models)
@@ -91,6 +102,7 @@ class Invocation(Generic[AnyRecord]):
         self.given = given_to(function, arguments)
         self.timing = read_timing(self.given, **defaults)
         self.record = new_record(kind, self.given.get("command"))
+        self.record.label = read_label(self.given.get("label"))
         self.record.repeat = repeat_command(self.record.kind, BY_NAME[self.record.kind], self.given)
 
     def without_timing(self, flags: Mapping[str, Any]) -> Any:

@@ -88,6 +88,17 @@ def guarding(flags: Sequence[Flag], given: Mapping[str, Any]) -> Iterator[None]:
         _GUARDS.reset(token)
 
 
+@contextlib.contextmanager
+def noting_reads() -> Iterator[list[PathText]]:
+    """Yield the list of the files that are declared as inputs meanwhile."""
+    guard = _Guard({}, {}, writes_folders=True)
+    token = _GUARDS.set((*_GUARDS.get(), guard))
+    try:
+        yield guard.read
+    finally:
+        _GUARDS.reset(token)
+
+
 def note_read(*paths: PathText | None) -> None:
     """Declare inputs of the running command. This ends it if it would overwrite one of them."""
     for guard in _GUARDS.get():

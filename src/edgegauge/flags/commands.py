@@ -22,7 +22,7 @@ DATA_FLAGS = (
     f.RAW_TYPE,
 )
 LAB_FLAGS = (f.LAB, f.DEVICE_CLASS)
-DELIVERY_FLAGS = (f.JSON, f.CSV, f.HTML, f.MARKDOWN, f.MATRIX, f.JUNIT, f.QUIET)
+DELIVERY_FLAGS = (f.JSON, f.CSV, f.HTML, f.MARKDOWN, f.MATRIX, f.JUNIT, f.DETAILS, f.QUIET)
 TRACE = Flag("--trace", str, "FILE|-", "Write a trace that opens in Perfetto.", Topic.OUTPUT)
 SEARCH_TIME = timing.TIME.but(
     help="The time budget for the whole search.", default="30 to 300, by the model's latency"
@@ -38,7 +38,7 @@ RUN = (
     f.MODELS.but(help=f"{f.MODELS.help} {A_CAPTURE}"),
     *(f.RUNTIMES, f.TARGETS, f.THREADS.but(default="1, or a captured program's"), f.CPUS),
     *timing.FLAGS,
-    *(f.FAIL_IF_SLOWER, f.FAIL_IF_CHANGED, *limits.MEASURED, *MODEL_FLAGS, f.EXPORT),
+    *(f.FAIL_IF_SLOWER, f.FAIL_IF_CHANGED, *limits.MEASURED, *MODEL_FLAGS, f.EXPORT, f.LABEL),
     Flag("--save-outputs", str, "DIR", "Save the inputs and every row's outputs.", Topic.OUTPUT),
 )
 TUNE = (
@@ -50,11 +50,11 @@ TUNE = (
     f.DATA.but(required=False),
     f.EXPORT.but(help="Save the winner, with an example of its use."),
     *(f.CPUS, f.EXHAUSTIVE, f.OBJECTIVE, *limits.MEASURED, limits.MAX_ACCURACY_DROP),
-    *(timing.TIMEOUT, *DATA_FLAGS, *MODEL_FLAGS),
+    *(timing.TIMEOUT, *DATA_FLAGS, *MODEL_FLAGS, f.LABEL),
 )
 EVALUATE = (
     *(f.MODELS, OWN_RUNTIME, f.TARGETS, f.THREADS, f.CPUS, timing.TIME, timing.TIMEOUT),
-    *(f.DATA, *DATA_FLAGS, *MODEL_FLAGS, *limits.MEASURED),
+    *(f.DATA, *DATA_FLAGS, *MODEL_FLAGS, *limits.MEASURED, f.LABEL),
     limits.MAX_ACCURACY_DROP.but(
         help="Fail unless each row is proven to lose at most this many points against the first.",
         default=None,
@@ -94,7 +94,7 @@ QUANTIZE_OBJECTIVE = f.OBJECTIVE.but(
 QUANTIZE = (
     *(f.MODEL, f.RUNTIMES, RECIPES, KEEP_FLOAT, f.TARGET, SEARCHED_THREADS, f.CPUS),
     *(SEARCH_TIME, timing.TIMEOUT, CALIBRATION, f.DATA.but(required=False), *DATA_FLAGS),
-    *(QUANTIZE_OBJECTIVE, *limits.MEASURED, limits.MAX_ACCURACY_DROP),
+    *(QUANTIZE_OBJECTIVE, *limits.MEASURED, limits.MAX_ACCURACY_DROP, f.LABEL),
     *(flag for flag in MODEL_FLAGS if flag not in (f.INPUTS, f.EXPECT, f.REFERENCE)),
     f.EXPORT.but(help="Save the recommended row, with an example and a script that rebuilds it."),
 )
@@ -192,7 +192,10 @@ COMPARE = (
         "--fail-if-larger", str, "PERCENT", "Fail if memory use rose by more than this.", Topic.GOAL
     ),
 )
-SUITE = (Flag("suite", str, "FILE", "A suite."), f.TARGETS, timing.TIME, timing.UNTIL, timing.RUNS)
+SUITE = (
+    Flag("suite", str, "FILE", "A suite."),
+    *(f.TARGETS, timing.TIME, timing.UNTIL, timing.RUNS, f.LABEL),
+)
 IMPORT = (
     Flag("logs", str, "LOG...", "A program's output, or logcat's.", required=True, repeats=True),
     Flag(

@@ -326,6 +326,21 @@ MATRIX = Flag(
     "--matrix", str, "FILE|-", "Write a table of runtimes by models as CSV.", Topic.OUTPUT
 )
 JUNIT = Flag("--junit", str, "FILE|-", "Write JUnit XML.", Topic.OUTPUT)
+DETAILS = Flag(
+    "--details",
+    bool,
+    None,
+    "Also print the percentiles, load times, routes, settings and the machine.",
+    Topic.OUTPUT,
+)
+LABEL = Flag(
+    "--label",
+    str,
+    "TEXT",
+    "A name for this run in `report --trend` (e.g. v1.4).",
+    Topic.OUTPUT,
+    default="the commit of the model's repository",
+)
 QUIET = Flag("--quiet", bool, None, "Show no progress.", Topic.OUTPUT, short="-q")
 VERBOSE = Flag(
     "--verbose",

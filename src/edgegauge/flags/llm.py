@@ -78,6 +78,6 @@ LLM = (
     MAX_LATENCY.but(
         help="The longest that the first prompt may take to its first token (e.g. 1s)."
     ),
-    *(MAX_SIZE, MAX_MEMORY),
+    *(MAX_SIZE, MAX_MEMORY, f.LABEL),
     f.EXPORT.but(help="Save the recommended row with its tokenizer, and an example that chats."),
 )

@@ -11,6 +11,7 @@ from edgegauge.errors import InputError
 from edgegauge.lab.database import Database
 from edgegauge.lab.refusal import UNKNOWN_CALLER, RefusalError
 from edgegauge.lab.tables import tokens, users
+from edgegauge.report.text import safe
 
 # An entrant enters challenges, a member may also run anything, and an admin sees everyone's jobs.
 ROLES = ("entrant", "member", "admin")
@@ -20,6 +21,10 @@ MAX_NAME, ID_LENGTH = 80, 12
 class Caller(NamedTuple):
     name: str
     role: str
+
+
+class RevokedError(RefusalError):
+    """Its text is for whoever held the token."""
 
 
 def require_name(what: str, name: str) -> str:
@@ -50,9 +55,16 @@ def identify(database: Database, token: str | None) -> Caller:
     is_valid = (tokens.c.sha256 == _digest(token or "")) & tokens.c.revoked.is_(None)
     if found := database.row(sa.select(users.c.name, users.c.role).join(tokens).where(is_valid)):
         return Caller(*found)
+    if known := database.row(sa.select(tokens).filter_by(sha256=_digest(token or ""))):
+        when = time.strftime("%Y-%m-%d", time.gmtime(known.revoked))
+        why = f": {known.revoked_because}" if known.revoked_because else ""
+        raise RevokedError(
+            UNKNOWN_CALLER,
+            f"the lab's administrator revoked this token on {when}{why}. Ask for a new one.",
+        )
     raise RefusalError(
         UNKNOWN_CALLER,
-        "the token is missing, unknown or revoked. Ask the lab's administrator for one.",
+        "the token is missing or unknown. Ask the lab's administrator for one.",
     )
 
 
@@ -63,12 +75,12 @@ def list_tokens(database: Database) -> list[Any]:
     )
 
 
-def revoke(database: Database, text: str) -> int:
+def revoke(database: Database, text: str, reason: str | None = None) -> int:
     """`text` is a token's id, or a user, who then loses all of theirs."""
     is_meant = (tokens.c.owner == text) | (sa.func.substr(tokens.c.sha256, 1, ID_LENGTH) == text)
-    count = database.change(
-        tokens.update().where(is_meant, tokens.c.revoked.is_(None)).values(revoked=time.time())
-    )
+    valid = tokens.update().where(is_meant, tokens.c.revoked.is_(None))
+    why = reason and safe(reason).rstrip(".")
+    count = database.change(valid.values(revoked=time.time(), revoked_because=why))
     if not count:
         raise InputError(
             f'no valid token has the id or the user "{text}". `edgegauge lab token list` shows '

@@ -1,12 +1,13 @@
 """A challenge's rules in words, for its entrants. They say nothing of its data."""
 
 import functools
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgegauge import limits
-from edgegauge.commands.challenge.frontier import find_frontier
+from edgegauge.commands.challenge.frontier import distance_from, find_frontier
 from edgegauge.commands.challenge.rules import Rules, TensorRule, read_rules
 from edgegauge.lab.challenges import scoring_task
 from edgegauge.lab.database import Database
@@ -19,21 +20,29 @@ SCORES = {
     "on_classified": "{accuracy} over the images that are reached within the budget.",
     "per_time": "{accuracy} over the images that are reached, divided by the budget in "
     "milliseconds, or by the total time if that is longer.",
-    "frontier": "{accuracy} in percent, less {frontier.k:.4g} ln(mean ms) {frontier.a0:+.4g}.",
+    "frontier": "{accuracy} in percent, less ({frontier.formula}).",
 }
 
 
-@functools.lru_cache(256)
+EXAMPLE_ACCURACY = 0.7
+
+
 def describe_rules(database: Database, challenge: str) -> dict[str, str]:
-    """Cached, since a challenge cannot be changed."""
     task = scoring_task(database, challenge, "", {})
     needed = {name: d for name, d in task.files.items() if name.startswith(("rules/", "baseline/"))}
+    return _described(database, json.dumps([task.arguments, needed]))
+
+
+@functools.lru_cache(256)
+def _described(database: Database, terms: str) -> dict[str, str]:
+    """By the terms and not the name, which a later challenge may take over."""
+    arguments, needed = json.loads(terms)
     with tempfile.TemporaryDirectory() as name:
         lay_out(database, needed, folder := Path(name))
-        rules = read_rules(folder / task.arguments["rules"])
-        baseline = task.arguments.get("baseline")
+        rules = read_rules(folder / arguments["rules"])
+        baseline = arguments.get("baseline")
         frontier = find_frontier(rules, baseline and folder / baseline)
-    offset = task.arguments.get("label_offset") or rules.label_offset
+    offset = arguments.get("label_offset") or rules.label_offset
     return _in_words(rules, frontier, offset)
 
 
@@ -69,6 +78,13 @@ def _in_words(rules: Rules, frontier: Frontier | None, label_offset: int) -> dic
     )
     accuracy = "COCO's mAP" if is_detector else "Top-1 accuracy"
     said["score"] = SCORES[rules.metric].format(accuracy=accuracy, frontier=frontier)
+    if rules.metric == "frontier" and frontier:
+        ms = rules.frontier.slowest_ms or max(
+            rules.ms_per_image or 0, rules.frontier.fastest_ms or 0
+        )
+        score = distance_from(frontier, rules, EXAMPLE_ACCURACY, ms)
+        percent, level = 100 * EXAMPLE_ACCURACY, frontier.formula.replace("mean ms", f"{ms:g}")
+        said["example"] = f"{percent:g}% at {ms:g} ms scores {percent:g} - ({level}) = {score:.2f}"
     if rules.metric == "frontier" and rules.frontier.fastest_ms:
         said["fastest"] = f"a model under {rules.frontier.fastest_ms:g} ms counts as that fast"
     if rules.metric == "frontier" and rules.frontier.slowest_ms:

@@ -46,9 +46,14 @@ def main() -> None:
         (home / PROGRESS).write_text(_without_folders(text, inside))
 
     try:
-        job = _job_for(task["kind"])
         model, arguments = _unpack(task["arguments"], inside)
-        record = job(model, **arguments, target=task["target"], progress=progress)
+        if task["kind"] == "vet":
+            from edgegauge.lab.vetting import vet
+
+            record = vet(model, inside, **arguments)
+        else:
+            job = _job_for(task["kind"])
+            record = job(model, **arguments, target=task["target"], progress=progress)
         (home / RECORD).write_bytes(edgegauge.to_json(_as_sent(record, inside)))
     except EdgegaugeError as error:
         failure = {
@@ -92,7 +97,7 @@ def _as_sent(record: "edgegauge.Record", inside: str) -> "edgegauge.Record":
     record.path = None
     # These name files on this host, and may hold the class names of a challenge's data.
     for model in record.models:
-        model.usage = None
+        model.usage = model.commit = None
     for row in record.rows:
         row.file = None
     if record.repeat and (at := [n for n, word in enumerate(record.repeat) if word in OWN_FLAGS]):
@@ -112,7 +117,7 @@ def _job_for(kind: str) -> Callable[..., "edgegauge.Record"]:
     return job
 
 
-def _unpack(arguments: dict[str, Any], inside: str) -> tuple[object, dict[str, Any]]:
+def _unpack(arguments: dict[str, Any], inside: str) -> tuple[Any, dict[str, Any]]:
     from edgegauge.sources import zoo
 
     def place(name: str) -> str:

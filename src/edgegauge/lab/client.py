@@ -22,6 +22,7 @@ from edgegauge.flags.commands import BY_NAME, LAB_FLAGS
 from edgegauge.lab.refusal import RefusalError
 from edgegauge.lab.uploads import UploadBundle
 from edgegauge.record.schema import Record
+from edgegauge.sources.commit import commit_of
 
 # A submission is answered once it has been validated.
 REPLY_SECONDS = 600
@@ -170,6 +171,7 @@ class Lab:
             raise
         for model in record.models:
             model.source = bundle.sources.get(model.source, model.source)
+            model.commit = commit_of(model.source)
         record.warnings += bundle.warnings
         record.command = None if command is None else list(command)
         # With the files' own paths, which only this side knows.

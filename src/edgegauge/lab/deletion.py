@@ -43,6 +43,7 @@ def delete_job(database: Database, job: str, owner: str) -> None:
             "message": None,
             "private_message": None,
             "submission_key": None,
+            "search_text": None,
         }
         kept = jobs.update().values(deleted=time.time(), **emptied)
         connection.execute((kept if found.challenge else jobs.delete()).filter_by(id=job))

@@ -21,6 +21,7 @@ from edgegauge.lab.device_config import DeviceConfig, register
 from edgegauge.lab.health import Health
 from edgegauge.lab.isolation import Isolation, Outcome, Task, Watcher
 from edgegauge.lab.tables import devices
+from edgegauge.record.schema import Validation
 from edgegauge.report.kinds import conclusion_of
 
 BEAT_SECONDS, POLL_SECONDS, RECHECK_SECONDS = 1.0, 0.15, 60.0
@@ -113,6 +114,8 @@ class Device:
         if found.challenge:
             # Any message may quote the data.
             text, private = f"{HIDDEN}.", conceal(record) if record else text
+        if isinstance(record, Validation) and found.challenge:
+            record.rules = found.challenge
         if record and record.repeat:
             name = json.loads(found.arguments)["models"][0].rpartition("/")[2]
             entry = ["edgegauge", "lab", "submit", name, "--challenge", found.challenge, "--wait"]

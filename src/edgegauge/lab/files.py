@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -102,24 +102,54 @@ def release_unused(database: Database, owner: str, sent_before: float) -> int:
         )
 
 
+def release_these(database: Database, owner: str, digests: Iterable[str]) -> None:
+    """Those that no job of their owner's uses."""
+    with database.engine.begin() as connection:
+        lock_user(connection, owner)
+        for some in _batches([*digests]):
+            release(database, connection, owner, uploads.c.sha256.in_(some))
+
+
+def release_holder(database: Database, connection: sa.Connection, holder: str) -> None:
+    uses = file_uses.delete().filter_by(holder=holder).returning(file_uses.c.sha256)
+    _drop_orphans(database, connection, connection.scalars(uses).all())
+
+
+def unused_bytes(database: Database, owner: str) -> int:
+    total = sa.select(sa.func.sum(uploads.c.bytes)).where(
+        uploads.c.owner == owner, ~_is_used(owner)
+    )
+    return int(database.row(total)[0] or 0)
+
+
 def release(
     database: Database, connection: sa.Connection, owner: str, which: sa.ColumnElement[bool]
 ) -> int:
     """Those of a locked user's uploads that no job of theirs uses. Returns how many there were."""
-    is_used = sa.exists().where(file_uses.c.sha256 == uploads.c.sha256, file_uses.c.owner == owner)
-    unused = uploads.delete().where(uploads.c.owner == owner, which, ~is_used)
+    unused = uploads.delete().where(uploads.c.owner == owner, which, ~_is_used(owner))
     if not (gone := connection.execute(unused.returning(uploads.c.sha256, uploads.c.bytes)).all()):
         return 0
     left = users.c.stored_bytes - sum(max(size, MIN_CHARGE) for _, size in gone)
     connection.execute(users.update().filter_by(name=owner).values(stored_bytes=left))
+    _drop_orphans(database, connection, [digest for digest, _ in gone])
+    return len(gone)
+
+
+def _is_used(owner: str) -> sa.Exists:
+    return sa.exists().where(file_uses.c.sha256 == uploads.c.sha256, file_uses.c.owner == owner)
+
+
+def _batches(digests: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (digests[n : n + HASHES_A_QUERY] for n in range(0, len(digests), HASHES_A_QUERY))
+
+
+def _drop_orphans(database: Database, connection: sa.Connection, digests: Sequence[str]) -> None:
     _lock_contents(database, connection, exclusive=True)
     is_orphan = [
         ~sa.exists().where(each.c.sha256 == chunks.c.sha256) for each in (uploads, file_uses)
     ]
-    for start in range(0, len(gone), HASHES_A_QUERY):
-        digests = [digest for digest, _ in gone[start : start + HASHES_A_QUERY]]
-        connection.execute(chunks.delete().where(chunks.c.sha256.in_(digests), *is_orphan))
-    return len(gone)
+    for some in _batches(digests):
+        connection.execute(chunks.delete().where(chunks.c.sha256.in_(some), *is_orphan))
 
 
 def _lock_contents(database: Database, connection: sa.Connection, *, exclusive: bool) -> None:
@@ -131,9 +161,9 @@ def _lock_contents(database: Database, connection: sa.Connection, *, exclusive: 
 
 def sizes_of(database: Database, owner: str, digests: Iterable[str]) -> dict[str, int]:
     """Of those that this user has sent."""
-    wanted, found = list(set(digests)), dict[str, int]()
-    for start in range(0, len(wanted), HASHES_A_QUERY):
-        is_wanted = uploads.c.sha256.in_(wanted[start : start + HASHES_A_QUERY])
+    found: dict[str, int] = {}
+    for some in _batches([*{*digests}]):
+        is_wanted = uploads.c.sha256.in_(some)
         sizes = sa.select(uploads.c.sha256, uploads.c.bytes)
         found.update(database.rows(sizes.where(uploads.c.owner == owner, is_wanted)))
     return found

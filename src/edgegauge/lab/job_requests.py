@@ -124,6 +124,7 @@ class Arguments(TimingArguments, BaseModel):  # type: ignore[valid-type, misc]
     label_order: Text | None = None
     raw_type: Text | None = None
     limit: int | None = None
+    label: Text | None = None
 
 
 class JobRequest(Strict):

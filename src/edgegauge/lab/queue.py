@@ -4,6 +4,7 @@ import gzip
 import json
 import secrets
 import time
+import unicodedata
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from dbos import WorkflowSerializationFormat
 from edgegauge.files.home import Home
 from edgegauge.lab.database import PROTOCOL, Database
 from edgegauge.lab.files import hold, lock_user
-from edgegauge.lab.refusal import TOO_MANY, RefusalError
+from edgegauge.lab.refusal import CONFLICT, TOO_MANY, RefusalError
 from edgegauge.lab.tables import jobs, results, standings
 from edgegauge.record.files import to_json
 from edgegauge.record.schema import Record
@@ -32,6 +33,11 @@ def workflow_id(job: str, ticket: int) -> str:
     return f"{job}-{ticket}"
 
 
+def folded(text: str) -> str:
+    """Return it as it is searched, whatever its case and however its accents are composed."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def quota_used(connection: sa.Connection, owner: str, challenge: str) -> int:
     """Since midnight, UTC."""
     midnight = time.time() // DAY_SECONDS * DAY_SECONDS
@@ -44,6 +50,8 @@ def quota_used(connection: sa.Connection, owner: str, challenge: str) -> int:
 
 
 def require_room(connection: sa.Connection, owner: str, challenge: Any) -> None:
+    if challenge and challenge.closed:
+        raise RefusalError(CONFLICT, f"{challenge.name} is closed, and takes no more entries.")
     if challenge and quota_used(connection, owner, challenge.name) >= challenge.daily_quota:
         raise RefusalError(
             TOO_MANY,
@@ -82,6 +90,7 @@ def admit(
         arguments=json.dumps(arguments),
         files=json.dumps(files),
         submission_key=submission_key,
+        search_text=folded(f"{title} {owner} {challenge.name if challenge else ''} {device_class}"),
     )
     with database.engine.begin() as connection:
         lock_user(connection, owner)
@@ -146,27 +155,41 @@ def finish(
         connection.execute(
             results.insert().values(job=job, record=gzip.compress(to_json(record), 1))
         )
-        score = next((row.score for row in record.rows if row.score), None)
-        if found.challenge and score and score.value is not None:
-            entry = {
-                "job": job,
-                "value": score.value,
-                "accuracy": score.on_classified,
-                "mean_ms": score.mean_ms,
-                "submitted": found.submitted,
-            }
-            # Of equal scores the earlier submission stands.
-            is_better = (standings.c.value < score.value) | (
-                (standings.c.value == score.value) & (standings.c.submitted > found.submitted)
-            )
-            best = database.insert(standings).values(
-                challenge=found.challenge, owner=found.owner, **entry
-            )
-            connection.execute(
-                best.on_conflict_do_update(
-                    index_elements=["challenge", "owner"], set_=entry, where=is_better
-                )
-            )
+        if found.challenge:
+            offer_score(database, connection, record, job=job, **found._asdict())
+
+
+def offer_score(
+    database: Database,
+    connection: sa.Connection,
+    record: Record,
+    *,
+    job: str,
+    challenge: str,
+    owner: str,
+    submitted: float,
+) -> None:
+    """Put an entry on the leaderboard, if it is its owner's best."""
+    score = next((row.score for row in record.rows if row.score), None)
+    if not score or score.value is None:
+        return
+    entry = {
+        "job": job,
+        "value": score.value,
+        "accuracy": score.on_classified,
+        "mean_ms": score.mean_ms,
+        "submitted": submitted,
+    }
+    # Of equal scores the earlier submission stands.
+    is_better = (standings.c.value < score.value) | (
+        (standings.c.value == score.value) & (standings.c.submitted > submitted)
+    )
+    best = database.insert(standings).values(challenge=challenge, owner=owner, **entry)
+    connection.execute(
+        best.on_conflict_do_update(
+            index_elements=["challenge", "owner"], set_=entry, where=is_better
+        )
+    )
 
 
 def retry(database: Database, job: str, ticket: int, cause: str, private: str = "") -> None:

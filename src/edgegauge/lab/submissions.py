@@ -14,7 +14,7 @@ from edgegauge.lab.accounts import Caller
 from edgegauge.lab.challenges import find_challenge, scoring_task, validating_task
 from edgegauge.lab.database import Database
 from edgegauge.lab.files import sizes_of
-from edgegauge.lab.isolation import Isolation
+from edgegauge.lab.isolation import Isolation, Task
 from edgegauge.lab.job_requests import JobRequest
 from edgegauge.lab.refusal import FORBIDDEN, INVALID, TOO_LARGE, RefusalError
 from edgegauge.lab.tables import devices
@@ -33,13 +33,26 @@ class Submissions:
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._validators = asyncio.Semaphore(VALIDATIONS_AT_ONCE)
 
-    async def submit(self, caller: Caller, job_request: JobRequest, key: str | None = None) -> str:
+    async def submit(
+        self,
+        caller: Caller,
+        job_request: JobRequest,
+        key: str | None = None,
+        *,
+        is_unchecked: bool = False,
+    ) -> str:
         """A user's requests are taken in turn, so that none is validated only to miss the quota.
-        The quota itself is held by the database. Requests with one `key` make one job."""
+        The quota itself is held by the database. Requests with one `key` make one job.
+
+        `is_unchecked` is for files that no client has read, and that are read here first.
+        """
         async with self._turns[caller.name]:
             if key and (earlier := await asyncio.to_thread(self._job_with_key, caller, key)):
                 return earlier
             challenge, device_class = await asyncio.to_thread(self._vet, caller, job_request)
+            if is_unchecked and (not challenge or len(job_request.files) > 1):
+                async with self._validators:
+                    await asyncio.to_thread(self._read_files, job_request)
             if challenge:
                 async with self._validators:
                     await asyncio.to_thread(self._validate, challenge.name, job_request)
@@ -85,6 +98,14 @@ class Submissions:
         raise RefusalError(
             INVALID, f"choose a class of device with --device-class: {', '.join(known)}."
         )
+
+    def _read_files(self, job_request: JobRequest) -> None:
+        arguments = {key: value for key, value in job_request.given.items() if key != "runtimes"}
+        outcome = VALIDATION.perform(self.database, Task("vet", arguments, job_request.files))
+        if outcome.fault == "device":
+            raise EdgegaugeError(f"the lab could not read the files: {outcome.text}")
+        if outcome.fault:
+            raise RefusalError(INVALID, outcome.text)
 
     def _validate(self, challenge: str, job_request: JobRequest) -> None:
         task = scoring_task(

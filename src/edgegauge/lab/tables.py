@@ -18,6 +18,7 @@ tokens = sa.Table(
     sa.Column("owner", sa.Text, sa.ForeignKey("lab_users.name"), nullable=False),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("revoked", sa.Double),
+    sa.Column("revoked_because", sa.Text),
 )
 # Files are in the database, so that hosts share nothing else.
 chunks = sa.Table(
@@ -57,6 +58,8 @@ challenges = sa.Table(
     # JSON: the arguments of `score`, and the hash of each file that they name.
     sa.Column("arguments", sa.Text, nullable=False),
     sa.Column("files", sa.Text, nullable=False),
+    # Since when it takes no entries.
+    sa.Column("closed", sa.Double),
 )
 jobs = sa.Table(
     "lab_jobs",
@@ -87,6 +90,10 @@ jobs = sa.Table(
     sa.Column("submission_key", sa.Text),
     # A challenge's job leaves its row when it is deleted, since it still counts against the quota.
     sa.Column("deleted", sa.Double),
+    # The administrator's reason for taking it off its leaderboard.
+    sa.Column("disqualified", sa.Text),
+    # Its names, case-folded, since SQLite folds only ASCII.
+    sa.Column("search_text", sa.Text),
     sa.Index("lab_jobs_by_key", "submission_key"),
     sa.Index("lab_jobs_by_owner", "owner", "number"),
     sa.Index("lab_jobs_by_state", "state", "device_class", "number"),

@@ -10,13 +10,21 @@ from pydantic import BaseModel
 from edgegauge.lab.accounts import Caller
 from edgegauge.lab.challenges import find_challenge
 from edgegauge.lab.database import Database
-from edgegauge.lab.queue import quota_used
+from edgegauge.lab.queue import folded, quota_used
 from edgegauge.lab.refusal import CONFLICT, NOT_FOUND, RefusalError
-from edgegauge.lab.tables import challenges, devices, jobs, results, standings, users
+from edgegauge.lab.tables import challenges, devices, jobs, results, standings, tokens, users
 from edgegauge.report.text import safe
 
 JOBS_A_PAGE, PLACES_SHOWN = 50, 200
 MAX_SEARCH_WORDS = 8
+# The text to search starts with the title.
+ORDERS: dict[str, sa.ColumnElement[Any]] = {
+    "model": jobs.c.search_text,
+    "state": sa.func.coalesce(sa.func.nullif(jobs.c.outcome, "succeeded"), jobs.c.state),
+    "for": sa.func.coalesce(jobs.c.challenge, jobs.c.kind) + jobs.c.device_class,
+    "result": sa.func.coalesce(jobs.c.message, ""),
+    "submitted": jobs.c.number,
+}
 
 
 class Job(BaseModel):
@@ -37,6 +45,10 @@ class Job(BaseModel):
     waiting_because: str | None = None
     # Whether it counts against a challenge's quota.
     is_charged: bool = False
+    # Whether it holds a place on a leaderboard, and so cannot be deleted.
+    is_ranked: bool = False
+    # The administrator's reason, if it was taken off its leaderboard.
+    disqualified: str | None = None
     tries: int
     device: str | None
     message: str | None
@@ -63,6 +75,8 @@ class Challenge(BaseModel):
     metric: str
     daily_quota: int
     left_today: int
+    # Since when it takes no entries.
+    closed: float | None = None
 
 
 class Standing(BaseModel):
@@ -84,15 +98,26 @@ def list_jobs(
     search: str = "",
     state: str = "",
     count: int = JOBS_A_PAGE,
+    sort: str = "",
+    skip: int = 0,
 ) -> list[Job]:
-    """The newest first, and with `before` those under that number."""
+    """The newest first, and with `before` those under that number.
+
+    `sort` is a key of ORDERS, after a minus for the reverse.
+    """
     query = _jobs_of(caller).where(*[] if before is None else [jobs.c.number < before])
-    texts = jobs.c["id", "title", "owner", "kind", "challenge", "device_class", "device"]
+    texts = jobs.c["id", "kind", "device", "state", "outcome"]
     for word in safe(search).split()[:MAX_SEARCH_WORDS]:
-        query = query.where(sa.or_(*(text.icontains(word, autoescape=True) for text in texts)))
+        found = [text.icontains(word, autoescape=True) for text in texts]
+        query = query.where(
+            sa.or_(jobs.c.search_text.contains(folded(word), autoescape=True), *found)
+        )
     if state:
         query = query.where((jobs.c.state == safe(state)) | (jobs.c.outcome == safe(state)))
-    return _as_jobs(database, database.rows(query.order_by(jobs.c.number.desc()).limit(count)))
+    if (order := ORDERS.get(sort.removeprefix("-"))) is not None:
+        query = query.order_by(order.desc() if sort.startswith("-") else order)
+    query = query.order_by(jobs.c.number.desc()).offset(skip).limit(count)
+    return _as_jobs(database, database.rows(query))
 
 
 def find_job(database: Database, caller: Caller, job: str) -> Job:
@@ -154,7 +179,7 @@ def list_devices(database: Database) -> list[Device]:
 
 
 def list_challenges(database: Database, caller: Caller) -> list[Challenge]:
-    terms = challenges.c["name", "device_class", "metric", "daily_quota"]
+    terms = challenges.c["name", "device_class", "metric", "daily_quota", "closed"]
     rows = database.rows(sa.select(*terms).order_by(challenges.c.name))
     with database.engine.connect() as connection:
         return [
@@ -167,8 +192,14 @@ def list_challenges(database: Database, caller: Caller) -> list[Challenge]:
 
 
 def leaderboard(database: Database, caller: Caller, challenge: str) -> list[Standing]:
-    """The first places, and the caller's own. Ties go to the earlier submission."""
+    """The first places, and the caller's own. Ties go to the earlier submission.
+
+    An entrant whose tokens are all revoked has no place.
+    """
+    own_tokens = sa.exists().where(tokens.c.owner == standings.c.owner)
+    is_revoked = own_tokens & ~own_tokens.where(tokens.c.revoked.is_(None))
     ours = sa.select(standings).filter_by(challenge=find_challenge(database, challenge).name)
+    ours = ours.where(~is_revoked)
     top = database.rows(
         ours.order_by(standings.c.value.desc(), standings.c.submitted).limit(PLACES_SHOWN)
     )
@@ -203,6 +234,12 @@ def _jobs_of(caller: Caller) -> sa.Select[Any]:
         for name in Job.model_fields
         if name in jobs.c and (is_admin or name != "private_message")
     ]
-    return sa.select(*(jobs.c[name] for name in names), place.label("place")).where(
+    is_best = sa.exists().where(
+        standings.c.challenge == jobs.c.challenge,
+        standings.c.owner == jobs.c.owner,
+        standings.c.job == jobs.c.id,
+    )
+    derived = place.label("place"), is_best.label("is_ranked")
+    return sa.select(*(jobs.c[name] for name in names), *derived).where(
         jobs.c.deleted.is_(None), *[] if is_admin else [jobs.c.owner == caller.name]
     )

@@ -157,6 +157,10 @@ class Frontier(Struct, kw_only=True):
     # Accuracy less the frontier at this latency, in points. Null if it is too slow to count.
     distance: float | None = None
 
+    @property
+    def formula(self) -> str:
+        return f"{self.k:.4g} * ln(mean ms) {'-' if self.a0 < 0 else '+'} {abs(self.a0):.4g}"
+
 
 class Score(Struct, kw_only=True):
     """A challenge's metrics. Times are of inference alone, without the first image's."""

@@ -12,6 +12,7 @@ from edgegauge.formats.facts import Arithmetic, Facts, Quantization
 from edgegauge.record.accuracy import Accuracy, DataUse, Difference, Requirement, Score
 from edgegauge.record.check import Check as Check
 from edgegauge.record.check import OutputChange
+from edgegauge.record.commit import Commit
 from edgegauge.record.export import Export, RowFile, Usage
 from edgegauge.record.latency import Latency as Latency
 from edgegauge.record.limits import LimitCheck, Limits
@@ -369,6 +370,8 @@ class ModelRun(Struct, kw_only=True):
     sha256: str | None = None
     bytes: int | None = None
     format: str | None = None
+    # Of the Git repository that holds its file.
+    commit: Commit | None = None
     untrained: bool = False
     signature: str | None = None
     # What ran, where that is not the whole model, e.g. "encoder". `name` says it too.
@@ -428,6 +431,8 @@ class Document(Struct, kw_only=True, tag_field="kind"):
 class Record(Document, kw_only=True, tag="run"):
     """The result of `run`. Rows are in the order asked."""
 
+    # The user's name for this run, e.g. a version.
+    label: str | None = None
     settings: Settings | None = None
     models: list[ModelRun] = []
     rows: list[Row] = []

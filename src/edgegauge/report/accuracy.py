@@ -291,7 +291,7 @@ def _write_score(page: Page, row: Row, score: Score) -> None:
     }
     if frontier := score.frontier:
         lines[METRICS["frontier"]] = describe_metric("frontier", frontier.distance)
-        lines["frontier"] = f"{frontier.k:.2f} ln(ms) {frontier.a0:+.2f}, from {frontier.source}"
+        lines["frontier"] = f"{frontier.formula}, from {frontier.source}"
     lines["ran on"] = describe_placement(row)
     page.table([Column(label_of(row), [*lines]), Column("", [*lines.values()])])
 

@@ -12,6 +12,8 @@ COLOURS, DASHES = 8, 4
 MIN_LOG_SPREAD = 8
 # In percent of the width: closer labels would overlap on a phone.
 MIN_TICK_GAP = 12
+# In percent of a phone's plot, which is about square: the room for one point's number.
+BADGE_GAP = 8.5
 
 
 class Tick(NamedTuple):
@@ -111,7 +113,26 @@ class Chart:
     y_ticks: Sequence[Tick] = field(default_factory=list)
     # For a line chart.
     lines: Sequence[Line] = ()
+    # Upright lines across it.
+    marks: Sequence[Tick] = ()
     x_title: str = ""
+
+
+def badge_places(points: Sequence[Point]) -> list[tuple[float, float]]:
+    """Return a place for each point's number: on the point, or the nearest that hides no other."""
+    steps = range(-int(100 / BADGE_GAP), int(100 / BADGE_GAP) + 1)
+    moves = sorted(((x, y) for x in steps for y in steps), key=lambda move: math.hypot(*move))
+    taken: list[tuple[float, float]] = []
+    for point in points:
+        near = ((point.x + BADGE_GAP * x, point.y + BADGE_GAP * y) for x, y in moves)
+        free = (
+            (round(x, 2), round(y, 2))
+            for x, y in near
+            if 0 <= x <= 100 and 0 <= y <= 100
+            if all(math.dist((x, y), other) >= BADGE_GAP - 0.1 for other in taken)
+        )
+        taken.append(next(free, (point.x, point.y)))
+    return taken
 
 
 def polyline(xs: Sequence[float], heights: Sequence[float]) -> str:

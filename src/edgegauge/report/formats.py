@@ -19,19 +19,24 @@ from edgegauge.report.spreadsheet import to_csv
 from edgegauge.report.terminal import to_text
 from edgegauge.report.text import UNLIMITED, Page, plural
 from edgegauge.report.trace import to_trace
+from edgegauge.report.trend import Trend
 
 MAX_MACHINES_NAMED = 3
 
 
-def render(records: RecordName | Sequence[RecordName], format: str = "text") -> str:
+def render(
+    records: RecordName | Sequence[RecordName], format: str = "text", *, trend: bool = False
+) -> str:
     """A report on records, each given itself, by its file, or as "latest".
 
-    `format` is text, markdown, html, csv, matrix, junit, json or trace.
+    `format` is text, markdown, html, csv, matrix, junit, json or trace. With `trend`, it shows the
+    records' figures over time, as text, markdown or html.
     """
     given = [records] if isinstance(records, Record | str | os.PathLike) else records
-    if format not in FORMATS or not given:
-        raise InputError(f"a report needs a record, and a format among {', '.join(FORMATS)}.")
-    return FORMATS[format]([find_record(each) for each in given]).decode()
+    formats = TREND_FORMATS if trend else FORMATS
+    if format not in formats or not given:
+        raise InputError(f"a report needs a record, and a format among {', '.join(formats)}.")
+    return formats[format]([find_record(each) for each in given]).decode()
 
 
 def write_records(page: Page, records: Sequence[Record]) -> None:
@@ -101,6 +106,26 @@ def _text(records: Sequence[Record]) -> bytes:
     return to_text(page).encode()
 
 
+def _trend_page(records: Sequence[Record], width: int | None) -> tuple[Page, str]:
+    page, trend = Page(width), Trend(for_sending(records) if width else records)
+    trend.write(page)
+    return page, trend.conclusion
+
+
+def _trend_html(records: Sequence[Record]) -> bytes:
+    from edgegauge.report.html import to_html
+
+    days = sorted(record.created[:10] for record in records)
+    return to_html(
+        *_trend_page(records, UNLIMITED), f"Measured from {days[0]} to {days[-1]}"
+    ).encode()
+
+
+TREND_FORMATS: dict[str, Callable[[Sequence[Record]], bytes]] = {
+    "text": lambda records: to_text(_trend_page(records, None)[0]).encode(),
+    "markdown": lambda records: to_markdown(_trend_page(records, UNLIMITED)[0]).encode(),
+    "html": _trend_html,
+}
 # By the flag that asks for each. Several records give a line of JSON each.
 FORMATS: dict[str, Callable[[Sequence[Record]], bytes]] = {
     "text": _text,

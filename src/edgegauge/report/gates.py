@@ -26,9 +26,10 @@ from edgegauge.report.ranking import (
     write_remarks,
     write_setup,
 )
-from edgegauge.report.text import Column, Page, figure, filled, first_clauses, plural
+from edgegauge.report.text import Column, Page, figure, filled, first_clauses, listed, plural
 
 STYLES = {"pass": "green", "fail": "red", "unclear": "yellow"}
+LET_THROUGH = "No regression is proven, so the gate lets it through"
 
 
 def gate_conclusion(record: Record) -> str:
@@ -38,9 +39,9 @@ def gate_conclusion(record: Record) -> str:
         for label, row in zip(full_labels(record.rows), record.rows, strict=True)
         if row.output_change and row.output_change.changed
     ]
-    listed = f" The outputs changed: {first_clauses(changed)}." if changed else ""
+    said = f" The outputs changed: {first_clauses(changed)}." if changed else ""
     is_said = record.settings and record.settings.fail_if_changed and not record.passes_gates
-    return _decision(record) + ("" if is_said else listed)
+    return _decision(record) + ("" if is_said else said)
 
 
 def describe_change(row: Row) -> str:
@@ -48,7 +49,7 @@ def describe_change(row: Row) -> str:
     if change is None or change.changed is None:
         return "not compared" if change else ""
     if not change.changed:
-        return f"same within {describe_error(change.error)}" if change.error else "identical"
+        return f"same, {describe_error(change.error)} off" if change.error else "identical"
     return f"changed: {change.summary}"
 
 
@@ -57,9 +58,19 @@ def _decision(record: Record) -> str:
     gated = [(label, row, row.gate) for label, row in labelled if row.gate]
     if record.interrupted or not gated:
         return "It was stopped before the gate could decide."
-    for verdict, opening in (("fail", "Regression:"), ("unclear", "No regression is proven, but")):
-        if found := [f"{name} {gate.reason}" for name, _, gate in gated if gate.verdict == verdict]:
-            return f"{opening} {first_clauses(found)}."
+    failed = [(name, row, gate) for name, row, gate in gated if gate.verdict == "fail"]
+    # A sound row also fails if there is nothing to hold it to.
+    if blamed := [f"{n} {g.reason}" for n, row, g in failed if not _lacks_baseline(record, row)]:
+        return f"Regression: {first_clauses(blamed)}."
+    if failed:
+        pairs = zip(full_labels(record.rows), record.rows, strict=True)
+        broken = [f"{n} is {r.status}" for n, r in pairs if r.status != "ok" and not r.gate]
+        return (
+            f"The gate fails, since its baseline has no time: {first_clauses(broken)}. Nothing is "
+            f"known against {listed([name for name, *_ in failed])}."
+        )
+    if found := [f"{name} {gate.reason}" for name, _, gate in gated if gate.verdict == "unclear"]:
+        return f"{LET_THROUGH}, but {first_clauses(found)}."
     limit, count = gated[0][2].limit, plural(len(gated), "comparison")
     if limit is None:
         return f"No output changed in {count}."
@@ -71,7 +82,12 @@ def _decision(record: Record) -> str:
         return f"{text}."
     worst = max(versus.high or math.inf for versus in open_ended)
     size = "of any size" if math.isinf(worst) else f"up to {times(worst)}x"
-    return f"{text}, but the noise could hide one {size}."
+    return f"{text}, so the gate lets it through, but the noise could hide one {size}."
+
+
+def _lacks_baseline(record: Record, row: Row) -> bool:
+    has_broken = any(each.status != "ok" and not each.gate for each in record.rows)
+    return has_broken and row.status == "ok" and not (row.versus or row.change)
 
 
 def gate_verdict(row: Row) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from edgegauge.report.drawing import badge_places
 from edgegauge.report.text import (
     COMMAND,
     Block,
@@ -20,13 +21,14 @@ from edgegauge.report.text import (
     Heading,
     Page,
     Prose,
+    Table,
     safe,
 )
 
 TEMPLATES = Path(__file__).with_name("templates")
 MIN_SECTIONS_LISTED = 4
 # A table that needs more than its container has shows each row as a block. In pixels.
-TABLE_WIDTHS = (330, 480, 640, 800, 1010)
+TABLE_WIDTHS = (330, 480, 640, 800, 1010, 1150)
 CHARACTER_PIXELS, PADDING_PIXELS = 8, 20
 # A longer cell wraps anywhere, and one of several words as soon as it exceeds the wrapped width.
 MAX_UNBROKEN, WRAPPED_CHARACTERS = 26, 16
@@ -85,6 +87,8 @@ def environment(*folders: Path) -> jinja2.Environment:
         "with_commands": _with_commands,
         "needed_width": _needed_width,
         "wrapping": _wrapping,
+        "badge_places": badge_places,
+        "place": lambda point: (round(point.x, 2), round(point.y, 2)),
     }
     return made
 
@@ -122,6 +126,18 @@ def _needed_width(columns: Sequence[Column]) -> int:
     return next((width for width in TABLE_WIDTHS if pixels <= width), 0)
 
 
+def _fitting(columns: Sequence[Column]) -> Iterator[list[Column]]:
+    """Columns that the widest page cannot hold go on in another table, which repeats the first."""
+    first, *rest = columns
+    part = [first]
+    for column in rest:
+        if part[1:] and not _needed_width([*part, column]):
+            yield part
+            part = [first]
+        part.append(column)
+    yield part
+
+
 def _printable(value: object) -> object:
     return safe(value) if type(value) is str else value
 
@@ -136,5 +152,7 @@ def _parts(section: list[Block]) -> Iterator[tuple[str, object]]:
         for block in run:
             if isinstance(block, Charts):
                 yield from (("Chart", chart) for chart in block.make() if chart)
+            elif isinstance(block, Table):
+                yield from (("Table", Table(part)) for part in _fitting(block.document_columns))
             elif block:
                 yield type(block).__name__, block

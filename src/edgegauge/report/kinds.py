@@ -25,17 +25,19 @@ from edgegauge.report.gates import gate_conclusion, write_comparison, write_gate
 from edgegauge.report.imported import write_import
 from edgegauge.report.limits import limits_conclusion, write_limits
 from edgegauge.report.llm import rates_conclusion, write_rates
+from edgegauge.report.matrix import matrix_of
 from edgegauge.report.operators import write_profiles
-from edgegauge.report.overview import matrix_of
-from edgegauge.report.phrases import describe_time, label_of
+from edgegauge.report.phrases import label_of
 from edgegauge.report.quantization import advice_conclusion, write_advice
 from edgegauge.report.ranking import without_language_models, write_machines, write_record
 from edgegauge.report.ranking_answer import across_models, ranking_conclusion
 from edgegauge.report.replay import job_conclusion, jobs_in
-from edgegauge.report.standing import Standing, count_statuses, time_of
+from edgegauge.report.standing import count_statuses
 from edgegauge.report.sweep import sweep_conclusion
-from edgegauge.report.text import Page, listed, plural
+from edgegauge.report.text import Page, first_clauses, listed, plural
 from edgegauge.report.tuning import tuning_conclusion, write_tuning
+
+MAX_NAMED = 3
 
 
 def write_any(page: Page, record: Record) -> None:
@@ -148,14 +150,39 @@ def _inside(record: Record) -> Iterator[str]:
 
 def _across_records(records: Sequence[Record]) -> str:
     groups, count = matrix_of(records).groups(), f"{len(records)} records"
-    sentences = [f"{count}, with no times to compare."]
+    languages = [each for each in records if any(row.llm for row in each.rows)]
+    sentences = [f"{count}{'' if languages else ', with no times to compare'}."]
     if len(groups) > 1:
         has_machines = len({machine for _, machine in groups}) > 1
         what = "pairs of model and machine" if has_machines else "models and sizes"
-        sentences = [f"In {count}, {across_models(list(groups.values()), what, with_proof=False)}"]
-    elif groups and (best := Standing(next(iter(groups.values()))).best):
-        time = describe_time(time_of(best))
-        sentences = [f"In {count}, {label_of(best)} has the lowest time on {best.model}, {time}."]
-    if failed := [record.kind for record in records if not record.succeeded]:
-        sentences.append(f"{len(failed)} of the records did not succeed: {listed(failed)}.")
+        sentences.append(across_models(list(groups.values()), what))
+    elif groups:
+        sentences.append(ranking_conclusion(next(iter(groups.values()))))
+    if groups:
+        sentences[:2] = [f"Over {count}: {sentences[1]}"]
+    sentences += [f"{_name_of(each)}: {rates_conclusion(each)}" for each in languages[:MAX_NAMED]]
+    if more := languages[MAX_NAMED:]:
+        sentences.append(f"{len(more)} more on language models are below.")
+    if failed := [
+        f"{_name_of(each)} ({_why_failed(each)})" for each in records if not each.succeeded
+    ]:
+        sentences.append(f"What did not succeed: {first_clauses(failed)}.")
     return " ".join(sentences)
+
+
+def _name_of(record: Record) -> str:
+    models = listed([*dict.fromkeys(model.name for model in record.models)], 2)
+    return f"{record.kind} of {models} at {record.created[:16].replace('T', ' ')}"
+
+
+def _why_failed(record: Record) -> str:
+    if record.errors:
+        return record.errors[0].partition(". ")[0].rstrip(".")
+    if not record.passes_gates:
+        return "its gate failed"
+    if record.over_limits:
+        return "it is not within the limits"
+    broken = [row for row in record.rows if row.status != "ok"]
+    if named := [f"{label_of(row)} is {row.status}" for row in broken if row.named]:
+        return listed(named)
+    return "no row is ok" if len(broken) == len(record.rows) else "see its answer below"

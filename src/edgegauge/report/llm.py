@@ -20,9 +20,9 @@ from edgegauge.report.llm_answer import (
     result_of,
 )
 from edgegauge.report.phrases import (
-    describe_interval,
     describe_placement,
     describe_ratio,
+    interval_column,
     style_of,
 )
 from edgegauge.report.ranking import LOCAL, write_common_heading, write_remarks, write_timing
@@ -77,16 +77,17 @@ def _write_table(page: Page, record: Record) -> None:
     write_remarks(page, untimed, lambda row: labels[row.id])
     page.draw(partial(_charts, timed, labels))
     phases = result_of(timed[0]).phases if timed else []
-    for place, phase in enumerate(phases):
-        if not any(result_of(row).phases[place].tokens_per_s for row in timed):
-            continue
-        page.heading(_title(phase))
-        name = Column("row", [labels[row.id] for row in timed])
-        page.table(filled([name, *_group_column(timed), *_phase_columns(timed, place, record)]))
-    if timed:
-        page.heading("Quality, memory and settings")
-        page.table(_quality(timed, labels))
-        page.table(_settings(timed, labels))
+    with page.details():
+        for place, phase in enumerate(phases):
+            if not any(result_of(row).phases[place].tokens_per_s for row in timed):
+                continue
+            page.heading(_title(phase))
+            name = Column("row", [labels[row.id] for row in timed])
+            page.table(filled([name, *_group_column(timed), *_phase_columns(timed, place, record)]))
+        if timed:
+            page.heading("Quality, memory and settings")
+            page.table(_quality(timed, labels))
+            page.table(_settings(timed, labels))
     for row in timed:
         if row.sustained:
             write_sustained(page, f"{labels[row.id]}, for each decoded token", row.sustained)
@@ -142,8 +143,7 @@ def _phase_columns(rows: Sequence[Row], place: int, record: Record) -> Iterator[
         return own if row.id in baselines else "-"
 
     yield Column("tokens/s", [figure(each.tokens_per_s) for each in phases], numeric=True)
-    margins = [describe_interval(each.tokens_per_s, each.low, each.high) for each in phases]
-    yield Column("95%", margins, numeric=True, styles=["dim"] * len(rows))
+    yield interval_column([(each.tokens_per_s, each.low, each.high) for each in phases])
     heading = "against its baseline" if record.is_gated else "within its group"
     yield Column(heading, [*map(verdict, rows, phases)])
 
@@ -225,7 +225,7 @@ def _charts(rows: Sequence[Row], labels: dict[str, str]) -> list[Chart | None]:
         up = Axis([min(p.high or rate, 1.5 * rate) for *_, p, rate in found], from_zero=True)
 
         def height(rate: float) -> float:
-            return round(max(0, 100 - up.place(rate)), 2)
+            return round(100 - up.place(rate), 2)
 
         points = [
             Point(

@@ -22,7 +22,8 @@ OUTCOMES = (
 )
 # An interval is shown as ± only if its sides differ by less than one of these.
 SYMMETRIC_FRACTION, SYMMETRIC_WITHIN = 0.2, 0.002
-MARKS = "? marks unchecked output, and ~ inexact output."
+LEAST_ERROR = 1e-4
+MARKS = "? marks unchecked output, and ! inexact output."
 
 
 def label_of(row: Row) -> str:
@@ -66,6 +67,13 @@ def describe_interval(typical: float | None, low: float | None, high: float | No
     return f"-{percent(below)} +{percent(above)}"
 
 
+def interval_column(figures: Sequence[tuple[float | None, float | None, float | None]]) -> Column:
+    """Each has a value and its interval. The column sorts by their widths."""
+    cells = [describe_interval(*each) for each in figures]
+    widths = [(high - low) / value if value and low and high else 0 for value, low, high in figures]
+    return Column("95%", cells, numeric=True, styles=["dim"] * len(cells), keys=widths)
+
+
 def percent(fraction: float) -> str:
     return f"{abs(fraction):.1%}" if abs(fraction) < 0.0995 else f"{abs(fraction):.0%}"
 
@@ -88,12 +96,15 @@ def describe_check(row: Row) -> str:
     if check.verdict not in ("ok", "inexact"):
         return check.verdict
     if check.verdict == "ok" and not check.error:
-        return "ok exact"
-    return f"{check.verdict} {describe_error(check.error)}".strip()
+        return "ok, exact"
+    return f"{check.verdict}, {describe_error(check.error)} off" if check.error else check.verdict
 
 
 def describe_error(error: float | None) -> str:
-    return f"{error:.0e}".replace("e-0", "e-").replace("e+0", "e") if error else ""
+    """In percent of the output's scale."""
+    if not error:
+        return ""
+    return f"{figure(100 * error, 1)}%" if error >= LEAST_ERROR else f"<{100 * LEAST_ERROR:g}%"
 
 
 def describe_doubt(row: Row) -> str:
@@ -106,7 +117,7 @@ def describe_doubt(row: Row) -> str:
 
 def mark_of(row: Row) -> str:
     """To follow a row's time in a table's cell."""
-    return {"ok": "", "inexact": " ~"}.get(row.check.verdict, " ?")
+    return {"ok": "", "inexact": " !"}.get(row.check.verdict, " ?")
 
 
 def agreement_columns(rows: Sequence[Row]) -> list[Column]:

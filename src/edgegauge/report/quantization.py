@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from edgegauge.exporting.choice import recommended_rows
 from edgegauge.record.limits import LimitKind
 from edgegauge.record.quantization import Clipping
 from edgegauge.record.schema import Quantizing, Row
@@ -43,6 +44,7 @@ from edgegauge.report.text import Column, Page, figure, filled, first_clauses, l
 MB = 1e6
 # Worth a mention where nothing is faster.
 MUCH_SMALLER = 0.6
+CLEARLY_SLOWER = 1.1
 
 
 def advice_conclusion(record: Quantizing) -> str:
@@ -168,6 +170,8 @@ def write_advice(page: Page, record: Quantizing) -> None:
     rows.sort(key=lambda row: row.id != (advice.winner or advice.nearest or advice.baseline))
     if rows:
         page.table(_figures(record, rows))
+    if any(r.id == advice.winner and r.versus and r.versus.ratio != advice.ratio for r in rows):
+        page.say("The table has the race's ratio, and the answer that of a later confirmation.")
     page.draw(partial(_charts, rows))
     for model in record.models:
         write_hints(page, model)
@@ -209,21 +213,26 @@ def _write_recipes(page: Page, record: Quantizing, rows: Sequence[Row]) -> None:
 
 
 def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
-    advice = record.advice
+    advice, chosen = record.advice, {row.id for row in recommended_rows(record)}
 
     def verdict(row: Row) -> str:
         if not record.is_finished:
             return "-"
-        if row.id == advice.winner:
-            return "recommended"
         said = row.variant.rejected if row.variant else None
-        said = "best float" if row.id == advice.baseline else said
+        if row.id in chosen:
+            return "recommended"
+        if row.id == advice.baseline:
+            said = "best float"
+        elif said == "little or no gain" and row.versus and row.versus.ratio > CLEARLY_SLOWER:
+            # Older records said this of any ratio that was not proven.
+            said = "seems slower"
         return ", ".join(filter(None, ["nearest" if row.id == advice.nearest else "", said])) or "-"
 
-    variants = [row.variant for row in rows]
+    variants, marks = [r.variant for r in rows], ["bold" if r.id in chosen else "" for r in rows]
     return filled(
         [
-            Column("row", short_labels(rows)),
+            Column("row", short_labels(rows), styles=marks),
+            Column("verdict", list(map(verdict, rows)), styles=marks),
             time_column(rows),
             *real_time_columns(rows),
             Column("against float", [describe_versus(row, "-") for row in rows]),
@@ -239,7 +248,6 @@ def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
             ),
             *([memory_column(rows)] if _has_limit(rows, "memory") else []),
             output_column(rows),
-            Column("verdict", list(map(verdict, rows))),
             *accuracy_columns(rows),
             Column(
                 "integer kernels",

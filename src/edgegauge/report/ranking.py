@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from edgegauge.formats.facts import describe_tensor
-from edgegauge.record.schema import ModelRun, Record, Row
+from edgegauge.record.schema import Latency, ModelRun, Record, Row
 from edgegauge.report import charts
 from edgegauge.report.conditions import (
     describe_machine,
@@ -17,10 +17,10 @@ from edgegauge.report.conditions import (
 from edgegauge.report.contract import assumptions, describe_task
 from edgegauge.report.phrases import (
     agreement_columns,
-    describe_interval,
     describe_placement,
     describe_time,
     describe_versus,
+    interval_column,
     label_of,
     output_column,
     short_label,
@@ -35,6 +35,7 @@ STATUS_STYLES = {
     **dict.fromkeys(("wrong", "failed"), "red"),
     **dict.fromkeys(("fallback", "interrupted", "inexact", "changed"), "yellow"),
 }
+OFF_BY = '"Off" is the largest difference from it, in percent of the output\'s scale.'
 LOCAL = "local"
 MAX_INPUTS_LISTED = 4
 MAX_ROWS_NAMED = 9
@@ -65,7 +66,8 @@ def write_record(page: Page, record: Record, more: Section = lambda *given: None
             write_shares(page, record, model, rows)
         write_setup(page, model)
         if timed and is_run and not model.captured:
-            page.table(_details(timed))
+            with page.details():
+                page.table(_details(timed))
             page.draw(partial(charts.in_depth, timed, labels, model))
             write_paced(page, timed, labels)
         for row in timed:
@@ -91,7 +93,8 @@ def write_machines(page: Page, record: Record) -> None:
             if row.version and row.applied.backend and row.target == machine.target
         )
         software = f"; {', '.join(versions)}" if versions else ""
-        page.say(describe_machine(machine) + software, "dim", f"{machine.target}: ")
+        with page.details():
+            page.say(describe_machine(machine) + software, "dim", f"{machine.target}: ")
 
 
 def write_heading(page: Page, record: Record, model: ModelRun) -> None:
@@ -142,7 +145,8 @@ def write_setup(page: Page, model: ModelRun, *, named: bool = False) -> None:
     for assumed in assumptions(model):
         page.say(assumed, lead="  guess  ", lead_style="yellow")
     if model.reference and model.samples:
-        page.say(f"{plural(model.samples, 'sample')} against {model.reference}", lead="  check  ")
+        text = f"{plural(model.samples, 'sample')} against {model.reference}"
+        page.say(f"{text}. {OFF_BY}", lead="  check  ")
     write_timing(page, model)
 
 
@@ -150,7 +154,8 @@ def write_timing(page: Page, model: ModelRun) -> None:
     if model.generations:
         spent = f" in {model.seconds:.1f} s" if model.seconds else ""
         text = f"{plural(model.generations, 'generation')}{spent}, {model.schedule}"
-        page.say(text, lead="  timed  ")
+        with page.details():
+            page.say(text, lead="  timed  ")
     if states := describe_states(model):
         page.say(states, lead="  state  ")
 
@@ -159,11 +164,11 @@ def _write_ranking(page: Page, model: ModelRun, standing: Standing) -> None:
     rows = standing.rows
     labels = short_labels(rows)
     marks = ["bold" if standing.rivals and standing.leads(row) else "" for row in rows]
-    margins = [_margin(row) for row in rows]
+    times = (row.latency_ms if is_timed(row) else Latency() for row in rows)
     columns = [
         Column("runtime", labels, styles=marks),
         time_column(rows),
-        Column("95%", margins, numeric=True, styles=["dim"] * len(rows)),
+        interval_column([(each.typical, each.low, each.high) for each in times]),
         *real_time_columns(rows),
         output_column(rows),
         *agreement_columns(rows),
@@ -177,12 +182,13 @@ def _write_ranking(page: Page, model: ModelRun, standing: Standing) -> None:
         columns.insert(
             3 + len(real_time_columns(rows)), Column(f"against {short_label(baseline)}", verdicts)
         )
-    # The ranking stays in one piece; what does not fit moves down.
-    if span(columns) > page.width >= span(columns[:-1]):
-        page.table(columns[:-1])
-        page.table([columns[0], columns[-1], *_routes(rows)])
-    else:
-        page.table([*columns, *_routes(rows)])
+    # In a terminal the ranking stays in one piece, and what does not fit moves down.
+    columns, rest = [*columns, *_routes(rows)], list[Column]()
+    while span(columns) > page.width and columns[-1].heading in ("route", "ran on", "agreement"):
+        rest.insert(0, columns.pop())
+    page.table(columns)
+    with page.details():
+        page.table([columns[0], *rest])
 
 
 def time_column(rows: Sequence[Row]) -> Column:
@@ -239,11 +245,6 @@ def _details(rows: Sequence[Row]) -> list[Column]:
         times("first", lambda row: row.first_ms),
         memory_column(rows),
     ]
-
-
-def _margin(row: Row) -> str:
-    latency = row.latency_ms
-    return describe_interval(latency.typical, latency.low, latency.high) if is_timed(row) else "-"
 
 
 def _notes_on_spread(row: Row) -> Iterator[str]:

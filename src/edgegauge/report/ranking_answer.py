@@ -21,23 +21,27 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
     return " ".join([*sentences, *describe_untimed(rows)])
 
 
-def across_models(groups: Sequence[Sequence[Row]], what: str, *, with_proof: bool = True) -> str:
-    """`what` is the plural for the groups, e.g. "models". Only paired times prove a lead."""
+def across_models(groups: Sequence[Sequence[Row]], what: str) -> str:
+    """`what` is the plural for the groups, e.g. "models". Only a proven lead is a win."""
     standings = [Standing(rows) for rows in groups]
-    wins = Counter(short_label(each.best) for each in standings if each.best)
-    rows = [row for each in groups for row in each]
-    if not wins:
+    rows, timed = [row for each in groups for row in each], [s for s in standings if s.best]
+    if not timed:
         return (
             f"No candidate has a time on any of the {len(groups)} {what}: {count_statuses(rows)}."
         )
-    (label, count), *others = wins.most_common()
-    rest = f", and {listed([f'{name} on {n}' for name, n in others])}" if others else ""
-    sentences = [f"{label} has the lowest time on {count} of {len(groups)} {what}{rest}."]
-    unproven = sum(any(r.verdict != "slower" for r in each.rivals) for each in standings)
-    if unproven and with_proof:
-        sentences.append(f"On {unproven} of them the lead is not proven.")
-    if empty := len(groups) - wins.total():
-        sentences.append(f"On {empty} no candidate has a time.")
+    wins = Counter(short_label(each.winner) for each in standings if each.winner)
+    sentences = [f"No candidate is proven fastest on any of the {len(groups)} {what}."]
+    if wins:
+        (label, count), *others = wins.most_common()
+        rest = f", and {listed([f'{name} on {n}' for name, n in others])}" if others else ""
+        sentences = [f"{label} is fastest on {count} of {len(groups)} {what}{rest}."]
+    alone = sum(not each.rivals for each in timed)
+    for count, what in (
+        (len(timed) - wins.total() - alone, "the lead is a tie or not proven"),
+        (alone, "only one candidate has a time"),
+        (len(groups) - len(timed), "no candidate has a time"),
+    ):
+        sentences += [f"On {count} {what}."] if count else []
     if untimed := [row for row in rows if not is_timed(row)]:
         sentences.append(f"{_have_no_time(untimed, rows, 'row')}: {count_statuses(untimed)}.")
     return " ".join(sentences)

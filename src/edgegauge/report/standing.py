@@ -38,6 +38,12 @@ class Standing:
     def rows(self) -> list[Row]:
         return [*self.timed, *self.untimed]
 
+    @property
+    def winner(self) -> Row | None:
+        """The best row, if it has rivals and is proven faster than all of them."""
+        is_proven = self.rivals and all(each.verdict == "slower" for each in self.rivals)
+        return self.best if is_proven else None
+
     def leads(self, row: Row) -> bool:
         return any(row is each for each in self.leaders)
 

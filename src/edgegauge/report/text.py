@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -131,11 +132,21 @@ Block = Prose | Heading | Conclusion | Code | Table | Charts | None
 
 
 class Page:
-    def __init__(self, width: int | None) -> None:
+    def __init__(self, width: int | None, *, is_brief: bool = False) -> None:
         """Without a width prose is not wrapped, so that each message stays one line for grep."""
         self.blocks: list[Block] = []
         self.wraps, self.width = bool(width), max(40, width or WIDTH_WHEN_PIPED)
         self.is_document = width == UNLIMITED
+        self.is_brief, self.has_left_out = is_brief, False
+
+    @contextmanager
+    def details(self) -> Iterator[None]:
+        """What is written inside is left off a brief page."""
+        start = len(self.blocks)
+        yield
+        if self.is_brief:
+            self.has_left_out |= any(self.blocks[start:])
+            del self.blocks[start:]
 
     def gap(self) -> None:
         self.blocks.append(None)

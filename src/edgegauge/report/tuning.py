@@ -44,9 +44,13 @@ def tuning_conclusion(record: Tuning) -> str:
         parts = _each_search(record)
         return " ".join(f"{each.models[0].name}: {tuning_conclusion(each)}" for each in parts)
     fit = "".join(describe_fit(row) for row in record.rows if row.id == record.search.winner)
-    return " ".join(
-        filter(None, [_describe_winner(record), fit, _describe_shortage(record.search)])
-    )
+    nearest = [
+        each for row in record.rows if row.id == record.search.nearest for each in row.limits
+    ]
+    # More time would shrink neither a file nor, by much, the memory.
+    is_too_large = any(c.verdict == "missed" and c.kind in ("size", "memory") for c in nearest)
+    shortage = None if is_too_large else _describe_shortage(record.search)
+    return " ".join(filter(None, [_describe_winner(record), fit, shortage]))
 
 
 def _describe_shortage(search: Search) -> str | None:
@@ -286,4 +290,4 @@ def _relative(rows: Sequence[Row]) -> Column:
 
 def _mark(row: Row) -> str:
     """Only a row that was measured again has more than the search's estimate."""
-    return "~" if row.trial and row.trial.stage != "confirmed" else ""
+    return "about " if row.trial and row.trial.stage != "confirmed" else ""

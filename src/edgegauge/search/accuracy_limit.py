@@ -97,9 +97,10 @@ class AccuracyLimit:
         is_all_scored = not self._model.counted_outputs[1:]
         if not (checked.error and checked.evidence and is_all_scored and self.is_met(checked)):
             return checked
-        return replace(
-            checked, evidence=replace(checked.evidence, accurate_samples=len(self.choosing))
+        evidence = replace(
+            checked.evidence, accurate_samples=len(self.choosing), accuracy_limit=self.points
         )
+        return replace(checked, evidence=evidence)
 
     def _loss(self, checked: CheckedCandidate) -> Loss | None:
         ours = self.evaluator.result_of(checked)

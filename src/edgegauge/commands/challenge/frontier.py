@@ -32,6 +32,16 @@ def find_frontier(rules: Rules, baseline: Path | None) -> Frontier | None:
     return None
 
 
+def distance_from(
+    frontier: Frontier, rules: Rules, accuracy: float, mean_ms: float
+) -> float | None:
+    """Return the score, in points. `accuracy` is a fraction. A model that is too slow has none."""
+    if mean_ms > (rules.frontier.slowest_ms or math.inf):
+        return None
+    counted_ms = max(mean_ms, rules.frontier.fastest_ms or 1e-6)
+    return 100 * accuracy - (frontier.k * math.log(counted_ms) + frontier.a0)
+
+
 def _fit(path: Path) -> Frontier:
     """By least squares, to the rows that no other beats in both respects."""
     points = _read_points(path)

@@ -1,7 +1,6 @@
 """A challenge's loop: one thread on one core, image after image, until the budget is spent."""
 
 import copy
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from edgegauge.accuracy.inference import InferencePass, inference_pass
 from edgegauge.accuracy.metrics import Metrics
 from edgegauge.accuracy.scored_task import scored_contract
 from edgegauge.accuracy.unusable import Scoreboard
+from edgegauge.commands.challenge.frontier import distance_from
 from edgegauge.commands.challenge.requirements import requirements_of
 from edgegauge.commands.challenge.rules import Rules
 from edgegauge.engine.checked import CheckedCandidate
@@ -158,11 +158,10 @@ class Scorer:
             value=None,
         )
         if self.frontier:
-            score.frontier, window = copy.copy(self.frontier), self.rules.frontier
-            if score.mean_ms <= (window.slowest_ms or math.inf):
-                counted_ms = max(score.mean_ms, window.fastest_ms or 1e-6)
-                level = self.frontier.k * math.log(counted_ms) + self.frontier.a0
-                score.frontier.distance = 100 * on_classified - level
+            score.frontier = copy.copy(self.frontier)
+            score.frontier.distance = distance_from(
+                self.frontier, self.rules, on_classified, score.mean_ms
+            )
         by_frontier = score.frontier.distance if score.frontier else None
         score.value = by_frontier if score.metric == "frontier" else getattr(score, score.metric)
         return score

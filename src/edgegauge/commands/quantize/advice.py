@@ -83,7 +83,7 @@ def _describe(search: VariantSearch, made: Quantized, row: Row) -> None:
     elif made not in search.contenders and by_size:
         variant.rejected = "not the smallest"
     elif made not in search.contenders:
-        unproven = "no gain" if versus.ratio > MIN_GAIN else "little or no gain"
+        unproven = "seems slower" if versus.ratio > MIN_GAIN else "little or no gain"
         variant.rejected = "slower" if versus.verdict == "slower" else unproven
     elif (accuracy := limit.check(checked).verdict) == "missed":
         variant.rejected = f"loses {variant.drop:.1f} points"

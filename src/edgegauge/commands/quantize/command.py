@@ -61,6 +61,7 @@ def quantize(
     time: float | None = None,
     timeout: float = limits.CALL_SECONDS,
     export: PathText | None = None,
+    label: str | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
     **flags: Unpack[LabelledFlags],

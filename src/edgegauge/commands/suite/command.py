@@ -13,7 +13,7 @@ from edgegauge.commands.suite.reading import read_jobs
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import PathText
 from edgegauge.engine.ranking import rank_candidates
-from edgegauge.engine.records import Interrupted, add_results, new_record, settings_of
+from edgegauge.engine.records import Interrupted, add_results, new_record, read_label, settings_of
 from edgegauge.engine.repeat import given_to, repeat_command
 from edgegauge.engine.runner import TargetResult, each_model, run_on_targets
 from edgegauge.engine.saving import save_record
@@ -37,6 +37,7 @@ def run_suite(
     time: float | None = None,
     until: float | str | None = None,
     runs: int | None = None,
+    label: str | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
 ) -> Record:
@@ -44,7 +45,7 @@ def run_suite(
     repeat = repeat_command("run", SUITE, given_to(run_suite, locals()))
     plan = plan_suite(suite, target, time, runs, until)
     record = new_record(Record, command, _settings(plan), repeat)
-    record.suite = str(Path(suite).absolute())
+    record.suite, record.label = str(Path(suite).absolute()), read_label(label)
     if rebuild:
         rebuild_programs(plan)
     runner = _Runner(plan, progress or silent)

@@ -48,6 +48,7 @@ def tune(
     max_accuracy_drop: float | None = None,
     timeout: float = limits.CALL_SECONDS,
     export: PathText | None = None,
+    label: str | None = None,
     progress: Progress | None = None,
     command: Sequence[str] | None = None,
     **flags: Unpack[LabelledFlags],

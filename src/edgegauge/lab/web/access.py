@@ -46,6 +46,11 @@ Client = Annotated[Caller, Depends(_client)]
 Visitor = Annotated[Caller, Depends(_visitor)]
 
 
+def require_admin(caller: Caller) -> None:
+    if caller.role != "admin":
+        raise RefusalError(FORBIDDEN, "only the lab's administrator can do that.")
+
+
 async def require_own_site(request: Request) -> None:
     """A browser sends its cookie with a form from another port of this host, too."""
     origin = request.headers.get("origin")

@@ -2,17 +2,18 @@
 
 import asyncio
 import tempfile
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from edgegauge.lab import files, queue, views
+from edgegauge.lab import files, moderation, queue, views
 from edgegauge.lab.challenge_rules import describe_rules
 from edgegauge.lab.challenges import find_challenge
 from edgegauge.lab.deletion import delete_job
 from edgegauge.lab.job_requests import MAX_FILES, Digest, JobRequest
 from edgegauge.lab.refusal import CONFLICT, RefusalError
-from edgegauge.lab.web.access import Client, TheSubmissions
+from edgegauge.lab.web.access import Client, TheSubmissions, require_admin
 
 RAW_BODY = {
     "requestBody": {
@@ -115,3 +116,39 @@ def leaderboard(submissions: TheSubmissions, caller: Client, name: str) -> list[
 def rules(submissions: TheSubmissions, caller: Client, name: str) -> dict[str, str]:
     """In words, with how the score is computed."""
     return describe_rules(submissions.database, find_challenge(submissions.database, name).name)
+
+
+@router.delete("/files")
+def free_unused(submissions: TheSubmissions, caller: Client) -> dict[str, int]:
+    """Deletes your uploads that no job uses."""
+    return {"deleted": files.release_unused(submissions.database, caller.name, time.time())}
+
+
+@router.post("/jobs/{job}/disqualify")
+def disqualify(
+    submissions: TheSubmissions, caller: Client, job: str, reason: Annotated[str, Body(embed=True)]
+) -> views.Job:
+    """For an administrator. The entrant sees the reason, and their next best entry stands."""
+    require_admin(caller)
+    moderation.disqualify(submissions.database, job, reason)
+    return views.find_job(submissions.database, caller, job)
+
+
+@router.put("/challenges/{name}/closed")
+def set_closed(
+    submissions: TheSubmissions,
+    caller: Client,
+    name: str,
+    closed: Annotated[bool, Body(embed=True)],
+) -> dict[str, bool]:
+    """For an administrator. A closed challenge takes no entries."""
+    require_admin(caller)
+    moderation.set_closed(submissions.database, name, closed)
+    return {"closed": closed}
+
+
+@router.delete("/challenges/{name}")
+def remove_challenge(submissions: TheSubmissions, caller: Client, name: str) -> dict[str, int]:
+    """For an administrator: with its data and all its entries. 409 unless it is closed."""
+    require_admin(caller)
+    return {"deleted_entries": moderation.remove_challenge(submissions.database, name)}

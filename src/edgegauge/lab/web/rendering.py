@@ -21,6 +21,8 @@ def page(name: str, caller: Caller | None, status: int = 200, /, **values: objec
         "caller": caller,
         "here": name,
         "live": inline_script(TEMPLATES / "live.js"),
+        "upload": inline_script(TEMPLATES / "upload.js"),
+        "sentence": _sentence,
         "when": _when,
         "ms": describe_time,
         "size": limits.describe_bytes,
@@ -28,6 +30,11 @@ def page(name: str, caller: Caller | None, status: int = 200, /, **values: objec
         "metrics": METRICS,
     }
     return HTMLResponse(template.render(shared | values), status)
+
+
+def _sentence(text: str) -> str:
+    """Return it with a capital, unless it starts with a file's name."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 
 def _when(seconds: float) -> str:

@@ -17,7 +17,7 @@ import edgegauge
 from edgegauge import limits
 from edgegauge.errors import EdgegaugeError, InputError
 from edgegauge.files.home import Home
-from edgegauge.lab.accounts import identify
+from edgegauge.lab.accounts import RevokedError, identify
 from edgegauge.lab.database import OUTAGES
 from edgegauge.lab.deletion import keep_expiring
 from edgegauge.lab.job_requests import describe_flaws
@@ -31,6 +31,8 @@ from edgegauge.report.text import safe
 
 # A job request lists its files.
 REQUEST_BYTES, FORM_BYTES = 16 * limits.MIB, 4096
+# For the headers of a form's many files.
+PARTS_BYTES = limits.MIB
 UNAVAILABLE, MAX_DETAIL, CLOSING_SECONDS = 503, 4000, 5
 
 
@@ -45,7 +47,7 @@ def create_app(submissions: Submissions) -> FastAPI:
     app.include_router(submit_form.router)
     sizes = {
         "/api/files": submissions.upload_bytes,
-        "/submit": submissions.upload_bytes + FORM_BYTES,
+        "/submit": submissions.upload_bytes + PARTS_BYTES,
     }
     sizes |= dict.fromkeys(("/api/jobs", "/api/missing-files"), REQUEST_BYTES)
     app.add_middleware(Guard, limit_for=lambda path: sizes.get(path, FORM_BYTES))
@@ -115,7 +117,13 @@ def _refuse(request: Request, error: Exception) -> Response:
     if status == UNKNOWN_CALLER:
         asked = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         wanted = pages.own_address(quote(asked, "/?&=%+")) if request.method == "GET" else "/"
-        return page("login", None, status, was_refused=False, next=wanted)
+        return page(
+            "login",
+            None,
+            status,
+            problem=text if isinstance(error, RevokedError) else "",
+            next=wanted,
+        )
     caller = None
     with contextlib.suppress(RefusalError, *OUTAGES):
         if status != UNAVAILABLE:

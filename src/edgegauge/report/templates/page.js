@@ -2,9 +2,9 @@ const UNITS = { k: 1e3, M: 1e6, G: 1e9 };
 
 // A cell's value as a number, or NaN. "2x faster" is half the time.
 function valueOf(cell, text) {
-  if (cell.dataset.key) return Number(cell.dataset.key);
+  if (cell.dataset.key && text !== "-") return Number(cell.dataset.key);
   if (/^(baseline|fastest)$/.test(text)) return 1;
-  const found = text.replaceAll(",", "").match(/^(?:mean |[~±])?([-+]?[\d.]+(?:e[-+]?\d+)?)(?![\d_a-wyz])\s*(\w*)/);
+  const found = text.replaceAll(",", "").match(/^(?:mean |about |±)?([-+]?[\d.]+(?:e[-+]?\d+)?)(?![\d_a-wyz])\s*(\w*)/);
   if (!found) return NaN;
   return /x (faster|as fast)/.test(text) ? 1 / found[1] : found[1] * (UNITS[found[2]] ?? 1);
 }
@@ -12,7 +12,7 @@ function valueOf(cell, text) {
 // In the order that the visitor chose, if any. Cells without a number go last.
 function sorted(table, rows) {
   const heading = table.querySelector("th[aria-sort]");
-  if (!heading) return rows;
+  if (!heading || "sortedByServer" in table.dataset) return rows;
   const sign = heading.ariaSort === "ascending" ? 1 : -1;
   const entries = rows.map((row) => {
     const cell = row.cells[heading.cellIndex];

@@ -65,11 +65,7 @@ async function poll() {
 setTimeout(poll, POLL_MS);
 
 addEventListener("submit", (event) => {
-  const { confirm: question, busy } = event.target.dataset, button = event.target.querySelector("button");
-  if (question && !confirm(question)) return event.preventDefault();
-  if (!busy) return;
-  const text = button.textContent;
-  [button.disabled, button.textContent] = [true, busy];
-  // After the Back button, a browser may show the page as it was left.
-  addEventListener("pageshow", () => ([button.disabled, button.textContent] = [false, text]), { once: true });
+  const { confirm: question, ask } = event.target.dataset;
+  if (question && !confirm(question)) event.preventDefault();
+  if (ask && !(event.target.elements.reason.value = prompt(ask) ?? "").trim()) event.preventDefault();
 });

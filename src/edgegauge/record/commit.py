@@ -1,0 +1,9 @@
+"""Where a model stood in its repository's history."""
+
+from msgspec import Struct
+
+
+class Commit(Struct, frozen=True):
+    hash: str
+    # When it was committed, in UTC.
+    time: str
