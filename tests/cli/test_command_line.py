@@ -240,3 +240,9 @@ def test_a_commands_flags_are_the_arguments_of_its_function(name):
 def test_choices_are_those_that_a_record_can_hold():
     assert set(declared.TASK.choices) == {*typing.get_args(TaskName), "none"}
     assert declared.OBJECTIVE.choices == typing.get_args(Objective)
+
+
+def test_a_list_that_is_given_twice_adds_up(net):
+    flags = ("-r", "litert", "--runs", "3", "--threads", "1", "--threads", "2", "--json", "-")
+    rows = json.loads(cli("run", net, *flags).stdout)["rows"]
+    assert [row["asked"]["threads"] for row in rows] == [1, 2]

@@ -191,6 +191,9 @@ print(words.decode(AutoModelForCausalLM.from_pretrained(sys.argv[1])(**ids).logi
         python = LLAMA_CPP.python if row.runtime == "llama.cpp" else sys.executable
         said = run_example(path, "the", "--max-tokens", "3", python=python)
         assert said.splitlines()[-1].startswith(first.strip()), row.id
+        if row.runtime in ("llama.cpp", "onnxruntime-genai"):
+            command = [python, path.with_name("example.py"), "the " * 2000]
+            assert "--context" in subprocess.run(command, capture_output=True, text=True).stderr
         again = find_language_model(path.parent).fetch().facts
         assert again.bytes == row.file_bytes
 

@@ -59,14 +59,14 @@ def test_an_input_is_used_or_refused_and_the_form_stays_filled(user, net, tmp_pa
     np.save(sample := tmp_path / "x.npy", np.zeros((1, models.SIDE, models.SIDE, 3), "f"))
     (tensor := tmp_path / "input_0.pb").write_bytes(b"\x08\x01")
     page = form(user, files=[net, sample, tensor])
-    page.locator("[name=runtimes]").fill("litert, threads=2")
+    page.locator("[name=runtimes]").fill("litert, threads=2, onnxruntime")
     assert "would not use input_0.pb and x.npy" in refusal(page) and stored(user) == 0
     assert page.locator("[name=files]").evaluate("(input) => input.files.length") == 3
     page.locator("[name=files]").set_input_files(net)
     page.locator("[name=inputs]").set_input_files(sample)
     arguments, _ = accepted(user)
     assert arguments["inputs"] == [["", "inputs/x.npy"]]
-    assert arguments["runtimes"] == ["litert,threads=2"]
+    assert arguments["runtimes"] == ["litert,threads=2", "onnxruntime"]
 
 
 def test_weights_in_a_subfolder_come_as_a_folder_or_an_archive(user, tmp_path):

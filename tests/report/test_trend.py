@@ -35,6 +35,17 @@ def test_steps_are_named_by_their_commits():
     assert "at c0500000, the size of net.onnx on litert rose 100.0%" in said
 
 
+def test_commits_of_one_second_are_ordered_by_their_depth():
+    records = history()
+    for depth, record in enumerate(records, 1):
+        record.models[0].commit = Commit(record.models[0].commit.hash, "2026-01-01", depth)
+    assert answer(records) == answer(history())
+
+
+def test_a_plain_report_of_a_history_points_to_the_trend():
+    assert "add --trend" in edgegauge.render(history(3), "markdown")
+
+
 def test_unlike_machines_never_share_a_line():
     records = history(step=99)[:10] + history(step=99, cpu="Other CPU", factor=2)[10:]
     text = edgegauge.render(records, "markdown", trend=True)
@@ -79,7 +90,7 @@ def test_a_record_has_the_commit_of_its_model_or_a_label(net, tmp_path):
         subprocess.run([*git, *command], check=True, capture_output=True)
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     plain, labelled = quick(model, "litert"), quick(model, "litert", label="v2 <b>")
-    assert plain.models[0].commit.hash == head
+    assert (plain.models[0].commit.hash, plain.models[0].commit.depth) == (head, 1)
     shown = cli("report", "--trend", plain.path, labelled.path).stdout
     assert head[:8] in shown and "v2 <b>" in shown
     assert cli("report", "--trend", plain.path, "--csv", "-").returncode == 2

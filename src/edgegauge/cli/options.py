@@ -83,13 +83,14 @@ def _take(flags: Sequence[Flag], values: Keywords) -> Keywords:
     for flag in flags:
         value = values.pop(flag.keyword)
         if value is not None and value is not False and value not in ([], ()):
+            value = ",".join(value) if flag.is_list else value
             given[flag.keyword] = flag.parse(flag.spelling, value) if flag.parse else value
             flag.check(given[flag.keyword])
     return given
 
 
 def _parameter(flag: Flag) -> inspect.Parameter:
-    kind: Any = list[str] if flag.repeats else flag.kind
+    kind: Any = list[str] if flag.repeats or flag.is_list else flag.kind
     if flag.is_positional:
         option = typer.Argument(metavar=flag.metavar, help=flag.help)
     else:

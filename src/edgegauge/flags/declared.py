@@ -33,6 +33,7 @@ THREADS = Flag(
     "Thread counts, each with its own row (e.g. 1,2,4 or 1..8 or auto).",
     Topic.CANDIDATES,
     default="1",
+    is_list=True,
 )
 CPUS = Flag(
     "--cpus",

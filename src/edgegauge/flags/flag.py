@@ -40,6 +40,8 @@ class Flag:
     api_name: str | None = None
     short: str | None = None
     repeats: bool = False
+    # One text with commas. On the command line, a second use adds to the first.
+    is_list: bool = False
     required: bool = False
     # The default, in words. The value itself is in the signature of the Python API.
     default: str | None = None
@@ -89,7 +91,9 @@ class Flag:
 
 def require_range(flag: str, value: float | None, lowest: float, highest: float) -> None:
     if value is not None and not lowest <= value <= highest:
-        raise InputError(f"{flag} cannot be {value}. Give a number from {lowest:g} to {highest:g}.")
+        raise InputError(
+            f"{flag} cannot be {value}. Give a number from {lowest:.12g} to {highest:.12g}."
+        )
 
 
 def _numbers_in(value: Any) -> list[float]:

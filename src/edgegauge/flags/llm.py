@@ -15,6 +15,7 @@ WEIGHTS = Flag(
     "llama.cpp also takes its own names, e.g. Q5_K_M.",
     Topic.CANDIDATES,
     default="8,4",
+    is_list=True,
 )
 PROMPT = Flag(
     "--prompt",
@@ -23,6 +24,7 @@ PROMPT = Flag(
     "The prompts' lengths. Each is timed, and so is decoding after it.",
     Topic.INPUTS,
     default="128,512",
+    is_list=True,
     bounds=(1, limits.TOKENS),
     parse=parse_counts,
 )

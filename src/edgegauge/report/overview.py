@@ -86,6 +86,12 @@ def _write_matrix(page: Page, records: Sequence[Record]) -> None:
         notes.append("Language models have their own tables.")
     if records[1:]:
         notes.append("Separate records were not timed together, so small differences mean nothing.")
+    files = {(model.name, model.sha256) for record in records for model in record.models}
+    if records[1:] and len(files) > len({name for name, _ in files}):
+        notes.append(
+            "Files of one name are told apart by the start of their SHA-256. To follow a model "
+            "over its commits, add --trend."
+        )
     if repeated:
         notes.append(
             f"{plural(repeated, 'cell')} had several measurements, and the newest is shown."

@@ -121,12 +121,8 @@ class Trend:
             raise InputError("--trend: these records hold no measured rows. Name some of `run`.")
         for line in self.lines.values():
             # Commits are often measured later, and in any order.
-            if all(each.model and each.model.commit for each in line):
-                line.sort(
-                    key=lambda each: (
-                        each.model.commit.time if each.model and each.model.commit else ""
-                    )
-                )
+            if all(map(_place_in_history, line)):
+                line.sort(key=_place_in_history)
         self.courses = {name: [*_courses(line)] for name, line in self.lines.items()}
 
     @property
@@ -249,6 +245,11 @@ def _chart(course: Course) -> Chart:
         lines=[Line(f"{metric.name}, {metric.unit}", 0, 0, points)],
         marks=[Tick(across.place(place - 0.5), entries[place].label) for place, _ in changes],
     )
+
+
+def _place_in_history(measured: Measured) -> tuple[str | int, ...]:
+    commit = measured.model and measured.model.commit
+    return (commit.time, commit.depth) if commit else ()
 
 
 def _label(measured: Measured) -> str:

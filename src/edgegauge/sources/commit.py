@@ -16,12 +16,15 @@ def commit_of(source: str) -> Commit | None:
     folder = source if os.path.isdir(source) else os.path.dirname(os.path.abspath(source))
     # A hook's variables would name the hook's own repository.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
-    command = ["git", "-C", folder, "rev-list", "--max-count=1", "--timestamp", "HEAD", "--"]
+
+    def listed(*options: str) -> list[str]:
+        command = ["git", "-C", folder, "rev-list", *options, "HEAD", "--"]
+        return subprocess.check_output(
+            command, env=environment, stderr=subprocess.DEVNULL, text=True, timeout=SECONDS
+        ).split()
+
     try:
-        done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, check=True, timeout=SECONDS
-        )
+        (seconds, name), (depth,) = listed("--max-count=1", "--timestamp"), listed("--count")
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
-    seconds, name = done.stdout.split()
-    return Commit(name, f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%dT%H:%M:%S+00:00}")
+    return Commit(name, datetime.fromtimestamp(int(seconds), UTC).isoformat(), int(depth))

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edgegauge.stats.intervals import ALPHA
 from edgegauge.stats.separate import MIN_WANDER
 from edgegauge.worker.tensors import Array
 
+# The chance of a false mark on a line. It blames a commit, and a page has many lines.
+FALSE_MARKS = 0.02
 # Runs on each side. With fewer than the first, one slow run would pass for a step.
 WIDTHS = (3, 6, 12)
 # The usual noise of a machine counts as this many independent readings of the series' own.
@@ -69,7 +70,7 @@ def _clearest(logs: Array) -> tuple[int, float] | None:
         freedom = readings + PRIOR_READINGS
         error = math.sqrt((readings * own**2 + PRIOR_READINGS * usual**2) / freedom)
         # Every independent place is another chance of a false mark.
-        bar = error * float(stdtrit(freedom, 1 - ALPHA / 2 / len(widths) / max(1, readings)))
+        bar = error * float(stdtrit(freedom, 1 - FALSE_MARKS / 2 / len(widths) / max(1, readings)))
         jump = logs[place : place + 2].mean() - logs[place - 2 : place].mean()
         if abs(size) > bar and jump / size > MIN_ABRUPT and (not best or abs(size) / bar > best[0]):
             best = abs(size) / bar, place, size

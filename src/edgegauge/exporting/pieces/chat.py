@@ -22,8 +22,13 @@ def chat(load: Callable[..., Reply], path: str, settings: dict[str, Any]) -> Non
     for line in [arguments.message] if arguments.message else filter(str.strip, sys.stdin):
         messages.append({"role": "user", "content": line.strip()})
         answer = ""
-        for piece in reply(messages, arguments.max_tokens):
-            print(piece, end="", flush=True)
-            answer += piece
+        try:
+            for piece in reply(messages, arguments.max_tokens):
+                print(piece, end="", flush=True)
+                answer += piece
+        except (ValueError, RuntimeError) as error:
+            if "context" not in settings:
+                raise
+            sys.exit(f"{error}\nA talk of over {settings['context']} tokens needs --context N.")
         print()
         messages.append({"role": "assistant", "content": answer})

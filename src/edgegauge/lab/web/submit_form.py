@@ -28,6 +28,7 @@ from edgegauge.lab.web.access import TheSubmissions, Visitor, require_own_site
 from edgegauge.lab.web.rendering import SEE_OTHER, page
 from edgegauge.lab.web.sent_files import MAX_FILES, SentFiles
 from edgegauge.report.text import listed
+from edgegauge.runtimes.registry import known_runtimes
 
 MODEL, INPUTS = "model", "inputs"
 FILE_FIELDS = {MODEL: ("files", "folder"), INPUTS: ("inputs",)}
@@ -69,7 +70,7 @@ async def submit(submissions: TheSubmissions, caller: Visitor, request: Request)
             if not isinstance(error, InputError | pydantic.ValidationError):
                 raise
             status = error.status if isinstance(error, RefusalError) else INVALID
-            text = str(error) if isinstance(error, InputError) else describe_flaws(error.errors())
+            text = str(error) if isinstance(error, InputError) else _flaws_by_field(error)
             return await asyncio.to_thread(_form, submissions, caller, fields, status, text)
     return RedirectResponse("/", SEE_OTHER)
 
@@ -143,11 +144,22 @@ def _settings(fields: Fields, inputs: Sequence[str]) -> dict[str, Any]:
     given = {
         "shapes": parse_shapes(words(fields.shapes)),
         "dims": parse_dims(words(fields.dims)),
-        "runtimes": words(fields.runtimes),
+        "runtimes": [each for word in words(fields.runtimes) for each in _candidates(word)],
         "preset": fields.preset,
         "inputs": [("", _common_place(inputs))] if inputs else None,
     }
     return {name: value for name, value in given.items() if value}
+
+
+def _candidates(text: str) -> list[str]:
+    """A comma starts an option, or the next candidate if a runtime's name follows it."""
+    names = "|".join(map(re.escape, known_runtimes()))
+    return re.split(rf",(?=(?:{names})(?:[:,]|$))", text)
+
+
+def _flaws_by_field(error: pydantic.ValidationError) -> str:
+    """The form's fields are the request's arguments."""
+    return describe_flaws([{**each, "loc": each["loc"][1:2]} for each in error.errors()])
 
 
 def _common_place(names: Sequence[str]) -> str:
