@@ -28,9 +28,21 @@ def convert(bits: str) -> None:
         extras.append("shared_embeddings=true")
     _give_gemma3_its_bases(builder.Gemma3Model)
     _skip_rope_where_smollm3_does(builder.SmolLM3Model)
+    _name_rope_as_phi_expects(builder.Phi3MiniLongRoPEModel)
     sys.argv = ["builder", "-i", source, "-o", RESULT, "-p", WEIGHT_TYPES[int(bits)], "-e", "cpu"]
     sys.argv += ["-c", "cache", "--extra_options", *extras]
     runpy.run_module(builder.__name__, run_name="__main__", alter_sys=True)
+
+
+def _name_rope_as_phi_expects(model: Any) -> None:
+    """The builder reads `type`, which a checkpoint saved by transformers 5 need not have."""
+    prepare = model.make_rope_init
+
+    def with_type(self: Any, config: Any) -> None:
+        config.rope_parameters.setdefault("type", config.rope_parameters["rope_type"])
+        prepare(self, config)
+
+    model.make_rope_init = with_type
 
 
 def _skip_rope_where_smollm3_does(model: Any) -> None:
