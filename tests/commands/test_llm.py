@@ -190,7 +190,8 @@ print(words.decode(AutoModelForCausalLM.from_pretrained(sys.argv[1])(**ids).logi
         assert {"tokenizer.json", "chat_template.jinja"} <= {p.name for p in path.parent.iterdir()}
         python = LLAMA_CPP.python if row.runtime == "llama.cpp" else sys.executable
         said = run_example(path, "the", "--max-tokens", "3", python=python)
-        assert said.splitlines()[-1].startswith(first.strip()), row.id
+        # MNN prints a line of its own.
+        assert any(line.startswith(first.strip()) for line in said.splitlines()), row.id
         if row.runtime in ("llama.cpp", "onnxruntime-genai"):
             command = [python, path.with_name("example.py"), "the " * 2000]
             assert "--context" in subprocess.run(command, capture_output=True, text=True).stderr

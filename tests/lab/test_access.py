@@ -78,7 +78,8 @@ def test_jobs_and_files_are_their_owners(lab, member):
     job = request_job(member, {"m": digest}, models=["m"]).json()["id"]
     other = caller(lab, lab.token("other", "member"))
     for method, path in (route for route in ROUTES if "{job}" in route[1]):
-        assert other.request(method, path.format(job=job)).status_code == 404, path
+        reply = other.request(method, path.format(job=job), json={"reason": "none"})
+        assert reply.status_code == (403 if path.endswith("disqualify") else 404), path
     assert other.get("/api/jobs").json() == [] and job not in other.get("/").text
     assert other.post("/api/missing-files", json=[digest]).json() == [digest]
     assert "not uploaded" in request_job(other, {"m": digest}, models=["m"]).text

@@ -92,7 +92,7 @@ def test_a_challenge_through_the_browser_and_the_command(
     page.get_by_label("Token").fill(shared.token("by browser"))
     page.get_by_role("button", name="Sign in").click()
     page.get_by_role("link", name="Submit", exact=True).click()
-    page.locator("input[type=file]").set_input_files(net)
+    page.locator("[name=files]").set_input_files(net)
     page.get_by_role("button", name="Submit").click()
     page.get_by_role("link", name="Report").click()  # It appears without a reload.
     assert "80" in page.locator("h1").inner_text()

@@ -15,6 +15,14 @@ def repair(model_format: str) -> Converter:
     return _edit("repair", model_format, "repair")
 
 
+def fix_shapes(model_format: str) -> Converter:
+    def convert(task: Task) -> Finished | None:
+        return _edit("", model_format, "fix_shapes", dict(task.shapes)).convert(task)
+
+    formats = (model_format,), model_format
+    return Converter("fix shapes", *formats, convert, bakes_shapes=True, keeps_order=True)
+
+
 def generate_weights(model_format: str) -> Converter:
     return _edit("generate weights", model_format, "generate_weights")
 

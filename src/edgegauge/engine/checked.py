@@ -75,7 +75,12 @@ class CheckedCandidate:
 
     @property
     def passed(self) -> bool:
-        return bool(self.calls) and not self.error
+        """Whether it may be timed."""
+        return bool(self.calls) and not self.error and not self.is_checked_only
+
+    @property
+    def is_checked_only(self) -> bool:
+        return bool(self.loaded and self.loaded.applied.checked_only)
 
     @property
     def file_bytes(self) -> int:

@@ -63,9 +63,12 @@ def notes_on_setup(
         yield setup.backend.caveat
     if applied.device and SOFTWARE_GPU.search(applied.device):
         yield f"the GPU is emulated on the CPU ({applied.device}), so this is no real GPU's time"
+    if applied.checked_only:
+        yield f"it has no time, since {applied.device} has nothing of the chip's speed"
     if applied.total_nodes and applied.delegated_nodes != applied.total_nodes:
         share = f"{applied.delegated_nodes} of {applied.total_nodes}"
-        yield f"only {share} nodes run on {applied.backend}"
+        pieces = f", in {applied.pieces} pieces" if (applied.pieces or 0) > 1 else ""
+        yield f"only {share} nodes run on {applied.backend}{pieces}"
     elif setup.backend.shares_with_cpu and not applied.total_nodes:
         yield f"layers that {applied.backend} lacks run on the CPU, and their number is not known"
     for key, value in row.asked.options.items():

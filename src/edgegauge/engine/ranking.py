@@ -10,6 +10,7 @@ from edgegauge.engine.workload import AnyWorkload
 
 
 def rank_candidates(workload: AnyWorkload) -> ModelResult[AnyWorkload]:
+    workload.takes_untimed = True
     return rank_together([workload])[0]
 
 

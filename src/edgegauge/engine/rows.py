@@ -6,7 +6,7 @@ from typing import Generic
 
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.names import numbered
-from edgegauge.engine.notes import notes_on_row
+from edgegauge.engine.notes import notes_on_row, notes_on_setup
 from edgegauge.engine.session import TargetSession
 from edgegauge.engine.summary import summarize_paced, summarize_row, summarize_sustained
 from edgegauge.engine.timing import CheckedModel, Timings
@@ -64,6 +64,10 @@ def _row_of(workload: Workload, checked: CheckedCandidate, timings: Timings) -> 
     if measured and measured.failure:
         return checked.failed(measured.failure).new_row(session)
     row, rate = checked.new_row(session), workload.timing.rate
+    if checked.is_checked_only and checked.evidence:
+        row.notes = list(notes_on_setup(row, checked, session.device.machine))
+        if not checked.error:
+            row.status, row.reason = "ok", None
     # A search may find a fault in a candidate that it has already timed.
     if checked.error or not (measured and measured.generations):
         return row

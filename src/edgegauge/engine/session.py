@@ -85,7 +85,7 @@ class TargetSession:
         """Return the runtime with the interpreter or library that has it, if there is one."""
         if runtime.executable:
             return runtime
-        if runtime.worker != "native" and (found := self._in_python(runtime)):
+        if runtime.worker != "native" and (found := self._in_python(runtime, backend)):
             return found
         return None if runtime.worker == "python" else self._as_library(runtime, backend)
 
@@ -107,8 +107,8 @@ class TargetSession:
             return device_remedy(runtime, target.name, site.platform, bool(site.python))
         return runtime.declared.install
 
-    def _in_python(self, runtime: KnownRuntime) -> KnownRuntime | None:
-        declared, tool = runtime.declared, TOOLS.get(runtime.name)
+    def _in_python(self, runtime: KnownRuntime, backend: Backend | None) -> KnownRuntime | None:
+        declared, tool = runtime.declared, TOOLS.get((backend and backend.tool) or runtime.name)
         if not self.connection.site.python:
             return None
         if runtime.python:

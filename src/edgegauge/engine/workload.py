@@ -28,6 +28,8 @@ class Workload(ABC):
     seconds_per_row: float | None = None
     seed = 0
     sweep: SweepPoint | None = None
+    # Whether a row that was checked on an emulator, and has no time, is an answer.
+    takes_untimed = False
 
     def __init__(self, session: TargetSession, name: str, candidates: Sequence[Candidate]) -> None:
         self.session, self.timing = session, session.timing

@@ -35,6 +35,8 @@ class Tool:
     prebuilt: "Tool | None" = None
     # That of its list of versions, if it is not the tool's.
     list_name: str = ""
+    # What the user is told before anything is downloaded.
+    terms: str = ""
 
     @property
     def folder(self) -> Path:
@@ -169,6 +171,15 @@ LLAMA_CPP = Tool(
         list_name="llama.cpp-prebuilt",
     ),
 )
+QNN = Tool(
+    "qnn",
+    "Qualcomm's compiler and emulator for the Snapdragon NPU",
+    "400 MB",
+    ("onnxruntime-qnn>=2.7,<2.8", "onnxruntime>=1.32,<1.33"),
+    package="onnxruntime_qnn",
+    terms="Qualcomm's libraries are under Qualcomm's own licence, which binds whoever downloads "
+    "them. It is Qualcomm_LICENSE.pdf in the package onnxruntime-qnn.",
+)
 TOOLS = {
     tool.name: tool
     for tool in (
@@ -181,6 +192,7 @@ TOOLS = {
         QUANTIZERS,
         LLM,
         LLAMA_CPP,
+        QNN,
     )
 }
 ALL_BUILDS = [*TOOLS.values(), *(tool.prebuilt for tool in TOOLS.values() if tool.prebuilt)]

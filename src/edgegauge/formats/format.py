@@ -45,6 +45,8 @@ class Format:
     expose: Callable[[Path, Path, list[str], bool], None] | None = None
     # Its runtime returns any tensor that it is asked for, so nothing needs exposing.
     exposes_all: bool = False
+    # Writes a copy whose inputs have those sizes, where they were open.
+    fix_shapes: Callable[[Path, Path, dict[str, list[int]]], None] | None = None
     # Loading it can run any code, so a lab refuses it.
     is_program: bool = False
     # For a program: the suffixes beside `suffix` that say what it is. No other name is loaded.

@@ -123,6 +123,10 @@ class Applied(Struct, kw_only=True):
     cores: list[int] = []
     delegated_nodes: int | None = None
     total_nodes: int | None = None
+    # The separate parts of the graph that the backend runs.
+    pieces: int | None = None
+    # It ran on an emulator of the chip, so the row has a verdict and no time.
+    checked_only: bool = False
     options: dict[str, str] = {}
 
 

@@ -268,7 +268,9 @@ def write_remarks(
     remarks: dict[tuple[str, str], list[str]] = {}
     for row in (row for row in rows if row.status != "ok"):
         remarks.setdefault((row.status, row.reason or ""), []).append(label(row))
-    for row in (row for row in rows if is_timed(row) or (row.llm and row.generations)):
+    for row in rows:
+        if not (is_timed(row) or (row.llm and row.generations) or row.applied.checked_only):
+            continue
         said = [("note", note) for note in (*row.notes, *_notes_on_spread(row))]
         if functions := " and ".join(row.check.approximates):
             said.insert(0, ("note", f"it approximates {functions}, so it is less exact than fp32"))

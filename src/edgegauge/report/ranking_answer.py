@@ -13,12 +13,30 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
     """Of one model's rows."""
     if not rows:
         return "Nothing was measured."
+    checks = [*map(_describe_emulated, filter(_is_emulated, rows))]
+    checks += ["An emulator gives no time."] if checks else []
+    rows = [row for row in rows if not _is_emulated(row)]
     standing = Standing(rows)
+    if not standing.best and checks:
+        return " ".join([*(f"{short_label(row)} is {row.status}." for row in rows), *checks])
     if not standing.best:
         return _nothing_timed(rows)
     # Where the first row has no time, ratios are against another, which the user did not choose.
     sentences = _winner(standing.best, standing.rivals, baseline=rows[0])
-    return " ".join([*sentences, *describe_untimed(rows)])
+    return " ".join([*sentences, *describe_untimed(rows), *checks])
+
+
+def _is_emulated(row: Row) -> bool:
+    return row.applied.checked_only and row.status in ("ok", "wrong")
+
+
+def _describe_emulated(row: Row) -> str:
+    applied, output = row.applied, "right" if row.outcome == "ok" else row.outcome
+    return (
+        f"The NPU of {applied.options['chip']} takes {applied.delegated_nodes} of the "
+        f"{applied.total_nodes} nodes of {'a repaired copy of ' * row.repaired}{row.model}, in "
+        f"{plural(applied.pieces or 1, 'piece')}, and on its emulator the output is {output}."
+    )
 
 
 def across_models(groups: Sequence[Sequence[Row]], what: str) -> str:

@@ -235,5 +235,7 @@ def _applied(setup: Setup, reply: Frame) -> Applied:
         threads_controlled=setup.backend.sets_threads,
         delegated_nodes=reply.integer("delegated"),
         total_nodes=reply.integer("total"),
+        pieces=reply.integer("pieces"),
+        checked_only=reply.flag("checked_only"),
         options=options,
     )

@@ -159,11 +159,12 @@ def _check_value(runtime: KnownRuntime, option: Option, value: str) -> str:
     if option.choices:
         choice = value.lower()
         choice = SWITCH_SPELLINGS.get(choice, choice) if option.choices == SWITCH else choice
-        if choice not in option.choices:
+        spellings = {each.lower(): each for each in option.choices}
+        if choice not in spellings:
             raise InputError(
                 f'{subject} cannot be "{value}". Choose from {", ".join(option.choices)}.'
             )
-        return choice
+        return spellings[choice]
     if option.kind == "count" and not (re.fullmatch("[0-9]{1,15}", value) and int(value)):
         raise InputError(f'{subject} cannot be "{value}". Give a whole number above 0.')
     if option.kind == "file":

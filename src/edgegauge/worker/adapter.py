@@ -93,6 +93,10 @@ class Backend(NamedTuple):
     needs: str = ""
     # It leaves the layers that it lacks to the CPU without a word.
     shares_with_cpu: bool = False
+    # What `edgegauge install` sets up for it, where that is not the runtime's own.
+    tool: str = ""
+    # It leaves every node with an open dimension to the CPU.
+    needs_fixed_shapes: bool = False
 
 
 class Reference(NamedTuple):
@@ -166,6 +170,10 @@ class Placement(NamedTuple):
     options: tuple[tuple[str, str], ...] = ()
     # What runs on another backend, in words.
     elsewhere: str | None = None
+    # The separate parts of the graph that the backend runs.
+    pieces: int | None = None
+    # It ran on an emulator that gives a chip's outputs, and nothing like its time.
+    checked_only: bool = False
 
 
 class Adapter(ABC):

@@ -13,14 +13,15 @@ from edgegauge.check.reference_data import ReferenceData
 from edgegauge.check.spool import mapped
 from edgegauge.check.streams import OwnStream, run_on_own_state
 from edgegauge.convert.artifact import Artifact
+from edgegauge.convert.edits import fix_shapes
 from edgegauge.convert.routes import ConversionRoutes, Route
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.session import Progress, TargetSession, silent
 from edgegauge.engine.tensors.conversions import ConversionCache
 from edgegauge.engine.tensors.full_noise import with_full_noise
 from edgegauge.errors import DeviceFullError
-from edgegauge.formats.facts import Facts
-from edgegauge.runners.failure import CandidateError, special_operator
+from edgegauge.formats.registry import format_named
+from edgegauge.runners.failure import CandidateError, ModelDeclinedError, special_operator
 from edgegauge.runners.pool import KeptWorker
 from edgegauge.runners.resident_worker import ResidentWorker
 from edgegauge.runtimes.candidates import Candidate
@@ -33,6 +34,7 @@ NO_WEIGHTS = (
     "the file holds a graph without its weights, as MNN's benchmark models do, and MNN computes "
     "nothing for it. Convert the model from its source, or use -r mnn,program=PATH/benchmark.out"
 )
+ONLY_CHECKED = "the NPU is emulated here, so it has no time. A plain `edgegauge run` checks it"
 MAX_PRESTARTED = 12
 # Room for a worker that has only imported its runtime, and for what it will load.
 SPARE_BYTES = 256 * limits.MIB
@@ -56,17 +58,6 @@ def with_cross_check(
     ]
 
 
-def deserves_repair(checked: CheckedCandidate, facts: Facts) -> bool:
-    declared, setup = checked.candidate.runtime.declared, checked.setup
-    if not facts.defects or facts.format not in declared.formats:
-        return False
-    if not setup or setup.artifact.foreign:
-        return False
-    if checked.error:
-        return checked.error.status != "fallback"
-    return declared.formats[0] == facts.format and bool(declared.references)
-
-
 class CandidateChecker:
     def __init__(
         self, session: TargetSession, conversions: ConversionCache, reference: ReferenceData
@@ -74,7 +65,7 @@ class CandidateChecker:
         self._session, self._conversions, self._reference = session, conversions, reference
         self._model = conversions.model
         self.progress: Progress = silent
-        self.keeps_workers = False
+        self.keeps_workers = self.takes_untimed = False
         # Gets each worker that has been checked, before it is stopped.
         self.after_check: Callable[[Probe], None] = lambda probe: None
 
@@ -154,6 +145,31 @@ class CandidateChecker:
             return replace(worst, advice=(*worst.advice, f"For another route, run `{command}`"))
         return worst
 
+    def deserves_repair(self, checked: CheckedCandidate) -> bool:
+        declared, setup, facts = (
+            checked.candidate.runtime.declared,
+            checked.setup,
+            self._model.facts,
+        )
+        if facts.format not in declared.formats or not setup or setup.artifact.foreign:
+            return False
+        if checked.error and checked.error.status == "fallback":
+            # Only what is there and declined the nodes may take them at fixed sizes.
+            return isinstance(checked.error, ModelDeclinedError) and self._fixes_shapes(
+                setup.backend
+            )
+        if self._fixes_shapes(setup.backend):
+            return True
+        is_own = declared.formats[0] == facts.format and bool(declared.references)
+        return bool(facts.defects) and (bool(checked.error) or is_own)
+
+    def _fixes_shapes(self, backend: Backend) -> bool:
+        model = self._model
+        sizes = (size for tensor in model.facts.inputs for size in tensor.shape or [None])
+        is_open = not all(isinstance(size, int) for size in sizes)
+        can_fix = bool(format_named(model.facts.format).fix_shapes) and model.shape_count == 1
+        return backend.needs_fixed_shapes and is_open and can_fix
+
     def _why_absent(self, runtime: KnownRuntime) -> str:
         title, target = runtime.declared.title, self._session.connection.target
         remedy = self._session.remedy(runtime)
@@ -168,6 +184,10 @@ class CandidateChecker:
         try:
             if own := self._model.own_file(blank.candidate.runtime.name, backend.name):
                 artifact = self._conversions.own(own, route)
+            elif blank.repaired and self._fixes_shapes(backend):
+                artifact = self._conversions.repaired(
+                    (fix_shapes(self._model.facts.format), *route)
+                )
             elif route or blank.repaired:
                 artifact = self._conversions.repaired(route)
             else:
@@ -214,6 +234,8 @@ class CandidateChecker:
             return replace(checked, failure=self._blame_model(error, artifact))
         except DeviceFullError as error:
             return replace(checked, failure=CandidateError("failed", str(error)))
+        if checked.is_checked_only and not (checked.error or self.takes_untimed):
+            return replace(checked, failure=CandidateError("unsupported", ONLY_CHECKED))
         return replace(checked, advice=self._likely_causes(setup)) if checked.error else checked
 
     def _with_outputs(self, checked: CheckedCandidate, probe: Probe) -> CheckedCandidate:

@@ -11,7 +11,7 @@ from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.runner import Workloads
 from edgegauge.engine.session import TargetSession, host_session
-from edgegauge.engine.tensors.checking import CandidateChecker, deserves_repair, with_cross_check
+from edgegauge.engine.tensors.checking import CandidateChecker, with_cross_check
 from edgegauge.engine.tensors.conversions import ConversionCache
 from edgegauge.engine.tensors.input_warnings import warnings_on_inputs
 from edgegauge.engine.tensors.model import ModelUnderTest
@@ -97,7 +97,7 @@ class TensorWorkload(Workload):
         # These flags say exactly which calls a worker makes, or that it has the memory to itself.
         is_prescribed = timing.runs or timing.max_runs or timing.one_at_a_time
         checker.keeps_workers = keep_workers and not is_prescribed and timing.warmup is None
-        checker.progress = self.progress
+        checker.progress, checker.takes_untimed = self.progress, self.takes_untimed
 
         def check(candidate: Candidate, repaired: bool = False) -> CheckedCandidate:
             found = session.attempt(partial(checker.check, candidate, repaired=repaired))
@@ -110,7 +110,7 @@ class TensorWorkload(Workload):
         session.attempt(partial(checker.prestart, self.candidates, sets))
         for candidate in self.candidates:
             checked.append(check(candidate))
-            if repair and deserves_repair(checked[-1], self.model.facts):
+            if repair and checker.deserves_repair(checked[-1]):
                 checked.append(check(candidate, repaired=True))
         return with_cross_check(self.reference, checked)
 

@@ -14,6 +14,7 @@ ARRAY = "Array"
 PACKAGES = {
     "PIL": "pillow",
     "onnxruntime_ep_webgpu": "onnxruntime-ep-webgpu",
+    "onnxruntime_qnn": "onnxruntime-qnn",
     "tokenizers": "'tokenizers<1'",
 }
 

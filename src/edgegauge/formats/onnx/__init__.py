@@ -17,5 +17,6 @@ ONNX = Format(
     has_identifier=False,
     list_operators=imported_on_use(f"{__name__}.reader:list_operators"),
     repair=imported_on_use(f"{__name__}.edits:repair"),
+    fix_shapes=imported_on_use(f"{__name__}.edits:fix_shapes"),
     expose=imported_on_use(f"{__name__}.edits:expose"),
 )

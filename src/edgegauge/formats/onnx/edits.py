@@ -25,3 +25,14 @@ def expose(source: Path, destination: Path, names: list[str], cut: bool) -> None
         last = max(n for n, node in enumerate(graph.node) if {*node.output} & {*names})
         del model.graph.node[last + 1 :]
     destination.write_bytes(model.SerializeToString())
+
+
+def fix_shapes(source: Path, destination: Path, shapes: dict[str, list[int]]) -> None:
+    model = onnx.load(source, load_external_data=False)
+    for value in (each for each in model.graph.input if each.name in shapes):
+        shape = value.type.tensor_type.shape
+        del shape.dim[:]
+        shape.dim.extend(onnx.TensorShapeProto.Dimension(dim_value=n) for n in shapes[value.name])
+    # They name the open dimensions, and a runtime infers them anew.
+    del model.graph.value_info[:]
+    destination.write_bytes(model.SerializeToString())

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from edgegauge.runtimes.setup import Setup
 from edgegauge.runtimes.snippets.compose import NoSnippetError, outputs_of, settings_of
-from edgegauge.worker.runtimes.onnxruntime import LEVELS, SUFFIX, SWITCH_ENTRIES, is_optimised
+from edgegauge.worker.runtimes.onnxruntime import (
+    LEVELS,
+    PLUGINS,
+    SUFFIX,
+    SWITCH_ENTRIES,
+    is_optimised,
+)
+from edgegauge.worker.snapdragon import CHIPS
 
 
 def resizes(setup: Setup) -> bool:
@@ -30,13 +37,17 @@ def write(setup: Setup, path: str) -> Iterator[str]:
     if backend == "xnnpack" and setup.threads:
         settings.setdefault("intra_op_num_threads", str(setup.threads))
     providers = "['CPUExecutionProvider']"
-    if backend == "webgpu":
-        providers = "None"
-        yield "import onnxruntime_ep_webgpu as plugin"
-        yield "ort.register_execution_provider_library('webgpu', plugin.get_library_path())"
-        yield "devices = [d for d in ort.get_ep_devices() if d.ep_name == plugin.get_ep_name()]"
+    if backend in PLUGINS:
+        providers, given = "None", repr(settings)
+        if backend == "qnn":
+            chip = {"soc_model": str(CHIPS[options["chip"]])} if "chip" in options else {}
+            given = f"{{'backend_path': plugin.get_qnn_htp_path(), **{chip | settings}}}"
+        yield f"import {PLUGINS[backend][1].replace('-', '_')} as plugin"
+        yield "name, library = plugin.get_ep_name(), plugin.get_library_path()"
+        yield "ort.register_execution_provider_library(name, library)"
+        yield "devices = [d for d in ort.get_ep_devices() if d.ep_name == name]"
         yield "device = min(devices, key=lambda d: d.device.type.name == 'CPU')"
-        yield f"options.add_provider_for_devices([device], {settings})"
+        yield f"options.add_provider_for_devices([device], {given})"
     elif backend != "cpu":
         wanted = backend.lower().removesuffix(SUFFIX.lower()) + SUFFIX.lower()
         yield f"(provider,) = [p for p in ort.get_available_providers() if p.lower() == {wanted!r}]"

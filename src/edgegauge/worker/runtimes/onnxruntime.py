@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from edgegauge.worker import cpu
+from edgegauge.worker import cpu, snapdragon
 from edgegauge.worker.adapter import (
     SWITCH,
     Adapter,
@@ -47,6 +47,7 @@ SWITCH_ENTRIES = {
 # These run the graph in its own types. The others choose a precision and do not report it.
 KEEP_PRECISION = ("cpu", "xnnpack", "dnnl", "webgpu")
 WARNINGS_AND_UP = 2
+SOFTWARE = "software adapter"
 # The level of a file that was optimised when it was saved.
 AS_SAVED = "as-saved"
 # The outputs that can be one tensor, with the type of their values.
@@ -64,7 +65,14 @@ class OnnxRuntime(Adapter):
 
     def load(self) -> None:
         self._device: str | None = None
-        self._session = self._open(self._session_options())
+        # Where Qualcomm's compiler writes why it refuses nodes.
+        self._trace: tempfile.TemporaryDirectory[str] | None = None
+        try:
+            self._session = self._open(self._session_options())
+        except Exception as error:
+            if self._trace and (kind := snapdragon.refused_after_layout(str(error))):
+                raise DeclinedError(self._with_advice(f"the NPU refuses a {kind}")) from None
+            raise
 
     def prepare(self) -> None:
         # ONNX Runtime takes strings as str, and cannot bind them as inputs.
@@ -128,6 +136,8 @@ class OnnxRuntime(Adapter):
             fast = options["fast_math"] == "on" and "bf16" in cpu.features()
             applied = (("fast_math", "on" if fast else "off"), *saved)
             return Placement("cpu", "bf16" if fast else precision, threads, options=applied)
+        if self._trace:
+            return self._placement_on_snapdragon()
         counts = self._count_nodes()
         total = sum(counts.values())
         on_cuda = counts[CUDA_PROVIDER] if backend == "tensorrt" else 0
@@ -139,6 +149,52 @@ class OnnxRuntime(Adapter):
             )
         rest = f"{on_cuda} nodes, which run on CUDA" if on_cuda else None
         return Placement(backend, precision, threads, delegated, total, self._device, saved, rest)
+
+    def _placement_on_snapdragon(self) -> Placement:
+        assert self._trace
+        parts = self._session.get_provider_graph_assignment_info()
+        pieces = [len(part.get_nodes()) for part in parts if part.ep_name != CPU_PROVIDER]
+        left = [
+            (node.name, node.op_type)
+            for part in parts
+            if part.ep_name == CPU_PROVIDER
+            for node in part.get_nodes()
+        ]
+        with self._trace as folder:
+            why = snapdragon.describe_refusals(left, folder)
+        if not pieces:
+            said = f"the NPU takes none of the {len(left)} nodes: {why}"
+            raise DeclinedError(self._with_advice(said))
+        is_emulated, chip = self._device == SOFTWARE, self.job.options.get("chip")
+        return Placement(
+            self.job.backend,
+            "fp16",
+            delegated=sum(pieces),
+            total=sum(pieces) + len(left),
+            device=f"the emulator of {chip}'s NPU" if is_emulated else self._device,
+            elsewhere=why,
+            pieces=len(pieces),
+            checked_only=is_emulated,
+        )
+
+    def _with_advice(self, refusal: str) -> str:
+        if (chip := self.job.options.get("chip")) not in snapdragon.INTEGERS_ONLY:
+            return refusal
+        return (
+            f"{refusal}. {chip}'s NPU takes only quantised models, best as the static-int8 that "
+            "`edgegauge quantize -r onnxruntime` makes"
+        )
+
+    def _options_for_snapdragon(self) -> dict[str, str]:
+        chip = self.job.options.get("chip")
+        # Without a chip the emulator keeps 32 bits, and hides what would overflow.
+        if self._device == SOFTWARE and not chip:
+            raise FallbackError(
+                "there is no Snapdragon NPU here. To check the model on an emulator of one, add "
+                f"chip= with one of {', '.join(snapdragon.CHIPS)}"
+            )
+        self._trace = tempfile.TemporaryDirectory()
+        return snapdragon.provider_options(chip, self._trace.name)
 
     def _count_nodes(self) -> Counter[str]:
         """For each provider."""
@@ -199,6 +255,8 @@ class OnnxRuntime(Adapter):
         if wanted in PLUGINS and (not provider or _plugin.cache_info().currsize):
             device, defaults = _plugin(wanted)
             self._device = _describe(device)
+            if wanted == "qnn":
+                defaults = defaults | self._options_for_snapdragon()
             settings.add_provider_for_devices([device], defaults | provider_options)
             return None
         if not provider:
@@ -288,8 +346,9 @@ def _plugin(backend: str) -> tuple[Any, dict[str, str]]:
     try:
         plugin = importlib.import_module(package.replace("-", "_"))
     except ImportError:
+        on_host = "edgegauge install qnn, or on a board " if backend == "qnn" else ""
         raise FallbackError(
-            f"the {title} plug-in is not installed (pip install {package}), "
+            f"the {title} plug-in is not installed ({on_host}pip install {package}), "
             "so the model would have run on the CPU"
         ) from None
     onnxruntime.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
@@ -304,7 +363,7 @@ def _plugin(backend: str) -> tuple[Any, dict[str, str]]:
 def _describe(device: Any) -> str:
     hardware = device.device
     if hardware.type.name == "CPU":
-        return "software adapter"
+        return SOFTWARE
     return str(hardware.metadata.get("Description") or hardware.vendor)
 
 
@@ -345,7 +404,9 @@ ACCELERATORS = (
         caveat="Core ML chooses among the CPU, GPU and Neural Engine, and does not say which ran"
     ),
     _provider("qnn", "QNN", "npu")._replace(
-        remedy="pip install onnxruntime-qnn; needs a Snapdragon"
+        remedy="edgegauge install qnn; needs a Snapdragon, or chip= for its emulator",
+        tool="qnn",
+        needs_fixed_shapes=True,
     ),
     _provider("vitisai", "Vitis AI", "npu"),
     _provider("vsinpu", "VSINPU", "npu"),
@@ -377,6 +438,13 @@ RUNTIME = Runtime(
         Option("precision", "float precision", ("fp32", "fp16"), "fp32", ("nnapi",)),
         Option(
             "cache", "keep the built engine in a file", SWITCH, "on", ("tensorrt",), start_only=True
+        ),
+        Option(
+            "chip",
+            "the Snapdragon to compile for",
+            tuple(snapdragon.CHIPS),
+            backends=("qnn",),
+            searched=False,
         ),
         Option("settings", "the provider's own options, as KEY:VALUE+..."),
         Option("ops", "a library of custom operators", kind="file", completes_model=True),

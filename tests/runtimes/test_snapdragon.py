@@ -1,0 +1,100 @@
+"""The Snapdragon NPU, on Qualcomm's real compiler and emulator."""
+
+import json
+import os
+from pathlib import Path
+
+import models
+import numpy as np
+import pytest
+from support import COMMAND, cli, need_tool, only_row, quick
+from tracing import traced
+
+import edgegauge
+from edgegauge.envs.folders import environments_folder
+
+NPU = "onnxruntime:qnn,chip=SM8650"
+WEIGHTS = np.random.default_rng(0).normal(size=(2, 16, 16)).astype("f")
+
+
+@pytest.fixture(autouse=True)
+def compiler():
+    need_tool("qnn")
+
+
+def two_layers(path, between="Relu", batch=1, scale=1):
+    graph = f"""(float[{batch},16] x) => (float[{batch},16] y) {{
+        first = MatMul(x, u)
+        middle = {between}(first)
+        y = MatMul(middle, v)
+    }}"""
+    return models.write_onnx(path, graph, {"u": WEIGHTS[0] * scale, "v": WEIGHTS[1] / scale})
+
+
+def test_a_row_has_its_placement_and_verdict_and_no_time_and_connects_nowhere(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EDGEGAUGE_ENVS_DIR", os.fspath(environments_folder()))
+    model = two_layers(tmp_path / "net.onnx", "Sinh", scale=0.1)
+    flags = ["-r", "onnxruntime", "-r", NPU.lower(), "--runs=2", "--json", tmp_path / "r.json"]
+    output, attempts, _ = traced([*COMMAND, "run", model, *flags], tmp_path)
+    said, record = " ".join(output.decode().split()), edgegauge.load_record(tmp_path / "r.json")
+    assert attempts == [] and record.succeeded
+    cpu, npu = record.rows
+    assert cpu.latency_ms.typical and not (npu.latency_ms.typical or npu.generations or npu.versus)
+    assert (npu.outcome, npu.applied.precision) == ("ok", "fp16")
+    assert "SM8650 takes 2 of the 3 nodes of net.onnx, in 2 pieces" in said
+    assert "1 Sinh (QNN has no such operator)" in said and "An emulator gives no time" in said
+
+
+def test_an_overflow_is_wrong_and_its_operator_is_named(tmp_path):
+    model = two_layers(tmp_path / "net.onnx", scale=5e4)
+    assert [row.outcome for row in quick(model, ["onnxruntime", NPU]).rows] == ["ok", "wrong"]
+    said = " ".join(cli("profile", model, "-r", NPU, "--diverge").stdout.split())
+    assert "the first wrong operator is #0, MatMul" in said
+
+
+def test_an_open_batch_is_explained_and_repaired_at_each_size(tmp_path):
+    model = two_layers(tmp_path / "net.onnx", batch="n")
+    for batch in (1, 3):
+        given, repaired = quick(model, NPU, dims={"n": batch}).rows
+        assert given.status == "fallback" and "a dimension is open" in given.reason
+        assert (repaired.outcome, repaired.applied.delegated_nodes) == ("ok", 3)
+
+
+def test_weights_listed_as_inputs_are_explained_and_repaired(tmp_path):
+    record = quick(models.classifier_onnx(tmp_path / "net.onnx", weights_as_inputs=True), NPU)
+    applied = record.rows[1].applied
+    assert record.rows[1].repaired and record.rows[1].outcome == "ok"
+    assert (applied.delegated_nodes, applied.pieces) == (applied.total_nodes, 1)
+    assert "listed as graph inputs" in " ".join(edgegauge.render(record).split())
+
+
+def test_a_chip_without_floats_asks_for_a_quantised_model_and_takes_it(tmp_path):
+    need_tool("quantizers")
+    model, chip = models.classifier_onnx(tmp_path / "net.onnx"), "onnxruntime:qnn,chip=QCS6490"
+    assert "only quantised models" in only_row(model, chip).reason
+    samples = np.random.default_rng(0).random((16, 3, models.SIDE, models.SIDE), "f")
+    np.save(calibration := tmp_path / "cal.npy", samples)
+    flags = ["-r", "onnxruntime", "--recipe=static-int8", "--calibration", calibration]
+    cli("quantize", model, *flags, "--time=.01", "--json", tmp_path / "q.json")
+    rows = json.loads((tmp_path / "q.json").read_text())["rows"]
+    made = next(row["id"] for row in rows if row["variant"])
+    (saved,) = edgegauge.export(tmp_path / "q.json", row=made, to=tmp_path / "out")
+    row = only_row(Path(saved.path), chip, inputs=calibration)
+    assert row.outcome == "ok" and row.applied.pieces == 1
+
+
+def test_without_a_known_chip_the_known_ones_are_listed(tmp_path):
+    model = two_layers(tmp_path / "net.onnx")
+    row = only_row(model, "onnxruntime:qnn")
+    assert row.status == "fallback" and "SM8550, SM8650" in row.reason
+    with pytest.raises(edgegauge.InputError, match="SM8550, SM8650"):
+        quick(model, "onnxruntime:qnn,chip=SM1")
+
+
+def test_no_gate_or_limit_is_passed_on_the_emulator(tmp_path):
+    model = two_layers(tmp_path / "net.onnx")
+    assert not quick(model, NPU, max_latency="1s").succeeded
+    gate = quick([model, model], NPU, fail_if_slower="5%")
+    assert not gate.succeeded and "emulated" in gate.rows[0].reason
