@@ -106,7 +106,7 @@ def test_a_row_beyond_a_limit_is_written_only_by_name(net, tmp_path):
     with pytest.raises(InputError, match="recommends no row"):
         edgegauge.export(record, to=tmp_path / "ship")
     (done,) = edgegauge.export(record, row="litert", to=tmp_path / "ship")
-    assert "within the limits" in done.notes[0]
+    assert "over the limit on size" in done.notes[0]
 
 
 def test_no_export_is_written_over_a_file(measured, net):

@@ -101,10 +101,13 @@ def test_eval_fails_a_less_accurate_model(net, pictures, tmp_path):
 
 def test_an_old_model_that_is_fed_wrongly_proves_no_limit(net, pictures, tmp_path):
     flags = {"data": pictures.folder, "time": 0.01, "max_accuracy_drop": 100}
-    shipped = edgegauge.run(net, "litert", runs=1, preset="imagenet", export=tmp_path)
+    picture = pictures.folder / pictures.files[0]
+    shipped = edgegauge.run(
+        net, "litert", runs=1, inputs=picture, preset="imagenet", export=tmp_path
+    )
     record = edgegauge.evaluate([net, shipped.rows[0].exported], **flags)
     assert verdicts(record.rows[1]) == {"accuracy": "unproven"} and not record.succeeded
-    assert net.name in failures(record)[0] or "--preset" in failures(record)[0]
+    assert "only the new model states how images are scaled" in failures(record)[0]
 
 
 def scaled(path, factor):

@@ -35,6 +35,7 @@ from edgegauge.files.home import Home
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.record.limits import Limits
 from edgegauge.record.schema import Evaluation
+from edgegauge.report.contract import assumptions
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.runtimes.candidates import Threads
 from edgegauge.timing.stopping import WhichIsFastest
@@ -118,7 +119,7 @@ def _measure(
         baselines = references[0] if is_by_reference else models[0].checked
         _hold_to_accuracy(evaluator, points, held, baselines)
         for result in () if is_by_reference else held:
-            _withdraw_unfair_passes(evaluator, first, result)
+            _withdraw_unfair_passes(evaluator, results[0], result)
     return results
 
 
@@ -146,14 +147,17 @@ def _hold_to_accuracy(
             row.limits.append(check_drop(points, evaluator.scored(checked), baseline))
 
 
-def _withdraw_unfair_passes(evaluator: Evaluator, old: TensorWorkload, new: TensorResult) -> None:
+def _withdraw_unfair_passes(evaluator: Evaluator, old: TensorResult, new: TensorResult) -> None:
     """An old model that is fed wrongly scores so badly that any new one would pass."""
-    theirs, ours = (evaluator.eval_sets[each.model] for each in (old, new.workload))
-    scalings = [each.feeder.preprocessing for each in (theirs, ours)]
-    is_stated = [bool(each.mean or each.std) for each in scalings]
+    theirs, ours = (evaluator.eval_sets[each.workload.model] for each in (old, new))
+    default, stated = (
+        (e.feeder.preprocessing.mean, e.feeder.preprocessing.std) for e in (theirs, ours)
+    )
     if theirs.use.hints:
-        reason = f"a setting is probably wrong for {old.name}. {theirs.use.hints[0].rstrip('.')}"
-    elif theirs.feeder.has_pixels and is_stated == [False, True]:
+        reason = (
+            f"a setting is probably wrong for {old.run.name}. {theirs.use.hints[0].rstrip('.')}"
+        )
+    elif any(assumptions(old.run)) and any(stated) and stated != default:
         reason = (
             "only the new model states how images are scaled. Add --preset, or --mean and --std"
         )

@@ -15,6 +15,7 @@ from edgegauge.engine.session import now
 from edgegauge.engine.workload import AnyWorkload
 from edgegauge.errors import InputError
 from edgegauge.flags.commands import BY_NAME
+from edgegauge.flags.declared import LABEL
 from edgegauge.flags.timing import FLAGS
 from edgegauge.record.schema import ModelRun, Record, Row, Settings
 from edgegauge.record.timing import Timing
@@ -102,7 +103,9 @@ class Invocation(Generic[AnyRecord]):
         self.given = given_to(function, arguments)
         self.timing = read_timing(self.given, **defaults)
         self.record = new_record(kind, self.given.get("command"))
-        self.record.label = read_label(self.given.get("label"))
+        # The label of `validate` is a picture's class.
+        if LABEL in BY_NAME[self.record.kind]:
+            self.record.label = read_label(self.given.get("label"))
         self.record.repeat = repeat_command(self.record.kind, BY_NAME[self.record.kind], self.given)
 
     def without_timing(self, flags: Mapping[str, Any]) -> Any:

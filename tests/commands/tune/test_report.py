@@ -101,8 +101,8 @@ def test_an_effect_the_other_way_round_is_the_inverse():
 @pytest.mark.parametrize("kind", ["text", "markdown", "html"])
 def test_no_page_shows_the_races_figure_for_the_pair(kind):
     page = edgegauge.render([planted()], kind)
-    assert "2.00x faster" in page and "~3.00x" in page and "~48.0" in page
-    assert not any(text in page for text in ("2.50x", "2.70x", "~1.00x"))
+    assert "2.00x faster" in page and "about 3.00x" in page and "about 48.0" in page
+    assert not any(text in page for text in ("2.50x", "2.70x", "about 1.00x"))
 
 
 @pytest.mark.parametrize(("objective", "shown"), [("median", 1), ("p90", 1), ("cold", 0.5)])
