@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 from msgspec.structs import replace
 
@@ -35,7 +35,6 @@ from edgegauge.files.home import Home
 from edgegauge.files.output_folder import OutputFolder
 from edgegauge.record.limits import Limits
 from edgegauge.record.schema import Evaluation
-from edgegauge.report.contract import assumptions
 from edgegauge.report.spreadsheet import as_csv
 from edgegauge.runtimes.candidates import Threads
 from edgegauge.timing.stopping import WhichIsFastest
@@ -147,17 +146,32 @@ def _hold_to_accuracy(
             row.limits.append(check_drop(points, evaluator.scored(checked), baseline))
 
 
+class _Scaling(NamedTuple):
+    used: object
+    is_stated: bool
+
+
+def _image_scaling(evaluator: Evaluator, result: TensorResult) -> _Scaling | None:
+    """None where the model gets no pixels, or takes them as they are."""
+    model = result.workload.model
+    feeder, tensor = evaluator.eval_sets[model].feeder, model.fixed.tensors[0]
+    given = feeder.preprocessing
+    if not feeder.has_pixels or not (used := given.normalisation(tensor)):
+        return None
+    return _Scaling(used, bool(given.mean or given.std or tensor.mean or tensor.std))
+
+
 def _withdraw_unfair_passes(evaluator: Evaluator, old: TensorResult, new: TensorResult) -> None:
     """An old model that is fed wrongly scores so badly that any new one would pass."""
-    theirs, ours = (evaluator.eval_sets[each.workload.model] for each in (old, new))
-    default, stated = (
-        (e.feeder.preprocessing.mean, e.feeder.preprocessing.std) for e in (theirs, ours)
-    )
+    theirs = evaluator.eval_sets[old.workload.model]
+    before, after = _image_scaling(evaluator, old), _image_scaling(evaluator, new)
     if theirs.use.hints:
         reason = (
             f"a setting is probably wrong for {old.run.name}. {theirs.use.hints[0].rstrip('.')}"
         )
-    elif any(assumptions(old.run)) and any(stated) and stated != default:
+    elif (
+        before and after and after.is_stated and not before.is_stated and before.used != after.used
+    ):
         reason = (
             "only the new model states how images are scaled. Add --preset, or --mean and --std"
         )
