@@ -1,5 +1,6 @@
 """`llm` on a tiny generated checkpoint, through every real converter and runtime."""
 
+import contextlib
 import csv
 import importlib.util
 import io
@@ -197,6 +198,17 @@ print(words.decode(AutoModelForCausalLM.from_pretrained(sys.argv[1])(**ids).logi
             assert "--context" in subprocess.run(command, capture_output=True, text=True).stderr
         again = find_language_model(path.parent).fetch().facts
         assert again.bytes == row.file_bytes
+
+
+def test_no_export_is_written_over_an_input(checkpoint, tmp_path):
+    flags = {"runtimes": "onnxruntime-genai", "weights": 8}
+    with pytest.raises(InputError, match=r"^--export"):
+        quick(checkpoint, export=checkpoint / "config.json", **flags)
+    shipped = Path(quick(checkpoint, export=tmp_path, **flags).rows[0].exported).parent
+    before = {path: (path.stat().st_ino, path.read_bytes()) for path in shipped.iterdir()}
+    with contextlib.suppress(InputError):
+        quick(checkpoint, reference=shipped, export=tmp_path, **flags)
+    assert before == {path: (path.stat().st_ino, path.read_bytes()) for path in shipped.iterdir()}
 
 
 def test_llama_cpp_takes_its_own_names_for_weights(table, checkpoint):

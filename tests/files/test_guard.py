@@ -251,7 +251,8 @@ def invoke(name, line, *more):
 
 def test_the_cases_leave_out_no_command_and_no_flag():
     assert {name for name, _ in WRITERS} == CASES.keys()
-    assert {name for name, flag in WRITERS if WRITING[flag] == "folder"} == WORKING.keys()
+    # `llm` needs a real checkpoint, so its case is among its own tests.
+    assert {name for name, flag in WRITERS if WRITING[flag] == "folder"} == {*WORKING, "llm"}
     for name, command in COMMANDS.items():
         with_paths = {
             each.opts[-1]
@@ -288,7 +289,8 @@ def test_no_file_is_written_over_an_input(name, flag, world, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "flag"), [each for each in WRITERS if WRITING[each[1]] == "folder"]
+    ("name", "flag"),
+    [each for each in WRITERS if WRITING[each[1]] == "folder" and each[0] in WORKING],
 )
 def test_no_folder_is_written_over_an_input(name, flag, world):
     if name == "quantize":
