@@ -1,12 +1,16 @@
-"""Qualcomm's chips, and what its compiler says of the nodes that it refuses."""
+"""Compiling for a Snapdragon's NPU with ONNX Runtime, and what the compiler takes and refuses."""
 
 from __future__ import annotations
 
 import json
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+from edgegauge.worker.adapter import DeclinedError, FallbackError, Placement
 
 # By number, since the compiler takes a name that it does not know for no chip at all.
 CHIPS = {"SM8550": 43, "SM8650": 57, "SM8750": 69, "SM8850": 87, "QCS6490": 93}
@@ -21,12 +25,61 @@ REASONS = {
 MAX_KINDS = 6
 
 
-def provider_options(chip: str | None, trace_folder: str) -> dict[str, str]:
-    traced = {"enable_framework_op_trace": "1", "framework_op_trace_dir": trace_folder}
-    return {**traced, "soc_model": str(CHIPS[chip])} if chip else traced
+class Compilation:
+    """One model's way through the compiler. Raises FallbackError for an emulator with no chip."""
+
+    def __init__(self, chip: str | None, *, is_emulated: bool) -> None:
+        # Without a chip the emulator keeps 32 bits, and hides what would overflow.
+        if is_emulated and not chip:
+            raise FallbackError(
+                "there is no Snapdragon NPU here. To check the model on an emulator of one, add "
+                f"chip= with one of {', '.join(CHIPS)}"
+            )
+        self._chip, self._is_emulated = chip, is_emulated
+        # Where the compiler writes why it refuses nodes.
+        self._trace = tempfile.TemporaryDirectory()
+
+    def provider_options(self) -> dict[str, str]:
+        traced = {"enable_framework_op_trace": "1", "framework_op_trace_dir": self._trace.name}
+        return {**traced, "soc_model": str(CHIPS[self._chip])} if self._chip else traced
+
+    def refusal_in(self, error: Exception) -> DeclinedError | None:
+        """Loading fails where the NPU claims a node, and refuses it in its changed layout."""
+        found = re.search(r"OpType:(\w+) with domain:com\.ms\.internal\.nhwc", str(error))
+        return self._declined(f"the NPU refuses a {found[1]}") if found else None
+
+    def placement(self, backend: str, session: Any, device: str | None) -> Placement:
+        pieces, left = list[int](), list[tuple[str, str]]()
+        for part in session.get_provider_graph_assignment_info():
+            if part.ep_name == "CPUExecutionProvider":
+                left += [(node.name, node.op_type) for node in part.get_nodes()]
+            else:
+                pieces.append(len(part.get_nodes()))
+        with self._trace as folder:
+            why = _describe_refusals(left, folder)
+        if not pieces:
+            raise self._declined(f"the NPU takes none of the {len(left)} nodes: {why}")
+        return Placement(
+            backend,
+            "fp16",
+            delegated=sum(pieces),
+            total=sum(pieces) + len(left),
+            device=f"the emulator of {self._chip}'s NPU" if self._is_emulated else device,
+            elsewhere=why,
+            pieces=len(pieces),
+            checked_only=self._is_emulated,
+        )
+
+    def _declined(self, reason: str) -> DeclinedError:
+        if self._chip in INTEGERS_ONLY:
+            reason += (
+                f". {self._chip}'s NPU takes only quantised models, best as the static-int8 that "
+                "`edgegauge quantize -r onnxruntime` makes"
+            )
+        return DeclinedError(reason)
 
 
-def describe_refusals(nodes: Sequence[tuple[str, str]], trace_folder: str) -> str | None:
+def _describe_refusals(nodes: Sequence[tuple[str, str]], trace_folder: str) -> str | None:
     """Say why each of the nodes, given by its name and its operator, is not on the NPU."""
     said = {
         (node["node_name"], node["op_type"]): node["reason"]
@@ -39,12 +92,6 @@ def describe_refusals(nodes: Sequence[tuple[str, str]], trace_folder: str) -> st
         by_reason.setdefault(reason, Counter())[operator] += 1
     parts = [f"{_counted(operators)} ({reason})" for reason, operators in by_reason.items()]
     return "; ".join(parts[:MAX_KINDS] + ["and more"] * (len(parts) > MAX_KINDS)) or None
-
-
-def refused_after_layout(error: str) -> str | None:
-    """The operator that the NPU claimed, and refused once its layout had been changed."""
-    found = re.search(r"OpType:(\w+) with domain:com\.ms\.internal\.nhwc", error)
-    return found[1] if found else None
 
 
 def _in_words(reason: str) -> str:

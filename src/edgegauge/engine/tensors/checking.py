@@ -146,22 +146,17 @@ class CandidateChecker:
         return worst
 
     def deserves_repair(self, checked: CheckedCandidate) -> bool:
-        declared, setup, facts = (
-            checked.candidate.runtime.declared,
-            checked.setup,
-            self._model.facts,
-        )
+        declared, facts = checked.candidate.runtime.declared, self._model.facts
+        setup, error = checked.setup, checked.error
         if facts.format not in declared.formats or not setup or setup.artifact.foreign:
             return False
-        if checked.error and checked.error.status == "fallback":
+        if error and error.status == "fallback":
             # Only what is there and declined the nodes may take them at fixed sizes.
-            return isinstance(checked.error, ModelDeclinedError) and self._fixes_shapes(
-                setup.backend
-            )
+            return isinstance(error, ModelDeclinedError) and self._fixes_shapes(setup.backend)
         if self._fixes_shapes(setup.backend):
             return True
         is_own = declared.formats[0] == facts.format and bool(declared.references)
-        return bool(facts.defects) and (bool(checked.error) or is_own)
+        return bool(facts.defects) and (bool(error) or is_own)
 
     def _fixes_shapes(self, backend: Backend) -> bool:
         model = self._model

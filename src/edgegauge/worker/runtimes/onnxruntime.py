@@ -65,13 +65,12 @@ class OnnxRuntime(Adapter):
 
     def load(self) -> None:
         self._device: str | None = None
-        # Where Qualcomm's compiler writes why it refuses nodes.
-        self._trace: tempfile.TemporaryDirectory[str] | None = None
+        self._npu: snapdragon.Compilation | None = None
         try:
             self._session = self._open(self._session_options())
         except Exception as error:
-            if self._trace and (kind := snapdragon.refused_after_layout(str(error))):
-                raise DeclinedError(self._with_advice(f"the NPU refuses a {kind}")) from None
+            if self._npu and (refusal := self._npu.refusal_in(error)):
+                raise refusal from None
             raise
 
     def prepare(self) -> None:
@@ -136,8 +135,8 @@ class OnnxRuntime(Adapter):
             fast = options["fast_math"] == "on" and "bf16" in cpu.features()
             applied = (("fast_math", "on" if fast else "off"), *saved)
             return Placement("cpu", "bf16" if fast else precision, threads, options=applied)
-        if self._trace:
-            return self._placement_on_snapdragon()
+        if self._npu:
+            return self._npu.placement(backend, self._session, self._device)
         counts = self._count_nodes()
         total = sum(counts.values())
         on_cuda = counts[CUDA_PROVIDER] if backend == "tensorrt" else 0
@@ -149,52 +148,6 @@ class OnnxRuntime(Adapter):
             )
         rest = f"{on_cuda} nodes, which run on CUDA" if on_cuda else None
         return Placement(backend, precision, threads, delegated, total, self._device, saved, rest)
-
-    def _placement_on_snapdragon(self) -> Placement:
-        assert self._trace
-        parts = self._session.get_provider_graph_assignment_info()
-        pieces = [len(part.get_nodes()) for part in parts if part.ep_name != CPU_PROVIDER]
-        left = [
-            (node.name, node.op_type)
-            for part in parts
-            if part.ep_name == CPU_PROVIDER
-            for node in part.get_nodes()
-        ]
-        with self._trace as folder:
-            why = snapdragon.describe_refusals(left, folder)
-        if not pieces:
-            said = f"the NPU takes none of the {len(left)} nodes: {why}"
-            raise DeclinedError(self._with_advice(said))
-        is_emulated, chip = self._device == SOFTWARE, self.job.options.get("chip")
-        return Placement(
-            self.job.backend,
-            "fp16",
-            delegated=sum(pieces),
-            total=sum(pieces) + len(left),
-            device=f"the emulator of {chip}'s NPU" if is_emulated else self._device,
-            elsewhere=why,
-            pieces=len(pieces),
-            checked_only=is_emulated,
-        )
-
-    def _with_advice(self, refusal: str) -> str:
-        if (chip := self.job.options.get("chip")) not in snapdragon.INTEGERS_ONLY:
-            return refusal
-        return (
-            f"{refusal}. {chip}'s NPU takes only quantised models, best as the static-int8 that "
-            "`edgegauge quantize -r onnxruntime` makes"
-        )
-
-    def _options_for_snapdragon(self) -> dict[str, str]:
-        chip = self.job.options.get("chip")
-        # Without a chip the emulator keeps 32 bits, and hides what would overflow.
-        if self._device == SOFTWARE and not chip:
-            raise FallbackError(
-                "there is no Snapdragon NPU here. To check the model on an emulator of one, add "
-                f"chip= with one of {', '.join(snapdragon.CHIPS)}"
-            )
-        self._trace = tempfile.TemporaryDirectory()
-        return snapdragon.provider_options(chip, self._trace.name)
 
     def _count_nodes(self) -> Counter[str]:
         """For each provider."""
@@ -256,7 +209,9 @@ class OnnxRuntime(Adapter):
             device, defaults = _plugin(wanted)
             self._device = _describe(device)
             if wanted == "qnn":
-                defaults = defaults | self._options_for_snapdragon()
+                chip, is_emulated = self.job.options.get("chip"), self._device == SOFTWARE
+                self._npu = snapdragon.Compilation(chip, is_emulated=is_emulated)
+                defaults = defaults | self._npu.provider_options()
             settings.add_provider_for_devices([device], defaults | provider_options)
             return None
         if not provider:
