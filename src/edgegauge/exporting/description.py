@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from edgegauge.contract.exported import with_own_tokenizer
 from edgegauge.contract.renaming import for_conversion
@@ -25,7 +26,9 @@ class Settings(Struct, kw_only=True):
     target: str
 
 
-class Description(Struct, kw_only=True):
+class _Origin(Struct, kw_only=True):
+    """What every description starts with."""
+
     file: str
     format: str
     source: str
@@ -35,6 +38,9 @@ class Description(Struct, kw_only=True):
     route: list[str]
     check: Check
     settings: Settings
+
+
+class Description(_Origin, kw_only=True):
     inputs: list[Port]
     outputs: list[Port]
     # What those take and give.
@@ -46,15 +52,7 @@ class Description(Struct, kw_only=True):
     class_names: list[str]
 
 
-class LanguageDescription(Struct, kw_only=True):
-    file: str
-    format: str
-    source: str
-    source_sha256: str | None
-    part: str | None
-    route: list[str]
-    check: Check
-    settings: Settings
+class LanguageDescription(_Origin, kw_only=True):
     # Its weights, its quality and its rates.
     measured: LanguageResult | None
 
@@ -62,17 +60,7 @@ class LanguageDescription(Struct, kw_only=True):
 def describe_language_model(
     model: ModelRun, row: Row, file: RowFile, name: str
 ) -> LanguageDescription:
-    return LanguageDescription(
-        file=name,
-        format=file.format,
-        source=model.source,
-        source_sha256=model.sha256,
-        part=model.part,
-        route=row.route,
-        check=row.check,
-        settings=_settings(row, file),
-        measured=row.llm,
-    )
+    return LanguageDescription(**asdict(_origin(model, row, file, name)), measured=row.llm)
 
 
 def describe(model: ModelRun, usage: Usage, row: Row, file: RowFile, name: str) -> Description:
@@ -86,6 +74,19 @@ def describe(model: ModelRun, usage: Usage, row: Row, file: RowFile, name: str) 
         [source for source, port in outputs.items() if _is_moved(port)],
     )
     return Description(
+        **asdict(_origin(model, row, file, name)),
+        inputs=file.inputs,
+        outputs=file.outputs,
+        meaning=with_own_tokenizer(meaning, is_copied=bool(usage.tokenizer)),
+        preprocessing=usage.steps,
+        decoding=contract.task,
+        labels=usage.labels,
+        class_names=usage.class_names,
+    )
+
+
+def _origin(model: ModelRun, row: Row, file: RowFile, name: str) -> _Origin:
+    return _Origin(
         file=name,
         format=file.format,
         source=model.source,
@@ -94,13 +95,6 @@ def describe(model: ModelRun, usage: Usage, row: Row, file: RowFile, name: str) 
         route=row.route,
         check=row.check,
         settings=_settings(row, file),
-        inputs=file.inputs,
-        outputs=file.outputs,
-        meaning=with_own_tokenizer(meaning, is_copied=bool(usage.tokenizer)),
-        preprocessing=usage.steps,
-        decoding=contract.task,
-        labels=usage.labels,
-        class_names=usage.class_names,
     )
 
 

@@ -188,8 +188,8 @@ def _table(page: Page, line: Sequence[Measured], courses: Sequence[Course]) -> l
         page.has_left_out |= len(shown) < len(line)
     columns = [Column("at", [*map(_label, shown)])]
     for metric, entries, _ in courses:
-        values = [{id(each.measured): each.found for each in entries}.get] * len(shown)
-        found = [value(id(each)) for value, each in zip(values, shown, strict=True)]
+        values = {id(each.measured): each.found for each in entries}
+        found = [values.get(id(each)) for each in shown]
         cells = [figure(each.value, 4) if each else "-" for each in found]
         columns.append(Column(f"{metric.name}, {metric.unit}", cells, numeric=True))
         if metric.read is _accuracy:
