@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from edgegauge.engine.session import open_session
 from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.envs.versions import VersionList
+from edgegauge.record import schema
 from edgegauge.runtimes.registry import known_runtimes
 from edgegauge.targets.local import LocalTarget
 
@@ -140,6 +142,11 @@ def need_program(name):
     # A wheel's programs lie beside Python, which `make test` does not put on the path.
     path = os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])
     return shutil.which(name, path=path) or pytest.skip(f"needs the program {name}")
+
+
+def time_emulated_devices(monkeypatch):
+    """Let a software GPU stand for a real one, so that the timed path runs."""
+    monkeypatch.setattr(schema, "SOFTWARE_DEVICE", re.compile("(?!)"))
 
 
 def need_vulkan():

@@ -6,7 +6,16 @@ import sys
 import models
 import numpy as np
 import pytest
-from support import need_runtime, need_test_tool, need_tool, need_vulkan, need_zig, only_row, quick
+from support import (
+    need_runtime,
+    need_test_tool,
+    need_tool,
+    need_vulkan,
+    need_zig,
+    only_row,
+    quick,
+    time_emulated_devices,
+)
 
 import edgegauge
 from edgegauge.conformance import check_runtime
@@ -34,7 +43,8 @@ def need(candidate):
 
 
 @pytest.mark.parametrize("candidate", CPU + NATIVE + GPU)
-def test_gives_the_outputs_that_numpy_computes_and_every_figure(candidate, net, tmp_path):
+def test_gives_the_outputs_that_numpy_computes_and_every_figure(candidate, net, monkeypatch):
+    time_emulated_devices(monkeypatch)
     candidate = need(candidate)
     pictures = np.random.default_rng(1).random((3, 1, models.SIDE, models.SIDE, 3), np.float32)
     expected = np.stack([models.classifier_in_numpy(picture) for picture in pictures])
@@ -144,9 +154,10 @@ def test_a_gpu_counts_only_its_own_nodes(tmp_path):
     assert nothing.status == "fallback"
 
 
-def test_litert_gpu_time_includes_the_wait_for_the_output():
+def test_litert_gpu_time_includes_the_wait_for_the_output(monkeypatch):
     """Were the wait outside the timed region, it would land in the copies and dwarf the call."""
     need_vulkan()
+    time_emulated_devices(monkeypatch)
     row = only_row("zoo:mobilenet_v1_0.25_96", "litert:gpu", runs=4)
     assert row.check.verdict == "ok"
     assert row.with_copies_ms < 2 * row.latency_ms.median

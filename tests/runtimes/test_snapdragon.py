@@ -1,17 +1,19 @@
 """The Snapdragon NPU, on Qualcomm's real compiler and emulator."""
 
-import json
 import os
+import subprocess
 from pathlib import Path
 
 import models
 import numpy as np
+import onnx
 import pytest
-from support import COMMAND, cli, need_tool, only_row, quick
+from support import COMMAND, cli, need_tool, need_zig, only_row, quick
 from tracing import traced
 
 import edgegauge
 from edgegauge.envs.folders import environments_folder
+from edgegauge.envs.tools import TOOLS
 
 NPU = "onnxruntime:qnn,chip=SM8650"
 WEIGHTS = np.random.default_rng(0).normal(size=(2, 16, 16)).astype("f")
@@ -73,16 +75,54 @@ def test_weights_listed_as_inputs_are_explained_and_repaired(tmp_path):
 def test_a_chip_without_floats_asks_for_a_quantised_model_and_takes_it(tmp_path):
     need_tool("quantizers")
     model, chip = models.classifier_onnx(tmp_path / "net.onnx"), "onnxruntime:qnn,chip=QCS6490"
-    assert "only quantised models" in only_row(model, chip).reason
-    samples = np.random.default_rng(0).random((16, 3, models.SIDE, models.SIDE), "f")
+    samples = np.random.default_rng(0).random((60, 3, models.SIDE, models.SIDE), "f")
     np.save(calibration := tmp_path / "cal.npy", samples)
-    flags = ["-r", "onnxruntime", "--recipe=static-int8", "--calibration", calibration]
-    cli("quantize", model, *flags, "--time=.01", "--json", tmp_path / "q.json")
-    rows = json.loads((tmp_path / "q.json").read_text())["rows"]
-    made = next(row["id"] for row in rows if row["variant"])
-    (saved,) = edgegauge.export(tmp_path / "q.json", row=made, to=tmp_path / "out")
-    row = only_row(Path(saved.path), chip, inputs=calibration)
+    record = edgegauge.quantize(model, chip, calibration=calibration, export=tmp_path / "out")
+    rows = {(row.applied.backend, row.recipe): row for row in record.rows}
+    assert "only quantised models" in rows[None, "float"].reason
+    winner, wider = rows["qnn", "qnn-int8"], rows["qnn", "qnn-16x8"]
+    assert record.succeeded and record.advice.winner == winner.id
+    assert wider.outcome == "ok" and wider.variant.rejected == "fewer bits are enough"
+    assert not any(row.generations for row in record.rows)
+    assert "The NPU of QCS6490 takes" in " ".join(edgegauge.render(record).split())
+    row = only_row(Path(winner.exported), chip, inputs=calibration)
     assert row.outcome == "ok" and row.applied.pieces == 1
+
+
+def test_quantize_refuses_to_set_an_emulator_against_a_time(tmp_path):
+    model = two_layers(tmp_path / "net.onnx")
+    with pytest.raises(edgegauge.InputError, match="Name it alone"):
+        edgegauge.quantize(model, ["onnxruntime", NPU])
+    with pytest.raises(edgegauge.InputError, match="Leave out the limits"):
+        edgegauge.quantize(model, NPU, max_latency="5ms")
+
+
+def test_an_export_holds_the_compiled_model_and_its_example_runs_that(tmp_path):
+    x = np.random.default_rng(1).normal(size=(1, 16)).astype("f")
+    np.save(tmp_path / "x.npy", x)
+    row = only_row(two_layers(tmp_path / "net.onnx"), NPU, export=tmp_path / "out")
+    folder = Path(row.exported).parent
+    assert "EPContext" in {n.op_type for n in onnx.load(folder / "net-SM8650.onnx").graph.node}
+    Path(row.exported).unlink()
+    example = [TOOLS["qnn"].python, folder / "example.py", "x.npy", "--save", "y.npz"]
+    subprocess.run(example, cwd=tmp_path, check=True, capture_output=True)
+    expected = np.maximum(x @ WEIGHTS[0], 0) @ WEIGHTS[1]
+    assert np.allclose(np.load(tmp_path / "y.npz")["y"], expected, atol=0.05)
+
+
+def test_the_native_worker_drives_the_users_own_libraries(tmp_path):
+    need_zig()
+    (packages,) = TOOLS["qnn"].python.parent.parent.glob("lib/*/site-packages")
+    model, native = two_layers(tmp_path / "net.onnx", scale=5e4), f"libraries={packages}"
+    row, no_chip = quick(model, [f"{NPU},{native}", f"onnxruntime:qnn,{native}"]).rows
+    assert (row.worker, row.status, row.applied.delegated_nodes) == ("native", "wrong", 3)
+    assert row.applied.checked_only and "libQnnHtp.so" in row.libraries
+    assert no_chip.status == "fallback"
+
+
+def test_a_setting_cannot_name_another_chip_than_the_row(tmp_path):
+    row = only_row(two_layers(tmp_path / "net.onnx"), f"{NPU},settings=soc_model:43")
+    assert row.status == "unsupported" and "chip=" in row.reason
 
 
 def test_without_a_known_chip_the_known_ones_are_listed(tmp_path):

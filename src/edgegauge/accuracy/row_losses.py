@@ -39,7 +39,7 @@ def with_losses(
 def _scores(
     evaluator: Evaluator, rows: Sequence[CheckedCandidate]
 ) -> dict[CheckedCandidate, Metrics]:
-    found = ((each, evaluator.result_of(each)) for each in rows if each.passed)
+    found = ((each, evaluator.result_of(each)) for each in rows if each.is_right)
     return {checked: result.metrics for checked, result in found if result}
 
 
@@ -62,6 +62,6 @@ def rows_of_reference(
         checked = workload.session.attempt(
             partial(workload.checker().check_file, blank, backend, artifact)
         )
-        if checked and checked.passed:
+        if checked and checked.is_right:
             workload.session.attempt(partial(evaluator.evaluate, workload, checked))
     return [checked] if checked else []

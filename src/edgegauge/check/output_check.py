@@ -68,6 +68,8 @@ def collect_outputs(reference: ReferenceData, probe: Probe) -> Outputs:
         worker.set_samples([setup.artifact.translate(reference.samples[0])])
         around_reset = fresh, worker.infer(0, 1, reset=True)
     precision = probe.loaded.applied.precision or _assumed_precision(setup)
+    # The two have one mantissa.
+    precision = "fp16" if precision == "tf32" else precision
     return Outputs(setup, stored, sizes, precision, blind, around_reset)
 
 

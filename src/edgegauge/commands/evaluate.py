@@ -140,7 +140,7 @@ def _hold_to_accuracy(
 ) -> None:
     """The baseline is the first that has a score. It proves nothing if it is itself wrong."""
     first = next(filter(None, map(evaluator.scored, baselines)), None)
-    baseline = first if first and first.checked.passed else None
+    baseline = first if first and first.checked.is_right else None
     for checked, row in (pair for result in results for pair in result.rows.items()):
         if row.status == "ok" or evaluator.scored(checked):
             row.limits.append(check_drop(points, evaluator.scored(checked), baseline))
@@ -192,6 +192,7 @@ def _check_and_evaluate(
     evaluator: Evaluator, workload: TensorWorkload
 ) -> CheckedModel[TensorWorkload]:
     workload.compute_reference()
+    workload.takes_untimed = True
     checked = workload.check_candidates()
     # A `wrong` row gets no time, but its accuracy says how much the error matters.
     with workload.outside_budget():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from edgegauge.check.output_check import OutputCheck
@@ -43,6 +44,8 @@ class CheckedCandidate:
     evidence: Evidence | None = None
     calls: Calls | None = None
     stream: OwnStream | None = None
+    # The model as the backend compiled it for the device.
+    compiled: Path | None = None
     # Why it gets no time, whatever its outputs are.
     failure: CandidateError | None = None
     # Sentences that follow the reason of its error.
@@ -74,9 +77,13 @@ class CheckedCandidate:
         return ". ".join([self.error.reason, *self.advice]) if self.error else ""
 
     @property
+    def is_right(self) -> bool:
+        return bool(self.calls) and not self.error
+
+    @property
     def passed(self) -> bool:
         """Whether it may be timed."""
-        return bool(self.calls) and not self.error and not self.is_checked_only
+        return self.is_right and not self.is_checked_only
 
     @property
     def is_checked_only(self) -> bool:

@@ -60,6 +60,8 @@ class Gating:
                 raise InputError(
                     "--fail-if-slower compares rows. Give two models, or two candidates with -r."
                 )
+            for each in group:
+                each.takes_untimed = self.limit is None
             with group[0].exclusive():
                 results = self._compare(check_models(group), len(groups))
             yield from results
@@ -92,7 +94,14 @@ class Gating:
         is_complete: bool,
     ) -> None:
         """Give each row its ratio to its baseline, and its verdict."""
-        compare_pairs([pair for pair in paired if all(r.status == "ok" for r in pair)], alpha)
+        compare_pairs(
+            [
+                pair
+                for pair in paired
+                if all(r.status == "ok" and not r.applied.checked_only for r in pair)
+            ],
+            alpha,
+        )
         note_shifts([row for result in results for row in result.rows.values()])
         for row, baseline in paired:
             row.gate = self._gate(row, baseline, is_complete)

@@ -1,6 +1,5 @@
 """What a reader must know before trusting a figure."""
 
-import re
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +13,6 @@ from edgegauge.targets.topology import spell_cores
 from edgegauge.timing.measurement import Measurement
 from edgegauge.timing.thermal import ThermalMonitor
 
-SOFTWARE_GPU = re.compile("llvmpipe|lavapipe|swiftshader|software", re.IGNORECASE)
 # Room for the clock's coarseness and a runtime's housekeeping thread.
 SPARE_BUSY_CORES = 0.5
 # Percent. Battery savers commonly start at 15 to 20.
@@ -61,10 +59,8 @@ def notes_on_setup(
     yield from from_program
     if setup.backend.caveat:
         yield setup.backend.caveat
-    if applied.device and SOFTWARE_GPU.search(applied.device):
-        yield f"the GPU is emulated on the CPU ({applied.device}), so this is no real GPU's time"
     if applied.checked_only:
-        yield f"it has no time, since {applied.device} has nothing of the chip's speed"
+        yield f"it has no time, since the device is emulated on the CPU ({applied.device})"
     if applied.total_nodes and applied.delegated_nodes != applied.total_nodes:
         share = f"{applied.delegated_nodes} of {applied.total_nodes}"
         pieces = f", in {applied.pieces} pieces" if (applied.pieces or 0) > 1 else ""

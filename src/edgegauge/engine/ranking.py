@@ -10,12 +10,13 @@ from edgegauge.engine.workload import AnyWorkload
 
 
 def rank_candidates(workload: AnyWorkload) -> ModelResult[AnyWorkload]:
-    workload.takes_untimed = True
     return rank_together([workload])[0]
 
 
 def rank_together(workloads: Sequence[AnyWorkload]) -> list[ModelResult[AnyWorkload]]:
     """Rank the rows of several models in one table."""
+    for workload in workloads:
+        workload.takes_untimed = workload.reports_untried = True
     models = check_models(workloads)
     timings = time_candidates(models, workloads[0].which_is_fastest)
     results = build_results(models, timings)

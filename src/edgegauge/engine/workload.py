@@ -30,6 +30,8 @@ class Workload(ABC):
     sweep: SweepPoint | None = None
     # Whether a row that was checked on an emulator, and has no time, is an answer.
     takes_untimed = False
+    # Whether the answer is about the whole target, and so must name what it left out.
+    reports_untried = False
 
     def __init__(self, session: TargetSession, name: str, candidates: Sequence[Candidate]) -> None:
         self.session, self.timing = session, session.timing

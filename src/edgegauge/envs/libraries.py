@@ -24,6 +24,8 @@ from edgegauge.worker.adapter import Runtime
 CONTENTS = "libraries.json"
 ARCHIVES = (".aar", ".zip", ".whl", ".apk")
 LIBRARY_NAMES = "lib*.so*"
+# Qualcomm's Hexagon, as an ELF header names it.
+DSP = "qdsp6"
 
 
 class Library(msgspec.Struct, frozen=True):
@@ -95,11 +97,16 @@ def gather(
         paths = sorted(_unpacked(source, Path(scratch)), key=lambda p: (len(p.name), str(p)))
         objects = [found for path in paths if (found := read_shared_object(path, symbols))]
         fitting = [each for each in objects if each.platform == platform]
+        # A DSP's libraries are for no platform of ours.
+        usable = (e for e in objects if e in fitting or e.platform.machine == DSP)
+        patterns = runtime.native.opened_later
+        later = [*{e.path.name: e for e in usable if any(map(e.path.match, patterns))}.values()]
         libraries = []
         for api in apis:
             if main := next((each for each in fitting if api.symbol in each.exports), None):
                 gpu = next((each for each in fitting if api.gpu_symbol in each.exports), None)
-                companions = _needed_by([main, *([gpu] if gpu else [])], fitting)
+                roots = [main, *([gpu] if gpu else [])]
+                companions = later + _needed_by([*roots, *later], fitting)
                 for each in filter(None, (main, gpu, *companions)):
                     shutil.copyfile(each.path, into / each.path.name)
                 names = tuple(each.path.name for each in companions)

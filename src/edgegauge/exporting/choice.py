@@ -22,8 +22,21 @@ def recommended_rows(record: Record) -> list[Row]:
 
 
 def fastest(rows: Iterable[Row]) -> Row | None:
-    timed = (row for row in rows if row.status == "ok" and row.latency_ms.typical)
+    timed = (
+        r for r in rows if r.status == "ok" and r.latency_ms.typical and not r.applied.checked_only
+    )
     return min(timed, key=lambda row: row.latency_ms.typical or 0, default=None)
+
+
+def best_placed(rows: Iterable[Row]) -> Row | None:
+    """Of the right rows on an emulator, return the one that leaves the least to the CPU."""
+
+    def left_over(row: Row) -> tuple[int, int]:
+        applied = row.applied
+        return applied.pieces or 1, (applied.total_nodes or 0) - (applied.delegated_nodes or 0)
+
+    emulated = (row for row in rows if row.status == "ok" and row.applied.checked_only)
+    return min(emulated, key=left_over, default=None)
 
 
 def by_reply_time(rows: Iterable[Row]) -> list[Row]:
@@ -59,7 +72,7 @@ def _best(record: Record, model: ModelRun, rows: list[Row]) -> Row | None:
                 return fastest([row for row in own if row.repaired == best.repaired] or own)
             if fastest(sums):
                 return None
-    return fastest(rows)
+    return fastest(rows) or best_placed(rows)
 
 
 def _within_limits(rows: Iterable[Row]) -> list[Row]:

@@ -40,17 +40,27 @@ def contents_of(model: ModelRun, usage: Usage, row: Row, file: RowFile, stem: st
     for each in weights:
         copies[str(model_format.weights_beside(Path(name)) or each.location)] = each
 
+    notes, loaded = [], stem
+    if file.compiled:
+        chip = row.applied.options.get("chip")
+        loaded = f"{stem}-{chip or 'compiled'}"
+        copies[f"{loaded}{model_format.suffix}"] = file.compiled
+        notes.append(
+            f"{loaded}{model_format.suffix} is compiled for {chip or 'this chip'}, and the example "
+            f"loads it. {name} suits any chip, and is compiled at each load."
+        )
+
     def add_labels(folder: Path) -> list[str]:
         if labels := (usage.has_given_names and usage.class_names) or usage.labels:
             (folder / LABELS).write_text("".join(f"{label}\n" for label in labels), "utf-8")
-        return []
+        return notes
 
     return Contents(
         name,
         copies,
         describe(model, usage, row, file, name),
         add_labels,
-        lambda: write_example(row, model.contract or Contract(), usage, stem),
+        lambda: write_example(row, model.contract or Contract(), usage, loaded),
     )
 
 

@@ -35,7 +35,8 @@ def plain_stem(name: str) -> str:
 def folder_name(stem: str, row: Row) -> str:
     kind = "repaired" if row.repaired else row.file.format if row.file else ""
     weights = row.file.variant if row.llm and row.file else None
-    return plain_stem("-".join(filter(None, [stem, kind, weights])))
+    chip = row.applied.options.get("chip")
+    return plain_stem("-".join(filter(None, [stem, kind, weights, chip])))
 
 
 def origin_in(folder: OutputFolder, name: str, place: str, sha256: str) -> Origin:

@@ -25,7 +25,7 @@ from edgegauge.engine.tensors.workload import TensorWorkload
 from edgegauge.formats.facts import Tensor
 from edgegauge.formats.graph import Operator
 from edgegauge.record.profile import Divergence, LayerError
-from edgegauge.runners.failure import CandidateError, from_conversion
+from edgegauge.runners.failure import CandidateError, ModelDeclinedError, from_conversion
 from edgegauge.sources.graph import operators_of
 
 DITHERS = 3
@@ -94,7 +94,11 @@ class DivergenceFinder:
         layers: list[LayerError] = []
 
         def is_wrong(name: str) -> bool:
-            found = self._compare([name], cut=True)
+            try:
+                found = self._compare([name], cut=True)
+            except ModelDeclinedError:
+                # Nothing up to there runs on the backend.
+                return False
             layers.extend(found)
             return any(layer.problem for layer in found)
 

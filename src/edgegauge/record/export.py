@@ -58,6 +58,8 @@ class RowFile(Struct, kw_only=True):
 
     # The graph comes first.
     files: list[StoredFile]
+    # The same model, as the backend compiled it for the device.
+    compiled: StoredFile | None = None
     format: str
     signature: str | None = None
     # How it was quantised, e.g. "static-int8".

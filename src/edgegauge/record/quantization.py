@@ -40,6 +40,8 @@ class Clipping(Struct, kw_only=True):
 class Advice(Struct, kw_only=True):
     max_accuracy_drop: float
     objective: Literal["median", "size"] = "median"
+    # The NPU was emulated, so accuracy and placement chose, and nothing was timed.
+    is_emulated: bool = False
     # False if Ctrl-C or a failure of the target stopped the search.
     finished: bool | None = None
     # The ids of the recommended row and of the fastest float row. No winner means "stay with

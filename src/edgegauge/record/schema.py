@@ -3,6 +3,7 @@
 docs/record.schema.json is generated from these classes. A figure that was not measured is None.
 """
 
+import re
 from typing import Literal
 
 from msgspec import Struct, field
@@ -27,6 +28,10 @@ from edgegauge.record.versus import Verdict as Verdict
 from edgegauge.record.versus import Versus as Versus
 
 FORMAT = 1
+# The names of devices that are programs on the CPU.
+SOFTWARE_DEVICE = re.compile(
+    "(?i)llvmpipe|lavapipe|swiftshader|software|basic render|nnapi-reference"
+)
 
 Status = Literal["ok", "wrong", "fallback", "unsupported", "failed", "interrupted"]
 
@@ -53,6 +58,8 @@ class Machine(Struct, kw_only=True):
     memory_bytes: int | None
     python: str | None
     emulated: bool = False
+    # "GPU" and "NPU", where the system shows that it has one.
+    accelerators: list[str] = []
     # With `--lock-clocks`: each core's clock, as read back.
     locked_khz: dict[int, int] = {}
     # Of the files that this command had to copy there.
@@ -125,9 +132,12 @@ class Applied(Struct, kw_only=True):
     total_nodes: int | None = None
     # The separate parts of the graph that the backend runs.
     pieces: int | None = None
-    # It ran on an emulator of the chip, so the row has a verdict and no time.
+    # The GPU or NPU was emulated, so the row has a verdict and no time.
     checked_only: bool = False
     options: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        self.checked_only |= bool(SOFTWARE_DEVICE.search(self.device or ""))
 
 
 class Gate(Struct, kw_only=True):
@@ -394,6 +404,8 @@ class ModelRun(Struct, kw_only=True):
     reference: str | None = None
     # For a language model: where the text came from that prompts and checks it.
     text: str | None = None
+    # Where the user named no runtime: those of the target's accelerators that were not tried.
+    untried: list[str] = []
     # The id of the row that the others are compared with.
     baseline: str | None = None
     schedule: Literal["interleaved", "one-at-a-time"] | None = None

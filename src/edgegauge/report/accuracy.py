@@ -84,6 +84,8 @@ def accuracy_conclusion(record: Evaluation) -> str:
     labels, (first, *others) = full_labels(rows), [row.accuracy for row in rows if row.accuracy]
 
     def latency(row: Row) -> str:
+        if row.status == "ok" and row.applied.checked_only:
+            return "on an emulator, which gives no time"
         if not is_timed(row):
             return f"and is {row.status}"
         is_paired = row.versus and row.versus.baseline == rows[0].id

@@ -30,7 +30,7 @@ from edgegauge.report.operators import write_profiles
 from edgegauge.report.phrases import label_of
 from edgegauge.report.quantization import advice_conclusion, write_advice
 from edgegauge.report.ranking import without_language_models, write_machines, write_record
-from edgegauge.report.ranking_answer import across_models, ranking_conclusion
+from edgegauge.report.ranking_answer import across_models, describe_untried, ranking_conclusion
 from edgegauge.report.replay import job_conclusion, jobs_in
 from edgegauge.report.standing import count_statuses
 from edgegauge.report.sweep import sweep_conclusion
@@ -82,7 +82,7 @@ def conclusion_of(records: Sequence[Record]) -> str:
     limits = [limits_conclusion(record)] if _has_gate_on_limits(record) else []
     # What failed comes first.
     parts = [*limits, _answer(record)] if record.over_limits else [_answer(record), *limits]
-    return " ".join(filter(None, [*parts, *stopped, *errors]))
+    return " ".join(filter(None, [*parts, *describe_untried(record), *stopped, *errors]))
 
 
 def _has_gate_on_limits(record: Record) -> bool:

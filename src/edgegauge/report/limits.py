@@ -115,6 +115,7 @@ def _cell(check: LimitCheck | None) -> str:
 
 
 def _remedies(rows: Sequence[Row]) -> Iterator[str]:
+    rows = [row for row in rows if not row.applied.checked_only]
     undecided = (row for row in rows if all(each.verdict != "missed" for each in row.limits))
     open_kinds = {each.kind for r in undecided for each in r.limits if each.verdict == "unproven"}
     if "latency" in open_kinds:

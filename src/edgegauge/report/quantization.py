@@ -38,6 +38,7 @@ from edgegauge.report.ranking import (
     write_remarks,
     write_setup,
 )
+from edgegauge.report.ranking_answer import describe_share
 from edgegauge.report.standing import Standing, count_statuses, is_timed, time_of
 from edgegauge.report.text import Column, Page, figure, filled, first_clauses, listed, plural
 
@@ -54,7 +55,9 @@ def advice_conclusion(record: Quantizing) -> str:
     if not advice.baseline:
         return f"No float row has a time: {count_statuses(record.rows) or 'there is no row'}."
     baseline = rows[advice.baseline]
-    if advice.winner:
+    if advice.is_emulated:
+        sentences = [*_on_emulator(record, rows[advice.winner or advice.nearest or baseline.id])]
+    elif advice.winner:
         sentences = [*_for(record, rows[advice.winner], baseline)]
     elif advice.nearest and not rows[advice.nearest].meets_limits:
         sentences = [nothing_fits(rows[advice.nearest])]
@@ -110,6 +113,26 @@ def _for(record: Quantizing, winner: Row, baseline: Row) -> Iterator[str]:
     low = accuracy.versus.low if accuracy.versus and not is_proven else None
     if low is not None and -100 * low > advice.max_accuracy_drop:
         yield f"So few samples do not rule out a loss of {-100 * low:.1f} points."
+
+
+def _on_emulator(record: Quantizing, row: Row) -> Iterator[str]:
+    """`row` is the winner, or else the nearest."""
+    if row.id == record.advice.winner and (accuracy := row.accuracy):
+        yield f"Use {row.recipe} on {row.candidate}. {describe_share(row, 'that file')}."
+        yield (
+            f"On the emulator it has {name_of(accuracy)} of {describe_accuracy(accuracy)} on "
+            f"{describe_samples(accuracy)}."
+        )
+        yield describe_fit(row)
+    elif row.limits:
+        yield nothing_fits(row)
+    else:
+        variants = count_statuses([each for each in record.rows if each.variant])
+        yield f"No variant runs right on the NPU: {variants or 'none could be made'}."
+    floats = (each for each in record.rows if each.applied.checked_only and not each.variant)
+    if not record.advice.winner and any(each.outcome == "ok" for each in floats):
+        yield "The float model passes the check on it, at fp16, and `edgegauge eval` scores that."
+    yield "An emulator gives no time."
 
 
 def _describe_clipping(found: Clipping) -> str:
@@ -222,11 +245,12 @@ def _figures(record: Quantizing, rows: Sequence[Row]) -> list[Column]:
         if row.id in chosen:
             return "recommended"
         if row.id == advice.baseline:
-            said = "best float"
+            said = "baseline" if advice.is_emulated else "best float"
         elif said == "little or no gain" and row.versus and row.versus.ratio > CLEARLY_SLOWER:
             # Older records said this of any ratio that was not proven.
             said = "seems slower"
-        return ", ".join(filter(None, ["nearest" if row.id == advice.nearest else "", said])) or "-"
+        is_nearest = row.id == advice.nearest and (row.limits or not advice.is_emulated)
+        return ", ".join(filter(None, ["nearest" if is_nearest else "", said])) or "-"
 
     variants, marks = [r.variant for r in rows], ["bold" if r.id in chosen else "" for r in rows]
     return filled(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from edgegauge.record.schema import Row
+from edgegauge.record.schema import Record, Row
 from edgegauge.report.phrases import describe_doubt, describe_time, percent, short_label, times
 from edgegauge.report.standing import Rival, Standing, count_statuses, is_timed, time_of
 from edgegauge.report.text import listed, plural
@@ -32,17 +32,42 @@ def _is_emulated(row: Row) -> bool:
 
 def _describe_emulated(row: Row) -> str:
     applied, output = row.applied, "right" if row.outcome == "ok" else row.outcome
+    model = f"a repaired copy of {row.model}" if row.repaired else row.model
+    if "chip" not in applied.options:
+        return (
+            f"On an emulated device, {short_label(row)} runs {model}, and the output is {output}."
+        )
+    return f"{describe_share(row, model)}, and on its emulator the output is {output}."
+
+
+def describe_share(row: Row, model: str) -> str:
+    """Say how much of a model a Snapdragon's NPU takes."""
+    applied = row.applied
     return (
         f"The NPU of {applied.options['chip']} takes {applied.delegated_nodes} of the "
-        f"{applied.total_nodes} nodes of {'a repaired copy of ' * row.repaired}{row.model}, in "
-        f"{plural(applied.pieces or 1, 'piece')}, and on its emulator the output is {output}."
+        f"{applied.total_nodes} nodes of {model}, in {plural(applied.pieces or 1, 'piece')}"
     )
+
+
+def describe_untried(record: Record) -> Iterator[str]:
+    for machine in record.machines:
+        own = (model for model in record.models if model.target == machine.target)
+        if untried := [*dict.fromkeys(text for model in own for text in model.untried)]:
+            where = f" of {machine.target}" if record.machines[1:] else ""
+            yield (
+                f"The {' and the '.join(untried)}{where} {'were' if untried[1:] else 'was'} not "
+                "tried: `edgegauge tune` tries every backend, and `edgegauge doctor` lists them."
+            )
 
 
 def across_models(groups: Sequence[Sequence[Row]], what: str) -> str:
     """`what` is the plural for the groups, e.g. "models". Only a proven lead is a win."""
     standings = [Standing(rows) for rows in groups]
     rows, timed = [row for each in groups for row in each], [s for s in standings if s.best]
+    if not timed and any(map(_is_emulated, rows)):
+        outcomes = Counter(row.outcome for row in rows).most_common()
+        counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes)
+        return f"Rows on the {len(groups)} {what}: {counts}. An emulator gives no time."
     if not timed:
         return (
             f"No candidate has a time on any of the {len(groups)} {what}: {count_statuses(rows)}."

@@ -49,7 +49,9 @@ class Standing:
 
 
 def is_timed(row: Row) -> bool:
-    return row.status in ("ok", "interrupted") and bool(row.latency_ms.typical)
+    # Older records, and imported logs, hold the times of emulated GPUs.
+    is_real = not row.applied.checked_only
+    return row.status in ("ok", "interrupted") and bool(row.latency_ms.typical) and is_real
 
 
 def time_of(row: Row) -> float:

@@ -231,7 +231,7 @@ def _write_leftovers(page: Page, record: Tuning) -> None:
     if search.emulated:
         notes.append(
             f"{', '.join(search.emulated)}: not tried, since the GPU is emulated on the CPU. "
-            "Name a backend with -r to try it."
+            "`edgegauge run` with -r checks its outputs."
         )
     barred: dict[str, list[str]] = {}
     for row in rows:

@@ -23,6 +23,8 @@ from edgegauge.worker.protocol import Frame
 
 # NumPy's BLAS would start a pool of threads in every worker, and no runtime here uses it.
 WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+# Where a Snapdragon's DSP looks for libraries, unless a variable replaces the list.
+DSP_FOLDERS = "/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp"
 # Spare cores start workers for this many later generations at no cost in time.
 MAX_SETS_AHEAD = 4
 STARTS_PER_CORE = 4
@@ -169,7 +171,8 @@ class WorkerPool:
         if library := runtime.library:
             path = store.push(library.path_of(library.name), library.companions)
             argv = self._connection.native_command("worker", library.adapter, path)
-            return argv, {"LD_LIBRARY_PATH": os.path.dirname(path)}
+            folder = os.path.dirname(path)
+            return argv, {"LD_LIBRARY_PATH": folder, "ADSP_LIBRARY_PATH": f"{folder};{DSP_FOLDERS}"}
         assert runtime.adapter_path
         argv = site.python_command(
             "worker", store.push(runtime.adapter_path), python=runtime.python

@@ -108,6 +108,9 @@ class ResidentWorker(Worker):
         frame.put_list("core", cores)
         if library and library.gpu and setup.backend.device == "gpu":
             frame["gpu_library"] = store.push(library.path_of(library.gpu))
+        for option in setup.runtime.declared.options:
+            if option.numbers and (choice := setup.options.get(option.name)):
+                frame[f"number.{option.name}"] = option.numbers[option.choices.index(choice)]
         tensors = (*model.facts.inputs, *model.facts.outputs)
         frame.put_group("option", pushed_options(setup, store)).put_list(
             "output", (t.name for t in model.facts.outputs)
@@ -130,7 +133,8 @@ class ResidentWorker(Worker):
             )
         times = int(reply["load_ns"]), int(reply["prepare_ns"]), first_ns
         allowed = [int(core) for core in first.get_list("core")]
-        return Loaded(*times, first_ns or 0, _applied(setup, reply), allowed, notes)
+        applied, compiled = _applied(setup, reply), reply.get("compiled")
+        return Loaded(*times, first_ns or 0, applied, allowed, notes, compiled=compiled)
 
     def infer(self, sample: int, steps: int = 1, *, reset: bool = False) -> Sample:
         frame = Frame(command="ask", op="infer", sample=sample, steps=steps, reset=reset)

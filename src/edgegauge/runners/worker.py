@@ -36,6 +36,8 @@ class Loaded:
     cores: Sequence[int] = ()
     notes: Sequence[str] = ()
     program: ProgramUse | None = None
+    # The path, on the target, of the model as it was compiled for the device.
+    compiled: str | None = None
 
 
 class ProfiledCall(NamedTuple):

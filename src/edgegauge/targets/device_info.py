@@ -13,7 +13,13 @@ from edgegauge.worker.protocol import Frame, FrameReader
 
 READ_INFO_SECONDS = 60
 MEMORY, MEMORY_LIMIT = "/proc/meminfo", "/sys/fs/cgroup/memory.max"
+# The files through which programs reach each kind. A display alone has no render node.
+ACCELERATOR_FILES = {
+    "GPU": "/dev/dri/renderD* /dev/nvidia[0-9]* /dev/nvhost-gpu /dev/mali* /dev/kgsl* /dev/dxg",
+    "NPU": "/dev/accel/* /dev/fastrpc-cdsp* /dev/adsprpc-smd /dev/apex_* /dev/rknpu /dev/galcore",
+}
 COMMANDS = {
+    **{kind: f"ls -d {files}" for kind, files in ACCELERATOR_FILES.items()},
     "uname": "uname -s -r -m",
     "getprop": "getprop",
     "sysctl": "[ -d /proc ] || sysctl hw.ncpu hw.memsize machdep.cpu.brand_string",
@@ -76,7 +82,11 @@ def describe_machine(target: str, readings: Readings, cores: topology.Topology) 
     features = (field(cpuinfo, "flags") or field(cpuinfo, "Features") or "").split()
     if android := properties.get("ro.build.version.release"):
         system, release = "Android", android
+    # Every phone and every Mac has a GPU, whether or not a shell may see it.
+    has_gpu = system in ("Android", "Darwin") or "GPU" in readings
+    has_npu = (system, architecture) == ("Darwin", "arm64") or "NPU" in readings
     return Machine(
+        accelerators=["GPU"] * has_gpu + ["NPU"] * has_npu,
         target=target,
         system=system,
         release=release,

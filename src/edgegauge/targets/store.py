@@ -42,6 +42,10 @@ class Store:
         os.remove(path)
         return content
 
+    def fetch(self, path: str) -> Path | None:
+        """Return a file of the target's as one on the host. None if it cannot be read."""
+        return Path(path)
+
     def scratch_folder(self, key: str) -> str:
         """A folder on the target that is kept for the next worker with the same key."""
         if key not in self._scratch:
@@ -83,6 +87,15 @@ class RemoteStore(Store):
     def pull(self, path: str) -> bytes | None:
         reply = self._request(Frame(command="get", path=path))
         return None if reply.get("error") else reply.body
+
+    def fetch(self, path: str) -> Path | None:
+        if (content := self.pull(path)) is None:
+            return None
+        # Pulling removes it, and the next worker would make it again.
+        self._present.discard(path)
+        self._provide(path, io.BytesIO(content), len(content))
+        name, key = os.path.basename(path), key_of(hashlib.sha256(content).digest())
+        return cached("fetched", key, lambda folder: (folder / name).write_bytes(content)) / name
 
     def scratch_folder(self, key: str) -> str:
         folder = f"{self._folder}/scratch/{key}"

@@ -64,6 +64,8 @@ class Option(NamedTuple):
     integers_only: bool = False
     # False for one that only exists to run a model as an application did.
     searched: bool = True
+    # What the runtime's C API calls each of the choices, for the native worker.
+    numbers: tuple[int, ...] = ()
 
     def applies_to(self, backend: str) -> bool:
         return not self.backends or backend.partition("+")[0] in self.backends
@@ -97,6 +99,8 @@ class Backend(NamedTuple):
     tool: str = ""
     # It leaves every node with an open dimension to the CPU.
     needs_fixed_shapes: bool = False
+    # The architectures on which it is only an emulator of the device.
+    emulated_on: tuple[str, ...] = ()
 
 
 class Reference(NamedTuple):
@@ -138,6 +142,8 @@ class Native(NamedTuple):
     # The makers' pinned releases: archives for Android, and a wheel with Linux libraries.
     android_archives: tuple[str, ...]
     wheel: str | None = None
+    # Patterns for the libraries that it opens while it runs, which no ELF header names.
+    opened_later: tuple[str, ...] = ()
 
 
 class Job(NamedTuple):
@@ -174,13 +180,15 @@ class Placement(NamedTuple):
     pieces: int | None = None
     # It ran on an emulator that gives a chip's outputs, and nothing like its time.
     checked_only: bool = False
+    # A file on the target, with the model as it was compiled for this device.
+    compiled: str | None = None
 
 
 class Adapter(ABC):
     # Whether a call may overwrite its inputs. They are then set again before each call, untimed.
     overwrites_inputs = False
-    # Runs once, and returns when the outputs are readable. `prepare` sets it to the runtime's
-    # cheapest call, with no Python frame in between where that is possible.
+    # Runs once, from inputs in the host's memory to outputs there, so on a GPU it also uploads and
+    # downloads. `prepare` sets it to the runtime's cheapest call, if possible with no Python frame.
     invoke: Callable[[], object]
 
     def __init__(self, job: Job) -> None:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import json
+import os
+import platform
 import re
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from edgegauge.worker.adapter import DeclinedError, FallbackError, Placement
+from edgegauge.worker.adapter import DeclinedError, FallbackError, Job, Placement
 
 # By number, since the compiler takes a name that it does not know for no chip at all.
 CHIPS = {"SM8550": 43, "SM8650": 57, "SM8750": 69, "SM8850": 87, "QCS6490": 93}
 INTEGERS_ONLY = ("QCS6490",)
+EMULATED_ON = ("x86_64",)
+COMPILED, HTP_LIBRARY = "compiled.onnx", "libQnnHtp.so"
 # A part of the compiler's reason, and its meaning.
 REASONS = {
     "are not supported by QNN EP": "QNN has no such operator",
@@ -28,20 +33,33 @@ MAX_KINDS = 6
 class Compilation:
     """One model's way through the compiler. Raises FallbackError for an emulator with no chip."""
 
-    def __init__(self, chip: str | None, *, is_emulated: bool) -> None:
+    def __init__(self, job: Job, plugin: Any) -> None:
+        """`plugin` is the provider's module, or None where the build has the provider inside."""
+        self._chip, self._plugin = job.options.get("chip"), plugin
+        self._is_emulated = platform.machine() in EMULATED_ON
         # Without a chip the emulator keeps 32 bits, and hides what would overflow.
-        if is_emulated and not chip:
+        if self._is_emulated and not self._chip:
             raise FallbackError(
                 "there is no Snapdragon NPU here. To check the model on an emulator of one, add "
                 f"chip= with one of {', '.join(CHIPS)}"
             )
-        self._chip, self._is_emulated = chip, is_emulated
-        # Where the compiler writes why it refuses nodes.
-        self._trace = tempfile.TemporaryDirectory()
+        version = plugin.__version__ if plugin else "built-in"
+        self._compiled = os.path.join(job.cache_folder, f"{version}-{COMPILED}")
+        # Where the compiler writes its result, and why it refuses nodes.
+        self._scratch = tempfile.TemporaryDirectory()
 
-    def provider_options(self) -> dict[str, str]:
-        traced = {"enable_framework_op_trace": "1", "framework_op_trace_dir": self._trace.name}
-        return {**traced, "soc_model": str(CHIPS[self._chip])} if self._chip else traced
+    def configure(self, session_options: Any, given: dict[str, str]) -> dict[str, str]:
+        """Return the provider's settings. Only the first load saves the compiled model."""
+        folder, ours = self._scratch.name, {}
+        if not os.path.exists(self._compiled):
+            path = os.path.join(folder, COMPILED)
+            for key, value in {"enable": "1", "embed_mode": "1", "file_path": path}.items():
+                session_options.add_session_config_entry(f"ep.context_{key}", value)
+        if "backend_type" not in given:
+            ours["backend_path"] = self._plugin.get_qnn_htp_path() if self._plugin else HTP_LIBRARY
+        if self._plugin:
+            ours |= {"enable_framework_op_trace": "1", "framework_op_trace_dir": folder}
+        return ours | given
 
     def refusal_in(self, error: Exception) -> DeclinedError | None:
         """Loading fails where the NPU claims a node, and refuses it in its changed layout."""
@@ -55,8 +73,10 @@ class Compilation:
                 left += [(node.name, node.op_type) for node in part.get_nodes()]
             else:
                 pieces.append(len(part.get_nodes()))
-        with self._trace as folder:
+        with self._scratch as folder:
             why = _describe_refusals(left, folder)
+            if os.path.exists(made := os.path.join(folder, COMPILED)):
+                os.replace(shutil.move(made, f"{self._compiled}.{os.getpid()}"), self._compiled)
         if not pieces:
             raise self._declined(f"the NPU takes none of the {len(left)} nodes: {why}")
         return Placement(
@@ -68,13 +88,14 @@ class Compilation:
             elsewhere=why,
             pieces=len(pieces),
             checked_only=self._is_emulated,
+            compiled=self._compiled if os.path.exists(self._compiled) else None,
         )
 
     def _declined(self, reason: str) -> DeclinedError:
         if self._chip in INTEGERS_ONLY:
             reason += (
-                f". {self._chip}'s NPU takes only quantised models, best as the static-int8 that "
-                "`edgegauge quantize -r onnxruntime` makes"
+                f". {self._chip}'s NPU takes only quantised models, as `edgegauge quantize -r "
+                f"onnxruntime:qnn,chip={self._chip}` makes them from a float one"
             )
         return DeclinedError(reason)
 

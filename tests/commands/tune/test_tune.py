@@ -1,6 +1,5 @@
 """`tune` on real runtimes. Nothing here asserts which of two real settings is faster."""
 
-import json
 import os
 import subprocess
 import sys
@@ -8,7 +7,7 @@ import sys
 import models
 import numpy as np
 import pytest
-from support import cli, need_runtime, need_test_tool, need_tool, need_vulkan
+from support import cli, need_runtime, need_test_tool, need_tool, need_vulkan, time_emulated_devices
 
 import edgegauge
 from edgegauge.check.probe import probing
@@ -125,16 +124,20 @@ def test_a_snippet_gives_the_outputs_of_its_row(text, net, tmp_path):
     assert np.array_equal(found.ravel(), expected.ravel())
 
 
-def test_an_overflow_in_fp16_is_rejected_with_its_reason(tmp_path):
+def test_an_overflow_in_fp16_is_rejected_with_its_reason(tmp_path, monkeypatch):
     need_runtime("ncnn"), need_tool("pnnx"), need_vulkan()
+    time_emulated_devices(monkeypatch)
     model = models.overflowing_tflite(tmp_path / "overflowing.tflite", side=8)
     fixed = "ncnn:vulkan,winograd=on,sgemm=on,packing=on"
-    done = cli("tune", model, "-r", fixed, "--exhaustive", "--time", 3, "--json", tmp_path / "r")
-    rows = json.loads((tmp_path / "r").read_text())["rows"]
-    (halved,) = (row for row in rows if row["trial"]["changes"] == {"precision": "fp16"})
-    assert (halved["status"], halved["trial"]["stage"]) == ("wrong", "rejected")
-    assert halved["reason"] in done.stdout and halved["latency_ms"]["median"] is None
-    assert rows[0]["check"]["verdict"] == "ok"
+    record = edgegauge.tune(model, fixed, exhaustive=True, time=3)
+    (halved,) = (row for row in record.rows if row.trial.changes == {"precision": "fp16"})
+    assert (halved.status, halved.trial.stage, halved.latency_ms.median) == (
+        "wrong",
+        "rejected",
+        None,
+    )
+    assert halved.reason in " ".join(edgegauge.render(record).split())
+    assert record.rows[0].check.verdict == "ok"
 
 
 def test_a_wrong_answer_cannot_win_however_fast_it_is(net):

@@ -9,7 +9,6 @@ from edgegauge.commands.doctor.attached import attached_devices
 from edgegauge.convert.routes import CONVERTERS, ConversionRoutes
 from edgegauge.engine.backend_cache import BackendCache, locating_options
 from edgegauge.engine.guarded import guarded
-from edgegauge.engine.notes import SOFTWARE_GPU
 from edgegauge.engine.options import PathText
 from edgegauge.engine.session import Progress, TargetSession, now, open_session
 from edgegauge.engine.tensors.backend_probe import availability_of, may_be_absent, probe_model
@@ -159,7 +158,7 @@ def _try_backends(session: TargetSession, asked: Candidate) -> Iterator[Support]
             support.falls_back = checked.error.status == "fallback"
         else:
             device = checked.loaded.applied.device if checked.loaded else None
-            emulated = ", emulated on the CPU" if SOFTWARE_GPU.search(device or "") else ""
+            emulated = ", emulated on the CPU" if checked.is_checked_only else ""
             support.detail = f"{backend.help}{f': {device}{emulated}' if device else ''}"
         yield support
     for option in (o for o in runtime.declared.options if o.probed and o.name not in asked.options):

@@ -8,10 +8,11 @@ from typing import Literal, Unpack
 from edgegauge import limits
 from edgegauge.accuracy.dataset import LabelledFlags, split_flags
 from edgegauge.commands.quantize.advice import summarize_search
+from edgegauge.commands.quantize.emulated import EmulatedSearch, is_emulated
 from edgegauge.commands.quantize.export import eval_command, export_winner
 from edgegauge.commands.quantize.finalists import FinalistTuner
 from edgegauge.commands.quantize.samples import gather_samples
-from edgegauge.commands.quantize.screening import Screener
+from edgegauge.commands.quantize.screening import Screener, own_recipes_for
 from edgegauge.commands.quantize.search import VariantSearch
 from edgegauge.commands.quantize.variants import VariantMaker
 from edgegauge.convert.quantizers.recipe import Recipe
@@ -35,7 +36,7 @@ from edgegauge.flags.commands import QUANTIZE_OBJECTIVE
 from edgegauge.record.quantization import Advice
 from edgegauge.record.schema import Quantizing
 from edgegauge.record.timing import Timing
-from edgegauge.runtimes.candidates import Threads, parse_threads
+from edgegauge.runtimes.candidates import Candidate, Threads, parse_threads
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.goal import Goal
 from edgegauge.search.settings.space import parse_scopes
@@ -99,12 +100,19 @@ def quantize(
     limit = AccuracyLimit(read, samples.scoring, max_accuracy_drop, "float model")
     advice = record.advice = Advice(max_accuracy_drop=limit.points, objective=objective)
     advice.calibration_samples = len(samples.calibration)
-    searches: list[VariantSearch] = []
+    searches: list[VariantSearch | EmulatedSearch] = []
 
     def measure(workload: TensorWorkload) -> TensorResult:
+        architecture = workload.session.device.machine.architecture
+        workload.takes_untimed = is_emulated(workload.candidates, architecture, goal)
+        workload.candidates = _with_float_baseline(workload.candidates)
         workload.compute_reference()
         maker = VariantMaker(workload, as_list(keep_float))
         screener = Screener(maker, samples, limit, chosen, goal)
+        if workload.takes_untimed:
+            searches.append(emulated := EmulatedSearch(workload, screener, limit, goal))
+            workload.session.attempt(emulated.run)
+            return emulated.summarize(advice)
         tuner = FinalistTuner(workload, limit, goal, scopes, counts)
         searches.append(search := VariantSearch(screener, tuner))
         workload.session.attempt(search.run)
@@ -150,6 +158,13 @@ def _read_model(
             f"{', '.join(map(os.path.relpath, folders))}."
         )
     return first
+
+
+def _with_float_baseline(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
+    """Add the CPU where only NPUs are named, whose float rows are no measure of accuracy."""
+    if not candidates or not all(map(own_recipes_for, candidates)):
+        return candidates
+    return [Candidate(candidates[0].runtime), *candidates]
 
 
 def _withdraw(advice: Advice) -> None:

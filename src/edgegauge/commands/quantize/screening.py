@@ -7,11 +7,14 @@ from edgegauge.commands.quantize.samples import Samples
 from edgegauge.commands.quantize.sensitivity import sensitive_operators
 from edgegauge.commands.quantize.variants import MIXED, Quantized, VariantMaker
 from edgegauge.convert.quantizers.recipe import Recipe
+from edgegauge.convert.quantizers.registry import RECIPES
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.envs.tools import QUANTIZERS
 from edgegauge.errors import InputError
 from edgegauge.profiling.operator_times import is_weighted
 from edgegauge.record.quantization import Clipping
+from edgegauge.runners.failure import ModelDeclinedError
+from edgegauge.runtimes.candidates import Candidate
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.goal import Goal
 
@@ -79,7 +82,7 @@ class Screener:
         ]
         if not self._limit.obstacle and not is_any_accurate:
             # In the user's own file, the layers have the names that they know.
-            full.sort(key=lambda v: (not v.checked.passed, v.float_file.converted, self._lost(v)))
+            full.sort(key=lambda v: (not v.checked.is_right, v.float_file.converted, self._lost(v)))
             with self._workload.outside_budget():
                 if not any(map(self._is_clipped, full[:1])):
                     any(map(self._mix, full))
@@ -98,7 +101,7 @@ class Screener:
         if made.checked.check.verdict == "wrong":
             self._score(made)
         self._maker.verify(made)
-        if made.checked.passed:
+        if made.checked.is_right:
             self._score(made)
 
     def _score(self, made: Quantized) -> None:
@@ -107,13 +110,17 @@ class Screener:
             return
         is_quick = seconds * (len(limit.choosing) + len(limit.confirming)) <= WORTH_SAVING_SECONDS
         is_slow = seconds > HOPELESS_RATIO * limit.baseline.call_seconds
-        needs_score = not made.checked.passed or made.checked.variant in (FULL_INT8, MIXED)
-        if is_quick or (needs_score and (self._wants_small or not is_slow)):
+        needs_score = not made.checked.is_right or made.checked.variant in (FULL_INT8, MIXED)
+        if (
+            is_quick
+            or made.checked.is_checked_only
+            or (needs_score and (self._wants_small or not is_slow))
+        ):
             limit.score(self._workload, made.checked)
             made.checked = limit.review(made.checked)
 
     def _is_accurate(self, made: Quantized) -> bool:
-        return made.checked.passed and self._limit.is_met(made.checked)
+        return made.checked.is_right and self._limit.is_met(made.checked)
 
     def _lost(self, made: Quantized) -> float:
         return self._limit.whole_drop(made.checked) or 0
@@ -164,7 +171,7 @@ class Screener:
             return False
         # A ruinous loss has a few causes. A smaller one may be the noise of all the layers.
         lost = self._lost(full)
-        is_ruinous = not full.checked.passed or lost >= RUINOUS_POINTS
+        is_ruinous = not full.checked.is_right or lost >= RUINOUS_POINTS
         needed = None if is_ruinous else min(1, max(self._limit.points, 0.1) / max(lost, 0.1))
         for kept in sensitive_operators(names, errors_of, most, needed):
             self._add(mixed := self._maker.make(source, recipe, calibration, kept))
@@ -173,15 +180,28 @@ class Screener:
         return True
 
 
+def own_recipes_for(candidate: Candidate) -> str | None:
+    """Return the name of its backend, if that has recipes of its own."""
+    own = {(recipe.quantizer.runtime, recipe.backend) for recipe in RECIPES}
+    return candidate.backend if (candidate.runtime.name, candidate.backend) in own else None
+
+
+def _is_source(checked: CheckedCandidate) -> bool:
+    """An NPU may refuse a float model, or overflow on it, and still take it in integers."""
+    failed_on_floats = isinstance(checked.error, ModelDeclinedError) or checked.output_check
+    return checked.is_right or bool(failed_on_floats and own_recipes_for(checked.candidate))
+
+
 def _pairs(
     floats: Sequence[CheckedCandidate], recipes: Sequence[Recipe]
 ) -> Iterator[tuple[CheckedCandidate, Recipe]]:
     # A repaired file follows its original, and takes its place.
-    for source in {each.candidate.text: each for each in floats if each.passed}.values():
+    for source in {each.candidate.text: each for each in floats if _is_source(each)}.values():
         assert source.setup
+        backend = own_recipes_for(source.candidate)
         facts = source.setup.artifact.model.facts
         for recipe in recipes:
             tool = recipe.quantizer
             is_its = tool.runtime == source.candidate.runtime.name and facts.format in tool.accepts
-            if is_its and recipe.suits(facts):
+            if is_its and recipe.backend == backend and recipe.suits(facts):
                 yield source, recipe

@@ -108,7 +108,7 @@ class VariantMaker:
     def verify(self, made: Quantized) -> None:
         """Fail a variant that was left as it was, or computes in float. The tools do not say so."""
         checked, recipe, variant = made.checked, made.build.recipe, made.variant
-        if not checked.passed or not checked.setup:
+        if not checked.is_right or not checked.setup:
             return
         if recipe.is_integer:
             is_unchanged = checked.setup.artifact.model.facts.arithmetic in ("fp32", "fp16")
@@ -117,7 +117,7 @@ class VariantMaker:
         if is_unchanged:
             reason = f"{recipe.quantizer.package} found no weights that it quantises"
             made.checked = checked.failed(CandidateError("unsupported", reason))
-        elif recipe.is_integer and (kernels := self._kernels(checked)):
+        elif recipe.is_integer and not recipe.backend and (kernels := self._kernels(checked)):
             pattern = re.compile(recipe.quantizer.integer_kernels)
             variant.kernels = len(kernels)
             variant.integer_kernels = sum(bool(pattern.search(kernel)) for kernel in kernels)

@@ -36,7 +36,7 @@ def choose_families(
     for family, is_named in families:
         state = None if is_named else known.get(family.base.text)
         backend = family.base.backends[0]
-        if state == "absent" or (state == "emulated" and not search.exhaustive):
+        if state in ("absent", "emulated"):
             listed = search.absent if state == "absent" else search.emulated
             name = spell(family.base.runtime.name, backend.name.partition("+")[0], {})
             if name not in listed:

@@ -46,6 +46,15 @@ for index, node in reversed(list(enumerate(model.graph.node))):
         add = onnx.helper.make_node("Add", [product, node.input.pop()], node.output, product)
         node.op_type, node.output[0] = "MatMul", product
         model.graph.node.insert(index + 1, add)
+# With a scale for each channel, the tool fails on a bias of the shape [1, N].
+uses = [(node.op_type, n, name) for node in model.graph.node for n, name in enumerate(node.input)]
+biases = {{name for *place, name in uses if place == ["Gemm", 2]}}
+biases -= {{name for *place, name in uses if place != ["Gemm", 2]}}
+for tensor in model.graph.initializer:
+    if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
+        del tensor.dims[0]
+        for value in [value for value in model.graph.value_info if value.name == tensor.name]:
+            model.graph.value_info.remove(value)
 # A fused node has the output of its last part, and a name that starts with that of its first.
 excluded = [
     node.name
@@ -65,7 +74,7 @@ quantization.quantize_dynamic(
     model, TARGET, per_channel=True, reduce_range=SEVEN_BITS, nodes_to_exclude=excluded
 )
 """
-STATIC = """
+FEEDS = """
 
 class Feeds(quantization.CalibrationDataReader):
     rest = iter(samples)
@@ -74,11 +83,40 @@ class Feeds(quantization.CalibrationDataReader):
         return next(self.rest, None)
 
 
+"""
+STATIC = (
+    FEEDS
+    + """\
 quantization.quantize_static(
     model, TARGET, Feeds(), nodes_to_exclude=excluded,{}
 )
 """
+)
 PER_CHANNEL = "\n    per_channel=True, activation_type=quantization.QuantType.{},"
+QNN = (
+    FEEDS
+    + """\
+from onnxruntime.quantization.execution_providers import qnn
+
+# The preprocessing fails on metadata.
+metadata = {{each.key: each.value for each in model.metadata_props}}
+del model.metadata_props[:]
+with tempfile.TemporaryDirectory() as folder:
+    onnx.save(model, path := f"{{folder}}/plain.onnx")
+    # It fuses the patterns that the NPU has one operator for, e.g. GELU.
+    if qnn.qnn_preprocess_model(path, fused := f"{{folder}}/fused.onnx"):
+        path = fused
+    config = qnn.get_qnn_qdq_config(
+        path, Feeds(), per_channel=True, weight_type=quantization.QuantType.QInt8,
+        activation_type=quantization.QuantType.{},
+    )
+    config.nodes_to_exclude = excluded
+    quantization.quantize(path, TARGET, config)
+model = onnx.load(TARGET)
+onnx.helper.set_model_props(model, metadata)
+onnx.save(model, TARGET)
+"""
+)
 FOUR_BITS = f"""{READ}\
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -94,6 +132,11 @@ def _static(name: str, arguments: str) -> Recipe:
     return Recipe(TOOL, name, PREPARE + STATIC.format(arguments), calibrates=True, is_integer=True)
 
 
+def _for_qnn(name: str, activations: str) -> Recipe:
+    code = PREPARE + QNN.format(activations)
+    return Recipe(TOOL, name, code, calibrates=True, is_integer=True, backend="qnn")
+
+
 RECIPES = (
     Recipe(TOOL, "fp16", HALF),
     Recipe(TOOL, "dynamic-int8", PREPARE + DYNAMIC, is_integer=True),
@@ -102,4 +145,6 @@ RECIPES = (
     _static("static-int8-default", ""),
     _static("static-16x8", PER_CHANNEL.format("QUInt16")),
     Recipe(TOOL, "weight-int4", FOUR_BITS, suits=is_transformer),
+    _for_qnn("qnn-int8", "QUInt8"),
+    _for_qnn("qnn-16x8", "QUInt16"),
 )

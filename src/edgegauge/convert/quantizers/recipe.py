@@ -73,6 +73,8 @@ class Recipe:
     # Whether it is meant to compute in integers, and not only to store them.
     is_integer: bool = False
     suits: Callable[[Facts], bool] = lambda facts: True
+    # Set for a recipe that is one backend's own. That backend then gets no other.
+    backend: str | None = None
 
     @property
     def can_keep_float(self) -> bool:

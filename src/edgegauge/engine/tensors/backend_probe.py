@@ -8,7 +8,6 @@ import numpy as np
 from edgegauge.check.reference_data import ReferenceData
 from edgegauge.engine.backend_cache import Availability, BackendCache, locating_options
 from edgegauge.engine.checked import CheckedCandidate
-from edgegauge.engine.notes import SOFTWARE_GPU
 from edgegauge.engine.options import ModelOptions
 from edgegauge.engine.session import Progress, TargetSession
 from edgegauge.engine.tensors.checking import CandidateChecker
@@ -63,7 +62,7 @@ def probe_model(runtime: KnownRuntime) -> ModelUnderTest:
 def availability_of(checked: CheckedCandidate) -> Availability:
     """Judge by a try of the probe model. A crash, a hang or a failed conversion proves nothing."""
     if checked.loaded:
-        return "emulated" if SOFTWARE_GPU.search(checked.loaded.applied.device or "") else "present"
+        return "emulated" if checked.is_checked_only else "present"
     error, setup = checked.error, checked.setup
     # An NPU that takes only integers declines the probe model.
     if not error or not setup or isinstance(error, ModelDeclinedError):

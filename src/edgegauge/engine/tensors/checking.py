@@ -34,7 +34,7 @@ NO_WEIGHTS = (
     "the file holds a graph without its weights, as MNN's benchmark models do, and MNN computes "
     "nothing for it. Convert the model from its source, or use -r mnn,program=PATH/benchmark.out"
 )
-ONLY_CHECKED = "the NPU is emulated here, so it has no time. A plain `edgegauge run` checks it"
+ONLY_CHECKED = "the device is emulated on the CPU, so it has no time. `run` and `eval` check it"
 MAX_PRESTARTED = 12
 # Room for a worker that has only imported its runtime, and for what it will load.
 SPARE_BYTES = 256 * limits.MIB
@@ -65,7 +65,7 @@ class CandidateChecker:
         self._session, self._conversions, self._reference = session, conversions, reference
         self._model = conversions.model
         self.progress: Progress = silent
-        self.keeps_workers = self.takes_untimed = False
+        self.keeps_workers, self.takes_untimed = False, True
         # Gets each worker that has been checked, before it is stopped.
         self.after_check: Callable[[Probe], None] = lambda probe: None
 
@@ -180,9 +180,8 @@ class CandidateChecker:
             if own := self._model.own_file(blank.candidate.runtime.name, backend.name):
                 artifact = self._conversions.own(own, route)
             elif blank.repaired and self._fixes_shapes(backend):
-                artifact = self._conversions.repaired(
-                    (fix_shapes(self._model.facts.format), *route)
-                )
+                route = (fix_shapes(self._model.facts.format), *route)
+                artifact = self._conversions.repaired(route)
             elif route or blank.repaired:
                 artifact = self._conversions.repaired(route)
             else:
@@ -220,6 +219,10 @@ class CandidateChecker:
                     resident_bytes=worker.resident_bytes,
                 )
                 checked = self._with_outputs(checked, probe)
+                if probe.loaded.compiled and not checked.error:
+                    checked = replace(
+                        checked, compiled=session.connection.store.fetch(probe.loaded.compiled)
+                    )
                 self.after_check(probe)
                 if keeps and checked.passed and worker.resident_bytes:
                     assert isinstance(worker, ResidentWorker)

@@ -51,8 +51,9 @@ def _export_each_file(
         )
     sharing: dict[str, list[Row]] = {}
     for row in rows:
-        if row.file and row.route:
-            sharing.setdefault("".join(each.sha256 for each in row.file.files), []).append(row)
+        if row.file and (row.route or row.file.compiled):
+            files = filter(None, (*row.file.files, row.file.compiled))
+            sharing.setdefault("".join(each.sha256 for each in files), []).append(row)
     others = [group for group in sharing.values() if not any(r.id in recommended for r in group)]
     ids = [row.id for row in (*winners, *(fastest(group) or group[0] for group in others))]
     by_id = {row.id: checked for checked, row in result.rows.items()}

@@ -20,10 +20,13 @@ def describe_file(model: ModelUnderTest, checked: CheckedCandidate) -> RowFile |
     facts = artifact.model.facts
     try:
         files = _files_of(artifact.model)
+        path = checked.compiled
+        compiled = StoredFile(path_text(path), sha256_of(path)) if path else None
     except OSError:
         return None
     return RowFile(
         files=files,
+        compiled=compiled,
         format=facts.format,
         signature=facts.signature if facts.signatures[1:] else None,
         variant=checked.variant,

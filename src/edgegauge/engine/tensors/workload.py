@@ -84,7 +84,9 @@ class TensorWorkload(Workload):
             return self._references[model]
 
     def checker(self) -> CandidateChecker:
-        return CandidateChecker(self.session, self.conversions, self.reference)
+        checker = CandidateChecker(self.session, self.conversions, self.reference)
+        checker.takes_untimed = self.takes_untimed
+        return checker
 
     def check_candidates(
         self, *, keep_workers: bool = False, repair: bool = True
@@ -97,7 +99,7 @@ class TensorWorkload(Workload):
         # These flags say exactly which calls a worker makes, or that it has the memory to itself.
         is_prescribed = timing.runs or timing.max_runs or timing.one_at_a_time
         checker.keeps_workers = keep_workers and not is_prescribed and timing.warmup is None
-        checker.progress, checker.takes_untimed = self.progress, self.takes_untimed
+        checker.progress = self.progress
 
         def check(candidate: Candidate, repaired: bool = False) -> CheckedCandidate:
             found = session.attempt(partial(checker.check, candidate, repaired=repaired))
@@ -135,6 +137,9 @@ class TensorWorkload(Workload):
         for checked, row in rows.items():
             row.notes += filter(None, [checked.stream and checked.stream.note])
             row.file = None if row.status in FAILURES else describe_file(self.model, checked)
+        if not any(each.named for each in self.candidates) and self.reports_untried:
+            tried = {each.backends[0].device.upper() for each in self.candidates}
+            run.untried = [e for e in self.session.device.machine.accelerators if e not in tried]
         if any(row.file for row in rows.values()):
             run.usage = describe_usage(self.model, reference, run.contract or self.model.contract)
         if timed := {checked: row for checked, row in rows.items() if row.generations}:

@@ -7,7 +7,7 @@ Change = tuple[str, str]
 Factors = Mapping[str, Sequence[str]]
 
 # The names that adapters give to the options that choose the precision.
-PRECISION_OPTIONS = ("precision", "fast_math")
+PRECISION_OPTIONS = ("precision", "fast_math", "tf32")
 # As logs. These only decide what is too far behind to try, so they are generous.
 MAX_PRECISION_GAIN, MAX_CORE_KIND_GAIN, MAX_MINOR_GAIN = math.log(3), math.log(3), math.log(1.5)
 # Assumed where the runtime chooses the count itself.

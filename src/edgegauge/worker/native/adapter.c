@@ -9,7 +9,7 @@ const char *job_option(const Job *job, const char *name) {
 
 Settings job_settings(const Job *job) {
     const char *pair = frame_text(job->request, "option.settings");
-    size_t room = strlen(pair) + 1;
+    size_t room = strlen(pair) + 2;
     Settings settings = {allocate(room, sizeof(char *)), allocate(room, sizeof(char *)), 0};
     while (*pair) {
         const char *plus = strchr(pair, '+'), *end = plus ? plus : pair + strlen(pair);

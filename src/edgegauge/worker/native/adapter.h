@@ -54,7 +54,7 @@ typedef struct {
     size_t count;
 } Settings;
 
-/* The option "settings", KEY:VALUE+..., with room for one more pair. */
+/* The option "settings", KEY:VALUE+..., with room for two more pairs. */
 Settings job_settings(const Job *job);
 void settings_free(Settings *settings);
 

@@ -8,7 +8,8 @@ import re
 from typing import Any
 
 from edgegauge.worker.profiler import Event, Profiler
-from edgegauge.worker.runtimes.onnxruntime import SUFFIX, OnnxRuntime
+from edgegauge.worker.runtimes._onnxruntime_providers import SUFFIX
+from edgegauge.worker.runtimes.onnxruntime import OnnxRuntime
 
 METHOD = "ONNX Runtime's profiler, in whole microseconds, after its optimiser has fused nodes."
 # The optimiser names a new node after the one, or the tensor, that it stands for.

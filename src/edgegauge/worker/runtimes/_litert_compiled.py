@@ -104,6 +104,8 @@ class LiteRtCompiledModel(Adapter):
         )  # fmt: skip
 
         def invoke() -> None:
+            if self._on_gpu:
+                self._upload(self._sample)
             if status := run(*arguments):
                 raise RuntimeError(f"LiteRtRunCompiledModel returned status {status}")
             # On a GPU the call above only enqueues. Reading the outputs waits for the work.
@@ -113,8 +115,9 @@ class LiteRtCompiledModel(Adapter):
         self.invoke = invoke
 
     def set_inputs(self, sample: Sample) -> None:
-        for buffer, name in zip(self._inputs, self._input_names, strict=True):
-            self._transfer(buffer, sample[name], LOCK_WRITE)
+        self._sample = sample
+        if not self._on_gpu:
+            self._upload(sample)
 
     def read_outputs(self) -> Sample:
         results = self._results if self._on_gpu else self._download()
@@ -234,6 +237,10 @@ class LiteRtCompiledModel(Adapter):
             arguments = (self._environment, byref(tensor_type), needs)
             buffers.append(self._get("CreateManagedTensorBufferFromRequirements", *arguments))
         return buffers
+
+    def _upload(self, sample: Sample) -> None:
+        for buffer, name in zip(self._inputs, self._input_names, strict=True):
+            self._transfer(buffer, sample[name], LOCK_WRITE)
 
     def _download(self) -> Sample:
         results = {}

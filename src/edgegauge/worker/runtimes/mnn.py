@@ -92,6 +92,8 @@ class MnnSession(Adapter):
         run = interpreter.runSession
 
         def invoke() -> None:
+            if not self._on_cpu:
+                self._upload()
             if code := run(session):
                 raise RuntimeError(
                     f"runSession returned {code} ({ERRORS.get(code, 'see the log')})"
@@ -115,9 +117,9 @@ class MnnSession(Adapter):
 
     def set_inputs(self, sample: Sample) -> None:
         for name, value in sample.items():
-            staging = self._staging[name]
-            staging.getNumpyData().reshape(-1)[...] = value.reshape(-1)
-            self._inputs[name].copyFrom(staging)
+            self._staging[name].getNumpyData().reshape(-1)[...] = value.reshape(-1)
+        if self._on_cpu:
+            self._upload()
 
     def read_outputs(self) -> Sample:
         if self._on_cpu:
@@ -131,6 +133,10 @@ class MnnSession(Adapter):
         # The count comes back as an int's bits in a float.
         bits = np.float32(self._interpreter.getSessionInfo(self._session, INFO_THREADS))
         return _placement(self.job, "session", int(bits.view(np.int32)))
+
+    def _upload(self) -> None:
+        for name, tensor in self._inputs.items():
+            tensor.copyFrom(self._staging[name])
 
     def _download(self) -> None:
         for name, tensor in self._outputs.items():

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import json
+import os
 import re
 import tempfile
 from collections import Counter
@@ -28,12 +28,21 @@ from edgegauge.worker.adapter import (
     Sample,
     UnsupportedError,
 )
+from edgegauge.worker.runtimes._onnxruntime_providers import (
+    CPU_PROVIDER,
+    CUDA_PROVIDER,
+    NVIDIA,
+    PLUGINS,
+    SUFFIX,
+    TF32_VARIABLE,
+    describe_device,
+    load_plugin,
+    precision_of,
+    provider_settings,
+    short_name,
+)
 from edgegauge.worker.tensors import Array
 
-SUFFIX = "ExecutionProvider"
-CPU_PROVIDER, CUDA_PROVIDER = "CPU" + SUFFIX, "CUDA" + SUFFIX
-# Providers that come as a package of their own: the title, and the package.
-PLUGINS = {"webgpu": ("WebGPU", "onnxruntime-ep-webgpu"), "qnn": ("QNN", "onnxruntime-qnn")}
 LEVELS = {
     "off": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -44,10 +53,7 @@ SWITCH_ENTRIES = {
     "fast_math": "mlas.enable_gemm_fastmath_arm64_bfloat16",
     "exact_int8": "session.x64quantprecision",
 }
-# These run the graph in its own types. The others choose a precision and do not report it.
-KEEP_PRECISION = ("cpu", "xnnpack", "dnnl", "webgpu")
 WARNINGS_AND_UP = 2
-SOFTWARE = "software adapter"
 # The level of a file that was optimised when it was saved.
 AS_SAVED = "as-saved"
 # The outputs that can be one tensor, with the type of their values.
@@ -90,6 +96,10 @@ class OnnxRuntime(Adapter):
         self._run = functools.partial(
             self._session._sess.run_with_iobinding, self._binding._iobinding, None
         )
+        if self.job.backend != "cpu":
+            self.invoke = self._upload_and_run
+            return
+        self._bind_inputs()
         self.invoke = self._run_and_rebind if self._outputs_may_change_shape() else self._run
 
     def resize(self, sample: Sample) -> None:
@@ -103,11 +113,6 @@ class OnnxRuntime(Adapter):
                 self._feed[name] = np.array(texts, dtype=object).reshape(value.shape)
                 continue
             self._feed[name][...] = value
-            if self._binding:
-                # Binding is what uploads an input to a device; on the CPU it shares the array.
-                self._binding.bind_cpu_input(name, self._feed[name])
-        if self._binding:
-            self._binding.synchronize_inputs()
 
     def read_outputs(self) -> Sample:
         values = self._bound_outputs() if self._binding else self._results
@@ -129,7 +134,7 @@ class OnnxRuntime(Adapter):
     def placement(self) -> Placement:
         backend, options = self.job.backend, self.job.options
         threads = self._session.get_session_options().intra_op_num_threads or None
-        precision = "fp32" if backend in KEEP_PRECISION else None
+        precision = precision_of(short_name(backend), options)
         saved = (("optimize", AS_SAVED),) if is_optimised(self.job.model) else ()
         if backend == "cpu":
             fast = options["fast_math"] == "on" and "bf16" in cpu.features()
@@ -199,47 +204,54 @@ class OnnxRuntime(Adapter):
         backend = self.job.backend
         if backend == "cpu":
             return [CPU_PROVIDER]
-        pairs = self.job.options.get("settings", "").split("+")
-        provider_options = {key: value for key, _, value in (p.partition(":") for p in pairs if p)}
-        wanted = backend.lower().removesuffix(SUFFIX.lower())
-        built_in = onnxruntime.get_available_providers()
-        provider = next((p for p in built_in if p.removesuffix(SUFFIX).lower() == wanted), None)
+        name, options = short_name(backend), self.job.options
+        given = provider_settings(name, options, self.job.threads)
+        provider = next(
+            (p for p in onnxruntime.get_available_providers() if short_name(p) == name), None
+        )
+        plugin = device = None
         # A plug-in that has been registered is listed too, and cannot be selected by its name.
-        if wanted in PLUGINS and (not provider or _plugin.cache_info().currsize):
-            device, defaults = _plugin(wanted)
-            self._device = _describe(device)
-            if wanted == "qnn":
-                chip, is_emulated = self.job.options.get("chip"), self._device == SOFTWARE
-                self._npu = snapdragon.Compilation(chip, is_emulated=is_emulated)
-                defaults = defaults | self._npu.provider_options()
-            settings.add_provider_for_devices([device], defaults | provider_options)
-            return None
-        if not provider:
+        if name in PLUGINS and (not provider or load_plugin.cache_info().currsize):
+            plugin, device = load_plugin(name)
+            self._device = describe_device(device)
+        elif not provider:
             raise FallbackError(
                 f"this build has no {backend} provider, so the model would have run on the CPU"
             )
         behind = [CPU_PROVIDER]
-        if wanted == "xnnpack" and self.job.threads:
-            provider_options.setdefault("intra_op_num_threads", str(self.job.threads))
+        if name == "qnn":
+            self._npu = snapdragon.Compilation(self.job, plugin)
+            given = self._npu.configure(settings, given)
+        elif name == "xnnpack" and self.job.threads:
             # Or the idle threads of the session's own pool would compete with XNNPACK's.
             settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        elif wanted == "openvino":
-            # Its default is the device that it was built for, which may be the CPU.
-            self._device = provider_options.setdefault("device_type", "GPU")
-        elif wanted == "tensorrt":
+        elif name == "openvino":
+            self._device = given["device_type"]
+        elif name == "tensorrt":
             behind.insert(0, CUDA_PROVIDER)
-            if self.job.options.get("cache") == "on":
-                provider_options.setdefault("trt_engine_cache_enable", "True")
-                provider_options.setdefault("trt_engine_cache_path", self.job.cache_folder)
-        if wanted in ("cuda", "tensorrt") and hasattr(onnxruntime, "preload_dlls"):
+            if options.get("cache") == "on":
+                given.setdefault("trt_engine_cache_enable", "True")
+                given.setdefault("trt_engine_cache_path", self.job.cache_folder)
+        if name in NVIDIA:
+            os.environ.pop(TF32_VARIABLE, None)
+            os.environ.update({} if options.get("tf32") == "on" else {TF32_VARIABLE: "0"})
             # pip puts CUDA and cuDNN where the loader does not look.
-            onnxruntime.preload_dlls()
-        return [(provider, provider_options), *behind]
+            getattr(onnxruntime, "preload_dlls", lambda: None)()
+        if device:
+            settings.add_provider_for_devices([device], given)
+            return None
+        return [(provider, given), *behind]
 
     def _outputs_may_change_shape(self) -> bool:
         ports = self._session.get_outputs()
         shapes = [port.shape if port.type.startswith("tensor") else None for port in ports]
         return not all(shape and all(isinstance(n, int) for n in shape) for shape in shapes)
+
+    def _bind_inputs(self) -> None:
+        assert self._binding
+        # Binding is what uploads an input to a device; on the CPU it shares the array.
+        for name, values in self._feed.items():
+            self._binding.bind_cpu_input(name, values)
 
     def _bind_outputs(self) -> None:
         assert self._binding
@@ -263,6 +275,12 @@ class OnnxRuntime(Adapter):
         # A binding keeps the last call's buffers, and refuses an output of another shape.
         self._bind_outputs()
         self._run()
+
+    def _upload_and_run(self) -> None:
+        assert self._binding
+        self._bind_inputs()
+        self._binding.synchronize_inputs()
+        self._run_and_rebind()
 
     def _run_unbound(self) -> None:
         self._results = self._session.run(self.job.outputs, self._feed)
@@ -292,41 +310,11 @@ def _as_tensor(name: str, value: Any, kind: str) -> Array:
     return np.stack(rows) if rows else np.zeros(0, dtype)
 
 
-@functools.cache
-def _plugin(backend: str) -> tuple[Any, dict[str, str]]:
-    """Its best device, and the options that select that."""
-    import onnxruntime
-
-    title, package = PLUGINS[backend]
-    try:
-        plugin = importlib.import_module(package.replace("-", "_"))
-    except ImportError:
-        on_host = "edgegauge install qnn, or on a board " if backend == "qnn" else ""
-        raise FallbackError(
-            f"the {title} plug-in is not installed ({on_host}pip install {package}), "
-            "so the model would have run on the CPU"
-        ) from None
-    onnxruntime.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
-    devices = [d for d in onnxruntime.get_ep_devices() if d.ep_name == plugin.get_ep_name()]
-    if not devices:
-        raise FallbackError(f"{title} finds no device, so the model would have run on the CPU")
-    order = ["NPU", "GPU", "CPU"]
-    best = min(devices, key=lambda device: order.index(device.device.type.name))
-    return best, {"backend_path": plugin.get_qnn_htp_path()} if backend == "qnn" else {}
-
-
-def _describe(device: Any) -> str:
-    hardware = device.device
-    if hardware.type.name == "CPU":
-        return SOFTWARE
-    return str(hardware.metadata.get("Description") or hardware.vendor)
-
-
 def _built_backends() -> list[str]:
     import onnxruntime
 
     providers = onnxruntime.get_available_providers()
-    return [*(name.removesuffix(SUFFIX).lower() for name in providers), *PLUGINS]
+    return [*map(short_name, providers), *PLUGINS]
 
 
 def _provider(name: str, title: str, device: str) -> Backend:
@@ -362,6 +350,7 @@ ACCELERATORS = (
         remedy="edgegauge install qnn; needs a Snapdragon, or chip= for its emulator",
         tool="qnn",
         needs_fixed_shapes=True,
+        emulated_on=snapdragon.EMULATED_ON,
     ),
     _provider("vitisai", "Vitis AI", "npu"),
     _provider("vsinpu", "VSINPU", "npu"),
@@ -390,7 +379,14 @@ RUNTIME = Runtime(
             integers_only=True,
         ),
         Option("arena", "keep freed memory for the next call", SWITCH, "on", searched=False),
-        Option("precision", "float precision", ("fp32", "fp16"), "fp32", ("nnapi",)),
+        Option(
+            "precision",
+            "float precision",
+            ("fp32", "fp16"),
+            "fp32",
+            ("nnapi", "tensorrt", "openvino", "migraphx"),
+        ),
+        Option("tf32", "allow products with 10-bit mantissas", SWITCH, "off", NVIDIA),
         Option(
             "cache", "keep the built engine in a file", SWITCH, "on", ("tensorrt",), start_only=True
         ),
@@ -400,6 +396,7 @@ RUNTIME = Runtime(
             tuple(snapdragon.CHIPS),
             backends=("qnn",),
             searched=False,
+            numbers=tuple(snapdragon.CHIPS.values()),
         ),
         Option("settings", "the provider's own options, as KEY:VALUE+..."),
         Option("ops", "a library of custom operators", kind="file", completes_model=True),
@@ -417,6 +414,7 @@ RUNTIME = Runtime(
         "libonnxruntime.so",
         (f"{MAVEN}/onnxruntime-android/1.29.0/onnxruntime-android-1.29.0.aar",),
         "onnxruntime==1.32.0",
+        opened_later=("libonnxruntime_providers_*", "libQnn*", "libHtpPrepare.so"),
     ),
     # These have no telemetry on Linux.
     last_releases=(("3.10", "onnxruntime<1.24"),),

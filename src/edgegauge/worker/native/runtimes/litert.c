@@ -81,6 +81,7 @@ static void *environment, *model, *options, *compiled, *profiler;
 static Side inputs, outputs;
 static bool on_gpu;
 static char *cache_file;
+static const Sample *present;
 static Frame downloaded;
 
 #define NEED(name) BIND(api, library, "LiteRt", name)
@@ -282,7 +283,7 @@ static void report_placement(Frame *reply) {
     else if (cache_file) frame_put(reply, "option.cache", "off");
 }
 
-static void set_inputs(const Sample *sample) {
+static void upload(const Sample *sample) {
     for (size_t i = 0; i < inputs.count; i++) {
         const Tensor *tensor = &sample->tensors[inputs.positions[i]];
         void *mapped;
@@ -290,6 +291,12 @@ static void set_inputs(const Sample *sample) {
         if (tensor->bytes) memcpy(mapped, tensor->data, tensor->bytes);
         CALL(UnlockTensorBuffer, inputs.buffers[i]);
     }
+}
+
+/* The sample outlives the calls that are made on it. */
+static void set_inputs(const Sample *sample) {
+    present = sample;
+    if (!on_gpu) upload(sample);
 }
 
 static void download(Frame *reply) {
@@ -311,6 +318,7 @@ static void download(Frame *reply) {
 
 static void invoke(void) {
     if (profiler) api.ResetProfiler(profiler), api.StartProfiler(profiler);
+    if (on_gpu) upload(present);
     CALL(RunCompiledModel, compiled, 0, inputs.count, inputs.buffers, outputs.count,
          outputs.buffers);
     /* On a GPU the call above only enqueues. Reading the outputs waits for the work. */

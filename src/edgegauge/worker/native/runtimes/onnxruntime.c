@@ -39,6 +39,13 @@ enum { NNAPI_FP16 = 1, NNAPI_WITHOUT_CPU = 4 };
 #define AddSessionConfigEntry ENTRY(130, void *, void *, const char *, const char *)
 #define AppendExecutionProvider ENTRY(216, void *, void *, const char *, char **, char **, size_t)
 #define RegisterCustomOpsLibrary ENTRY(228, void *, void *, const char *)
+#define RegisterProviderLibrary ENTRY(301, void *, void *, const char *, const char *)
+#define GetEpDevices ENTRY(303, void *, void *, void ***, size_t *)
+#define AppendProviderForDevices \
+    ENTRY(304, void *, void *, void *, void **, size_t, char **, char **, size_t)
+#define GetHardwareType ENTRY(307, int, void *)
+#define GetDeviceEpName ENTRY(312, const char *, void *)
+#define GetDeviceHardware ENTRY(316, void *, void *)
 #define GetEpGraphAssignmentInfo ENTRY(407, void *, void *, void ***, size_t *)
 #define GetAssignedEpName ENTRY(408, void *, void *, const char **)
 #define GetAssignedNodes ENTRY(409, void *, void *, void ***, size_t *)
@@ -50,11 +57,18 @@ typedef struct {
     const char *(*get_version)(void);
 } Base;
 
+#define QNN "QNNExecutionProvider"
+#ifdef __x86_64__
+static const bool NPU_IS_EMULATED = true;
+#else
+static const bool NPU_IS_EMULATED = false;
+#endif
+
 static const Function *table;
 static long version;
 static const Job *job;
 static void *library, *environment, *session, **inputs, **outputs;
-static char **input_names, **providers;
+static char **input_names, **providers, *folder;
 static size_t input_count;
 static int provider_count;
 
@@ -65,6 +79,7 @@ static void check(void *error) {
 static const char *open_runtime(const char *path) {
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     library = open_library(path);
+    folder = format("%.*s", (int)(strrchr(path, '/') - path), path);
     struct {
         const Base *(*GetApiBase)(void);
     } entry;
@@ -99,17 +114,69 @@ static bool names_provider(const char *backend, const char *provider) {
            (!provider[length] || equal(provider + length, "ExecutionProvider"));
 }
 
+static bool on_qnn(void) { return names_provider(job->backend, QNN); }
+
+/* The best device of QNN's plug-in, if that lies beside the library. */
+static void *plugin_device(void) {
+    static void *best;
+    if (best) return best;
+    char *path = format("%s/libonnxruntime_providers_qnn.so", folder);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        void **devices;
+        size_t count;
+        close(file);
+        check(RegisterProviderLibrary(environment, QNN, path));
+        check(GetEpDevices(environment, &devices, &count));
+        /* The types are in the order CPU, GPU, NPU. */
+        for (size_t i = 0; i < count; i++)
+            if (equal(GetDeviceEpName(devices[i]), QNN) &&
+                (!best || GetHardwareType(GetDeviceHardware(devices[i])) >
+                              GetHardwareType(GetDeviceHardware(best))))
+                best = devices[i];
+    }
+    free(path);
+    return best;
+}
+
+static bool has_setting(const Settings *settings, const char *key) {
+    for (size_t i = 0; i < settings->count; i++)
+        if (equal(settings->keys[i], key)) return true;
+    return false;
+}
+
+static void add_setting(Settings *settings, const char *key, char *value) {
+    settings->keys[settings->count] = format("%s", key);
+    settings->values[settings->count++] = value;
+}
+
+static void add_qnn_settings(Settings *settings) {
+    const char *chip = job_option(job, "chip");
+    /* Without a chip the emulator keeps 32 bits, and hides what would overflow. */
+    if (NPU_IS_EMULATED && !chip)
+        fail(FALLBACK, "there is no Snapdragon NPU here. Add chip= for an emulator of one");
+    if (chip && (has_setting(settings, "soc_model") || has_setting(settings, "htp_arch")))
+        fail(UNSUPPORTED, "chip= says which chip it is, so leave that out of settings=");
+    if (chip)
+        add_setting(settings, "soc_model", format("%s", frame_text(job->request, "number.chip")));
+    if (!has_setting(settings, "backend_path") && !has_setting(settings, "backend_type"))
+        add_setting(settings, "backend_path", format("%s/libQnnHtp.so", folder));
+}
+
 static void select_provider(void *options) {
     int found = 0;
     while (found < provider_count && !names_provider(job->backend, providers[found])) found++;
-    if (found == provider_count)
+    bool is_built_in = found < provider_count;
+    void *device =
+        !is_built_in && on_qnn() && version >= VERSION_WITH_PLACEMENT ? plugin_device() : NULL;
+    if (!is_built_in && !device)
         fail(FALLBACK, "this build has no %s provider, so the model would have run on the CPU",
              job->backend);
     if (version < VERSION_WITH_PLACEMENT)
         fail(UNSUPPORTED, "ONNX Runtime says where nodes run only from 1.%d on",
              VERSION_WITH_PLACEMENT);
     check(AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
-    if (names_provider("nnapi", providers[found])) {
+    if (is_built_in && names_provider("nnapi", providers[found])) {
         struct {
             void *(*Nnapi)(void *, uint32_t);
         } append;
@@ -119,14 +186,19 @@ static void select_provider(void *options) {
         return;
     }
     Settings settings = job_settings(job);
-    if (names_provider("xnnpack", providers[found]) && job->threads) {
+    if (on_qnn()) {
+        add_qnn_settings(&settings);
+    } else if (names_provider("xnnpack", providers[found]) && job->threads) {
         /* Or the idle threads of the session's own pool would compete with XNNPACK's. */
         check(AddSessionConfigEntry(options, "session.intra_op.allow_spinning", "0"));
-        settings.keys[settings.count] = format("intra_op_num_threads");
-        settings.values[settings.count++] = format("%d", job->threads);
+        add_setting(&settings, "intra_op_num_threads", format("%d", job->threads));
     }
-    check(AppendExecutionProvider(options, providers[found], settings.keys, settings.values,
-                                  settings.count));
+    if (device)
+        check(AppendProviderForDevices(options, environment, &device, 1, settings.keys,
+                                       settings.values, settings.count));
+    else
+        check(AppendExecutionProvider(options, providers[found], settings.keys, settings.values,
+                                      settings.count));
     settings_free(&settings);
 }
 
@@ -186,14 +258,14 @@ static void report_placement(Frame *reply) {
         return;
     }
     void **parts, **nodes;
-    size_t part_count, total = 0, delegated = 0;
+    size_t part_count, total = 0, delegated = 0, pieces = 0;
     check(GetEpGraphAssignmentInfo(session, &parts, &part_count));
     for (size_t i = 0, count; i < part_count; i++) {
         const char *provider;
         check(GetAssignedEpName(parts[i], &provider));
         check(GetAssignedNodes(parts[i], &nodes, &count));
         total += count;
-        if (!names_provider("cpu", provider)) delegated += count;
+        if (!names_provider("cpu", provider)) delegated += count, pieces++;
     }
     if (!delegated)
         fail(DECLINED,
@@ -204,6 +276,13 @@ static void report_placement(Frame *reply) {
     frame_put(reply, "total", "%zu", total);
     if (equal(job->backend, "xnnpack") || equal(job->backend, "nnapi"))
         frame_put(reply, "precision", wants_fp16() ? "fp16" : "fp32");
+    if (!on_qnn()) return;
+    frame_put(reply, "precision", "fp16");
+    frame_put(reply, "pieces", "%zu", pieces);
+    if (NPU_IS_EMULATED) {
+        frame_put(reply, "device", "the emulator of %s's NPU", job_option(job, "chip"));
+        frame_put(reply, "checked_only", "1");
+    }
 }
 
 static void set_strings(void *value, const Tensor *tensor) {
