@@ -92,7 +92,7 @@ class BatchCalls:
                 for name, stack in batch.stacks.items()
             }
             stacks = {name: values[None] for name, values in sample.items()}
-            if setup.runtime.kind == "python" or not shapes:
+            if setup.runtime.kind in ("python", "script") or not shapes:
                 yield from self._stacked(self.probe, stacks, place)
                 continue
             # The other workers keep the shapes that they were loaded with.

@@ -17,8 +17,8 @@ def install(
         list[str],
         typer.Argument(
             metavar="NAME...",
-            help="pytorch, executorch, quantizers, llm, llama.cpp, qnn, pnnx, tf2onnx, onnx2tf "
-            "or paddle-lite; with --target, a runtime.",
+            help="pytorch, executorch, quantizers, llm, llama.cpp, qnn, browser, pnnx, tf2onnx, "
+            "onnx2tf or paddle-lite; with --target, a runtime.",
         ),
     ],
     where: Keywords,
@@ -46,7 +46,7 @@ def install(
     target = where.get("target", "local")
     if target == "local" and not native and source is None:
         # A mistyped last name must not come to light after the others have been downloaded.
-        for tool in [*map(find_tool, names)]:
+        for tool in [find_tool(name) for name in names if name != "browser"]:
             if tool.terms and not tool.version():
                 print(tool.terms, flush=True)
     for name in names:

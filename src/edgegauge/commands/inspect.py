@@ -26,7 +26,7 @@ from edgegauge.record.files import write_atomically
 from edgegauge.record.schema import Inspection, Support
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runtimes.candidates import Candidate
-from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.sources.resolve import Source, resolve
 from edgegauge.targets.choice import choose_target
 
@@ -90,7 +90,7 @@ def _supports(
     session: TargetSession, source: Source, model: ModelUnderTest | str
 ) -> Iterator[Support]:
     trial = model if isinstance(model, str) else _Trial(session, model)
-    for runtime in known_runtimes().values():
+    for runtime in session.runtimes:
         support = Support(runtime=runtime.name, version=session.version(runtime), status="unusable")
         if not runtime.adapter_path and not source.model.facts.is_among(runtime.declared.formats):
             continue

@@ -9,7 +9,7 @@ from pathlib import Path
 from edgegauge.engine.guarded import guarded
 from edgegauge.engine.options import PathText
 from edgegauge.engine.session import Progress, claimed, open_session, silent
-from edgegauge.envs import tools
+from edgegauge.envs import browser_packages, tools
 from edgegauge.envs.downloads import download
 from edgegauge.envs.libraries import (
     CONTENTS,
@@ -63,6 +63,12 @@ def install(
     The version is empty where only running the library will tell.
     """
     report = progress or silent
+    if name == browser_packages.NAME:
+        if force or not browser_packages.is_installed():
+            report("fetching ONNX Runtime Web and LiteRT.js (46 MB)", None)
+        return browser_packages.install_packages(
+            Path(source).expanduser() if source else None, force=force
+        )
     place = choose_target(target)
     if not isinstance(place, RemoteTarget) and not native and source is None:
         tool = tools.choose_build(name, prebuilt=prebuilt)

@@ -83,7 +83,7 @@ class BackendCache:
         commands = {"variables": f"echo {values}", "files": f"echo {DRIVER_FILES}", "user": "id"}
         return key_of(
             (machine.target, machine.device, machine.cpu, machine.architecture),
-            (machine.system, machine.release, machine.python),
+            (machine.system, machine.release, machine.python, machine.browser),
             take_readings(self._session.connection, [], commands),
         )
 

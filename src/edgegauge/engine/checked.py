@@ -138,6 +138,7 @@ class CheckedCandidate:
             row.arithmetic, row.worker = setup.artifact.model.facts.arithmetic, setup.runtime.kind
             row.file_bytes = self.file_bytes
             row.context = setup.runtime.program.context if setup.runtime.program else "shell"
+            row.context = "page" if setup.runtime.script else row.context
             row.libraries = setup.runtime.library.hashes() if setup.runtime.library else {}
         if self.loaded:
             row.applied, row.program = self.loaded.applied, self.loaded.program

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from edgegauge.engine.checked import CheckedCandidate
+from edgegauge.engine.page import notes_on_page_row
 from edgegauge.record.schema import Machine, Row
 from edgegauge.record.timing import Timing
 from edgegauge.stats.settling import drift
@@ -70,6 +71,7 @@ def notes_on_setup(
     for key, value in row.asked.options.items():
         if value != "auto" and applied.options.get(key, value) != value:
             yield f"{key}={value} did not apply here; it ran with {applied.options[key]}"
+    yield from notes_on_page_row(row, machine.browser) if machine.browser else ()
     yield from _notes_on_threads(row, len(setup.cores) or machine.cores)
 
 

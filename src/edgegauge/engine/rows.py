@@ -7,6 +7,7 @@ from typing import Generic
 from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.names import numbered
 from edgegauge.engine.notes import notes_on_row, notes_on_setup
+from edgegauge.engine.page import notes_on_browser
 from edgegauge.engine.session import TargetSession
 from edgegauge.engine.summary import summarize_paced, summarize_row, summarize_sustained
 from edgegauge.engine.timing import CheckedModel, Timings
@@ -34,6 +35,8 @@ def build_result(
     run.generations = max((len(row.generations) for row in rows.values()), default=0) or None
     run.schedule, run.states = timings.schedule, timings.states
     run.notes += timings.notes
+    if browser := workload.session.device.machine.browser:
+        run.notes += notes_on_browser(browser)
     run.warnings += timings.warnings
     run.seconds, run.budget_seconds = timings.seconds, timings.budget_seconds
     run.cooling_seconds = timings.cooling_seconds

@@ -8,6 +8,7 @@ from typing import Generic
 
 from edgegauge import limits
 from edgegauge.engine.notes import warnings_on_device
+from edgegauge.engine.page import show_ranking
 from edgegauge.engine.rows import ModelResult
 from edgegauge.engine.session import Progress, TargetSession, open_session, silent
 from edgegauge.engine.workload import AnyWorkload
@@ -122,6 +123,10 @@ def _work(
         result.models.append(measured)
     machine.pushed_bytes = connection.site.pushed_bytes + connection.store.pushed_bytes
     result.warnings = list(warnings_on_device(session.device, session.thermal))
+    if connection.target.is_page:
+        session.attempt(
+            lambda: show_ranking(connection, [[*e.rows.values()] for e in result.models])
+        )
 
 
 def _prepare_device(session: TargetSession) -> None:

@@ -19,7 +19,7 @@ from edgegauge.programs.registry import PROGRAMS
 from edgegauge.record.timing import Timing
 from edgegauge.runners.pool import WorkerPool
 from edgegauge.runtimes.language import LANGUAGE_RUNTIMES
-from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.runtimes.registry import KnownRuntime, known_runtimes, web_runtimes
 from edgegauge.targets.clocks import restore_leftovers
 from edgegauge.targets.connection import Connection, connect
 from edgegauge.targets.device_info import read_device_info
@@ -46,7 +46,8 @@ class TargetSession:
         declarations = [runtime.declared for runtime in runtimes]
         packages = {each.module: each.package for each in declarations if each.module}
         paths = [each.system_python[1] for each in declarations if each.system_python]
-        self.connection, self.timing, self.progress = connection, timing, progress
+        self.connection, self.timing, self._progress = connection, timing, progress
+        connection.on_wait = lambda reason: progress(reason, None)
         # A command's targets share it. It is held while converting, computing a reference or
         # timing on the host, which disturb each other.
         self.host_lock = threading.RLock()
@@ -59,6 +60,10 @@ class TargetSession:
         self.pool = WorkerPool(connection, self.device.machine.cores, timing.timeout)
         self._libraries: dict[tuple[str, str | None], list[Library]] = {}
         self.stopped_by: KeyboardInterrupt | EdgegaugeError | None = None
+
+    def progress(self, text: str, done: float | None) -> None:
+        self._progress(text, done)
+        self.connection.show(text, done)
 
     def attempt(self, step: Callable[[], Result]) -> Result | None:
         """Run a step. Return None if Ctrl-C or an error stopped it or an earlier one.
@@ -74,15 +79,22 @@ class TargetSession:
         return None
 
     def clock(self) -> float:
-        """Return the time on a clock that stops for cooling and for reading sensors."""
-        return time.monotonic() - self.thermal.seconds_away
+        """Return the time on a clock that stops for cooling, for sensors and for the user."""
+        return time.monotonic() - self.thermal.seconds_away - self.connection.seconds_waiting
+
+    @property
+    def runtimes(self) -> list[KnownRuntime]:
+        """Those that such a target can have."""
+        return [*(web_runtimes() if self.connection.target.is_page else known_runtimes()).values()]
 
     @cached_property
     def installed(self) -> list[KnownRuntime]:
-        return [runtime for runtime in known_runtimes().values() if self.locate(runtime)]
+        return [runtime for runtime in self.runtimes if self.locate(runtime)]
 
     def locate(self, runtime: KnownRuntime, backend: Backend | None = None) -> KnownRuntime | None:
         """Return the runtime with the interpreter or library that has it, if there is one."""
+        if runtime.script or self.connection.target.is_page:
+            return runtime if runtime.script and self.connection.target.is_page else None
         if runtime.executable:
             return runtime
         if runtime.worker != "native" and (found := self._in_python(runtime, backend)):
@@ -92,6 +104,8 @@ class TargetSession:
     def version(self, runtime: KnownRuntime) -> str | None:
         """Return its package's version. A worker reports that of the library that it loaded."""
         located = self.locate(runtime)
+        if located and located.script:
+            return self.device.installed.get(runtime.declared.package)
         if located and located.library:
             return located.library.version
         is_ours = located is runtime and not (runtime.python or runtime.executable)
@@ -168,7 +182,7 @@ def claimed(target: Target, progress: Progress | None) -> Iterator[Connection]:
     with connect(target) as connection:
         text = f"waiting for another edgegauge job on {target.name} to end"
         connection.claim(lambda: progress and progress(text, None))
-        with contextlib.nullcontext() if target.is_remote else held_by_this_process():
+        with held_by_this_process() if target.is_on_host else contextlib.nullcontext():
             restore_leftovers(connection)
             yield connection
 

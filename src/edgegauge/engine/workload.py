@@ -92,8 +92,8 @@ class Workload(ABC):
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         """Where the host is the target, keep the command's other targets from working on it."""
-        is_remote = self.session.connection.target.is_remote
-        with contextlib.nullcontext() if is_remote else self.session.host_lock:
+        is_on_host = self.session.connection.target.is_on_host
+        with self.session.host_lock if is_on_host else contextlib.nullcontext():
             yield
             self.session.attempt(self.session.pool.stop_spares)
 

@@ -12,14 +12,14 @@ SILENT_SECONDS = 60
 CHECKSUMS = ("sha256", "sha1")
 
 
-def download(address: str, folder: Path) -> None:
+def download(address: str, folder: Path, *, has_checksum_file: bool = True) -> None:
     """Verified, where a checksum is published beside it, as in every Maven repository."""
     path = folder / address.rpartition("/")[2]
     try:
         with httpx.Client(timeout=SILENT_SECONDS, follow_redirects=True) as client:
             with client.stream("GET", address) as response, path.open("wb") as file:
                 file.writelines(response.raise_for_status().iter_bytes())
-            published = _published_checksum(client, address)
+            published = _published_checksum(client, address) if has_checksum_file else None
     except (OSError, httpx.HTTPError) as error:
         cause = str(error).partition("\n")[0].partition(" for url")[0]
         raise InstallError(

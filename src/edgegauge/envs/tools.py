@@ -202,7 +202,7 @@ def find_tool(name: str) -> Tool:
     if name not in TOOLS:
         raise InputError(
             f'"{name}" is not something that `edgegauge install` sets up. It takes '
-            f"{', '.join(TOOLS)}; `edgegauge doctor` says how to get each runtime."
+            f"{', '.join(TOOLS)} and browser; `edgegauge doctor` says how to get each runtime."
         )
     return TOOLS[name]
 

@@ -7,7 +7,7 @@ from edgegauge.flags.parsing import parse_dims, parse_floats, parse_shapes
 A_MODEL = (
     "A model file (.tflite, .onnx, .pt2, .pte and others), zoo:NAME or hf://OWNER/REPO[/FILE]."
 )
-A_TARGET = "The device: local, adb[:SERIAL] or ssh:[USER@]HOST."
+A_TARGET = "The device: local, adb[:SERIAL], ssh:[USER@]HOST or browser[:chromium|firefox|adb]."
 SIZES = (0, limits.TENSOR_BYTES)
 
 MODEL = Flag("model", str, "MODEL", A_MODEL, required=True)

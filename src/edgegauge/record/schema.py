@@ -41,6 +41,19 @@ class CoreKind(Struct):
     max_khz: int | None
 
 
+class Browser(Struct, kw_only=True):
+    user_agent: str
+    # WebGPU's. Null if the page got none.
+    adapter: str | None
+    timer_step_ns: int
+    # Whether the page was isolated, and had memory for threads to share.
+    has_threads: bool
+
+    @property
+    def has_real_gpu(self) -> bool:
+        return bool(self.adapter and not SOFTWARE_DEVICE.search(self.adapter))
+
+
 class Machine(Struct, kw_only=True):
     """A target, as it described itself."""
 
@@ -60,6 +73,7 @@ class Machine(Struct, kw_only=True):
     emulated: bool = False
     # "GPU" and "NPU", where the system shows that it has one.
     accelerators: list[str] = []
+    browser: Browser | None = None
     # With `--lock-clocks`: each core's clock, as read back.
     locked_khz: dict[int, int] = {}
     # Of the files that this command had to copy there.
@@ -132,6 +146,8 @@ class Applied(Struct, kw_only=True):
     total_nodes: int | None = None
     # The separate parts of the graph that the backend runs.
     pieces: int | None = None
+    # In a browser, for a first visit: the runtime's files with gzip, and the model's as they are.
+    download_bytes: int | None = None
     # The GPU or NPU was emulated, so the row has a verdict and no time.
     checked_only: bool = False
     options: dict[str, str] = {}
@@ -269,9 +285,9 @@ class Row(Struct, kw_only=True):
     named: bool = False
     # An extra row, for a repaired copy of the model.
     repaired: bool = False
-    worker: Literal["python", "native", "program"] | None = None
+    worker: Literal["python", "native", "program", "script"] | None = None
     # Android schedules an app differently from a shell's process. Null in an imported row.
-    context: Literal["shell", "app"] | None = None
+    context: Literal["shell", "app", "page"] | None = None
     program: ProgramUse | None = None
     # For a native worker: the name and SHA-256 of each of the runtime's libraries.
     libraries: dict[str, str] = {}

@@ -173,6 +173,8 @@ class WorkerPool:
             argv = self._connection.native_command("worker", library.adapter, path)
             folder = os.path.dirname(path)
             return argv, {"LD_LIBRARY_PATH": folder, "ADSP_LIBRARY_PATH": f"{folder};{DSP_FOLDERS}"}
+        if runtime.script:
+            return [store.push(runtime.script)], {}
         assert runtime.adapter_path
         argv = site.python_command(
             "worker", store.push(runtime.adapter_path), python=runtime.python

@@ -66,7 +66,7 @@ class ResidentWorker(Worker):
                 raise from_reply(started, "starting", None)
             seconds = max(self._timeout, MIN_START_SECONDS)
             hello = self._request(Frame(command="greet"), seconds, "starting")
-            self.version = self.version or hello["version"]
+            self.version = self.version or hello.get("version")
             self.backends = hello.get_list("backend")
         except CandidateError as error:
             self._start_error = error
@@ -115,6 +115,7 @@ class ResidentWorker(Worker):
         frame.put_group("option", pushed_options(setup, store)).put_list(
             "output", (t.name for t in model.facts.outputs)
         )
+        frame["aliases"] = json.dumps([(t.name, t.alias) for t in tensors if t.alias])
         frame.put_list(
             "batch_axis", (f"{t.batch_axis} {t.name}" for t in tensors if t.batch_axis is not None)
         )
@@ -131,7 +132,7 @@ class ResidentWorker(Worker):
             notes.append(
                 "it loads the model again for each change of shape, which its time includes"
             )
-        times = int(reply["load_ns"]), int(reply["prepare_ns"]), first_ns
+        times = int(reply["load_ns"]), reply.integer("prepare_ns"), first_ns
         allowed = [int(core) for core in first.get_list("core")]
         applied, compiled = _applied(setup, reply), reply.get("compiled")
         return Loaded(*times, first_ns or 0, applied, allowed, notes, compiled=compiled)
@@ -240,6 +241,7 @@ def _applied(setup: Setup, reply: Frame) -> Applied:
         delegated_nodes=reply.integer("delegated"),
         total_nodes=reply.integer("total"),
         pieces=reply.integer("pieces"),
+        download_bytes=reply.integer("download_bytes"),
         checked_only=reply.flag("checked_only"),
         options=options,
     )

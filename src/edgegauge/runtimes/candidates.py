@@ -8,9 +8,10 @@ from pathlib import Path
 from edgegauge import limits
 from edgegauge.errors import InputError
 from edgegauge.files.guard import note_read
-from edgegauge.runtimes.registry import KnownRuntime, find_runtime
+from edgegauge.runtimes.registry import KnownRuntime, find_runtime, web_build_of
 from edgegauge.runtimes.setup import spell
 from edgegauge.runtimes.worker_choice import choose_worker, worker_options
+from edgegauge.targets.target import Target
 from edgegauge.targets.topology import parse_cpus
 from edgegauge.worker.adapter import SWITCH, Backend, Option
 
@@ -90,6 +91,17 @@ def parse_candidates(
     choose: Choose = choose_runtime,
 ) -> list[Candidate]:
     return [each for text in texts for each in _parse(text, threads, cpus, remote, choose)]
+
+
+def named_for(targets: Sequence[Target], texts: Sequence[str]) -> list[str]:
+    """Where all the targets are browsers, let a runtime's name stand for its build for them."""
+
+    def renamed(found: re.Match[str]) -> str:
+        build = web_build_of(found[1].lower())
+        return build.name if build else found[0]
+
+    is_web = all(target.is_page for target in targets)
+    return [re.sub(r"^\s*([\w-]+)", renamed, text) if is_web else text for text in texts]
 
 
 def split_options(tail: str) -> Iterator[tuple[str, str, str]]:

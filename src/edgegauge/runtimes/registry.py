@@ -30,6 +30,8 @@ BUILT_IN = {
         "onert",
         "executorch",
         "pytorch",
+        "litert-js",
+        "onnxruntime-web",
     )
 }
 NICKNAMES = {
@@ -64,8 +66,23 @@ class KnownRuntime:
         return self.declared.name
 
     @property
-    def kind(self) -> Literal["python", "native", "program"]:
+    def family(self) -> str:
+        """Its name, or that of the runtime of which it is a build."""
+        return (self.declared.web and self.declared.web.build_of) or self.name
+
+    @property
+    def kind(self) -> Literal["python", "native", "program", "script"]:
+        if self.script:
+            return "script"
         return "program" if self.program else "native" if self.library else "python"
+
+    @property
+    def script(self) -> Path | None:
+        """Its adapter, if it runs in a browser."""
+        web = self.declared.web
+        return (
+            (self.adapter_path.parent / web.script).resolve() if web and self.adapter_path else None
+        )
 
     @property
     def is_resident(self) -> bool:
@@ -137,15 +154,24 @@ ADAPTERS = Registry("runtime", BUILT_IN, load_adapter)
 
 def known_runtimes() -> dict[str, KnownRuntime]:
     """Those with an adapter, then those that only their maker's program runs."""
-    return ADAPTERS.all | {
+    return {name: each for name, each in ADAPTERS.all.items() if not each.script} | {
         name: KnownRuntime(program.runtime, None)
         for name, program in PROGRAMS.all.items()
         if name not in ADAPTERS.all
     }
 
 
+def web_runtimes() -> dict[str, KnownRuntime]:
+    return {name: each for name, each in ADAPTERS.all.items() if each.script}
+
+
+def web_build_of(name: str) -> KnownRuntime | None:
+    builds = ((each, each.declared.web) for each in web_runtimes().values())
+    return next((each for each, web in builds if web and web.build_of == name), None)
+
+
 def find_runtime(name: str, where: str = "-r") -> KnownRuntime:
-    runtimes = known_runtimes()
+    runtimes = known_runtimes() | web_runtimes()
     if found := runtimes.get(name.lower().replace("_", "-")):
         return found
     if failure := ADAPTERS.failures.get(name):

@@ -18,7 +18,7 @@ WORKERS = ("python", "native")
 
 def worker_options(runtime: KnownRuntime) -> list[str]:
     return [
-        *(["python"] if runtime.adapter_path else []),
+        *(["python"] if runtime.adapter_path and not runtime.script else []),
         *(["worker", "libraries"] if runtime.declared.native and not runtime.program else []),
         *(["program"] if runtime.name in PROGRAMS.all else []),
     ]

@@ -45,7 +45,10 @@ class AdbTarget(RemoteTarget):
         self.serial, self.name = serial, f"adb:{serial}"
 
     def shell_command(self, line: str) -> list[str]:
-        return [_program(), "-s", self.serial, "shell", "-T", line]
+        return self.command("shell", "-T", line)
+
+    def command(self, *arguments: str) -> list[str]:
+        return [_program(), "-s", self.serial, *arguments]
 
     def explain(self, said: str) -> str:
         devices = list_devices()

@@ -9,6 +9,7 @@ from edgegauge.targets.local import LocalTarget
 from edgegauge.targets.target import Target, TargetKind
 
 BUILT_IN = {name: f"edgegauge.targets.{name}:KIND" for name in ("local", "adb", "ssh")}
+BUILT_IN["browser"] = "edgegauge.targets.browser.target:KIND"
 
 
 def _load(entry: EntryPoint) -> tuple[str, TargetKind]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -25,6 +26,8 @@ GRACE_SECONDS = 120.0
 # How soon a wait notices that it is to stop.
 GLANCE_SECONDS = 0.5
 CLOSING_SECONDS = 15.0
+# In characters, so that the frame fits the 512 bytes that any pipe takes at once.
+MAX_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Connection:
         self._replies = FrameReader(expect_handshake=True)
         self._sending = threading.Lock()
         self._last_beat, self._longest_silence = time.monotonic(), 0.0
+        # Gets the reason while the target waits for its user. No budget includes that time.
+        self.on_wait: Callable[[str], object] = lambda reason: None
+        self.seconds_waiting = 0.0
 
     def request(self, frame: Frame, seconds: float = 0) -> Frame:
         log_request(self.target.name, frame)
@@ -77,8 +83,10 @@ class Connection:
                     self._await_progress(sending=False)
                     continue
                 # A longer gap between signs of life means that this process was suspended.
-                waited += min(time.monotonic() - checked, 2 * MAX_HEARTBEAT_SECONDS)
-                checked = time.monotonic()
+                gap = min(time.monotonic() - checked, 2 * MAX_HEARTBEAT_SECONDS)
+                waited, checked = waited + gap, time.monotonic()
+                if self._passes_on(reply):
+                    waited, self.seconds_waiting = 0.0, self.seconds_waiting + gap
                 if waited > seconds + GRACE_SECONDS:
                     raise self._lost(f"the supervisor on {self.target.name} is stuck")
         except BrokenPipeError:
@@ -90,6 +98,8 @@ class Connection:
             if not value.isascii():
                 reply[key] = value.encode(errors="surrogateescape").decode(errors="replace")
         log_reply(self.target.name, frame, reply)
+        if cause := reply.get("fatal"):
+            raise TargetError(cause)
         return reply
 
     def execute(
@@ -135,9 +145,26 @@ class Connection:
 
     def beat(self) -> None:
         self._longest_silence, self._last_beat = self._silence(), time.monotonic()
-        # So short a write is whole or refused.
+        self._tell(Frame(command="heartbeat"))
+
+    def show(self, text: str, done: float | None) -> None:
+        """Put the progress on the target's own screen, if it has one."""
+        if self.target.is_page:
+            self._tell(Frame(command="show", text=text[-MAX_SHOWN:], done=done))
+
+    def _tell(self, frame: Frame) -> None:
+        """Send a frame that gets no reply. So short a write is whole or refused."""
         with self._sending, contextlib.suppress(OSError):
-            os.write(self._to_supervisor, Frame(command="heartbeat").encode())
+            os.write(self._to_supervisor, frame.encode())
+
+    def _passes_on(self, sign: Frame) -> bool:
+        """Tell the user what a sign of life has for them. Return whether it waits for them."""
+        if notice := sign.get("notice"):
+            # Nothing goes on unless they read it, so it is no part of the progress.
+            print(f"\n{notice}", file=sys.stderr, flush=True)
+        if reason := sign.get("waiting"):
+            self.on_wait(reason)
+        return bool(reason)
 
     def _silence(self) -> float:
         return max(self._longest_silence, time.monotonic() - self._last_beat)
@@ -177,7 +204,7 @@ class Connection:
         return self._lost("the supervisor ended unexpectedly")
 
     def _lost(self, what: str) -> TargetError:
-        if self.target.is_remote:
+        if self.target.is_remote and not self.target.is_page:
             self._process.kill()
         self._errors.seek(0)
         said = self._errors.read().decode("utf-8", "replace").strip().splitlines()[-1:]

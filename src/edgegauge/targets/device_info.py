@@ -1,8 +1,11 @@
 """Asks a target what it is and which modules its Python has."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import msgspec
 
 from edgegauge.errors import TargetError
 from edgegauge.record.schema import Machine
@@ -50,6 +53,8 @@ def read_device_info(
     connection: Connection, packages: Mapping[str, str], paths: Sequence[str]
 ) -> DeviceInfo:
     """`packages` maps each module to look for to its distribution."""
+    if connection.target.is_page:
+        return _ask_page(connection)
     patterns = [*topology.FILES, *sensors.LABEL_FILES, BOARD, MEMORY, MEMORY_LIMIT]
     readings = take_readings(connection, patterns, COMMANDS | raspberry_pi.COMMANDS)
     if len(readings.get("uname", "").split()) < 3:
@@ -110,6 +115,15 @@ def describe_machine(target: str, readings: Readings, cores: topology.Topology) 
 def _memory(readings: Readings, key: str) -> int | None:
     kilobytes = field(readings.get(MEMORY, ""), key)
     return 1024 * int(kilobytes.split()[0]) if kilobytes else None
+
+
+def _ask_page(connection: Connection) -> DeviceInfo:
+    """A page has no cores to choose and no sensors, and its modules are npm's packages."""
+    reply = connection.request(Frame(command="describe", colour=sys.stderr.isatty()))
+    machine = msgspec.json.decode(reply.body, type=Machine)
+    machine.target, no_sensors = connection.target.name, sensors.Sensors({}, [], is_android=False)
+    installed = reply.get_group("installed")
+    return DeviceInfo(machine, None, topology.Topology([], []), no_sensors, installed, [], None, {})
 
 
 def _ask_python(connection: Connection, wanted: Sequence[str]) -> Frame:

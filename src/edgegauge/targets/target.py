@@ -43,6 +43,14 @@ class Target(ABC):
     supervisor_patience: float
     # Follows the news that the link has failed.
     advice = ""
+    # It runs scripts in place of processes. So it has no shell, its supervisor answers `describe`,
+    # and it shows the progress and the ranking.
+    is_page = False
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether it computes on this machine's processor, which other work must then leave."""
+        return not self.is_remote
 
     @abstractmethod
     def reach(self) -> Site:

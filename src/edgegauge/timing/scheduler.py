@@ -208,7 +208,8 @@ class Scheduler:
         finally:
             for loaded in workers:
                 if loaded.result.turns_ns and not loaded.measurement.failure:
-                    loaded.result.busy_cores = round(loaded.cpu_ns / max(loaded.wall_ns, 1), 2)
+                    busy = round(loaded.cpu_ns / max(loaded.wall_ns, 1), 2)
+                    loaded.result.busy_cores = busy if loaded.cpu_ns else None
                     _keep(loaded.measurement, loaded.result)
         self._pool.stop(loaded.worker for loaded in workers)
         # Only the first generations time the copies.

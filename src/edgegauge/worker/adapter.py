@@ -146,6 +146,17 @@ class Native(NamedTuple):
     opened_later: tuple[str, ...] = ()
 
 
+class Web(NamedTuple):
+    """A runtime that runs in a browser, as web/types.d.ts describes its script."""
+
+    # Relative to the file with the declaration.
+    script: str
+    # The runtime of which it is a build, and whose name stands for it in a browser.
+    build_of: str = ""
+    # For an export: a backend, and a pattern for installed files that it may load.
+    files: tuple[tuple[str, str], ...] = ()
+
+
 class Job(NamedTuple):
     model: str
     backend: str
@@ -272,6 +283,7 @@ class Runtime(NamedTuple):
     # An interpreter that has it if edgegauge's has not, and a path that exists when it does.
     system_python: tuple[str, str] | None = None
     native: Native | None = None
+    web: Web | None = None
     # Set if its int8 kernels can overflow on x86 without VNNI: what to do then.
     overflow_advice: str | None = None
     # The module of its profiler, as profiler.py describes it.

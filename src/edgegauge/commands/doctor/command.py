@@ -23,9 +23,9 @@ from edgegauge.errors import VersionsWarning
 from edgegauge.record.schema import Diagnosis, Support
 from edgegauge.runners.failure import CandidateError
 from edgegauge.runners.renewal import renewal_command
-from edgegauge.runtimes.candidates import Candidate, parse_candidates
+from edgegauge.runtimes.candidates import Candidate, named_for, parse_candidates
 from edgegauge.runtimes.language import LANGUAGE_RUNTIMES, is_only_for_tokens
-from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.targets.bundle import recording
 from edgegauge.targets.choice import choose_target
 from edgegauge.targets.installed_wheels import marker_on_board
@@ -50,6 +50,7 @@ def doctor(
     for the raw readings and logs, which is written even if the device cannot be reached.
     """
     place, texts = choose_target(target), [runtimes] if isinstance(runtimes, str) else runtimes
+    texts = named_for([place], texts)
     for_tokens = [text for text in texts if is_only_for_tokens(text)]
     named = parse_candidates([t for t in texts if t not in for_tokens], [1], remote=place.is_remote)
     named_for_tokens = LanguageRequest(for_tokens, None, None, place.is_remote).named()
@@ -64,7 +65,7 @@ def doctor(
         if recorder:
             recorder.read_device(session.connection, session.device)
             recorder.bundle.rows = rows
-        for candidate in named if texts else map(Candidate, known_runtimes().values()):
+        for candidate in named if texts else map(Candidate, session.runtimes):
             runtime = candidate.runtime
             if progress:
                 progress(f"trying {runtime.name}", None)
@@ -76,7 +77,9 @@ def doctor(
         language = (
             [each.runtime for each in named_for_tokens] if texts else LANGUAGE_RUNTIMES.all.values()
         )
-        language_rows = [_try_language_runtime(session, each) for each in language]
+        language_rows = [
+            _try_language_runtime(session, each) for each in language if not place.is_page
+        ]
     converters = [
         Support(runtime=step.name, version=version, status="ok", detail=step.purpose)
         if (version := step.version())
@@ -88,7 +91,11 @@ def doctor(
         "records": records_folder(),
         "cache": cache_folder(),
         "converters": environments_folder(),
-        **({"on device": session.connection.site.folder} if place.is_remote else {}),
+        **(
+            {"on device": session.connection.site.folder}
+            if place.is_remote and not place.is_page
+            else {}
+        ),
     }
     return Diagnosis(
         edgegauge=edgegauge.__version__,

@@ -36,7 +36,7 @@ from edgegauge.flags.commands import QUANTIZE_OBJECTIVE
 from edgegauge.record.quantization import Advice
 from edgegauge.record.schema import Quantizing
 from edgegauge.record.timing import Timing
-from edgegauge.runtimes.candidates import Candidate, Threads, parse_threads
+from edgegauge.runtimes.candidates import Candidate, Threads, named_for, parse_threads
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.goal import Goal
 from edgegauge.search.settings.space import parse_scopes
@@ -84,12 +84,14 @@ def quantize(
     targets, request = parse_request(target, runtimes, first_count, cpus)
     if targets[1:]:
         raise InputError("quantize answers for one device. Name one --target.")
-    scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
+    scopes = parse_scopes(
+        named_for(targets, as_list(runtimes)), counts, cpus, remote=targets[0].is_remote
+    )
     if calibration is None and capture_named(model):
         calibration = model
     options, reading = split_flags(flags, has_data=data is not None or calibration is not None)
     read = _read_model(model, calibration if data is None else None, options, call.timing, progress)
-    runtime_names = {scope.candidate.runtime.name for scope in scopes}
+    runtime_names = {scope.candidate.runtime.family for scope in scopes}
     usable = [r for r in chosen if not scopes or r.quantizer.runtime in runtime_names]
     calibrates = any(recipe.calibrates for recipe in usable)
     samples = gather_samples(read, calibration, data, reading, calibrates=calibrates)

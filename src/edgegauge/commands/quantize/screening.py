@@ -202,6 +202,8 @@ def _pairs(
         facts = source.setup.artifact.model.facts
         for recipe in recipes:
             tool = recipe.quantizer
-            is_its = tool.runtime == source.candidate.runtime.name and facts.format in tool.accepts
+            is_its = (
+                tool.runtime == source.candidate.runtime.family and facts.format in tool.accepts
+            )
             if is_its and recipe.backend == backend and recipe.suits(facts):
                 yield source, recipe

@@ -23,7 +23,7 @@ from edgegauge.files.output_folder import OutputFolder
 from edgegauge.flags import declared
 from edgegauge.record.schema import Tuning
 from edgegauge.record.tuning import Objective, Search
-from edgegauge.runtimes.candidates import Threads, parse_threads
+from edgegauge.runtimes.candidates import Threads, named_for, parse_threads
 from edgegauge.runtimes.snippets.compose import snippet_for
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.goal import Goal
@@ -62,7 +62,9 @@ def tune(
     declared.OBJECTIVE.check(objective)
     targets, request = parse_request([target], runtimes, 1, cpus)
     counts = None if threads is None else parse_threads(threads)
-    scopes = parse_scopes(as_list(runtimes), counts, cpus, remote=targets[0].is_remote)
+    scopes = parse_scopes(
+        named_for(targets, as_list(runtimes)), counts, cpus, remote=targets[0].is_remote
+    )
     most = read_limits(max_latency, max_size, max_memory, max_accuracy_drop)
     if data is None and max_accuracy_drop is not None:
         raise InputError("--max-accuracy-drop needs labelled samples. Give them with --data.")

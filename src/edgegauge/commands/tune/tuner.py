@@ -66,7 +66,9 @@ class Tuner:
 
     def run(self) -> None:
         workload, searcher, request = self._workload, self._searcher, self._request
-        scopes = request.scopes or [Scope(c, request.threads) for c in workload.candidates]
+        scopes = request.scopes or [
+            Scope(c, request.threads) for c in workload.candidates if not c.backend
+        ]
         workload.checker().prestart(workload.candidates)
         with workload.outside_budget():
             usual, last_resort = choose_families(workload, scopes, self._search)

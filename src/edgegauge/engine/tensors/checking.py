@@ -167,6 +167,11 @@ class CandidateChecker:
 
     def _why_absent(self, runtime: KnownRuntime) -> str:
         title, target = runtime.declared.title, self._session.connection.target
+        if runtime.script:
+            return f"{title} runs only in a browser: add `--target browser`"
+        if target.is_page:
+            names = " and ".join(each.name for each in self._session.runtimes)
+            return f"{title} does not run in a browser, which has {names}"
         remedy = self._session.remedy(runtime)
         there = f" on {target.name}" if target.is_remote else ""
         if not remedy:

@@ -12,10 +12,11 @@ from edgegauge.runtimes.candidates import (
     Threads,
     distinct_counts,
     find_backend,
+    named_for,
     parse_candidates,
     parse_threads,
 )
-from edgegauge.runtimes.registry import KnownRuntime, known_runtimes
+from edgegauge.runtimes.registry import KnownRuntime
 from edgegauge.sources.model import Model
 from edgegauge.targets.choice import choose_targets
 from edgegauge.targets.target import Target
@@ -63,7 +64,9 @@ def parse_request(
     if cpus is not None:
         parse_cpus(cpus)
     remote = any(each.is_remote for each in targets)
-    parse = partial(parse_candidates, as_list(runtimes), cpus=cpus, remote=remote)
+    parse = partial(
+        parse_candidates, named_for(targets, as_list(runtimes)), cpus=cpus, remote=remote
+    )
     return targets, Request(
         parse(counts), counts, cpus, own_runtime, parse if threads is None else None
     )
@@ -86,16 +89,20 @@ def default_candidates(
             return could_take(runtime) and (is_local or runtime in session.installed)
         return runtime in session.installed and suits(runtime.declared)
 
-    runtimes = list(filter(is_offered, known_runtimes().values()))
+    runtimes = list(filter(is_offered, session.runtimes))
     if not any(map(could_take, runtimes)):
         # Its row says how to get it.
         runtimes += (
             r
-            for r in known_runtimes().values()
+            for r in session.runtimes
             if r not in session.installed and could_take(r) and session.remedy(r)
         )
-    return [
+    usual = [
         Candidate(runtime, threads=count, cpus=cpus)
         for runtime in runtimes
         for count in distinct_counts(find_backend(runtime, None), threads)
     ]
+    # A page knows for certain that its GPU works, which elsewhere only a trial shows.
+    has_gpu = (browser := session.device.machine.browser) and browser.has_real_gpu
+    backends = ((r, each) for r in runtimes for each in r.declared.backends if has_gpu)
+    return usual + [Candidate(r, each.name) for r, each in backends if each.device == "gpu"]

@@ -1,0 +1,105 @@
+// LiteRT.js, on WebAssembly or WebGPU.
+
+const FOLDER = "packages/@litertjs/core/";
+const TYPES = ["float32", "int32", "uint8"];
+const ON_XNNPACK = /Replacing (\d+) out of (\d+) node/;
+const SPLIT = /(\d+) operations will run on the GPU, and the remaining (\d+) operations/;
+
+/** @type {RuntimeScript["start"]} */
+export async function start(job, host) {
+  const device = job.backend === "webgpu" ? await host.gpu() : undefined;
+  const lite = await import(host.script(`${FOLDER}dist/index.js`));
+  host.script("packages/@litertjs/wasm-utils/dist/index.js");
+  const isRecent = await lite.supportsFeature("relaxedSimd");
+  const canThread = isRecent && (await lite.supportsFeature("threads"));
+  const threads = canThread && !device && (job.threads ?? 1) > 1;
+  // Without it, a model that WebGPU takes only in part cannot run.
+  const jspi = isRecent && Boolean(device) && (await lite.supportsFeature("jspi"));
+  const kind = threads ? "threaded_" : jspi ? "jspi_" : isRecent ? "" : "compat_";
+  const build = `${FOLDER}wasm/litert_wasm_${kind}internal`;
+  const loader = host.script(`${build}.js`);
+  const wasm = URL.createObjectURL(await host.file(`${build}.wasm`));
+  const bytes = new Uint8Array(await (await host.file(job.model)).arrayBuffer());
+  const aliases = new Map(job.aliases);
+  const precision = job.options.precision ?? "fp32";
+
+  /**
+   * A signature has its own names for the tensors, and its own order.
+   * @param {{name: string}[]} details
+   * @param {string} name
+   */
+  function placeOf(details, name) {
+    const place = details.findIndex((each) => each.name === (aliases.get(name) ?? name));
+    if (place < 0) throw host.refusal("unsupported", `LiteRT.js does not list the tensor "${name}"`);
+    return place;
+  }
+
+  async function compile() {
+    if (!lite.getGlobalLiteRtPromise()) {
+      Object.assign(self, { Module: { locateFile: () => wasm, mainScriptUrlOrBlob: loader } });
+      await lite.loadLiteRt(loader, { threads, jspi });
+    }
+    // It would wait for ever for more threads than its pool has.
+    const most = threads ? lite.getGlobalLiteRt().liteRtWasm.getThreadCount() : 1;
+    const cpuOptions = { numThreads: Math.min(job.threads ?? 1, most) };
+    const options = { accelerator: job.backend, cpuOptions, gpuOptions: { precision } };
+    try {
+      return await lite.loadAndCompile(bytes, options);
+    } catch (error) {
+      if (!/Element type \w+ is not supported/.test(String(error))) throw error;
+      const reason = `LiteRT.js takes and gives only ${TYPES.join(", ")}. Give the model such ends`;
+      throw host.refusal("unsupported", reason);
+    }
+  }
+
+  return async () => {
+    const model = await compile();
+    if (model.options.accelerator !== job.backend) {
+      const reason = "WebGPU takes only a part, and without JSPI the model would have run on the CPU";
+      throw host.refusal("declined", reason);
+    }
+    const log = host.log.join("\n");
+    const [takes, gives] = [model.getInputDetails(), model.getOutputDetails()];
+    const places = job.outputs.map((name) => placeOf(gives, name));
+    const hasHalves = lite.getWebGpuDevice()?.features.has("shader-f16");
+    return {
+      placement: {
+        backend: job.backend,
+        precision: device && hasHalves ? precision : "fp32",
+        threads: device ? undefined : model.options.cpuOptions.numThreads,
+        device,
+      },
+      async countNodes() {
+        const found = (device ? SPLIT : ON_XNNPACK).exec(log);
+        if (found) {
+          const [delegated, other] = [Number(found[1]), Number(found[2])];
+          return { delegated, total: device ? delegated + other : other };
+        }
+        if (!device || model.isFullyAccelerated) return null;
+        throw host.refusal("declined", "WebGPU takes no part that LiteRT.js names");
+      },
+      release: async () => model.delete(),
+      async run(inputs) {
+        const fed = [];
+        for (const { name, data, shape } of inputs) {
+          const place = placeOf(takes, name);
+          if (String(takes[place].shape) !== String(shape)) {
+            const own = `[${takes[place].shape}]`;
+            throw host.refusal("unsupported", `LiteRT.js cannot resize "${name}" from ${own}`);
+          }
+          fed[place] = new lite.Tensor(data, shape);
+        }
+        const results = await model.run(fed);
+        const outputs = [];
+        for (const [index, place] of places.entries()) {
+          const { dtype, layout } = results[place].type;
+          // On WebGPU, `run` has only queued the work.
+          const data = await results[place].data();
+          outputs.push({ name: job.outputs[index], dtype, shape: [...layout.dimensions], data });
+        }
+        for (const tensor of [...fed, ...results]) tensor.delete();
+        return outputs;
+      },
+    };
+  };
+}
