@@ -27,7 +27,7 @@ from edgegauge.record import schema
 from edgegauge.runtimes.candidates import Candidate, parse_candidates
 
 # What is started by then ends within the five minutes.
-SECONDS, SECONDS_PER_RUN, MAX_TRIALS = 250, 2, 8
+SECONDS, SECONDS_PER_RUN, MAX_TRIALS = 220, 2, 6
 TIMED = "zoo:mobilenet_v2_0.5_128"
 # Each has its graph, and the shape of each weight.
 GRAPHS = {

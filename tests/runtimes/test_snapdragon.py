@@ -54,6 +54,7 @@ def test_an_overflow_is_wrong_and_its_operator_is_named(tmp_path):
     assert [row.outcome for row in quick(model, ["onnxruntime", NPU]).rows] == ["ok", "wrong"]
     said = " ".join(cli("profile", model, "-r", NPU, "--diverge").stdout.split())
     assert "the first wrong operator is #0, MatMul" in said
+    assert edgegauge.profile(two_layers(tmp_path / "sound.onnx"), NPU, diverge=True).succeeded
 
 
 def test_an_open_batch_is_explained_and_repaired_at_each_size(tmp_path):
@@ -103,6 +104,8 @@ def test_an_export_holds_the_compiled_model_and_its_example_runs_that(tmp_path):
     row = only_row(two_layers(tmp_path / "net.onnx"), NPU, export=tmp_path / "out")
     folder = Path(row.exported).parent
     assert "EPContext" in {n.op_type for n in onnx.load(folder / "net-SM8650.onnx").graph.node}
+    again = only_row(folder / "net-SM8650.onnx", NPU, reference=row.exported)
+    assert again.outcome == "ok"
     Path(row.exported).unlink()
     example = [TOOLS["qnn"].python, folder / "example.py", "x.npy", "--save", "y.npz"]
     subprocess.run(example, cwd=tmp_path, check=True, capture_output=True)
@@ -138,3 +141,32 @@ def test_no_gate_or_limit_is_passed_on_the_emulator(tmp_path):
     assert not quick(model, NPU, max_latency="1s").succeeded
     gate = quick([model, model], NPU, fail_if_slower="5%")
     assert not gate.succeeded and "emulated" in gate.rows[0].reason
+
+
+def test_a_converted_model_gets_fixed_sizes_at_once(tmp_path):
+    need_tool("pytorch")
+    script = (
+        "import torch, sys; net = torch.nn.Linear(16, 4).eval(); n = torch.export.Dim('n');"
+        "torch.export.save(torch.export.export(net, (torch.ones(2, 16),), dynamic_shapes=[{0: n}]),"
+        "sys.argv[1])"
+    )
+    subprocess.run([TOOLS["pytorch"].python, "-c", script, tmp_path / "net.pt2"], check=True)
+    row = only_row(tmp_path / "net.pt2", NPU)
+    assert row.outcome == "ok" and row.applied.delegated_nodes == row.applied.total_nodes
+
+
+def test_an_attention_masks_constant_does_not_take_the_range(tmp_path):
+    need_tool("quantizers")
+    graph = """(float[1,16] x) => (float[1,16] embedding) {
+        scores = MatMul(x, u)
+        masked = Add(scores, mask)
+        weights = Softmax(masked)
+        embedding = MatMul(weights, v)
+    }"""
+    mask = np.array([0] * 12 + [np.finfo("f").min] * 4, "f")
+    model = models.write_onnx(
+        tmp_path / "net.onnx", graph, {"u": WEIGHTS[0] / 2, "v": WEIGHTS[1], "mask": mask}
+    )
+    np.save(tmp_path / "cal.npy", np.random.default_rng(0).normal(size=(80, 16)).astype("f"))
+    record = edgegauge.quantize(model, NPU, calibration=tmp_path / "cal.npy", recipes="qnn-16x8")
+    assert record.rows[-1].status == "ok" and record.rows[-1].check.error < 0.05

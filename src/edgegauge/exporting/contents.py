@@ -47,7 +47,7 @@ def contents_of(model: ModelRun, usage: Usage, row: Row, file: RowFile, stem: st
         copies[f"{loaded}{model_format.suffix}"] = file.compiled
         notes.append(
             f"{loaded}{model_format.suffix} is compiled for {chip or 'this chip'}, and the example "
-            f"loads it. {name} suits any chip, and is compiled at each load."
+            f"loads it. {name} is what it was made from, and is compiled at each load."
         )
 
     def add_labels(folder: Path) -> list[str]:

@@ -10,7 +10,7 @@ from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.engine.timing import CheckedModel, Timings, time_candidates
 from edgegauge.profiling.diverge import DivergenceFinder
 from edgegauge.profiling.operator_times import summarize_profile
-from edgegauge.record.profile import Overhead, Profile
+from edgegauge.record.profile import Divergence, Overhead, Profile
 from edgegauge.runners.worker import Profiled, Worker
 from edgegauge.sources.graph import operators_of
 from edgegauge.stats import ratio
@@ -24,6 +24,7 @@ PROFILED_SECONDS, MIN_PROFILED, MAX_PROFILED = 0.05, 2, 20
 def profile_candidates(workload: TensorWorkload, *, diverge: bool = False) -> TensorResult:
     """Let each candidate take turns with a twin whose profiler is on, which gives the overhead."""
     workload.compute_reference()
+    workload.takes_untimed = diverge
     checked = workload.check_candidates()
     twins = {each: twin for each in checked if (twin := _profiled_twin(each))}
     everyone = [*checked, *(twin.checked for twin in twins.values())]
@@ -33,6 +34,10 @@ def profile_candidates(workload: TensorWorkload, *, diverge: bool = False) -> Te
     for each, row in result.rows.items():
         if row.generations:
             row.profile = _profile(each, twins.get(each), timings)
+        elif row.status == "ok":
+            row.divergence = Divergence(
+                reason="its outputs pass the check, so there is no fault to find"
+            )
         elif diverge and row.status == "wrong":
             workload.progress(f"tracing {each.candidate.text}")
             with workload.session.host_lock:

@@ -523,7 +523,9 @@ class Profiling(Record, kw_only=True, tag="profile"):
     @property
     def succeeded(self) -> bool:
         profiled = [
-            bool(row.profile and row.profile.operators) for row in self.rows if not row.repaired
+            bool(row.profile and row.profile.operators)
+            for row in self.rows
+            if not (row.repaired or row.applied.checked_only)
         ]
         return super().succeeded and all(profiled)
 

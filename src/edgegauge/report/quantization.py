@@ -87,8 +87,8 @@ def advice_conclusion(record: Quantizing) -> str:
 
 
 def _for(record: Quantizing, winner: Row, baseline: Row) -> Iterator[str]:
-    advice, accuracy = record.advice, winner.accuracy
-    assert advice.ratio and winner.versus and accuracy and winner.variant
+    advice = record.advice
+    assert advice.ratio and winner.versus
     # In older records the row has the race's ratio, and only the advice has the confirmation's.
     gain = winner.versus
     if gain.ratio != advice.ratio:
@@ -99,6 +99,12 @@ def _for(record: Quantizing, winner: Row, baseline: Row) -> Iterator[str]:
         f"{describe_ratio(gain)} {than} the best float row, {label_of(baseline)}, and takes "
         f"{_size(winner)} in place of {_size(baseline)}."
     )
+    yield from _describe_score(record, winner)
+
+
+def _describe_score(record: Quantizing, winner: Row) -> Iterator[str]:
+    advice, accuracy = record.advice, winner.accuracy
+    assert accuracy and winner.variant
     score = f"It has {name_of(accuracy)} of {describe_accuracy(accuracy)}"
     score += f" on {describe_samples(accuracy)}"
     if winner.limits:
@@ -117,22 +123,24 @@ def _for(record: Quantizing, winner: Row, baseline: Row) -> Iterator[str]:
 
 def _on_emulator(record: Quantizing, row: Row) -> Iterator[str]:
     """`row` is the winner, or else the nearest."""
-    if row.id == record.advice.winner and (accuracy := row.accuracy):
+    made = [each for each in record.rows if each.variant and each.file_bytes]
+    if row.id == record.advice.winner:
         yield f"Use {row.recipe} on {row.candidate}. {describe_share(row, 'that file')}."
-        yield (
-            f"On the emulator it has {name_of(accuracy)} of {describe_accuracy(accuracy)} on "
-            f"{describe_samples(accuracy)}."
-        )
-        yield describe_fit(row)
+        yield from _describe_score(record, row)
     elif row.limits:
         yield nothing_fits(row)
+    elif made:
+        yield f"No variant runs right on the NPU: {count_statuses(made)}."
     else:
-        variants = count_statuses([each for each in record.rows if each.variant])
-        yield f"No variant runs right on the NPU: {variants or 'none could be made'}."
-    floats = (each for each in record.rows if each.applied.checked_only and not each.variant)
-    if not record.advice.winner and any(each.outcome == "ok" for each in floats):
-        yield "The float model passes the check on it, at fp16, and `edgegauge eval` scores that."
+        yield "No variant could be made for the NPU."
+    floats = (each for each in record.rows if not each.variant and each.outcome == "ok")
+    if not record.advice.winner and any(_is_all_on_npu(each) for each in floats):
+        yield "The NPU takes all of the float model, at fp16, and `edgegauge eval` scores that."
     yield "An emulator gives no time."
+
+
+def _is_all_on_npu(row: Row) -> bool:
+    return row.applied.checked_only and row.applied.delegated_nodes == row.applied.total_nodes
 
 
 def _describe_clipping(found: Clipping) -> str:

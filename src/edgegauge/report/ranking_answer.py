@@ -13,12 +13,14 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
     """Of one model's rows."""
     if not rows:
         return "Nothing was measured."
-    checks = [*map(_describe_emulated, filter(_is_emulated, rows))]
+    # A repaired copy, if there is one, is the better answer.
+    emulated = sorted(filter(_is_emulated, rows), key=lambda row: not row.repaired)
+    checks = [*map(_describe_emulated, emulated)]
     checks += ["An emulator gives no time."] if checks else []
     rows = [row for row in rows if not _is_emulated(row)]
     standing = Standing(rows)
     if not standing.best and checks:
-        return " ".join([*(f"{short_label(row)} is {row.status}." for row in rows), *checks])
+        return " ".join([*checks[:-1], *map(_describe_failed, rows), checks[-1]])
     if not standing.best:
         return _nothing_timed(rows)
     # Where the first row has no time, ratios are against another, which the user did not choose.
@@ -28,6 +30,10 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
 
 def _is_emulated(row: Row) -> bool:
     return row.applied.checked_only and row.status in ("ok", "wrong")
+
+
+def _describe_failed(row: Row) -> str:
+    return f"The row {short_label(row)} is {row.status}."
 
 
 def _describe_emulated(row: Row) -> str:
@@ -43,9 +49,11 @@ def _describe_emulated(row: Row) -> str:
 def describe_share(row: Row, model: str) -> str:
     """Say how much of a model a Snapdragon's NPU takes."""
     applied = row.applied
+    is_minor = 2 * (applied.delegated_nodes or 0) < (applied.total_nodes or 0)
     return (
-        f"The NPU of {applied.options['chip']} takes {applied.delegated_nodes} of the "
-        f"{applied.total_nodes} nodes of {model}, in {plural(applied.pieces or 1, 'piece')}"
+        f"The NPU of {applied.options['chip']} takes {'only ' if is_minor else ''}"
+        f"{applied.delegated_nodes} of the {applied.total_nodes} nodes of {model}, in "
+        f"{plural(applied.pieces or 1, 'piece')}"
     )
 
 

@@ -177,6 +177,12 @@ def find_runtime(name: str, where: str = "-r") -> KnownRuntime:
     if failure := ADAPTERS.failures.get(name):
         raise InputError(f"{where}: {failure}")
     close = difflib.get_close_matches(NICKNAMES.get(name.lower(), name.lower()), runtimes, n=1)
+    # It may be a backend.
+    close[:0] = (
+        []
+        if name.lower() in NICKNAMES
+        else (f"{n}:{name}" for n, each in runtimes.items() if each.backend(name))
+    )
     hint = f" Did you mean {close[0]}?" if close else ""
     raise InputError(
         f'{where}: there is no runtime "{name}".{hint} Choose from {", ".join(runtimes)}.'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import mmap
 import os
 import platform
 import re
@@ -35,7 +36,7 @@ class Compilation:
 
     def __init__(self, job: Job, plugin: Any) -> None:
         """`plugin` is the provider's module, or None where the build has the provider inside."""
-        self._chip, self._plugin = job.options.get("chip"), plugin
+        self._chip, self._plugin, self._model = job.options.get("chip"), plugin, job.model
         self._is_emulated = platform.machine() in EMULATED_ON
         # Without a chip the emulator keeps 32 bits, and hides what would overflow.
         if self._is_emulated and not self._chip:
@@ -51,7 +52,7 @@ class Compilation:
     def configure(self, session_options: Any, given: dict[str, str]) -> dict[str, str]:
         """Return the provider's settings. Only the first load saves the compiled model."""
         folder, ours = self._scratch.name, {}
-        if not os.path.exists(self._compiled):
+        if not (os.path.exists(self._compiled) or _holds(self._model, b"EPContext")):
             path = os.path.join(folder, COMPILED)
             for key, value in {"enable": "1", "embed_mode": "1", "file_path": path}.items():
                 session_options.add_session_config_entry(f"ep.context_{key}", value)
@@ -81,23 +82,32 @@ class Compilation:
             raise self._declined(f"the NPU takes none of the {len(left)} nodes: {why}")
         return Placement(
             backend,
-            "fp16",
+            None if self._chip in INTEGERS_ONLY else "fp16",
             delegated=sum(pieces),
             total=sum(pieces) + len(left),
             device=f"the emulator of {self._chip}'s NPU" if self._is_emulated else device,
-            elsewhere=why,
+            elsewhere=why and why + self._advice(),
             pieces=len(pieces),
             checked_only=self._is_emulated,
             compiled=self._compiled if os.path.exists(self._compiled) else None,
         )
 
     def _declined(self, reason: str) -> DeclinedError:
-        if self._chip in INTEGERS_ONLY:
-            reason += (
-                f". {self._chip}'s NPU takes only quantised models, as `edgegauge quantize -r "
-                f"onnxruntime:qnn,chip={self._chip}` makes them from a float one"
-            )
-        return DeclinedError(reason)
+        return DeclinedError(reason + self._advice())
+
+    def _advice(self) -> str:
+        if self._chip not in INTEGERS_ONLY or _holds(self._model, b"uantizeLinear"):
+            return ""
+        return (
+            f". {self._chip}'s NPU takes only quantised models: run `edgegauge quantize MODEL -r "
+            f"onnxruntime:qnn,chip={self._chip} --calibration DATA`"
+        )
+
+
+def _holds(model: str, operator: bytes) -> bool:
+    """Whether the file has that text, as it does for each operator's name."""
+    with open(model, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(operator) >= 0
 
 
 def _describe_refusals(nodes: Sequence[tuple[str, str]], trace_folder: str) -> str | None:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from edgegauge.commands.quantize.screening import Screener
 from edgegauge.commands.quantize.variants import Quantized
+from edgegauge.convert.quantizers.registry import RECIPES
+from edgegauge.engine.checked import CheckedCandidate
 from edgegauge.engine.limits import check_bytes, nearest_row
 from edgegauge.engine.rows import build_result
 from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
@@ -15,6 +17,8 @@ from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.goal import Goal
 from edgegauge.search.trials import Tried
 
+OWN = [recipe.name for recipe in RECIPES if recipe.backend]
+
 
 def is_emulated(candidates: Sequence[Candidate], architecture: str, goal: Goal) -> bool:
     """Raises InputError if an emulator is asked what only a time can answer."""
@@ -23,7 +27,9 @@ def is_emulated(candidates: Sequence[Candidate], architecture: str, goal: Goal) 
         return False
     lead = f"{emulated[0].text} is emulated here, so it has no time"
     if named[1:]:
-        raise InputError(f"{lead} to set against others. Name it alone.")
+        raise InputError(
+            f"{lead} to set against others. Name it alone, and run once for each chip."
+        )
     if goal.limits and (goal.limits.latency_ms, goal.limits.memory_bytes) != (None, None):
         raise InputError(f"{lead} and no figure of memory. Leave out the limits on those.")
     return True
@@ -37,6 +43,7 @@ class EmulatedSearch:
     ) -> None:
         self._workload, self._screener, self._limit, self._goal = workload, screener, limit, goal
         self._floats = workload.check_candidates()
+        self._baseline: CheckedCandidate | None = None
         self.winner: Quantized | None = None
         # The float model is no answer for an NPU unless `run` says so.
         self.recommended: Tried | None = None
@@ -44,7 +51,8 @@ class EmulatedSearch:
     def run(self) -> None:
         limit, on_cpu = self._limit, [each for each in self._floats if each.passed]
         self._screener.read_patterns(self._floats)
-        if not limit.set_baseline(self._workload, on_cpu):
+        self._baseline = limit.set_baseline(self._workload, on_cpu)
+        if not self._baseline:
             return
         self._screener.run([each for each in self._floats if each not in on_cpu])
         # The sort keeps the recipes' order, which has the narrowest first.
@@ -65,14 +73,17 @@ class EmulatedSearch:
         for made in variants:
             self._describe(made, result.rows[made.checked])
         advice.is_emulated = True
-        advice.baseline = result.rows[limit.baseline].id if limit.baseline else None
+        advice.baseline = result.rows[self._baseline].id if self._baseline else None
         advice.winner = result.rows[self.winner.checked].id if self.winner else None
         if not self.winner:
             nearest = nearest_row([row for row in result.rows.values() if row.status == "ok"])
             advice.nearest = nearest.id if nearest else advice.baseline
         advice.choosing_samples = len(limit.choosing)
         advice.confirming_samples = len(limit.confirming)
-        advice.obstacles = [*self._screener.obstacles, *filter(None, [limit.obstacle])]
+        # Without variants, it does not matter that they could not have been scored.
+        advice.obstacles = [*self._screener.obstacles] or [*filter(None, [limit.obstacle])]
+        if self._baseline and not variants:
+            advice.obstacles = [f"--recipe names none of the NPU's, which are {' and '.join(OWN)}"]
         return result
 
     def _fits(self, made: Quantized) -> bool:
@@ -89,6 +100,8 @@ class EmulatedSearch:
             return
         row.limits = [*check_bytes(self._goal.limits, row.file_bytes, None), limit.check(checked)]
         if made is self.winner:
+            # The answer words a limit that the user did not set in another way.
+            row.limits = row.limits if self._goal.limits else []
             return
         if excess := limit.excess(checked):
             variant.rejected = excess

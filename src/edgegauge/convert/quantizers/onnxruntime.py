@@ -98,6 +98,15 @@ QNN = (
     + """\
 from onnxruntime.quantization.execution_providers import qnn
 
+# An attention mask's -3.4e38 would leave no steps for the scores, and -100 masks as well.
+attends = any(node.op_type == "Softmax" for node in model.graph.node)
+values = [each.t for node in model.graph.node for each in node.attribute if each.name == "value"]
+for tensor in [*model.graph.initializer, *values] if attends else []:
+    if tensor.data_type == onnx.TensorProto.FLOAT:
+        array = onnx.numpy_helper.to_array(tensor)
+        if (masked := array <= -1e4).any() and (masked | (array == 0)).all():
+            milder = np.where(masked, np.float32(-100), array)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(milder, tensor.name))
 # The preprocessing fails on metadata.
 metadata = {{each.key: each.value for each in model.metadata_props}}
 del model.metadata_props[:]

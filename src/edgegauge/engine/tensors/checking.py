@@ -20,6 +20,7 @@ from edgegauge.engine.session import Progress, TargetSession, silent
 from edgegauge.engine.tensors.conversions import ConversionCache
 from edgegauge.engine.tensors.full_noise import with_full_noise
 from edgegauge.errors import DeviceFullError
+from edgegauge.formats.facts import Facts
 from edgegauge.formats.registry import format_named
 from edgegauge.runners.failure import CandidateError, ModelDeclinedError, special_operator
 from edgegauge.runners.pool import KeptWorker
@@ -158,11 +159,11 @@ class CandidateChecker:
         is_own = declared.formats[0] == facts.format and bool(declared.references)
         return bool(facts.defects) and (bool(error) or is_own)
 
-    def _fixes_shapes(self, backend: Backend) -> bool:
-        model = self._model
-        sizes = (size for tensor in model.facts.inputs for size in tensor.shape or [None])
+    def _fixes_shapes(self, backend: Backend, facts: Facts | None = None) -> bool:
+        facts = facts or self._model.facts
+        sizes = (size for tensor in facts.inputs for size in tensor.shape or [None])
         is_open = not all(isinstance(size, int) for size in sizes)
-        can_fix = bool(format_named(model.facts.format).fix_shapes) and model.shape_count == 1
+        can_fix = bool(format_named(facts.format).fix_shapes) and self._model.shape_count == 1
         return backend.needs_fixed_shapes and is_open and can_fix
 
     def _why_absent(self, runtime: KnownRuntime) -> str:
@@ -189,6 +190,10 @@ class CandidateChecker:
                 artifact = self._conversions.repaired(route)
             elif route or blank.repaired:
                 artifact = self._conversions.repaired(route)
+                # A file that is made for this backend anyway needs no row with open sizes.
+                if self._fixes_shapes(backend, artifact.model.facts):
+                    route = (*route, fix_shapes(artifact.model.facts.format))
+                    artifact = self._conversions.repaired(route)
             else:
                 artifact = self._conversions.original()
         except CandidateError as error:
@@ -285,7 +290,7 @@ class CandidateChecker:
 
     def _likely_causes(self, setup: Setup) -> tuple[str, ...]:
         advice = setup.runtime.declared.overflow_advice
-        overflows = self._session.device.machine.overflows_int8
+        overflows = self._session.device.machine.overflows_int8 and setup.backend.device == "cpu"
         if advice and overflows and setup.artifact.model.facts.arithmetic == "int8":
             cause = "Its int8 kernels can overflow on this x86 processor, which lacks VNNI"
             return (f"{cause}; {advice}",)

@@ -49,9 +49,11 @@ def _export_each_file(
             f"{folder.flag}: no row of {result.run.name} is recommended. "
             "`edgegauge export latest --row ID --to DIR` writes any that passed the check."
         )
+    repaired = {row.candidate for row in rows if row.repaired}
     sharing: dict[str, list[Row]] = {}
     for row in rows:
-        if row.file and (row.route or row.file.compiled):
+        is_superseded = not row.repaired and row.candidate in repaired
+        if row.file and (row.route or (row.file.compiled and not is_superseded)):
             files = filter(None, (*row.file.files, row.file.compiled))
             sharing.setdefault("".join(each.sha256 for each in files), []).append(row)
     others = [group for group in sharing.values() if not any(r.id in recommended for r in group)]

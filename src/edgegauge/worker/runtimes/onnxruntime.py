@@ -347,7 +347,7 @@ ACCELERATORS = (
         caveat="Core ML chooses among the CPU, GPU and Neural Engine, and does not say which ran"
     ),
     _provider("qnn", "QNN", "npu")._replace(
-        remedy="edgegauge install qnn; needs a Snapdragon, or chip= for its emulator",
+        remedy="needs `edgegauge install qnn`, and then a Snapdragon or chip= for its emulator",
         tool="qnn",
         needs_fixed_shapes=True,
         emulated_on=snapdragon.EMULATED_ON,
