@@ -17,11 +17,13 @@ from msgspec.structs import replace
 import edgegauge
 from edgegauge.engine.saving import read_record
 from edgegauge.engine.session import open_session
+from edgegauge.envs import browser_packages
 from edgegauge.envs.platforms import host_platform
 from edgegauge.envs.tools import TOOLS
 from edgegauge.envs.versions import VersionList
 from edgegauge.record import schema
 from edgegauge.runtimes.registry import known_runtimes
+from edgegauge.targets.browser.launch import PROGRAMS as BROWSERS
 from edgegauge.targets.local import LocalTarget
 
 ROOT = Path(__file__).parents[1]
@@ -136,6 +138,14 @@ def need_tool(*names):
     for name in names:
         if not TOOLS[name].version():
             pytest.skip(f"needs `{TOOLS[name].install_command}`")
+
+
+def need_browser(kind="chromium"):
+    if not browser_packages.is_installed():
+        pytest.skip(f"needs `{browser_packages.INSTALL}`")
+    if not any(map(shutil.which, BROWSERS[kind])):
+        pytest.skip(f"needs the program {kind}")
+    return f"browser:{kind}"
 
 
 def need_program(name):

@@ -82,7 +82,7 @@ def cpu_candidates():
     for runtime in ADAPTERS.all.values():
         backend = runtime.declared.default_backends[-1 if runtime.name == "armnn" else 0]
         # Those that need a model from PyTorch are in tests/convert/test_pytorch.py.
-        if runtime.name != "faulty" and not runtime.declared.own_family_only:
+        if runtime.name != "faulty" and not (runtime.declared.own_family_only or runtime.script):
             yield f"{runtime.name}:{backend}"
         if runtime.declared.native and runtime.declared.native.wheel:
             yield f"{runtime.name}:{backend},worker=native"

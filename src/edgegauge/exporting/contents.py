@@ -9,6 +9,7 @@ from edgegauge.errors import InputError
 from edgegauge.exporting.description import describe, describe_language_model
 from edgegauge.exporting.example.chat import write_chat
 from edgegauge.exporting.example.compose import Example, write_example
+from edgegauge.exporting.example.page import write_page
 from edgegauge.formats.contract import Contract
 from edgegauge.formats.llm.facts import read_json
 from edgegauge.formats.registry import FORMATS
@@ -25,8 +26,8 @@ class Contents(NamedTuple):
     description: object
     # Writes the files that are no copies into the folder, and returns notes on them.
     add_files: Callable[[Path], list[str]]
-    # Raises NoExampleError.
-    example: Callable[[], Example]
+    # Gets the folder. Raises NoExampleError.
+    example: Callable[[Path], Example]
 
 
 def contents_of(model: ModelRun, usage: Usage, row: Row, file: RowFile, stem: str) -> Contents:
@@ -55,13 +56,13 @@ def contents_of(model: ModelRun, usage: Usage, row: Row, file: RowFile, stem: st
             (folder / LABELS).write_text("".join(f"{label}\n" for label in labels), "utf-8")
         return notes
 
-    return Contents(
-        name,
-        copies,
-        describe(model, usage, row, file, name),
-        add_labels,
-        lambda: write_example(row, model.contract or Contract(), usage, loaded),
-    )
+    def example(folder: Path) -> Example:
+        contract = model.contract or Contract()
+        if row.worker == "script":
+            return write_page(folder, row, contract, usage, name)
+        return write_example(row, contract, usage, loaded)
+
+    return Contents(name, copies, describe(model, usage, row, file, name), add_labels, example)
 
 
 def _of_language_model(model: ModelRun, row: Row, file: RowFile, stem: str) -> Contents:
@@ -73,7 +74,9 @@ def _of_language_model(model: ModelRun, row: Row, file: RowFile, stem: str) -> C
         own = f"{stem}-{row.llm.scheme}.gguf"
         copies, name = {own: copies.pop(name), **copies}, own
     description = describe_language_model(model, row, file, name)
-    return Contents(name, copies, description, _add_template, lambda: write_chat(row, name, copies))
+    return Contents(
+        name, copies, description, _add_template, lambda _: write_chat(row, name, copies)
+    )
 
 
 def _add_template(folder: Path) -> list[str]:

@@ -36,7 +36,8 @@ def folder_name(stem: str, row: Row) -> str:
     kind = "repaired" if row.repaired else row.file.format if row.file else ""
     weights = row.file.variant if row.llm and row.file else None
     chip = row.applied.options.get("chip")
-    return plain_stem("-".join(filter(None, [stem, kind, weights, chip])))
+    page = "web" if row.worker == "script" else None
+    return plain_stem("-".join(filter(None, [stem, kind, weights, chip, page])))
 
 
 def origin_in(folder: OutputFolder, name: str, place: str, sha256: str) -> Origin:
@@ -74,7 +75,7 @@ def export_row(
         (own / FILE).write_bytes(msgspec.json.format(msgspec.json.encode(described)) + b"\n")
         done.notes += contents.add_files(own)
         try:
-            example = contents.example()
+            example = contents.example(own)
             (own / EXAMPLE).write_text(example.code, "utf-8")
             done.example_takes = example.takes
             done.notes += example.notes

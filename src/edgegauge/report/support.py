@@ -86,6 +86,12 @@ def write_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
             f"Python {machine.python}" if machine.python else "no Python",
             f"edgegauge {diagnosis.edgegauge}",
         ]
+        if browser := machine.browser:
+            parts[:-1] = [
+                describe_machine(machine),
+                "threads" if browser.has_threads else "no threads",
+                f"a timer of {browser.timer_step_ns / 1000:g} µs",
+            ]
         page.say(", ".join(filter(None, parts)), lead=f"{machine.target}: ", lead_style="bold")
     for runtime in dict.fromkeys(row.runtime for row in diagnosis.rows):
         rows = [row for row in diagnosis.rows if row.runtime == runtime]

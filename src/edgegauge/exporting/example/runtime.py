@@ -12,7 +12,7 @@ from edgegauge.files.home import Home
 from edgegauge.formats.facts import Tensor
 from edgegauge.record.export import RowFile
 from edgegauge.record.schema import Row
-from edgegauge.runtimes.registry import known_runtimes
+from edgegauge.runtimes.registry import known_runtimes, web_runtimes
 from edgegauge.runtimes.setup import Setup
 from edgegauge.runtimes.snippets.compose import SNIPPETS, snippet_for
 from edgegauge.sources.model import read_model
@@ -26,10 +26,10 @@ def rebuild_setup(row: Row, file: RowFile) -> Setup:
     """Return the row's setup, as far as a snippet reads it. Raises NoExampleError."""
     if row.program:
         raise NoExampleError(f"the row ran in {row.program.name}, which is no Python API")
-    runtime = known_runtimes().get(row.runtime)
+    runtime = (known_runtimes() | web_runtimes()).get(row.runtime)
     if not runtime or not (backend := runtime.backend(file.backend)):
         raise NoExampleError(f"this installation does not know {row.runtime}:{file.backend}")
-    if runtime.name not in SNIPPETS.all:
+    if runtime.name not in SNIPPETS.all and not runtime.script:
         raise NoExampleError(f"edgegauge writes no Python for {runtime.declared.title}")
     try:
         model = read_model(Path(file.files[0].path), file.signature)

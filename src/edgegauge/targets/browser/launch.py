@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import glob
 import json
 import os
 import shlex
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from edgegauge.errors import InputError, TargetError
 from edgegauge.targets.adb import AdbTarget
+from edgegauge.targets.device_info import ACCELERATOR_FILES
 from edgegauge.targets.remote import last_line
 from edgegauge.worker.child import PR_SET_PDEATHSIG
 
@@ -29,7 +31,6 @@ PROGRAM, FLAGS = "EDGEGAUGE_BROWSER", "EDGEGAUGE_BROWSER_FLAGS"
 # In both, no name resolves, so the browser's own services reach nothing.
 CHROMIUM_FLAGS = (
     "--headless",
-    "--enable-gpu",
     "--no-first-run",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -102,6 +103,11 @@ class LocalBrowser(Opener):
                 f"--user-data-dir={profile}",
                 *["--no-sandbox"] * (os.geteuid() == 0),
             ]
+            # Headless, it uses no GPU unless told to. Where there is none, that breaks SwiftShader.
+            has_gpu = sys.platform == "darwin" or any(
+                map(glob.glob, ACCELERATOR_FILES["GPU"].split())
+            )
+            flags += ["--enable-gpu"] if has_gpu else []
         self._command = [program, *flags, *shlex.split(os.environ.get(FLAGS, ""))]
 
     def open(self, link: str, port: int) -> None:

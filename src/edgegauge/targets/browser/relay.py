@@ -154,6 +154,8 @@ class Relay:
             self._reported = now
 
     def _why_away(self) -> str | None:
+        if self._tab.is_gone and self._service.opens_by_itself:
+            return "it is opening the page"
         if not self._tab.hello:
             return "the link has not been opened"
         if self._tab.is_gone:

@@ -30,6 +30,10 @@ class Service:
         # The life of the page after which the link was last opened.
         self.reopened_after: str | None = None
 
+    @property
+    def opens_by_itself(self) -> bool:
+        return self._opener.opens_by_itself
+
     def start(self, *, has_colour: bool) -> str | None:
         """Return what the user must read, if they are to open the link. Raises TargetError."""
         serving = self._serving

@@ -14,9 +14,9 @@ from msgspec import Struct
 from edgegauge.targets.browser.messages import BadMessageError, Hello, Next, Reply, State, encode
 
 # A request is held for this long at most, so that nothing between takes it for dead.
-HOLD_SECONDS, GLANCE_SECONDS = 15.0, 0.25
-# A tab is gone this long after its connection closed, or after it last held one.
-DROPPED_SECONDS, SILENT_SECONDS = 2.0, 45.0
+HOLD_SECONDS, GLANCE_SECONDS = 5.0, 0.25
+# A tab is gone this long after its connection closed, or after its last request.
+DROPPED_SECONDS, SILENT_SECONDS = 2.0, 15.0
 
 
 class RankedRow(Struct):

@@ -130,3 +130,26 @@ interface Status {
   rows: RankedRow[];
   has_ended: boolean;
 }
+
+/** From an image to an input. */
+interface ImageInput {
+  width: number;
+  height: number;
+  is_planar: boolean;
+  /** The central fraction that is kept. */
+  crop: number;
+  keeps_proportions: boolean;
+  /** For each channel: its weights of red, green and blue, and then what is done to the sum. */
+  channels: [number, number, number][];
+  scale: number[];
+  offset: number[];
+}
+
+/** An export's job.json. */
+interface Exported {
+  job: Job;
+  script: string;
+  inputs: Described[];
+  image: ImageInput | null;
+  classes: { output: string; names: string[]; scale: number; zero_point: number } | null;
+}

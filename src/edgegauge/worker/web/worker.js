@@ -16,7 +16,7 @@ function fetchFromPage(address) {
   });
 }
 
-onmessage = async ({ data: { order, body, file } }) => {
+self.onmessage = async ({ data: { order, body, file } }) => {
   if (file) takeFile(file);
   else postMessage(await (await session).answer(order, body, fetchFromPage));
 };

@@ -2,8 +2,8 @@
 
 const FOLDER = "packages/@litertjs/core/";
 const TYPES = ["float32", "int32", "uint8"];
-const ON_XNNPACK = /Replacing (\d+) out of (\d+) node/;
-const SPLIT = /(\d+) operations will run on the GPU, and the remaining (\d+) operations/;
+const SPLIT = /(\d+|No) operations will run on the GPU, and (?:the remaining|all) (\d+) operations/;
+const GPU_FAILED = /Restored original execution plan|failed to prepare/i;
 
 /** @type {RuntimeScript["start"]} */
 export async function start(job, host) {
@@ -30,7 +30,8 @@ export async function start(job, host) {
    */
   function placeOf(details, name) {
     const place = details.findIndex((each) => each.name === (aliases.get(name) ?? name));
-    if (place < 0) throw host.refusal("unsupported", `LiteRT.js does not list the tensor "${name}"`);
+    if (place < 0)
+      throw host.refusal("unsupported", `LiteRT.js does not list the tensor "${name}"`);
     return place;
   }
 
@@ -55,28 +56,29 @@ export async function start(job, host) {
   return async () => {
     const model = await compile();
     if (model.options.accelerator !== job.backend) {
-      const reason = "WebGPU takes only a part, and without JSPI the model would have run on the CPU";
+      const reason =
+        "WebGPU takes only a part, and without JSPI the model would have run on the CPU";
       throw host.refusal("declined", reason);
     }
     const log = host.log.join("\n");
     const [takes, gives] = [model.getInputDetails(), model.getOutputDetails()];
     const places = job.outputs.map((name) => placeOf(gives, name));
-    const hasHalves = lite.getWebGpuDevice()?.features.has("shader-f16");
     return {
       placement: {
         backend: job.backend,
-        precision: device && hasHalves ? precision : "fp32",
+        precision,
         threads: device ? undefined : model.options.cpuOptions.numThreads,
         device,
       },
       async countNodes() {
-        const found = (device ? SPLIT : ON_XNNPACK).exec(log);
-        if (found) {
-          const [delegated, other] = [Number(found[1]), Number(found[2])];
-          return { delegated, total: device ? delegated + other : other };
-        }
-        if (!device || model.isFullyAccelerated) return null;
-        throw host.refusal("declined", "WebGPU takes no part that LiteRT.js names");
+        if (!device) return null;
+        // It counts only what it splits, and calls a model on XNNPACK fully accelerated too.
+        const [, gpu, cpu] = SPLIT.exec(log) ?? [];
+        const delegated = Number(gpu) || 0;
+        if (gpu && !GPU_FAILED.test(log)) return { delegated, total: delegated + Number(cpu) };
+        const onGpu = lite.TensorBufferType.WEB_GPU_BUFFER_PACKED;
+        if (gives[0].supportedBufferTypes.has(onGpu) && model.isFullyAccelerated) return null;
+        throw host.refusal("declined", "WebGPU failed, so the model would have run on the CPU");
       },
       release: async () => model.delete(),
       async run(inputs) {

@@ -24,7 +24,8 @@ export async function start(job, host) {
   const read = async (address) => new Uint8Array(await (await host.file(address)).arrayBuffer());
   const bytes = await read(job.model);
   const externalData = [];
-  for (const [path, address] of job.companions) externalData.push({ path, data: await read(address) });
+  for (const [path, address] of job.companions)
+    externalData.push({ path, data: await read(address) });
   const level = job.options.optimize;
   const options = {
     // With "wasm" behind it, a failing WebGPU would only warn.
