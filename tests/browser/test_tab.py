@@ -86,7 +86,8 @@ def test_a_hidden_tab_spoils_no_sample(browser, net, tmp_path):
     ):
         page = context.new_page()
         page.goto(job.link)
-        page.wait_for_function("() => localStorage.length", timeout=120_000)
+        page.wait_for_selector("#status:has-text('timing')", timeout=120_000)
+        page.wait_for_timeout(1500)
         page.evaluate(SET_HIDDEN, True)
         job.read_until("its tab is hidden")
         # As a phone does.
@@ -106,8 +107,20 @@ def test_a_reload_costs_at_most_one_row(browser, net, tmp_path):
     with waiting(tmp_path, "run", net, *flags, "--time=5") as job, browser.new_context() as context:
         page = context.new_page()
         page.goto(job.link)
-        page.wait_for_function("() => localStorage.length", timeout=120_000)
+        page.wait_for_selector("#status:has-text('timing')", timeout=120_000)
+        page.wait_for_timeout(1500)
         page.reload()
         page.wait_for_selector("#rows tr", timeout=120_000)
         rows = job.finish()["rows"]
     assert sum(row["status"] == "ok" and bool(row["generations"]) for row in rows) >= 2
+
+
+def test_a_tab_that_dies_between_requests_costs_no_row(net):
+    kills = []
+
+    def kill_once(text, done):
+        if "timing" in text and not kills:
+            kills.append(signal_tabs("kill"))
+
+    record = quick(net, ["litert"] * 2, target=need_browser(), runs=4, progress=kill_once)
+    assert kills and record.succeeded and record.rows[1].versus

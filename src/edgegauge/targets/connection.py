@@ -162,6 +162,7 @@ class Connection:
         if notice := sign.get("notice"):
             # Nothing goes on unless they read it, so it is no part of the progress.
             print(f"\n{notice}", file=sys.stderr, flush=True)
+        self.seconds_waiting += float(sign.get("seconds_lost") or 0)
         if reason := sign.get("waiting"):
             self.on_wait(reason)
         return bool(reason)

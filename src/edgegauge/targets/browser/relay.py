@@ -142,6 +142,8 @@ class Relay:
         if (tab.is_gone and not tab.is_hidden) or is_stuck:
             self._bring_back()
         reason = self._why_away() or ("the page does not answer; reload it" if is_stuck else None)
+        if reason and not self._away_since and tab.hello and tab.is_gone:
+            write_all(1, Frame(alive=True, seconds_lost=tab.seconds_silent).encode())
         if not reason:
             self._away_since = 0.0
         elif now - (away := self._away_since or now) > 60 * WAIT_MINUTES:

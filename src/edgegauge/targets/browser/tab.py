@@ -15,8 +15,8 @@ from edgegauge.targets.browser.messages import BadMessageError, Hello, Next, Rep
 
 # A request is held for this long at most, so that nothing between takes it for dead.
 HOLD_SECONDS, GLANCE_SECONDS = 5.0, 0.25
-# A tab is gone this long after its connection closed, or after its last request.
-DROPPED_SECONDS, SILENT_SECONDS = 2.0, 15.0
+# A tab is gone this long after its connection closed, or after it was last heard or answered.
+DROPPED_SECONDS, SILENT_SECONDS = 2.0, 8.0
 
 
 class RankedRow(Struct):
@@ -62,7 +62,7 @@ class Tab:
         self._state_changes = 0
         self._exchange: Exchange | None = None
         self._status, self._has_seen_end = Status(), False
-        self._gone_from = 0.0
+        self._heard, self._patience = time.monotonic(), 0.0
 
     @property
     def life(self) -> str | None:
@@ -70,7 +70,11 @@ class Tab:
 
     @property
     def is_gone(self) -> bool:
-        return time.monotonic() >= self._gone_from
+        return self.seconds_silent >= self._patience
+
+    @property
+    def seconds_silent(self) -> float:
+        return time.monotonic() - self._heard
 
     @property
     def max_body_bytes(self) -> int:
@@ -173,8 +177,9 @@ class Tab:
             self._hear(page)
             while self._status.number == seen and time.monotonic() < end and self.life == page:
                 if is_closed():
-                    self._gone_from = time.monotonic() + DROPPED_SECONDS
+                    self._heard, self._patience = time.monotonic(), DROPPED_SECONDS
                     break
+                self._heard = time.monotonic()
                 self._changed.wait(GLANCE_SECONDS)
             return self._status
 
@@ -189,5 +194,5 @@ class Tab:
     def _hear(self, page: str) -> None:
         if page != self.life:
             raise ReplacedError
-        self._gone_from = time.monotonic() + SILENT_SECONDS
+        self._heard, self._patience = time.monotonic(), SILENT_SECONDS
         self._changed.notify_all()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from edgegauge.errors import TargetError
 from edgegauge.targets.browser.messages import BadMessageError, Reply
 from edgegauge.targets.browser.tab import PageLostError
 
@@ -13,6 +14,10 @@ MAX_REPEATED_TURNS = 40
 # For one request, with nobody to blame.
 MAX_LOSSES = 3
 KILLED = "lost its tab, which was reloaded or was killed, most often for lack of memory,"
+NO_CULPRIT = (
+    "the tab keeps dying while the candidates take turns, and cannot say in whose. They may not "
+    "fit in its memory together: add --one-at-a-time."
+)
 Answer = tuple[Reply, memoryview]
 
 
@@ -115,7 +120,7 @@ class Workers:
         """Raises _FailedError for the one that was at work when the tab died."""
         losses = 0
         while True:
-            life, asked = self._page.present_life(), request
+            life = self._page.present_life()
             try:
                 for name in names:
                     worker = self._workers[name]
@@ -123,17 +128,20 @@ class Workers:
                         if (reply := self._send(life, asked)[0]).error:
                             raise _FailedError(name, reply)
                     worker.life = life
-                return self._send(life, asked := request)
+                return self._send(life, request)
             except _SpoiledError:
                 # A first call cannot be made twice, and a stopped thread pool is no longer warm.
                 for name in names:
                     self._workers[name].life = None
             except PageLostError as loss:
                 losses += loss.was_at_work
-                suspect = loss.worker or asked.order.get("worker")
-                if names and loss.was_at_work and (suspect in names or losses >= MAX_LOSSES):
-                    blamed = str(suspect) if suspect in names else names[0]
-                    raise _FailedError(blamed, Reply("lost", KILLED)) from None
+                # The page's own note says whose turn it was. It has none if it died idle.
+                if loss.was_at_work and loss.worker in names:
+                    raise _FailedError(str(loss.worker), Reply("lost", KILLED)) from None
+                if losses >= MAX_LOSSES and names[1:]:
+                    raise TargetError(NO_CULPRIT) from None
+                if losses >= MAX_LOSSES and names:
+                    raise _FailedError(names[0], Reply("lost", KILLED)) from None
 
     def _send(self, life: str | None, request: Request) -> Answer:
         answer = self._page.send(life, request)

@@ -67,6 +67,7 @@ export const takeLastTurn = () => noteTurn(null);
 function ask(order, body) {
   const worker = workers.get(order.worker);
   if (!worker) return Promise.resolve({ error: "lost", reason: "is no longer running" });
+  noteTurn(`${order.id} ${order.worker}`);
   return new Promise((resolve) => {
     /** @param {Reply} reply */
     const end = (reply) => {
@@ -101,8 +102,7 @@ function ask(order, body) {
 async function play({ id, turns, step_ms }) {
   const replies = [];
   for (const turn of turns) {
-    noteTurn(`${id} ${turn.worker}`);
-    const reply = await ask({ ...turn, op: "turn", step_ms });
+    const reply = await ask({ ...turn, id, op: "turn", step_ms });
     if (reply.spoiled) return reply;
     if (reply.error) stop(turn.worker);
     replies.push(reply);
