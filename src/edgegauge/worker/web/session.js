@@ -10,7 +10,7 @@ const MAX_LOG = 8000;
 const used = new Set();
 /** @type {(address: string) => Promise<Blob>} */
 let fetchFile;
-const host = makeHost((address) => fetchFile(address), used);
+const host = makeHost(async (address) => asOwnModule(await fetchFile(address)), used);
 /** @type {RuntimeScript} */
 let runtime;
 /** @type {() => Promise<Model>} */
@@ -23,6 +23,18 @@ let samples = [];
 let recorded = null;
 
 captureConsole(host.log);
+
+/**
+ * Workers of one page share the code that was compiled from equal bytes, so the second would load
+ * three times as fast as a visitor's. An unused section with a random name makes the bytes differ.
+ * @param {Blob} file
+ */
+function asOwnModule(file) {
+  if (file.type !== "application/wasm") return file;
+  const letters = crypto.getRandomValues(new Uint8Array(16)).map((byte) => 97 + (byte % 26));
+  const section = Uint8Array.of(0, letters.length + 1, letters.length, ...letters);
+  return new Blob([file.slice(0, 8), section, file.slice(8)], { type: file.type });
+}
 
 /** Loading again is the one way to forget all state. */
 async function reset() {
