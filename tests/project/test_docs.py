@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, need_browser
 
 from edgegauge.programs.registry import PROGRAMS
 from edgegauge.runtimes.registry import known_runtimes
@@ -21,6 +21,8 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path):
+    if page.name == "browser.md":
+        need_browser()
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     commands = [line[2:] for block in blocks(page, "console") for line in block.splitlines()]
     scripts = [[sys.executable, "-c", block] for block in blocks(page, "python")]

@@ -114,7 +114,8 @@ def _notes_on_threads(row: Row, cores: int) -> Iterator[str]:
     if not applied.threads_controlled or not isinstance(asked, int):
         return
     if applied.threads and applied.threads != asked:
-        yield f"it uses {applied.threads} threads, not the {asked} asked for"
+        threads = f"{applied.threads} thread{'s' if applied.threads > 1 else ''}"
+        yield f"it uses {threads}, not the {asked} asked for"
     elif asked > cores:
         yield f"{asked} threads share {cores} core{'s' if cores > 1 else ''}"
     busy = statistics.median([each.busy_cores or 0 for each in row.generations] or [0])
