@@ -15,6 +15,7 @@ import re
 import shutil
 import statistics
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -23,6 +24,7 @@ from playwright.sync_api import sync_playwright
 import edgegauge
 from edgegauge.runners import pool
 from edgegauge.stats.intervals import mean_interval
+from edgegauge.timing.measurement import Calls, Measurement
 
 RUNTIMES = ("litert-js", "onnxruntime-web")
 MODEL, SECONDS = "zoo:mobilenet_v2", 15
@@ -105,22 +107,30 @@ def beside_loop(browser: object, model: str, runtime: str) -> list[list[float]]:
             page.goto(link[0])
 
     def play_and_loop(self: pool.WorkerPool, turns: list[pool.Turn], cores: list[int]) -> object:
-        workers = frozenset(turn.worker for turn in turns)
+        started, workers = time.monotonic(), frozenset(turn.worker for turn in turns)
         if not (known := next((each for each in logs if each & workers), None)):
             (shape,) = turns[0].worker.setup.artifact.shapes.values()
             page.evaluate(START_LOOP, [BARE_LOOP, runtime, shape])
+        started -= time.monotonic()
         played, failures = play(self, turns, cores)
-        # A turn of several calls starts with one that does not count.
-        ours = [ns / 1e6 for each in played for ns in each.times[len(each.times) > 1 :]]
-        bare = page.evaluate(RUN_LOOP, len(ours) + 2)[2:]
+        started += time.monotonic()
+        skip = Measurement(
+            turns[0].worker.setup, Calls([], turns[0].expected_seconds / turns[0].calls)
+        ).lead_in_calls
+        ours = [ns / 1e6 for each in played for ns in each.times[min(skip, len(each.times) - 1) :]]
+        bare = page.evaluate(RUN_LOOP, len(ours) + skip + 1)[skip + 1 :]
         ratio = statistics.median(ours) / statistics.median(bare)
         logs.setdefault(known or workers, []).append(math.log(ratio))
+        # Or the loop's time would be taken from the turns.
+        self._connection.seconds_waiting += time.monotonic() - started
         return played, failures
 
     pool.WorkerPool.play = play_and_loop
     try:
         with contextlib.redirect_stderr(said):
-            edgegauge.run(model, [runtime] * 2, target="browser:local", time=30, progress=open_link)
+            edgegauge.run(
+                model, [runtime] * 2, target="browser:local", time=SECONDS, progress=open_link
+            )
     finally:
         pool.WorkerPool.play = play
         page.close()

@@ -30,7 +30,9 @@ async function load({ base, runtime, model, shape }) {
 self.onmessage = async ({ data }) => {
   call ??= await load(data);
   const times = [];
-  for (let n = 0; n < (data.calls ?? 12); n++) {
+  // The message that loads it warms it up.
+  const end = data.calls ? 0 : performance.now() + 1000;
+  while (times.length < data.calls || performance.now() < end) {
     const start = performance.now();
     await call();
     times.push(performance.now() - start);

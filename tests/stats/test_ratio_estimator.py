@@ -225,7 +225,7 @@ def follow_policy(timing, measurements, named, play, question=None):
 
 
 def resident(each, call=0.01, **calls):
-    setup = SimpleNamespace(side=each, runtime=SimpleNamespace(is_resident=True))
+    setup = SimpleNamespace(side=each, runtime=SimpleNamespace(is_resident=True, script=None))
     return Measurement(setup, Calls([], call, **calls))
 
 

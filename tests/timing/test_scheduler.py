@@ -84,7 +84,7 @@ def measurement(
     backend = Backend("", "", device)
     setup = FakeSetup(
         name=name,
-        runtime=SimpleNamespace(is_resident=True),
+        runtime=SimpleNamespace(is_resident=True, script=None),
         backend=backend,
         cost=cost,
         weights=weights,

@@ -18,12 +18,12 @@ from edgegauge.worker.tensors import Sample
 
 # Short, so that paired turns see the same machine. But a pool of threads needs time to wake up,
 # and a GPU's clocks to rise.
-TURN_SECONDS = {"core": 0.001, "cpu": 0.008, "gpu": 0.1, "npu": 0.1}
+TURN_SECONDS = {"core": 0.001, "cpu": 0.008, "page": 0.008, "gpu": 0.1, "npu": 0.1}
 # After another process has run, caches and branch predictors take up to ten calls to recover. A
 # call that is long beside that recovery needs no lead-in at all. Refilling a large cache takes
 # up to a millisecond, and longer for one runtime than for another.
 LEAD_IN_SECONDS, MAX_LEAD_IN = 0.003, 12
-NO_LEAD_IN_FROM_SECONDS = {"core": 0.04, "cpu": 0.04, "gpu": 0.3, "npu": 0.3}
+NO_LEAD_IN_FROM_SECONDS = {"core": 0.04, "cpu": 0.04, "page": 0.08, "gpu": 0.3, "npu": 0.3}
 # Bounds the record for models that take a microsecond.
 MAX_CALLS_A_TURN = 128
 
@@ -102,6 +102,9 @@ class Measurement:
 
     @property
     def _processor(self) -> str:
+        # A Worker cannot be pinned, so each of its turns may also start on a core that was idle.
+        if self.setup.runtime.script and self.setup.backend.device == "cpu":
+            return "page"
         return "core" if self.setup.uses_one_core else self.setup.backend.device
 
     def recheck(self, worker: Worker, sample: int) -> None:

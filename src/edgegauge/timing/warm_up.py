@@ -7,6 +7,21 @@ from edgegauge.stats.settling import has_settled, slow_opening
 from edgegauge.timing.measurement import Measurement
 
 MAX_BURSTS = 20
+# A browser optimises code only as it gets hot, in steps between which the time looks steady. Calls
+# of up to 2 ms were at their level after 0.4 s, and those of 24 ms after 0.1 s.
+MAX_COMPILING_SECONDS, COMPILING_BY_CALL_SECONDS = 0.45, 0.0025
+
+
+def let_browser_optimise(measurement: Measurement, worker: ResidentWorker) -> None:
+    """Call a script's model until its code is hot. These calls are too many to keep."""
+    # The first call has often been the only one, and says little of the later ones.
+    call = worker.time_calls(0, 1, measurement.call_seconds)[0] / 1e9
+    spent, calls = call, 4
+    while (left := min(MAX_COMPILING_SECONDS, COMPILING_BY_CALL_SECONDS / call) - spent) > call / 2:
+        times = worker.time_calls(0, min(calls, round(left / call) or 1), call)
+        spent, calls, call = spent + sum(times) / 1e9, 4 * calls, statistics.median(times) / 1e9
+    if not measurement.generations:
+        measurement.call_seconds = call
 
 
 def warm_up(
@@ -20,6 +35,8 @@ def warm_up(
     """Return the times of the calls after the first. `max_seconds` limits a slow model's."""
     if samples := measurement.calls.warm_up_samples:
         return [ns for n in samples for ns in worker.time_calls(n, 1, measurement.call_seconds)]
+    if measurement.setup.runtime.script:
+        let_browser_optimise(measurement, worker)
     if measurement.steady_calls == 1 and measurement.warmup_calls is not None:
         # Single calls are too noisy, and too costly, to find the level again in every worker.
         calls = measurement.warmup_calls

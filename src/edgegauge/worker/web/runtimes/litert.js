@@ -85,9 +85,9 @@ export async function start(job, host) {
         const fed = [];
         for (const { name, data, shape } of inputs) {
           const place = placeOf(takes, name);
-          if (String(takes[place].shape) !== String(shape)) {
-            const own = `[${takes[place].shape}]`;
-            throw host.refusal("unsupported", `LiteRT.js cannot resize "${name}" from ${own}`);
+          const own = takes[place].shape;
+          if (own.length !== shape.length || shape.some((size, axis) => size !== own[axis])) {
+            throw host.refusal("unsupported", `LiteRT.js cannot resize "${name}" from [${own}]`);
           }
           fed[place] = new lite.Tensor(data, shape);
         }
