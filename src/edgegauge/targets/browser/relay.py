@@ -156,13 +156,17 @@ class Relay:
             self._reported = now
 
     def _why_away(self) -> str | None:
-        if self._tab.is_gone and self._service.opens_by_itself:
+        tab = self._tab
+        if tab.is_hidden:
+            # A phone freezes a hidden tab, which then looks closed.
+            return "its tab is hidden or closed; bring it to the front, or open the link again"
+        if not tab.is_gone:
+            return None
+        if self._service.opens_by_itself:
             return "it is opening the page"
-        if not self._tab.hello:
+        if not tab.hello:
             return "the link has not been opened"
-        if self._tab.is_gone:
-            return "the page has closed; open the link again in the same browser"
-        return "its tab is hidden; bring it to the front" if self._tab.is_hidden else None
+        return "the page has closed; open the link again in the same browser"
 
     def _bring_back(self) -> None:
         if (
