@@ -44,7 +44,7 @@ def answer_of(browser, exported, file):
             link, page = process.stdout.readline().split()[-1], browser.new_page()
             page.goto(link)
             page.set_input_files("input", file, timeout=60_000)
-            page.wait_for_selector("#answer:not(:empty)", timeout=60_000)
+            page.wait_for_selector("#answer:not(:empty), #status:has-text('Error')", timeout=60_000)
             return page.inner_text("#status"), page.inner_text("#answer").splitlines()
         finally:
             page.close()
@@ -66,6 +66,8 @@ def test_an_exported_page_gives_the_models_answer_for_an_image(browser, net, tmp
             expected.argmax(),
             pytest.approx(expected.max(), 1e-3),
         )
+    Image.fromarray(np.dstack([pixels, pixels[..., 0]])).save(image)
+    assert "transparency" in answer_of(browser, written.path, image)[0]
 
 
 def test_an_exported_page_takes_tensors_where_the_inputs_are_unknown(browser, tmp_path):

@@ -102,18 +102,21 @@ def test_every_kind_of_tensor_arrives_whole(tmp_path):
 def test_real_models_with_signatures_side_files_and_int8_ends(corpus):
     names = ["tflite/face_detection_short_range.tflite", "tflite/multi_signatures.bin"]
     names += ["tflite/kws_ref_model.tflite", "onnx/mnist-external"]
+    names.insert(3, "tflite/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite")
     paths = [corpus / name for name in names]
     paths[-1] = next(paths[-1].glob("*.onnx"))
-    record = edgegauge.run(paths[:3], "litert", target=need_browser(), runs=1)
-    assert [row.status for row in record.rows] == ["ok", "ok", "unsupported"]
+    record = edgegauge.run(paths[:4], "litert", target=need_browser(), runs=1)
+    assert [row.status for row in record.rows] == ["ok", "ok", "unsupported", "unsupported"]
     assert "only float32, int32, uint8" in record.rows[2].reason
-    assert quick(paths[3], "onnxruntime", target=need_browser()).rows[0].outcome == "ok"
+    assert "TFLite_Detection_PostProcess" in record.rows[3].reason
+    assert quick(paths[4], "onnxruntime", target=need_browser()).rows[0].outcome == "ok"
 
 
-def test_tune_eval_and_doctor(net, pictures):
+def test_tune_eval_and_doctor(net, onnx_net, pictures):
     target = need_browser()
-    tuned = edgegauge.tune(net, "litert", target=target, time=4)
-    assert tuned.succeeded and tuned.search.absent == ["litert-js:webgpu"]
+    tuned = edgegauge.tune(onnx_net, "onnxruntime,optimize=all", target=target, time=4)
+    assert tuned.succeeded and tuned.search.absent == ["onnxruntime-web:webgpu"]
+    assert "gave no result" not in " ".join(tuned.models[0].notes)
     scored = edgegauge.evaluate(net, data=pictures.folder, target=target, time=1)
     assert scored.rows[0].runtime == "litert-js" and scored.rows[0].accuracy.headline[0] == 0.8
     rows = edgegauge.doctor(["litert", "onnxruntime"], target=target).rows

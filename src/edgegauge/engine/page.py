@@ -20,9 +20,15 @@ def show_ranking(connection: Connection, tables: Sequence[Sequence[Row]]) -> Non
         # A search has put its winner first.
         is_search = any(row.trial for row in rows)
         for row in rows if is_search else sorted(rows, key=lambda row: _time(row) or float("inf")):
-            label = row.id if tables[1:] else row.id.removeprefix(f"{row.model}/")
-            ranked.append(RankedRow(label, row.outcome, _time(row), row.reason))
+            ranked.append(RankedRow(row.id, row.outcome, _time(row), row.reason or _versus(row)))
     connection.request(Frame(msgspec.json.encode(ranked), command="conclude"))
+
+
+def _versus(row: Row) -> str | None:
+    """So that the order alone is not taken for a proof."""
+    if not (versus := row.versus) or row.trial:
+        return None
+    return f"{versus.ratio:.2f} times the time of {versus.baseline}: {versus.verdict}"
 
 
 def _time(row: Row) -> float | None:

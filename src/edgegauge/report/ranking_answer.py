@@ -15,7 +15,8 @@ def ranking_conclusion(rows: Sequence[Row]) -> str:
         return "Nothing was measured."
     # A repaired copy, if there is one, is the better answer.
     emulated = sorted(filter(_is_emulated, rows), key=lambda row: not row.repaired)
-    checks = [*map(_describe_emulated, emulated)]
+    checks = [_describe_chip(row) for row in emulated if "chip" in row.applied.options]
+    checks += _describe_software_gpu([r for r in emulated if "chip" not in r.applied.options])
     checks += ["An emulator gives no time."] if checks else []
     rows = [row for row in rows if not _is_emulated(row)]
     standing = Standing(rows)
@@ -36,14 +37,19 @@ def _describe_failed(row: Row) -> str:
     return f"The row {short_label(row)} is {row.status}."
 
 
-def _describe_emulated(row: Row) -> str:
-    applied, output = row.applied, "right" if row.outcome == "ok" else row.outcome
+def _output_of(row: Row) -> str:
+    return "right" if row.outcome == "ok" else row.outcome
+
+
+def _describe_chip(row: Row) -> str:
     model = f"a repaired copy of {row.model}" if row.repaired else row.model
-    if "chip" not in applied.options:
-        return (
-            f"On an emulated device, {short_label(row)} runs {model}, and the output is {output}."
-        )
-    return f"{describe_share(row, model)}, and on its emulator the output is {output}."
+    return f"{describe_share(row, model)}, and on its emulator the output is {_output_of(row)}."
+
+
+def _describe_software_gpu(rows: Sequence[Row]) -> Iterator[str]:
+    for output in dict.fromkeys(map(_output_of, rows)):
+        labels = listed([short_label(row) for row in rows if _output_of(row) == output])
+        yield f"On an emulated device, the output of {rows[0].model} is {output} with {labels}."
 
 
 def describe_share(row: Row, model: str) -> str:

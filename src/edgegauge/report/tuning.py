@@ -204,6 +204,8 @@ def _write_recipe(page: Page, winner: Row, search: Search) -> None:
         page.say("It runs a converted copy in the cache. `--export DIR` saves that for shipping.")
     if search.snippet:
         page.code(search.snippet)
+    elif winner.worker == "script":
+        page.say("An export has a page that runs it with these settings.")
     else:
         page.say("The runtime's Python API cannot apply these settings, so there is no snippet.")
 

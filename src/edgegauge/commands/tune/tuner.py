@@ -19,7 +19,7 @@ from edgegauge.engine.tensors.workload import TensorResult, TensorWorkload
 from edgegauge.errors import InputError
 from edgegauge.record.schema import Row, Versus
 from edgegauge.record.tuning import Search, Trial
-from edgegauge.runtimes.registry import owner_of
+from edgegauge.runtimes.registry import owner_of, web_build_of
 from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.budget import RACING_UNTIL
 from edgegauge.search.goal import MAX_CONFIRMATIONS, Goal
@@ -174,6 +174,8 @@ class Tuner:
     def _find_default(self, scopes: Sequence[Scope]) -> Config | None:
         """Screen the model's own runtime or, if that gives no result, the first that does."""
         owner = owner_of(self._workload.model.facts.format)
+        if owner and self._workload.session.connection.target.is_page:
+            owner = web_build_of(owner.name)
         given = [(scope.candidate.runtime, scope.candidate.options) for scope in scopes]
         own = [pair for pair in given if owner and pair[0].name == owner.name]
         if owner and not own and self._workload.session.locate(owner):

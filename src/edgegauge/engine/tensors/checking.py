@@ -156,7 +156,7 @@ class CandidateChecker:
             return isinstance(error, ModelDeclinedError) and self._fixes_shapes(setup.backend)
         if self._fixes_shapes(setup.backend):
             return True
-        is_own = declared.formats[0] == facts.format and bool(declared.references)
+        is_own = declared.formats[0] == facts.format and bool(declared.references or declared.web)
         return bool(facts.defects) and (bool(error) or is_own)
 
     def _fixes_shapes(self, backend: Backend, facts: Facts | None = None) -> bool:

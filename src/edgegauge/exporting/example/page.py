@@ -67,6 +67,8 @@ def write_page(folder: Path, row: Row, contract: Contract, usage: Usage, name: s
     )
     gives = "the best classes" if classes else "the start of each output"
     notes = [f"The example serves index.html, which takes {takes}, and shows {gives}."]
+    if setup.backend.device == "gpu":
+        notes.append("The page needs WebGPU. For visitors without it, export a row on wasm too.")
     if image and isinstance(usage.steps, ImageSteps) and usage.steps.is_scaling_assumed:
         notes.append(
             "Nothing stated how pixels are scaled, so they go from 0 to 1, as in the measurement."

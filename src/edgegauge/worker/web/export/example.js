@@ -4,6 +4,8 @@ import { makeHost } from "./host.js";
 import { decode } from "./tensors.js";
 
 const SHOWN = 5;
+// Resizing may round an opaque pixel down.
+const OPAQUE = 250;
 /** @type {Record<string, string>} */
 const NPY_KINDS = { f: "float", i: "int", u: "uint" };
 
@@ -28,7 +30,7 @@ const { job, script, inputs, image, classes } = await (await fetch("job.json")).
  */
 async function readImage(file, steps, port) {
   const { width, height, channels, scale, offset } = steps;
-  const bitmap = await createImageBitmap(file);
+  const bitmap = await createImageBitmap(file, { colorSpaceConversion: "none" });
   let [across, down] = [steps.crop * bitmap.width, steps.crop * bitmap.height];
   if (steps.keeps_proportions) {
     const ratio = Math.min(across / width, down / height);
@@ -41,6 +43,10 @@ async function readImage(file, steps, port) {
   canvas.imageSmoothingQuality = "high";
   canvas.drawImage(bitmap, left, top, across, down, 0, 0, width, height);
   const pixels = canvas.getImageData(0, 0, width, height).data;
+  // The model was measured on colours without their alpha, and a canvas has blended it in.
+  if (pixels.some((value, at) => at % 4 === 3 && value < OPAQUE)) {
+    throw new Error("A page cannot read the colours under transparency. Save the image without it");
+  }
   const count = width * height;
   const values = new Float32Array(count * channels.length);
   for (let pixel = 0; pixel < count; pixel++) {

@@ -2,6 +2,7 @@
 
 const FOLDER = "packages/@litertjs/core/";
 const TYPES = ["float32", "int32", "uint8"];
+const OR_ONNX = "or use -r onnxruntime-web";
 const SPLIT = /(\d+|No) operations will run on the GPU, and (?:the remaining|all) (\d+) operations/;
 const GPU_FAILED = /Restored original execution plan|failed to prepare/i;
 
@@ -35,6 +36,13 @@ export async function start(job, host) {
     return place;
   }
 
+  /** @param {unknown} error */
+  function explain(error) {
+    if (!(error instanceof TypeError)) throw error;
+    const known = "as for the operator TFLite_Detection_PostProcess. Export the model without that";
+    throw host.refusal("unsupported", `LiteRT.js cannot return its outputs, ${known}, ${OR_ONNX}`);
+  }
+
   async function compile() {
     if (!lite.getGlobalLiteRtPromise()) {
       Object.assign(self, { Module: { locateFile: () => wasm, mainScriptUrlOrBlob: loader } });
@@ -48,7 +56,7 @@ export async function start(job, host) {
       return await lite.loadAndCompile(bytes, options);
     } catch (error) {
       if (!/Element type \w+ is not supported/.test(String(error))) throw error;
-      const reason = `LiteRT.js takes and gives only ${TYPES.join(", ")}. Give the model such ends`;
+      const reason = `LiteRT.js takes and gives only ${TYPES.join(", ")}. Convert the model with float inputs and outputs, ${OR_ONNX}`;
       throw host.refusal("unsupported", reason);
     }
   }
@@ -91,7 +99,7 @@ export async function start(job, host) {
           }
           fed[place] = new lite.Tensor(data, shape);
         }
-        const results = await model.run(fed);
+        const results = await model.run(fed).catch(explain);
         const outputs = [];
         for (const [index, place] of places.entries()) {
           const { dtype, layout } = results[place].type;
