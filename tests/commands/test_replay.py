@@ -21,13 +21,14 @@ from edgegauge.timing.turns import QueuedTurn
 
 BOTH = ["onnxruntime", "openvino"]
 PROGRAM = """
-import numpy as np, onnxruntime as ort
+import time, numpy as np, onnxruntime as ort
 options = ort.SessionOptions()
 options.intra_op_num_threads, options.enable_cpu_mem_arena = 2, False
 smoother, tagger = (ort.InferenceSession(f"{n}.onnx", options) for n in ("smoother", "tagger"))
 random = np.random.default_rng(0)
 for side in (16, 24, 20):
     smoother.run(None, {"image": random.random((1, 3, side, side), "f") + np.float32(0.31415)})
+    time.sleep(0.02)
     for length in (side, side + 1):
         tagger.run(None, {"x": random.normal(size=(2, length, 24)).astype("f")})
 """
@@ -88,7 +89,7 @@ def test_an_unmodified_program_is_captured_and_ranked_as_it_ran(tmp_path, tagger
     whole, smoother, tagger = record.models
     assert (whole.name, whole.job.models) == ("app (whole job)", ["smoother", "tagger"])
     assert (smoother.captured.calls, tagger.captured.calls, tagger.captured.shapes) == (3, 6, 6)
-    assert 0 < whole.job.outside_ms < whole.job.span_ms < whole.job.run_ms
+    assert 30 < whole.job.outside_ms < whole.job.span_ms < whole.job.run_ms
     rows = {row.candidate: row for row in record.rows if row.model == whole.name}
     own = "onnxruntime,arena=off,threads=2"
     assert whole.captured.candidate == own
