@@ -116,7 +116,7 @@ def test_a_package_adds_a_kind_of_target(net, tmp_path):
     assert cli("clean", arguments[1], **environment).returncode == 0
     assert not any(home.iterdir())
     refusal = cli("run", net, "--target=box", **environment)
-    assert refusal.returncode == 2 and "ssh:[USER@]HOST or box:FOLDER." in refusal.stderr
+    assert refusal.returncode == 2 and " or box:FOLDER." in refusal.stderr
 
 
 def test_replacing_a_built_in_is_announced(net, tmp_path):

@@ -71,7 +71,8 @@ def test_the_stated_precision_is_the_one_that_the_provider_is_told(name, options
 
 
 def test_a_build_with_qnn_inside_gets_the_chip_too(tmp_path, monkeypatch):
-    ((_, given), _), _ = selected("QNN", tmp_path, monkeypatch, chip="SM8650")
+    model = str(models.classifier_onnx(tmp_path / "net.onnx"))
+    ((_, given), _), _ = selected("QNN", tmp_path, monkeypatch, model=model, chip="SM8650")
     assert given == {"backend_path": "libQnnHtp.so", "soc_model": "57"}
 
 
