@@ -111,7 +111,8 @@ def verdicts(text: str, model: str) -> str:
     has_choice &= "precision" not in candidate.options
     texts = [f"{text},precision={each}" for each in ("fp32", "fp16")] if has_choice else [text]
     rows = edgegauge.run(model, texts, runs=1, warmup=0).rows
-    return ", ".join(f"{r.applied.precision or '?'} {r.outcome}" for r in rows if not r.repaired)
+    cells = (f"{row.applied.precision or ''} {row.outcome}" for row in rows if not row.repaired)
+    return ", ".join(dict.fromkeys(map(str.strip, cells)))
 
 
 def bare_milliseconds(text: str, exported: str) -> float:
