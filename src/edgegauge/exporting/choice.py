@@ -30,13 +30,8 @@ def fastest(rows: Iterable[Row]) -> Row | None:
 
 def best_placed(rows: Iterable[Row]) -> Row | None:
     """Of the right rows on an emulator, return the one that leaves the least to the CPU."""
-
-    def left_over(row: Row) -> tuple[int, int]:
-        applied = row.applied
-        return applied.pieces or 1, (applied.total_nodes or 0) - (applied.delegated_nodes or 0)
-
     emulated = (row for row in rows if row.status == "ok" and row.applied.checked_only)
-    return min(emulated, key=left_over, default=None)
+    return min(emulated, key=lambda row: row.applied.left_to_cpu, default=None)
 
 
 def by_reply_time(rows: Iterable[Row]) -> list[Row]:

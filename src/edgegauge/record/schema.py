@@ -155,6 +155,11 @@ class Applied(Struct, kw_only=True):
     def __post_init__(self) -> None:
         self.checked_only |= bool(SOFTWARE_DEVICE.search(self.device or ""))
 
+    @property
+    def left_to_cpu(self) -> tuple[int, int]:
+        """The pieces, and then the nodes that the backend does not take. Less is better."""
+        return self.pieces or 1, (self.total_nodes or 0) - (self.delegated_nodes or 0)
+
 
 class Gate(Struct, kw_only=True):
     """Whether a row regressed from its baseline by more than `limit`, a fraction."""

@@ -4,6 +4,7 @@ import difflib
 import importlib.util
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Literal
@@ -76,7 +77,7 @@ class KnownRuntime:
             return "script"
         return "program" if self.program else "native" if self.library else "python"
 
-    @property
+    @cached_property
     def script(self) -> Path | None:
         """Its adapter, if it runs in a browser."""
         web = self.declared.web

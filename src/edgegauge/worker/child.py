@@ -49,7 +49,7 @@ class Child:
                 stdin=subprocess.PIPE if speaks_protocol else subprocess.DEVNULL,
                 stdout=theirs,
                 stderr=theirs if on_terminal else subprocess.PIPE,
-                preexec_fn=lambda: _detach(cores),
+                preexec_fn=lambda: detach(cores),
             )
         except OSError:
             os.close(self.stdout)
@@ -138,7 +138,7 @@ class Child:
             os.killpg(self._process.pid, number)
 
 
-def _detach(cores: list[int]) -> None:
+def detach(cores: list[int]) -> None:
     os.setpgid(0, 0)
     if sys.platform == "linux":
         # Covers a supervisor that is itself killed, when nobody is left to clean up.

@@ -67,9 +67,7 @@ def _compare(search: VariantSearch, baseline: Tried, rows: Mapping[Tried, Row]) 
 def _describe(search: VariantSearch, made: Quantized, row: Row) -> None:
     limit, checked, variant, versus = search.limit, made.checked, made.variant, row.versus
     row.variant = variant
-    variant.drop = limit.whole_drop(checked)
-    variant.choosing_drop = limit.drop(checked, limit.choosing)
-    variant.confirming_drop = limit.confirming_drop(checked)
+    made.note_drops(limit)
     if row.status != "ok" or not versus or made is search.winner:
         return
     missed = [each.kind for each in row.limits if each.verdict == "missed" and each.kind in OVER]

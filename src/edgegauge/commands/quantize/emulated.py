@@ -93,9 +93,7 @@ class EmulatedSearch:
     def _describe(self, made: Quantized, row: Row) -> None:
         limit, checked, variant = self._limit, made.checked, made.variant
         row.variant = variant
-        variant.drop = limit.whole_drop(checked)
-        variant.choosing_drop = limit.drop(checked, limit.choosing)
-        variant.confirming_drop = limit.confirming_drop(checked)
+        made.note_drops(limit)
         if row.status != "ok":
             return
         row.limits = [*check_bytes(self._goal.limits, row.file_bytes, None), limit.check(checked)]
@@ -117,5 +115,4 @@ class EmulatedSearch:
 
 def _left_to_cpu(made: Quantized) -> tuple[int, int]:
     assert made.checked.loaded
-    applied = made.checked.loaded.applied
-    return applied.pieces or 1, (applied.total_nodes or 0) - (applied.delegated_nodes or 0)
+    return made.checked.loaded.applied.left_to_cpu

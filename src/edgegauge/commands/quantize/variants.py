@@ -17,6 +17,7 @@ from edgegauge.formats.graph import Operator
 from edgegauge.profiling.operator_times import is_weighted
 from edgegauge.record.quantization import Variant
 from edgegauge.runners.failure import CandidateError
+from edgegauge.search.accuracy_limit import AccuracyLimit
 from edgegauge.search.trials import Tried
 from edgegauge.sources.graph import operators_of
 from edgegauge.worker.tensors import Sample
@@ -37,6 +38,11 @@ class Quantized(Tried):
     def float_file(self) -> Artifact:
         assert self.source.setup
         return self.source.setup.artifact
+
+    def note_drops(self, limit: AccuracyLimit) -> None:
+        self.variant.drop = limit.whole_drop(self.checked)
+        self.variant.choosing_drop = limit.drop(self.checked, limit.choosing)
+        self.variant.confirming_drop = limit.confirming_drop(self.checked)
 
     def with_settings(self, tuned: Tried) -> "Quantized":
         """Return the same file as another row."""

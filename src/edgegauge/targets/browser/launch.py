@@ -1,7 +1,6 @@
 """Opens the link for the user: in a browser that is started for it, or on a phone."""
 
 import contextlib
-import ctypes
 import glob
 import json
 import os
@@ -17,7 +16,7 @@ from edgegauge.errors import InputError, TargetError
 from edgegauge.targets.adb import AdbTarget
 from edgegauge.targets.device_info import ACCELERATOR_FILES
 from edgegauge.targets.remote import last_line
-from edgegauge.worker.child import PR_SET_PDEATHSIG
+from edgegauge.worker.child import detach
 
 MAC = "/Applications/{0}.app/Contents/MacOS/{1}"
 PROGRAMS = {
@@ -118,8 +117,7 @@ class LocalBrowser(Opener):
             stdout=self._log,
             stderr=self._log,
             env={**os.environ, "MOZ_CRASHREPORTER_DISABLE": "1"},
-            process_group=0,
-            preexec_fn=_die_with_parent if _PRCTL else None,
+            preexec_fn=lambda: detach([]),
         )
 
     def check(self) -> None:
@@ -182,11 +180,3 @@ class PhoneBrowser(Opener):
                 f"{self._phone.name} cannot be reached: {self._phone.explain(done.stderr)}"
             )
         return done.stdout + done.stderr
-
-
-_PRCTL = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-
-
-def _die_with_parent() -> None:
-    assert _PRCTL
-    _PRCTL(PR_SET_PDEATHSIG, signal.SIGKILL)

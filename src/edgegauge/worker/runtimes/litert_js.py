@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from edgegauge.worker.adapter import Backend, Option, Runtime, Web
+from edgegauge.worker.runtimes._webgpu import WEBGPU
 
 RUNTIME = Runtime(
     name="litert-js",
@@ -13,13 +14,7 @@ RUNTIME = Runtime(
     formats=("tflite",),
     backends=(
         Backend("wasm", "XNNPACK in WebAssembly, on the CPU"),
-        Backend(
-            "webgpu",
-            "the GPU through WebGPU",
-            device="gpu",
-            sets_threads=False,
-            remedy="needs a browser with WebGPU, and a GPU that it accepts",
-        ),
+        WEBGPU,
     ),
     default_backends=("wasm",),
     options=(Option("precision", "float precision", ("fp32", "fp16"), "fp32", ("webgpu",)),),

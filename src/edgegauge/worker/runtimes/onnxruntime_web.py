@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from edgegauge.worker.adapter import Backend, Option, Runtime, Web
+from edgegauge.worker.runtimes._webgpu import WEBGPU
 
 FOLDER = "onnxruntime-web/dist"
 
@@ -15,13 +16,7 @@ RUNTIME = Runtime(
     formats=("onnx", "ort"),
     backends=(
         Backend("wasm", "WebAssembly on the CPU"),
-        Backend(
-            "webgpu",
-            "the GPU through WebGPU",
-            device="gpu",
-            sets_threads=False,
-            remedy="needs a browser with WebGPU, and a GPU that it accepts",
-        ),
+        WEBGPU,
     ),
     default_backends=("wasm",),
     options=(
